@@ -1,4 +1,4 @@
-# Each file in mk/ adds the targets of one part of the project.
+# Each file in tools/make/ adds the targets of one part of the project.
 CARGO ?= cargo
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 RELEASE_DIR := $(TARGET_DIR)/release
@@ -32,4 +32,4 @@ lint-rust:
 clean:
 	$(CARGO) clean
 
-include $(wildcard mk/*.mk)
+include $(wildcard tools/make/*.mk)

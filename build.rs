@@ -5,7 +5,7 @@ use std::{env, fs, path::Path};
 const DLPACK: &str = "src/dlpack/abi.rs";
 
 fn main() {
-    for input in ["src/capi", DLPACK, "cbindgen"] {
+    for input in ["src/capi", DLPACK, "tools/cbindgen"] {
         println!("cargo::rerun-if-changed={input}");
     }
     write_header("tenport.h", &[("@API@", with_tags(sections()))]);
@@ -62,7 +62,7 @@ fn sections() -> String {
 }
 
 fn declarations(root: &str) -> String {
-    let mut config = cbindgen::Config::from_file("cbindgen/cbindgen.toml").unwrap();
+    let mut config = cbindgen::Config::from_file("tools/cbindgen/cbindgen.toml").unwrap();
     // Every C-named type is part of the ABI, also if only another file's functions use it.
     let source = fs::read_to_string(root).unwrap();
     let types = source.lines().filter_map(|line| line.strip_prefix("pub struct ").or(line.strip_prefix("pub type ")));
@@ -91,7 +91,7 @@ fn tidy(text: &str) -> String {
 }
 
 fn write_header(name: &str, parts: &[(&str, String)]) {
-    let mut text = fs::read_to_string(format!("cbindgen/{name}.in")).unwrap();
+    let mut text = fs::read_to_string(format!("tools/cbindgen/{name}.in")).unwrap();
     for part in ["MAJOR", "MINOR", "PATCH"] {
         text = text.replace(&format!("@{part}@"), &env::var(format!("CARGO_PKG_VERSION_{part}")).unwrap());
     }

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/ttnn_peer"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/frameworks/ttnn_peer"))
 
 import peer  # isort: skip
 import ml_dtypes

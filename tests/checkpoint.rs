@@ -15,7 +15,7 @@ use tenport::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use tenport::tensor::Tensor;
 
 /// Written by version 1.0. Never regenerate it: every later release must read it.
-const FROZEN: &str = "tests/checkpoints/version1.safetensors";
+const FROZEN: &str = "tests/data/checkpoints/version1.safetensors";
 
 fn patterned(desc: Desc) -> Arc<Tensor> {
     let bytes: Vec<u8> = (0..desc.byte_size()).map(|at| (at % 251 + at / 251) as u8).collect();

@@ -9,7 +9,7 @@ fn the_demo_checks_its_convolution_and_prepares_checkpoints() {
     let demo = support::build("prepare_weights", &["examples/c/prepare_weights.c"], &[]);
     assert!(support::run(&mut support::program(&demo)).contains("1024 of 1024 outputs equal"));
 
-    let (vectors, written) = ("tests/vectors/ttnn.safetensors", support::LIBRARY_DIR.join("prepared.bin"));
+    let (vectors, written) = ("tests/data/vectors/ttnn.safetensors", support::LIBRARY_DIR.join("prepared.bin"));
     support::run(support::program(&demo).args([vectors, "input.normal.64x4x3x3", "16", "bfloat8_b"]).arg(&written));
     let file = fs::read(support::root().join(vectors)).unwrap();
     let stored = safetensors::SafeTensors::deserialize(&file).unwrap();

@@ -1,4 +1,4 @@
-//! Everything that a compiled program relies on, held to abi/baseline.txt: additions pass and changes fail.
+//! Everything that a compiled program relies on, held to tests/abi/baseline.txt: additions pass and changes fail.
 
 use crate::declarations::{HEADERS, Headers};
 use crate::support::{LIBRARY_DIR, compiler, root, run};
@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-const BASELINE: &str = "abi/baseline.txt";
+const BASELINE: &str = "tests/abi/baseline.txt";
 const PREAMBLE: &str = "# What compiled programs rely on, on 64-bit Linux. `make abi-baseline` adds to it.\n";
 
 /// Such as `field tenport_desc_t.rank` and `int32_t, 4 bytes at 40`.
@@ -127,7 +127,7 @@ fn additions_pass_and_changes_fail() {
 }
 
 #[test]
-#[ignore = "writes abi/; `make abi-baseline` runs it"]
+#[ignore = "writes tests/abi/; `make abi-baseline` runs it"]
 fn record() {
     let (include, release) =
         (Path::new(env!("OUT_DIR")), concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR")));
@@ -139,7 +139,7 @@ fn record() {
     }
     let lines: String = facts.iter().map(|(subject, fact)| format!("{subject}: {fact}\n")).collect();
     fs::write(root().join(BASELINE), format!("{PREAMBLE}{lines}")).unwrap();
-    let frozen = root().join("abi").join(release);
+    let frozen = root().join("tests/abi/releases").join(release);
     fs::create_dir_all(&frozen).unwrap();
     for name in HEADERS {
         fs::copy(include.join(name), frozen.join(name)).unwrap();

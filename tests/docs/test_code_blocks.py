@@ -31,7 +31,7 @@ def blocks():
 
 @functools.cache
 def python(environment):
-    folder = subprocess.check_output([ROOT / "scripts/python-env", environment], text=True).strip()
+    folder = subprocess.check_output([ROOT / "tools/scripts/python-env", environment], text=True).strip()
     return Path(folder) / "bin/python"
 
 

@@ -56,7 +56,7 @@ unsafe fn run(case: &Value, input: *const tenport_tensor_t) -> (*mut tenport_ten
 
 #[test]
 fn all_77_cases_are_byte_equal_to_ttnn() {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors");
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/vectors");
     let cases: Vec<Value> = serde_json::from_slice(&fs::read(format!("{folder}/cases.json")).unwrap()).unwrap();
     let file = fs::read(format!("{folder}/ttnn.safetensors")).unwrap();
     let stored = safetensors::SafeTensors::deserialize(&file).unwrap();

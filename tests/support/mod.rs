@@ -46,7 +46,7 @@ pub static LIBRARY_DIR: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// The Python environment whose packages give the tests other projects' headers and the PJRT plugin.
 pub static PYTHON_ENV: LazyLock<PathBuf> =
-    LazyLock::new(|| run(Command::new(root().join("scripts/python-env")).arg("base")).trim().into());
+    LazyLock::new(|| run(Command::new(root().join("tools/scripts/python-env")).arg("base")).trim().into());
 
 pub static SITE_PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
     let script = "import sysconfig; print(sysconfig.get_path('purelib'))";

@@ -1,25 +1,25 @@
 # The Python package. `make python-dev` leaves it importable from build/python.
 PYTHON_PROFILE ?= release
 NATIVE_CRATE := --manifest-path python/native/Cargo.toml
-WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/python "$$(scripts/python-env $(1))/bin/python"
+WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/python "$$(tools/scripts/python-env $(1))/bin/python"
 PYTEST = $(call WITH_PACKAGE,$(1)) -m pytest -q
 
 .PHONY: python-dev test-python test-frameworks test-python-install lint-python bench-exchange
 
 python-dev:
-	CARGO=$(CARGO) "$$(scripts/python-env base)/bin/python" python/stage.py build/python $(PYTHON_PROFILE)
+	CARGO=$(CARGO) "$$(tools/scripts/python-env base)/bin/python" tools/packaging/stage.py build/python $(PYTHON_PROFILE)
 
 test: test-python
 
 test-python: python-dev
-	$(call PYTEST,base) python/tests --ignore python/tests/frameworks --ignore python/tests/install
+	$(call PYTEST,base) tests/python
 
 test-frameworks: python-dev
-	$(call PYTEST,frameworks) python/tests/frameworks
+	$(call PYTEST,frameworks) tests/frameworks
 
 # Installs the wheel, the sdist and a git URL, each into a clean environment.
 test-python-install:
-	$(call PYTEST,base) python/tests/install
+	$(call PYTEST,base) tests/install
 
 bench: bench-exchange
 
@@ -31,4 +31,4 @@ lint: lint-python
 lint-python:
 	$(CARGO) fmt $(NATIVE_CRATE) --check
 	PYO3_NO_PYTHON=1 $(CARGO) clippy $(NATIVE_CRATE) --locked --target-dir $(TARGET_DIR) -- -D warnings
-	env=$$(scripts/python-env base) && "$$env/bin/ruff" check && "$$env/bin/ruff" format --check && "$$env/bin/mypy"
+	env=$$(tools/scripts/python-env base) && "$$env/bin/ruff" check && "$$env/bin/ruff" format --check && "$$env/bin/mypy"

@@ -61,7 +61,7 @@ def sources(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
 def test_the_main_job_runs(sources, tmp_path, kind):
     python = new_python(tmp_path, sources[kind])
-    assert int(run(tmp_path, python, "-c", MAIN_JOB, ROOT / "tests/vectors")) > 30
+    assert int(run(tmp_path, python, "-c", MAIN_JOB, ROOT / "tests/data/vectors")) > 30
 
 
 def test_the_wheel_is_one_library_for_every_cpython(sources):

@@ -1,4 +1,4 @@
-//! What each fuzz target does with its bytes. tests/fuzz.rs runs the same checks on seeded inputs.
+//! What each fuzz target does with its bytes. ../main.rs runs the same checks on seeded inputs.
 //!
 //! Every `unsafe` block here calls the C ABI with pointers that tell the truth.
 #![allow(clippy::undocumented_unsafe_blocks)]
@@ -10,7 +10,7 @@ pub mod dlpack_import;
 mod calls;
 mod input;
 #[allow(dead_code)]
-#[path = "../../tests/engine/naive.rs"]
+#[path = "../../engine/naive.rs"]
 mod naive;
 mod prepare;
 mod views;

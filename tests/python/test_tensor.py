@@ -12,7 +12,7 @@ import pytest
 import tenport
 from support import ROOT, assert_same, sample
 
-VECTORS = ROOT / "tests/vectors"
+VECTORS = ROOT / "tests/data/vectors"
 
 
 @pytest.mark.parametrize("case", json.loads((VECTORS / "cases.json").read_text()), ids=lambda case: case["bytes"])

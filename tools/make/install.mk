@@ -13,7 +13,7 @@ install: $(if $(shell command -v $(CARGO)),library)
 	install -m 644 $(RELEASE_DIR)/libtenport.a "$(INSTALL_ROOT)/lib/"
 	install -m 644 include/*.h include/*.hpp "$(INSTALL_ROOT)/include/"
 	install -m 644 include/tenport/* "$(INSTALL_ROOT)/include/tenport/"
-	umask 022 && sh packaging/install-metadata "$(INSTALL_ROOT)" $(VERSION)
+	umask 022 && sh tools/packaging/install-metadata "$(INSTALL_ROOT)" $(VERSION)
 
 test: test-install
 

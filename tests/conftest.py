@@ -11,7 +11,7 @@ def runtime_path(tmp_path_factory):
     """runtime.c, built with the flags that the package prints."""
     flags = subprocess.check_output([sys.executable, "-m", "tenport", "--cflags", "--libs"], text=True).split()
     path = tmp_path_factory.mktemp("runtime") / "libruntime.so"
-    source = Path(__file__).with_name("runtime.c")
+    source = Path(__file__).parent / "python/runtime.c"
     subprocess.run(["cc", "-Wall", "-Werror", "-shared", "-fPIC", "-pthread", source, *flags, "-o", path], check=True)
     return path
 

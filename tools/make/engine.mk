@@ -13,7 +13,7 @@ test-frameworks: differential
 
 # make differential ARGS="--cases 5000 --seed 1000"
 differential: python-dev
-	$(WITH_PEERS) tests/ttnn_peer/differential.py $(ARGS)
+	$(WITH_PEERS) tests/frameworks/ttnn_peer/differential.py $(ARGS)
 
 bench: bench-speed bench-transfers bench-hooks
 

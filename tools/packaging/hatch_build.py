@@ -16,7 +16,7 @@ class StageHook(BuildHookInterface):
                 "Tenport has no editable install: run `make python-dev` and put build/python on PYTHONPATH"
             )
         self.folder = tempfile.TemporaryDirectory()
-        stage = runpy.run_path(str(Path(self.root) / "python/stage.py"))["stage"]
+        stage = runpy.run_path(str(Path(self.root) / "tools/packaging/stage.py"))["stage"]
         build_data["force_include"][str(stage(Path(self.folder.name)))] = "tenport"
         build_data["pure_python"] = False
         build_data["tag"] = "cp311-abi3-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")

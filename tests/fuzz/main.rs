@@ -1,6 +1,5 @@
 //! The fuzz targets' checks on seeded inputs, so that they keep working between fuzzing runs.
 
-#[path = "../fuzz/checks/mod.rs"]
 mod checks;
 
 fn holds_for(inputs: u64, check: fn(&[u8])) {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tenport import _abi, _header
 
-RUST = re.sub(r"//.*", "", (Path(__file__).parents[1] / "native/src/c.rs").read_text())
+RUST = re.sub(r"//.*", "", (Path(__file__).parents[2] / "python/native/src/c.rs").read_text())
 HEADER = _header.read("tenport.h", "tenport_dlpack.h")
 RUST_TO_C = {"i32": "int32_t", "i64": "int64_t", "u32": "uint32_t", "u64": "uint64_t", "usize": "size_t"}
 

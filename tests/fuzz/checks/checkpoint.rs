@@ -12,7 +12,7 @@ use tenport::tensor::Tensor;
 
 /// The header of a file with each kind of entry, with its manifest parsed in place.
 static HEADER: LazyLock<Value> = LazyLock::new(|| {
-    let file = include_bytes!("../../tests/checkpoints/version1.safetensors");
+    let file = include_bytes!("../../data/checkpoints/version1.safetensors");
     let mut header: Value = serde_json::Deserializer::from_slice(&file[8..]).into_iter().next().unwrap().unwrap();
     let manifest = &mut header["__metadata__"]["tenport"];
     *manifest = serde_json::from_str(manifest.as_str().unwrap()).unwrap();

@@ -7,7 +7,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def cargo(*arguments: str | Path) -> None:
@@ -33,7 +33,7 @@ def stage(folder: Path, profile: str = "release") -> Path:
     shutil.copy(target / "release/libtenport_native.so", package / "_native.abi3.so")
     shutil.copytree(ROOT / "include", package / "include")
     version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
-    subprocess.run(["sh", ROOT / "packaging/install-metadata", package, version], check=True)
+    subprocess.run(["sh", ROOT / "tools/packaging/install-metadata", package, version], check=True)
     shutil.copy(built / "libtenport.so", package / "lib/libtenport.so.1")
     # A wheel holds no links, and a second copy could be loaded beside the first.
     (package / "lib/libtenport.so").write_text("INPUT(libtenport.so.1)\n")
