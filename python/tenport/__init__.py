@@ -4,8 +4,8 @@ import atexit
 
 from . import _native
 from ._abi import check_status
+from ._interop.ttnn import from_ttnn, to_ttnn
 from ._native import from_dlpack
-from ._ttnn import from_ttnn, to_ttnn
 from .checkpoint import Checkpoint, load, save
 from .comparison import Comparison, compare
 from .context import Context

@@ -94,7 +94,7 @@ def _import(x: Any, wanted: Device | None, copy: bool | None) -> tuple[Tensor, b
     if is_a(kind, "numpy", "ndarray") or is_a(kind, "numpy", "generic"):
         return _from_numpy(x, copy)
     if is_a(kind, "ttnn", "Tensor"):
-        from ._ttnn import from_single_ttnn
+        from ._interop.ttnn import from_single_ttnn
 
         return from_single_ttnn(x), False
     if is_jax(x) and x.is_fully_addressable and len(x.devices()) == 1:

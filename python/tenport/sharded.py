@@ -31,7 +31,7 @@ def operand(x: Any) -> Tensor | MeshTensor:
     if _is_dtensor(x) or (is_jax(x) and len(x.sharding.device_set) > 1):
         return from_sharded(x)
     if is_a(type(x), "ttnn", "Tensor"):
-        from ._ttnn import from_ttnn
+        from ._interop.ttnn import from_ttnn
 
         return from_ttnn(x)
     return from_dlpack(x)

@@ -222,7 +222,7 @@ class Tensor(_native.Tensor):
 
     def to_ttnn(self) -> Any:
         """A host ttnn tensor with the same dtype, and the same tiles if there are any."""
-        from ._ttnn import to_ttnn
+        from ._interop.ttnn import to_ttnn
 
         return to_ttnn(self)
 

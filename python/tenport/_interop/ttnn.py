@@ -4,10 +4,10 @@ import importlib
 import itertools
 from typing import Any
 
-from ._native import from_dlpack
-from .description import Storage
-from .mesh import MeshTensor
-from .tensor import Tensor, from_raw, zeros
+from .._native import from_dlpack
+from ..description import Storage
+from ..mesh import MeshTensor
+from ..tensor import Tensor, from_raw, zeros
 
 _RENAMED = {"fp8_e4m3": "float8_e4m3fn"}
 

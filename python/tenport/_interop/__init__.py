@@ -1,0 +1,1 @@
+"""One file a framework: its tensors in and out."""
