@@ -19,12 +19,15 @@ pub mod kernels;
 
 pub mod convert;
 
+#[allow(unsafe_op_in_unsafe_fn)]
 pub mod dlpack;
 
+#[allow(unsafe_op_in_unsafe_fn)]
 pub mod device;
 
 pub mod mesh;
 
+#[allow(unsafe_op_in_unsafe_fn)]
 pub mod conv;
 
 pub mod compare;

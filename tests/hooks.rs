@@ -1,4 +1,6 @@
 //! Op callbacks: the two examples together, the stress test under a sanitizer, and what an announcement allocates.
+// Its unsafe functions only pass on what the C ABI or the allocator promised them.
+#![allow(unsafe_op_in_unsafe_fn)]
 
 mod support;
 

@@ -1,5 +1,7 @@
 use super::boundary::{Growable, guard, object, produce, read_options};
-use super::desc::{TENPORT_LAYOUT_STRIDED, read_source_desc, tenport_desc_t, tenport_layout_t, tile_of, write_desc};
+use super::desc::{
+    TENPORT_LAYOUT_STRIDED, arrangement_of, read_source_desc, tenport_desc_t, tenport_layout_t, write_desc,
+};
 use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
@@ -51,7 +53,7 @@ impl tenport_convert_options_t {
         let dtype = self.dtype.optional()?;
         Ok(Options {
             dtype,
-            tile: tile_of(self.layout, dtype, self.tile_height, self.tile_width)?,
+            arrangement: arrangement_of(self.layout, dtype, self.tile_height, self.tile_width)?,
             subbyte_padded: self.subbyte_padded != 0,
             rounding: rounding(self.saturate, self.ties_away),
             pad_value: self.pad_value,
@@ -150,7 +152,7 @@ pub unsafe extern "C" fn tenport_tensor_copy_to(
         let (options, desc) = (given.checked()?, destination.desc());
         ensure!(
             options.dtype.is_none_or(|dtype| dtype == desc.dtype())
-                && (given.layout == 0 || options.tile == desc.tile()),
+                && (given.layout == 0 || options.arrangement == desc.arrangement()),
             InvalidArgument,
             "options ask for another dtype or layout than the destination's, which is {}",
             desc.dtype()

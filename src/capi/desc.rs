@@ -3,7 +3,7 @@ use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::layout::{Desc, Element, Tile};
+use crate::layout::{Arrangement, Desc, Element, Layout, Tile};
 use crate::tensor::{Device, Memory};
 use std::ptr;
 
@@ -93,24 +93,31 @@ impl From<Device> for tenport_device_t {
 }
 
 pub(super) fn layout_of(desc: &Desc) -> tenport_layout_t {
-    match desc.tile() {
-        Some(_) => TENPORT_LAYOUT_TILE,
-        None if desc.is_contiguous() => TENPORT_LAYOUT_ROW_MAJOR,
-        None => TENPORT_LAYOUT_STRIDED,
+    match desc.layout() {
+        Layout::Strided(_) if desc.is_contiguous() => TENPORT_LAYOUT_ROW_MAJOR,
+        Layout::Strided(_) => TENPORT_LAYOUT_STRIDED,
+        Layout::Tiled { .. } => TENPORT_LAYOUT_TILE,
     }
 }
 
-/// The tile that a layout and its sides ask for, or `None` for a layout without tiles.
-pub(super) fn tile_of(layout: tenport_layout_t, dtype: Option<DType>, height: i32, width: i32) -> Result<Option<Tile>> {
-    let tiled = match layout {
-        TENPORT_LAYOUT_DEFAULT => dtype.is_some_and(DType::is_block_float),
-        TENPORT_LAYOUT_ROW_MAJOR | TENPORT_LAYOUT_STRIDED => false,
-        TENPORT_LAYOUT_TILE => true,
-        _ => return Err(error!(InvalidArgument, "layout is {layout}; it must be a TENPORT_LAYOUT_* value, 0 to 3")),
-    };
-    ensure!(tiled || (height, width) == (0, 0), InvalidArgument, "a {height}x{width} tile needs the tile layout");
+/// What a layout and the sides of its tile ask for. Strides count as row-major.
+pub(super) fn arrangement_of(
+    layout: tenport_layout_t,
+    dtype: Option<DType>,
+    height: i32,
+    width: i32,
+) -> Result<Arrangement> {
     let side = |given: i32| if given == 0 { 32 } else { given.into() };
-    tiled.then(|| Tile::new(side(height), side(width))).transpose()
+    let tiled = || Tile::new(side(height), side(width)).map(Arrangement::Tiled);
+    match layout {
+        TENPORT_LAYOUT_DEFAULT if dtype.is_some_and(DType::is_block_float) => tiled(),
+        TENPORT_LAYOUT_TILE => tiled(),
+        TENPORT_LAYOUT_DEFAULT | TENPORT_LAYOUT_ROW_MAJOR | TENPORT_LAYOUT_STRIDED => {
+            ensure!((height, width) == (0, 0), InvalidArgument, "a {height}x{width} tile needs the tile layout");
+            Ok(Arrangement::RowMajor)
+        }
+        _ => Err(error!(InvalidArgument, "layout is {layout}; it must be a TENPORT_LAYOUT_* value, 0 to 3")),
+    }
 }
 
 impl tenport_desc_t {
@@ -123,8 +130,6 @@ impl tenport_desc_t {
             device: memory.device.into(),
             read_only: memory.read_only.into(),
             subbyte_padded: desc.element().is_padded().into(),
-            tile_height: desc.tile().map_or(0, |tile| tile.height() as i32),
-            tile_width: desc.tile().map_or(0, |tile| tile.width() as i32),
             rank: rank as i32,
             padded_rank: padded.len() as i32,
             bit_offset: memory.bit_offset,
@@ -135,9 +140,12 @@ impl tenport_desc_t {
         };
         out.shape[..rank].copy_from_slice(desc.shape());
         out.padded_shape[..padded.len()].copy_from_slice(padded);
-        match desc.strides() {
-            Some(strides) => out.strides[..rank].copy_from_slice(strides),
-            None => out.strides[..rank].fill(TENPORT_NO_STRIDE),
+        match desc.layout() {
+            Layout::Strided(strides) => out.strides[..rank].copy_from_slice(strides),
+            Layout::Tiled { tile, .. } => {
+                out.strides[..rank].fill(TENPORT_NO_STRIDE);
+                (out.tile_height, out.tile_width) = (tile.height() as i32, tile.width() as i32);
+            }
         }
         out
     }
@@ -157,9 +165,12 @@ impl tenport_desc_t {
         );
         let has_strides = strides.iter().any(|&stride| stride != 0 && stride != TENPORT_NO_STRIDE);
 
-        if let Some(tile) = tile_of(self.layout, Some(dtype), self.tile_height, self.tile_width)? {
-            ensure!(!has_strides, InvalidArgument, "strides are {strides:?}, but a tiled tensor has none");
-            return Desc::tiled(element, shape, tile, padded);
+        match arrangement_of(self.layout, Some(dtype), self.tile_height, self.tile_width)? {
+            Arrangement::RowMajor => {}
+            Arrangement::Tiled(tile) => {
+                ensure!(!has_strides, InvalidArgument, "strides are {strides:?}, but a tiled tensor has none");
+                return Desc::tiled(element, shape, tile, padded);
+            }
         }
         let unpadded = padded.is_none_or(|padded| padded == shape);
         ensure!(
@@ -193,7 +204,7 @@ pub(super) unsafe fn read_source_desc(desc: *const tenport_desc_t, name: &str) -
     let given = read_struct(desc, name)?;
     let stored = given.checked()?;
     match given.logical_dtype.optional()? {
-        Some(dtype) => Desc::dense(dtype.into(), stored.shape(), dtype.is_block_float().then(Tile::default)),
+        Some(dtype) => Desc::dense(dtype.into(), stored.shape(), Arrangement::default_for(dtype)),
         None => Ok(stored),
     }
 }

@@ -1,7 +1,7 @@
 //! Every exported function, one file per noun, in the header's order. The comments become the header's.
 //!
 //! Each function is unsafe for the one reason that `boundary` states, and holds no logic.
-#![allow(non_camel_case_types, clippy::missing_safety_doc)]
+#![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
 
 mod boundary;
 

@@ -1,7 +1,7 @@
 //! The JSON under the metadata key `tenport`. Files outlive releases: version 1 must be read like this for good.
 
 use crate::error::{Result, ensure, error};
-use crate::layout::{Desc, Element, Tile};
+use crate::layout::{Desc, Element, Layout, Tile};
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use crate::tensor::Tensor;
 use serde::{Deserialize, Serialize};
@@ -63,14 +63,20 @@ pub struct TensorRecord {
 }
 
 impl TensorRecord {
-    /// `desc` is tiled or row-major.
+    /// `desc` is dense.
     pub fn new(desc: &Desc) -> Self {
+        let (tile, padded_shape) = match desc.layout() {
+            Layout::Strided(_) => (None, None),
+            Layout::Tiled { tile, padded } => {
+                (Some([tile.height() as i64, tile.width() as i64]), Some(padded.to_vec()))
+            }
+        };
         Self {
             dtype: desc.dtype().to_string(),
             shape: desc.shape().to_vec(),
             subbyte_padded: desc.element().is_padded(),
-            tile: desc.tile().map(|tile| [tile.height() as i64, tile.width() as i64]),
-            padded_shape: desc.tile().map(|_| desc.padded_shape().to_vec()),
+            tile,
+            padded_shape,
         }
     }
 

@@ -71,8 +71,7 @@ impl Contents {
     }
 
     fn add(&mut self, name: &str, tensor: &Arc<Tensor>) -> Result<()> {
-        let desc = tensor.host_desc()?;
-        let stored = if desc.tile().is_some() { desc } else { desc.with_shape(desc.shape())? };
+        let stored = tensor.host_desc()?.densified()?;
         if plain_dtype(&stored).is_none() {
             self.manifest.tensors.insert(name.into(), TensorRecord::new(&stored));
         }
@@ -141,7 +140,7 @@ impl Contents {
 
 /// The format's own dtype, if it describes the tensor fully. It holds only some shapes of sub-byte dtypes.
 fn plain_dtype(desc: &Desc) -> Option<Dtype> {
-    let plain = desc.tile().is_none() && !desc.dtype().is_subbyte();
+    let plain = desc.is_strided() && !desc.dtype().is_subbyte();
     FORMAT_DTYPES.iter().find(|(_, ours)| plain && *ours == desc.dtype()).map(|(theirs, _)| *theirs)
 }
 
@@ -150,7 +149,7 @@ fn write_dense(tensor: &Arc<Tensor>, out: &mut impl Write) -> Result<()> {
     let desc = tensor.desc();
     let bits = desc.count() as u128 * desc.element().stored_bits() as u128;
     let whole_bytes = tensor.memory().bit_offset == 0 && bits.is_multiple_of(8);
-    if desc.tile().is_some() || (desc.is_contiguous() && whole_bytes) {
+    if !desc.is_strided() || (desc.is_contiguous() && whole_bytes) {
         return out.write_all(tensor.stored_bytes()?).map_err(io_error);
     }
     let outer = desc.shape().iter().enumerate().find(|(_, extent)| **extent > 1);

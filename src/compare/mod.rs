@@ -113,19 +113,26 @@ impl Pass {
         Ok(Self { readers, dtypes, kernel, tolerance })
     }
 
+    /// # Safety
+    /// `block` came from this side's reader, and holds that element.
     #[inline(always)]
     unsafe fn value(&self, side: usize, block: Rows, row: usize, col: usize) -> Value {
         let row = block.row(row);
-        let real = match self.dtypes[side] {
-            DType::FLOAT32 => f64::from(row.cast::<f32>().add(col).read_unaligned()).into(),
-            DType::FLOAT64 => row.cast::<f64>().add(col).read_unaligned().into(),
-            DType::INT64 => Exact::of_integer(row.cast::<i64>().add(col).read_unaligned().into()),
-            DType::UINT64 => Exact::of_integer(row.cast::<u64>().add(col).read_unaligned().into()),
-            _ => return row.cast::<[f64; 2]>().add(col).read_unaligned().map(Exact::from),
+        // SAFETY: the reader gave the block this dtype.
+        let real = unsafe {
+            match self.dtypes[side] {
+                DType::FLOAT32 => f64::from(row.cast::<f32>().add(col).read_unaligned()).into(),
+                DType::FLOAT64 => row.cast::<f64>().add(col).read_unaligned().into(),
+                DType::INT64 => Exact::of_integer(row.cast::<i64>().add(col).read_unaligned().into()),
+                DType::UINT64 => Exact::of_integer(row.cast::<u64>().add(col).read_unaligned().into()),
+                _ => return row.cast::<[f64; 2]>().add(col).read_unaligned().map(Exact::from),
+            }
         };
         [real, Exact::default()]
     }
 
+    /// # Safety
+    /// The block lies inside both tensors and within their readers' capacity.
     unsafe fn block(
         &self,
         [indices, cursors @ ..]: &[Cursor; 3],
@@ -134,15 +141,19 @@ impl Pass {
         scratch: &[Scratch; 2],
         tally: &mut Tally,
     ) -> [Moments; 2] {
-        let blocks = [0, 1].map(|side| self.readers[side].read(&cursors[side], rows, cols, &scratch[side]).0);
+        // SAFETY: promised by the caller.
+        let blocks =
+            [0, 1].map(|side| unsafe { self.readers[side].read(&cursors[side], rows, cols, &scratch[side]).0 });
         let pair = |row, col| {
             let index = indices.moved(row, col).at.offset as usize;
-            (index, self.value(0, blocks[0], row, col), self.value(1, blocks[1], row, col))
+            // SAFETY: only elements of the block are asked for.
+            unsafe { (index, self.value(0, blocks[0], row, col), self.value(1, blocks[1], row, col)) }
         };
         let (first, actual, expected) = pair(0, 0);
         let pivots = [actual[0], expected[0]];
         let sum = |kernel: SumKernel, blocks, rows, cols| {
-            kernel(blocks, rows, cols, pivots.map(|pivot| pivot.nearest), self.tolerance)
+            // SAFETY: only parts of the block are summed, and the kernel is for the readers' dtype.
+            unsafe { kernel(blocks, rows, cols, pivots.map(|pivot| pivot.nearest), self.tolerance) }
         };
         let vectorised = self.kernel.map(|kernel| (kernel, sum(kernel, blocks, rows, cols)));
         let Some((kernel, sums)) = vectorised.filter(|(_, sums)| sums.moments.iter().all(|sum| sum.is_finite())) else {

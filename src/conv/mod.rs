@@ -17,7 +17,7 @@ pub use sharded::{GroupScope, prepare_mesh_weights};
 use crate::convert::{self, Batch, Destination, Region};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
-use crate::layout::{Desc, Dims, Tile};
+use crate::layout::{Arrangement, Desc, Dims, Tile};
 use crate::tensor::Tensor;
 use geometry::{Geometry, OutputSlice};
 use matrix::Matrix;
@@ -76,8 +76,8 @@ impl Recipe {
                 (Some(matrix), Dims::from_slice(&[1, 1, matrix.rows as i64, matrix.cols as i64]))
             }
         };
-        let conversion =
-            convert::Options { dtype: options.dtype, tile: matrix.map(|_| Tile::default()), ..Default::default() };
+        let arrangement = if matrix.is_some() { Arrangement::Tiled(Tile::default()) } else { Arrangement::RowMajor };
+        let conversion = convert::Options { dtype: options.dtype, arrangement, ..Default::default() };
         let result = conversion.result(dtype, &shape)?;
         let dtype = result.dtype();
         ensure!(

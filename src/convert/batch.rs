@@ -10,6 +10,7 @@ use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::kernels::cast::Cast;
 use crate::kernels::{Isa, moves};
+use crate::layout::Layout;
 use crate::tensor::Tensor;
 use std::ops::Range;
 use std::sync::Arc;
@@ -49,6 +50,8 @@ impl Phase {
         self.jobs.push((first, Box::new(job)));
     }
 
+    /// # Safety
+    /// As for [`Job::run`].
     unsafe fn run(&self) -> Result<bool> {
         let fits = AtomicBool::new(true);
         if self.tasks > 0 {
@@ -56,7 +59,8 @@ impl Phase {
                 let scratch = Scratch::with_panel(self.panel_bytes)?;
                 for task in tasks {
                     let (first, job) = &self.jobs[self.jobs.partition_point(|(first, _)| *first <= task) - 1];
-                    if !job.run(task - first, &scratch) {
+                    // SAFETY: the pool hands out each task once, and the caller promises the rest.
+                    if !unsafe { job.run(task - first, &scratch) } {
                         fits.store(false, Relaxed);
                     }
                 }
@@ -134,10 +138,11 @@ impl Batch {
 
     /// Fills a whole connected target, any padding too, from a region of its logical shape.
     pub fn fill(&mut self, from: &Region, target: &Tensor, rounding: Rounding, pad_value: f64) -> Result<()> {
-        let (to, padded) = (Region::of_matrices(target), target.desc().padded_shape());
-        if target.desc().tile().is_none() {
-            return self.copy(from, &to, rounding);
-        }
+        let to = Region::of_matrices(target);
+        let padded = match target.desc().layout() {
+            Layout::Strided(_) => return self.copy(from, &to, rounding),
+            Layout::Tiled { padded, .. } => padded,
+        };
         let mover =
             Mover::new(&from.store, &to.store, rounding)?.pad_with(pad_value, target.desc().dtype(), rounding)?;
 
@@ -199,7 +204,8 @@ impl Job for Copy {
     unsafe fn run(&self, task: usize, scratch: &Scratch) -> bool {
         let mut fits = true;
         self.walk.for_each_block(task, |[dst, src], extent| {
-            fits &= self.mover.move_block((&self.from, src), (&self.to, dst), extent, scratch);
+            // SAFETY: the walk stays inside both regions and the mover's capacity, and gives each block to one task.
+            fits &= unsafe { self.mover.move_block((&self.from, src), (&self.to, dst), extent, scratch) };
         });
         fits
     }
@@ -227,7 +233,8 @@ impl Job for Clear {
     unsafe fn run(&self, task: usize, _: &Scratch) -> bool {
         let offset = task * Self::TASK_BYTES;
         let len = if self.only_touch { 1 } else { Self::TASK_BYTES.min(self.len - offset) };
-        moves::zero(self.start.add(offset), len, self.len >= STREAM_FROM, Isa::current());
+        // SAFETY: these bytes lie within the range, and belong to this task alone.
+        unsafe { moves::zero(self.start.add(offset), len, self.len >= STREAM_FROM, Isa::current()) };
         true
     }
 }

@@ -79,7 +79,8 @@ impl Codec {
     }
 
     pub unsafe fn read(&self, store: &Store, block: &Cursor, out: Rows, rows: usize, cols: usize) {
-        store.patches(block, rows, cols, |patch| {
+        // SAFETY: the patches lie within the block, which the caller vouches for.
+        store.patches(block, rows, cols, |patch| unsafe {
             let out = self.in_block(out, &patch);
             match self.encoding {
                 Encoding::Plain => {
@@ -96,7 +97,8 @@ impl Codec {
     }
 
     pub unsafe fn write(&self, store: &Store, block: &Cursor, values: Rows, rows: usize, cols: usize) {
-        store.patches(block, rows, cols, |patch| {
+        // SAFETY: the patches lie within the block, which the caller vouches for.
+        store.patches(block, rows, cols, |patch| unsafe {
             let values = self.in_block(values, &patch);
             match self.encoding {
                 Encoding::Plain => {
@@ -136,12 +138,12 @@ unsafe fn pick_from_blocks(unpack: BlockKernel, store: &Store, mut patch: Patch,
             let offset = patch.offset + row as isize * patch.down + col as isize * patch.across;
             if offset as usize / FACE != held {
                 held = offset as usize / FACE;
-                unpack(
-                    blocks(store, &Patch { offset, rows: 1, ..patch }),
-                    Rows { start: values.as_mut_ptr().cast(), stride: 0 },
-                );
+                let block = blocks(store, &Patch { offset, rows: 1, ..patch });
+                // SAFETY: the block holds an element of the patch, and `values` has room for it.
+                unsafe { unpack(block, Rows { start: values.as_mut_ptr().cast(), stride: 0 }) };
             }
-            out.at(row, col).cast::<f32>().write_unaligned(values[offset as usize % FACE]);
+            // SAFETY: `out` has the patch's shape.
+            unsafe { out.at(row, col).cast::<f32>().write_unaligned(values[offset as usize % FACE]) };
         }
     }
 }

@@ -52,11 +52,7 @@ impl Destination {
                 unsafe { Tensor::wrap(desc, Memory::host(start), || Owner::Borrowed) }?
             }
             Self::Allocator(allocate) => {
-                ensure!(
-                    desc.tile().is_none(),
-                    InvalidArgument,
-                    "use_allocator needs a row-major result, not a tiled one"
-                );
+                ensure!(desc.is_strided(), InvalidArgument, "use_allocator needs a row-major result, not a tiled one");
                 allocate(&desc)?
             }
         };

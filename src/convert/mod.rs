@@ -22,7 +22,7 @@ pub use walk::Walk;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::kernels::cast::Cast;
-use crate::layout::{Desc, Element, Tile};
+use crate::layout::{Arrangement, Desc, Element};
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
@@ -38,8 +38,7 @@ pub struct Rounding {
 pub struct Options {
     /// By default the source's, but float32 for block floats that leave their tiles.
     pub dtype: Option<DType>,
-    /// Row-major if there is none.
-    pub tile: Option<Tile>,
+    pub arrangement: Arrangement,
     pub subbyte_padded: bool,
     pub rounding: Rounding,
     pub pad_value: f64,
@@ -50,7 +49,7 @@ impl Options {
     pub fn like(desc: &Desc) -> Self {
         Self {
             dtype: Some(desc.dtype()),
-            tile: desc.tile(),
+            arrangement: desc.arrangement(),
             subbyte_padded: desc.element().is_padded(),
             ..Self::default()
         }
@@ -63,9 +62,12 @@ impl Options {
 
     /// The description of the result, which has `shape` and comes from elements of `from`.
     pub fn result(&self, from: DType, shape: &[i64]) -> Result<Desc> {
-        let dtype = self.dtype.unwrap_or(if self.tile.is_some() { from } else { from.decoded() });
+        let dtype = self.dtype.unwrap_or(match self.arrangement {
+            Arrangement::RowMajor => from.decoded(),
+            Arrangement::Tiled(_) => from,
+        });
         Cast::check(from.decoded(), dtype.decoded())?;
-        Desc::dense(Element::new(dtype, self.subbyte_padded), shape, self.tile)
+        Desc::dense(Element::new(dtype, self.subbyte_padded), shape, self.arrangement)
     }
 }
 
@@ -98,9 +100,7 @@ pub fn duplicate(source: &Arc<Tensor>) -> Result<Arc<Tensor>> {
 
 pub fn duplicate_aligned(source: &Arc<Tensor>, alignment: usize) -> Result<Arc<Tensor>> {
     let source = source.to_host()?;
-    let desc = source.desc();
-    let desc = if desc.tile().is_some() { desc.clone() } else { desc.with_shape(desc.shape())? };
-    let target = Target::fresh(desc, alignment)?;
+    let target = Target::fresh(source.desc().densified()?, alignment)?;
     Batch::run_one(|batch| plan_fill(batch, &source, &target, Rounding::default(), 0.0))?;
     Ok(target.tensor)
 }
@@ -132,7 +132,7 @@ fn plan_fill(
 ) -> Result<()> {
     batch.connect(source, &[], target, rounding)?;
     let (from, to) = (source.desc(), target.tensor.desc());
-    if to.tile().is_some() && from == to && pad_value.to_bits() == 0 {
+    if !to.is_strided() && from == to && pad_value.to_bits() == 0 {
         // The same tiles keep every bit, their padding and their shared exponents too.
         batch.copy(&Region::of(&*source.bytes_view()?), &Region::of(&*target.tensor.bytes_view()?), rounding)
     } else {

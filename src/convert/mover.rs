@@ -106,33 +106,40 @@ impl Mover {
             // Narrow rows lie close together, so they can be filled in any order.
             let in_order = src.across.distance() <= 2 && from.tiling.is_none();
             let near = self.writer.rows_in_place(to, dst).filter(|rows| rows.stride <= 512 || in_order);
-            match near {
-                Some(destination) => self.reader.read(from, src, destination, rows, cols),
-                None => self.writer.write(to, dst, self.fetch(from, src, rows, cols, scratch), rows, cols),
+            // SAFETY: the block lies inside both stores.
+            unsafe {
+                match near {
+                    Some(destination) => self.reader.read(from, src, destination, rows, cols),
+                    None => self.writer.write(to, dst, self.fetch(from, src, rows, cols, scratch), rows, cols),
+                }
             }
             return true;
         }
-        if rows > 0 && cols > 0 {
-            if self.cast.is_identity() {
-                self.reader.read(from, src, staged, rows, cols);
-            } else {
-                let source = self.fetch(from, src, rows, cols, scratch);
-                if !padded && self.writer.is_plain() && (dst.across == Pos::linear(1) || dst.across == Pos::COL) {
-                    to.patches(dst, rows, cols, |patch| {
-                        let (values, stored) = (self.reader.in_block(source, &patch), self.writer.in_store(to, &patch));
-                        fits &= self.cast.run(values, stored.rows(), patch.rows, patch.cols);
-                    });
-                    return fits;
+        // SAFETY: the block lies inside both stores, and within the capacity, so `staged` holds it with its padding.
+        unsafe {
+            if rows > 0 && cols > 0 {
+                if self.cast.is_identity() {
+                    self.reader.read(from, src, staged, rows, cols);
+                } else {
+                    let source = self.fetch(from, src, rows, cols, scratch);
+                    if !padded && self.writer.is_plain() && (dst.across == Pos::linear(1) || dst.across == Pos::COL) {
+                        to.patches(dst, rows, cols, |patch| {
+                            let (values, stored) =
+                                (self.reader.in_block(source, &patch), self.writer.in_store(to, &patch));
+                            fits &= self.cast.run(values, stored.rows(), patch.rows, patch.cols);
+                        });
+                        return fits;
+                    }
+                    fits = self.cast.run(source, staged, rows, cols);
                 }
-                fits = self.cast.run(source, staged, rows, cols);
             }
+            if padded {
+                let pad = Grid { start: self.pad.as_ptr().cast_mut(), down: 0, across: 0 };
+                (self.writer.moves)(pad, staged.at(0, cols * size).grid(size), rows, padded_cols - cols);
+                (self.writer.moves)(pad, staged.at(rows, 0).grid(size), 1, (padded_rows - rows) * padded_cols);
+            }
+            self.writer.write(to, dst, staged, padded_rows, padded_cols);
         }
-        if padded {
-            let pad = Grid { start: self.pad.as_ptr().cast_mut(), down: 0, across: 0 };
-            (self.writer.moves)(pad, staged.at(0, cols * size).grid(size), rows, padded_cols - cols);
-            (self.writer.moves)(pad, staged.at(rows, 0).grid(size), 1, (padded_rows - rows) * padded_cols);
-        }
-        self.writer.write(to, dst, staged, padded_rows, padded_cols);
         fits
     }
 
@@ -150,7 +157,8 @@ impl Mover {
         let band = self.capacity() / cols;
         (0..rows).step_by(band).fold(true, |fits, row| {
             let extent = Extent::unpadded(band.min(rows - row), cols);
-            fits & self.move_block((from, &src.moved(row, 0)), (to, &dst.moved(row, 0)), extent, scratch)
+            // SAFETY: a band of the block, within the capacity.
+            fits & unsafe { self.move_block((from, &src.moved(row, 0)), (to, &dst.moved(row, 0)), extent, scratch) }
         })
     }
 
@@ -159,7 +167,8 @@ impl Mover {
     unsafe fn fetch(&self, from: &Store, src: &Cursor, rows: usize, cols: usize, scratch: &Scratch) -> Rows {
         self.reader.rows_in_place(from, src).unwrap_or_else(|| {
             let buffer = scratch.rows(0, cols * self.reader.size);
-            self.reader.read(from, src, buffer, rows, cols);
+            // SAFETY: the block lies inside the store, and a buffer holds any block within the capacity.
+            unsafe { self.reader.read(from, src, buffer, rows, cols) };
             buffer
         })
     }
@@ -187,11 +196,13 @@ impl BlockReader {
     /// # Safety
     /// The block lies inside the store and within [`Self::capacity`].
     pub unsafe fn read(&self, block: &Cursor, rows: usize, cols: usize, scratch: &Scratch) -> (Rows, bool) {
-        let source = self.mover.fetch(&self.store, block, rows, cols, scratch);
+        // SAFETY: promised by the caller.
+        let source = unsafe { self.mover.fetch(&self.store, block, rows, cols, scratch) };
         if self.mover.cast.is_identity() {
             return (source, true);
         }
         let values = scratch.rows(1, cols * self.dtype.whole_bytes());
-        (values, self.mover.cast.run(source, values, rows, cols))
+        // SAFETY: `values` is the other buffer, which holds any block within the capacity.
+        (values, unsafe { self.mover.cast.run(source, values, rows, cols) })
     }
 }

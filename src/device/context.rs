@@ -7,7 +7,7 @@ use crate::convert::{self, Options};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::event::{self, Event, Origin, lock};
-use crate::layout::{Desc, Element};
+use crate::layout::{Arrangement, Desc, Element};
 use crate::tensor::{Device, Logical, Tensor};
 use std::mem::{self, ManuallyDrop};
 use std::sync::{Arc, Mutex};
@@ -86,7 +86,7 @@ impl Context {
 
     /// A dense description as the backend keeps it on a device, or as it reads and writes it on the host.
     pub(super) fn repacked(&self, desc: &Desc, on_host: bool) -> Result<Desc> {
-        if desc.tile().is_none() && self.backend.packs(desc.dtype()) {
+        if desc.is_strided() && self.backend.packs(desc.dtype()) {
             return Desc::row_major(Element::new(desc.dtype(), on_host), desc.shape());
         }
         Ok(desc.clone())
@@ -120,14 +120,17 @@ impl Context {
     ) -> Result<Arc<Tensor>> {
         self.check_process()?;
         if let Some((desc, _)) = &given {
-            let dense = desc.tile().is_some() || desc.is_contiguous();
-            ensure!(dense, InvalidArgument, "a device buffer is row-major or tiled; wrap it so, and take a view");
+            ensure!(
+                desc.is_dense(),
+                InvalidArgument,
+                "a device buffer is row-major or tiled; wrap it so, and take a view"
+            );
         }
         let adopted = self.backend.adopt(buffer, given)?;
         let (index, mut logical) = (self.index_of(adopted.device_id)?, Logical::of(&adopted.desc));
         if let Some(dtype) = logical_dtype.filter(|&dtype| dtype != adopted.desc.dtype()) {
             check_restorable(&adopted.desc, dtype)?;
-            logical = Logical { element: dtype.decoded().into(), tile: None };
+            logical = Logical { element: dtype.decoded().into(), arrangement: Arrangement::RowMajor };
         }
         let allocation = Allocation::new(self, index, adopted.desc);
         allocation.set_buffer(DeviceBuffer::new(buffer, owner()));

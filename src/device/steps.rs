@@ -18,10 +18,10 @@ const INLINE_BYTES: usize = 64 << 10;
 /// Whether a host tensor's stored bytes are just those of a dense description.
 pub fn has_bytes_of(tensor: &Tensor, desc: &Desc) -> bool {
     let own = tensor.desc();
-    let same_layout = if desc.tile().is_some() { own == desc } else { own.is_contiguous() };
+    let same_layout = if desc.is_strided() { own.is_contiguous() } else { own == desc };
     // A packed view may share its first or last byte with its neighbours.
     let whole_bytes = tensor.memory().bit_offset == 0
-        && (desc.tile().is_some() || (own.count() % 8 * own.element().stored_bits()).is_multiple_of(8));
+        && (!desc.is_strided() || (own.count() % 8 * own.element().stored_bits()).is_multiple_of(8));
     same_layout && own.element() == desc.element() && whole_bytes
 }
 
@@ -102,7 +102,7 @@ pub fn store(job: Job, source: Arc<Tensor>, target: Arc<Allocation>, options: Op
     fetch(job, source, move |job, host| {
         let prepared = host.and_then(|host| {
             let form = target.context().repacked(&target.desc, true)?;
-            let as_it_is = has_bytes_of(&host, &form) && (form.tile().is_none() || options.pad_value.to_bits() == 0);
+            let as_it_is = has_bytes_of(&host, &form) && (form.is_strided() || options.pad_value.to_bits() == 0);
             Ok((host, if as_it_is { None } else { Some(allocate(form)?) }))
         });
         match prepared {

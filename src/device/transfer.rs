@@ -59,8 +59,8 @@ impl Context {
                 (allocation.desc.clone(), Options::default())
             }
             // Tiles keep any extra padding that they have.
-            _ if logical.tile.is_some()
-                && (logical.element, logical.tile) == (source.desc().element(), source.desc().tile()) =>
+            _ if !source.desc().is_strided()
+                && (logical.element, logical.arrangement) == (source.desc().element(), source.desc().arrangement()) =>
             {
                 self.storage_for(source.desc(), self.device(index))?
             }
@@ -143,7 +143,7 @@ fn start_download(
     let context = allocation.context();
     check_cast(source, &target)?;
     let direct = Allocation::of_whole(source).is_some()
-        && (target.desc().tile().is_none() || options.pad_value.to_bits() == 0)
+        && (target.desc().is_strided() || options.pad_value.to_bits() == 0)
         && steps::has_bytes_of(&target, &context.repacked(&allocation.desc, true)?);
 
     let (job, queue) = (Job::new("download", source.device(), request), context.conversions.clone());

@@ -76,7 +76,7 @@ pub(super) fn prototype(desc: &crate::layout::Desc) -> DLTensor {
 /// Why DLPack cannot describe the tensor's memory as it is.
 #[inline(always)]
 fn inexpressible(tensor: &Tensor) -> Option<&'static str> {
-    if tensor.desc().tile().is_some() {
+    if !tensor.desc().is_strided() {
         Some("DLPack cannot describe tiles")
     } else if !tensor.memory().bit_offset.is_multiple_of(8) {
         Some("DLPack cannot describe a packed tensor that starts inside a byte")

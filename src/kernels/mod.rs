@@ -2,7 +2,7 @@
 //!
 //! Kernels take raw pointers of any alignment. Their one safety contract: every element that the
 //! arguments describe is valid to read or write, and source and destination do not overlap.
-#![allow(clippy::missing_safety_doc)]
+#![allow(unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;

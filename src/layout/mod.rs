@@ -53,6 +53,7 @@ impl From<DType> for Element {
     }
 }
 
+/// Match on it without a wildcard, or ask one of [`Desc`]'s questions, so that a new layout cannot pass for another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Layout {
     Strided(Dims),
@@ -61,6 +62,21 @@ pub enum Layout {
         tile: Tile,
         padded: Dims,
     },
+}
+
+/// A dense layout apart from any shape: what a result is asked to be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Arrangement {
+    #[default]
+    RowMajor,
+    Tiled(Tile),
+}
+
+impl Arrangement {
+    /// The default for a dtype: row-major, unless it exists only in tiles.
+    pub fn default_for(dtype: DType) -> Self {
+        if dtype.is_block_float() { Self::Tiled(Tile::default()) } else { Self::RowMajor }
+    }
 }
 
 /// A tensor's description. One that exists is valid: its sizes and addresses fit `isize`.
@@ -108,10 +124,33 @@ impl Desc {
         }
     }
 
-    pub fn tile(&self) -> Option<Tile> {
+    /// Whether strides can index the bytes. Other layouts have padding, and are copied and stored as they are.
+    #[inline]
+    pub fn is_strided(&self) -> bool {
+        self.strides().is_some()
+    }
+
+    /// Whether the elements, and any padding, fill the stored bytes in the order of [`Self::arrangement`].
+    pub fn is_dense(&self) -> bool {
         match self.layout {
-            Layout::Strided(_) => None,
-            Layout::Tiled { tile, .. } => Some(tile),
+            Layout::Strided(_) => self.is_contiguous(),
+            Layout::Tiled { .. } => true,
+        }
+    }
+
+    /// The description of a plain copy: strides become row-major, and tiles keep their padding.
+    pub fn densified(&self) -> Result<Self> {
+        match self.layout {
+            Layout::Strided(_) => Self::row_major(self.element, &self.shape),
+            Layout::Tiled { .. } => Ok(self.clone()),
+        }
+    }
+
+    /// How a copy of any shape is laid out.
+    pub fn arrangement(&self) -> Arrangement {
+        match self.layout {
+            Layout::Strided(_) => Arrangement::RowMajor,
+            Layout::Tiled { tile, .. } => Arrangement::Tiled(tile),
         }
     }
 
@@ -131,8 +170,10 @@ impl Desc {
     #[inline(always)]
     pub fn byte_range(&self, first_bit: u8) -> (isize, usize) {
         let (low, high) = self.reach;
+        if low == high {
+            return (0, 0);
+        }
         match self.layout {
-            _ if low == high => (0, 0),
             Layout::Tiled { tile, .. } => (0, high as usize / tile.elements() * tile.bytes(self.element)),
             Layout::Strided(_) if !self.element.is_packed() => {
                 let size = self.dtype().whole_bytes() as i64;
@@ -147,16 +188,16 @@ impl Desc {
         }
     }
 
-    /// The same element type and kind of layout (row-major, or these tiles) for another shape.
+    /// The same element type and arrangement for another shape.
     pub fn with_shape(&self, shape: &[i64]) -> Result<Self> {
-        Self::dense(self.element, shape, self.tile())
+        Self::dense(self.element, shape, self.arrangement())
     }
 
-    /// Tiled if a tile is given, otherwise row-major.
-    pub fn dense(element: Element, shape: &[i64], tile: Option<Tile>) -> Result<Self> {
-        match tile {
-            Some(tile) => Self::tiled(element, shape, tile, None),
-            None => Self::row_major(element, shape),
+    /// With the least padding.
+    pub fn dense(element: Element, shape: &[i64], arrangement: Arrangement) -> Result<Self> {
+        match arrangement {
+            Arrangement::RowMajor => Self::row_major(element, shape),
+            Arrangement::Tiled(tile) => Self::tiled(element, shape, tile, None),
         }
     }
 }

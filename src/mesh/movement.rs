@@ -27,7 +27,7 @@ fn copies(source: &Arc<Tensor>, windows: &[Window]) -> Result<Vec<Arc<Tensor>>> 
     let element = if widen { DType::BFLOAT16.into() } else { desc.element() };
     Batch::run_one(|batch| {
         let copy = |window: &Window| {
-            let target = Destination::Fresh.provide(Desc::dense(element, &window.shape, desc.tile())?)?;
+            let target = Destination::Fresh.provide(Desc::dense(element, &window.shape, desc.arrangement())?)?;
             batch.connect(source, &[], &target, Rounding::default())?;
             batch.fill(&within(Region::of(source), window), &target.tensor, Rounding::default(), 0.0)?;
             Ok(target.tensor)
@@ -57,7 +57,11 @@ impl MeshTensor {
     /// The global tensor, row-major on the host. Any one replica of each chunk is enough.
     pub fn gather(&self, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
         let (sharding, global) = (self.sharding(), self.global_desc()?);
-        ensure!(options.tile.is_none(), Unsupported, "gather gives row-major tensors; convert the result to tiles");
+        ensure!(
+            options.arrangement == crate::layout::Arrangement::RowMajor,
+            Unsupported,
+            "gather gives row-major tensors; convert the result to tiles"
+        );
         let mut chunks = vec![None; self.shards().len()];
         for (index, shard) in self.present() {
             chunks[sharding.first_replica(index)].get_or_insert(shard);

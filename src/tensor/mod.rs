@@ -103,9 +103,12 @@ impl Tensor {
     /// read-only, for as long as the owner lives.
     #[inline(always)]
     pub unsafe fn wrap(desc: Desc, memory: Memory, owner: impl FnOnce() -> Owner) -> Result<Arc<Self>> {
-        Self::wrap_awaiting(desc, memory, owner, None)
+        // SAFETY: the same promise.
+        unsafe { Self::wrap_awaiting(desc, memory, owner, None) }
     }
 
+    /// # Safety
+    /// As for [`Self::wrap`].
     #[inline(always)]
     unsafe fn wrap_awaiting(
         desc: Desc,
@@ -114,7 +117,7 @@ impl Tensor {
         ready: Option<Arc<Event>>,
     ) -> Result<Arc<Self>> {
         let first_bit = (memory.bit_offset % 8) as u8;
-        let packed = desc.element().is_packed() && desc.tile().is_none();
+        let packed = desc.element().is_packed() && desc.is_strided();
         ensure!(
             first_bit == 0 || packed,
             InvalidArgument,
@@ -140,8 +143,11 @@ impl Tensor {
         }
         // Built in place: `Arc::new` would copy it twice, which is most of an import's time.
         let tensor = Arc::<Self>::new_uninit();
-        Arc::as_ptr(&tensor).cast::<Self>().cast_mut().write(Self { desc, memory, owner: owner(), ready });
-        Ok(tensor.assume_init())
+        // SAFETY: nobody else has the new allocation, and the write fills it.
+        unsafe {
+            Arc::as_ptr(&tensor).cast::<Self>().cast_mut().write(Self { desc, memory, owner: owner(), ready });
+            Ok(tensor.assume_init())
+        }
     }
 
     /// Takes over a buffer that holds at least the description's bytes.

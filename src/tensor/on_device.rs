@@ -4,7 +4,7 @@ use super::{Device, Memory, Owner, Tensor};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::layout::{Desc, Element, Tile};
+use crate::layout::{Arrangement, Desc, Element};
 use std::any::Any;
 use std::ptr;
 use std::sync::Arc;
@@ -21,20 +21,20 @@ pub trait DeviceStorage: Any + Send + Sync {
     fn pin(self: Arc<Self>) -> Result<Arc<dyn Any + Send + Sync>>;
 }
 
-/// A tensor's element type and tiles before a layout policy changed them.
+/// A tensor's element type and arrangement before a layout policy changed them.
 #[derive(Clone, Copy)]
 pub struct Logical {
     pub element: Element,
-    pub tile: Option<Tile>,
+    pub arrangement: Arrangement,
 }
 
 impl Logical {
     pub fn of(desc: &Desc) -> Self {
-        Self { element: desc.element(), tile: desc.tile() }
+        Self { element: desc.element(), arrangement: desc.arrangement() }
     }
 
     pub fn desc(self, shape: &[i64]) -> Result<Desc> {
-        Desc::dense(self.element, shape, self.tile)
+        Desc::dense(self.element, shape, self.arrangement)
     }
 }
 
@@ -99,7 +99,7 @@ impl Tensor {
         let (stored, logical) = (&self.desc, self.logical());
         if stored.dtype().decoded() != self.logical_dtype() {
             logical.desc(stored.shape())
-        } else if self.on_device().is_none() || stored.tile().is_some() {
+        } else if self.on_device().is_none() || !stored.is_strided() {
             Ok(stored.clone())
         } else {
             Desc::row_major(Element::new(stored.dtype(), logical.element.is_padded()), stored.shape())

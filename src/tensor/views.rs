@@ -2,8 +2,8 @@
 
 use super::{Logical, Memory, OnDevice, Owner, Tensor};
 use crate::dtype::DType;
-use crate::error::{Result, ensure, error};
-use crate::layout::{Desc, Dims};
+use crate::error::{Error, Result, ensure, error};
+use crate::layout::{Desc, Dims, Layout};
 use std::sync::Arc;
 
 impl Tensor {
@@ -35,22 +35,24 @@ impl Tensor {
         let start = if shape.contains(&0) { 0 } else { i128::from(start) };
         let element = self.desc.element();
 
-        // Whole matrices of a tiled tensor lie one after another, so a run of them is a view too.
-        let mut padded = Dims::from_slice(self.desc.padded_shape());
-        if let Some(tile) = self.desc.tile()
-            && dim + 2 < shape.len()
-            && step == 1
-            && padded[..dim].iter().all(|&extent| extent == 1)
-        {
-            let entry_bytes = self.desc.byte_size() as i128 / i128::from(padded[dim].max(1));
-            padded[dim] = count;
-            return self.view(Desc::tiled(element, &shape, tile, Some(&padded))?, start * entry_bytes * 8, false);
+        match self.desc.layout() {
+            Layout::Strided(strides) => {
+                let mut strides = strides.clone();
+                let skipped_bits = start * i128::from(strides[dim]) * element.stored_bits() as i128;
+                strides[dim] = strides[dim].checked_mul(step).unwrap_or(0); // Overflows only where it is never used.
+                self.view(Desc::strided(element, &shape, &strides)?, skipped_bits, false)
+            }
+            // Whole matrices lie one after another, so a run of them is a view too.
+            Layout::Tiled { tile, padded }
+                if dim + 2 < shape.len() && step == 1 && padded[..dim].iter().all(|&extent| extent == 1) =>
+            {
+                let (mut padded, entry_bytes) =
+                    (padded.clone(), self.desc.byte_size() as i128 / i128::from(padded[dim].max(1)));
+                padded[dim] = count;
+                self.view(Desc::tiled(element, &shape, *tile, Some(&padded))?, start * entry_bytes * 8, false)
+            }
+            Layout::Tiled { .. } => Err(not_a_view("slice")),
         }
-
-        let mut strides = Dims::from_slice(self.strides_for("slice")?);
-        let skipped_bits = start * i128::from(strides[dim]) * element.stored_bits() as i128;
-        strides[dim] = strides[dim].checked_mul(step).unwrap_or(0); // Overflows only where it is never used.
-        self.view(Desc::strided(element, &shape, &strides)?, skipped_bits, false)
     }
 
     /// The same elements in the same row-major order. One extent may be −1, for "the rest".
@@ -97,9 +99,7 @@ impl Tensor {
     }
 
     fn strides_for(&self, operation: &str) -> Result<&[i64]> {
-        let tiled =
-            || error!(CopyRequired, "this {operation} of a tiled tensor is not a view; convert to row-major first");
-        self.desc.strides().ok_or_else(tiled)
+        self.desc.strides().ok_or_else(|| not_a_view(operation))
     }
 
     /// `desc`, moved by `shift_bits`, must stay within this tensor's stored bytes.
@@ -126,4 +126,8 @@ impl Tensor {
         place.bit_offset = (i128::from(place.bit_offset) + shift_bits).try_into().map_err(outside)?;
         Ok(Self::in_storage(desc, self.device(), read_only || self.memory.read_only, place, self.ready().clone()))
     }
+}
+
+fn not_a_view(operation: &str) -> Error {
+    error!(CopyRequired, "this {operation} of a tiled tensor is not a view; convert to row-major first")
 }

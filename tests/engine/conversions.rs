@@ -5,7 +5,7 @@ use fastrand::Rng;
 use std::sync::Arc;
 use tenport::convert::{self, Destination, Options, Rounding};
 use tenport::dtype::{DType, code};
-use tenport::layout::{Desc, Element, Tile};
+use tenport::layout::{Arrangement, Desc, Element, Tile};
 use tenport::tensor::{Memory, Owner, Tensor};
 
 fn random_shape(rng: &mut Rng) -> Vec<i64> {
@@ -52,7 +52,7 @@ fn random_desc(rng: &mut Rng, dtype: DType, shape: &[i64], is_source: bool) -> D
 }
 
 fn garbage(rng: &mut Rng, desc: Desc) -> Image {
-    let first_bit = if desc.element().is_packed() && desc.tile().is_none() { rng.u8(..8) } else { 0 };
+    let first_bit = if desc.element().is_packed() && desc.is_strided() { rng.u8(..8) } else { 0 };
     let (start, len) = desc.byte_range(first_bit);
     Image { desc, bytes: (0..len).map(|_| rng.u8(..)).collect(), first_bit: i64::from(first_bit) - 8 * start as i64 }
 }
@@ -71,7 +71,7 @@ fn fill(image: &mut Image, ties_away: bool, pad: f64, mut value: impl FnMut(&[i6
     let (shape, padded) = (image.desc.shape().to_vec(), image.desc.padded_shape().to_vec());
     let added = padded.len() - shape.len();
     let whole = [vec![1; added], shape].concat();
-    if image.desc.tile().is_some() {
+    if !image.desc.is_strided() {
         image.bytes.fill(0);
     }
     let mut block = Vec::new();
@@ -151,7 +151,12 @@ fn block_floats_pack_and_unpack_any_bits() {
             .map(|x| if x.is_nan() { 0.0 } else { x })
             .collect();
         let rounding = Rounding { saturate: false, ties_away: rng.bool() };
-        let options = Options { dtype: Some(dtype), tile: Some(Tile::default()), rounding, ..Options::default() };
+        let options = Options {
+            dtype: Some(dtype),
+            arrangement: Arrangement::default_for(dtype),
+            rounding,
+            ..Options::default()
+        };
         let packed = convert::convert(&from_floats(&[32, 64], &values), &options, Destination::Fresh).unwrap();
         fill(&mut image, rounding.ties_away, 0.0, |index| [values[flat(index, &[32, 64])].into(), 0.0]);
         assert!(packed.stored_bytes().unwrap() == image.bytes);

@@ -5,6 +5,7 @@ use fastrand::Rng;
 use std::sync::Arc;
 use tenport::convert::{Destination, Options};
 use tenport::dtype::DType;
+use tenport::layout::Arrangement;
 use tenport::mesh::{Mesh, MeshTensor, Placement, Sharding};
 
 pub fn random_sharding(rng: &mut Rng, dims: &[usize]) -> Sharding {
@@ -51,7 +52,11 @@ fn shards_hold_their_chunks_and_gather_back() {
 
         let rebuilt = MeshTensor::new(sharding, spread.shards().to_vec(), None).unwrap();
         assert_eq!(rebuilt.global_shape(), Some(&shape[..]));
-        let tiled = Options { dtype: Some(DType::FLOAT32), tile: Some(random_tile(rng)), ..Options::default() };
+        let tiled = Options {
+            dtype: Some(DType::FLOAT32),
+            arrangement: Arrangement::Tiled(random_tile(rng)),
+            ..Options::default()
+        };
         for mesh_tensor in [rebuilt.convert(&tiled).unwrap(), rebuilt] {
             assert_eq!(floats(&mesh_tensor.gather(&Options::default(), Destination::Fresh).unwrap()), values);
         }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use std::sync::Arc;
 use tenport::convert::{self, Destination, Options};
 use tenport::dtype::{DType, code, small_float::SmallFloat};
-use tenport::layout::{Desc, Element, Layout, Tile};
+use tenport::layout::{Arrangement, Desc, Element, Layout, Tile};
 use tenport::tensor::Tensor;
 
 /// Runs seeded cases, and names the seed of one that fails.
@@ -53,7 +53,9 @@ pub fn random_floats(rng: &mut Rng, shape: &[i64]) -> Vec<f32> {
 }
 
 pub fn converted(tensor: &Arc<Tensor>, dtype: DType, tile: Option<Tile>) -> Arc<Tensor> {
-    convert::convert(tensor, &Options { dtype: Some(dtype), tile, ..Options::default() }, Destination::Fresh).unwrap()
+    let arrangement = tile.map_or(Arrangement::RowMajor, Arrangement::Tiled);
+    convert::convert(tensor, &Options { dtype: Some(dtype), arrangement, ..Options::default() }, Destination::Fresh)
+        .unwrap()
 }
 
 /// The logical values of a real tensor in any layout, row-major.
@@ -105,7 +107,7 @@ impl Image {
     /// The first bit of an element, and the byte of its shared exponent.
     fn locate(&self, index: &[i64]) -> (usize, usize) {
         let (position, bits) = (self.position(index), self.desc.element().stored_bits());
-        let Some(tile) = self.desc.tile().filter(|_| self.desc.dtype().is_block_float()) else {
+        let (Layout::Tiled { tile, .. }, true) = (self.desc.layout(), self.desc.dtype().is_block_float()) else {
             return ((self.first_bit + position * bits as i64) as usize, 0);
         };
         let (elements, position) = (tile.height() * tile.width(), position as usize);

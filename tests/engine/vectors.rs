@@ -1,4 +1,5 @@
 //! The bytes that ttnn 0.81.1 produced, through the C ABI.
+#![allow(unsafe_op_in_unsafe_fn)]
 
 use serde_json::Value;
 use std::ffi::{CStr, CString};

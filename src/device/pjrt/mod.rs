@@ -109,7 +109,7 @@ impl Backend for PjrtBackend {
 
     unsafe fn download(&self, transfer: &Transfer, buffer: Pointer, host: Pointer) -> Result<()> {
         let (desc, mut layout) = (transfer.desc, Shape::of(transfer.desc).row_major());
-        let dst_size = if desc.tile().is_none() && self.packs(desc.dtype()) { desc.count() } else { desc.byte_size() };
+        let dst_size = if desc.is_strided() && self.packs(desc.dtype()) { desc.count() } else { desc.byte_size() };
         let started = call!(
             self.plugin,
             Buffer_ToHostBuffer_Args { src: buffer.get(), host_layout: &raw mut layout, dst: host.get(), dst_size }
@@ -141,7 +141,7 @@ impl Backend for PjrtBackend {
 
     unsafe fn address(&self, buffer: Pointer, desc: &Desc) -> Option<*mut u8> {
         // PJRT does not say in which order it packs elements into a byte.
-        let packed = desc.tile().is_none() && self.packs(desc.dtype());
+        let packed = desc.is_strided() && self.packs(desc.dtype());
         if packed || self.infos[0].device.kind == Device::OPAQUE_KIND {
             return None;
         }
@@ -179,7 +179,7 @@ impl Backend for PjrtBackend {
                 due.dtype(),
                 due.shape()
             );
-            desc = if given.tile().is_none() && self.packs(given.dtype()) { due } else { given };
+            desc = if given.is_strided() && self.packs(given.dtype()) { due } else { given };
         }
         let ready = Event::new();
         forward(plugin, Ok(self.ready_event(handle)?), ready.clone());

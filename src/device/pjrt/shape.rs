@@ -22,7 +22,7 @@ pub fn element_type(dtype: DType) -> Option<c_int> {
 impl Shape {
     /// Tiles, and dtypes that PJRT lacks, travel as a vector of bytes.
     pub fn of(desc: &Desc) -> Self {
-        match element_type(desc.dtype()).filter(|_| desc.tile().is_none()) {
+        match element_type(desc.dtype()).filter(|_| desc.is_strided()) {
             Some(element_type) => Self { element_type, dims: desc.shape().into() },
             None => Self { element_type: abi::TYPE_U8, dims: Dims::from_slice(&[desc.byte_size() as i64]) },
         }

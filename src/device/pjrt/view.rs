@@ -22,14 +22,14 @@ pub fn view(context: &Arc<Context>, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>
     let (desc, memory) = (tensor.desc(), tensor.memory());
     let device = backend.handle_of(memory.device)?;
 
-    let dense = desc.tile().is_some() || (desc.is_contiguous() && memory.bit_offset == 0);
+    let dense = desc.is_dense() && (!desc.is_strided() || memory.bit_offset == 0);
     ensure!(
         dense,
         CopyRequired,
         "PJRT views only row-major memory, and the strides are {:?}",
         desc.strides().unwrap_or_default()
     );
-    let packed = desc.tile().is_none() && backend.packs(desc.dtype());
+    let packed = desc.is_strided() && backend.packs(desc.dtype());
     ensure!(!packed, CopyRequired, "PJRT packs {} in its own way", desc.dtype());
     let aligned = !memory.device.is_host() || memory.data.addr().is_multiple_of(HOST_ALIGNMENT);
     ensure!(

@@ -114,7 +114,7 @@ unsafe fn copy_to(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
         return None;
     }
     assert_values(tensor, &destination, options.saturate != 0);
-    if is_tiny(tensor) && destination.desc().tile().is_none() && tensor.desc().count() > 0 {
+    if is_tiny(tensor) && destination.desc().is_strided() && tensor.desc().count() > 0 {
         let mut restored = Image::of(&destination);
         indices(tensor.desc().shape()).for_each(|index| restored.set_raw(&index, before.raw(&index)));
         assert!(restored.bytes == before.bytes, "the gaps of {:?} were written", destination.desc());

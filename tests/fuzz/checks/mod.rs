@@ -1,7 +1,7 @@
 //! What each fuzz target does with its bytes. ../main.rs runs the same checks on seeded inputs.
 //!
 //! Every `unsafe` block here calls the C ABI with pointers that tell the truth.
-#![allow(clippy::undocumented_unsafe_blocks)]
+#![allow(unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
 
 pub mod checkpoint;
 pub mod convert;

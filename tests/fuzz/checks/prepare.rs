@@ -106,7 +106,7 @@ pub unsafe fn mesh_weights(input: &mut Input, weight: &Arc<Tensor>) -> Option<()
     for ((_, shard), due) in result.present().zip(shards) {
         assert!(shard.stored_bytes() == due.stored_bytes());
     }
-    let whole = whole.filter(|whole| whole.desc().tile().is_none())?;
+    let whole = whole.filter(|whole| whole.desc().is_strided())?;
     let gathered: Arc<Tensor> = produced(|out| tenport_mesh_tensor_gather(handle(&result), &init(), out))?;
     assert!(weight.desc().dtype().is_block_float() || gathered.stored_bytes() == whole.stored_bytes());
     Some(())
