@@ -2,9 +2,10 @@
 
 import importlib
 import itertools
+from functools import cache
 from typing import Any
 
-from .._native import from_dlpack
+from .._native import from_dlpack, share
 from ..description import Storage
 from ..mesh import MeshTensor
 from ..tensor import Tensor, from_raw, zeros
@@ -62,3 +63,38 @@ def to_ttnn(x: object) -> Any:
     result = ttnn.Tensor(tensor=blank, data_type=dtype, **storage)
     tensor.convert(out=from_single_ttnn(result))
     return result
+
+
+_specs: dict[tuple[object, ...], Any] = {}
+
+
+@cache
+def _allocation() -> tuple[Any, Any]:
+    ttnn = importlib.import_module("ttnn")
+    return ttnn._ttnn.operations.core.allocate_tensor_on_host, ttnn.MeshCoordinate(0, 0)
+
+
+def allocate(
+    dtype: str, tile: tuple[int, int] | None, shape: tuple[int, ...], padded_shape: tuple[int, ...], device: Any
+) -> tuple[Any, int, int]:
+    """A host ttnn tensor to upload to `device`, with the address and the number of its bytes, for the caller to fill.
+
+    Without a `tile` it is row-major. `shape` may be only a label on `padded_shape`.
+    """
+    allocate_on_host, origin = _allocation()
+    form = dtype, tile, shape, padded_shape
+    if (spec := _specs.get(form)) is not None:
+        tensor = allocate_on_host(spec, device)
+    else:
+        ttnn = importlib.import_module("ttnn")
+        name = {ours: theirs for theirs, ours in _RENAMED.items()}.get(dtype, dtype).upper()
+        layout = ttnn.TILE_LAYOUT if tile else ttnn.ROW_MAJOR_LAYOUT
+        spec = ttnn.TensorSpec(ttnn.Shape(padded_shape), ttnn.DataType[name], layout, tile=tile and ttnn.Tile(tile))
+        tensor = allocate_on_host(spec, device)
+        if shape != padded_shape:
+            tensor = ttnn.reshape(tensor, ttnn.Shape(shape), ttnn.Shape(padded_shape))
+        _specs[form] = tensor.spec
+    if device.get_num_devices() > 1:
+        tensor = importlib.import_module("ttnn").get_device_tensors(tensor)[0]
+    stored: Any = share(tensor.host_buffer().get_shard(origin).__dlpack__())
+    return tensor, stored.data_ptr, stored.nbytes
