@@ -1,5 +1,6 @@
 /* DLPack and layouts: inputs that broke other tensor libraries. Built against the official header. */
 #include <dlpack/dlpack.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <tenport_dlpack.h>
 
@@ -267,6 +268,44 @@ static void overlapping_destinations_are_refused(void) {
   tenport_tensor_release(source), tenport_tensor_release(reversed), tenport_tensor_release(repeating);
 }
 
+static void our_own_export_is_unwrapped(void) {
+  DLManagedTensorVersioned in = managed_of(counting, F32, 1, (int64_t[]){8}, NULL), *out;
+  tenport_tensor_t *tensor = (deleted = 0, imported(&in)), *next;
+  DLManagedTensor *legacy;
+  size_t heap = mallinfo2().uordblks;
+  for (int trip = 0; trip < 1000; trip++) {
+    OK(tenport_dlpack_export_legacy(tensor, TENPORT_COPY_NEVER, &legacy));
+    OK(tenport_dlpack_import_legacy(legacy, NULL, &next));
+    tenport_tensor_release(tensor);
+    tensor = imported(exported(next));
+    tenport_tensor_release(next);
+  }
+  CHECK(mallinfo2().uordblks < heap + 16000);
+
+  /* What a holder changed on the way still counts. */
+  out = exported(tensor);
+  out->dl_tensor.shape = (int64_t[]){2}, out->dl_tensor.byte_offset = 8, out->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
+  tenport_tensor_release(tensor);
+  tensor = imported(out);
+  CHECK(reads_as(tensor, TENPORT_INT8, (int8_t[]){2, 3}, 2) && tenport_tensor_is_read_only(tensor) && deleted == 0);
+  tenport_tensor_release(tensor);
+  CHECK(deleted == 1);
+}
+
+static void release_link(void *tensor) { tenport_tensor_release(tensor), deleted++; }
+
+/* As when another library stands between each export and the next import. */
+static void a_chain_of_owners_takes_no_stack(void) {
+  const int links = under_valgrind() ? 1000 : 200000;
+  tenport_tensor_t *tensor = counting_tensor(1, (int64_t[]){4});
+  DLTensor plain;
+  OK(tenport_dlpack_fill(tensor, &plain, NULL));
+  for (int link = 0; link < links; link++) OK(tenport_dlpack_borrow(&plain, 0, tensor, release_link, &tensor));
+  deleted = 0;
+  tenport_tensor_release(tensor);
+  CHECK(deleted == links);
+}
+
 static DLManagedTensorVersioned allocation;
 static int allocator_calls;
 
@@ -332,6 +371,8 @@ int main(void) {
   tiles_export_their_values_as_a_copy();
   sub_byte_elements_may_be_packed_or_padded();
   overlapping_destinations_are_refused();
+  our_own_export_is_unwrapped();
+  a_chain_of_owners_takes_no_stack();
   results_can_come_from_the_callers_allocator();
   each_thread_has_a_stream_for_each_device();
   return 0;

@@ -12,6 +12,13 @@
 #ifndef DLPACK_DLPACK_H_
 #define DLPACK_DLPACK_H_
 
+#ifdef __cplusplus
+#define DLPACK_EXTERN_C extern "C"
+#else
+#define DLPACK_EXTERN_C
+#endif
+#define DLPACK_DLL
+
 #define DLPACK_MAJOR_VERSION 1
 
 #define DLPACK_MINOR_VERSION 4

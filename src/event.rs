@@ -4,13 +4,13 @@
 //! dependent events of any length takes constant stack.
 
 use crate::error::{Error, Result, ensure, error};
-use crate::process::Lazy;
+use crate::panics;
+use crate::process::{Lazy, Origin};
 use smallvec::SmallVec;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -164,7 +164,7 @@ fn run(due: impl IntoIterator<Item = Due>) {
         first
     });
     while let Some((callback, outcome)) = next {
-        let _ = catch_unwind(AssertUnwindSafe(|| callback(outcome)));
+        let _ = panics::catch(|| callback(outcome));
         next = DUE.with_borrow_mut(|queue| queue.as_mut()?.pop_front().or_else(|| queue.take().and(None)));
     }
 }
@@ -187,36 +187,4 @@ pub fn check_may_wait() -> Result<()> {
 /// Locks a mutex whose contents are valid at every step, so that a panic elsewhere does not matter.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The process that something was made in. Unlike a process id, it costs no system call.
-#[derive(Clone, Copy)]
-pub struct Origin(u32);
-
-static FORKS: AtomicU32 = AtomicU32::new(0);
-
-impl Origin {
-    pub fn here() -> Self {
-        static WATCHING: AtomicBool = AtomicBool::new(false);
-        extern "C" fn count_fork() {
-            FORKS.fetch_add(1, Ordering::Relaxed);
-        }
-        if !WATCHING.load(Ordering::Acquire) {
-            // SAFETY: the handler only bumps a counter, so it may also be registered twice.
-            unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
-            WATCHING.store(true, Ordering::Release);
-        }
-        Self(FORKS.load(Ordering::Relaxed))
-    }
-
-    /// Fails for work that a forked child has inherited.
-    pub fn check(self) -> Result<()> {
-        ensure!(!self.is_inherited(), Aborted, "the work stayed in the parent process at fork()");
-        Ok(())
-    }
-
-    /// Whether this is a forked child of that process, without its threads.
-    pub fn is_inherited(self) -> bool {
-        self.0 != FORKS.load(Ordering::Relaxed)
-    }
 }

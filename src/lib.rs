@@ -5,6 +5,8 @@
 
 pub mod error;
 
+pub mod panics;
+
 pub mod process;
 
 pub mod dtype;
@@ -19,7 +21,6 @@ pub mod kernels;
 
 pub mod convert;
 
-#[allow(unsafe_op_in_unsafe_fn)]
 pub mod dlpack;
 
 #[allow(unsafe_op_in_unsafe_fn)]

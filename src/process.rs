@@ -1,14 +1,47 @@
 //! State that must not cross `fork()`: threads do not exist in the child, and their locks stay held.
 
+use crate::error::{Result, ensure};
 use once_cell::race::OnceBox;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
+
+/// The process that something was made in. Unlike a process id, it costs no system call.
+#[derive(Clone, Copy)]
+pub struct Origin(u32);
+
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+impl Origin {
+    pub fn here() -> Self {
+        static WATCHING: AtomicBool = AtomicBool::new(false);
+        extern "C" fn count_fork() {
+            FORKS.fetch_add(1, Ordering::Relaxed);
+        }
+        if !WATCHING.load(Ordering::Acquire) {
+            // SAFETY: the handler only bumps a counter, so it may also be registered twice.
+            unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+            WATCHING.store(true, Ordering::Release);
+        }
+        Self(FORKS.load(Ordering::Relaxed))
+    }
+
+    /// Fails for work that a forked child has inherited.
+    pub fn check(self) -> Result<()> {
+        ensure!(!self.is_inherited(), Aborted, "the work stayed in the parent process at fork()");
+        Ok(())
+    }
+
+    /// Whether this is a forked child of that process, without its threads.
+    pub fn is_inherited(self) -> bool {
+        self.0 != FORKS.load(Ordering::Relaxed)
+    }
+}
 
 /// A lazily built value that a forked child builds anew. The parent's copy is never touched again.
 pub struct PerProcess<T> {
-    current: AtomicPtr<(u32, T)>,
+    current: AtomicPtr<(Origin, T)>,
     shared: PhantomData<T>,
 }
 
@@ -19,14 +52,13 @@ impl<T: Default> PerProcess<T> {
     }
 
     pub fn get(&self) -> &T {
-        let process = std::process::id();
         loop {
             let seen = self.current.load(Ordering::Acquire);
             // SAFETY: a published value is never freed.
-            if let Some((_, value)) = unsafe { seen.as_ref() }.filter(|(owner, _)| *owner == process) {
+            if let Some((_, value)) = unsafe { seen.as_ref() }.filter(|(origin, _)| !origin.is_inherited()) {
                 return value;
             }
-            let fresh = Box::into_raw(Box::new((process, T::default())));
+            let fresh = Box::into_raw(Box::new((Origin::here(), T::default())));
             if self.current.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
                 // SAFETY: `fresh` lost the race, so nobody else has seen it.
                 drop(unsafe { Box::from_raw(fresh) });

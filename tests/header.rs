@@ -78,3 +78,21 @@ fn dlpack_structs_and_constants_match_the_official_header() {
     assert!(theirs.contains("DLPACK_MINOR_VERSION 4") && theirs.contains("kDLAscend 21"));
     assert_eq!(output_of("dlpack_facts", false, &["tenport_dlpack.h"], &body), theirs);
 }
+
+#[test]
+fn the_stand_in_defines_every_macro_of_the_official_header() {
+    let macros = |cpp, header: &str| {
+        let arguments = ["-x", if cpp { "c++" } else { "c" }, "-dM", "-E", "-include", header, "/dev/null"];
+        let listed = run(compiler(cpp).args(arguments));
+        // The numbers are spelt differently, and compared above.
+        let ours = listed.lines().filter(|line| line.starts_with("#define DLPACK_"));
+        let mut lines: Vec<_> = ours.map(|line| line.split(['(', '1', '2', '4']).next().unwrap().to_owned()).collect();
+        lines.sort();
+        lines
+    };
+    for cpp in [false, true] {
+        let theirs = macros(cpp, "dlpack/dlpack.h");
+        assert!(theirs.iter().any(|line| line.contains("DLPACK_EXTERN_C")));
+        assert_eq!(macros(cpp, "tenport_dlpack.h"), theirs);
+    }
+}

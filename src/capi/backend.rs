@@ -1,8 +1,8 @@
 use super::boundary::{Growable, lend, produce, read_struct};
 use super::context::tenport_context_t;
 use super::desc::tenport_desc_t;
-use super::event::{outcome_of, tenport_event_t};
-use super::status::{TENPORT_UNSUPPORTED, tenport_destructor_t, tenport_status_t};
+use super::event::tenport_event_t;
+use super::status::{TENPORT_UNSUPPORTED, outcome_of, tenport_destructor_t, tenport_status_t};
 use crate::device::{Backend, Context, DeviceBuffer, DeviceInfo, Pointer, Transfer};
 use crate::error::{Result, ensure};
 use crate::event::Event;
@@ -143,7 +143,7 @@ impl Table {
             host_done: operands.host_done.map(lent).unwrap_or_default(),
         };
         let status = callback(self.user_data.pointer(), &described).unwrap_or(TENPORT_UNSUPPORTED);
-        outcome_of(status, "the backend refused the transfer")
+        outcome_of(status, c"the backend refused the transfer", crate::error::Error::Device)
     }
 
     unsafe fn make(

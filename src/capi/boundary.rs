@@ -6,22 +6,18 @@
 use super::status::{TENPORT_OK, record_error, tenport_status_t};
 use crate::error::{Result, ensure, error};
 use crate::layout::MAX_RANK;
+use crate::panics;
 use std::ffi::{CStr, c_char};
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::{ptr, slice};
 
 /// Runs the body of a call that can fail.
 #[inline]
 pub fn guard(body: impl FnOnce() -> Result<()>) -> tenport_status_t {
-    match catch_unwind(AssertUnwindSafe(body)) {
+    match panics::catch(body) {
         Ok(Ok(())) => TENPORT_OK,
-        Ok(Err(error)) => record_error(&error),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            record_error(&error!(Internal, "a bug in Tenport: {}", text.unwrap_or("unknown panic")))
-        }
+        Ok(Err(error)) | Err(error) => record_error(&error),
     }
 }
 
@@ -78,7 +74,7 @@ pub unsafe fn retain<H: Handle>(handle: *const H) -> *mut H {
 
 pub unsafe fn release<H: Handle>(handle: *mut H) {
     if !handle.is_null() {
-        let _ = catch_unwind(AssertUnwindSafe(|| Arc::decrement_strong_count(handle.cast::<H::Object>())));
+        let _ = panics::catch(|| Arc::decrement_strong_count(handle.cast::<H::Object>()));
     }
 }
 
@@ -175,4 +171,58 @@ pub unsafe fn write_struct<T: Growable>(pointer: *mut T, name: &str, value: &T) 
     bytes.add(skipped).copy_from_nonoverlapping(ptr::from_ref(value).cast::<u8>().add(skipped), known - skipped);
     bytes.add(known).write_bytes(0, size - known);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capi::status::{TENPORT_INTERNAL_ERROR, tenport_last_error};
+    use crate::convert::pool;
+    use crate::tensor::UserData;
+    use std::ffi::c_void;
+    use std::process::Command;
+    use std::sync::Barrier;
+    use std::{env, panic, thread};
+
+    fn fails_with(text: &str, body: impl FnOnce() -> Result<()>) {
+        assert_eq!(guard(body), TENPORT_INTERNAL_ERROR);
+        // SAFETY: the last error is a C string.
+        let message = unsafe { CStr::from_ptr(tenport_last_error()) }.to_string_lossy();
+        assert!(message.contains(text) && message.contains("boundary.rs"), "{message}");
+    }
+
+    fn panic_everywhere() {
+        panic::set_hook(Box::new(|info| eprintln!("heard {}", info.payload().downcast_ref::<&str>().unwrap())));
+        fails_with("in a call", || panic!("in a call"));
+
+        let (caller, both) = (thread::current().id(), Barrier::new(2));
+        let work = |_: &mut dyn Iterator<Item = usize>| {
+            both.wait();
+            if thread::current().id() == caller { Ok(()) } else { panic!("in the pool") }
+        };
+        fails_with("in the pool", || pool::run(2, usize::MAX, work));
+
+        extern "C" fn destructor(_: *mut c_void) {
+            _ = panic::catch_unwind(|| panic!("the program's destructor"));
+        }
+        fails_with("after a callback", || {
+            // SAFETY: the destructor ignores its argument.
+            drop(unsafe { UserData::new(ptr::null_mut(), Some(destructor)) });
+            panic!("after a callback")
+        });
+        _ = panic::catch_unwind(|| panic!("the program"));
+    }
+
+    /// The hook and stderr are the process's, so the test runs again in one of its own.
+    #[test]
+    fn only_the_programs_own_panics_are_printed() {
+        if env::var_os("TENPORT_TEST_PANIC").is_some() {
+            return panic_everywhere();
+        }
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["only_the_programs_own_panics", "--nocapture"]);
+        let output = child.env("TENPORT_TEST_PANIC", "1").env("TENPORT_NUM_THREADS", "2").output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "heard the program's destructor\nheard the program\n");
+        assert!(output.status.success());
+    }
 }

@@ -1,26 +1,22 @@
+use super::boundary::guard;
 use super::status::{
-    TENPORT_OK, error_of, errors_recorded, record_error, tenport_last_error, tenport_status_name, tenport_status_t,
+    TENPORT_OK, errors_recorded, outcome_of, tenport_last_error, tenport_status_name, tenport_status_t,
 };
-use crate::error::{Error, Result, error};
-
+use crate::error::{Error, Result};
+use crate::panics;
 use std::ffi::{CStr, c_char};
-
-unsafe fn failure(status: tenport_status_t, message: *const c_char) -> Error {
-    let text = CStr::from_ptr(if message.is_null() { tenport_status_name(status) } else { message }).to_string_lossy();
-    error_of(status, text.clone().into_owned()).unwrap_or_else(|| error!(Aborted, "{text} ({status})"))
-}
 
 /// Runs a C callback that returns a status. Its message is the last error, if it left a new one.
 #[inline]
 pub(super) fn call_back(callback: impl FnOnce() -> tenport_status_t) -> Result<()> {
     let before = errors_recorded();
-    match callback() {
-        TENPORT_OK => Ok(()),
-        // SAFETY: the last error is a C string.
-        status => Err(unsafe {
-            failure(status, if errors_recorded() == before { std::ptr::null() } else { tenport_last_error() })
-        }),
+    let status = panics::foreign(callback);
+    if status == TENPORT_OK {
+        return Ok(());
     }
+    let message = if errors_recorded() == before { tenport_status_name(status) } else { tenport_last_error() };
+    // SAFETY: both are C strings.
+    outcome_of(status, unsafe { CStr::from_ptr(message) }, Error::Aborted)
 }
 
 /// Lets a callback fail as the library's calls do: `return tenport_set_last_error(TENPORT_ABORTED, "why");`.
@@ -29,9 +25,6 @@ pub(super) fn call_back(callback: impl FnOnce() -> tenport_status_t) -> Result<(
 /// `status`. An unknown status becomes TENPORT_ABORTED. TENPORT_OK changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_set_last_error(status: tenport_status_t, message: *const c_char) -> tenport_status_t {
-    if status == TENPORT_OK {
-        return status;
-    }
-
-    record_error(&failure(status, message))
+    let message = if message.is_null() { tenport_status_name(status) } else { message };
+    guard(|| outcome_of(status, CStr::from_ptr(message), Error::Aborted))
 }

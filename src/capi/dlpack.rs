@@ -57,7 +57,8 @@ unsafe fn import<M: Managed>(
 /// A tensor over a DLPack tensor's memory, on any device, without a copy unless `options` need one.
 ///
 /// On success the library owns `managed` and calls its deleter once: at once after a copy, otherwise when
-/// the tensor's memory is no longer used. After a failure the caller still owns it.
+/// the tensor's memory is no longer used. After a failure the caller still owns it. One of the library's own
+/// exports is freed at once, and the new tensor keeps its memory.
 ///
 /// Errors: TENPORT_UNSUPPORTED (another major version, or a copy of device memory), TENPORT_COPY_REQUIRED,
 /// TENPORT_OUT_OF_MEMORY.
@@ -84,6 +85,8 @@ pub unsafe extern "C" fn tenport_dlpack_import_legacy(
 ///
 /// Tiles, and packed views that start inside a byte, need a copy: their logical values are exported
 /// row-major (block floats as float32) and flagged as copied. Strides are always present.
+///
+/// It waits for the tensor's ready event, so the memory of a context's tensor is then safe on any stream.
 ///
 /// Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (a copy of foreign device memory).
 #[unsafe(no_mangle)]

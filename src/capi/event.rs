@@ -1,8 +1,9 @@
 use super::boundary::{Handle, c_string, get, guard, lend, object, produce, release, retain};
-use super::status::{TENPORT_OK, error_of, message_of, status_of, tenport_destructor_t, tenport_status_t};
+use super::status::{TENPORT_OK, message_of, outcome_of, status_of, tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, ensure, error};
 use crate::event::Event;
+use crate::panics;
 use crate::tensor::UserData;
 use std::ffi::{c_char, c_void};
 use std::time::Duration;
@@ -23,12 +24,6 @@ pub const TENPORT_WAIT_FOREVER: i64 = -1;
 /// device tensor, gives TENPORT_WOULD_BLOCK. It holds up its thread's other completions, so keep it short.
 pub type tenport_event_callback_t =
     Option<unsafe extern "C" fn(user_data: *mut c_void, status: tenport_status_t, message: *const c_char)>;
-
-/// The outcome that C code reports with a status. An unknown status is a failure too.
-pub(super) fn outcome_of(status: tenport_status_t, message: &str) -> Result<()> {
-    let unknown = || error!(Device, "{message} (status {status})");
-    if status == TENPORT_OK { Ok(()) } else { Err(error_of(status, message.into()).unwrap_or_else(unknown)) }
-}
 
 /// A pending event for the caller to complete. If its last reference is released first, it completes with
 /// TENPORT_ABORTED; transfers that wait for it hold no reference.
@@ -64,8 +59,12 @@ pub unsafe extern "C" fn tenport_event_complete(
         // A callback may release the caller's reference.
         let event = std::sync::Arc::clone(&*object(event, "event")?);
         ensure!(event.is_manual(), InvalidArgument, "the event is the library's to complete");
-        let message = c_string(message, "message").unwrap_or(c"failed without a message").to_string_lossy();
-        ensure!(event.complete(outcome_of(status, &message)), InvalidArgument, "the event is complete already");
+        let message = c_string(message, "message").unwrap_or(c"failed without a message");
+        ensure!(
+            event.complete(outcome_of(status, message, Error::Device)),
+            InvalidArgument,
+            "the event is complete already"
+        );
         Ok(())
     })
 }
@@ -101,9 +100,10 @@ pub unsafe extern "C" fn tenport_event_add_callback(
         let event = std::sync::Arc::clone(&*object(event, "event")?);
         let callback = callback.ok_or_else(|| error!(InvalidArgument, "callback is NULL"))?;
         let user_data = UserData::new(user_data, destructor);
-        event.then(move |outcome| match outcome {
-            Ok(()) => callback(user_data.pointer(), TENPORT_OK, c"".as_ptr()),
-            Err(error) => callback(user_data.pointer(), status_of(&error), message_of(&error).as_ptr()),
+        event.then(move |outcome| {
+            let failure = outcome.err().map(|error| (status_of(&error), message_of(&error)));
+            let (status, message) = failure.as_ref().map_or((TENPORT_OK, c""), |(status, message)| (*status, message));
+            panics::foreign(|| callback(user_data.pointer(), status, message.as_ptr()));
         });
         Ok(())
     })

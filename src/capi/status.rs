@@ -1,6 +1,6 @@
-use crate::error::Error;
+use crate::error::{Error, Result};
 use std::cell::{Cell, RefCell};
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 
 /// The result of a call. Later releases may add values.
 pub type tenport_status_t = i32;
@@ -50,9 +50,13 @@ macro_rules! statuses {
             match error { $(Error::$variant(_) => $status),+ }
         }
 
-        /// The error for a status that C code reports. `None` for success and for unknown values.
-        pub(super) fn error_of(status: tenport_status_t, message: String) -> Option<Error> {
-            match status { $($status => Some(Error::$variant(message)),)+ _ => None }
+        /// The outcome that C code reports with a status. One that is not known becomes an `unknown` error.
+        pub(super) fn outcome_of(status: tenport_status_t, message: &CStr, unknown: fn(String) -> Error) -> Result<()> {
+            match status {
+                TENPORT_OK => Ok(()),
+                $($status => Err(Error::$variant(message.to_string_lossy().into())),)+
+                _ => Err(unknown(format!("{} ({status})", message.to_string_lossy()))),
+            }
         }
 
         fn name_of(status: tenport_status_t) -> &'static str {

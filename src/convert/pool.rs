@@ -2,11 +2,11 @@
 
 use crate::error::{Result, ensure};
 use crate::kernels::DefaultFloatMode;
+use crate::panics;
 use crate::process::PerProcess;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 const MAX_THREADS: usize = 1024;
 
@@ -92,11 +92,11 @@ pub fn run(
     let Some(pool) = (wanted > 1 && thread_count() > 1).then(helpers).flatten() else { return worker(&mut (0..tasks)) };
 
     let threads = wanted.min(pool.current_num_threads() + 1);
-    let (shares, panicked) = (Shares::new(tasks, threads), AtomicBool::new(false));
+    let (shares, panicked) = (Shares::new(tasks, threads), OnceLock::new());
     let help = |thread: usize| {
         let _mode = DefaultFloatMode::enter();
-        if catch_unwind(AssertUnwindSafe(|| worker(&mut shares.claims(thread)))).is_err() {
-            panicked.store(true, Relaxed);
+        if let Err(bug) = panics::catch(|| worker(&mut shares.claims(thread))) {
+            _ = panicked.set(bug);
         }
     };
     // SAFETY: the gate closes before `help` goes out of scope, also on a panic, and then nobody can reach it.
@@ -112,6 +112,5 @@ pub fn run(
     }
     let result = worker(&mut shares.claims(0));
     drop(gate);
-    assert!(!panicked.into_inner(), "a worker thread panicked");
-    result
+    panicked.into_inner().map_or(result, Err)
 }

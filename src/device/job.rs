@@ -3,7 +3,9 @@
 use super::allocation::Allocation;
 use super::backend::Transfer;
 use crate::error::{Error, Result, error};
-use crate::event::{Event, Origin};
+use crate::event::Event;
+use crate::panics;
+use crate::process::Origin;
 use crate::tensor::{Device, Tensor};
 use smallvec::SmallVec;
 use std::ffi::{CStr, CString};
@@ -139,7 +141,8 @@ impl Job {
 impl Drop for Job {
     fn drop(&mut self) {
         if !self.ready.is_complete() {
-            self.complete(Err(error!(Internal, "a bug in Tenport abandoned the {}", self.verb)));
+            let abandoned = || error!(Internal, "a bug in Tenport abandoned the {}", self.verb);
+            self.complete(Err(panics::unwinding().unwrap_or_else(abandoned)));
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Runs tasks in order, on a thread that exists only while there is work.
 
 use crate::event::lock;
+use crate::panics;
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
@@ -48,7 +48,7 @@ impl Shared {
             let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
             let Some(task) = state.tasks.pop_front() else { return state.has_worker = false };
             drop(state);
-            let _ = catch_unwind(AssertUnwindSafe(task));
+            let _ = panics::catch(task);
         }
     }
 }

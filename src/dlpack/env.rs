@@ -2,10 +2,12 @@
 
 use super::abi::*;
 use super::export::prototype;
-use super::{ImportOptions, Managed, import};
+use super::import::{ImportOptions, import};
+use super::managed::take_over;
 use crate::convert::Destination;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
+use crate::panics;
 use crate::tensor::{Device, Tensor};
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_void};
@@ -49,15 +51,14 @@ pub fn allocate(desc: &Desc) -> Result<Arc<Tensor>> {
     let asked = desc.clone();
     let (mut managed, mut reported) = (ptr::null_mut(), None::<Error>);
     // SAFETY: whoever set the allocator promised that it follows DLPack.
-    let status =
-        unsafe { allocator(&mut prototype(&asked), &mut managed, (&raw mut reported).cast(), Some(set_error)) };
+    let status = panics::foreign(|| unsafe {
+        allocator(&mut prototype(&asked), &mut managed, (&raw mut reported).cast(), Some(set_error))
+    });
     if status != 0 || managed.is_null() {
         return Err(reported.unwrap_or_else(|| error!(OutOfMemory, "the allocator gave no tensor and no reason")));
     }
     // SAFETY: the allocator handed `managed` over, and a failed import leaves it ours to delete.
-    let imported = unsafe {
-        import(managed, ImportOptions::default()).inspect_err(|_| DLManagedTensorVersioned::delete(managed.cast()))
-    };
+    let imported = unsafe { import(managed, ImportOptions::default()).inspect_err(|_| drop(take_over(managed))) };
     let tensor = imported.map_err(|error| error.context("the allocator's tensor"))?;
     let (given, memory) = (tensor.desc(), tensor.memory());
     ensure!(
@@ -91,8 +92,11 @@ pub fn allocate(desc: &Desc) -> Result<Arc<Tensor>> {
 }
 
 unsafe extern "C" fn set_error(reported: *mut c_void, kind: *const c_char, message: *const c_char) {
-    let [kind, message] =
-        [kind, message].map(|text| if text.is_null() { c"" } else { CStr::from_ptr(text) }.to_string_lossy());
+    // SAFETY: DLPack passes C strings.
+    let read = |text: *const c_char| if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } };
+    let [kind, message] = [kind, message].map(|text| read(text).to_string_lossy());
     let message = format!("the allocator failed: {kind}: {message}");
-    *reported.cast() = Some(if kind == "MemoryError" { Error::OutOfMemory(message) } else { Error::Aborted(message) });
+    let error = if kind == "MemoryError" { Error::OutOfMemory(message) } else { Error::Aborted(message) };
+    // SAFETY: it is the context that `allocate` passed.
+    unsafe { *reported.cast() = Some(error) };
 }

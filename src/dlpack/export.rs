@@ -1,10 +1,12 @@
 //! From tensors to DLPack's structs.
 
 use super::abi::*;
-use super::{CopyPolicy, Managed};
+use super::managed::{Managed, manage};
+use super::policy::CopyPolicy;
 use crate::convert::{self, Destination, Options};
-use crate::error::{Result, error};
-use crate::tensor::Tensor;
+use crate::error::{Error, Result, ensure, error};
+use crate::layout::Desc;
+use crate::tensor::{Memory, Tensor};
 use std::ptr;
 use std::sync::Arc;
 
@@ -12,39 +14,56 @@ use std::sync::Arc;
 #[inline(always)]
 pub fn export<M: Managed>(tensor: &Arc<Tensor>, policy: CopyPolicy) -> Result<*mut M> {
     tensor.wait()?;
-    let (desc, read_only) = (tensor.desc(), tensor.memory().read_only);
-    let reason = inexpressible(tensor).or(match M::HAS_FLAGS {
-        false if read_only => Some("a legacy export cannot say that the tensor is read-only"),
-        false if desc.element().is_padded() => Some("a legacy export cannot say that sub-byte elements are padded"),
-        _ => None,
-    });
-    let (tensor, copied) = if policy.copies(reason)? {
-        let options = if M::HAS_FLAGS { Options::logical(desc) } else { Options::default() };
-        (convert::convert(tensor, &options, Destination::Fresh)?, DLPACK_FLAG_BITMASK_IS_COPIED)
-    } else {
-        (if tensor.on_device().is_some() { tensor.pinned()? } else { tensor.clone() }, 0)
+    let reason = match shared::<M>(tensor) {
+        Ok(shared) if policy != CopyPolicy::Always => return Ok(managed(shared, 0)),
+        Ok(_) => None,
+        Err(Error::CopyRequired(reason)) => Some(reason),
+        Err(error) => return Err(error),
     };
-    let (plain, flags) = fill(&tensor)?;
-    Ok(Box::into_raw(Box::write(
-        Box::new_uninit(),
-        M::new(plain, flags | copied, Arc::into_raw(tensor).cast_mut().cast(), delete::<M>),
-    )))
-}
-
-unsafe extern "C" fn delete<M: Managed>(managed: *mut M) {
-    if !managed.is_null() {
-        drop(Arc::from_raw(Box::from_raw(managed).context().cast::<Tensor>()));
-    }
+    policy.copies(reason)?;
+    let options = if M::HAS_FLAGS { Options::logical(tensor.desc()) } else { Options::default() };
+    Ok(managed(convert::convert(tensor, &options, Destination::Fresh)?, DLPACK_FLAG_BITMASK_IS_COPIED))
 }
 
 /// A `DLTensor` that borrows the tensor's memory, shape and strides, and the flags that go with it.
 #[inline(always)]
 pub fn fill(tensor: &Tensor) -> Result<(DLTensor, u64)> {
     tensor.wait()?;
-    if let Some(reason) = inexpressible(tensor) {
-        return Err(error!(CopyRequired, "{reason}; an export can make the copy"));
+    let memory = check_expressible(tensor).and_then(|()| tensor.shared_memory());
+    let memory = memory.map_err(|reason| error!(CopyRequired, "{reason}; an export can make the copy"))?;
+    Ok(describe(tensor.desc(), memory))
+}
+
+/// A tensor in no context over the same memory, which an `M` can describe.
+#[inline(always)]
+fn shared<M: Managed>(tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+    check_expressible(tensor)?;
+    if !M::HAS_FLAGS {
+        let (read_only, padded) = (tensor.memory().read_only, tensor.desc().element().is_padded());
+        ensure!(!read_only, CopyRequired, "a legacy export cannot say that the tensor is read-only");
+        ensure!(!padded, CopyRequired, "a legacy export cannot say that sub-byte elements are padded");
     }
-    let (desc, memory) = (tensor.desc(), tensor.located().unwrap_or(tensor.memory()));
+    if tensor.on_device().is_some() { tensor.pinned() } else { Ok(tensor.clone()) }
+}
+
+#[inline(always)]
+fn check_expressible(tensor: &Tensor) -> Result<()> {
+    ensure!(tensor.desc().is_strided(), CopyRequired, "DLPack cannot describe tiles");
+    let whole_bytes = tensor.memory().bit_offset.is_multiple_of(8);
+    ensure!(whole_bytes, CopyRequired, "DLPack cannot describe a packed tensor that starts inside a byte");
+    let as_given = tensor.on_device().is_none() || tensor.logical_dtype() == tensor.desc().dtype();
+    ensure!(as_given, CopyRequired, "the device stores the tensor as another dtype");
+    Ok(())
+}
+
+#[inline(always)]
+fn managed<M: Managed>(tensor: Arc<Tensor>, more_flags: u64) -> *mut M {
+    let (plain, flags) = describe(tensor.desc(), tensor.memory());
+    manage(plain, flags | more_flags, tensor)
+}
+
+#[inline(always)]
+fn describe(desc: &Desc, memory: Memory) -> (DLTensor, u64) {
     let is_null = desc.count() == 0 && memory.device.has_addresses();
     let plain = DLTensor {
         data: if is_null { ptr::null_mut() } else { memory.data.cast() },
@@ -55,12 +74,12 @@ pub fn fill(tensor: &Tensor) -> Result<(DLTensor, u64)> {
     let flag = |set: bool, flag: u64| if set { flag } else { 0 };
     let flags = flag(memory.read_only, DLPACK_FLAG_BITMASK_READ_ONLY)
         | flag(desc.element().is_padded(), DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED);
-    Ok((plain, flags))
+    (plain, flags)
 }
 
 /// A host `DLTensor` without data that borrows a strided description.
 #[inline]
-pub(super) fn prototype(desc: &crate::layout::Desc) -> DLTensor {
+pub(super) fn prototype(desc: &Desc) -> DLTensor {
     let dtype = desc.dtype();
     DLTensor {
         data: ptr::null_mut(),
@@ -70,21 +89,5 @@ pub(super) fn prototype(desc: &crate::layout::Desc) -> DLTensor {
         shape: desc.shape().as_ptr().cast_mut(),
         strides: desc.strides().unwrap_or_default().as_ptr().cast_mut(),
         byte_offset: 0,
-    }
-}
-
-/// Why DLPack cannot describe the tensor's memory as it is.
-#[inline(always)]
-fn inexpressible(tensor: &Tensor) -> Option<&'static str> {
-    if !tensor.desc().is_strided() {
-        Some("DLPack cannot describe tiles")
-    } else if !tensor.memory().bit_offset.is_multiple_of(8) {
-        Some("DLPack cannot describe a packed tensor that starts inside a byte")
-    } else if tensor.on_device().is_none() {
-        None
-    } else if tensor.logical_dtype() != tensor.desc().dtype() {
-        Some("the device stores the tensor as another dtype")
-    } else {
-        tensor.located().is_none().then_some("the device's backend does not share this memory")
     }
 }

@@ -1,12 +1,13 @@
 //! From DLPack's structs to tensors.
 
 use super::abi::*;
-use super::{CopyPolicy, Managed};
+use super::managed::{Managed, take_over};
+use super::policy::CopyPolicy;
 use crate::convert;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Element, MAX_RANK, row_major_strides};
-use crate::tensor::{Device, Memory, Owner, Tensor, UserData};
+use crate::tensor::{Device, Memory, Owner, Tensor};
 use std::slice;
 use std::sync::Arc;
 
@@ -26,18 +27,20 @@ pub struct ImportOptions {
 /// `managed` is a managed tensor that the caller owns, and it tells the truth about its memory.
 #[inline(always)]
 pub unsafe fn import<M: Managed>(managed: *mut M, options: ImportOptions) -> Result<Arc<Tensor>> {
-    let (tensor, flags) = M::contents(managed)?;
-    if options != ImportOptions::default()
-        && let Some(copy) = copy_if_required(tensor, flags, options)?
-    {
-        M::delete(managed.cast());
-        return Ok(copy);
+    // SAFETY: the caller's promise. `managed` is not used once it has been taken over.
+    unsafe {
+        let (tensor, flags) = M::contents(managed)?;
+        let (desc, memory) = parse(tensor, flags)?;
+        if options != ImportOptions::default() && needs_copy(&desc, memory, options)? {
+            let borrowed = Tensor::wrap(desc, memory, || Owner::Borrowed)?;
+            return convert::duplicate_aligned(&borrowed, options.alignment.max(1))
+                .inspect(|_| drop(take_over(managed)));
+        }
+        Tensor::wrap(desc, memory, || take_over(managed))
     }
-    borrow(tensor, flags, || Owner::Foreign(UserData::new(managed.cast(), Some(M::delete))))
 }
 
-unsafe fn copy_if_required(tensor: &DLTensor, flags: u64, options: ImportOptions) -> Result<Option<Arc<Tensor>>> {
-    let (desc, memory) = parse(tensor, flags)?;
+fn needs_copy(desc: &Desc, memory: Memory, options: ImportOptions) -> Result<bool> {
     let alignment = options.alignment.max(1);
     ensure!(
         alignment.is_power_of_two() && alignment <= MAX_ALIGNMENT,
@@ -45,14 +48,13 @@ unsafe fn copy_if_required(tensor: &DLTensor, flags: u64, options: ImportOptions
         "alignment is {alignment}; it must be a power of two up to {MAX_ALIGNMENT}"
     );
     let base = if memory.device.has_addresses() { memory.data.addr() } else { 0 };
-    let aligned = desc.count() == 0 || base.wrapping_add(tensor.byte_offset as usize) & (alignment - 1) == 0;
+    let aligned = desc.count() == 0 || base.wrapping_add((memory.bit_offset / 8) as usize) & (alignment - 1) == 0;
     let reason = match () {
         () if options.contiguous && !desc.is_contiguous() => Some("the tensor is not contiguous"),
         () if !aligned => Some("the data lacks the required alignment"),
         () => None,
     };
-    let copy = || convert::duplicate_aligned(&Tensor::wrap(desc, memory, || Owner::Borrowed)?, alignment);
-    options.copy.copies(reason)?.then(copy).transpose()
+    options.copy.copies(reason)
 }
 
 /// A tensor over a plain `DLTensor`'s memory, which `owner` or the caller keeps alive.
@@ -61,10 +63,12 @@ unsafe fn copy_if_required(tensor: &DLTensor, flags: u64, options: ImportOptions
 /// `tensor` tells the truth about its memory.
 #[inline(always)]
 pub unsafe fn borrow(tensor: &DLTensor, flags: u64, owner: impl FnOnce() -> Owner) -> Result<Arc<Tensor>> {
-    let (desc, memory) = parse(tensor, flags)?;
-    Tensor::wrap(desc, memory, owner)
+    // SAFETY: the caller's promise.
+    unsafe { parse(tensor, flags).and_then(|(desc, memory)| Tensor::wrap(desc, memory, owner)) }
 }
 
+/// # Safety
+/// The shape and any strides have `ndim` entries.
 #[inline(always)]
 unsafe fn parse(tensor: &DLTensor, flags: u64) -> Result<(Desc, Memory)> {
     let DLTensor { data, device, ndim, dtype, shape, strides, byte_offset } = *tensor;
@@ -72,7 +76,11 @@ unsafe fn parse(tensor: &DLTensor, flags: u64) -> Result<(Desc, Memory)> {
     ensure!(ndim == 0 || !shape.is_null(), InvalidArgument, "shape is NULL, but ndim is {ndim}");
     let dtype = DType::new(dtype.code, dtype.bits, dtype.lanes)?;
     let element = Element::new(dtype, flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0);
-    let per_dim = |values: *mut i64| if ndim == 0 { &[] } else { slice::from_raw_parts(values, ndim as usize) };
+    let per_dim = |values: *mut i64| match ndim {
+        0 => &[],
+        // SAFETY: the caller's promise.
+        _ => unsafe { slice::from_raw_parts(values, ndim as usize) },
+    };
     let row_major = strides.is_null().then(|| row_major_strides(per_dim(shape)));
     let desc = Desc::strided(element, per_dim(shape), row_major.as_deref().unwrap_or_else(|| per_dim(strides)))?;
     let overflow = || error!(InvalidArgument, "byte_offset {byte_offset} overflows the address space");

@@ -1,6 +1,7 @@
 //! A subscriber that saves each op's operands in a file of its own.
 
-use super::{Announcement, Op};
+use super::announcement::Announcement;
+use super::op::Op;
 use crate::checkpoint::{self, io_error};
 use crate::error::{Error, Result};
 use std::ffi::{CStr, CString};

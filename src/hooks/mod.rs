@@ -1,72 +1,12 @@
 //! Op callbacks: a runtime announces each op, and frontends look at its operands or replace them.
 
+mod announcement;
 mod dump;
 mod op;
 mod registry;
 mod replace;
 
+pub use announcement::{Announcement, Label, Operand, Shards};
 pub use dump::Dump;
 pub use op::Op;
 pub use registry::Registry;
-
-use crate::error::Result;
-use crate::layout::Desc;
-use crate::mesh::Sharding;
-use crate::tensor::Tensor;
-use std::ffi::CStr;
-use std::fmt;
-use std::sync::Arc;
-
-/// One tensor for each device of an operand's mesh, or a single one. `None` where it is absent.
-pub type Shards = Vec<Option<Arc<Tensor>>>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Operand {
-    Input(usize),
-    Output(usize),
-}
-
-impl fmt::Display for Operand {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Input(index) => write!(f, "input{index}"),
-            Self::Output(index) => write!(f, "output{index}"),
-        }
-    }
-}
-
-/// What a runtime says about an op.
-pub struct Label<'a> {
-    pub name: &'a CStr,
-    pub location: &'a CStr,
-    pub debug_string: &'a CStr,
-    pub index: u64,
-    pub program_id: u64,
-    pub run_id: u64,
-    pub input_count: usize,
-    pub output_count: usize,
-}
-
-impl Label<'_> {
-    pub fn operands(&self) -> impl Iterator<Item = Operand> + use<> {
-        (0..self.input_count).map(Operand::Input).chain((0..self.output_count).map(Operand::Output))
-    }
-}
-
-/// An op as its runtime holds it.
-pub trait Announcement {
-    fn label(&self) -> Label<'_>;
-
-    fn id(&self, operand: Operand) -> u64;
-
-    fn device_id(&self, operand: Operand) -> i32;
-
-    /// The global tensor, or one shard where there is none.
-    fn desc(&self, operand: Operand) -> Result<Desc>;
-
-    fn sharding(&self, operand: Operand) -> Result<Option<Sharding>>;
-
-    fn fetch(&self, operand: Operand, shard_count: usize) -> Result<Shards>;
-
-    fn store(&self, operand: Operand, shards: &Shards) -> Result<()>;
-}

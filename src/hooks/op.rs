@@ -1,6 +1,6 @@
 //! What subscribers share during one announcement: each operand's data, fetched at most once.
 
-use super::{Announcement, Operand, Shards};
+use super::announcement::{Announcement, Operand, Shards};
 use crate::checkpoint::AnyTensor;
 use crate::convert::{self, Destination, Options};
 use crate::device::{self, Request};

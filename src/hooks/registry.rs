@@ -1,6 +1,7 @@
 //! Who listens. Announcing takes no lock: it walks a list that subscribing replaces as a whole.
 
-use super::{Announcement, Op};
+use super::announcement::Announcement;
+use super::op::Op;
 use crate::error::{Result, error};
 use crate::process::PerProcess;
 use arc_swap::ArcSwap;

@@ -1,7 +1,7 @@
 //! Giving an operand new contents, in the runtime's dtype, layout and sharding.
 
-use super::op::map_distinct;
-use super::{Announcement, Op, Operand, Shards};
+use super::announcement::{Announcement, Operand, Shards};
+use super::op::{Op, map_distinct};
 use crate::checkpoint::AnyTensor;
 use crate::convert::{self, Destination, Options, Rounding};
 use crate::error::{Result, ensure};

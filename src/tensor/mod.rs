@@ -3,53 +3,20 @@
 mod buffer;
 mod location;
 mod on_device;
+mod user_data;
 mod views;
 
 pub use buffer::Buffer;
 pub use location::Device;
 pub use on_device::{DeviceStorage, Logical, OnDevice};
+pub use user_data::UserData;
 
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::layout::Desc;
 use std::any::Any;
-use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// A caller's pointer and its destructor, which runs when this is dropped.
-pub struct UserData {
-    pointer: *mut c_void,
-    destroy: Option<unsafe extern "C" fn(*mut c_void)>,
-}
-
-// SAFETY: the C ABI lets callbacks and destructors run on any thread.
-unsafe impl Send for UserData {}
-// SAFETY: as above.
-unsafe impl Sync for UserData {}
-
-impl UserData {
-    /// Build it only once nothing can fail any more: ownership passes on success only.
-    ///
-    /// # Safety
-    /// `destroy` must be callable once with `pointer`, from any thread.
-    pub unsafe fn new(pointer: *mut c_void, destroy: Option<unsafe extern "C" fn(*mut c_void)>) -> Self {
-        Self { pointer, destroy }
-    }
-
-    pub fn pointer(&self) -> *mut c_void {
-        self.pointer
-    }
-}
-
-impl Drop for UserData {
-    fn drop(&mut self) {
-        if let Some(destroy) = self.destroy {
-            // SAFETY: promised to `new`.
-            unsafe { destroy(self.pointer) }
-        }
-    }
-}
 
 /// What keeps a tensor's memory alive.
 pub enum Owner {

@@ -2,7 +2,7 @@
 
 use super::{Device, Memory, Owner, Tensor};
 use crate::dtype::DType;
-use crate::error::{Result, ensure};
+use crate::error::{Result, error};
 use crate::event::Event;
 use crate::layout::{Arrangement, Desc, Element};
 use std::any::Any;
@@ -117,12 +117,17 @@ impl Tensor {
         Some(Memory { data: place.storage.address()?.wrapping_add(skipped as usize), ..self.memory })
     }
 
+    /// Where a ready tensor's data is, for another library to use.
+    #[inline(always)]
+    pub fn shared_memory(&self) -> Result<Memory> {
+        self.located().ok_or_else(|| error!(CopyRequired, "the device's backend does not share this memory"))
+    }
+
     /// A plain tensor over the same memory, for another library to hold.
     pub fn pinned(self: &Arc<Self>) -> Result<Arc<Self>> {
         let Some(place) = self.on_device() else { return Ok(self.clone()) };
-        let (pin, memory) = (place.storage.clone().pin()?, self.located());
-        ensure!(memory.is_some(), CopyRequired, "the device's backend does not share its memory");
+        let (pin, memory) = (place.storage.clone().pin()?, self.shared_memory()?);
         // SAFETY: the pin keeps the buffer, which holds this tensor, where it is.
-        unsafe { Self::wrap(self.desc.clone(), memory.unwrap_or(self.memory), || Owner::Shared(pin)) }
+        unsafe { Self::wrap(self.desc.clone(), memory, || Owner::Shared(pin)) }
     }
 }

@@ -98,6 +98,11 @@ impl Tensor {
         }
     }
 
+    /// The tensor that owns this one's memory.
+    pub fn base(self: &Arc<Self>) -> &Arc<Self> {
+        if let Owner::Base(base) = &self.owner { base } else { self }
+    }
+
     fn strides_for(&self, operation: &str) -> Result<&[i64]> {
         self.desc.strides().ok_or_else(|| not_a_view(operation))
     }
@@ -116,9 +121,8 @@ impl Tensor {
             let outside = |_| error!(InvalidArgument, "the view starts outside the buffer on {}", memory.device);
             memory.bit_offset = bit_offset.try_into().map_err(outside)?;
         }
-        let base = if let Owner::Base(base) = &self.owner { base } else { self };
-        // SAFETY: the view lies within memory that `base` keeps alive.
-        unsafe { Self::wrap_awaiting(desc, memory, || Owner::Base(base.clone()), self.ready.clone()) }
+        // SAFETY: the view lies within memory that the base keeps alive.
+        unsafe { Self::wrap_awaiting(desc, memory, || Owner::Base(self.base().clone()), self.ready.clone()) }
     }
 
     fn device_view(&self, mut place: OnDevice, desc: Desc, shift_bits: i128, read_only: bool) -> Result<Arc<Self>> {
