@@ -1551,6 +1551,128 @@ tenport_status_t tenport_checkpoint_save(const char *path,
                                          const tenport_checkpoint_metadata_t *metadata,
                                          size_t metadata_count);
 
+/* ==== TENSORBIN ====================================================================================== */
+
+/** The most rectangles of cores that a memory config can have. */
+#define TENPORT_MAX_CORE_RANGES 256
+
+/** ttnn's BufferType. Later releases may add values. */
+typedef int32_t tenport_buffer_type_t;
+
+/** ttnn's TensorMemoryLayout: how a tensor is spread over the cores of one chip. Later releases may add values. */
+typedef int32_t tenport_memory_layout_t;
+
+/** A rectangle of cores, from the first to the last, both included. */
+typedef struct tenport_core_range_t {
+  uint32_t first_x;
+  uint32_t first_y;
+  uint32_t last_x;
+  uint32_t last_y;
+} tenport_core_range_t;
+
+/**
+ * What one of ttnn's .tensorbin files holds. A tensor alone is enough to save one, for interleaved DRAM. What
+ * tenport_tensorbin_open filled can be saved as it is.
+ */
+typedef struct tenport_tensorbin_t {
+  size_t struct_size;
+  /** Exactly one of `tensor` and `mesh_tensor` is not NULL. */
+  tenport_tensor_t *tensor;
+  tenport_mesh_tensor_t *mesh_tensor;
+  /** The entries of `label`. Default: none. */
+  int32_t label_rank;
+  /** The entries of `device_mesh`. Default: none. */
+  int32_t device_mesh_rank;
+  /**
+   * Input only: the logical shape that ttnn is to see, for each shard. The padded shape and all the bytes
+   * stay the tensor's. ttnn expects a prepared convolution weight under such a label.
+   */
+  int64_t label[TENPORT_MAX_RANK];
+  /**
+   * The shape of ttnn's mesh device. The mesh tensor's device ids are then row-major positions in it.
+   * Default: the mesh tensor's own shape, filled in order, with one axis taken as one row.
+   */
+  int64_t device_mesh[TENPORT_MAX_RANK];
+  /** This and the fields below are ttnn's MemoryConfig. All but the first two are for sharded layouts. */
+  tenport_buffer_type_t buffer_type;
+  tenport_memory_layout_t memory_layout;
+  /** Nonzero for ShardOrientation::COL_MAJOR. */
+  uint32_t column_major;
+  /** For TENPORT_MEMORY_LAYOUT_ND_SHARDED, ShardDistributionStrategy: 0 round robin, 1 grid, 2 contiguous. */
+  uint32_t shard_strategy;
+  /** Nonzero for ttnn's allocation mode of this name. */
+  uint32_t per_core_allocation;
+  /** Nonzero for ttnn's allocation mode of this name. */
+  uint32_t range_lockstep_allocation;
+  /** The entries of `shard_shape`: 2, except for TENPORT_MEMORY_LAYOUT_ND_SHARDED. */
+  int32_t shard_rank;
+  uint32_t core_range_count;
+  /** What one core holds. */
+  int64_t shard_shape[TENPORT_MAX_RANK];
+  tenport_core_range_t core_ranges[TENPORT_MAX_CORE_RANGES];
+} tenport_tensorbin_t;
+
+#define TENPORT_BUFFER_TYPE_DRAM 0
+
+#define TENPORT_BUFFER_TYPE_L1 1
+
+#define TENPORT_BUFFER_TYPE_SYSTEM_MEMORY 2
+
+#define TENPORT_BUFFER_TYPE_L1_SMALL 3
+
+#define TENPORT_BUFFER_TYPE_TRACE 4
+
+#define TENPORT_MEMORY_LAYOUT_INTERLEAVED 0
+
+#define TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED 2
+
+#define TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED 3
+
+#define TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED 4
+
+/** Any config that was made from an NdShardSpec. */
+#define TENPORT_MEMORY_LAYOUT_ND_SHARDED 5
+
+/**
+ * Opens a .tensorbin file and checks its whole header. The caller releases `out->tensor` and `out->mesh_tensor`.
+ * A file for one device gives a tensor. Any other gives a mesh tensor with ttnn's distribution shape and placements.
+ *
+ * The file is mapped as tenport_checkpoint_open maps one. Only transposed tiles are copied, into ordinary ones,
+ * and their block floats become bfloat16. Padded row-major rows give strides.
+ *
+ * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
+ * TENPORT_UNSUPPORTED (from a newer ttnn), TENPORT_OUT_OF_MEMORY.
+ */
+tenport_status_t tenport_tensorbin_open(const char *path,
+                                        tenport_tensorbin_t *out);
+
+/**
+ * Saves a .tensorbin file, which replaces `path` atomically, as tenport_checkpoint_save does.
+ *
+ * Tiles keep their padding, and strided tensors are stored row-major. Replicas are stored once. ttnn has no
+ * per-device placement, so such an axis shards dimension 0, as in ttnn's own from_host_shards. A memory config
+ * that does not fit the tensor is an invalid argument.
+ *
+ * Errors: TENPORT_UNSUPPORTED (a dtype that the format lacks, an empty tensor, or shards that differ in shape
+ * or layout), and those of tenport_checkpoint_save.
+ */
+tenport_status_t tenport_tensorbin_save(const char *path,
+                                        const tenport_tensorbin_t *contents);
+
+/**
+ * The start of a .tensorbin file as a uint8 tensor, for a caller that makes the shards' bytes itself. They
+ * follow in the mesh's order, each at a multiple of 64 bytes, without absent shards and later replicas.
+ *
+ * `shard` describes each of them. `contents->tensor` is ignored, and a mesh tensor gives only its mesh, its
+ * placements and which shards are absent. `out_file_size` receives the size of the whole file.
+ *
+ * Errors: TENPORT_UNSUPPORTED, as tenport_tensorbin_save.
+ */
+tenport_status_t tenport_tensorbin_header(const tenport_tensorbin_t *contents,
+                                          const tenport_desc_t *shard,
+                                          size_t *out_file_size,
+                                          tenport_tensor_t **out);
+
 /* ==== CALLBACK ======================================================================================= */
 
 /**

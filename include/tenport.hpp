@@ -20,5 +20,6 @@
 #include "tenport/library.hpp"
 #include "tenport/mesh.hpp"
 #include "tenport/tensor.hpp"
+#include "tenport/tensorbin.hpp"
 
 #endif

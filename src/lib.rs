@@ -35,6 +35,8 @@ pub mod compare;
 
 pub mod checkpoint;
 
+pub mod ttnn;
+
 pub mod hooks;
 
 pub mod capi;

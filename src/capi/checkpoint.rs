@@ -44,11 +44,19 @@ pub(super) unsafe fn read_path<'a>(path: *const c_char, name: &str) -> Result<&'
 impl tenport_checkpoint_entry_t {
     unsafe fn checked<'a>(&self) -> Result<(&'a str, AnyTensor)> {
         let name = text(self.name, "an entry's name")?;
-        match (object(self.tensor, "tensor"), object(self.mesh_tensor, "mesh_tensor")) {
-            (Ok(tensor), Err(_)) => Ok((name, AnyTensor::Single(Arc::clone(&tensor)))),
-            (Err(_), Ok(tensor)) => Ok((name, AnyTensor::Mesh(Arc::clone(&tensor)))),
-            _ => Err(error!(InvalidArgument, "entry {name:?} must have exactly one of tensor and mesh_tensor")),
-        }
+        Ok((name, read_any_tensor(self.tensor, self.mesh_tensor, format_args!("entry {name:?}"))?))
+    }
+}
+
+pub(super) unsafe fn read_any_tensor(
+    tensor: *const tenport_tensor_t,
+    mesh_tensor: *const tenport_mesh_tensor_t,
+    holder: impl std::fmt::Display,
+) -> Result<AnyTensor> {
+    match (object(tensor, "tensor"), object(mesh_tensor, "mesh_tensor")) {
+        (Ok(tensor), Err(_)) => Ok(AnyTensor::Single(Arc::clone(&tensor))),
+        (Err(_), Ok(tensor)) => Ok(AnyTensor::Mesh(Arc::clone(&tensor))),
+        _ => Err(error!(InvalidArgument, "{holder} must have exactly one of tensor and mesh_tensor")),
     }
 }
 

@@ -43,6 +43,8 @@ pub mod compare;
 
 pub mod checkpoint;
 
+pub mod tensorbin;
+
 pub mod callback;
 
 pub mod announcement;

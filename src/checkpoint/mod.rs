@@ -1,11 +1,12 @@
 //! Safetensors files, in and out. What that format cannot describe is in a manifest in its metadata.
 
-mod atomic;
+pub(crate) mod atomic;
 mod manifest;
 mod open;
 mod save;
 
 pub use open::Checkpoint;
+pub(crate) use open::map;
 pub use save::save;
 
 use crate::dtype::DType;

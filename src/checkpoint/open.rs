@@ -100,7 +100,7 @@ impl Checkpoint {
 }
 
 /// The whole file as a uint8 vector.
-fn map(path: &Path) -> Result<Arc<Tensor>> {
+pub(crate) fn map(path: &Path) -> Result<Arc<Tensor>> {
     // Checked first, because opening a pipe would block.
     ensure!(fs::metadata(path).map_err(io_error)?.is_file(), BadFile, "this is not a regular file");
     let file = File::open(path).map_err(io_error)?;

@@ -58,6 +58,12 @@ static const char *saved_path(void) {
 
 FIXTURE(tenport_checkpoint_t, checkpoint, tenport_checkpoint_open(saved_path(), &made))
 
+static const tenport_tensorbin_t *tensorbin(void) {
+  static tenport_tensorbin_t contents = {.struct_size = sizeof contents};
+  contents.tensor = tensor();
+  return &contents;
+}
+
 /* Callbacks that do as little as they may. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 

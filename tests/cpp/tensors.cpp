@@ -77,7 +77,19 @@ static void mesh_weights_are_prepared_and_saved() {
   CHECK(checkpoint.mesh_tensor("weight")->shard(1).compare(half)->mismatch_count == 0);
 }
 
+static void tensorbins_are_written_and_read() {
+  const std::string path = getenv("TENPORT_TEST_TMPDIR") + ("/wrapper-" + std::to_string(getpid()) + ".tensorbin");
+  const Tensor tiles = counting({64, 32}).convert({TENPORT_FLOAT32, TENPORT_LAYOUT_TILE});
+  Tensorbin(tiles).set_label({1, 3}).save(path).check();
+  const Tensorbin file = Tensorbin::open(path);
+  CHECK(unlink(path.c_str()) == 0 && holds(file.tensor, {0, 1, 2}) && file.tensor.byte_size() == tiles.byte_size());
+  const Tensorbin::Header header = file.header(file.tensor.describe());
+  CHECK(header.file_size == header.bytes.byte_size() + tiles.byte_size());
+  CHECK(fails(Tensorbin::open(path), TENPORT_NOT_FOUND, ".tensorbin"));
+}
+
 void test_tensors() {
+  tensorbins_are_written_and_read();
   handles_share_and_free();
   typed_access_is_checked();
   conversions_agree();

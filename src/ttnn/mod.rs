@@ -1,0 +1,3 @@
+//! What is particular to ttnn.
+
+pub mod tensorbin;
