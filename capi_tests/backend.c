@@ -96,6 +96,22 @@ static void an_upload_that_fails_midway_frees_its_buffer(void) {
   tenport_event_release(host_done);
 }
 
+static void a_buffer_is_given_before_its_contents_arrive(void) {
+  tenport_context_t *context = stub_context(0);
+  tenport_tensor_t *host = counting_tensor(2, SHAPE), *row;
+  tenport_tensor_t *tensor = moved_to(context, 1, tenport_tensor_retain(host), NULL);
+  void *buffer;
+  OK(tenport_tensor_wait_buffer(tensor, 0, &buffer));
+  CHECK(buffer == stub.memory && !tenport_event_is_complete(tenport_tensor_ready(tensor)));
+  OK(tenport_tensor_slice(tensor, 0, 1, 1, 1, &row));
+  FAILS(tenport_tensor_wait_buffer(row, 0, &buffer), TENPORT_INVALID_ARGUMENT, "view");
+  FAILS(tenport_tensor_wait_buffer(host, 0, &buffer), TENPORT_INVALID_ARGUMENT, "no device context");
+  tenport_event_release(stub.transfer.host_done);
+  complete_and_release(stub.transfer.done, TENPORT_OK, NULL);
+  tenport_tensor_release(row), tenport_tensor_release(tensor), tenport_tensor_release(host);
+  tenport_context_release(context);
+}
+
 static void a_refusal_comes_through_the_event(void) {
   tenport_context_t *context = stub_context(0);
   stub.answer = TENPORT_OUT_OF_MEMORY;
@@ -161,6 +177,7 @@ static void buffers_of_a_dlpack_type_are_exported_in_place(void) {
 int main(void) {
   an_incomplete_table_is_refused();
   an_upload_that_fails_midway_frees_its_buffer();
+  a_buffer_is_given_before_its_contents_arrive();
   a_refusal_comes_through_the_event();
   a_runtime_wraps_its_buffers();
   buffers_of_a_dlpack_type_are_exported_in_place();

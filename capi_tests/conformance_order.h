@@ -40,6 +40,8 @@ static void pending_tensors_hide_their_data(tenport_context_t *context) {
   tenport_tensor_t *tensor = moved_to(context, 0, counting_tensor(2, SMALL), &options), *host, *row;
   OK(tenport_tensor_download(tensor, NULL, NULL, &host));
   OK(tenport_tensor_slice(host, 0, 1, 1, 1, &row));
+  void *buffer;
+  FAILS(tenport_tensor_wait_buffer(tensor, 0, &buffer), TENPORT_TIMED_OUT, "pending");
   CHECK(!tenport_tensor_data(tensor) && !tenport_tensor_buffer(tensor));
   CHECK(!tenport_tensor_data(host) && !tenport_tensor_data(row) && tenport_tensor_shape(host)[1] == 4);
   FAILS(tenport_event_wait(tenport_tensor_ready(row), 1000), TENPORT_TIMED_OUT, "pending");
@@ -49,7 +51,9 @@ static void pending_tensors_hide_their_data(tenport_context_t *context) {
   pthread_t thread;
   DLTensor plain;
   CHECK(pthread_create(&thread, NULL, complete_soon, gate) == 0);
+  OK(tenport_tensor_wait_buffer(tensor, PATIENCE_NS, &buffer));
   OK(tenport_dlpack_fill(row, &plain, NULL));
+  CHECK(buffer && buffer == tenport_tensor_buffer(tensor));
   CHECK(*(float *)plain.data == 4 && plain.data == tenport_tensor_data(row));
   pthread_join(thread, NULL);
   tenport_tensor_release(row);
@@ -74,6 +78,8 @@ static void a_failure_fails_what_waited(tenport_context_t *context) {
   watch(tenport_tensor_ready(host), &late);
   CHECK(late.calls == 1 && fired_once(&late, TENPORT_IO_ERROR, "logits"));
 
+  void *buffer;
+  FAILS(tenport_tensor_wait_buffer(copy, PATIENCE_NS, &buffer), TENPORT_IO_ERROR, "disk");
   struct DLManagedTensorVersioned *exported;
   FAILS(tenport_dlpack_export(host, TENPORT_COPY_NEVER, &exported), TENPORT_IO_ERROR, "disk");
   FAILS(tenport_dlpack_export(copy, TENPORT_COPY_NEVER, &exported), TENPORT_IO_ERROR, "disk");

@@ -207,6 +207,30 @@ static void views_read_copy_and_export(tenport_context_t *context) {
   tenport_tensor_release(copy);
 }
 
+/* Shards that lie apart, interleave, start inside a byte, are empty, or are whole tiles. */
+static void views_of_one_buffer_are_read_together(tenport_context_t *context) {
+  const tenport_dtype_t dtypes[] = {TENPORT_FLOAT32, TENPORT_DTYPE(TENPORT_CODE_INT, 4, 1), TENPORT_BFLOAT8_B};
+  int8_t values[5 * 7 * 9], read[COUNT(values)];
+  for (size_t i = 0; i < COUNT(values); i++) values[i] = (int8_t)(i % 13) - 6;
+  tenport_tensor_t *host = tensor_of(TENPORT_INT8, 3, (int64_t[]){5, 7, 9}, values);
+  tenport_convert_options_t format = TENPORT_INIT(tenport_convert_options_t);
+  format.dtype = TENPORT_INT8;
+  for (size_t i = 0; i < COUNT(dtypes); i++) {
+    tenport_tensor_t *tensor = moved_to(context, 0, converted(host, dtypes[i], 0), NULL);
+    for (int32_t dim = 0; dim < 3; dim++) {
+      tenport_mesh_tensor_t *shards[2] = {split_over(context, tensor, dim)};
+      OK(tenport_context_upload_mesh(context, shards[0], NULL, &shards[1], NULL));
+      for (size_t moved = 0; moved < 2; moved++) {
+        OK(tenport_mesh_tensor_gather_into(shards[moved], &format, memset(read, 0, sizeof read), sizeof read));
+        CHECK(memcmp(read, values, sizeof read) == 0);
+        tenport_mesh_tensor_release(shards[moved]);
+      }
+    }
+    tenport_tensor_release(tensor);
+  }
+  tenport_tensor_release(host);
+}
+
 static void comparing_and_preparing_download(tenport_context_t *context) {
   tenport_tensor_t *host = counting_tensor(4, (int64_t[]){8, 2, 3, 3}), *from_host, *from_device;
   tenport_tensor_t *tensor = moved_to(context, 1, tenport_tensor_retain(host), NULL);

@@ -71,6 +71,21 @@ static inline tenport_tensor_t *moved_to(const tenport_context_t *context, size_
   return tensor;
 }
 
+/* Views that cut a dimension over the context's first four devices. */
+static inline tenport_mesh_tensor_t *split_over(const tenport_context_t *context, const tenport_tensor_t *tensor,
+                                                int32_t dim) {
+  const int64_t count = tenport_context_device_count(context) < 4 ? 1 : 4;
+  const tenport_placement_t placement = {TENPORT_PLACEMENT_SHARD, dim};
+  int32_t ids[4];
+  tenport_mesh_t *mesh;
+  tenport_mesh_tensor_t *shards;
+  for (size_t n = 0; n < COUNT(ids); n++) ids[n] = nth_device(context, n);
+  OK(tenport_mesh_create(&count, 1, ids, &mesh));
+  OK(tenport_tensor_distribute(tensor, mesh, &placement, &shards));
+  tenport_mesh_release(mesh);
+  return shards;
+}
+
 /* A tensor over the caller's memory, whose release is counted. */
 static inline tenport_tensor_t *lent_tensor(tenport_desc_t desc, void *data, size_t size, int *releases) {
   tenport_tensor_t *tensor;

@@ -18,9 +18,13 @@ static struct {
 } spy;
 
 /* Only the plugin can make its errors. */
+static inline PJRT_Error *plugin_error(void) {
+  return real->PJRT_Client_LookupDevice(&PJRT_ARGS(Client_LookupDevice, .client = spy.client, .id = 4242));
+}
+
 static inline PJRT_Error *spy_failure(void) {
   if (!spy.fail_one_in || __atomic_add_fetch(&spy.calls, 1, __ATOMIC_SEQ_CST) % spy.fail_one_in) return NULL;
-  return real->PJRT_Client_LookupDevice(&PJRT_ARGS(Client_LookupDevice, .client = spy.client, .id = 4242));
+  return plugin_error();
 }
 
 static inline PJRT_Error *spy_count(PJRT_Error *error, int *counter, int change) {
@@ -62,11 +66,15 @@ static inline PJRT_Error *spy_unpin(PJRT_Buffer_DecreaseExternalReferenceCount_A
   return spy_count(real->PJRT_Buffer_DecreaseExternalReferenceCount(args), &spy.pins, -1);
 }
 
+static inline void spy_on(const tenport_context_t *lender) {
+  real = (const PJRT_Api *)tenport_context_pjrt_api(lender);
+  spy.client = (PJRT_Client *)tenport_context_pjrt_client(lender);
+}
+
 /* A context that borrows the client of `lender` through the spied table. */
 static inline tenport_context_t *spied_context(const tenport_context_t *lender, int *destroyed) {
   tenport_context_t *context;
-  real = (const PJRT_Api *)tenport_context_pjrt_api(lender);
-  spy.client = (PJRT_Client *)tenport_context_pjrt_client(lender);
+  spy_on(lender);
   spied = *real;
   spied.PJRT_Client_BufferFromHostBuffer = spy_upload;
   spied.PJRT_Buffer_ToHostBuffer = spy_download;

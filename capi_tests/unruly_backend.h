@@ -27,7 +27,12 @@ typedef struct {
 } unruly_t;
 
 /* Over all such backends. */
-static int unruly_backends, unruly_buffers, unruly_reordered;
+static int unruly_backends, unruly_buffers, unruly_reordered, unruly_downloaded;
+/* While it is set, every completion fails. */
+static int unruly_failing;
+
+typedef enum { READS_RANGES, LACKS_RANGES, REFUSES_RANGES } unruly_ranges_t;
+static unruly_ranges_t unruly_ranges;
 
 static inline void sleep_us(long microseconds) {
   struct timespec time = {microseconds / 1000000, microseconds % 1000000 * 1000};
@@ -45,11 +50,12 @@ static inline int unruly_fails(unruly_t *self) {
 
 static inline void unruly_make(unruly_t *self, unruly_move_t move, unsigned dice) {
   if (dice % 16 == 0) sleep_us(dice % 200);
-  int fails = unruly_fails(self);
+  int told = __atomic_load_n(&unruly_failing, __ATOMIC_SEQ_CST), fails = told || unruly_fails(self);
   memcpy(move.to, move.from, fails ? move.size / 2 : move.size);
   if (move.host_done && dice % 2) OK(tenport_event_complete(move.host_done, TENPORT_OK, NULL));
-  /* One failure in three is a completion that the backend forgets. */
-  if (!fails || dice % 3) OK(tenport_event_complete(move.done, fails ? TENPORT_DEVICE_ERROR : TENPORT_OK, "link down"));
+  /* One chance failure in three is a completion that the backend forgets. */
+  if (!fails || told || dice % 3)
+    OK(tenport_event_complete(move.done, fails ? TENPORT_DEVICE_ERROR : TENPORT_OK, "link down"));
   tenport_event_release(move.host_done);
   tenport_event_release(move.done);
 }
@@ -113,7 +119,13 @@ static inline tenport_status_t unruly_copy(void *user_data, const tenport_transf
 }
 
 static inline tenport_status_t unruly_download(void *user_data, const tenport_transfer_t *transfer) {
-  return unruly_start(user_data, transfer, transfer->buffer, transfer->host);
+  __atomic_add_fetch(&unruly_downloaded, (int)transfer->size, __ATOMIC_SEQ_CST);
+  return unruly_start(user_data, transfer, (char *)transfer->buffer + transfer->offset, transfer->host);
+}
+
+static inline tenport_status_t unruly_download_range(void *user_data, const tenport_transfer_t *transfer) {
+  CHECK(transfer->offset + transfer->size <= transfer->desc->byte_size);
+  return unruly_ranges == REFUSES_RANGES ? TENPORT_UNSUPPORTED : unruly_download(user_data, transfer);
 }
 
 static inline tenport_status_t unruly_fill(void *user_data, const tenport_transfer_t *transfer) {
@@ -147,6 +159,7 @@ static inline tenport_context_t *unruly_context(unsigned fail_one_in) {
   backend.device_count = 4;
   backend.upload = unruly_upload;
   backend.download = unruly_download;
+  backend.download_range = unruly_ranges == LACKS_RANGES ? NULL : unruly_download_range;
   backend.copy = unruly_copy;
   backend.fill = unruly_fill;
   backend.free_buffer = unruly_free;

@@ -953,10 +953,13 @@ tenport_status_t tenport_context_set_layout_policy(tenport_context_t *context,
  *
  * `desc` is row-major or tiled, and its `device.device_id` says where the buffer is. A PJRT buffer knows its
  * device, shape and ready event, so there `desc` may be NULL unless the buffer holds the bytes of tiles.
+ * It is described as it lies, so a column-major one has those strides.
+ *
  * `logical_dtype` is what reads restore; TENPORT_DTYPE_DEFAULT means the stored one. `ready` may be NULL if
  * the contents are there. The library never frees the buffer: it calls `destructor` when it is done with it.
  *
- * Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no cast to `logical_dtype`).
+ * Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no cast to `logical_dtype`, or a PJRT layout that
+ * no description has).
  */
 tenport_status_t tenport_context_wrap_buffer(const tenport_context_t *context,
                                              const tenport_desc_t *desc,
@@ -975,6 +978,17 @@ const tenport_context_t *tenport_tensor_context(const tenport_tensor_t *tensor);
  * NULL until tenport_tensor_ready succeeds, for a view, and for a tensor in no context.
  */
 void *tenport_tensor_buffer(const tenport_tensor_t *tensor);
+
+/**
+ * Waits only until that buffer exists, which as a rule is when the upload or copy has started. Its contents arrive
+ * with tenport_tensor_ready, and PJRT runs a program that is queued on it after them. `timeout_ns` is as for
+ * tenport_event_wait.
+ *
+ * Errors: those of tenport_event_wait on the ready event; TENPORT_INVALID_ARGUMENT (a view, or a tensor in no context).
+ */
+tenport_status_t tenport_tensor_wait_buffer(const tenport_tensor_t *tensor,
+                                            int64_t timeout_ns,
+                                            void **out);
 
 /* ==== CONTEXT TRANSFER =============================================================================== */
 
@@ -1103,9 +1117,9 @@ tenport_status_t tenport_mesh_tensor_download(const tenport_mesh_tensor_t *tenso
  */
 typedef struct tenport_transfer_t {
   size_t struct_size;
-  /** What the bytes mean: row-major or tiled, and the same on both sides. */
+  /** What the buffer's bytes mean: row-major or tiled, and the same on both sides. */
   const tenport_desc_t *desc;
-  /** The number of bytes, which may be 0. */
+  /** The number of bytes to move, which may be 0. */
   size_t size;
   /** The memory that upload and fill read, and that download writes. It may have any alignment. NULL in a copy. */
   void *host;
@@ -1128,6 +1142,8 @@ typedef struct tenport_transfer_t {
   tenport_event_t *done;
   /** In upload and fill, an event that may be completed before `done`, once `host` has been read. Otherwise NULL. */
   tenport_event_t *host_done;
+  /** In download_range, the first byte of `buffer` to read. Otherwise 0. */
+  size_t offset;
 } tenport_transfer_t;
 
 /**
@@ -1158,16 +1174,21 @@ typedef struct tenport_backend_t {
   tenport_status_t (*fill)(void *user_data, const tenport_transfer_t *transfer);
   /**
    * Required. Called once for each buffer that upload or copy made, also if `done` failed, when no tensor or
-   * transfer uses it.
+   * transfer uses it. It runs inside a release or a completion, so it must not wait for the backend's threads.
    */
   void (*free_buffer)(void *user_data, int32_t device_id, void *buffer);
+  /**
+   * Starts writing `size` bytes of `buffer`, from `offset`, to `host`. If it is NULL, or once it has failed with
+   * TENPORT_UNSUPPORTED, reading a view downloads its whole buffer.
+   */
+  tenport_status_t (*download_range)(void *user_data, const tenport_transfer_t *transfer);
 } tenport_backend_t;
 
 /**
  * A context on a runtime's own backend. The table is copied.
  *
- * `destructor` runs when the context, its tensors and its transfers are all gone. It never runs inside
- * tenport_event_complete, so it may join the backend's threads.
+ * `destructor` runs when the context, its tensors and its transfers are all gone, and may join the backend's
+ * threads: while any transfer or completion callback in the process is unfinished, it gets a thread of its own.
  */
 tenport_status_t tenport_context_create(const tenport_backend_t *backend,
                                         void *user_data,
@@ -1220,7 +1241,7 @@ tenport_status_t tenport_context_create_pjrt(const char *path,
 
 /**
  * A context on a runtime's own `const PJRT_Api *` and `PJRT_Client *`. The library never destroys the client:
- * it calls `destructor` when the context, its tensors and its transfers are all gone.
+ * it calls `destructor` when the context, its tensors and its transfers are all gone, as tenport_context_create does.
  *
  * Errors: TENPORT_UNSUPPORTED (the API version), TENPORT_DEVICE_ERROR.
  */
@@ -1229,6 +1250,16 @@ tenport_status_t tenport_context_wrap_pjrt(const void *api,
                                            void *user_data,
                                            tenport_destructor_t destructor,
                                            tenport_context_t **out);
+
+/**
+ * Says which dtypes the context's plugin takes, for one that fails or aborts on others. Those then travel as uint8
+ * vectors, as tiles do, and uint8 is always taken. Call it once, before the context's first tensor.
+ *
+ * Errors: TENPORT_UNSUPPORTED (another backend).
+ */
+tenport_status_t tenport_context_set_pjrt_dtypes(tenport_context_t *context,
+                                                 const tenport_dtype_t *dtypes,
+                                                 size_t count);
 
 /** The context's `const PJRT_Api *`, or NULL for another backend. */
 const void *tenport_context_pjrt_api(const tenport_context_t *context);
@@ -1239,6 +1270,9 @@ void *tenport_context_pjrt_client(const tenport_context_t *context);
 /**
  * A device tensor whose PJRT buffer shares the memory of `tensor`, such as a DLPack import, and keeps it alive.
  * It is on the client's device that has the tensor's DLPack type and id. The layout policy does not apply.
+ *
+ * For another library's device memory, the plugin is given tenport_env_stream, and the buffer is ready after the
+ * work queued there. With no stream set, that work must have finished.
  *
  * Errors: TENPORT_COPY_REQUIRED (strides, sub-byte elements, or host memory that is not 64-byte aligned: upload
  * instead), TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (another backend, or a plugin without views).

@@ -5,7 +5,7 @@
 
 use crate::error::{Error, Result, ensure, error};
 use crate::panics;
-use crate::process::{Lazy, Origin};
+use crate::process::{Lazy, Origin, PerProcess};
 use smallvec::SmallVec;
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -174,7 +174,7 @@ pub fn as_callback(work: impl FnOnce() + Send + 'static) {
     Event::succeeded().then(|_| work());
 }
 
-pub fn in_callback() -> bool {
+fn in_callback() -> bool {
     DUE.with_borrow(|queue| queue.is_some())
 }
 
@@ -182,6 +182,31 @@ pub fn in_callback() -> bool {
 pub fn check_may_wait() -> Result<()> {
     ensure!(!in_callback(), WouldBlock, "the call would wait inside a completion callback; add a callback instead");
     Ok(())
+}
+
+static UNFINISHED: PerProcess<AtomicUsize> = PerProcess::new();
+
+/// Stands for a transfer or a program's callback until it has finished. Either runs the program's code on whichever
+/// thread completes an event, and that code may wait for any lock.
+pub struct Unfinished(&'static AtomicUsize);
+
+impl Unfinished {
+    pub fn begin() -> Self {
+        let count = UNFINISHED.get();
+        count.fetch_add(1, Ordering::Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Release);
+    }
+}
+
+/// Whether a backend's thread may be this one, or may come to wait for a lock that this one holds.
+pub fn joining_may_hang() -> bool {
+    in_callback() || UNFINISHED.get().load(Ordering::Acquire) > 0
 }
 
 /// Locks a mutex whose contents are valid at every step, so that a panic elsewhere does not matter.

@@ -23,7 +23,6 @@ pub mod convert;
 
 pub mod dlpack;
 
-#[allow(unsafe_op_in_unsafe_fn)]
 pub mod device;
 
 pub mod mesh;

@@ -7,13 +7,14 @@
 
 TENPORT_BEGIN_NAMESPACE
 
-/// A backend is a class with these members, as tenport_backend_t describes them. The last two are optional.
+/// A backend is a class with these members, as tenport_backend_t describes them. The last three are optional.
 ///
 ///     Result<void *> upload(const Transfer &);
 ///     Status download(const Transfer &);
 ///     void free_buffer(int32_t device_id, void *buffer);
 ///     Result<void *> copy(const Transfer &);
 ///     Status fill(const Transfer &);
+///     Status download_range(const Transfer &);
 ///
 /// Each transfer ends with `Event::share(transfer.done).complete()`, at once or later. See Context::create.
 using Transfer = tenport_transfer_t;
@@ -28,6 +29,11 @@ template <class Backend, class = void>
 inline constexpr bool can_fill = false;
 template <class Backend>
 inline constexpr bool can_fill<Backend, std::void_t<decltype(std::declval<Backend &>().fill(Transfer{}))>> = true;
+template <class Backend, class = void>
+inline constexpr bool can_download_range = false;
+template <class Backend>
+inline constexpr bool
+    can_download_range<Backend, std::void_t<decltype(std::declval<Backend &>().download_range(Transfer{}))>> = true;
 
 /// A refusal's message travels in `done`. A copy that is unsupported is no failure: it is staged instead.
 template <class Body>
@@ -66,6 +72,11 @@ struct BackendTable : Sized<tenport_backend_t> {
     if constexpr (can_fill<Backend>) {
       fill = [](void *self, const Transfer *transfer) {
         return start_transfer(*transfer, false, [&] { return of(self).fill(*transfer); });
+      };
+    }
+    if constexpr (can_download_range<Backend>) {
+      download_range = [](void *self, const Transfer *transfer) {
+        return start_transfer(*transfer, false, [&] { return of(self).download_range(*transfer); });
       };
     }
   }

@@ -86,6 +86,10 @@ class Context : public Handle<Context, tenport_context_t, tenport_context_retain
   const char *device_name(size_t index) const { return tenport_context_device_name(get(), index); }
   const void *pjrt_api() const { return tenport_context_pjrt_api(get()); }
   void *pjrt_client() const { return tenport_context_pjrt_client(get()); }
+  Status set_pjrt_dtypes(Span<const DType> dtypes) const {
+    const std::vector<tenport_dtype_t> raw(dtypes.begin(), dtypes.end());
+    return Status(tenport_context_set_pjrt_dtypes(get(), raw.data(), raw.size()));
+  }
 
   /// `policy(const tenport_desc_t &logical, tenport_convert_options_t &stored)`, or nullptr for none.
   template <class Policy>

@@ -71,6 +71,10 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
   tenport_device_t device() const { return tenport_tensor_device(get()); }
   Event ready() const { return Event::share(tenport_tensor_ready(get())); }
   void *buffer() const { return tenport_tensor_buffer(get()); }
+  /// As soon as it exists. A negative timeout waits for ever.
+  Result<void *> wait_buffer(std::chrono::nanoseconds timeout = std::chrono::nanoseconds(-1)) const {
+    return detail::call<void *>(tenport_tensor_wait_buffer, get(), static_cast<int64_t>(timeout.count()));
+  }
   bool is_read_only() const { return tenport_tensor_is_read_only(get()); }
   bool is_contiguous() const { return tenport_tensor_is_contiguous(get()); }
   std::optional<std::vector<int32_t>> minor_to_major() const { return order(tenport_tensor_minor_to_major); }

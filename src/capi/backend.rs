@@ -3,14 +3,12 @@ use super::context::tenport_context_t;
 use super::desc::tenport_desc_t;
 use super::event::tenport_event_t;
 use super::status::{TENPORT_UNSUPPORTED, outcome_of, tenport_destructor_t, tenport_status_t};
-use crate::device::{Backend, Context, DeviceBuffer, DeviceInfo, Pointer, Transfer};
-use crate::error::{Result, ensure};
-use crate::event::Event;
-use crate::layout::Desc;
+use crate::device::{Call, Context, Pointer, Table, TableBackend, Verb};
+use crate::error::{Error, Result, ensure};
+use crate::panics;
 use crate::tensor::{Device, Memory, UserData};
 use std::ffi::{c_char, c_void};
 use std::ptr;
-use std::sync::Arc;
 
 /// One move of a buffer's stored bytes, for a backend to make. The struct and all that it points to are
 /// borrowed until the callback returns, except that `host` and the buffers stay valid until `done` completes.
@@ -18,9 +16,9 @@ use std::sync::Arc;
 #[derive(Clone, Copy)]
 pub struct tenport_transfer_t {
     pub struct_size: usize,
-    /// What the bytes mean: row-major or tiled, and the same on both sides.
+    /// What the buffer's bytes mean: row-major or tiled, and the same on both sides.
     pub desc: *const tenport_desc_t,
-    /// The number of bytes, which may be 0.
+    /// The number of bytes to move, which may be 0.
     pub size: usize,
     /// The memory that upload and fill read, and that download writes. It may have any alignment. NULL in a copy.
     pub host: *mut c_void,
@@ -41,6 +39,8 @@ pub struct tenport_transfer_t {
     pub done: *mut tenport_event_t,
     /// In upload and fill, an event that may be completed before `done`, once `host` has been read. Otherwise NULL.
     pub host_done: *mut tenport_event_t,
+    /// In download_range, the first byte of `buffer` to read. Otherwise 0.
+    pub offset: usize,
 }
 
 /// A runtime's own devices. The library does the waiting and converting, so the callbacks only move bytes.
@@ -80,127 +80,71 @@ pub struct tenport_backend_t {
     pub fill:
         Option<unsafe extern "C" fn(user_data: *mut c_void, transfer: *const tenport_transfer_t) -> tenport_status_t>,
     /// Required. Called once for each buffer that upload or copy made, also if `done` failed, when no tensor or
-    /// transfer uses it.
+    /// transfer uses it. It runs inside a release or a completion, so it must not wait for the backend's threads.
     pub free_buffer: Option<unsafe extern "C" fn(user_data: *mut c_void, device_id: i32, buffer: *mut c_void)>,
+    /// Starts writing `size` bytes of `buffer`, from `offset`, to `host`. If it is NULL, or once it has failed with
+    /// TENPORT_UNSUPPORTED, reading a view downloads its whole buffer.
+    pub download_range:
+        Option<unsafe extern "C" fn(user_data: *mut c_void, transfer: *const tenport_transfer_t) -> tenport_status_t>,
 }
 
 // SAFETY: integers and optional functions only, without padding.
 unsafe impl Growable for tenport_backend_t {}
 
-struct Table {
-    callbacks: tenport_backend_t,
-    devices: Vec<DeviceInfo>,
-    user_data: UserData,
-}
+struct Callbacks(tenport_backend_t, UserData);
 
-/// A context's buffers are all dropped before its table is.
-struct TableBuffer {
-    free: Option<unsafe extern "C" fn(*mut c_void, i32, *mut c_void)>,
-    user_data: Pointer,
-    device_id: i32,
-    handle: Pointer,
-}
-
-impl Drop for TableBuffer {
-    fn drop(&mut self) {
-        // SAFETY: the table made this buffer, and is still alive.
-        self.free.inspect(|free| unsafe { free(self.user_data.get(), self.device_id, self.handle.get()) });
+impl Table for Callbacks {
+    fn has(&self, verb: Verb) -> bool {
+        match verb {
+            Verb::Upload => self.0.upload.is_some(),
+            Verb::Download => self.0.download.is_some(),
+            Verb::DownloadRange => self.0.download_range.is_some(),
+            Verb::Copy => self.0.copy.is_some(),
+            Verb::Fill => self.0.fill.is_some(),
+        }
     }
-}
 
-/// What differs between the four callbacks.
-struct Operands<'a> {
-    host: Pointer,
-    buffer: Pointer,
-    from: Option<Device>,
-    host_done: Option<&'a Arc<Event>>,
-}
-
-const NO_OPERANDS: Operands = Operands { host: Pointer::NULL, buffer: Pointer::NULL, from: None, host_done: None };
-
-impl Table {
-    fn call(
-        &self,
-        transfer: &Transfer,
-        operands: Operands,
-        callback: impl FnOnce(*mut c_void, &tenport_transfer_t) -> Option<tenport_status_t>,
-    ) -> Result<()> {
+    unsafe fn start(&self, verb: Verb, call: Call) -> Result<Pointer> {
+        let (Call { transfer, .. }, Self(table, user_data)) = (&call, self);
         let desc =
             tenport_desc_t::new(transfer.desc, Memory { device: transfer.device, ..Memory::host(ptr::null_mut()) });
         let lent = |event| lend::<tenport_event_t>(event).cast_mut();
         let described = tenport_transfer_t {
             struct_size: size_of::<tenport_transfer_t>(),
             desc: &desc,
-            size: desc.byte_size,
-            host: operands.host.get(),
-            buffer: operands.buffer.get(),
+            size: call.bytes.len(),
+            host: call.host.get(),
+            buffer: call.buffer.get(),
             device_id: transfer.device.id,
-            source_device_id: operands.from.unwrap_or(transfer.device).id,
+            source_device_id: call.from.id,
             stream: transfer.stream,
             after_queued_work: transfer.after_queued_work.into(),
             name: transfer.name.as_ptr(),
             done: lent(transfer.done),
-            host_done: operands.host_done.map(lent).unwrap_or_default(),
+            host_done: call.host_done.map(lent).unwrap_or_default(),
+            offset: call.bytes.start,
         };
-        let status = callback(self.user_data.pointer(), &described).unwrap_or(TENPORT_UNSUPPORTED);
-        outcome_of(status, c"the backend refused the transfer", crate::error::Error::Device)
+        let (user_data, mut made) = (user_data.pointer(), ptr::null_mut());
+        let status = panics::foreign(|| match verb {
+            Verb::Upload => table.upload.map(|upload| upload(user_data, &described, &mut made)),
+            Verb::Download => table.download.map(|download| download(user_data, &described)),
+            Verb::DownloadRange => table.download_range.map(|download| download(user_data, &described)),
+            Verb::Copy => table.copy.map(|copy| copy(user_data, &described, &mut made)),
+            Verb::Fill => table.fill.map(|fill| fill(user_data, &described)),
+        });
+        outcome_of(status.unwrap_or(TENPORT_UNSUPPORTED), c"the backend refused the transfer", Error::Device)?;
+        Ok(Pointer::new(made))
     }
 
-    unsafe fn make(
-        &self,
-        callback: Option<
-            unsafe extern "C" fn(*mut c_void, *const tenport_transfer_t, *mut *mut c_void) -> tenport_status_t,
-        >,
-        transfer: &Transfer,
-        operands: Operands,
-    ) -> Result<DeviceBuffer> {
-        let mut made = ptr::null_mut();
-        self.call(transfer, operands, |user_data, transfer| Some(callback?(user_data, transfer, &mut made)))?;
-        let (handle, user_data) = (Pointer::new(made), Pointer::new(self.user_data.pointer()));
-        let (free, device_id) = (self.callbacks.free_buffer, transfer.device.id);
-        Ok(DeviceBuffer::new(handle, TableBuffer { free, user_data, device_id, handle }))
-    }
-}
-
-impl Backend for Table {
-    fn devices(&self) -> &[DeviceInfo] {
-        &self.devices
-    }
-
-    unsafe fn upload(&self, transfer: &Transfer, host: Pointer, host_done: &Arc<Event>) -> Result<DeviceBuffer> {
-        self.make(self.callbacks.upload, transfer, Operands { host, host_done: Some(host_done), ..NO_OPERANDS })
-    }
-
-    unsafe fn download(&self, transfer: &Transfer, buffer: Pointer, host: Pointer) -> Result<()> {
-        let operands = Operands { host, buffer, ..NO_OPERANDS };
-        self.call(transfer, operands, |user_data, transfer| Some(self.callbacks.download?(user_data, transfer)))
-    }
-
-    unsafe fn copy(&self, transfer: &Transfer, buffer: Pointer, from: Device) -> Result<Option<DeviceBuffer>> {
-        match self.make(self.callbacks.copy, transfer, Operands { buffer, from: Some(from), ..NO_OPERANDS }) {
-            Err(crate::error::Error::Unsupported(_)) => Ok(None),
-            made => made.map(Some),
-        }
-    }
-
-    fn can_fill(&self) -> bool {
-        self.callbacks.fill.is_some()
-    }
-
-    unsafe fn fill(&self, transfer: &Transfer, host: Pointer, host_done: &Arc<Event>, buffer: Pointer) -> Result<()> {
-        let operands = Operands { host, buffer, host_done: Some(host_done), ..NO_OPERANDS };
-        self.call(transfer, operands, |user_data, transfer| Some(self.callbacks.fill?(user_data, transfer)))
-    }
-
-    unsafe fn address(&self, buffer: Pointer, _: &Desc) -> Option<*mut u8> {
-        (self.callbacks.device_type != 0).then(|| buffer.get())
+    unsafe fn free(&self, device: Device, buffer: Pointer) {
+        self.0.free_buffer.inspect(|free| panics::foreign(|| free(self.1.pointer(), device.id, buffer.get())));
     }
 }
 
 /// A context on a runtime's own backend. The table is copied.
 ///
-/// `destructor` runs when the context, its tensors and its transfers are all gone. It never runs inside
-/// tenport_event_complete, so it may join the backend's threads.
+/// `destructor` runs when the context, its tensors and its transfers are all gone, and may join the backend's
+/// threads: while any transfer or completion callback in the process is unfinished, it gets a thread of its own.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_context_create(
     backend: *const tenport_backend_t,
@@ -213,8 +157,9 @@ pub unsafe extern "C" fn tenport_context_create(
         ensure!(callbacks.upload.is_some(), InvalidArgument, "backend->upload is NULL");
         ensure!(callbacks.download.is_some(), InvalidArgument, "backend->download is NULL");
         ensure!(callbacks.free_buffer.is_some(), InvalidArgument, "backend->free_buffer is NULL");
-        let kind = if callbacks.device_type == 0 { Device::OPAQUE_KIND } else { callbacks.device_type };
-        let devices = DeviceInfo::numbered(kind, callbacks.device_count.max(1) as usize)?;
-        Ok(Context::new(Table { callbacks, devices, user_data: UserData::new(user_data, destructor) }))
+        let (count, device_type) =
+            (callbacks.device_count.max(1), Some(callbacks.device_type).filter(|&kind| kind != 0));
+        let table = || Callbacks(callbacks, UserData::new(user_data, destructor));
+        TableBackend::new(count as usize, device_type, table).map(Context::new)
     })
 }

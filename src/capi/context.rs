@@ -1,14 +1,14 @@
 use super::boundary::{
-    Growable, Handle, get, guard, lend, object, produce, read_options, read_struct, release, retain,
+    Growable, Handle, get, guard, lend, object, produce, produce_pointer, read_options, read_struct, release, retain,
 };
 use super::callback::call_back;
 use super::convert::tenport_convert_options_t;
 use super::desc::{TENPORT_LAYOUT_DEFAULT, tenport_desc_t, tenport_device_t};
 use super::dtype::tenport_dtype_t;
-use super::event::tenport_event_t;
+use super::event::{tenport_event_t, timeout};
 use super::status::{tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
-use crate::device::{Allocation, Context, HostBackend, LayoutPolicy, Pointer};
+use crate::device::{self, Allocation, Context, HostBackend, LayoutPolicy, Pointer};
 use crate::error::ensure;
 use crate::layout::Desc;
 use crate::tensor::{Device, Memory, UserData};
@@ -129,10 +129,13 @@ pub unsafe extern "C" fn tenport_context_set_layout_policy(
 ///
 /// `desc` is row-major or tiled, and its `device.device_id` says where the buffer is. A PJRT buffer knows its
 /// device, shape and ready event, so there `desc` may be NULL unless the buffer holds the bytes of tiles.
+/// It is described as it lies, so a column-major one has those strides.
+///
 /// `logical_dtype` is what reads restore; TENPORT_DTYPE_DEFAULT means the stored one. `ready` may be NULL if
 /// the contents are there. The library never frees the buffer: it calls `destructor` when it is done with it.
 ///
-/// Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no cast to `logical_dtype`).
+/// Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no cast to `logical_dtype`, or a PJRT layout that
+/// no description has).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_context_wrap_buffer(
     context: *const tenport_context_t,
@@ -169,4 +172,18 @@ pub unsafe extern "C" fn tenport_tensor_buffer(tensor: *const tenport_tensor_t) 
         let allocation = Allocation::of_whole(tensor).filter(|_| tensor.ready().has_succeeded());
         allocation.map(|allocation| allocation.handle().get()).unwrap_or_default()
     })
+}
+
+/// Waits only until that buffer exists, which as a rule is when the upload or copy has started. Its contents arrive
+/// with tenport_tensor_ready, and PJRT runs a program that is queued on it after them. `timeout_ns` is as for
+/// tenport_event_wait.
+///
+/// Errors: those of tenport_event_wait on the ready event; TENPORT_INVALID_ARGUMENT (a view, or a tensor in no context).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_wait_buffer(
+    tensor: *const tenport_tensor_t,
+    timeout_ns: i64,
+    out: *mut *mut c_void,
+) -> tenport_status_t {
+    produce_pointer(out, || device::wait_buffer(&*object(tensor, "tensor")?, timeout(timeout_ns)).map(Pointer::get))
 }

@@ -2,7 +2,7 @@ use super::boundary::{Handle, c_string, get, guard, lend, object, produce, relea
 use super::status::{TENPORT_OK, message_of, outcome_of, status_of, tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
 use crate::error::{Error, ensure, error};
-use crate::event::Event;
+use crate::event::{Event, Unfinished};
 use crate::panics;
 use crate::tensor::UserData;
 use std::ffi::{c_char, c_void};
@@ -24,6 +24,10 @@ pub const TENPORT_WAIT_FOREVER: i64 = -1;
 /// device tensor, gives TENPORT_WOULD_BLOCK. It holds up its thread's other completions, so keep it short.
 pub type tenport_event_callback_t =
     Option<unsafe extern "C" fn(user_data: *mut c_void, status: tenport_status_t, message: *const c_char)>;
+
+pub(super) fn timeout(nanoseconds: i64) -> Option<Duration> {
+    nanoseconds.try_into().ok().map(Duration::from_nanos)
+}
 
 /// A pending event for the caller to complete. If its last reference is released first, it completes with
 /// TENPORT_ABORTED; transfers that wait for it hold no reference.
@@ -82,7 +86,7 @@ pub unsafe extern "C" fn tenport_event_is_complete(event: *const tenport_event_t
 /// TENPORT_ABORTED (in a forked child, for a transfer that was in flight at the fork).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_event_wait(event: *const tenport_event_t, timeout_ns: i64) -> tenport_status_t {
-    guard(|| object(event, "event")?.wait(timeout_ns.try_into().ok().map(Duration::from_nanos)))
+    guard(|| object(event, "event")?.wait(timeout(timeout_ns)))
 }
 
 /// Calls `callback` exactly once, and then `destructor`, on the thread that completes the event, in the order
@@ -99,11 +103,12 @@ pub unsafe extern "C" fn tenport_event_add_callback(
     guard(|| {
         let event = std::sync::Arc::clone(&*object(event, "event")?);
         let callback = callback.ok_or_else(|| error!(InvalidArgument, "callback is NULL"))?;
-        let user_data = UserData::new(user_data, destructor);
+        let (user_data, unfinished) = (UserData::new(user_data, destructor), Unfinished::begin());
         event.then(move |outcome| {
             let failure = outcome.err().map(|error| (status_of(&error), message_of(&error)));
             let (status, message) = failure.as_ref().map_or((TENPORT_OK, c""), |(status, message)| (*status, message));
             panics::foreign(|| callback(user_data.pointer(), status, message.as_ptr()));
+            drop((user_data, unfinished));
         });
         Ok(())
     })

@@ -1,8 +1,9 @@
-use super::boundary::{array, c_string, get, object, produce};
+use super::boundary::{array, c_string, get, guard, object, produce};
 use super::context::tenport_context_t;
+use super::dtype::tenport_dtype_t;
 use super::status::{tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
-use crate::device::pjrt::{self, OptionValue, PjrtBackend, Plugin};
+use crate::device::pjrt::{self, Client, OptionValue, PjrtBackend, Plugin};
 use crate::device::{Context, Pointer};
 use crate::error::{Result, error};
 use crate::tensor::UserData;
@@ -67,12 +68,12 @@ pub unsafe extern "C" fn tenport_context_create_pjrt(
     produce(out, || {
         let options = array(options, option_count, "options")?.iter().map(|option| option.checked());
         let options = options.collect::<Result<Vec<_>>>()?;
-        PjrtBackend::create(Plugin::load(c_string(path, "path")?)?, &options).map(Context::new)
+        Client::create(Plugin::load(c_string(path, "path")?)?, &options).map(PjrtBackend::new).map(Context::new)
     })
 }
 
 /// A context on a runtime's own `const PJRT_Api *` and `PJRT_Client *`. The library never destroys the client:
-/// it calls `destructor` when the context, its tensors and its transfers are all gone.
+/// it calls `destructor` when the context, its tensors and its transfers are all gone, as tenport_context_create does.
 ///
 /// Errors: TENPORT_UNSUPPORTED (the API version), TENPORT_DEVICE_ERROR.
 #[unsafe(no_mangle)]
@@ -84,25 +85,47 @@ pub unsafe extern "C" fn tenport_context_wrap_pjrt(
     out: *mut *mut tenport_context_t,
 ) -> tenport_status_t {
     produce(out, || {
-        PjrtBackend::borrow(Plugin::new(api)?, Pointer::new(client), || UserData::new(user_data, destructor))
+        Client::borrow(Plugin::new(api)?, Pointer::new(client), || UserData::new(user_data, destructor))
+            .map(PjrtBackend::new)
             .map(Context::new)
+    })
+}
+
+/// Says which dtypes the context's plugin takes, for one that fails or aborts on others. Those then travel as uint8
+/// vectors, as tiles do, and uint8 is always taken. Call it once, before the context's first tensor.
+///
+/// Errors: TENPORT_UNSUPPORTED (another backend).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_context_set_pjrt_dtypes(
+    context: *mut tenport_context_t,
+    dtypes: *const tenport_dtype_t,
+    count: usize,
+) -> tenport_status_t {
+    guard(|| {
+        let dtypes = array(dtypes, count, "dtypes")?.iter().map(|dtype| dtype.checked()).collect::<Result<Vec<_>>>()?;
+        PjrtBackend::of(&*object(context, "context")?)?.set_dtypes(&dtypes)
     })
 }
 
 /// The context's `const PJRT_Api *`, or NULL for another backend.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_context_pjrt_api(context: *const tenport_context_t) -> *const c_void {
-    get(context, |context| PjrtBackend::of(context).map(|backend| backend.plugin.api().get()).unwrap_or_default())
+    get(context, |context| {
+        PjrtBackend::of(context).map(|backend| backend.client.plugin.api().get()).unwrap_or_default()
+    })
 }
 
 /// The context's `PJRT_Client *`, borrowed from the context, or NULL for another backend.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_context_pjrt_client(context: *const tenport_context_t) -> *mut c_void {
-    get(context, |context| PjrtBackend::of(context).map(|backend| backend.client.get()).unwrap_or_default())
+    get(context, |context| PjrtBackend::of(context).map(|backend| backend.client.handle.get()).unwrap_or_default())
 }
 
 /// A device tensor whose PJRT buffer shares the memory of `tensor`, such as a DLPack import, and keeps it alive.
 /// It is on the client's device that has the tensor's DLPack type and id. The layout policy does not apply.
+///
+/// For another library's device memory, the plugin is given tenport_env_stream, and the buffer is ready after the
+/// work queued there. With no stream set, that work must have finished.
 ///
 /// Errors: TENPORT_COPY_REQUIRED (strides, sub-byte elements, or host memory that is not 64-byte aligned: upload
 /// instead), TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (another backend, or a plugin without views).

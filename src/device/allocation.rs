@@ -2,45 +2,59 @@
 
 use super::backend::{DeviceBuffer, Pointer};
 use super::context::Context;
-use super::transfer;
-use crate::error::Result;
-use crate::event::Event;
+use crate::error::{Result, error};
+use crate::event::{Event, lock};
 use crate::layout::Desc;
-use crate::tensor::{Device, DeviceStorage, Logical, OnDevice, Tensor};
+use crate::tensor::{Device, Tensor};
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
 
+/// One buffer of a context.
 pub struct Allocation {
     /// Empty until the backend has been asked. It comes before `context`, which must outlive it.
     buffer: OnceLock<DeviceBuffer>,
+    /// Completes once there is a buffer, or there never will be.
+    pub(super) made: Arc<Event>,
     pub(super) desc: Desc,
     pub(super) index: usize,
     context: Arc<Context>,
 }
 
-impl Allocation {
-    pub(super) fn new(context: &Arc<Context>, index: usize, desc: Desc) -> Arc<Self> {
-        Arc::new(Self { buffer: OnceLock::new(), desc, index, context: context.clone() })
-    }
+/// A tensor's way to its allocation.
+pub(super) struct Storage {
+    pub allocation: Arc<Allocation>,
+    /// Set for tensors that one call reads together.
+    pub shared: Option<SharedDownload>,
+}
 
-    pub(super) fn tensor(self: &Arc<Self>, logical: Logical, read_only: bool, ready: Arc<Event>) -> Arc<Tensor> {
-        let place = OnDevice { storage: self.clone(), bit_offset: 0, logical };
-        Tensor::in_storage(self.desc.clone(), self.device(), read_only, place, ready)
-    }
-
-    /// `None` unless the tensor is in a context.
+impl Storage {
     pub fn of(tensor: &Tensor) -> Option<&Self> {
         (&*tensor.on_device()?.storage as &dyn Any).downcast_ref()
     }
+}
+
+impl Allocation {
+    pub(super) fn new(context: &Arc<Context>, index: usize, desc: Desc) -> Arc<Self> {
+        Arc::new(Self { buffer: OnceLock::new(), made: Event::new(), desc, index, context: context.clone() })
+    }
+
+    /// `None` unless the tensor is in a context.
+    pub fn of(tensor: &Tensor) -> Option<&Arc<Self>> {
+        Storage::of(tensor).map(|storage| &storage.allocation)
+    }
 
     /// The same, but `None` for a view that is not the whole buffer as it was made.
-    pub fn of_whole(tensor: &Tensor) -> Option<&Self> {
+    pub fn of_whole(tensor: &Tensor) -> Option<&Arc<Self>> {
         let at_start = tensor.on_device()?.bit_offset == 0;
         Self::of(tensor).filter(|allocation| at_start && allocation.desc == *tensor.desc())
     }
 
-    pub(super) fn shared(tensor: &Tensor) -> Option<Arc<Self>> {
-        (tensor.on_device()?.storage.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    /// The same as [`Self::of`], for a tensor that a transfer must be able to use.
+    pub(super) fn usable(tensor: &Tensor) -> Result<&Arc<Self>> {
+        let no_context = || error!(InvalidArgument, "the tensor is on {}, but in no device context", tensor.device());
+        let allocation = Self::of(tensor).ok_or_else(no_context)?;
+        allocation.context.check_process().map(|()| allocation)
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -51,32 +65,25 @@ impl Allocation {
         self.context.device(self.index)
     }
 
-    /// The backend's handle, which is set by the time that the tensor is ready.
+    /// The backend's handle, once [`Self::made`] has succeeded.
     pub fn handle(&self) -> Pointer {
         self.buffer.get().map_or(Pointer::NULL, |buffer| buffer.handle)
     }
 
     pub(super) fn set_buffer(&self, buffer: DeviceBuffer) {
         assert!(self.buffer.set(buffer).is_ok(), "an allocation gets one buffer");
-    }
-}
-
-impl DeviceStorage for Allocation {
-    fn to_host(&self, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
-        transfer::to_host(tensor)
+        self.made.complete(Ok(()));
     }
 
-    fn address(&self) -> Option<*mut u8> {
-        let buffer = self.buffer.get().filter(|_| !self.context.origin.is_inherited())?;
-        // SAFETY: the buffer is this backend's, and alive.
-        unsafe { self.context.backend().address(buffer.handle, &self.desc) }
+    /// The whole buffer as the backend reads and writes it in host memory.
+    pub(super) fn host_form(&self) -> Result<Desc> {
+        self.context.repacked(&self.desc, true)
     }
 
-    fn pin(self: Arc<Self>) -> Result<Arc<dyn Any + Send + Sync>> {
-        self.context.check_process()?;
-        // SAFETY: the buffer is this backend's, and a tuple drops the pin before the allocation.
-        let pin = unsafe { self.context.backend().pin(self.handle()) }?;
-        Ok(Arc::new((pin, self)))
+    /// What to download to get these bytes. `None` is the whole buffer.
+    pub(super) fn part_for(&self, bytes: Range<usize>) -> Option<Range<usize>> {
+        let is_less = bytes.len() < self.desc.byte_size();
+        (bytes.is_empty() || (is_less && self.context.reads_parts(&self.desc))).then_some(bytes)
     }
 }
 
@@ -86,5 +93,49 @@ impl Drop for Allocation {
         if self.context.origin.is_inherited() {
             std::mem::forget(self.buffer.take());
         }
+    }
+}
+
+/// The bytes of its buffer that a device tensor reaches.
+pub(super) fn reach(tensor: &Tensor) -> Range<usize> {
+    let bit_offset = tensor.on_device().map_or(0, |place| place.bit_offset);
+    let (low, len) = tensor.desc().byte_range((bit_offset % 8) as u8);
+    let start = ((bit_offset / 8) as usize).wrapping_add_signed(low);
+    start..start + len
+}
+
+/// Host memory for a part of a buffer, and the event which says that it is filled.
+pub(super) type Mirror = (Arc<Tensor>, Arc<Event>);
+
+/// One download that several tensors of a buffer are read from.
+pub(super) struct SharedDownload {
+    pub part: Option<Range<usize>>,
+    /// The readers yet to come, and the mirror that is kept for them.
+    state: Mutex<(usize, Option<Mirror>)>,
+}
+
+impl SharedDownload {
+    /// `None` if downloading each tensor by itself moves no more bytes.
+    pub fn of(allocation: &Allocation, tensors: &[&Tensor]) -> Option<Self> {
+        let reaches: Vec<_> = tensors.iter().map(|tensor| reach(tensor)).filter(|bytes| !bytes.is_empty()).collect();
+        let all = reaches.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
+        let cost = |bytes: &Range<usize>| {
+            allocation.part_for(bytes.clone()).map_or(allocation.desc.byte_size(), |part| part.len()) as u128
+        };
+        let saves = cost(&all) < reaches.iter().map(cost).sum();
+        saves.then(|| Self { part: allocation.part_for(all), state: Mutex::new((tensors.len(), None)) })
+    }
+
+    /// The mirror, and whether the caller is the one to fill it. It is let go after the last reader, so that a call
+    /// which goes through many buffers does not keep them all.
+    pub fn join(&self, allocate: impl FnOnce() -> Result<Arc<Tensor>>) -> Result<(Mirror, bool)> {
+        let (readers, kept) = &mut *lock(&self.state);
+        let (mirror, is_first) = match kept.take() {
+            Some(mirror) => (mirror, false),
+            None => ((allocate()?, Event::new()), true),
+        };
+        *readers = readers.saturating_sub(1);
+        *kept = (*readers > 0).then(|| mirror.clone());
+        Ok((mirror, is_first))
     }
 }

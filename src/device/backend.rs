@@ -1,17 +1,17 @@
 //! The one interface behind the host backend, PJRT plugins and C callback tables.
 
-use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
 use crate::layout::Desc;
 use crate::tensor::Device;
 use std::any::Any;
 use std::ffi::{CStr, CString, c_void};
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
 /// A host address or a backend's handle, on its way to another thread.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Pointer(*mut c_void);
 
 // SAFETY: whoever dereferences it answers for that.
@@ -49,19 +49,23 @@ pub struct DeviceInfo {
 }
 
 impl DeviceInfo {
+    /// Without a name, it is called by its numbers.
+    pub fn new(device: Device, name: Option<String>) -> Self {
+        Self { device, name: CString::new(name.unwrap_or_else(|| device.to_string())).unwrap_or_default() }
+    }
+
     /// Devices of one DLPack type, with ids from 0.
     pub fn numbered(kind: i32, count: usize) -> Result<Vec<Self>> {
         const MAX_DEVICES: usize = 65_536;
         let allowed = (1..=MAX_DEVICES).contains(&count);
         ensure!(allowed, InvalidArgument, "device_count is {count}; it must be 1 to {MAX_DEVICES}");
-        let info = |device: Device| Self { device, name: CString::new(device.to_string()).unwrap_or_default() };
-        (0..count as i32).map(|id| Device::new(kind, id).map(info)).collect()
+        (0..count as i32).map(|id| Device::new(kind, id).map(|device| Self::new(device, None))).collect()
     }
 }
 
-/// One move of a whole buffer's stored bytes.
+/// One move of a buffer's stored bytes.
 pub struct Transfer<'a> {
-    /// Row-major or tiled.
+    /// The whole buffer, which has no gaps.
     pub desc: &'a Desc,
     /// The device that is written, or for a download the one that is read.
     pub device: Device,
@@ -72,19 +76,15 @@ pub struct Transfer<'a> {
     pub done: &'a Arc<Event>,
 }
 
-/// What a runtime's own buffer holds.
-pub struct Adopted {
-    pub desc: Desc,
-    pub device_id: i32,
-    pub ready: Option<Arc<Event>>,
+pub fn check_dense(desc: &Desc) -> Result<()> {
+    ensure!(desc.is_dense(), InvalidArgument, "a device buffer is row-major or tiled; wrap it so, and take a view");
+    Ok(())
 }
 
-impl Adopted {
-    /// For a buffer that cannot describe itself.
-    pub(super) fn as_given(given: Option<(Desc, i32)>) -> Result<Self> {
-        let (desc, device_id) = given.ok_or_else(|| error!(InvalidArgument, "desc is NULL"))?;
-        Ok(Self { desc, device_id, ready: None })
-    }
+/// For a buffer that cannot describe itself.
+pub fn as_given(given: Option<(Desc, i32)>) -> Result<(Desc, i32)> {
+    let given = given.ok_or_else(|| error!(InvalidArgument, "desc is NULL"))?;
+    check_dense(&given.0).map(|()| given)
 }
 
 /// The caller of every unsafe method passes this backend's live buffers, and keeps them and any host memory
@@ -93,9 +93,27 @@ impl Adopted {
 pub trait Backend: Any + Send + Sync {
     fn devices(&self) -> &[DeviceInfo];
 
+    /// Whether this upload would copy so much within its call that it needs another thread.
+    fn upload_blocks(&self, _: &Desc, _: Device) -> bool {
+        false
+    }
+
     unsafe fn upload(&self, transfer: &Transfer, host: Pointer, host_done: &Arc<Event>) -> Result<DeviceBuffer>;
 
-    unsafe fn download(&self, transfer: &Transfer, buffer: Pointer, host: Pointer) -> Result<()>;
+    /// Whether a download from such a buffer may name a part of its bytes. It can still fail as `Unsupported`.
+    fn reads_parts(&self, desc: &Desc) -> bool;
+
+    unsafe fn download(
+        &self,
+        transfer: &Transfer,
+        buffer: Pointer,
+        part: Option<Range<usize>>,
+        host: Pointer,
+    ) -> Result<()>;
+
+    fn can_copy_from(&self, other: &dyn Backend) -> bool {
+        ptr::addr_eq(self, other)
+    }
 
     /// `None` if there is no direct path, and the copy must be staged through the host.
     unsafe fn copy(&self, transfer: &Transfer, buffer: Pointer, from: Device) -> Result<Option<DeviceBuffer>>;
@@ -109,13 +127,8 @@ pub trait Backend: Any + Send + Sync {
         Err(error!(Unsupported, "the backend cannot write into an existing buffer"))
     }
 
-    /// Backends that give the same value can copy each other's buffers.
-    fn family(&self) -> Pointer {
-        Pointer::new(ptr::from_ref(self).cast::<u8>())
-    }
-
-    /// Whether row-major elements of this dtype are packed on the device, but a byte each in host memory.
-    fn packs(&self, _: DType) -> bool {
+    /// Whether these elements are packed on the device, but a byte each in host memory.
+    fn packs(&self, _: &Desc) -> bool {
         false
     }
 
@@ -129,8 +142,18 @@ pub trait Backend: Any + Send + Sync {
         Ok(Box::new(()))
     }
 
-    /// Checks a runtime's buffer against the description and device id that it was given with.
-    unsafe fn adopt(&self, _buffer: Pointer, given: Option<(Desc, i32)>) -> Result<Adopted> {
-        Adopted::as_given(given)
+    /// The description and device id of a runtime's own buffer, checked against those that it was given with.
+    unsafe fn describe(&self, _buffer: Pointer, given: Option<(Desc, i32)>) -> Result<(Desc, i32)> {
+        as_given(given)
+    }
+
+    /// Holds that buffer, and gives any ready event that is needed besides the runtime's own, if it has one.
+    unsafe fn adopt(
+        &self,
+        buffer: Pointer,
+        owner: Box<dyn Send + Sync>,
+        _has_event: bool,
+    ) -> (DeviceBuffer, Option<Arc<Event>>) {
+        (DeviceBuffer::new(buffer, owner), None)
     }
 }

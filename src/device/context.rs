@@ -1,16 +1,16 @@
 //! A backend, its layout policy, and the work in flight on its devices.
 
-use super::allocation::Allocation;
-use super::backend::{Backend, DeviceBuffer, Pointer};
+use super::backend::Backend;
 use super::queue::Queue;
 use crate::convert::{self, Options};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::event::{self, Event, lock};
-use crate::layout::{Arrangement, Desc, Element};
+use crate::layout::{Desc, Element};
 use crate::process::Origin;
-use crate::tensor::{Device, Logical, Tensor};
+use crate::tensor::Device;
 use std::mem::{self, ManuallyDrop};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -22,8 +22,9 @@ pub struct Context {
     policy: Mutex<Option<Arc<LayoutPolicy>>>,
     /// For each device, the ready events of its transfers. Finished ones are dropped lazily.
     in_flight: Vec<Mutex<Vec<Arc<Event>>>>,
-    /// Large conversions run here, so that they hold up neither the caller nor a backend's thread.
-    pub(super) conversions: Queue,
+    /// Large conversions and copies run here, so that they hold up neither the caller nor a backend's thread.
+    pub(super) staging: Queue,
+    refused_a_part: AtomicBool,
     pub(super) origin: Origin,
 }
 
@@ -33,7 +34,8 @@ impl Context {
             in_flight: backend.devices().iter().map(|_| Mutex::default()).collect(),
             backend: ManuallyDrop::new(Box::new(backend)),
             policy: Mutex::default(),
-            conversions: Queue::default(),
+            staging: Queue::default(),
+            refused_a_part: AtomicBool::new(false),
             origin: Origin::here(),
         })
     }
@@ -85,12 +87,20 @@ impl Context {
         Ok((self.repacked(&stored, false)?, options))
     }
 
-    /// A dense description as the backend keeps it on a device, or as it reads and writes it on the host.
+    /// A description without gaps as the backend keeps it on a device, or as it reads and writes it on the host.
     pub(super) fn repacked(&self, desc: &Desc, on_host: bool) -> Result<Desc> {
-        if desc.is_strided() && self.backend.packs(desc.dtype()) {
-            return Desc::row_major(Element::new(desc.dtype(), on_host), desc.shape());
+        match desc.strides().filter(|_| self.backend.packs(desc)) {
+            Some(strides) => Desc::strided(Element::new(desc.dtype(), on_host), desc.shape(), strides),
+            None => Ok(desc.clone()),
         }
-        Ok(desc.clone())
+    }
+
+    pub(super) fn reads_parts(&self, desc: &Desc) -> bool {
+        !self.refused_a_part.load(Relaxed) && self.backend.reads_parts(desc)
+    }
+
+    pub(super) fn stop_reading_parts(&self) {
+        self.refused_a_part.store(true, Relaxed);
     }
 
     /// Records a transfer on a device. With `take_earlier`, it stands for those before it, which are returned.
@@ -105,53 +115,21 @@ impl Context {
         in_flight.push(ready.clone());
         earlier
     }
-
-    /// A device tensor over a runtime's own buffer. `owner` is called only on success.
-    ///
-    /// # Safety
-    /// `buffer` is one of the backend's, holds what `given` says, and lives as long as the owner.
-    pub unsafe fn wrap<T: Send + Sync + 'static>(
-        self: &Arc<Self>,
-        buffer: Pointer,
-        given: Option<(Desc, i32)>,
-        read_only: bool,
-        logical_dtype: Option<DType>,
-        ready: Option<&Arc<Event>>,
-        owner: impl FnOnce() -> T,
-    ) -> Result<Arc<Tensor>> {
-        self.check_process()?;
-        if let Some((desc, _)) = &given {
-            ensure!(
-                desc.is_dense(),
-                InvalidArgument,
-                "a device buffer is row-major or tiled; wrap it so, and take a view"
-            );
-        }
-        let adopted = self.backend.adopt(buffer, given)?;
-        let (index, mut logical) = (self.index_of(adopted.device_id)?, Logical::of(&adopted.desc));
-        if let Some(dtype) = logical_dtype.filter(|&dtype| dtype != adopted.desc.dtype()) {
-            check_restorable(&adopted.desc, dtype)?;
-            logical = Logical { element: dtype.decoded().into(), arrangement: Arrangement::RowMajor };
-        }
-        let allocation = Allocation::new(self, index, adopted.desc);
-        allocation.set_buffer(DeviceBuffer::new(buffer, owner()));
-        Ok(allocation.tensor(logical, read_only, Event::all(ready.into_iter().chain(&adopted.ready))))
-    }
 }
 
-fn check_restorable(stored: &Desc, logical: DType) -> Result<()> {
+pub(super) fn check_restorable(stored: &Desc, logical: DType) -> Result<()> {
     convert::describe(stored, &Options { dtype: Some(logical.decoded()), ..Options::default() }).map(drop)
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // A backend may join its threads. A forked child has none of them, and a callback may be on one.
+        // A backend may join its threads. A forked child has none of them.
         if self.origin.is_inherited() {
             return mem::forget(mem::take(&mut self.in_flight));
         }
         // SAFETY: the field is not used again.
         let backend = ManuallyDrop::new(unsafe { ManuallyDrop::take(&mut self.backend) });
         let destroy = move || drop(ManuallyDrop::into_inner(backend));
-        if event::in_callback() { drop(thread::Builder::new().spawn(destroy)) } else { destroy() }
+        if event::joining_may_hang() { drop(thread::Builder::new().spawn(destroy)) } else { destroy() }
     }
 }

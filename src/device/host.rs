@@ -1,11 +1,13 @@
 //! The built-in backend: devices in host memory, each with its own capacity and ordered queue.
 
-use super::backend::{Adopted, Backend, DeviceBuffer, DeviceInfo, Pointer, Transfer};
+use super::backend::{Backend, DeviceBuffer, DeviceInfo, Pointer, Transfer, as_given};
 use super::queue::Queue;
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
 use crate::layout::Desc;
 use crate::tensor::{Buffer, Device};
+use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -59,19 +61,15 @@ impl HostBackend {
         Ok(DeviceBuffer::new(Pointer::new(buffer.as_ptr()), (buffer, reservation)))
     }
 
-    unsafe fn enqueue(&self, transfer: &Transfer, from: Pointer, to: Pointer) -> Result<()> {
-        let (size, done) = (transfer.desc.byte_size(), transfer.done.clone());
+    /// # Safety
+    /// Both hold `size` bytes until the transfer is done.
+    unsafe fn enqueue(&self, transfer: &Transfer, from: Pointer, to: Pointer, size: usize) {
+        let done = transfer.done.clone();
         self.devices[transfer.device.id as usize].queue.push(move || {
-            // The two can overlap, since an export shares a device's memory with the host.
-            to.get::<u8>().copy_from(from.get(), size);
+            // SAFETY: the caller's promise. The two can overlap, since an export shares a device's memory.
+            unsafe { to.get::<u8>().copy_from(from.get(), size) };
             done.complete(Ok(()));
         });
-        Ok(())
-    }
-
-    unsafe fn duplicate(&self, transfer: &Transfer, from: Pointer) -> Result<DeviceBuffer> {
-        let buffer = self.allocate(transfer)?;
-        self.enqueue(transfer, from, buffer.handle).map(|()| buffer)
     }
 }
 
@@ -80,16 +78,36 @@ impl Backend for HostBackend {
         &self.infos
     }
 
-    unsafe fn upload(&self, transfer: &Transfer, host: Pointer, _: &Arc<Event>) -> Result<DeviceBuffer> {
-        self.duplicate(transfer, host)
+    unsafe fn upload(&self, transfer: &Transfer, host: Pointer, host_done: &Arc<Event>) -> Result<DeviceBuffer> {
+        let buffer = self.allocate(transfer)?;
+        // SAFETY: the trait's promise, which covers the new buffer too.
+        unsafe { self.fill(transfer, host, host_done, buffer.handle) }.map(|()| buffer)
     }
 
-    unsafe fn download(&self, transfer: &Transfer, buffer: Pointer, host: Pointer) -> Result<()> {
-        self.enqueue(transfer, buffer, host)
+    fn reads_parts(&self, _: &Desc) -> bool {
+        true
+    }
+
+    unsafe fn download(
+        &self,
+        transfer: &Transfer,
+        buffer: Pointer,
+        part: Option<Range<usize>>,
+        host: Pointer,
+    ) -> Result<()> {
+        let part = part.unwrap_or(0..transfer.desc.byte_size());
+        // SAFETY: the trait's promise, and the part lies in the buffer.
+        unsafe { self.enqueue(transfer, Pointer::new(buffer.get::<u8>().add(part.start)), host, part.len()) };
+        Ok(())
+    }
+
+    fn can_copy_from(&self, other: &dyn Backend) -> bool {
+        (other as &dyn Any).is::<Self>()
     }
 
     unsafe fn copy(&self, transfer: &Transfer, buffer: Pointer, _: Device) -> Result<Option<DeviceBuffer>> {
-        self.duplicate(transfer, buffer).map(Some)
+        // SAFETY: a buffer is host memory.
+        unsafe { self.upload(transfer, buffer, transfer.done) }.map(Some)
     }
 
     fn can_fill(&self) -> bool {
@@ -97,15 +115,13 @@ impl Backend for HostBackend {
     }
 
     unsafe fn fill(&self, transfer: &Transfer, host: Pointer, _: &Arc<Event>, buffer: Pointer) -> Result<()> {
-        self.enqueue(transfer, host, buffer)
+        // SAFETY: the trait's promise.
+        unsafe { self.enqueue(transfer, host, buffer, transfer.desc.byte_size()) };
+        Ok(())
     }
 
-    unsafe fn adopt(&self, buffer: Pointer, given: Option<(Desc, i32)>) -> Result<Adopted> {
+    unsafe fn describe(&self, buffer: Pointer, given: Option<(Desc, i32)>) -> Result<(Desc, i32)> {
         ensure!(buffer != Pointer::NULL, InvalidArgument, "buffer is NULL");
-        Adopted::as_given(given)
-    }
-
-    fn family(&self) -> Pointer {
-        Pointer::NULL
+        as_given(given)
     }
 }

@@ -3,7 +3,7 @@
 use super::allocation::Allocation;
 use super::backend::Transfer;
 use crate::error::{Error, Result, error};
-use crate::event::Event;
+use crate::event::{Event, Unfinished};
 use crate::panics;
 use crate::process::Origin;
 use crate::tensor::{Device, Tensor};
@@ -41,6 +41,9 @@ pub(super) struct Job {
     pub ready: Arc<Event>,
     /// Completes once the job has let go of its host source.
     pub host_done: Option<Arc<Event>>,
+    /// The event of a buffer that the job is to make.
+    made: Option<Arc<Event>>,
+    unfinished: Option<Unfinished>,
     verb: &'static str,
     device: Device,
     name: Option<CString>,
@@ -54,6 +57,8 @@ impl Job {
         Self {
             ready: Event::new(),
             host_done: None,
+            made: None,
+            unfinished: Some(Unfinished::begin()),
             verb,
             device,
             name: name.map(CStr::to_owned),
@@ -65,12 +70,13 @@ impl Job {
     /// Runs `work` with the outcome of everything that the job waits for: the request's events, and `tensors`.
     /// Queued work means that on the device of `new`, or else of the last of `tensors` that is in a context.
     pub fn start(
-        self,
+        mut self,
         request: &Request,
         tensors: &[&Tensor],
-        new: Option<&Allocation>,
+        new: Option<&Arc<Allocation>>,
         work: impl FnOnce(Self, Result<()>) + Send + 'static,
     ) {
+        self.made = new.map(|allocation| allocation.made.clone());
         let mut awaited = request.wait_for.clone();
         awaited.extend(tensors.iter().map(|tensor| tensor.ready()).filter(|ready| !ready.has_succeeded()).cloned());
         awaited.retain(|event| !event.has_succeeded());
@@ -122,17 +128,20 @@ impl Job {
         }
     }
 
-    /// Every step lets go of its tensors first, so that whoever wakes up finds their memory released.
-    pub fn finish(self, outcome: Result<()>) {
-        self.complete(outcome.map_err(|error| match error.to_string().len() {
+    /// Lets go of what the job held first, so that whoever wakes up finds that memory released.
+    pub fn finish(mut self, held: impl Sized, outcome: Result<()>) {
+        drop(held);
+        let labelled = outcome.map_err(|error| match error.to_string().len() {
             0..MAX_LABELLED_MESSAGE => label(error, self.verb, self.name.as_deref(), &format!(" on {}", self.device)),
             _ => error,
-        }));
+        });
+        self.complete(labelled);
     }
 
-    fn complete(&self, outcome: Result<()>) {
-        if let Some(host_done) = &self.host_done {
-            host_done.complete(outcome.clone());
+    fn complete(&mut self, outcome: Result<()>) {
+        self.unfinished = None;
+        for earlier in self.made.iter().chain(&self.host_done) {
+            earlier.complete(outcome.clone());
         }
         self.ready.complete(outcome);
     }

@@ -3,22 +3,36 @@
 //! A backend only moves stored bytes. Waiting, converting and staging are the same for all of them:
 //!
 //! ```text
-//! wait for events -> download, if on a device -> convert, if needed -> upload, if for a device -> ready
+//! wait for events -> fetch, if on a device -> convert, if needed -> store, if for a device -> ready
 //! ```
 
-mod allocation;
 mod backend;
-mod context;
-mod host;
-mod job;
-pub mod pjrt;
 mod queue;
-mod steps;
-mod transfer;
+
+mod host;
+mod table;
+
+mod allocation;
+mod context;
+
+mod job;
+mod staging;
+
+mod fetch;
+mod store;
+
+mod download;
+mod storage;
+mod upload;
+
+pub mod pjrt;
 
 pub use allocation::Allocation;
-pub use backend::{Adopted, Backend, DeviceBuffer, DeviceInfo, Pointer, Transfer};
+pub use backend::Pointer;
 pub use context::{Context, LayoutPolicy};
+pub use download::{download, download_into, read};
 pub use host::HostBackend;
 pub use job::Request;
-pub use transfer::{download, download_into, read, transfer_to};
+pub use storage::wait_buffer;
+pub use table::{Call, Table, TableBackend, Verb};
+pub use upload::transfer_to;

@@ -7,6 +7,9 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+/// Up to this size, moving memory takes less time than waking another thread.
+pub const INLINE_BYTES: usize = 64 << 10;
+
 /// How long an idle thread stays for the next task.
 const LINGER: Duration = Duration::from_millis(200);
 

@@ -6,6 +6,7 @@ use crate::error::{Result, error};
 use crate::event::Event;
 use crate::layout::{Arrangement, Desc, Element};
 use std::any::Any;
+use std::collections::HashMap;
 use std::ptr;
 use std::sync::Arc;
 
@@ -13,6 +14,9 @@ use std::sync::Arc;
 pub trait DeviceStorage: Any + Send + Sync {
     /// The values of `tensor`, which lies in this buffer, in its logical dtype on the host. It waits for them.
     fn to_host(&self, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>;
+
+    /// The same buffer, for these tensors of it to read from one download. `None` if that would save nothing.
+    fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>>;
 
     /// What DLPack calls `data`, if the buffer is ready and other libraries can use it as it is described.
     fn address(&self) -> Option<*mut u8>;
@@ -52,6 +56,27 @@ impl Tensor {
         let bit_offset = if device.has_addresses() { place.bit_offset % 8 } else { place.bit_offset };
         let memory = Memory { data: ptr::null_mut(), bit_offset, device, read_only };
         Arc::new(Self { desc, memory, owner: Owner::Device(Box::new(place)), ready: Some(ready) })
+    }
+
+    /// Stand-ins for tensors that one call is about to read, once each. Views of one buffer then download it once.
+    pub fn sharing_downloads<'a>(tensors: impl IntoIterator<Item = &'a Arc<Self>>) -> Vec<Arc<Self>> {
+        let tensors: Vec<_> = tensors.into_iter().collect();
+        let (mut stand_ins, mut by_buffer) = (Vec::new(), HashMap::<*const (), Vec<_>>::new());
+        for (index, &tensor) in tensors.iter().enumerate() {
+            stand_ins.push(tensor.clone());
+            if let Some(place) = tensor.on_device() {
+                by_buffer.entry(Arc::as_ptr(&place.storage).cast()).or_default().push((index, place));
+            }
+        }
+        for places in by_buffer.into_values() {
+            let readers: Vec<_> = places.iter().map(|&(index, _)| &**tensors[index]).collect();
+            let Some(storage) = places[0].1.storage.shared_by(&readers) else { continue };
+            for ((index, place), Self { desc, memory, ready, .. }) in places.into_iter().zip(readers) {
+                let owner = Owner::Device(Box::new(OnDevice { storage: storage.clone(), ..place.clone() }));
+                stand_ins[index] = Arc::new(Self { desc: desc.clone(), memory: *memory, owner, ready: ready.clone() });
+            }
+        }
+        stand_ins
     }
 
     /// This host tensor, for readers who must wait until `ready` says that it is filled.

@@ -34,6 +34,7 @@ void tensors_travel(const Context &context) {
 
   double values[4];
   CHECK(download_into(first, {TENPORT_FLOAT64}, values, sizeof values)->wait().ok() && values[3] == 3);
+  CHECK(first.wait_buffer().value() == first.buffer() && !host.wait_buffer(std::chrono::seconds(0)).ok());
   const Desc desc = first.describe();
   CHECK(holds(context.wrap_buffer(&desc, {}, first.buffer(), {}, first), {0, 1, 2, 3}));
 
@@ -73,9 +74,14 @@ struct Heap {
 };
 
 struct FullerHeap : Heap {
-  std::atomic<int> declined{0};
+  std::atomic<int> declined{0}, ranges{0};
 
   Result<void *> copy(const Transfer &) { return declined++, Error(TENPORT_UNSUPPORTED, "no link"); }
+  Status download_range(const Transfer &transfer) {
+    ranges++;
+    memcpy(transfer.host, static_cast<char *>(transfer.buffer) + transfer.offset, transfer.size);
+    return Event::share(transfer.done).complete();
+  }
   Status fill(const Transfer &transfer) {
     memcpy(transfer.buffer, transfer.host, transfer.size);
     return Event::share(transfer.done).complete();
@@ -91,6 +97,7 @@ void a_class_is_a_backend() {
   CHECK(fails(least.upload(counting({26}), 0)->ready().wait(), TENPORT_OUT_OF_MEMORY, "the heap is full"));
   const Tensor ones = Tensor::from_values<float>({2}, {1, 1}), target = most.upload(counting({2}), 0);
   CHECK(transfer_to(ones, target)->wait().ok() && holds(target, {1, 1}));
+  CHECK(holds(most.upload(counting({4}), 0)->slice(0, 2, 2, 1), {2, 3}) && fuller->ranges == 1);
   CHECK(transfer_to(ones, least.upload(ones, 0)).code() == TENPORT_UNSUPPORTED);
 }
 
@@ -100,7 +107,9 @@ void a_plugin_is_a_backend() {
   two.int_value = 2;
   const Context owner = Context::pjrt(getenv("TENPORT_TEST_CPU_PLUGIN"), {two});
   const Context borrower = Context::wrap_pjrt(owner.pjrt_api(), owner.pjrt_client(), owner);
+  borrower.set_pjrt_dtypes({TENPORT_FLOAT32, TENPORT_INT32}).check();
   tensors_travel(borrower);
+  CHECK(fails(borrower.set_pjrt_dtypes({TENPORT_INT8}), TENPORT_INVALID_ARGUMENT, "once"));
   CHECK(holds(borrower.pjrt_view(counting({2})), {0, 1}));
 }
 

@@ -67,6 +67,7 @@ structs! {
         minor_to_major: *const i64, minor_to_major_size: usize, tile_dims: *const i64, tile_dim_sizes: *const usize,
         num_tiles: usize
     }
+    Buffer_MemoryLayout_Strides { byte_strides: *const i64, num_byte_strides: usize }
     // `tiled` is the largest member of a union.
     Buffer_MemoryLayout { tiled: Buffer_MemoryLayout_Tiled, r#type: c_int }
 
@@ -104,6 +105,9 @@ structs! {
     Buffer_Destroy_Args = Buffer_Destroy @ 58 { buffer: Opaque }
     Buffer_ElementType_Args = Buffer_ElementType @ 59 { buffer: Opaque, r#type: c_int }
     Buffer_Dimensions_Args = Buffer_Dimensions @ 60 { buffer: Opaque, dims: *const i64, num_dims: usize }
+    Buffer_DynamicDimensionIndices_Args = Buffer_DynamicDimensionIndices @ 62 {
+        buffer: Opaque, dynamic_dim_indices: *const usize, num_dynamic_dims: usize
+    }
     Buffer_GetMemoryLayout_Args = Buffer_GetMemoryLayout @ 63 { buffer: Opaque, layout: Buffer_MemoryLayout }
     Buffer_Device_Args = Buffer_Device @ 65 { buffer: Opaque, device: Opaque }
     Buffer_CopyToDevice_Args = Buffer_CopyToDevice @ 69 { buffer: Opaque, dst_device: Opaque, dst_buffer: Opaque }
@@ -121,6 +125,9 @@ structs! {
         layout: *mut Buffer_MemoryLayout, device: Opaque,
         on_delete_callback: Option<unsafe extern "C" fn(*mut c_void, *mut c_void)>,
         on_delete_callback_arg: *mut c_void, stream: isize, buffer: Opaque, memory: Opaque
+    }
+    Buffer_CopyRawToHost_Args = Buffer_CopyRawToHost @ 100 {
+        buffer: Opaque, dst: *mut c_void, offset: i64, transfer_size: i64, event: Opaque
     }
 }
 
@@ -141,8 +148,10 @@ constants!(
     VALUE_INT64_LIST = PJRT_NamedValue_kInt64List = 2,
     VALUE_FLOAT = PJRT_NamedValue_kFloat = 3,
     VALUE_BOOL = PJRT_NamedValue_kBool = 4,
+    ONLY_DURING_CALL = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall = 0,
     UNTIL_TRANSFER_COMPLETES = PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes = 1,
     LAYOUT_TILED = PJRT_Buffer_MemoryLayout_Type_Tiled = 0,
+    LAYOUT_STRIDES = PJRT_Buffer_MemoryLayout_Type_Strides = 1,
     TYPE_U8 = PJRT_Buffer_Type_U8 = 6
 );
 

@@ -1,10 +1,13 @@
 //! PJRT buffers over other libraries' memory.
 
-use super::PjrtBackend;
+use super::backend::PjrtBackend;
+use super::buffer::destroyer;
 use super::plugin::call;
 use super::shape::Shape;
-use crate::device::{Backend, Context};
-use crate::error::{Result, ensure, error};
+use crate::device::backend::{Backend, Pointer};
+use crate::device::context::Context;
+use crate::dlpack::env;
+use crate::error::{Result, ensure};
 use crate::event;
 use crate::tensor::Tensor;
 use std::ffi::c_void;
@@ -13,14 +16,20 @@ use std::sync::Arc;
 /// What XLA's CPU code needs of a buffer.
 const HOST_ALIGNMENT: usize = 64;
 
+/// The tensor's deleter may run on a thread of the plugin's, so the client must not be destroyed until it has.
+type Kept = (Arc<Tensor>, Arc<Context>);
+
 /// A device tensor that shares the memory of `tensor`, on the client's device with the same DLPack numbers.
 pub fn view(context: &Arc<Context>, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
-    let backend = PjrtBackend::of(context).ok_or_else(|| error!(Unsupported, "the context is not a PJRT context"))?;
+    let backend = PjrtBackend::of(context)?;
     context.check_process()?;
     tensor.wait()?;
+    // A context's tensor is complete by now. Another library's is ready only in the order of its stream.
+    let is_complete = tensor.on_device().is_some() || tensor.device().is_host();
+    let stream = if is_complete { 0 } else { env::stream(tensor.device()).expose_provenance() as isize };
     let (logical_dtype, tensor) = (tensor.logical_dtype(), tensor.pinned()?);
     let (desc, memory) = (tensor.desc(), tensor.memory());
-    let device = backend.handle_of(memory.device)?;
+    let device = backend.client.handle_of(memory.device)?;
 
     let dense = desc.is_dense() && (!desc.is_strided() || memory.bit_offset == 0);
     ensure!(
@@ -29,8 +38,7 @@ pub fn view(context: &Arc<Context>, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>
         "PJRT views only row-major memory, and the strides are {:?}",
         desc.strides().unwrap_or_default()
     );
-    let packed = desc.is_strided() && backend.packs(desc.dtype());
-    ensure!(!packed, CopyRequired, "PJRT packs {} in its own way", desc.dtype());
+    ensure!(!backend.packs(desc), CopyRequired, "PJRT packs {} in its own way", desc.dtype());
     let aligned = !memory.device.is_host() || memory.data.addr().is_multiple_of(HOST_ALIGNMENT);
     ensure!(
         aligned,
@@ -39,14 +47,14 @@ pub fn view(context: &Arc<Context>, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>
         memory.data
     );
 
-    let shape = Shape::of(desc);
-    let (mut layout, kept) = (shape.row_major(), Arc::into_raw(tensor.clone()));
+    let (plugin, shape) = (backend.client.plugin, Shape::of(desc, backend.types()));
+    let (mut layout, kept) = (shape.layout(), Box::<Kept>::into_raw(Box::new((tensor.clone(), context.clone()))));
     // SAFETY: the plugin keeps `kept`, and so the memory, until it calls `release`. It does not if it refuses.
     unsafe {
         let made = call!(
-            backend.plugin,
+            plugin,
             Client_CreateViewOfDeviceBuffer_Args {
-                client: backend.client.get(),
+                client: backend.client.handle.get(),
                 device_buffer_ptr: memory.data.cast(),
                 dims: shape.dims.as_ptr(),
                 num_dims: shape.dims.len(),
@@ -54,24 +62,26 @@ pub fn view(context: &Arc<Context>, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>
                 layout: &raw mut layout,
                 device,
                 on_delete_callback: Some(release),
-                on_delete_callback_arg: kept.cast_mut().cast(),
+                on_delete_callback_arg: kept.cast(),
+                stream,
             }
         );
-        let buffer = backend.own(made.inspect_err(|_| drop(Arc::from_raw(kept)))?.buffer);
+        let buffer = made.inspect_err(|_| drop(Box::from_raw(kept)))?.buffer;
+        let owner = destroyer(plugin, buffer);
         let logical_dtype = Some(logical_dtype).filter(|&dtype| dtype != desc.dtype().decoded());
         context.wrap(
-            buffer.handle,
+            Pointer::new(buffer),
             Some((desc.clone(), memory.device.id)),
             memory.read_only,
             logical_dtype,
             None,
-            || buffer,
+            || owner,
         )
     }
 }
 
-unsafe extern "C" fn release(_data: *mut c_void, tensor: *mut c_void) {
-    // This may be the plugin's own thread and the last reference to a context.
-    let tensor = Arc::from_raw(tensor.cast::<Tensor>());
-    event::as_callback(move || drop(tensor));
+unsafe extern "C" fn release(_data: *mut c_void, kept: *mut c_void) {
+    // SAFETY: the plugin calls this once, with what it was given.
+    let kept = unsafe { Box::from_raw(kept.cast::<Kept>()) };
+    event::as_callback(move || drop(kept));
 }

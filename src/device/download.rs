@@ -1,0 +1,118 @@
+//! The transfers from a device to the host. What can be checked at once fails by return, and the rest by event.
+
+use super::allocation::{Allocation, Storage, reach};
+use super::fetch::{fetch, receive};
+use super::job::{Job, Request};
+use super::staging::{allocate, assign, has_bytes_of};
+use crate::convert::{self, Destination, Options};
+use crate::error::Result;
+use crate::event::{self, Event};
+use crate::tensor::Tensor;
+use std::ops::Range;
+use std::sync::Arc;
+
+fn provide(source: &Tensor, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
+    Allocation::usable(source)?;
+    Ok(destination.provide(options.result(source.logical().element.dtype(), source.desc().shape())?)?.tensor)
+}
+
+/// A device tensor's values in a new host tensor, by default as they were before the layout policy.
+pub fn download(
+    source: &Arc<Tensor>,
+    options: &Options,
+    destination: Destination,
+    request: &Request,
+) -> Result<Arc<Tensor>> {
+    request.labelled("download", || {
+        let target = provide(source, options, destination)?;
+        Ok(target.awaiting(start_download(source, target.clone(), *options, request)?))
+    })
+}
+
+/// The same, for memory that only the caller looks at.
+pub fn download_into(
+    source: &Arc<Tensor>,
+    options: &Options,
+    destination: Destination,
+    request: &Request,
+) -> Result<Arc<Event>> {
+    request.labelled("download", || start_download(source, provide(source, options, destination)?, *options, request))
+}
+
+/// Converts any tensor and waits for the result. A device tensor is downloaded straight into it where it can be.
+pub fn read(source: &Arc<Tensor>, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
+    if source.on_device().is_none() {
+        return convert::convert(source, options, destination);
+    }
+    download_now(source, *options, || provide(source, options, destination))
+}
+
+fn download_now(
+    source: &Arc<Tensor>,
+    options: Options,
+    target: impl FnOnce() -> Result<Arc<Tensor>>,
+) -> Result<Arc<Tensor>> {
+    Allocation::usable(source)?;
+    event::check_may_wait()?;
+    source.wait()?;
+    let target = target()?;
+    start_download(source, target.clone(), options, &Request::default())?.wait(None)?;
+    Ok(target)
+}
+
+/// `target` is a writable host tensor of the source's shape.
+pub(super) fn start_download(
+    source: &Arc<Tensor>,
+    target: Arc<Tensor>,
+    options: Options,
+    request: &Request,
+) -> Result<Arc<Event>> {
+    let allocation = Allocation::usable(source)?.clone();
+    check_cast(source, &target)?;
+    let part = allocation.part_for(reach(source));
+    let direct = arrives_as(source, &allocation, &part, &target, &options)?;
+
+    let (job, queue) = (Job::new("download", source.device(), request), allocation.context().staging.clone());
+    let (ready, held) = (job.ready.clone(), source.clone());
+    let finish = |job: Job, target: Result<Arc<Tensor>>| job.finish((), target.map(drop));
+    let direct = direct.then_some(allocation);
+    job.start(request, &[source], None, move |job, awaited| match (awaited, direct) {
+        (Err(error), direct) => job.finish((held, direct, target), Err(error)),
+        (Ok(()), Some(allocation)) => {
+            drop(held);
+            receive(job, allocation, part, target, finish)
+        }
+        (Ok(()), None) => fetch(job, held, move |job, host| match host {
+            Ok(host) => assign(&queue, host, target, options, move |target| finish(job, target)),
+            Err(error) => job.finish(target, Err(error)),
+        }),
+    });
+    Ok(ready)
+}
+
+/// Whether downloading `part` gives just the bytes of `target`, so that nothing need be staged.
+fn arrives_as(
+    source: &Tensor,
+    allocation: &Allocation,
+    part: &Option<Range<usize>>,
+    target: &Tensor,
+    options: &Options,
+) -> Result<bool> {
+    if Storage::of(source).is_some_and(|storage| storage.shared.is_some()) {
+        return Ok(false);
+    }
+    if Allocation::of_whole(source).is_some() {
+        return Ok(has_bytes_of(target, &allocation.host_form()?, options));
+    }
+    let starts_a_byte = source.memory().bit_offset.is_multiple_of(8);
+    Ok(part.is_some() && starts_a_byte && has_bytes_of(target, source.desc(), options))
+}
+
+pub(super) fn check_cast(source: &Tensor, target: &Tensor) -> Result<()> {
+    convert::describe(source.desc(), &Options::like(target.desc())).map(drop)
+}
+
+/// Waits for a device tensor and downloads it, converting only to restore its logical dtype.
+pub(super) fn to_host(source: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+    download_now(source, Options::default(), || allocate(source.host_desc()?))
+}

@@ -1,0 +1,51 @@
+//! The host memory of a transfer, and conversions on the way.
+
+use super::backend::Pointer;
+use super::queue::{INLINE_BYTES, Queue};
+use crate::convert::{self, Destination, Options};
+use crate::error::Result;
+use crate::event;
+use crate::layout::Desc;
+use crate::tensor::Tensor;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+/// Whether a host tensor's stored bytes are just those of a description without gaps, padded as `options` ask.
+pub fn has_bytes_of(tensor: &Tensor, desc: &Desc, options: &Options) -> bool {
+    let own = tensor.desc();
+    if !desc.is_strided() {
+        return own == desc && options.pad_value.to_bits() == 0;
+    }
+    // A packed view may share its first or last byte with its neighbours.
+    let whole_bytes =
+        tensor.memory().bit_offset == 0 && (own.count() % 8 * own.element().stored_bits()).is_multiple_of(8);
+    own.is_contiguous() && desc.is_contiguous() && own.element() == desc.element() && whole_bytes
+}
+
+/// Never NULL, which some backends read as a request for the size.
+pub fn start_of(host: &Tensor) -> Pointer {
+    Pointer::new(if host.byte_size() == 0 { NonNull::<u128>::dangling().as_ptr().cast() } else { host.memory().data })
+}
+
+pub fn allocate(desc: Desc) -> Result<Arc<Tensor>> {
+    Ok(Destination::Fresh.provide(desc)?.tensor)
+}
+
+/// Converts between host tensors, and lets go of the source before `next` gets the target.
+pub fn assign(
+    queue: &Queue,
+    source: Arc<Tensor>,
+    target: Arc<Tensor>,
+    options: Options,
+    next: impl FnOnce(Result<Arc<Tensor>>) + Send + 'static,
+) {
+    let is_large = source.byte_size().max(target.byte_size()) > INLINE_BYTES;
+    let work = move || {
+        let outcome = convert::assign(&source, &target, options.rounding, options.pad_value);
+        event::as_callback(move || {
+            drop(source);
+            next(outcome.map(|()| target))
+        })
+    };
+    if is_large { queue.push(work) } else { work() }
+}

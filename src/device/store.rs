@@ -1,0 +1,79 @@
+//! The steps into a device's buffer.
+
+use super::allocation::Allocation;
+use super::fetch::fetch;
+use super::job::Job;
+use super::staging::{allocate, assign, has_bytes_of, start_of};
+use crate::convert::Options;
+use crate::event::{self, Event};
+use crate::tensor::Tensor;
+use std::sync::Arc;
+
+/// Moves any ready tensor into an allocation: a new buffer, or with `fill` the one that it has.
+pub fn store(job: Job, source: Arc<Tensor>, target: Arc<Allocation>, options: Options, fill: bool) {
+    fetch(job, source, move |job, host| {
+        let prepared = host.and_then(|host| {
+            let form = target.host_form()?;
+            let staging = if has_bytes_of(&host, &form, &options) { None } else { Some(allocate(form)?) };
+            Ok((host, staging))
+        });
+        match prepared {
+            Ok((host, None)) => {
+                let released = job.host_done.clone().unwrap_or_else(Event::new);
+                send(job, host, released, target, fill)
+            }
+            Ok((host, Some(staging))) => {
+                assign(&target.context().staging.clone(), host, staging, options, move |staging| match staging {
+                    Ok(staging) => {
+                        job.host_done.as_ref().inspect(|host_done| _ = host_done.complete(Ok(())));
+                        send(job, staging, Event::new(), target, fill)
+                    }
+                    Err(error) => job.finish(target, Err(error)),
+                })
+            }
+            Err(error) => job.finish(target, Err(error)),
+        }
+    })
+}
+
+/// Uploads bytes that are laid out as the backend reads them. `released` completes once `host` is let go.
+fn send(job: Job, host: Arc<Tensor>, released: Arc<Event>, target: Arc<Allocation>, fill: bool) {
+    let context = target.context();
+    let queue = context.backend().upload_blocks(&target.desc, target.device()).then(|| context.staging.clone());
+    let start = move || {
+        let (backend, host_done) = (target.context().backend(), Event::manual());
+        // SAFETY: `host` has the allocation's bytes, and the callbacks below keep it and the buffer long enough.
+        let (done, _) = job.call(&target, |transfer| unsafe {
+            match fill {
+                true => backend.fill(transfer, start_of(&host), &host_done, target.handle()),
+                false => backend.upload(transfer, start_of(&host), &host_done).map(|buffer| target.set_buffer(buffer)),
+            }
+        });
+        let signal = released.clone();
+        host_done.then(move |_| {
+            drop(host);
+            signal.complete(Ok(()));
+        });
+        done.then(move |outcome| {
+            host_done.complete(Ok(()));
+            released.then(move |_| job.finish(target, outcome));
+        });
+    };
+    match queue {
+        Some(queue) => queue.push(|| event::as_callback(start)),
+        None => start(),
+    }
+}
+
+/// Copies the whole buffer of `source` to one with the same description, directly if the backend can.
+pub fn copy(job: Job, source: Arc<Tensor>, target: Arc<Allocation>) {
+    let (backend, from) = (target.context().backend(), Allocation::of(&source).expect("a copy is from a device"));
+    // SAFETY: this backend can copy from the source's, and the callback below keeps both buffers.
+    let (done, started) = job.call(&target, |transfer| unsafe { backend.copy(transfer, from.handle(), from.device()) });
+    match started {
+        Some(None) => return store(job, source, target, Options::default(), false),
+        Some(Some(buffer)) => target.set_buffer(buffer),
+        None => {}
+    }
+    done.then(move |outcome| job.finish((source, target), outcome));
+}
