@@ -118,14 +118,16 @@ static inline tenport_status_t unruly_copy(void *user_data, const tenport_transf
   return unruly_upload(user_data, transfer, out);
 }
 
-static inline tenport_status_t unruly_download(void *user_data, const tenport_transfer_t *transfer) {
+static inline tenport_status_t unruly_download_range(void *user_data, const tenport_transfer_t *transfer,
+                                                     size_t offset) {
+  CHECK(offset + transfer->size <= transfer->desc->byte_size);
+  if (unruly_ranges == REFUSES_RANGES && transfer->size < transfer->desc->byte_size) return TENPORT_UNSUPPORTED;
   __atomic_add_fetch(&unruly_downloaded, (int)transfer->size, __ATOMIC_SEQ_CST);
-  return unruly_start(user_data, transfer, (char *)transfer->buffer + transfer->offset, transfer->host);
+  return unruly_start(user_data, transfer, (char *)transfer->buffer + offset, transfer->host);
 }
 
-static inline tenport_status_t unruly_download_range(void *user_data, const tenport_transfer_t *transfer) {
-  CHECK(transfer->offset + transfer->size <= transfer->desc->byte_size);
-  return unruly_ranges == REFUSES_RANGES ? TENPORT_UNSUPPORTED : unruly_download(user_data, transfer);
+static inline tenport_status_t unruly_download(void *user_data, const tenport_transfer_t *transfer) {
+  return unruly_download_range(user_data, transfer, 0);
 }
 
 static inline tenport_status_t unruly_fill(void *user_data, const tenport_transfer_t *transfer) {

@@ -1142,8 +1142,6 @@ typedef struct tenport_transfer_t {
   tenport_event_t *done;
   /** In upload and fill, an event that may be completed before `done`, once `host` has been read. Otherwise NULL. */
   tenport_event_t *host_done;
-  /** In download_range, the first byte of `buffer` to read. Otherwise 0. */
-  size_t offset;
 } tenport_transfer_t;
 
 /**
@@ -1181,7 +1179,7 @@ typedef struct tenport_backend_t {
    * Starts writing `size` bytes of `buffer`, from `offset`, to `host`. If it is NULL, or once it has failed with
    * TENPORT_UNSUPPORTED, reading a view downloads its whole buffer.
    */
-  tenport_status_t (*download_range)(void *user_data, const tenport_transfer_t *transfer);
+  tenport_status_t (*download_range)(void *user_data, const tenport_transfer_t *transfer, size_t offset);
 } tenport_backend_t;
 
 /**

@@ -14,7 +14,7 @@ TENPORT_BEGIN_NAMESPACE
 ///     void free_buffer(int32_t device_id, void *buffer);
 ///     Result<void *> copy(const Transfer &);
 ///     Status fill(const Transfer &);
-///     Status download_range(const Transfer &);
+///     Status download_range(const Transfer &, size_t offset);
 ///
 /// Each transfer ends with `Event::share(transfer.done).complete()`, at once or later. See Context::create.
 using Transfer = tenport_transfer_t;
@@ -33,7 +33,7 @@ template <class Backend, class = void>
 inline constexpr bool can_download_range = false;
 template <class Backend>
 inline constexpr bool
-    can_download_range<Backend, std::void_t<decltype(std::declval<Backend &>().download_range(Transfer{}))>> = true;
+    can_download_range<Backend, std::void_t<decltype(std::declval<Backend &>().download_range(Transfer{}, 0))>> = true;
 
 /// A refusal's message travels in `done`. A copy that is unsupported is no failure: it is staged instead.
 template <class Body>
@@ -75,8 +75,8 @@ struct BackendTable : Sized<tenport_backend_t> {
       };
     }
     if constexpr (can_download_range<Backend>) {
-      download_range = [](void *self, const Transfer *transfer) {
-        return start_transfer(*transfer, false, [&] { return of(self).download_range(*transfer); });
+      download_range = [](void *self, const Transfer *transfer, size_t offset) {
+        return start_transfer(*transfer, false, [&] { return of(self).download_range(*transfer, offset); });
       };
     }
   }

@@ -39,8 +39,6 @@ pub struct tenport_transfer_t {
     pub done: *mut tenport_event_t,
     /// In upload and fill, an event that may be completed before `done`, once `host` has been read. Otherwise NULL.
     pub host_done: *mut tenport_event_t,
-    /// In download_range, the first byte of `buffer` to read. Otherwise 0.
-    pub offset: usize,
 }
 
 /// A runtime's own devices. The library does the waiting and converting, so the callbacks only move bytes.
@@ -84,8 +82,13 @@ pub struct tenport_backend_t {
     pub free_buffer: Option<unsafe extern "C" fn(user_data: *mut c_void, device_id: i32, buffer: *mut c_void)>,
     /// Starts writing `size` bytes of `buffer`, from `offset`, to `host`. If it is NULL, or once it has failed with
     /// TENPORT_UNSUPPORTED, reading a view downloads its whole buffer.
-    pub download_range:
-        Option<unsafe extern "C" fn(user_data: *mut c_void, transfer: *const tenport_transfer_t) -> tenport_status_t>,
+    pub download_range: Option<
+        unsafe extern "C" fn(
+            user_data: *mut c_void,
+            transfer: *const tenport_transfer_t,
+            offset: usize,
+        ) -> tenport_status_t,
+    >,
 }
 
 // SAFETY: integers and optional functions only, without padding.
@@ -122,13 +125,14 @@ impl Table for Callbacks {
             name: transfer.name.as_ptr(),
             done: lent(transfer.done),
             host_done: call.host_done.map(lent).unwrap_or_default(),
-            offset: call.bytes.start,
         };
         let (user_data, mut made) = (user_data.pointer(), ptr::null_mut());
         let status = panics::foreign(|| match verb {
             Verb::Upload => table.upload.map(|upload| upload(user_data, &described, &mut made)),
             Verb::Download => table.download.map(|download| download(user_data, &described)),
-            Verb::DownloadRange => table.download_range.map(|download| download(user_data, &described)),
+            Verb::DownloadRange => {
+                table.download_range.map(|download| download(user_data, &described, call.bytes.start))
+            }
             Verb::Copy => table.copy.map(|copy| copy(user_data, &described, &mut made)),
             Verb::Fill => table.fill.map(|fill| fill(user_data, &described)),
         });

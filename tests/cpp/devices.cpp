@@ -77,9 +77,9 @@ struct FullerHeap : Heap {
   std::atomic<int> declined{0}, ranges{0};
 
   Result<void *> copy(const Transfer &) { return declined++, Error(TENPORT_UNSUPPORTED, "no link"); }
-  Status download_range(const Transfer &transfer) {
+  Status download_range(const Transfer &transfer, size_t offset) {
     ranges++;
-    memcpy(transfer.host, static_cast<char *>(transfer.buffer) + transfer.offset, transfer.size);
+    memcpy(transfer.host, static_cast<char *>(transfer.buffer) + offset, transfer.size);
     return Event::share(transfer.done).complete();
   }
   Status fill(const Transfer &transfer) {
