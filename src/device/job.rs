@@ -155,3 +155,19 @@ impl Drop for Job {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_later_step_fails_the_transfer_with_its_text() {
+        let (gate, mut request) = (Event::manual(), Request::default());
+        request.wait_for.push(gate.clone());
+        let job = Job::new("upload", Device::CPU, &request);
+        let ready = job.ready.clone();
+        job.start(&request, &[], None, |_job, _| panic!("a planted bug"));
+        gate.complete(Ok(()));
+        assert!(matches!(ready.outcome(), Some(Err(Error::Internal(text))) if text.ends_with("a planted bug")));
+    }
+}
