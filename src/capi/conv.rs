@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub type tenport_weight_layout_t = i32;
 /// Tiled [1, 1, rows, cols]: row (r * S + s) * C + c, column o. Padded to blocks of block_h x block_w tiles.
 pub const TENPORT_WEIGHT_MATRIX: tenport_weight_layout_t = 0;
-/// Row-major [O, C, kernel...]. The only layout for 3-D kernels.
+/// Row-major [O, C, kernel...], for 3-D kernels too.
 pub const TENPORT_WEIGHT_DENSE: tenport_weight_layout_t = 1;
 /// As the matrix, but each kernel row is padded to block_h tiles.
 pub const TENPORT_WEIGHT_ROW_PADDED: tenport_weight_layout_t = 2;
@@ -23,6 +23,9 @@ pub const TENPORT_WEIGHT_ROW_PADDED: tenport_weight_layout_t = 2;
 pub const TENPORT_WEIGHT_BLOCK_SHARDED: tenport_weight_layout_t = 3;
 /// Row-major [O, R * S * 32 * block_h, 1, 1]: each tap of a depthwise weight, repeated.
 pub const TENPORT_WEIGHT_DEPTHWISE_BROADCAST: tenport_weight_layout_t = 4;
+/// Row-major [D * R * S * C, O], for a 3-D kernel: with B = in_block, W[o, c, d, r, s] is in
+/// row (((c / B * D + d) * R + r) * S + s) * B + c % B.
+pub const TENPORT_WEIGHT_CONV3D: tenport_weight_layout_t = 5;
 
 /// The order of a source weight's dimensions. HW stands for 1, 2 or 3 kernel dimensions. In a transposed
 /// convolution O and I change places, so OIHW is torch's [I, O / groups, R, S].
@@ -34,8 +37,8 @@ pub const TENPORT_ORDER_HWIO: tenport_weight_order_t = 1;
 /// [O, R, S, I / groups].
 pub const TENPORT_ORDER_OHWI: tenport_weight_order_t = 2;
 
-/// How a convolution weight is prepared. Every count defaults to 1. One that the layout has no use for
-/// is refused unless it is 0 or 1.
+/// How a convolution weight is prepared. tenport_conv_plan_weights fills it in for a layer that ttnn runs.
+/// A count defaults to 1 unless it says otherwise. One that the layout has no use for is refused.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_conv_options_t {
@@ -54,7 +57,7 @@ pub struct tenport_conv_options_t {
     pub full_inner: u32,
     /// The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
     pub target_groups: i64,
-    /// Pads the merged input channels with zeros to a multiple of this.
+    /// Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32.
     pub in_channels_multiple: i64,
     /// Pads the output channels with zeros to a multiple of this.
     pub out_channels_multiple: i64,
@@ -76,56 +79,96 @@ pub struct tenport_conv_options_t {
     pub ties_away: u32,
     /// As in tenport_convert_options_t, for the row-major layouts of a single tensor.
     pub use_allocator: u32,
+
+    /// For the tiled layouts: folds a stride of a x b into the merged weight. W[o, c, r, s] moves to
+    /// channel ((r % a) * b + s % b) * C + c, at tap (r / a, s / b).
+    pub fold_height: i64,
+    pub fold_width: i64,
+    /// For the tiled layouts: first takes depthwise-broadcast with this block_h, and prepares that as an
+    /// ungrouped 1 x 1 weight. Default: off.
+    pub broadcast_h: i64,
+    /// For conv3d: ttnn's C_in_block, which divides the padded input channels. Default: 32 if the kernel's
+    /// volume is odd and 16 if it is even, but at most those channels.
+    pub in_block: i64,
 }
 
 // SAFETY: integers only, without padding.
 unsafe impl Growable for tenport_conv_options_t {}
 
-fn count(value: i64, name: &str) -> Result<usize> {
+/// A count that is zero by default.
+pub(super) fn optional(value: i64, name: &str) -> Result<Option<usize>> {
     ensure!(value >= 0, InvalidArgument, "{name} is {value}; it cannot be negative");
-    Ok(value.max(1) as usize)
+    Ok((value > 0).then_some(value as usize))
+}
+
+pub(super) fn count(value: i64, name: &str) -> Result<usize> {
+    Ok(optional(value, name)?.unwrap_or(1))
+}
+
+/// In the order of their TENPORT_WEIGHT_* values.
+const LAYOUTS: [WeightLayout; 6] = {
+    use WeightLayout::*;
+    [Matrix, Dense, RowPadded, BlockSharded, DepthwiseBroadcast, Conv3d]
+};
+
+/// The choice that an enumeration's value stands for.
+pub(super) fn choice<T: Copy>(choices: &[T], value: i32, name: &str, prefix: &str) -> Result<T> {
+    let last = choices.len() - 1;
+    let known = usize::try_from(value).ok().and_then(|value| choices.get(value).copied());
+    known
+        .ok_or_else(|| error!(InvalidArgument, "{name} is {value}; it must be a TENPORT_{prefix}_* value, 0 to {last}"))
 }
 
 impl tenport_conv_options_t {
     fn checked(&self) -> Result<WeightOptions> {
+        let layout = choice(&LAYOUTS, self.layout, "layout", "WEIGHT")?;
         Ok(WeightOptions {
-            layout: match self.layout {
-                TENPORT_WEIGHT_MATRIX => WeightLayout::Matrix,
-                TENPORT_WEIGHT_DENSE => WeightLayout::Dense,
-                TENPORT_WEIGHT_ROW_PADDED => WeightLayout::RowPadded,
-                TENPORT_WEIGHT_BLOCK_SHARDED => WeightLayout::BlockSharded,
-                TENPORT_WEIGHT_DEPTHWISE_BROADCAST => WeightLayout::DepthwiseBroadcast,
-                other => {
-                    return Err(error!(
-                        InvalidArgument,
-                        "layout is {other}; it must be a TENPORT_WEIGHT_* value, 0 to 4"
-                    ));
-                }
-            },
-            order: match self.order {
-                TENPORT_ORDER_OIHW => Order::Oihw,
-                TENPORT_ORDER_HWIO => Order::Hwio,
-                TENPORT_ORDER_OHWI => Order::Ohwi,
-                other => {
-                    return Err(error!(
-                        InvalidArgument,
-                        "order is {other}; it must be a TENPORT_ORDER_* value, 0 to 2"
-                    ));
-                }
-            },
+            layout,
+            order: choice(&[Order::Oihw, Order::Hwio, Order::Ohwi], self.order, "order", "ORDER")?,
             dtype: self.dtype.optional()?,
             transposed: self.transposed != 0,
             mirror: self.no_mirror == 0,
             target_groups: count(self.target_groups, "target_groups")?,
-            in_channels_multiple: count(self.in_channels_multiple, "in_channels_multiple")?,
+            in_channels_multiple: optional(self.in_channels_multiple, "in_channels_multiple")?
+                .unwrap_or(WeightOptions::of(layout).in_channels_multiple),
             out_channels_multiple: count(self.out_channels_multiple, "out_channels_multiple")?,
             block_h: count(self.block_h, "block_h")?,
             block_w: count(self.block_w, "block_w")?,
             in_splits: count(self.in_splits, "in_splits")?,
             out_splits: count(self.out_splits, "out_splits")?,
             full_inner: self.full_inner != 0,
+            fold: [count(self.fold_height, "fold_height")?, count(self.fold_width, "fold_width")?],
+            broadcast_h: optional(self.broadcast_h, "broadcast_h")?,
+            in_block: optional(self.in_block, "in_block")?,
             rounding: rounding(self.saturate, self.ties_away),
         })
+    }
+}
+
+impl From<WeightOptions> for tenport_conv_options_t {
+    fn from(options: WeightOptions) -> Self {
+        Self {
+            layout: options.layout as i32,
+            dtype: options.dtype.map(Into::into).unwrap_or_default(),
+            order: options.order as i32,
+            transposed: options.transposed.into(),
+            no_mirror: (!options.mirror).into(),
+            full_inner: options.full_inner.into(),
+            target_groups: options.target_groups as i64,
+            in_channels_multiple: options.in_channels_multiple as i64,
+            out_channels_multiple: options.out_channels_multiple as i64,
+            block_h: options.block_h as i64,
+            block_w: options.block_w as i64,
+            in_splits: options.in_splits as i64,
+            out_splits: options.out_splits as i64,
+            saturate: options.rounding.saturate.into(),
+            ties_away: options.rounding.ties_away.into(),
+            fold_height: options.fold[0] as i64,
+            fold_width: options.fold[1] as i64,
+            broadcast_h: options.broadcast_h.unwrap_or(0) as i64,
+            in_block: options.in_block.unwrap_or(0) as i64,
+            ..Self::zeroed()
+        }
     }
 }
 
@@ -147,7 +190,7 @@ pub unsafe extern "C" fn tenport_conv_pick_target_groups(
 
 /// Describes what tenport_conv_prepare_weights would make of such a weight, without any data.
 ///
-/// Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in another layout than dense).
+/// Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in another layout than dense or conv3d).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_conv_describe_weights(
     weight: *const tenport_desc_t,

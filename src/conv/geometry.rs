@@ -23,7 +23,11 @@ pub struct Geometry {
     pub outputs: Range<usize>,
     /// The result's output channels, with their padding.
     pub padded_outputs: usize,
-    /// The result's input channels: those of the merged groups, with their padding.
+    /// How many adjacent input channels of the result each value fills.
+    pub repeats: usize,
+    /// The kernel rows and columns that become input channels of one tap.
+    pub fold: [usize; 2],
+    /// The result's input channels: those of the merged groups, repeated and folded, with their padding.
     pub padded_channels: usize,
 }
 
@@ -39,6 +43,12 @@ pub fn round_up(value: Option<usize>, multiple: usize) -> Result<usize> {
         .ok_or_else(overflow)
 }
 
+/// A 1-D kernel is one row, and a 3-D kernel has the rows of all its planes.
+fn rows_and_cols(kernel: &[usize]) -> [usize; 2] {
+    let (rows, cols) = kernel.split_at(kernel.len() - 1);
+    [rows.iter().product(), cols[0]]
+}
+
 impl Geometry {
     pub fn new(shape: &[i64], groups: i64, options: &WeightOptions, slice: Option<OutputSlice>) -> Result<Self> {
         let (rank, layout) = (shape.len(), options.layout);
@@ -48,10 +58,15 @@ impl Geometry {
             "the weight has rank {rank} ({shape:?}); convolution weights have rank 3, 4 or 5"
         );
         ensure!(
-            rank < 5 || layout == WeightLayout::Dense,
+            rank < 5 || matches!(layout, WeightLayout::Dense | WeightLayout::Conv3d),
             Unsupported,
-            "a 3-D kernel has only the dense layout, not {}",
+            "a 3-D kernel has only the dense and conv3d layouts, not {}",
             layout.name()
+        );
+        ensure!(
+            rank == 5 || layout != WeightLayout::Conv3d,
+            InvalidArgument,
+            "the weight has rank {rank} ({shape:?}); the conv3d layout needs rank 5"
         );
         let extents: Vec<usize> = options.order.dims(rank).iter().map(|&dim| shape[dim] as usize).collect();
         let (grouped, other) = (slice.map_or(extents[0], |slice| slice.total), extents[1]);
@@ -75,22 +90,38 @@ impl Geometry {
             Some(slice) => slice.first..slice.first + extents[0],
             None => 0..round_up(groups.checked_mul(group_outputs), 1)?,
         };
-        let merged = if layout == WeightLayout::DepthwiseBroadcast { 1 } else { groups / target };
+        ensure!(
+            group_channels == 1 || options.repeats().is_none(),
+            InvalidArgument,
+            "{} needs 1 input channel a group, but the weight has {group_channels}",
+            if options.broadcast_h.is_some() { "broadcast_h" } else { layout.name() }
+        );
+        let (merged, repeats) = options.repeats().map_or((groups / target, 1), |repeats| (1, repeats));
+        let kernel = extents[2..].to_vec();
+        let fold =
+            if options.broadcast_h.is_some() { rows_and_cols(&kernel).map(|len| len.max(1)) } else { options.fold };
+        let channels = [group_channels, repeats, fold[0], fold[1]].into_iter().try_fold(merged, usize::checked_mul);
         Ok(Self {
             groups,
             merged,
             group_outputs,
             group_channels,
-            kernel: extents[2..].to_vec(),
+            kernel,
+            repeats,
+            fold,
             padded_outputs: round_up(Some(outputs.len()), options.out_channels_multiple)?,
-            padded_channels: round_up(merged.checked_mul(group_channels), options.in_channels_multiple)?,
+            padded_channels: round_up(channels, options.in_channels_multiple)?,
             outputs,
         })
     }
 
-    /// A kernel's rows and columns. A 1-D kernel is one row.
-    pub fn kernel_2d(&self) -> (usize, usize) {
-        if let [rows, cols] = self.kernel[..] { (rows, cols) } else { (1, self.kernel[0]) }
+    pub fn kernel_2d(&self) -> [usize; 2] {
+        rows_and_cols(&self.kernel)
+    }
+
+    /// The input channels of a filter once the groups are merged.
+    pub fn channels(&self) -> usize {
+        self.merged * self.group_channels
     }
 
     /// The weight as `[groups, group_outputs, group_channels, kernel…]`. Only [`Self::outputs`] may be read.

@@ -1,16 +1,18 @@
-//! Where each tap, input channel and output channel lands in the tiled layouts.
+//! Where each tap, input channel and output channel lands in the layouts that are a matrix.
 
 use super::geometry::{Geometry, round_up};
 use super::{WeightLayout, WeightOptions};
 use crate::error::{Result, ensure};
+use std::ops::Range;
 
-/// `block_sharded`, of which `matrix` and `row_padded` are the cases with one run and other padding.
+/// `block_sharded`, of which `matrix` and `row_padded` are the cases with one run and other padding,
+/// and `conv3d` is the case with no padding.
 #[derive(Clone, Copy)]
 pub struct Matrix {
     pub rows: usize,
     pub cols: usize,
     /// Input channels come in runs of this many, whose rows are adjacent for each tap.
-    pub run_channels: usize,
+    run_channels: usize,
     /// Output channels come in runs of this many, whose columns are adjacent.
     pub run_outputs: usize,
     pub cols_per_run: usize,
@@ -19,7 +21,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub fn new(geometry: &Geometry, options: &WeightOptions) -> Result<Self> {
+    pub fn tiled(geometry: &Geometry, options: &WeightOptions) -> Result<Self> {
         let WeightOptions { in_splits, out_splits, block_h, block_w, .. } = *options;
         let (channels, outputs) = (geometry.padded_channels, geometry.padded_outputs);
         ensure!(
@@ -33,7 +35,7 @@ impl Matrix {
             "out_splits is {out_splits}; it must divide the {outputs} output channels"
         );
         let (run_channels, run_outputs) = (channels / in_splits, outputs / out_splits);
-        let (kernel_rows, kernel_cols) = geometry.kernel_2d();
+        let [kernel_rows, kernel_cols] = [0, 1].map(|axis| geometry.kernel_2d()[axis].div_ceil(geometry.fold[axis]));
 
         let filled = round_up(kernel_cols.checked_mul(run_channels), 1)?;
         let rows_per_kernel_row = match options.layout {
@@ -56,13 +58,41 @@ impl Matrix {
         Ok(Self { rows, cols, run_channels, run_outputs, cols_per_run, rows_per_run, rows_per_kernel_row })
     }
 
-    /// The row of an input channel's first tap.
-    pub fn channel_row(&self, channel: usize) -> usize {
-        channel / self.run_channels * self.rows_per_run + channel % self.run_channels
+    pub fn conv3d(geometry: &Geometry, in_block: Option<usize>) -> Result<Self> {
+        let ([kernel_rows, kernel_cols], channels) = (geometry.kernel_2d(), geometry.padded_channels);
+        let (taps, cols) = (kernel_rows * kernel_cols, geometry.padded_outputs);
+        let run_channels = in_block.unwrap_or_else(|| channels.clamp(1, if taps % 2 == 1 { 32 } else { 16 }));
+        ensure!(
+            channels.is_multiple_of(run_channels),
+            InvalidArgument,
+            "in_block is {run_channels}; it must divide the {channels} padded input channels"
+        );
+        Ok(Self {
+            rows: round_up(taps.checked_mul(channels), 1)?,
+            cols,
+            run_channels,
+            run_outputs: cols,
+            cols_per_run: cols,
+            rows_per_run: round_up(taps.checked_mul(run_channels), 1)?,
+            rows_per_kernel_row: round_up(kernel_cols.checked_mul(run_channels), 1)?,
+        })
     }
 
-    /// How far below the first tap's row another tap's is.
-    pub fn tap_row(&self, kernel_row: usize, kernel_col: usize) -> usize {
-        kernel_row * self.rows_per_kernel_row + kernel_col * self.run_channels
+    /// The rows that some merged channels of one tap fill, in order, as ranges of adjacent rows.
+    pub fn rows_of(
+        &self,
+        geometry: &Geometry,
+        tap: usize,
+        channels: &Range<usize>,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let ([_, kernel_cols], [down, across]) = (geometry.kernel_2d(), geometry.fold);
+        let (row, col, run) = (tap / kernel_cols, tap % kernel_cols, self.run_channels);
+        let tap_row = row / down * self.rows_per_kernel_row + col / across * run;
+        let phase = (row % down * across + col % across) * geometry.channels();
+        let [start, end] = [channels.start, channels.end].map(|channel| (phase + channel) * geometry.repeats);
+        (start / run..end.div_ceil(run)).map(move |index| {
+            let (first_row, first) = (index * self.rows_per_run + tap_row, index * run);
+            first_row + start.saturating_sub(first)..first_row + (end - first).min(run)
+        })
     }
 }

@@ -53,7 +53,7 @@ fn plan_weights(
 struct Recipe {
     options: WeightOptions,
     geometry: Geometry,
-    /// For the tiled layouts.
+    /// For the layouts that have a column for each output channel.
     matrix: Option<Matrix>,
     result: Desc,
 }
@@ -70,13 +70,17 @@ impl Recipe {
         let geometry = Geometry::new(shape, groups, options, slice)?;
         let (matrix, shape): (_, Dims) = match options.layout {
             WeightLayout::Dense => (None, row_major::dense_shape(&geometry)),
-            WeightLayout::DepthwiseBroadcast => (None, row_major::broadcast_shape(&geometry, options.block_h)?),
-            _ => {
-                let matrix = Matrix::new(&geometry, options)?;
+            WeightLayout::DepthwiseBroadcast => (None, row_major::broadcast_shape(&geometry)?),
+            WeightLayout::Conv3d => {
+                let matrix = Matrix::conv3d(&geometry, options.in_block)?;
+                (Some(matrix), Dims::from_slice(&[matrix.rows as i64, matrix.cols as i64]))
+            }
+            WeightLayout::Matrix | WeightLayout::RowPadded | WeightLayout::BlockSharded => {
+                let matrix = Matrix::tiled(&geometry, options)?;
                 (Some(matrix), Dims::from_slice(&[1, 1, matrix.rows as i64, matrix.cols as i64]))
             }
         };
-        let arrangement = if matrix.is_some() { Arrangement::Tiled(Tile::default()) } else { Arrangement::RowMajor };
+        let arrangement = if options.layout.is_tiled() { Arrangement::Tiled(Tile::default()) } else { Arrangement::RowMajor };
         let conversion = convert::Options { dtype: options.dtype, arrangement, ..Default::default() };
         let result = conversion.result(dtype, &shape)?;
         let dtype = result.dtype();
@@ -97,8 +101,7 @@ impl Recipe {
         destination: Destination,
     ) -> Result<Arc<Tensor>> {
         let Self { options, geometry, matrix, result } = self;
-        let repeats = if options.layout == WeightLayout::DepthwiseBroadcast { 32 * options.block_h } else { 1 };
-        let has_zeros = values.count().saturating_mul(repeats) != result.count();
+        let has_zeros = values.count().saturating_mul(geometry.repeats) != result.count();
         let target = destination.provide(result)?;
         batch.connect(weight, &[], &target, options.rounding)?;
         if has_zeros {

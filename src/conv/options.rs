@@ -11,6 +11,7 @@ pub enum WeightLayout {
     RowPadded,
     BlockSharded,
     DepthwiseBroadcast,
+    Conv3d,
 }
 
 impl WeightLayout {
@@ -21,7 +22,12 @@ impl WeightLayout {
             Self::RowPadded => "row_padded",
             Self::BlockSharded => "block_sharded",
             Self::DepthwiseBroadcast => "depthwise_broadcast",
+            Self::Conv3d => "conv3d",
         }
+    }
+
+    pub fn is_tiled(self) -> bool {
+        matches!(self, Self::Matrix | Self::RowPadded | Self::BlockSharded)
     }
 }
 
@@ -61,6 +67,12 @@ pub struct WeightOptions {
     pub in_splits: usize,
     pub out_splits: usize,
     pub full_inner: bool,
+    /// The stride, down and across, that is folded into the input channels.
+    pub fold: [usize; 2],
+    /// The tiles that each tap of a depthwise weight is repeated over, as input channels of a 1×1 kernel.
+    pub broadcast_h: Option<usize>,
+    /// The input channels in one block of `Conv3d`. By default ttnn's.
+    pub in_block: Option<usize>,
     pub rounding: Rounding,
 }
 
@@ -80,12 +92,26 @@ impl Default for WeightOptions {
             in_splits: 1,
             out_splits: 1,
             full_inner: false,
+            fold: [1, 1],
+            broadcast_h: None,
+            in_block: None,
             rounding: Rounding::default(),
         }
     }
 }
 
 impl WeightOptions {
+    /// A layout's defaults.
+    pub fn of(layout: WeightLayout) -> Self {
+        Self { layout, in_channels_multiple: if layout == WeightLayout::Conv3d { 32 } else { 1 }, ..Self::default() }
+    }
+
+    /// How often each value is repeated, if the weight is a depthwise one that is not merged.
+    pub(super) fn repeats(&self) -> Option<usize> {
+        let tiles = if self.layout == WeightLayout::DepthwiseBroadcast { Some(self.block_h) } else { self.broadcast_h };
+        tiles.map(|tiles| 32 * tiles)
+    }
+
     pub(super) fn mirrors(&self) -> bool {
         self.transposed && self.mirror
     }
@@ -102,6 +128,10 @@ impl WeightOptions {
             ("block_w", self.block_w, matches!(layout, Matrix | RowPadded)),
             ("in_splits", self.in_splits, layout == BlockSharded),
             ("out_splits", self.out_splits, layout == BlockSharded),
+            ("fold_height", self.fold[0], layout.is_tiled()),
+            ("fold_width", self.fold[1], layout.is_tiled()),
+            ("broadcast_h", self.broadcast_h.unwrap_or(1), true),
+            ("in_block", self.in_block.unwrap_or(1), true),
         ];
         for (name, value, applies) in counts {
             ensure!(
@@ -117,11 +147,23 @@ impl WeightOptions {
                 layout.name()
             );
         }
+        let switches = [
+            ("full_inner", self.full_inner, layout == BlockSharded),
+            ("broadcast_h", self.broadcast_h.is_some(), layout.is_tiled()),
+            ("in_block", self.in_block.is_some(), layout == Conv3d),
+        ];
+        for (name, is_set, applies) in switches {
+            ensure!(
+                applies || !is_set,
+                InvalidArgument,
+                "{name} is set, but the {} layout has no use for it",
+                layout.name()
+            );
+        }
         ensure!(
-            !self.full_inner || layout == BlockSharded,
+            self.broadcast_h.is_none() || (self.fold == [1, 1] && self.target_groups == 1),
             InvalidArgument,
-            "full_inner is set, but the {} layout has no use for it",
-            layout.name()
+            "broadcast_h leaves no kernel to fold and no groups, so it excludes a fold and target_groups"
         );
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Fills the tiled layouts one panel at a time.
+//! Fills the layouts that are a matrix, one panel at a time.
 //!
 //! A weight is contiguous along its taps and channels, and a tile along its outputs. A panel holds some
 //! channels and taps of 32 outputs, transposed and cast, in the source's order: `[channel][tap][output]`.
@@ -18,9 +18,11 @@ const WIDTH: usize = 32;
 const MAX_PANEL_BYTES: usize = 128 << 10;
 
 struct Panels {
-    /// `[groups, outputs, channels, tap lines, taps]`. Kernel rows that adjoin in memory are one line.
+    /// `[groups, outputs, channels, planes, tap lines, taps]`. Kernel rows that adjoin in memory are one line.
     filters: Region,
     result: Store,
+    /// The result's first element, and its steps.
+    corner: Cursor,
     geometry: Geometry,
     matrix: Matrix,
     mirror: bool,
@@ -29,8 +31,8 @@ struct Panels {
     store: Mover,
     panel_channels: usize,
     panel_taps: usize,
-    /// Panels along the runs of channels, a run's channels, the tap lines, a line, and the outputs.
-    counts: [usize; 5],
+    /// Panels along the channels, the tap lines of all planes, a line, and the outputs.
+    counts: [usize; 4],
 }
 
 /// What one panel covers.
@@ -50,31 +52,37 @@ pub fn plan(
     matrix: Matrix,
     options: &WeightOptions,
 ) -> Result<()> {
-    if let [.., rows, cols] = filters.axes[3..]
+    while let [.., rows, cols] = filters.axes[3..]
         && (cols.len == 1 || rows.len == 1 || rows.step == cols.step * cols.len)
     {
-        filters.axes.truncate(3);
+        filters.axes.truncate(filters.axes.len() - 2);
         filters.axes.push(Axis { len: rows.len * cols.len, step: if cols.len == 1 { rows.step } else { cols.step } });
     }
-    if filters.axes.len() == 4 {
+    while filters.axes.len() < 6 {
         filters = filters.repeat(3, 1);
     }
     let dtype = result.store.element.dtype().decoded();
     let panel = Store::plain(ptr::null_mut(), dtype);
-    let (lines, taps) = (filters.axes[3].len, filters.axes[4].len);
+    let (lines, taps) = (filters.axes[3].len * filters.axes[4].len, filters.axes[5].len);
+    let [.., down, across] = result.axes[..] else { unreachable!("the result is a matrix") };
 
     let max_rows = MAX_PANEL_BYTES / (WIDTH * dtype.whole_bytes());
     let panel_channels = (256 / taps).next_multiple_of(32).max(32).min(1 << (max_rows / taps).max(8).ilog2());
     let panel_taps = taps.min(max_rows / panel_channels);
-    let runs = (geometry.merged * geometry.group_channels).div_ceil(matrix.run_channels);
     let strips = geometry.outputs.len().div_ceil(matrix.run_outputs) * matrix.run_outputs.div_ceil(WIDTH);
 
-    let bytes = geometry.outputs.len() * geometry.group_channels.max(WIDTH) * lines * taps * 2 * dtype.whole_bytes();
+    let bytes = geometry.outputs.len()
+        * (geometry.group_channels * geometry.repeats).max(WIDTH)
+        * lines
+        * taps
+        * 2
+        * dtype.whole_bytes();
     let job = Panels {
         load: Mover::new(&filters.store, &panel, options.rounding)?,
         store: Mover::new(&panel, &result.store, options.rounding)?,
-        counts: [runs, matrix.run_channels.div_ceil(panel_channels), lines, taps.div_ceil(panel_taps), strips],
+        counts: [geometry.channels().div_ceil(panel_channels), lines, taps.div_ceil(panel_taps), strips],
         result: result.store,
+        corner: Cursor { at: result.origin, down: down.step, across: across.step },
         mirror: options.mirrors(),
         filters,
         geometry,
@@ -99,11 +107,11 @@ fn part(whole: Range<usize>, index: usize, size: usize) -> Range<usize> {
 impl Panels {
     /// A task's panel, or `None` if it lies off the block diagonal.
     fn panel(&self, mut task: usize) -> Option<Panel> {
-        let mut index = [0; 5];
+        let mut index = [0; 4];
         for (index, count) in index.iter_mut().zip(self.counts).rev() {
             (*index, task) = (task % count, task / count);
         }
-        let [run, channel_part, line, tap_part, strip] = index;
+        let [channel_part, line, tap_part, strip] = index;
         let (Geometry { merged, group_channels, .. }, matrix) = (&self.geometry, &self.matrix);
 
         let strips_per_run = matrix.run_outputs.div_ceil(WIDTH);
@@ -114,9 +122,8 @@ impl Panels {
             (first, end) if end <= *merged => first * group_channels..end * group_channels,
             _ => 0..merged * group_channels,
         };
-        let channels =
-            overlap(part(part(0..usize::MAX, run, matrix.run_channels), channel_part, self.panel_channels), &used);
-        let taps = part(0..self.filters.axes[4].len, tap_part, self.panel_taps);
+        let channels = overlap(part(0..usize::MAX, channel_part, self.panel_channels), &used);
+        let taps = part(0..self.filters.axes[5].len, tap_part, self.panel_taps);
         (!channels.is_empty()).then_some(Panel {
             channels,
             line,
@@ -140,18 +147,19 @@ impl Panels {
             return true;
         }
         let axes = &self.filters.axes;
+        let (plane, line) = (panel.line / axes[4].len, panel.line % axes[4].len);
         let corner =
-            [group, outputs.start - first_output, channels.start - first_channel, panel.line, panel.taps.start];
+            [group, outputs.start - first_output, channels.start - first_channel, plane, line, panel.taps.start];
         let source = corner.iter().zip(axes).fold(self.filters.origin, |at, (&index, axis)| at + axis.step * index);
         let taps = panel.taps.len();
         let start = (channels.start - panel.channels.start) * taps * WIDTH + outputs.start - panel.outputs.start;
 
         // Each way through the panel: its length, and its step in the source and in the panel.
         let by_channel = (channels.len(), axes[2].step, taps * WIDTH);
-        let by_tap = (taps, axes[4].step, WIDTH);
-        let (outer, inner) = if taps > 1 && axes[2].step == axes[4].step * taps {
-            ((1, Pos::default(), 0), (channels.len() * taps, axes[4].step, WIDTH))
-        } else if channels.len() < taps.min(8) || (taps >= 4 && axes[4].step.distance() == 1) {
+        let by_tap = (taps, axes[5].step, WIDTH);
+        let (outer, inner) = if taps > 1 && axes[2].step == axes[5].step * taps {
+            ((1, Pos::default(), 0), (channels.len() * taps, axes[5].step, WIDTH))
+        } else if channels.len() < taps.min(8) || (taps >= 4 && axes[5].step.distance() == 1) {
             (by_channel, by_tap)
         } else {
             (by_tap, by_channel)
@@ -187,15 +195,20 @@ impl Job for Panels {
         }
         let fits = groups.fold(true, |fits, group| fits & self.load_group(&panel, group, &buffer, scratch));
 
-        let (kernel_rows, kernel_cols) = self.geometry.kernel_2d();
-        let corner = Pos::ROW * self.matrix.channel_row(panel.channels.start) + Pos::COL * panel.col;
+        let ([kernel_rows, kernel_cols], line) = (self.geometry.kernel_2d(), self.filters.axes[5].len);
+        // Tiles are padded to the panel's width, and block floats are written in whole blocks.
+        let width = WIDTH.min(self.matrix.cols - panel.col);
+        // Where values repeat there is one channel, whose row is read again and again.
+        let next_channel = if self.geometry.repeats > 1 { 0 } else { taps * WIDTH };
         for (index, tap) in panel.taps.enumerate() {
-            let tap = panel.line * self.filters.axes[4].len + tap;
+            let tap = panel.line * line + tap;
             let tap = if self.mirror { kernel_rows * kernel_cols - 1 - tap } else { tap };
-            let at = corner + Pos::ROW * self.matrix.tap_row(tap / kernel_cols, tap % kernel_cols);
-            let (from, to) =
-                (Cursor::dense(index * WIDTH, taps * WIDTH), Cursor { at, down: Pos::ROW, across: Pos::COL });
-            self.store.move_large_block((&buffer, &from), (&self.result, &to), (channels, WIDTH), scratch);
+            let mut from = Cursor::dense(index * WIDTH, next_channel);
+            for rows in self.matrix.rows_of(&self.geometry, tap, &panel.channels) {
+                let to = self.corner.moved(rows.start, panel.col);
+                self.store.move_large_block((&buffer, &from), (&self.result, &to), (rows.len(), width), scratch);
+                from = from.moved(rows.len(), 0);
+            }
         }
         fits
     }

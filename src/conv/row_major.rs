@@ -1,9 +1,9 @@
-//! The row-major layouts. The block diagonal of a dense weight is itself a strided view, so each is a copy.
+//! `dense` and `depthwise_broadcast`. The block diagonal of a dense weight is itself a strided view, so each is a copy.
 
 use super::WeightOptions;
 use super::geometry::{Geometry, round_up};
 use crate::convert::{Batch, Region};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::layout::Dims;
 
 pub fn dense_shape(geometry: &Geometry) -> Dims {
@@ -14,14 +14,9 @@ pub fn dense_shape(geometry: &Geometry) -> Dims {
         .collect()
 }
 
-pub fn broadcast_shape(geometry: &Geometry, block_h: usize) -> Result<Dims> {
-    let (channels, (rows, cols)) = (geometry.group_channels, geometry.kernel_2d());
-    ensure!(
-        channels == 1,
-        InvalidArgument,
-        "depthwise_broadcast needs 1 input channel a group, but the weight has {channels}"
-    );
-    let length = round_up((rows * cols).checked_mul(32 * block_h), 1)?;
+pub fn broadcast_shape(geometry: &Geometry) -> Result<Dims> {
+    let [rows, cols] = geometry.kernel_2d();
+    let length = round_up((rows * cols).checked_mul(geometry.repeats), 1)?;
     Ok(Dims::from_slice(&[geometry.padded_outputs as i64, length as i64, 1, 1]))
 }
 
@@ -56,7 +51,7 @@ pub fn plan_broadcast(
     geometry: &Geometry,
     options: &WeightOptions,
 ) -> Result<()> {
-    let (repeats, (rows, cols)) = (32 * options.block_h, geometry.kernel_2d());
+    let (repeats, [rows, cols]) = (geometry.repeats, geometry.kernel_2d());
     let mut filters = mirrored(filters, options);
     if geometry.kernel.len() == 2 {
         filters.axes.remove(2); // The single channel; for a 1-D kernel it stands in for the single row.

@@ -31,20 +31,28 @@ fn up(value: i64, multiple: usize) -> i64 {
 impl Case {
     fn random(rng: &mut Rng, forward_and_merged: bool) -> Self {
         use WeightLayout::*;
-        let layout = pick(rng, &[Matrix, Matrix, Dense, RowPadded, BlockSharded, DepthwiseBroadcast]);
+        let layout = pick(rng, &[Matrix, Matrix, Dense, RowPadded, BlockSharded, DepthwiseBroadcast, Conv3d]);
+        let broadcast_h = (layout.is_tiled() && rng.u8(..5) == 0).then(|| rng.usize(1..3));
+        let depthwise = layout == DepthwiseBroadcast || broadcast_h.is_some();
         let (groups, outputs, channels, side) =
             pick(rng, &[(40, 2, 2, 3), (6, 12, 6, 3), (2, 50, 50, 3), (1, 4, 300, 1), (2, 3, 10, 17)]);
+        let (side, kernel_rank) = match layout {
+            Conv3d => (side.min(3), 3),
+            Dense if side < 5 => (side, rng.usize(1..=3)),
+            _ => (if broadcast_h.is_some() { side.min(4) } else { side }, rng.usize(1..=2)),
+        };
         let mut case = Self {
             groups: rng.i64(1..=groups),
             group_outputs: rng.i64(1..=outputs),
-            group_channels: if layout == DepthwiseBroadcast { 1 } else { rng.i64(1..=channels) },
-            kernel: (0..rng.usize(1..=if layout == Dense && side < 5 { 3 } else { 2 }))
-                .map(|_| rng.i64(1..=side))
-                .collect(),
-            options: WeightOptions { layout, ..WeightOptions::default() },
+            group_channels: if depthwise { 1 } else { rng.i64(1..=channels) },
+            kernel: (0..kernel_rank).map(|_| rng.i64(1..=side)).collect(),
+            options: WeightOptions { broadcast_h, ..WeightOptions::of(layout) },
         };
         let mut options = case.options;
-        let tiled = matches!(layout, Matrix | RowPadded | BlockSharded);
+        let tiled = layout.is_tiled();
+        if tiled && !depthwise && rng.u8(..3) == 0 {
+            options.fold = [rng.usize(1..4), rng.usize(1..4)];
+        }
         options.dtype = Some(dtype(pick(
             rng,
             &["float32", "bfloat16", "int8", "int4", "float64", "bfloat8_b"][..5 + usize::from(tiled)],
@@ -54,14 +62,14 @@ impl Case {
             (options.transposed, options.mirror, options.target_groups) =
                 (rng.bool(), rng.bool(), divisor(rng, case.groups));
             options.out_channels_multiple = pick(rng, &[1, 1, 8]);
-            options.target_groups = if layout == DepthwiseBroadcast { 1 } else { options.target_groups };
+            options.target_groups = if depthwise { 1 } else { options.target_groups };
         }
         options.in_channels_multiple = if layout == DepthwiseBroadcast { 1 } else { pick(rng, &[1, 1, 16]) };
         case.options = options;
         let channels = case.padded_channels();
         match layout {
             Matrix => (options.block_h, options.block_w) = (rng.usize(1..3), rng.usize(1..3)),
-            RowPadded => options.block_h = (channels * case.kernel.last().unwrap()) as usize / 32 + 1,
+            RowPadded => options.block_h = (channels * case.folded_kernel()[1]) as usize / 32 + 1,
             BlockSharded => {
                 (options.in_splits, options.full_inner) =
                     (divisor(rng, channels).min(divisor(rng, channels)), rng.bool());
@@ -75,6 +83,7 @@ impl Case {
                 }
             }
             DepthwiseBroadcast => options.block_h = rng.usize(1..3),
+            Conv3d => options.in_block = Some(divisor(rng, channels)),
             Dense => {}
         }
         Self { options, ..case }
@@ -89,15 +98,31 @@ impl Case {
     }
 
     fn merged(&self) -> i64 {
-        if self.options.layout == WeightLayout::DepthwiseBroadcast {
-            1
-        } else {
-            self.groups / self.options.target_groups as i64
-        }
+        if self.repeats() > 1 { 1 } else { self.groups / self.options.target_groups as i64 }
+    }
+
+    fn repeats(&self) -> i64 {
+        let WeightOptions { layout, block_h, broadcast_h, .. } = self.options;
+        let tiles = if layout == WeightLayout::DepthwiseBroadcast { Some(block_h) } else { broadcast_h };
+        tiles.map_or(1, |tiles| 32 * tiles as i64)
+    }
+
+    fn kernel_2d(&self) -> [i64; 2] {
+        let cols = *self.kernel.last().unwrap();
+        [self.taps() / cols, cols]
+    }
+
+    fn fold(&self) -> [i64; 2] {
+        if self.options.broadcast_h.is_some() { self.kernel_2d() } else { self.options.fold.map(|side| side as i64) }
+    }
+
+    fn folded_kernel(&self) -> [i64; 2] {
+        [0, 1].map(|axis| (self.kernel_2d()[axis] + self.fold()[axis] - 1) / self.fold()[axis])
     }
 
     fn padded_channels(&self) -> i64 {
-        up(self.merged() * self.group_channels, self.options.in_channels_multiple)
+        let [a, b] = self.fold();
+        up(self.merged() * self.group_channels * self.repeats() * a * b, self.options.in_channels_multiple)
     }
 
     /// The weight's values in torch's order, and a tensor of them in the case's order and in any layout.
@@ -147,19 +172,26 @@ impl Case {
     fn place(&self, outputs: i64, output: i64, channel: i64, tap: i64) -> Vec<i64> {
         let WeightOptions { layout, block_h, in_splits, out_splits, full_inner, out_channels_multiple, .. } =
             self.options;
-        let (channels, cols) = (self.padded_channels(), *self.kernel.last().unwrap());
-        let (r, s) = (tap / cols, tap % cols);
+        let (r, s, [a, b]) = (tap / self.kernel_2d()[1], tap % self.kernel_2d()[1], self.fold());
+        let unrepeated = (r % a * b + s % b) * self.merged() * self.group_channels + channel;
+        let channel = unrepeated * self.repeats() + output % self.repeats();
+        let (channels, [rows, cols], r, s) = (self.padded_channels(), self.folded_kernel(), r / a, s / b);
+        let tap = r * cols + s;
         match layout {
             WeightLayout::Dense => [vec![output, channel], indices(&self.kernel).nth(tap as usize).unwrap()].concat(),
-            WeightLayout::DepthwiseBroadcast => vec![output, tap * 32 * block_h as i64 + output % 32, 0, 0],
+            WeightLayout::DepthwiseBroadcast => vec![output, tap * self.repeats() + channel, 0, 0],
+            WeightLayout::Conv3d => {
+                let block = self.options.in_block.unwrap() as i64;
+                vec![(channel / block * self.taps() + tap) * block + channel % block, output]
+            }
             WeightLayout::Matrix => vec![0, 0, tap * channels + channel, output],
             WeightLayout::RowPadded => vec![0, 0, r * 32 * block_h as i64 + s * channels + channel, output],
             WeightLayout::BlockSharded => {
                 let (run, width) =
                     (channels / in_splits as i64, up(outputs, out_channels_multiple) / out_splits as i64);
                 let row = match full_inner {
-                    true => channel / run * up(self.taps() * run, 32) + tap * run,
-                    false => (channel / run * (self.taps() / cols) + r) * up(cols * run, 32) + s * run,
+                    true => channel / run * up(rows * cols * run, 32) + tap * run,
+                    false => (channel / run * rows + r) * up(cols * run, 32) + s * run,
                 };
                 vec![0, 0, row + channel % run, output / width * up(width, 32) + output % width]
             }
@@ -183,15 +215,14 @@ impl Case {
             });
             assert_eq!(terms.sum::<f32>(), self.direct(weight, &input, output), "output {output} of {self:?}");
         }
-        let repeats =
-            if self.options.layout == WeightLayout::DepthwiseBroadcast { 32 * self.options.block_h } else { 1 };
+        let repeats = self.repeats() as usize;
         assert_eq!(values.iter().filter(|&&value| value != 0.0).count(), nonzero * repeats, "padding of {self:?}");
     }
 }
 
 #[test]
 fn prepared_weights_give_the_same_convolution() {
-    for_seeds(600, |rng| {
+    for_seeds(700, |rng| {
         let case = Case::random(rng, false);
         let (values, weight) = case.weight(rng);
         let prepared = conv::prepare_weights(&weight, case.groups, &case.options, Destination::Fresh).unwrap();

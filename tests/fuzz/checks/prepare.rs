@@ -13,7 +13,9 @@ use tenport::tensor::Tensor;
 
 /// `groups`, and the options.
 unsafe fn arguments(input: &mut Input) -> (i64, tenport_conv_options_t) {
-    let layout = input.number(&[0, 1, 2, 3, 4]) as i32;
+    let layout = input.number(&[0, 1, 2, 3, 4, 5]) as i32;
+    let tiled = [TENPORT_WEIGHT_MATRIX, TENPORT_WEIGHT_ROW_PADDED, TENPORT_WEIGHT_BLOCK_SHARDED];
+    let (folded, broadcast) = input.pick(&[(&[][..], &[][..]), (&[], &[]), (&tiled, &[]), (&[], &tiled)]);
     let mut count = |layouts: &[i32]| match layouts.contains(&layout) || input.rarely() {
         true => input.number(&[0, 0, 0, 1, 2, 2, 3, 4, 16]),
         false => 0,
@@ -21,13 +23,17 @@ unsafe fn arguments(input: &mut Input) -> (i64, tenport_conv_options_t) {
     let options = tenport_conv_options_t {
         layout,
         target_groups: count(&[layout]),
-        in_channels_multiple: count(&[0, 1, 2, 3]),
+        in_channels_multiple: count(&[0, 1, 2, 3, 5]),
         out_channels_multiple: count(&[layout]),
         block_h: count(&[TENPORT_WEIGHT_MATRIX, TENPORT_WEIGHT_ROW_PADDED, TENPORT_WEIGHT_DEPTHWISE_BROADCAST]),
         block_w: count(&[TENPORT_WEIGHT_MATRIX, TENPORT_WEIGHT_ROW_PADDED]),
         in_splits: count(&[TENPORT_WEIGHT_BLOCK_SHARDED]),
         out_splits: count(&[TENPORT_WEIGHT_BLOCK_SHARDED]),
         full_inner: count(&[TENPORT_WEIGHT_BLOCK_SHARDED]) as u32,
+        fold_height: count(folded),
+        fold_width: count(folded),
+        broadcast_h: count(broadcast),
+        in_block: count(&[TENPORT_WEIGHT_CONV3D]),
         dtype: input.result_dtype(),
         order: input.number(&[0, 1, 2]) as i32,
         transposed: input.flag(),
@@ -81,7 +87,8 @@ pub unsafe fn weights(input: &mut Input, weight: &Arc<Tensor>) -> Option<()> {
         assert!(prepared(&contiguous, groups, &options)?.stored_bytes() == result.stored_bytes());
     }
     let broadcasts = options.layout == TENPORT_WEIGHT_DEPTHWISE_BROADCAST;
-    assert_only_moved(weight, &result, if broadcasts { 32 * options.block_h.max(1) as usize } else { 1 })
+    let tiles = if broadcasts { options.block_h.max(1) } else { options.broadcast_h };
+    assert_only_moved(weight, &result, (32 * tiles as usize).max(1))
 }
 
 pub unsafe fn bias(input: &mut Input, bias: &Arc<Tensor>) -> Option<()> {
