@@ -1291,8 +1291,8 @@ typedef int32_t tenport_weight_layout_t;
 typedef int32_t tenport_weight_order_t;
 
 /**
- * How a convolution weight is prepared. Every count defaults to 1. One that the layout has no use for
- * is refused unless it is 0 or 1.
+ * How a convolution weight is prepared. tenport_conv_plan_weights fills it in for a layer that ttnn runs.
+ * A count defaults to 1 unless it says otherwise. One that the layout has no use for is refused.
  */
 typedef struct tenport_conv_options_t {
   size_t struct_size;
@@ -1310,7 +1310,7 @@ typedef struct tenport_conv_options_t {
   uint32_t full_inner;
   /** The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups. */
   int64_t target_groups;
-  /** Pads the merged input channels with zeros to a multiple of this. */
+  /** Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32. */
   int64_t in_channels_multiple;
   /** Pads the output channels with zeros to a multiple of this. */
   int64_t out_channels_multiple;
@@ -1333,12 +1333,28 @@ typedef struct tenport_conv_options_t {
   uint32_t ties_away;
   /** As in tenport_convert_options_t, for the row-major layouts of a single tensor. */
   uint32_t use_allocator;
+  /**
+   * For the tiled layouts: folds a stride of a x b into the merged weight. W[o, c, r, s] moves to
+   * channel ((r % a) * b + s % b) * C + c, at tap (r / a, s / b).
+   */
+  int64_t fold_height;
+  int64_t fold_width;
+  /**
+   * For the tiled layouts: first takes depthwise-broadcast with this block_h, and prepares that as an
+   * ungrouped 1 x 1 weight. Default: off.
+   */
+  int64_t broadcast_h;
+  /**
+   * For conv3d: ttnn's C_in_block, which divides the padded input channels. Default: 32 if the kernel's
+   * volume is odd and 16 if it is even, but at most those channels.
+   */
+  int64_t in_block;
 } tenport_conv_options_t;
 
 /** Tiled [1, 1, rows, cols]: row (r * S + s) * C + c, column o. Padded to blocks of block_h x block_w tiles. */
 #define TENPORT_WEIGHT_MATRIX 0
 
-/** Row-major [O, C, kernel...]. The only layout for 3-D kernels. */
+/** Row-major [O, C, kernel...], for 3-D kernels too. */
 #define TENPORT_WEIGHT_DENSE 1
 
 /** As the matrix, but each kernel row is padded to block_h tiles. */
@@ -1349,6 +1365,12 @@ typedef struct tenport_conv_options_t {
 
 /** Row-major [O, R * S * 32 * block_h, 1, 1]: each tap of a depthwise weight, repeated. */
 #define TENPORT_WEIGHT_DEPTHWISE_BROADCAST 4
+
+/**
+ * Row-major [D * R * S * C, O], for a 3-D kernel: with B = in_block, W[o, c, d, r, s] is in
+ * row (((c / B * D + d) * R + r) * S + s) * B + c % B.
+ */
+#define TENPORT_WEIGHT_CONV3D 5
 
 /** [O, I / groups, R, S], as in torch and ONNX. */
 #define TENPORT_ORDER_OIHW 0
@@ -1371,7 +1393,7 @@ tenport_status_t tenport_conv_pick_target_groups(const tenport_desc_t *weight,
 /**
  * Describes what tenport_conv_prepare_weights would make of such a weight, without any data.
  *
- * Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in another layout than dense).
+ * Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in another layout than dense or conv3d).
  */
 tenport_status_t tenport_conv_describe_weights(const tenport_desc_t *weight,
                                                int64_t groups,
@@ -1452,6 +1474,171 @@ tenport_status_t tenport_conv_prepare_bias_into(const tenport_tensor_t *bias,
 tenport_status_t tenport_conv_prepare_mesh_bias(const tenport_mesh_tensor_t *bias,
                                                 const tenport_conv_options_t *options,
                                                 tenport_mesh_tensor_t **out);
+
+/* ==== CONV PLAN ====================================================================================== */
+
+/**
+ * A 2-D convolution. A 1-D one has an input and a kernel of height 1. The channels, the input and the kernel must
+ * be given. The padding defaults to 0, and the other counts to 1.
+ */
+typedef struct tenport_conv_layer_t {
+  size_t struct_size;
+  /** Of the whole layer, not of one group. */
+  int64_t in_channels;
+  int64_t out_channels;
+  int64_t groups;
+  int64_t batch_size;
+  int64_t input_height;
+  int64_t input_width;
+  int64_t kernel_height;
+  int64_t kernel_width;
+  int64_t stride_height;
+  int64_t stride_width;
+  int64_t dilation_height;
+  int64_t dilation_width;
+  int64_t padding_top;
+  int64_t padding_bottom;
+  int64_t padding_left;
+  int64_t padding_right;
+  /** Only for a transposed layer. */
+  int64_t output_padding_height;
+  int64_t output_padding_width;
+  uint32_t has_bias;
+  uint32_t transposed;
+} tenport_conv_layer_t;
+
+/** What ttnn divides among the cores. */
+typedef int32_t tenport_shard_layout_t;
+
+/** Whether ttnn folds the stride into the channels. */
+typedef int32_t tenport_folding_t;
+
+/** The type of ttnn's slice config. */
+typedef int32_t tenport_slice_type_t;
+
+/**
+ * How ttnn will run a layer. Fields have the names and defaults of ttnn's Conv2dConfig, slice config and compute
+ * config; those that are left out have no bearing on a weight. By default the input is row-major and interleaved in DRAM.
+ */
+typedef struct tenport_conv_config_t {
+  size_t struct_size;
+  /** Each dtype is float32, bfloat16 or a block float. Default: bfloat16. */
+  tenport_dtype_t weights_dtype;
+  /** Default: bfloat16. */
+  tenport_dtype_t input_dtype;
+  /** Default: the input's. */
+  tenport_dtype_t output_dtype;
+  uint32_t input_tiled;
+  /** Nonzero if the input is interleaved in L1. A sharded input is always in L1. */
+  uint32_t input_in_l1;
+  /** Set if the input is sharded already. The next four fields then describe its shards. */
+  tenport_shard_layout_t input_shard_layout;
+  uint32_t input_shards_col_major;
+  /** Under height and width sharding only the product matters. */
+  int32_t input_grid_x;
+  int32_t input_grid_y;
+  /** The channels on a core. */
+  int32_t input_shard_width;
+  tenport_shard_layout_t shard_layout;
+  tenport_folding_t enable_kernel_stride_folding;
+  int64_t act_block_h_override;
+  int32_t act_block_w_div;
+  /** The size of core_grid, if override_output_sharding_config is set. */
+  int32_t output_grid_x;
+  int32_t output_grid_y;
+  uint32_t override_sharding_config;
+  uint32_t reshard_if_not_optimal;
+  uint32_t transpose_shards;
+  uint32_t full_inner_dim;
+  uint32_t enable_activation_reuse;
+  uint32_t enable_act_double_buffer;
+  uint32_t enable_weights_double_buffer;
+  uint32_t config_tensors_in_dram;
+  uint32_t output_row_major;
+  tenport_slice_type_t slice_type;
+  /** Default: the fewest that fit. */
+  int32_t num_slices;
+  uint32_t packer_l1_acc;
+  /** It matters only with packer_l1_acc. */
+  uint32_t fp32_dest_acc_en;
+} tenport_conv_config_t;
+
+/** A chip whose grid and free L1 are known. */
+typedef int32_t tenport_chip_arch_t;
+
+/**
+ * All that a plan needs of the chip. Boards differ in their grids, and the default of the free L1 is that of an
+ * idle chip opened with an l1_small_size of 16,384, so give a real device's own figures.
+ */
+typedef struct tenport_chip_t {
+  size_t struct_size;
+  /** Gives the defaults of the other fields. */
+  tenport_chip_arch_t arch;
+  /** ttnn's compute_with_storage_grid_size. */
+  int32_t grid_x;
+  int32_t grid_y;
+  /** The bytes that each core has free when the layer runs. Only slicing from DRAM depends on it. */
+  int32_t free_l1;
+} tenport_chip_t;
+
+/** In a config, ttnn chooses. An input is interleaved. */
+#define TENPORT_SHARD_NONE 0
+
+/** Pixels. */
+#define TENPORT_SHARD_HEIGHT 1
+
+/** Pixels and channels. */
+#define TENPORT_SHARD_BLOCK 2
+
+/** Channels. */
+#define TENPORT_SHARD_WIDTH 3
+
+/** There is no slice config, so ttnn slices an input in DRAM as it sees fit. */
+#define TENPORT_SLICE_NONE 0
+
+#define TENPORT_SLICE_L1_FULL 1
+
+#define TENPORT_SLICE_DRAM_HEIGHT 2
+
+#define TENPORT_SLICE_DRAM_WIDTH 3
+
+#define TENPORT_FOLDING_AUTO 0
+
+#define TENPORT_FOLDING_ON 1
+
+#define TENPORT_FOLDING_OFF 2
+
+/** The grid and the free L1 are given. */
+#define TENPORT_CHIP_CUSTOM 0
+
+/** An n150: 8 x 8 cores with 1,376,928 bytes free. */
+#define TENPORT_CHIP_WORMHOLE 1
+
+/** 13 x 10 cores with 1,444,736 bytes free. */
+#define TENPORT_CHIP_BLACKHOLE 2
+
+/**
+ * The options with which tenport_conv_prepare_weights gives the bytes of ttnn 0.81.1's prepare_conv_weights, or of
+ * its prepare_conv_transpose2d_weights. Afterwards set what concerns the source, such as `order` and `no_mirror`.
+ * `config` may be NULL.
+ *
+ * `out_shape` gets the 4 extents of ttnn's logical shape. The prepared tensor's own shape is its padded shape
+ * there, and weights lie in all of it: the logical shape is only a label, which ttnn's matmul checks.
+ *
+ * Errors: TENPORT_UNSUPPORTED (the message names a field for which the plan would not be exact).
+ */
+tenport_status_t tenport_conv_plan_weights(const tenport_conv_layer_t *layer,
+                                           const tenport_conv_config_t *config,
+                                           const tenport_chip_t *chip,
+                                           tenport_conv_options_t *out,
+                                           int64_t *out_shape);
+
+/** As tenport_conv_plan_weights, for tenport_conv_prepare_bias. The layer must have a bias. */
+tenport_status_t tenport_conv_plan_bias(const tenport_conv_layer_t *layer,
+                                        const tenport_conv_config_t *config,
+                                        const tenport_chip_t *chip,
+                                        tenport_conv_options_t *out,
+                                        int64_t *out_shape);
 
 /* ==== COMPARE ======================================================================================== */
 

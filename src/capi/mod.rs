@@ -39,6 +39,8 @@ pub mod pjrt;
 
 pub mod conv;
 
+pub mod conv_plan;
+
 pub mod compare;
 
 pub mod checkpoint;

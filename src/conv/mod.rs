@@ -80,7 +80,8 @@ impl Recipe {
                 (Some(matrix), Dims::from_slice(&[1, 1, matrix.rows as i64, matrix.cols as i64]))
             }
         };
-        let arrangement = if options.layout.is_tiled() { Arrangement::Tiled(Tile::default()) } else { Arrangement::RowMajor };
+        let arrangement =
+            if options.layout.is_tiled() { Arrangement::Tiled(Tile::default()) } else { Arrangement::RowMajor };
         let conversion = convert::Options { dtype: options.dtype, arrangement, ..Default::default() };
         let result = conversion.result(dtype, &shape)?;
         let dtype = result.dtype();

@@ -1,3 +1,4 @@
 //! What is particular to ttnn.
 
+pub mod plan;
 pub mod tensorbin;

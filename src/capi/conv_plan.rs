@@ -1,0 +1,293 @@
+use super::boundary::{Growable, guard, output, read_options, read_struct, write_struct};
+use super::conv::{choice, count, optional, tenport_conv_options_t};
+use super::dtype::tenport_dtype_t;
+use super::status::tenport_status_t;
+use crate::dtype::DType;
+use crate::error::{Result, ensure};
+use crate::ttnn::plan::{self, Chip, Config, Grid, Input, Layer, Planned, Shard, Slicing};
+
+/// A 2-D convolution. A 1-D one has an input and a kernel of height 1. The channels, the input and the kernel must
+/// be given. The padding defaults to 0, and the other counts to 1.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_conv_layer_t {
+    pub struct_size: usize,
+    /// Of the whole layer, not of one group.
+    pub in_channels: i64,
+    pub out_channels: i64,
+    pub groups: i64,
+    pub batch_size: i64,
+    pub input_height: i64,
+    pub input_width: i64,
+    pub kernel_height: i64,
+    pub kernel_width: i64,
+    pub stride_height: i64,
+    pub stride_width: i64,
+    pub dilation_height: i64,
+    pub dilation_width: i64,
+    pub padding_top: i64,
+    pub padding_bottom: i64,
+    pub padding_left: i64,
+    pub padding_right: i64,
+    /// Only for a transposed layer.
+    pub output_padding_height: i64,
+    pub output_padding_width: i64,
+    pub has_bias: u32,
+    pub transposed: u32,
+}
+
+// SAFETY: integers only, without padding.
+unsafe impl Growable for tenport_conv_layer_t {}
+
+/// What ttnn divides among the cores.
+pub type tenport_shard_layout_t = i32;
+/// In a config, ttnn chooses. An input is interleaved.
+pub const TENPORT_SHARD_NONE: tenport_shard_layout_t = 0;
+/// Pixels.
+pub const TENPORT_SHARD_HEIGHT: tenport_shard_layout_t = 1;
+/// Pixels and channels.
+pub const TENPORT_SHARD_BLOCK: tenport_shard_layout_t = 2;
+/// Channels.
+pub const TENPORT_SHARD_WIDTH: tenport_shard_layout_t = 3;
+
+/// The type of ttnn's slice config.
+pub type tenport_slice_type_t = i32;
+/// There is no slice config, so ttnn slices an input in DRAM as it sees fit.
+pub const TENPORT_SLICE_NONE: tenport_slice_type_t = 0;
+pub const TENPORT_SLICE_L1_FULL: tenport_slice_type_t = 1;
+pub const TENPORT_SLICE_DRAM_HEIGHT: tenport_slice_type_t = 2;
+pub const TENPORT_SLICE_DRAM_WIDTH: tenport_slice_type_t = 3;
+
+/// Whether ttnn folds the stride into the channels.
+pub type tenport_folding_t = i32;
+pub const TENPORT_FOLDING_AUTO: tenport_folding_t = 0;
+pub const TENPORT_FOLDING_ON: tenport_folding_t = 1;
+pub const TENPORT_FOLDING_OFF: tenport_folding_t = 2;
+
+/// How ttnn will run a layer. Fields have the names and defaults of ttnn's Conv2dConfig, slice config and compute
+/// config; those that are left out have no bearing on a weight. By default the input is row-major and interleaved in DRAM.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_conv_config_t {
+    pub struct_size: usize,
+    /// Each dtype is float32, bfloat16 or a block float. Default: bfloat16.
+    pub weights_dtype: tenport_dtype_t,
+    /// Default: bfloat16.
+    pub input_dtype: tenport_dtype_t,
+    /// Default: the input's.
+    pub output_dtype: tenport_dtype_t,
+    pub input_tiled: u32,
+    /// Nonzero if the input is interleaved in L1. A sharded input is always in L1.
+    pub input_in_l1: u32,
+    /// Set if the input is sharded already. The next four fields then describe its shards.
+    pub input_shard_layout: tenport_shard_layout_t,
+    pub input_shards_col_major: u32,
+    /// Under height and width sharding only the product matters.
+    pub input_grid_x: i32,
+    pub input_grid_y: i32,
+    /// The channels on a core.
+    pub input_shard_width: i32,
+
+    pub shard_layout: tenport_shard_layout_t,
+    pub enable_kernel_stride_folding: tenport_folding_t,
+    pub act_block_h_override: i64,
+    pub act_block_w_div: i32,
+    /// The size of core_grid, if override_output_sharding_config is set.
+    pub output_grid_x: i32,
+    pub output_grid_y: i32,
+    pub override_sharding_config: u32,
+    pub reshard_if_not_optimal: u32,
+    pub transpose_shards: u32,
+    pub full_inner_dim: u32,
+    pub enable_activation_reuse: u32,
+    pub enable_act_double_buffer: u32,
+    pub enable_weights_double_buffer: u32,
+    pub config_tensors_in_dram: u32,
+    pub output_row_major: u32,
+
+    pub slice_type: tenport_slice_type_t,
+    /// Default: the fewest that fit.
+    pub num_slices: i32,
+
+    pub packer_l1_acc: u32,
+    /// It matters only with packer_l1_acc.
+    pub fp32_dest_acc_en: u32,
+}
+
+// SAFETY: integers only, without padding.
+unsafe impl Growable for tenport_conv_config_t {}
+
+/// A chip whose grid and free L1 are known.
+pub type tenport_chip_arch_t = i32;
+/// The grid and the free L1 are given.
+pub const TENPORT_CHIP_CUSTOM: tenport_chip_arch_t = 0;
+/// An n150: 8 x 8 cores with 1,376,928 bytes free.
+pub const TENPORT_CHIP_WORMHOLE: tenport_chip_arch_t = 1;
+/// 13 x 10 cores with 1,444,736 bytes free.
+pub const TENPORT_CHIP_BLACKHOLE: tenport_chip_arch_t = 2;
+
+/// All that a plan needs of the chip. Boards differ in their grids, and the default of the free L1 is that of an
+/// idle chip opened with an l1_small_size of 16,384, so give a real device's own figures.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_chip_t {
+    pub struct_size: usize,
+    /// Gives the defaults of the other fields.
+    pub arch: tenport_chip_arch_t,
+    /// ttnn's compute_with_storage_grid_size.
+    pub grid_x: i32,
+    pub grid_y: i32,
+    /// The bytes that each core has free when the layer runs. Only slicing from DRAM depends on it.
+    pub free_l1: i32,
+}
+
+// SAFETY: integers only, without padding.
+unsafe impl Growable for tenport_chip_t {}
+
+fn amount(value: impl Into<i64>, name: &str) -> Result<usize> {
+    Ok(optional(value.into(), name)?.unwrap_or(0))
+}
+
+fn shard(value: tenport_shard_layout_t, name: &str) -> Result<Option<Shard>> {
+    choice(&[None, Some(Shard::Height), Some(Shard::Block), Some(Shard::Width)], value, name, "SHARD")
+}
+
+impl tenport_conv_layer_t {
+    fn checked(&self) -> Result<Layer> {
+        let output_padding = [
+            amount(self.output_padding_height, "output_padding_height")?,
+            amount(self.output_padding_width, "output_padding_width")?,
+        ];
+        let transposed = (self.transposed != 0).then_some(output_padding);
+        ensure!(
+            transposed.is_some() || output_padding == [0, 0],
+            InvalidArgument,
+            "only a transposed layer has output padding"
+        );
+        Ok(Layer {
+            in_channels: amount(self.in_channels, "in_channels")?,
+            out_channels: amount(self.out_channels, "out_channels")?,
+            groups: count(self.groups, "groups")?,
+            batch: count(self.batch_size, "batch_size")?,
+            input: [amount(self.input_height, "input_height")?, amount(self.input_width, "input_width")?],
+            kernel: [amount(self.kernel_height, "kernel_height")?, amount(self.kernel_width, "kernel_width")?],
+            stride: [count(self.stride_height, "stride_height")?, count(self.stride_width, "stride_width")?],
+            dilation: [count(self.dilation_height, "dilation_height")?, count(self.dilation_width, "dilation_width")?],
+            padding: [
+                [amount(self.padding_top, "padding_top")?, amount(self.padding_bottom, "padding_bottom")?],
+                [amount(self.padding_left, "padding_left")?, amount(self.padding_right, "padding_right")?],
+            ],
+            has_bias: self.has_bias != 0,
+            transposed,
+        })
+    }
+}
+
+impl tenport_conv_config_t {
+    fn checked(&self) -> Result<Config> {
+        let input = match shard(self.input_shard_layout, "input_shard_layout")? {
+            Some(shard) => Input::Sharded {
+                shard,
+                grid: Grid {
+                    x: amount(self.input_grid_x, "input_grid_x")?,
+                    y: amount(self.input_grid_y, "input_grid_y")?,
+                },
+                col_major: self.input_shards_col_major != 0,
+                width: amount(self.input_shard_width, "input_shard_width")?,
+            },
+            None if self.input_in_l1 != 0 => Input::L1,
+            None => Input::Dram,
+        };
+        let slices = optional(self.num_slices.into(), "num_slices")?;
+        let [rows, cols] = [0, 1].map(|axis| Slicing::Along { axis, count: slices });
+        let output_grid =
+            Grid { x: amount(self.output_grid_x, "output_grid_x")?, y: amount(self.output_grid_y, "output_grid_y")? };
+        let input_dtype = self.input_dtype.optional()?.unwrap_or(DType::BFLOAT16);
+        Ok(Config {
+            input,
+            input_tiled: self.input_tiled != 0,
+            output_tiled: self.output_row_major == 0,
+            input_dtype,
+            weights_dtype: self.weights_dtype.optional()?.unwrap_or(DType::BFLOAT16),
+            output_dtype: self.output_dtype.optional()?.unwrap_or(input_dtype),
+            slicing: choice(&[Slicing::Default, Slicing::L1Full, rows, cols], self.slice_type, "slice_type", "SLICE")?,
+            shard_layout: shard(self.shard_layout, "shard_layout")?,
+            act_block_h_override: amount(self.act_block_h_override, "act_block_h_override")?,
+            act_block_w_div: count(self.act_block_w_div.into(), "act_block_w_div")?,
+            enable_kernel_stride_folding: choice(
+                &[None, Some(true), Some(false)],
+                self.enable_kernel_stride_folding,
+                "enable_kernel_stride_folding",
+                "FOLDING",
+            )?,
+            output_grid: (output_grid.x + output_grid.y > 0).then_some(output_grid),
+            override_sharding_config: self.override_sharding_config != 0,
+            reshard_if_not_optimal: self.reshard_if_not_optimal != 0,
+            transpose_shards: self.transpose_shards != 0,
+            full_inner_dim: self.full_inner_dim != 0,
+            enable_activation_reuse: self.enable_activation_reuse != 0,
+            enable_act_double_buffer: self.enable_act_double_buffer != 0,
+            enable_weights_double_buffer: self.enable_weights_double_buffer != 0,
+            config_tensors_in_dram: self.config_tensors_in_dram != 0,
+            packer_l1_acc: self.packer_l1_acc != 0,
+            fp32_dest_acc_en: self.fp32_dest_acc_en != 0,
+        })
+    }
+}
+
+impl tenport_chip_t {
+    fn checked(&self) -> Result<Chip> {
+        let custom = Chip { grid: Grid { x: 0, y: 0 }, free_l1: 0 };
+        let Chip { grid, free_l1 } = choice(&[custom, Chip::WORMHOLE, Chip::BLACKHOLE], self.arch, "arch", "CHIP")?;
+        let or = |default: usize, value: i32, name: &str| Ok(optional(value.into(), name)?.unwrap_or(default));
+        let grid = Grid { x: or(grid.x, self.grid_x, "grid_x")?, y: or(grid.y, self.grid_y, "grid_y")? };
+        Ok(Chip { grid, free_l1: or(free_l1, self.free_l1, "free_l1")? })
+    }
+}
+
+unsafe fn answer(
+    plan: fn(&Layer, &Config, &Chip) -> Result<Planned>,
+    (layer, config, chip): (*const tenport_conv_layer_t, *const tenport_conv_config_t, *const tenport_chip_t),
+    out: *mut tenport_conv_options_t,
+    out_shape: *mut i64,
+) -> tenport_status_t {
+    guard(|| {
+        let (layer, chip) = (read_struct(layer, "layer")?.checked()?, read_struct(chip, "chip")?.checked()?);
+        let out_shape = output(out_shape.cast::<[i64; 4]>(), "out_shape")?;
+        let Planned { options, shape } = plan(&layer, &read_options(config)?.checked()?, &chip)?;
+        write_struct(out, "out", &tenport_conv_options_t::from(options))?;
+        out_shape.write(shape.map(|extent| extent as i64));
+        Ok(())
+    })
+}
+
+/// The options with which tenport_conv_prepare_weights gives the bytes of ttnn 0.81.1's prepare_conv_weights, or of
+/// its prepare_conv_transpose2d_weights. Afterwards set what concerns the source, such as `order` and `no_mirror`.
+/// `config` may be NULL.
+///
+/// `out_shape` gets the 4 extents of ttnn's logical shape. The prepared tensor's own shape is its padded shape
+/// there, and weights lie in all of it: the logical shape is only a label, which ttnn's matmul checks.
+///
+/// Errors: TENPORT_UNSUPPORTED (the message names a field for which the plan would not be exact).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_conv_plan_weights(
+    layer: *const tenport_conv_layer_t,
+    config: *const tenport_conv_config_t,
+    chip: *const tenport_chip_t,
+    out: *mut tenport_conv_options_t,
+    out_shape: *mut i64,
+) -> tenport_status_t {
+    answer(plan::weights, (layer, config, chip), out, out_shape)
+}
+
+/// As tenport_conv_plan_weights, for tenport_conv_prepare_bias. The layer must have a bias.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_conv_plan_bias(
+    layer: *const tenport_conv_layer_t,
+    config: *const tenport_conv_config_t,
+    chip: *const tenport_chip_t,
+    out: *mut tenport_conv_options_t,
+    out_shape: *mut i64,
+) -> tenport_status_t {
+    answer(plan::bias, (layer, config, chip), out, out_shape)
+}

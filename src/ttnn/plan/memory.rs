@@ -1,0 +1,128 @@
+//! ttnn's estimate of a core's L1 memory, by which it picks a shard layout and a number of slices.
+
+use super::config::Shard;
+use super::cores::{Cores, Run};
+use super::layer::{Layer, TILE, tiles};
+use crate::dtype::DType;
+use crate::error::{Result, ensure};
+use crate::layout::Tile;
+use std::num::Wrapping;
+
+/// ttnn's sums wrap at 4 GiB, and the wrapped sums decide.
+pub type Bytes = Wrapping<u32>;
+
+pub fn product<const N: usize>(factors: [usize; N]) -> Bytes {
+    factors.into_iter().map(|factor| Wrapping(factor as u32)).product()
+}
+
+fn tile_bytes(dtype: DType) -> usize {
+    Tile::default().bytes(dtype.into())
+}
+
+/// The most pixels of the padded input that one core reads: from its first window's first to its last window's last.
+pub fn halo_pixels(layer: &Layer, pixel_splits: usize) -> usize {
+    let ([height, width], [rows, cols], reach) = (layer.padded_input(), layer.output(), layer.reach());
+    let corner = |pixel: usize| {
+        let (image, row, col) = (pixel / (rows * cols), pixel / cols % rows, pixel % cols);
+        (image * height + row * layer.stride[0]) * width + col * layer.stride[1]
+    };
+    let pixels = layer.batch * rows * cols;
+    let share = tiles(pixels).div_ceil(pixel_splits) * TILE;
+    let spans = (0..pixels).step_by(share).map(|first| corner((first + share).min(pixels) - 1) - corner(first));
+    spans.max().unwrap_or(0) + (reach[0] - 1) * width + reach[1]
+}
+
+impl Run<'_> {
+    /// The halo, which the kernel reads, is row-major, so it holds no block floats.
+    fn halo_dtype(&self) -> DType {
+        if self.config.input_dtype == DType::FLOAT32 { DType::FLOAT32 } else { DType::BFLOAT16 }
+    }
+
+    pub fn pixel_bytes(&self, cores: &Cores, pixels: usize) -> Bytes {
+        product([pixels, cores.width, self.halo_dtype().whole_bytes()])
+    }
+
+    /// A core's share of an input of so many pixels, as halo values.
+    pub fn input_bytes(&self, cores: &Cores, pixels: usize) -> Bytes {
+        let unit = if cores.shard == Shard::Width && !self.config.input_tiled { 1 } else { TILE };
+        self.pixel_bytes(cores, pixels.div_ceil(cores.pixel_splits * unit) * unit)
+    }
+
+    pub fn halo_bytes(&self, cores: &Cores) -> Bytes {
+        self.pixel_bytes(cores, halo_pixels(&self.layer, cores.pixel_splits))
+    }
+
+    /// The kernel's buffers and its output, for channels in units of `alignment`. ttnn also guesses the size of
+    /// the whole weight, with its input and output channels rounded up to `weight_multiples`.
+    pub fn kernel_bytes(&self, cores: &Cores, alignment: usize, weight_multiples: [usize; 2]) -> Result<Bytes> {
+        let (layer, config, shard) = (&self.layer, self.config, cores.shard);
+        ensure!(
+            !config.enable_activation_reuse,
+            Unsupported,
+            "enable_activation_reuse changes ttnn's memory estimate in ways that are not modelled; \
+             set shard_layout, and for a tiled input from DRAM also the number of slices"
+        );
+        let [row_tile, weight_tile, out_tile] =
+            [self.halo_dtype(), config.weights_dtype, config.output_dtype].map(tile_bytes);
+        let (core_height, height) = (self.core_height(cores), self.block_height(cores));
+        let depth = self.block_width(shard, self.channels_per_core(cores.in_splits, alignment))?;
+        let width = tiles(layer.out_channels).div_ceil(self.out_splits(cores));
+
+        let keeps_all_kernel_rows = shard == Shard::Height && core_height > height;
+        let weight_blocks =
+            if keeps_all_kernel_rows { layer.kernel[0] } else { 1 + usize::from(config.enable_weights_double_buffer) };
+        let weights = product([weight_blocks * depth + usize::from(layer.has_bias), width, weight_tile]);
+
+        let (block, copies) = (product([height, depth]), 1 + usize::from(config.enable_act_double_buffer));
+        let incoming = match shard {
+            Shard::Height => block * product([copies, row_tile]),
+            Shard::Block if row_tile == out_tile => block * product([copies, out_tile]),
+            Shard::Block => block * product([copies, out_tile + row_tile]),
+            Shard::Width => block * product([copies, out_tile]) + product([2, depth, row_tile]),
+        };
+        let tilized = block * product([out_tile]);
+
+        let rows = layer.in_channels.next_multiple_of(weight_multiples[0]) * layer.kernel[0] * layer.kernel[1];
+        let cols = layer.out_channels.next_multiple_of(weight_multiples[1]);
+        let passes = rows / TILE / depth * if shard == Shard::Block { cols / TILE / width } else { 1 };
+        let partial_tile =
+            match (config.packer_l1_acc && passes + usize::from(layer.has_bias) > 2, config.fp32_dest_acc_en) {
+                (false, _) => out_tile,
+                (true, true) => tile_bytes(DType::FLOAT32),
+                (true, false) => tile_bytes(DType::BFLOAT16),
+            };
+        let sums_in_place = config.output_tiled && partial_tile == out_tile;
+        let sums = product([usize::from(!sums_in_place), height, width, partial_tile]);
+        let output = product([core_height, width, out_tile]);
+
+        let indices = product([usize::from(config.config_tensors_in_dram), core_height, TILE, 2]);
+        Ok(weights + incoming + tilized + sums + output + indices + Wrapping(64))
+    }
+
+    /// All that a core holds while it convolves.
+    pub fn total_bytes(&self, cores: &Cores) -> Result<Bytes> {
+        let alignment = self.alignment(cores.shard, false, None);
+        Ok(self.kernel_bytes(cores, alignment, [alignment, TILE])? + self.halo_bytes(cores))
+    }
+
+    /// The config's shard layout, or else the one that takes the least memory.
+    pub fn shard(&self) -> Result<Shard> {
+        if let Some(shard) = self.config.shard_layout.or(self.layer.is_depthwise_1d().then_some(Shard::Height)) {
+            return Ok(shard);
+        }
+        let mut least = None;
+        for shard in [Shard::Height, Shard::Block, Shard::Width] {
+            let cores = self.place(shard, self.alignment(shard, false, None), self.step());
+            let competes = match shard {
+                Shard::Height => true,
+                Shard::Block => cores.pixel_splits * cores.in_splits.max(self.out_splits(&cores)) >= self.chip.grid.x,
+                Shard::Width => !self.is_matmul,
+            };
+            if competes {
+                let bytes = self.total_bytes(&cores)?;
+                least = least.filter(|&(_, least)| least <= bytes).or(Some((shard, bytes)));
+            }
+        }
+        Ok(least.map_or(Shard::Height, |(shard, _)| shard))
+    }
+}

@@ -1,0 +1,107 @@
+//! One slice of a layer that reads its input from DRAM: the cores that it gets, and the memory that it needs.
+
+use super::cores::{Cores, Run};
+use super::layer::{Layer, Pair, TILE};
+use super::memory::{Bytes, halo_pixels};
+use crate::dtype::DType;
+use crate::error::{Result, ensure};
+use std::num::Wrapping;
+use std::ops::Range;
+
+/// Some rows (axis 0) or columns of a layer's output.
+pub struct Slice<'a> {
+    /// The part of the layer that makes them. A transposed layer's stays transposed.
+    run: Run<'a>,
+    pub cores: Cores,
+}
+
+/// What is added to a slice's output width. The whole input is not rounded.
+fn rounding(whole: &Run, input: Pair, width: usize) -> usize {
+    if whole.config.output_tiled && input != whole.layer.input { width.next_multiple_of(TILE) - width } else { 0 }
+}
+
+impl<'a> Slice<'a> {
+    pub fn new(whole: &Run<'a>, axis: usize, outputs: Range<usize>) -> Result<Self> {
+        match whole.layer.transposed {
+            None => Self::forward(whole, axis, outputs),
+            Some(output_padding) => Self::transposed(whole, axis, outputs, output_padding),
+        }
+    }
+
+    fn forward(whole: &Run<'a>, axis: usize, outputs: Range<usize>) -> Result<Self> {
+        let (mut part, mut output) = (whole.layer, whole.output);
+        let (size, stride, [before, after]) = (part.input[axis], part.stride[axis], part.padding[axis]);
+        // These count from the start of the padding.
+        let (first, last) = (outputs.start * stride, (outputs.end - 1) * stride + part.reach()[axis]);
+        let end = if outputs.end >= output[axis] { before + size + after } else { last };
+        part.input[axis] = end.min(before + size).saturating_sub(first.max(before));
+        part.padding[axis] = [before.saturating_sub(first), end.saturating_sub(before + size)];
+        ensure!(
+            part.input[axis] > 0,
+            Unsupported,
+            "the padding is so wide that a slice from DRAM would hold nothing else"
+        );
+        ensure!(
+            !part.is_depthwise_1d(),
+            Unsupported,
+            "slices of one row from DRAM would make this layer a 1-D depthwise one, which needs another weight"
+        );
+        output[axis] = outputs.len();
+        let extra = rounding(whole, part.input, output[1]);
+        output[1] += extra;
+        part.padding[1][1] += extra * part.stride[1];
+
+        let guess = Run { layer: Layer { input: part.input, ..whole.layer }, output, ..*whole };
+        let shard = guess.shard()?;
+        let cores = guess.place(shard, guess.alignment(shard, part.input != whole.layer.input, None), 1);
+        Ok(Self { run: Run { layer: part, output: part.output(), ..*whole }, cores })
+    }
+
+    fn transposed(whole: &Run<'a>, axis: usize, outputs: Range<usize>, mut output_padding: Pair) -> Result<Self> {
+        let (mut part, mut output) = (whole.layer, whole.output);
+        let (size, stride, overlap) = (part.input[axis], part.stride[axis], part.reach()[axis] - 1);
+        ensure!(
+            (0..2).all(|axis| part.padding[axis].iter().all(|&pad| pad < part.reach()[axis])),
+            Unsupported,
+            "a transposed layer whose padding exceeds its kernel cannot be planned from DRAM"
+        );
+        // The input is spread out by the stride, between borders of zeros. These count from the first border.
+        let [before, after] = part.padding[axis].map(|pad| overlap - pad);
+        let (first, end) = (outputs.start.saturating_sub(before), outputs.end + overlap - before);
+        let mut borders = [before.saturating_sub(outputs.start).max(first.next_multiple_of(stride) - first), after];
+        let mut inputs = first.div_ceil(stride)..size;
+        if outputs.end != output[axis] {
+            borders[1] = end.saturating_sub(output[axis]).max((end - 1) % stride);
+            (inputs.end, output_padding[axis]) = (end.div_ceil(stride).min(size), 0);
+        }
+        ensure!(
+            !inputs.is_empty() && borders.iter().all(|&border| border <= overlap),
+            Unsupported,
+            "a transposed layer whose stride exceeds its kernel cannot be planned in slices from DRAM"
+        );
+        (part.input[axis], part.padding[axis]) = (inputs.len(), borders.map(|border| overlap - border));
+        output[axis] = outputs.len();
+        let extra = rounding(whole, part.input, output[1]);
+        output_padding[1] += extra;
+        part.transposed = Some(output_padding);
+
+        let guess = Run { layer: part.forward(), output: [output[0], output[1] + extra], ..*whole };
+        let shard = guess.shard()?;
+        let cores = guess.place(shard, guess.alignment(shard, true, None), 1);
+        Ok(Self { run: Run { layer: part, output, ..*whole }, cores })
+    }
+
+    /// The most that a core holds at once: while it gathers the halo, or while it convolves.
+    pub fn bytes(&self) -> Result<Bytes> {
+        let Self { run, cores } = self;
+        let input = run.input_bytes(cores, run.layer.batch * run.layer.input[0] * run.layer.input[1]);
+        if run.layer.transposed.is_none() {
+            let input = input / Wrapping(if run.config.input_dtype == DType::BFLOAT8_B { 2 } else { 1 });
+            return Ok(run.total_bytes(cores)?.max(input + run.halo_bytes(cores)));
+        }
+        let halo = run.pixel_bytes(cores, halo_pixels(&run.layer.forward(), cores.pixel_splits));
+        let kernel =
+            run.kernel_bytes(cores, TILE, [cores.in_splits, run.out_splits(cores)].map(|splits| splits * TILE))?;
+        Ok((kernel + halo).max(input + halo))
+    }
+}
