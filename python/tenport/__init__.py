@@ -16,6 +16,7 @@ from .conv import (
     prepare_conv_bias,
     prepare_conv_weights,
 )
+from .conv_plan import ConvLayer, plan_conv_bias, plan_conv_weights
 from .description import Description, Device, DType
 from .event import Event
 from .function import wrap_function
@@ -31,6 +32,7 @@ __all__ = [
     "Checkpoint",
     "Comparison",
     "Context",
+    "ConvLayer",
     "DType",
     "Description",
     "Device",
@@ -63,6 +65,8 @@ __all__ = [
     "isa",
     "load",
     "pick_target_groups",
+    "plan_conv_bias",
+    "plan_conv_weights",
     "prepare_conv_bias",
     "prepare_conv_weights",
     "save",

@@ -1,12 +1,12 @@
 """Convolution weights and biases in the layouts that ttnn's kernels read."""
 
 import ctypes
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, cast, overload
 
 from . import _native
 from ._abi import Choices, c, integer, memoized, produce, struct
 from ._native import from_dlpack
-from .description import Description, check_keywords, dtype_field
+from .description import Description, check_keywords, dtype_field, dtype_of
 from .mesh import MeshTensor
 from .sharded import operand
 from .tensor import Tensor, writable, write_into
@@ -31,12 +31,16 @@ class ConvOptions(TypedDict, total=False):
     in_splits: int
     out_splits: int
     full_inner: bool
+    fold_height: int
+    fold_width: int
+    broadcast_h: int
+    in_block: int
     global_groups: bool
     saturate: bool
     ties_away: bool
 
 
-_COUNTS = {name for name, kind in ConvOptions.__annotations__.items() if kind is int}
+_COUNTS = [name for name, kind in ConvOptions.__annotations__.items() if kind is int]
 
 
 @memoized
@@ -51,6 +55,15 @@ def _struct(**options: Unpack[ConvOptions]) -> Any:
     fields["layout"], fields["order"] = _LAYOUTS.value(options.get("layout")), _ORDERS.value(options.get("order"))
     fields["no_mirror"] = not fields.pop("mirror", True)
     return struct("tenport_conv_options_t", **fields)
+
+
+def options_of(fields: Any) -> ConvOptions:
+    """The options of a plan's `tenport_conv_options_t`, without those that are at their defaults."""
+    options: dict[str, Any] = {"layout": _LAYOUTS.name(fields.layout), "dtype": dtype_of(fields.dtype)}
+    for name in (*_COUNTS, "transposed", "full_inner"):
+        if (value := getattr(fields, name)) > (name in _COUNTS and name != "broadcast_h"):
+            options[name] = value if name in _COUNTS else True
+    return cast(ConvOptions, options)
 
 
 def _described(x: object) -> Any:
