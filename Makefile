@@ -10,10 +10,11 @@ library:
 	$(CARGO) build --release --lib
 	ln -sf libtenport.so $(RELEASE_DIR)/libtenport.so.1
 
-# Copies the headers that build.rs generates over the committed ones.
+# Copies the headers that build.rs generates over the committed ones, and declares them in Rust.
 header:
 	messages=$$($(CARGO) check --lib --message-format=json-render-diagnostics) && \
 		cp "$$(printf '%s\n' "$$messages" | sed -n 's/.*TENPORT_TARGET.*"out_dir":"\([^"]*\)".*/\1/p')"/tenport*.h include/
+	python3 tools/bindings rust sys/src/bindings.rs
 
 test: test-rust
 
@@ -27,7 +28,7 @@ lint: lint-rust
 
 lint-rust:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --all-targets -- -D warnings
+	PYO3_NO_PYTHON=1 $(CARGO) clippy --workspace --all-targets -- -D warnings
 
 clean:
 	$(CARGO) clean

@@ -2,10 +2,9 @@
 
 import atexit
 
-from . import _native
-from ._abi import check_status
+from . import _bridge, _native
 from ._interop.ttnn import from_ttnn, to_ttnn
-from ._native import from_dlpack
+from ._native import check_status, from_dlpack
 from .checkpoint import Checkpoint, load, save
 from .comparison import Comparison, compare
 from .context import Context
@@ -76,4 +75,5 @@ __all__ = [
     "zeros",
 ]
 
-atexit.register(_native.close)
+_native.bind(_bridge)
+atexit.register(_native.Closer())

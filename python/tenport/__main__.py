@@ -1,9 +1,9 @@
 """`python -m tenport` prints what a C or C++ build needs to use the packaged library."""
 
 import argparse
+from pathlib import Path
 
-from ._header import PREFIX
-
+PREFIX = Path(__file__).parent
 ANSWERS = {
     "--cflags": ("the compiler's flags", f"-I{PREFIX}/include"),
     "--libs": ("the linker's flags", f"-L{PREFIX}/lib -Wl,-rpath,{PREFIX}/lib -ltenport"),

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
 
 from ._abi import Handle, array, c, produce, text
 from .mesh import MeshTensor
@@ -23,7 +22,7 @@ def c_path(path: PathLike) -> Iterator[bytes | None]:
         raise FileNotFoundError(*error.args) from None
 
 
-class Checkpoint(Handle, Mapping[str, Any]):
+class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
     """The tensors and mesh tensors of a mapped file, by name. They may outlive it."""
 
     _noun = "checkpoint"
@@ -38,14 +37,13 @@ class Checkpoint(Handle, Mapping[str, Any]):
         return {pair.key.decode(): pair.value.decode() for pair in pairs}
 
     @cached_property
-    def _entries(self) -> dict[str, Any]:
+    def _entries(self) -> dict[str, c.checkpoint_entry_t]:
         entries = (c.checkpoint_entry(self, index) for index in range(c.checkpoint_entry_count(self)))
         return {entry.name.decode(): entry for entry in entries}
 
-    def __getitem__(self, name: str) -> Any:
-        """A `Tensor` or a `MeshTensor`."""
+    def __getitem__(self, name: str) -> Tensor | MeshTensor:
         entry = self._entries[name]
-        return Tensor.from_address(entry.tensor) if entry.tensor else MeshTensor.from_address(entry.mesh_tensor)
+        return Tensor.from_address(entry.tensor) if entry.tensor else MeshTensor.from_address(entry.mesh_tensor or 0)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
@@ -65,16 +63,21 @@ def load(path: PathLike) -> Checkpoint:
 def save(path: PathLike, tensors: Mapping[str, object], metadata: Mapping[str, str] | None = None) -> None:
     """Replaces `path` atomically. Tiles, block floats and mesh tensors come back from `load` as they were."""
     held = {name: operand(value) for name, value in tensors.items()}
-    entries = [
-        (text(name, "a name"), *((None, x._as_parameter_) if isinstance(x, MeshTensor) else (x._as_parameter_, None)))
-        for name, x in held.items()
+    entries = [_entry(name, tensor) for name, tensor in held.items()]
+    pairs = [
+        c.checkpoint_metadata_t(text(key, "a metadata key"), text(value, "a metadata value"))
+        for key, value in (metadata or {}).items()
     ]
-    pairs = [(text(key, "a metadata key"), text(value, "a metadata value")) for key, value in (metadata or {}).items()]
     with c_path(path) as encoded:
         c.checkpoint_save(
             encoded,
-            array("tenport_checkpoint_entry_t", entries),
+            array(c.checkpoint_entry_t, entries),
             len(entries),
-            array("tenport_checkpoint_metadata_t", pairs),
+            array(c.checkpoint_metadata_t, pairs),
             len(pairs),
         )
+
+
+def _entry(name: str, x: Tensor | MeshTensor) -> c.checkpoint_entry_t:
+    handles = (None, x._as_parameter_) if isinstance(x, MeshTensor) else (x._as_parameter_, None)
+    return c.checkpoint_entry_t(text(name, "a name"), *handles)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ._abi import c, struct
+from ._abi import c
 from .mesh import MeshTensor
 from .sharded import operand
 from .tensor import Tensor
@@ -32,8 +32,6 @@ def compare(actual: object, expected: object, *, atol: float = 0.0, rtol: float 
 
     A pair matches if |actual - expected| <= atol + rtol * |expected|.
     """
-    result = struct("tenport_comparison_t")
-    c.tensor_compare(
-        _whole(actual), _whole(expected), struct("tenport_compare_options_t", atol=atol, rtol=rtol), result
-    )
+    result = c.comparison_t()
+    c.tensor_compare(_whole(actual), _whole(expected), c.compare_options_t(atol=atol, rtol=rtol), result)
     return Comparison(*[getattr(result, name) for name in Comparison._fields])

@@ -2,26 +2,32 @@
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypedDict, Unpack, overload
+from typing import Any, Self, TypedDict, TypeVarTuple, Unpack, overload
 
 from . import _native
-from ._abi import Choices, Handle, address_of, c, integer, integers, produce, struct, struct_type, text
-from ._callbacks import check_callable, handed_over, reporting
-from ._native import from_dlpack
+from ._abi import Choices, Handle, address_of, array, c, check_callable, integer, integers, produce, reference, text
+from ._keywords import check_keywords, lists_options
+from ._native import Reference, from_dlpack
+from ._output import Writing
 from .checkpoint import PathLike, c_path
-from .description import Description, Device, check_keywords, convert_options
+from .description import Description, Device, DTypeLike, ResultLayout, convert_options
 from .event import Event
 from .mesh import MeshTensor
 from .sharded import operand
-from .tensor import Tensor, writable
+from .tensor import Tensor
 
+_Arguments = TypeVarTuple("_Arguments")
 _OPTION_KINDS = Choices("TENPORT_PJRT_OPTION_", "kind")
 
 PjrtOption = bool | int | float | str | Sequence[int]
 
 
 class Transfer(TypedDict, total=False):
-    """As in `tenport_transfer_options_t`."""
+    """name: the tensor's name in error messages.
+    wait_for: events that must complete before the transfer starts. If one fails, so does the transfer.
+    stream: a hint for which of the backend's streams to use.
+    after_queued_work: also waits for the transfers that were started earlier on the device.
+    """
 
     name: str
     wait_for: Sequence[Event]
@@ -29,42 +35,49 @@ class Transfer(TypedDict, total=False):
     after_queued_work: bool
 
 
-def _transfer_options(options: Transfer) -> Any:
+def _transfer_options(options: Transfer) -> c.transfer_options_t:
     check_keywords(options, Transfer)
     events = list(options.get("wait_for", ()))
     if not all(isinstance(event, Event) for event in events):
         raise TypeError(f"wait_for is {events}; it must hold only events")
     handles = (ctypes.c_size_t * len(events))(*[event._as_parameter_ for event in events])
-    fields = {"name": text(options.get("name"), "name"), "wait_for": address_of(handles), "wait_count": len(events)}
-    value = struct("tenport_transfer_options_t", **{**options, **fields})
+    value = c.transfer_options_t(
+        name=text(options.get("name"), "name"),
+        wait_for=ctypes.addressof(handles),
+        wait_count=len(events),
+        stream=options.get("stream"),
+        after_queued_work=options.get("after_queued_work"),
+    )
     value.keep_alive = events, handles
     return value
 
 
-def _pjrt_option(name: str, value: PjrtOption) -> Any:
-    option = struct_type("tenport_pjrt_option_t")(text(name, "an option's name"))
+def _pjrt_option(name: str, value: PjrtOption, keep_alive: list[object]) -> c.pjrt_option_t:
+    option = c.pjrt_option_t(text(name, "an option's name"))
     if isinstance(value, int):
         kind, option.int_value = "bool" if isinstance(value, bool) else "int64", integer(value, name, 64)
     elif isinstance(value, float):
         kind, option.float_value = "float", value
     elif isinstance(value, str):
-        kind, option.string_value = "string", text(value, name)
+        kind, option.string_value = "string", text(value, name) or b""
     else:
-        option.keep_alive = values = integers(value, name)
+        keep_alive.append(values := integers(value, name))
         kind, option.list_values, option.list_count = "int64_list", address_of(values), len(values)
     option.kind = _OPTION_KINDS.value(kind)
     return option
 
 
-def _with_event(function: Any, *arguments: Any) -> tuple[int, Event]:
+def _with_event(
+    noun: str, function: Callable[[*_Arguments, int, int], None], *arguments: *_Arguments
+) -> tuple[Reference, Event]:
     """Calls a function whose last two arguments receive a handle and an event."""
-    out = ctypes.c_void_p()
-    event = Event._adopt(produce(function, *arguments, ctypes.byref(out)))
-    return out.value or 0, event
+    out, event = reference(noun), reference("event")
+    function(*arguments, out.slot, event.slot)
+    return out, Event._adopt(event)
 
 
-def _moved_mesh(function: Any, *arguments: Any) -> MeshTensor:
-    handle, ready = _with_event(function, *arguments)
+def _moved_mesh(function: Callable[[*_Arguments, int, int], None], *arguments: *_Arguments) -> MeshTensor:
+    handle, ready = _with_event("mesh_tensor", function, *arguments)
     tensor = MeshTensor._adopt(handle)
     tensor._ready = ready
     return tensor
@@ -84,14 +97,14 @@ class Context(Handle):
         for name, value in ("devices", devices), ("capacity", capacity):
             if value is not None and integer(value, name, 64) < 1:
                 raise ValueError(f"{name} is {value}; it must be at least 1")
-        options = struct("tenport_host_options_t", device_count=devices, capacity=capacity)
+        options = c.host_options_t(device_count=devices, capacity=capacity)
         return cls._adopt(produce(c.context_create_host, options))
 
     @classmethod
     def pjrt(cls, path: PathLike, **options: PjrtOption) -> Self:
         """A new client of a PJRT plugin, with the plugin's own options."""
-        held = [_pjrt_option(name, value) for name, value in options.items()]
-        entries = (struct_type("tenport_pjrt_option_t") * len(held))(*held)
+        lists: list[object] = []
+        entries = array(c.pjrt_option_t, [_pjrt_option(name, value, lists) for name, value in options.items()])
         with c_path(path) as encoded:
             return cls._adopt(produce(c.context_create_pjrt, encoded, entries, len(entries)))
 
@@ -113,12 +126,11 @@ class Context(Handle):
         check_callable(policy)
 
         def call(logical: int, stored: int) -> None:
-            if choice := policy(Description._copy_of(struct_type("tenport_desc_t").from_address(logical))):
-                options = convert_options(**{"dtype": None, "layout": None, **choice})
+            if choice := policy(Description._copy_of(c.desc_t.from_address(logical))):
+                options = convert_options(**choice)
                 ctypes.memmove(stored, ctypes.byref(options), ctypes.sizeof(options))
 
-        with handed_over(_native.LAYOUT_POLICY, reporting(call)) as arguments:
-            c.context_set_layout_policy(self, *arguments)
+        _native.set_layout_policy(self._as_parameter_, call)
 
     @overload
     def upload(self, x: MeshTensor, **options: Unpack[Transfer]) -> MeshTensor: ...
@@ -131,6 +143,7 @@ class Context(Handle):
         on_host_done: Callable[[], object] | None = None,
         **options: Unpack[Transfer],
     ) -> Any: ...
+    @lists_options
     def upload(
         self,
         x: object,
@@ -143,7 +156,7 @@ class Context(Handle):
 
         `on_host_done` is called when the memory of `x` may be written again.
         """
-        source, request = operand(x), _transfer_options(options)
+        source, request = operand(x, wait=False), _transfer_options(options)
         result: Tensor | MeshTensor
         if on_host_done is not None:
             check_callable(on_host_done)
@@ -153,12 +166,13 @@ class Context(Handle):
             result = _moved_mesh(c.context_upload_mesh, self, source, request)
             host_done = result.ready
         else:
-            handle, host_done = _with_event(c.context_upload, self, source, _device_id(device or 0), request)
+            handle, host_done = _with_event("tensor", c.context_upload, self, source, _device_id(device or 0), request)
             result = _native.adopt(handle)
         if on_host_done:
             host_done.add_callback(lambda _: on_host_done())
         return result
 
+    @lists_options
     def copy(self, tensor: Tensor, device: int | Device, **options: Unpack[Transfer]) -> Tensor:
         """Copies a device tensor, of this context or another, to a new buffer on one of this context's devices."""
         arguments = from_dlpack(tensor), _device_id(device), _transfer_options(options)
@@ -166,30 +180,52 @@ class Context(Handle):
 
     @overload
     def download(
-        self, tensor: MeshTensor, dtype: object = None, layout: str | None = None, **options: Unpack[Transfer]
+        self,
+        tensor: MeshTensor,
+        dtype: DTypeLike | None = None,
+        layout: ResultLayout | None = None,
+        **options: Unpack[Transfer],
     ) -> MeshTensor: ...
     @overload
     def download(
-        self, tensor: Tensor, dtype: object = None, layout: str | None = None, **options: Unpack[Transfer]
+        self,
+        tensor: Tensor,
+        dtype: DTypeLike | None = None,
+        layout: ResultLayout | None = None,
+        **options: Unpack[Transfer],
     ) -> Tensor: ...
+    @lists_options
     def download(
-        self, tensor: Tensor | MeshTensor, dtype: object = None, layout: str | None = None, **options: Unpack[Transfer]
+        self,
+        tensor: Tensor | MeshTensor,
+        dtype: DTypeLike | None = None,
+        layout: ResultLayout | None = None,
+        **options: Unpack[Transfer],
     ) -> Tensor | MeshTensor:
         """Copies to the host: by default row-major, in the dtype that was uploaded."""
-        source = operand(tensor)
+        source = operand(tensor, wait=False)
         arguments = source, convert_options(dtype, layout), _transfer_options(options)
         if isinstance(source, MeshTensor):
             return _moved_mesh(c.mesh_tensor_download, *arguments)
         return _native.adopt(produce(c.tensor_download, *arguments))
 
+    @lists_options
     def copy_into(self, source: object, destination: object, **options: Unpack[Transfer]) -> Event:
         """Fills an existing tensor of the same shape. One of the two, or both, are device tensors."""
-        arguments = from_dlpack(source), _transfer_options(options), writable(destination)
-        return Event._adopt(produce(c.tensor_transfer_to, *arguments))
+        tensor, request = from_dlpack(source), _transfer_options(options)
+        with Writing(destination) as target:
+            return Event._adopt(produce(c.tensor_transfer_to, tensor, request, target))
 
     def view(self, x: object) -> Tensor:
         """A tensor on a PJRT device that shares the memory of `x`."""
-        return _native.adopt(produce(c.context_pjrt_view, self, from_dlpack(x, copy=False)))
+        tensor = from_dlpack(x, copy=False)
+        tensor._wait()
+        device = c.device_t(*tensor.device)
+        previous = c.env_set_stream(device, tensor._stream)
+        try:
+            return _native.adopt(produce(c.context_pjrt_view, self, tensor))
+        finally:
+            c.env_set_stream(device, previous)
 
     def __repr__(self) -> str:
         return f"<tenport.Context of {', '.join(self.device_names)}>"

@@ -1,26 +1,32 @@
 """Convolution weights and biases in the layouts that ttnn's kernels read."""
 
 import ctypes
-from typing import Any, TypedDict, Unpack, cast, overload
+from typing import Any, Literal, TypedDict, Unpack, cast, overload
 
 from . import _native
-from ._abi import Choices, c, integer, memoized, produce, struct
+from ._abi import Choices, c, integer, memoized, produce
+from ._keywords import check_keywords, lists_options
 from ._native import from_dlpack
-from .description import Description, check_keywords, dtype_field, dtype_of
+from ._output import write_into
+from .description import Description, DTypeLike, dtype_field, dtype_of
 from .mesh import MeshTensor
 from .sharded import operand
-from .tensor import Tensor, writable, write_into
+from .tensor import Tensor
+
+Order = c.OrderName | Literal["OIHW", "HWIO", "OHWI"]
 
 _LAYOUTS = Choices("TENPORT_WEIGHT_", "layout")
 _ORDERS = Choices("TENPORT_ORDER_", "order")
 
 
 class ConvOptions(TypedDict, total=False):
-    """As in `tenport_conv_options_t`, but `mirror` is true by default. Give a bias the options of its weight."""
+    """The options are those of `tenport_conv_options_t`, but `mirror` is true by default. Every count is at least 1.
+    Give a bias the options of its weight.
+    """
 
-    layout: str
-    dtype: object
-    order: str
+    layout: c.WeightName
+    dtype: DTypeLike | None
+    order: Order
     transposed: bool
     mirror: bool
     target_groups: int
@@ -44,7 +50,7 @@ _COUNTS = [name for name, kind in ConvOptions.__annotations__.items() if kind is
 
 
 @memoized
-def _struct(**options: Unpack[ConvOptions]) -> Any:
+def _struct(**options: Unpack[ConvOptions]) -> c.conv_options_t:
     check_keywords(options, ConvOptions)
     fields: dict[str, Any] = {**options}
     for name in fields.keys() & _COUNTS:
@@ -54,10 +60,10 @@ def _struct(**options: Unpack[ConvOptions]) -> Any:
     fields["dtype"] = dtype_field(options.get("dtype"))
     fields["layout"], fields["order"] = _LAYOUTS.value(options.get("layout")), _ORDERS.value(options.get("order"))
     fields["no_mirror"] = not fields.pop("mirror", True)
-    return struct("tenport_conv_options_t", **fields)
+    return c.conv_options_t(**fields)
 
 
-def options_of(fields: Any) -> ConvOptions:
+def options_of(fields: c.conv_options_t) -> ConvOptions:
     """The options of a plan's `tenport_conv_options_t`, without those that are at their defaults."""
     options: dict[str, Any] = {"layout": _LAYOUTS.name(fields.layout), "dtype": dtype_of(fields.dtype)}
     for name in (*_COUNTS, "transposed", "full_inner"):
@@ -66,7 +72,7 @@ def options_of(fields: Any) -> ConvOptions:
     return cast(ConvOptions, options)
 
 
-def _described(x: object) -> Any:
+def _described(x: object) -> c.desc_t:
     return (x if isinstance(x, Description) else from_dlpack(x).description)._struct
 
 
@@ -79,7 +85,7 @@ def _prepare(noun: str, x: object, out: object, *arguments: Any) -> Tensor | Mes
     if out is None:
         return _native.adopt(produce(getattr(c, f"conv_prepare_{noun}"), source, *arguments))
     result = Description._filled_by(getattr(c, f"conv_describe_{noun}"), _described(source), *arguments)
-    return write_into(writable(out), result, getattr(c, f"conv_prepare_{noun}_into"), source, *arguments)
+    return write_into(out, result, getattr(c, f"conv_prepare_{noun}_into"), source, *arguments)
 
 
 @overload
@@ -92,6 +98,7 @@ def prepare_conv_weights(
 def prepare_conv_weights(
     weight: object, groups: int = 1, *, out: object = None, **options: Unpack[ConvOptions]
 ) -> Any: ...
+@lists_options
 def prepare_conv_weights(
     weight: object, groups: int = 1, *, out: object = None, **options: Unpack[ConvOptions]
 ) -> Tensor | MeshTensor:
@@ -108,23 +115,26 @@ def prepare_conv_bias(bias: MeshTensor, **options: Unpack[ConvOptions]) -> MeshT
 def prepare_conv_bias(bias: Tensor, *, out: object = None, **options: Unpack[ConvOptions]) -> Tensor: ...
 @overload
 def prepare_conv_bias(bias: object, *, out: object = None, **options: Unpack[ConvOptions]) -> Any: ...
+@lists_options
 def prepare_conv_bias(bias: object, *, out: object = None, **options: Unpack[ConvOptions]) -> Tensor | MeshTensor:
     """A bias as a tiled [1, 1, 32, columns], with its values in the first row, at the weight's columns."""
     return _prepare("bias", bias, out, _struct(**options))
 
 
+@lists_options
 def describe_conv_weights(weight: object, groups: int = 1, **options: Unpack[ConvOptions]) -> Description:
     """What `prepare_conv_weights` would make of a tensor, or of a `Description`. No data is touched."""
     arguments = _described(weight), integer(groups, "groups", 64), _struct(**options)
     return Description._filled_by(c.conv_describe_weights, *arguments)
 
 
+@lists_options
 def describe_conv_bias(bias: object, **options: Unpack[ConvOptions]) -> Description:
     """What `prepare_conv_bias` would make of a tensor, or of a `Description`."""
     return Description._filled_by(c.conv_describe_bias, _described(bias), _struct(**options))
 
 
-def pick_target_groups(weight: object, groups: int, *, order: str = "oihw", transposed: bool = False) -> int:
+def pick_target_groups(weight: object, groups: int, *, order: Order = "oihw", transposed: bool = False) -> int:
     """The `target_groups` of the smallest merge whose groups fill whole tiles, or 1 if there is none."""
     picked, options = ctypes.c_int64(), _struct(order=order, transposed=transposed)
     c.conv_pick_target_groups(_described(weight), integer(groups, "groups", 64), options, ctypes.byref(picked))

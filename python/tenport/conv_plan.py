@@ -1,16 +1,19 @@
 """From a layer to the options that give its weight and bias as ttnn's convolution expects them."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack, cast
 
-from ._abi import Choices, c, struct
+from ._abi import Choices, c
+from ._keywords import check_keywords, lists_options
 from .conv import ConvOptions, options_of
-from .description import check_keywords, dtype_field
+from .description import DTypeLike, dtype_field
 
 Shape = tuple[int, int, int, int]
 ShardLayout = Literal["height", "block", "width"]
 Arch = Literal["wormhole", "blackhole"]
+
+_Planner = Callable[[c.conv_layer_t, c.conv_config_t, c.chip_t, c.conv_options_t, "ctypes.Array[ctypes.c_int64]"], None]
 
 _ARCHS = Choices("TENPORT_CHIP_", "chip")
 _SHARDS = Choices("TENPORT_SHARD_", "the shard layout")
@@ -39,9 +42,9 @@ class ConvLayer(NamedTuple):
 class ConvConfig(TypedDict, total=False):
     """How ttnn will run the layer, as in `tenport_conv_config_t`. By default the input is row-major in DRAM."""
 
-    weights_dtype: object
-    input_dtype: object
-    output_dtype: object
+    weights_dtype: DTypeLike | None
+    input_dtype: DTypeLike | None
+    output_dtype: DTypeLike | None
     input_tiled: bool
     input_in_l1: bool
     input_shard_layout: ShardLayout | None
@@ -70,7 +73,7 @@ class ConvConfig(TypedDict, total=False):
     fp32_dest_acc_en: bool
 
 
-def _layer_struct(layer: ConvLayer) -> Any:
+def _layer_struct(layer: ConvLayer) -> c.conv_layer_t:
     pairs = layer.input_size, layer.kernel_size, layer.stride, layer.dilation, layer.output_padding
     if len(layer.padding) not in (2, 4) or any(len(pair) != 2 for pair in pairs):
         raise ValueError(f"{layer} must have a height and a width in each size; only the padding may have four sides")
@@ -78,8 +81,7 @@ def _layer_struct(layer: ConvLayer) -> Any:
     if min(layer.groups, layer.batch_size, *layer.stride, *layer.dilation) < 1:
         raise ValueError(f"{layer} must have groups, a batch_size, a stride and a dilation of at least 1")
     sides = layer.padding if len(layer.padding) == 4 else [side for side in layer.padding for _ in range(2)]
-    return struct(
-        "tenport_conv_layer_t",
+    return c.conv_layer_t(
         in_channels=layer.in_channels,
         out_channels=layer.out_channels,
         groups=layer.groups,
@@ -103,7 +105,7 @@ def _layer_struct(layer: ConvLayer) -> Any:
     )
 
 
-def _config_struct(config: ConvConfig) -> Any:
+def _config_struct(config: ConvConfig) -> c.conv_config_t:
     check_keywords(config, ConvConfig)
     fields: dict[str, Any] = {**config}
     for name in ("weights_dtype", "input_dtype", "output_dtype"):
@@ -112,22 +114,23 @@ def _config_struct(config: ConvConfig) -> Any:
         fields[name] = choices.value(fields.get(name))
     if (folds := config.get("enable_kernel_stride_folding")) is not None:
         fields["enable_kernel_stride_folding"] = _FOLDINGS.value("on" if folds else "off")
-    return struct("tenport_conv_config_t", **fields)
+    return c.conv_config_t(**fields)
 
 
 def planned(
-    function: Any, layer: ConvLayer, chip: Arch | Sequence[int], free_l1: int | None, config: ConvConfig
-) -> tuple[Any, Shape]:
+    function: _Planner, layer: ConvLayer, chip: Arch | Sequence[int], free_l1: int | None, config: ConvConfig
+) -> tuple[c.conv_options_t, Shape]:
     """The `tenport_conv_options_t` and the logical shape from one of the C planners."""
     if free_l1 is not None and free_l1 < 1:
         raise ValueError(f"free_l1 is {free_l1}; it must be positive")
     arch, (x, y) = (chip, (0, 0)) if isinstance(chip, str) else (None, chip)
-    hardware = struct("tenport_chip_t", arch=_ARCHS.value(arch), grid_x=x, grid_y=y, free_l1=free_l1)
-    options, shape = struct("tenport_conv_options_t"), (ctypes.c_int64 * 4)()
+    hardware = c.chip_t(arch=_ARCHS.value(arch), grid_x=x, grid_y=y, free_l1=free_l1)
+    options, shape = c.conv_options_t(), (ctypes.c_int64 * 4)()
     function(_layer_struct(layer), _config_struct(config), hardware, options, shape)
     return options, cast(Shape, tuple(shape))
 
 
+@lists_options
 def plan_conv_weights(
     layer: ConvLayer, chip: Arch | Sequence[int], *, free_l1: int | None = None, **config: Unpack[ConvConfig]
 ) -> tuple[ConvOptions, Shape]:
@@ -140,6 +143,7 @@ def plan_conv_weights(
     return options_of(options), shape
 
 
+@lists_options
 def plan_conv_bias(
     layer: ConvLayer, chip: Arch | Sequence[int], *, free_l1: int | None = None, **config: Unpack[ConvConfig]
 ) -> tuple[ConvOptions, Shape]:

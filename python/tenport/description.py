@@ -3,39 +3,62 @@
 import ctypes
 import enum
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple, Self, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, Self, TypedDict, TypeVarTuple, Unpack
 
-from . import _header
-from ._abi import HEADER, Choices, c, integer, integers, memoized, struct, struct_type, text
+from . import _native
+from ._abi import Choices, c, integer, integers, text
+from ._dtype_names import DTypeName, ForeignDType
+from ._keywords import check_keywords, lists_options
 
+Layout = Literal["row_major", "strided", "tile"]
+ResultLayout = Literal["row_major", "tile"]
 LAYOUTS = Choices("TENPORT_LAYOUT_", "layout")
-_Desc = struct_type("tenport_desc_t")
+
+_Arguments = TypeVarTuple("_Arguments")
+_OTHER_NAMES = {"fp8_e4m3": "float8_e4m3fn", "int": "int64", "float": "float64", "complex": "complex128"}
 
 
 class DType(str):
-    """An element type, which is also its name in NumPy, ml_dtypes or ttnn."""
+    """An element type, which is also its name in NumPy, ml_dtypes or ttnn. It equals their dtypes of that name."""
 
     code: int
     bits: int
     lanes: int
-    _struct: Any
+    _struct: c.dtype_t
 
     def __new__(cls, dtype: object) -> "DType":
-        """Takes a name, or a dtype of NumPy, torch, JAX or ttnn."""
+        """Takes a name, a dtype of NumPy, torch, JAX or ttnn, or one of Python's number types."""
         if not isinstance(dtype, str):
             name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype)
-            dtype = str(name).removeprefix("torch.").lower()
-        return _parse_dtype(dtype)
+            name = str(name).removeprefix("torch.").lower()
+            dtype = _OTHER_NAMES.get(name, name)
+        return _parse_dtype(str(dtype))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return str.__eq__(self, other)
+        try:
+            return self is DType(other)
+        except ValueError:
+            return NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return DType, (str(self),)
 
 
+DTypeLike = DTypeName | DType | ForeignDType
+
+
 @cache
 def _parse_dtype(name: str) -> DType:
-    value = struct_type("tenport_dtype_t")()
+    value = c.dtype_t()
     c.dtype_parse(text(name, "dtype"), value)
     return dtype_of(value)
 
@@ -43,29 +66,28 @@ def _parse_dtype(name: str) -> DType:
 _dtypes: dict[bytes, DType] = {}
 
 
-def dtype_of(value: Any) -> DType:
-    """The dtype for a `tenport_dtype_t`."""
+def dtype_of(value: c.dtype_t) -> DType:
+    """The one object for a dtype."""
     key = bytes(value)
     if key not in _dtypes:
-        name = ctypes.create_string_buffer(HEADER.constants["TENPORT_DTYPE_NAME_SIZE"])
+        name = ctypes.create_string_buffer(c.DTYPE_NAME_SIZE)
         c.dtype_name(value, name, len(name))
         dtype = str.__new__(DType, name.value.decode())
         dtype.code, dtype.bits, dtype.lanes = value.code, value.bits, value.lanes
-        dtype._struct = type(value).from_buffer_copy(key)
-        _dtypes[key] = dtype
+        dtype._struct = c.dtype_t.from_buffer_copy(key)
+        _dtypes.setdefault(key, dtype)
     return _dtypes[key]
 
 
-def dtype_field(dtype: object) -> Any:
+def dtype_coded(code: int, bits: int, lanes: int) -> DType:
+    return dtype_of(c.dtype_t(code, bits, lanes))
+
+
+def dtype_field(dtype: DTypeLike | None) -> c.dtype_t | None:
     return None if dtype is None else DType(dtype)._struct
 
 
-@cache
-def _device_names() -> dict[int, str]:
-    named = list(_header.read("tenport_dlpack.h").constants.items())
-    names = [name for name, _ in named]
-    devices = named[names.index("kDLCPU") : names.index("kDLInt")]
-    return {value: name.removeprefix("kDL").lower() for name, value in devices}
+_PINNED = {number for number, name in c.DEVICE_NAMES.items() if name.endswith("host")}
 
 
 class Device(NamedTuple):
@@ -75,7 +97,15 @@ class Device(NamedTuple):
     id: int = 0
 
     def __str__(self) -> str:
-        return f"{_device_names().get(self.type, self.type)}:{self.id}"
+        return f"{c.DEVICE_NAMES.get(self.type, self.type)}:{self.id}"
+
+    @property
+    def _is_pinned(self) -> bool:
+        return self.type in _PINNED
+
+    @property
+    def _is_host(self) -> bool:
+        return self.type == c.DEVICE_CPU or self._is_pinned
 
     @classmethod
     def parse(cls, device: object) -> Self:
@@ -83,19 +113,24 @@ class Device(NamedTuple):
         if isinstance(device, tuple):
             return cls(*(part.value if isinstance(part, enum.Enum) else part for part in device))
         name, _, index = str(device).partition(":")
-        for number, known in _device_names().items():
+        for number, known in c.DEVICE_NAMES.items():
             if name == known and (index or "0").isdigit():
                 return cls(number, int(index or 0))
         raise ValueError(f'device is {device!r}; it must be a DLPack (type, id) pair, or like "cpu" or "cuda:0"')
 
 
-CPU = Device(HEADER.constants["TENPORT_DEVICE_CPU"])
+CPU = Device(c.DEVICE_CPU)
 
 
 class Storage(TypedDict, total=False):
-    """How elements are stored, where that is not row-major or in 32 x 32 tiles."""
+    """layout: "row_major", "strided" or "tile". By default it follows from the dtype and the strides.
+    strides: in elements.
+    tile: the height and width of a tile. Default (32, 32).
+    padded_shape: the extents with the tiles' padding. Default: the least.
+    subbyte_padded: each element of a sub-byte dtype has a byte to itself.
+    """
 
-    layout: str | None
+    layout: Layout | None
     strides: Sequence[int] | None
     tile: Sequence[int] | None
     padded_shape: Sequence[int] | None
@@ -103,7 +138,7 @@ class Storage(TypedDict, total=False):
 
 
 class Conversion(TypedDict, total=False):
-    """The finer options of a conversion, as in `tenport_convert_options_t`."""
+    """tile, pad_value, saturate, ties_away, subbyte_padded: as in `Tensor.convert`."""
 
     tile: Sequence[int] | None
     pad_value: float
@@ -112,32 +147,15 @@ class Conversion(TypedDict, total=False):
     subbyte_padded: bool
 
 
-def check_keywords(given: Any, known: Any) -> None:
-    """Refuses keyword arguments that a TypedDict lacks."""
-    if not given.keys() <= known.__optional_keys__:
-        unknown, accepted = min(given.keys() - known.__optional_keys__), ", ".join(known.__annotations__)
-        raise TypeError(f"unexpected keyword argument {unknown!r}; the options are {accepted}")
-
-
 def extents(given: Any) -> tuple[int, ...]:
     """A shape, or the like, from any sequence or array of integers, or from one integer."""
     return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
 
 
-def _tile_fields(tile: Sequence[int] | None) -> dict[str, int]:
-    if tile is None:
-        return {}
-    if len(tile) != 2 or min(tile) < 1:
-        raise ValueError(f"tile is {tile}; it must be a positive height and width")
-    return {"tile_height": tile[0], "tile_width": tile[1]}
-
-
-@memoized
-def convert_options(dtype: object, layout: str | None, **options: Unpack[Conversion]) -> Any:
-    check_keywords(options, Conversion)
-    fields: dict[str, Any] = {**options}
-    fields |= _tile_fields(fields.pop("tile", None))
-    return struct("tenport_convert_options_t", dtype=dtype_field(dtype), layout=LAYOUTS.value(layout), **fields)
+def convert_options(
+    dtype: DTypeLike | None = None, layout: ResultLayout | None = None, **options: Unpack[Conversion]
+) -> c.convert_options_t:
+    return c.convert_options_t.from_buffer_copy(_native.convert_options(dtype, layout, **options))
 
 
 class Description:
@@ -145,7 +163,8 @@ class Description:
 
     __slots__ = ("_struct",)
 
-    def __init__(self, shape: Sequence[int], dtype: object, **storage: Unpack[Storage]) -> None:
+    @lists_options
+    def __init__(self, shape: int | Sequence[int], dtype: DTypeLike, **storage: Unpack[Storage]) -> None:
         check_keywords(storage, Storage)
         shape = extents(shape)
         strides, padded_shape = (
@@ -153,14 +172,18 @@ class Description:
         )
         if strides is not None and len(strides) != len(shape):
             raise ValueError(f"strides are {strides}, but the shape {shape} has {len(shape)} dimensions")
-        self._struct = desc = struct(
-            "tenport_desc_t",
+        tile = storage.get("tile")
+        if tile is not None and (len(tile) != 2 or min(tile) < 1):
+            raise ValueError(f"tile is {tile}; it must be a positive height and width")
+        tile_height, tile_width = (0, 0) if tile is None else tile
+        self._struct = desc = c.desc_t(
             dtype=DType(dtype)._struct,
             layout=LAYOUTS.value(storage.get("layout") or ("strided" if strides else None)),
             subbyte_padded=storage.get("subbyte_padded"),
             rank=integer(len(shape), "the rank"),
             padded_rank=len(padded_shape or ()),
-            **_tile_fields(storage.get("tile")),
+            tile_height=tile_height,
+            tile_width=tile_width,
         )
         for name, values in ("shape", shape), ("strides", strides), ("padded_shape", padded_shape):
             entries = integers(values or (), name)[: len(desc.shape)]
@@ -168,16 +191,16 @@ class Description:
         c.desc_complete(desc)
 
     @classmethod
-    def _filled_by(cls, function: Any, *arguments: Any) -> Self:
+    def _filled_by(cls, function: Callable[[*_Arguments, c.desc_t], None], *arguments: *_Arguments) -> Self:
         description = cls.__new__(cls)
-        description._struct = _Desc(ctypes.sizeof(_Desc))
+        description._struct = c.desc_t()
         function(*arguments, description._struct)
         return description
 
     @classmethod
-    def _copy_of(cls, desc: Any) -> Self:
+    def _copy_of(cls, desc: c.desc_t) -> Self:
         description = cls.__new__(cls)
-        description._struct = _Desc.from_buffer_copy(desc)
+        description._struct = c.desc_t.from_buffer_copy(desc)
         description._struct.struct_size = ctypes.sizeof(desc)
         return description
 
@@ -190,9 +213,10 @@ class Description:
         return dtype_of(self._struct.dtype)
 
     @property
-    def layout(self) -> str:
+    def layout(self) -> Layout:
         """One of "row_major", "strided" and "tile"."""
-        return LAYOUTS.name(self._struct.layout)
+        layout: Layout = LAYOUTS.name(self._struct.layout)
+        return layout
 
     @property
     def strides(self) -> tuple[int, ...] | None:
@@ -214,7 +238,7 @@ class Description:
 
     @property
     def nbytes(self) -> int:
-        return int(self._struct.byte_size)
+        return self._struct.byte_size
 
     @property
     def device(self) -> Device:
@@ -228,7 +252,10 @@ class Description:
         strides = self.strides if self.layout == "strided" else None
         return Storage(layout=self.layout, strides=strides, subbyte_padded=self.subbyte_padded)
 
-    def convert(self, dtype: object = None, layout: str | None = None, **options: Unpack[Conversion]) -> "Description":
+    @lists_options
+    def convert(
+        self, dtype: DTypeLike | None = None, layout: ResultLayout | None = None, **options: Unpack[Conversion]
+    ) -> "Description":
         """Describes the result of `Tensor.convert`."""
         return Description._filled_by(c.desc_convert, self._struct, convert_options(dtype, layout, **options))
 

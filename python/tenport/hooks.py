@@ -5,9 +5,8 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from . import _announce, _errors, _native
-from ._abi import Handle, c, produce, text
-from ._callbacks import check_callable, handed_over, reporting
+from . import _announce, _native
+from ._abi import Handle, c, check_callable, produce, text
 from .checkpoint import PathLike, c_path
 from .op import POINTS, Loan, Op
 
@@ -17,15 +16,14 @@ Callback = Callable[[Op], object]
 class Subscription:
     """Lasts until `close()`, or until the end of its `with` block. Calling it calls its callback."""
 
-    def __init__(self, hooks: "Hooks", callback: Callback | None = None) -> None:
-        self._hooks, self._callback = hooks, callback
+    def __init__(self, hooks: "Hooks", callback: Callback | None = None, registered: object = None) -> None:
+        self._hooks, self._callback, self._registered = hooks, callback, registered
         self._id = ctypes.c_uint64()
-        self._exceptions: list[int] = []
 
     def close(self) -> None:
         """Works from any thread, from inside the callback, and more than once."""
         with contextlib.suppress(LookupError):
-            c.hooks_unsubscribe(self._hooks, self._id)
+            c.hooks_unsubscribe(self._hooks, self._id.value)
 
     def __call__(self, op: Op) -> object:
         return self._callback(op) if self._callback else None
@@ -36,9 +34,7 @@ class Subscription:
     def __exit__(self, *raised: Any) -> None:
         """Raises the callback's last exception, if the runtime did not pass it on."""
         self.close()
-        for number in self._exceptions:
-            if (error := _errors.in_transit.pop(number, None)) is not None:
-                raise error
+        _native.raise_unclaimed(self._registered)
 
 
 class Hooks(Handle):
@@ -52,7 +48,7 @@ class Hooks(Handle):
     def __init__(self) -> None:
         self._own(produce(c.hooks_create))
 
-    def subscribe(self, callback: Callback, *points: str) -> Subscription:
+    def subscribe(self, callback: Callback, *points: c.HookName) -> Subscription:
         """Points are "before_op", "after_op", "before_program" and "after_program"."""
         check_callable(callback)
 
@@ -63,9 +59,8 @@ class Hooks(Handle):
             finally:
                 loan.handle = 0
 
-        subscription, bits = Subscription(self, callback), _bits(points)
-        with handed_over(_native.OP_CALLBACK, reporting(call, subscription._exceptions)) as arguments:
-            c.hooks_subscribe(self, bits, *arguments, ctypes.byref(subscription._id))
+        subscription = Subscription(self, callback, call)
+        _native.subscribe(self._as_parameter_, _bits(points), call, ctypes.addressof(subscription._id))
         return subscription
 
     def before_op(self, callback: Callback) -> Subscription:
@@ -87,12 +82,12 @@ class Hooks(Handle):
             c.hooks_subscribe_dump(self, encoded, text(filter, "filter"), ctypes.byref(subscription._id))
         return subscription
 
-    def is_listening(self, *points: str) -> bool:
-        return bool(c.hooks_is_listening(self, _bits(points)))
+    def is_listening(self, *points: c.HookName) -> bool:
+        return c.hooks_is_listening(self, _bits(points))
 
     def announce(
         self,
-        point: str,
+        point: c.HookName,
         name: str,
         inputs: Sequence[object] = (),
         outputs: Sequence[object] = (),

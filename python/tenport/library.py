@@ -5,7 +5,7 @@ from ._abi import c, integer
 
 def get_num_threads() -> int:
     """How many threads, the caller's included, a large conversion uses."""
-    return int(c.threads_count())
+    return c.threads_count()
 
 
 def set_num_threads(count: int) -> None:
@@ -15,9 +15,9 @@ def set_num_threads(count: int) -> None:
 
 def isa() -> str:
     """The kernel set in use: "avx2" or "portable"."""
-    return str(c.isa().decode())
+    return c.isa().decode()
 
 
 def version() -> str:
     """The version of the shared library in use."""
-    return str(c.version().decode())
+    return c.version().decode()

@@ -8,10 +8,12 @@ from typing import Any, Self, Unpack
 
 from . import _native
 from ._abi import Choices, Handle, array, c, integer, integers, produce, read_integers
+from ._keywords import lists_options
 from ._native import from_dlpack
-from .description import Conversion, Description, DType, convert_options, dtype_of, extents
+from ._output import Writing, write_into
+from .description import Conversion, Description, DType, DTypeLike, ResultLayout, convert_options, dtype_of, extents
 from .event import Event
-from .tensor import Tensor, writable, write_into
+from .tensor import Tensor
 
 _KINDS = Choices("TENPORT_PLACEMENT_", "placement")
 
@@ -36,8 +38,7 @@ class PerDevice:
 Placement = Shard | Replicate | PerDevice
 
 
-def placement_of(fields: Any) -> Placement:
-    """The placement for a `tenport_placement_t`."""
+def placement_of(fields: c.placement_t) -> Placement:
     kind = _KINDS.name(fields.kind)
     return Shard(fields.dim) if kind == "shard" else Replicate() if kind == "replicate" else PerDevice()
 
@@ -74,6 +75,9 @@ class Mesh(Handle):
     def __hash__(self) -> int:
         return hash((self.shape, self.device_ids))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mesh, (self.shape, self.device_ids)
+
     def __repr__(self) -> str:
         return f"Mesh({self.shape}, device_ids={self.device_ids})"
 
@@ -85,7 +89,9 @@ def _as_mesh(mesh: MeshLike) -> Mesh:
     return mesh if isinstance(mesh, Mesh) else Mesh(mesh)
 
 
-def placement_array(placements: Sequence[Placement] | None, mesh: Mesh, rank: int) -> Any:
+def placement_array(
+    placements: Sequence[Placement] | None, mesh: Mesh, rank: int
+) -> "ctypes.Array[c.placement_t] | None":
     if placements is None:
         return None
     if len(placements) != len(mesh.shape):
@@ -99,7 +105,7 @@ def placement_array(placements: Sequence[Placement] | None, mesh: Mesh, rank: in
             return _KINDS.value("replicate" if isinstance(placement, Replicate) else "per_device"), 0
         raise TypeError(f"a placement is {placement!r}; it must be tenport's Shard, Replicate or PerDevice")
 
-    return array("tenport_placement_t", [fields(placement) for placement in placements])
+    return array(c.placement_t, [c.placement_t(*fields(placement)) for placement in placements])
 
 
 class MeshTensor(Handle):
@@ -119,8 +125,10 @@ class MeshTensor(Handle):
         `PerDevice`. The global `shape` is needed only if absent shards hide it."""
         mesh = _as_mesh(len(shards) if mesh is None else mesh)
         tensors = [None if shard is None else from_dlpack(shard) for shard in shards]
-        handles = (ctypes.c_void_p * len(tensors))(*[tensor._as_parameter_ if tensor else 0 for tensor in tensors])
-        rank = max((tensor.ndim for tensor in tensors if tensor), default=0)
+        handles = (ctypes.c_void_p * len(tensors))(
+            *[0 if tensor is None else tensor._as_parameter_ for tensor in tensors]
+        )
+        rank = max((tensor.ndim for tensor in tensors if tensor is not None), default=0)
         whole = None if shape is None else integers(shape, "shape")
         placed = placement_array(placements, mesh, rank)
         self._own(produce(c.mesh_tensor_create, mesh, placed, handles, len(handles), whole, len(whole or ())))
@@ -156,7 +164,7 @@ class MeshTensor(Handle):
     def ready(self) -> Event:
         """Completes when every shard is filled."""
         if self._ready is None:
-            self._ready = Event.all([shard.ready for shard in self.shards if shard])
+            self._ready = Event.all([shard.ready for shard in self.shards if shard is not None])
         return self._ready
 
     def shard(self, *coordinate: int) -> Tensor | None:
@@ -166,19 +174,44 @@ class MeshTensor(Handle):
         borrowed = c.mesh_tensor_shard(self, index)
         return Tensor.from_address(borrowed) if borrowed else None
 
-    def convert(self, dtype: object = None, layout: str | None = None, **options: Unpack[Conversion]) -> Self:
-        """Converts every present shard, as `Tensor.convert` does."""
-        return self._adopt(produce(c.mesh_tensor_convert, self, convert_options(dtype, layout, **options)))
+    def _wait(self) -> None:
+        _native.wait_for_shards(self._as_parameter_)
 
-    def gather(self, dtype: object = None, *, out: object = None, **options: Unpack[Conversion]) -> Tensor:
+    @lists_options
+    def convert(
+        self, dtype: DTypeLike | None = None, layout: ResultLayout | None = None, **options: Unpack[Conversion]
+    ) -> Self:
+        """Converts every present shard, as `Tensor.convert` does."""
+        fields = convert_options(dtype, layout, **options)
+        self._wait()
+        return self._adopt(produce(c.mesh_tensor_convert, self, fields))
+
+    @lists_options
+    def gather(self, dtype: DTypeLike | None = None, *, out: object = None, **options: Unpack[Conversion]) -> Tensor:
         """The global tensor, row-major on the host. `out` is such a tensor, or a uint8 buffer for its bytes."""
+        self._wait()
         if out is None:
-            return _native.adopt(produce(c.mesh_tensor_gather, self, convert_options(dtype, None, **options)))
-        destination, whole = writable(out), self.description
-        if dtype is None and destination.shape == whole.shape:
-            dtype = destination.dtype
-        result = whole.convert(dtype, "row_major", **options)
-        return write_into(destination, result, c.mesh_tensor_gather_into, self, convert_options(dtype, None, **options))
+            return _native.adopt(produce(c.mesh_tensor_gather, self, convert_options(dtype, **options)))
+        with Writing(out) as destination:
+            whole = self.description
+            if dtype is None and destination.shape == whole.shape:
+                dtype = destination.dtype
+            result = whole.convert(dtype, "row_major", **options)
+            return write_into(destination, result, c.mesh_tensor_gather_into, self, convert_options(dtype, **options))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if copy is False:
+            raise ValueError("a mesh tensor needs a copy, because its shards are gathered")
+        return self.gather().__array__(dtype)
+
+    def __jax_array__(self) -> Any:
+        return self.gather().to_jax()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Replicas are one object, so they are stored once.
+        distinct: dict[int, Tensor] = {}
+        shards = [None if shard is None else distinct.setdefault(shard._as_parameter_, shard) for shard in self.shards]
+        return MeshTensor, (shards, self.mesh, self.placements, self.shape)
 
     def __repr__(self) -> str:
         sharding = f"mesh={self.mesh.shape}, placements={self.placements}"
@@ -188,4 +221,11 @@ class MeshTensor(Handle):
 def distribute(x: object, mesh: MeshLike, placements: Sequence[Placement] | None = None) -> MeshTensor:
     """Spreads a tensor over a mesh, as views where it can. By default every axis replicates."""
     tensor, mesh = from_dlpack(x), _as_mesh(mesh)
-    return MeshTensor._adopt(produce(c.tensor_distribute, tensor, mesh, placement_array(placements, mesh, tensor.ndim)))
+    placed = placement_array(placements, mesh, tensor.ndim)
+    # Tiles that are cut are read. Views do not wait for the tensor's transfer.
+    if tensor.tile and any(
+        fields.kind == c.PLACEMENT_SHARD and fields.dim >= tensor.ndim - 2 and devices > 1
+        for fields, devices in zip(placed or (), mesh.shape, strict=False)
+    ):
+        tensor._wait()
+    return MeshTensor._adopt(produce(c.tensor_distribute, tensor, mesh, placed))

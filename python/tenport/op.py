@@ -1,7 +1,5 @@
 """What an op callback sees."""
 
-from typing import Any
-
 from . import _native
 from ._abi import Choices, c, produce
 from .description import Description, DType
@@ -22,9 +20,9 @@ class Loan:
 class Operand:
     """An input or output of an op. Its description stays valid; its data is reachable only during the callback."""
 
-    def __init__(self, loan: Loan, fields: Any) -> None:
+    def __init__(self, loan: Loan, fields: c.operand_t) -> None:
         self._loan, self._fields = loan, fields
-        self.id: int = fields.id
+        self.id = fields.id
         self.description = Description._copy_of(fields.desc.contents)
         self.mesh = Mesh.from_address(fields.mesh) if fields.mesh else None
         axes = range(len(self.mesh.shape) if self.mesh else 0)
@@ -40,7 +38,7 @@ class Operand:
     def dtype(self) -> DType:
         return self.description.dtype
 
-    def _arguments(self) -> tuple[int, Any]:
+    def _arguments(self) -> tuple[int, c.operand_t]:
         if not self._loan.handle:
             raise RuntimeError("the op's callback has returned; keep the result of fetch() instead of the operand")
         return self._loan.handle, self._fields
@@ -70,14 +68,14 @@ class Op:
 
     def __init__(self, loan: Loan) -> None:
         info = c.op_info(loan.handle).contents
-        self.point = POINTS.name(c.op_point(loan.handle))
-        self.name: str = info.name.decode(errors="replace")
-        self.location: str = info.location.decode(errors="replace")
-        self.debug_string: str = info.debug_string.decode(errors="replace")
-        self.index: int = info.index
-        self.program_id: int = info.program_id
-        self.run_id: int = info.run_id
-        self.runtime_data: int = info.runtime_data or 0
+        self.point: c.HookName = POINTS.name(c.op_point(loan.handle))
+        self.name = info.name.decode(errors="replace")
+        self.location = info.location.decode(errors="replace")
+        self.debug_string = info.debug_string.decode(errors="replace")
+        self.index = info.index
+        self.program_id = info.program_id
+        self.run_id = info.run_id
+        self.runtime_data = info.runtime_data or 0
         self.inputs = tuple(Operand(loan, info.inputs[index]) for index in range(info.input_count))
         self.outputs = tuple(Operand(loan, info.outputs[index]) for index in range(info.output_count))
 

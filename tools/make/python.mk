@@ -1,12 +1,15 @@
 # The Python package. `make python-dev` leaves it importable from build/python.
 PYTHON_PROFILE ?= release
-NATIVE_CRATE := --manifest-path python/native/Cargo.toml
 WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/python "$$(tools/scripts/python-env $(1))/bin/python"
 PYTEST = $(call WITH_PACKAGE,$(1)) -m pytest -q
 
 .PHONY: python-dev test-python test-frameworks test-python-install lint-python bench-exchange
 
-python-dev:
+# The package gets its own copy when it is built. This one is for mypy and editors.
+python/tenport/_ffi.py: $(wildcard include/*.h tools/bindings/*.py)
+	python3 tools/bindings python $@
+
+python-dev: python/tenport/_ffi.py
 	CARGO=$(CARGO) "$$(tools/scripts/python-env base)/bin/python" tools/packaging/stage.py build/python $(PYTHON_PROFILE)
 
 test: test-python
@@ -28,7 +31,5 @@ bench-exchange: python-dev
 
 lint: lint-python
 
-lint-python:
-	$(CARGO) fmt $(NATIVE_CRATE) --check
-	PYO3_NO_PYTHON=1 $(CARGO) clippy $(NATIVE_CRATE) --locked --target-dir $(TARGET_DIR) -- -D warnings
+lint-python: python/tenport/_ffi.py
 	env=$$(tools/scripts/python-env base) && "$$env/bin/ruff" check && "$$env/bin/ruff" format --check && "$$env/bin/mypy"

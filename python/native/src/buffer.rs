@@ -1,9 +1,7 @@
 //! The buffer protocol, both ways.
 
-use crate::c::*;
 use crate::capsule::{Managed, export_managed};
-use crate::dlpack::*;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, is_host, on_host};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyBufferError;
 use pyo3::ffi::{self, Py_buffer};
@@ -11,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
+use tenport_sys::*;
 
 /// A uint8 tensor over a memoryview of bytes, which it keeps alive.
 #[pyfunction]
@@ -21,7 +20,7 @@ pub fn from_buffer(bytes: Bound<PyMemoryView>) -> PyResult<Tensor> {
     }
     let mut size = buffer.len_bytes() as i64;
     let uint8 = DLDataType { code: kDLUInt as u8, bits: 8, lanes: 1 };
-    let plain = DLTensor::on_host(buffer.buf_ptr(), uint8, 1, &mut size, ptr::null_mut());
+    let plain = on_host(buffer.buf_ptr(), uint8, 1, &mut size, ptr::null_mut());
     let flags = if buffer.readonly() { DLPACK_FLAG_BITMASK_READ_ONLY } else { 0 };
     // SAFETY: a view of our own pins the memory, even if the caller releases theirs.
     unsafe { Tensor::over_object(&plain, flags, PyMemoryView::from(&bytes)?.into_any()) }
@@ -34,12 +33,11 @@ pub fn fill(object: Bound<Tensor>, view: &mut Py_buffer, flags: c_int) -> PyResu
     let refuse = |reason: &str| Err(PyBufferError::new_err(format!("the tensor has no such buffer: {reason}")));
     let asks = |flag| flags & flag == flag;
     let dtype = tensor.get(tenport_tensor_dtype);
-    let (Some(shape), Some(strides)) = (tensor.per_dim(tenport_tensor_shape), tensor.per_dim(tenport_tensor_strides))
-    else {
+    let (shape, Some(strides)) = (tensor.extents(), tensor.per_dim(tenport_tensor_strides, tenport_tensor_rank)) else {
         return refuse("it is tiled; use raw() or to_numpy()");
     };
     let Some(format) = format(dtype) else { return refuse("its dtype has no format code; use raw() or to_numpy()") };
-    if !matches!(tensor.device().device_type, kDLCPU | kDLCUDAHost | kDLROCMHost) {
+    if !is_host(tensor.location().0) {
         return refuse("it is not in host memory");
     }
     let read_only = tensor.get(tenport_tensor_is_read_only);
@@ -72,8 +70,11 @@ pub fn fill(object: Bound<Tensor>, view: &mut Py_buffer, flags: c_int) -> PyResu
     {
         return refuse("it is not contiguous");
     }
-    if !asks(ffi::PyBUF_STRIDES) {
+    if !asks(ffi::PyBUF_STRIDES) || shape.is_empty() {
         view.strides = ptr::null_mut();
+    }
+    if shape.is_empty() {
+        view.shape = ptr::null_mut();
     }
     if !asks(ffi::PyBUF_ND) {
         (view.shape, view.ndim) = (ptr::null_mut(), 1);
@@ -88,17 +89,18 @@ pub unsafe fn release(view: &mut Py_buffer) {
     drop(Box::from_raw(view.internal.cast::<Vec<isize>>()));
 }
 
-fn format(dtype: DLDataType) -> Option<&'static CStr> {
+fn format(dtype: tenport_dtype_t) -> Option<&'static CStr> {
     Some(match (dtype.code.into(), dtype.bits, dtype.lanes) {
         (kDLBool, 8, 1) => c"?",
         (kDLInt, 8, 1) => c"b",
         (kDLInt, 16, 1) => c"h",
         (kDLInt, 32, 1) => c"i",
-        (kDLInt, 64, 1) => c"q",
+        // NumPy's int64 is a long, and it takes "q" for another type.
+        (kDLInt, 64, 1) => c"l",
         (kDLUInt, 8, 1) => c"B",
         (kDLUInt, 16, 1) => c"H",
         (kDLUInt, 32, 1) => c"I",
-        (kDLUInt, 64, 1) => c"Q",
+        (kDLUInt, 64, 1) => c"L",
         (kDLFloat, 16, 1) => c"e",
         (kDLFloat, 32, 1) => c"f",
         (kDLFloat, 64, 1) => c"d",

@@ -1,26 +1,28 @@
 //! DLPack's managed tensors and the capsules that carry them, both ways.
 
-use crate::c::*;
-use crate::dlpack::*;
-use crate::interpreter::with_gil;
-use crate::tensor::Tensor;
+use crate::errors::check_status;
+use crate::interpreter::{run_deleter, with_gil};
+use crate::tensor::{Tensor, is_host};
 use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use std::ffi::{CStr, c_void};
 use std::ptr;
+use tenport_sys::*;
+
+const CPU: (DLDeviceType, i32) = (kDLCPU, 0);
 
 /// What DLPack's versioned and legacy structs have in common.
 pub trait Managed: Sized {
     const NAME: &CStr;
     const USED_NAME: &CStr;
     const EXPORT: unsafe extern "C" fn(*const tenport_tensor_t, i32, *mut *mut Self) -> i32;
-    unsafe fn contents(this: *mut Self) -> PyResult<(*const DLTensor, u64)>;
+    unsafe fn contents(this: *mut Self) -> PyResult<(*mut DLTensor, u64)>;
     unsafe fn deleter(this: *mut Self) -> Option<unsafe extern "C" fn(*mut Self)>;
 
     unsafe fn delete(this: *mut Self) {
         if let Some(deleter) = Self::deleter(this) {
-            deleter(this);
+            run_deleter(deleter, this);
         }
     }
 }
@@ -31,9 +33,9 @@ impl Managed for DLManagedTensorVersioned {
     const EXPORT: unsafe extern "C" fn(*const tenport_tensor_t, i32, *mut *mut Self) -> i32 = tenport_dlpack_export;
 
     #[inline]
-    unsafe fn contents(this: *mut Self) -> PyResult<(*const DLTensor, u64)> {
+    unsafe fn contents(this: *mut Self) -> PyResult<(*mut DLTensor, u64)> {
         match (*this).version.major {
-            DLPACK_MAJOR_VERSION => Ok((&raw const (*this).dl_tensor, (*this).flags)),
+            DLPACK_MAJOR_VERSION => Ok((&raw mut (*this).dl_tensor, (*this).flags)),
             major => Err(PyBufferError::new_err(format!(
                 "the tensor has DLPack major version {major}; Tenport reads version {DLPACK_MAJOR_VERSION}"
             ))),
@@ -51,8 +53,8 @@ impl Managed for DLManagedTensor {
     const EXPORT: unsafe extern "C" fn(*const tenport_tensor_t, i32, *mut *mut Self) -> i32 =
         tenport_dlpack_export_legacy;
 
-    unsafe fn contents(this: *mut Self) -> PyResult<(*const DLTensor, u64)> {
-        Ok((&raw const (*this).dl_tensor, 0))
+    unsafe fn contents(this: *mut Self) -> PyResult<(*mut DLTensor, u64)> {
+        Ok((&raw mut (*this).dl_tensor, 0))
     }
 
     unsafe fn deleter(this: *mut Self) -> Option<unsafe extern "C" fn(*mut Self)> {
@@ -65,7 +67,7 @@ impl Managed for DLManagedTensor {
 pub unsafe fn import<M: Managed>(py: Python, managed: *mut M) -> PyResult<Tensor> {
     // A Python producer's deleter asks for the GIL, which is fatal during the exit.
     unsafe extern "C" fn release<M: Managed>(managed: *mut c_void) {
-        with_gil(|| M::delete(managed.cast()));
+        with_gil(|_| M::delete(managed.cast()));
     }
     let (plain, flags) = M::contents(managed)?;
     Tensor::borrow(py, plain, flags, managed.cast(), release::<M>)
@@ -103,14 +105,18 @@ pub fn consume(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
 /// The device of an unconsumed capsule's tensor. None for anything else.
 #[pyfunction]
 pub fn capsule_device(x: &Bound<PyAny>) -> PyResult<Option<(i32, i32)>> {
-    unsafe fn peek<M: Managed>(capsule: *mut PyObject) -> Option<PyResult<(*const DLTensor, u64)>> {
+    unsafe fn peek<M: Managed>(capsule: *mut PyObject) -> Option<PyResult<(*mut DLTensor, u64)>> {
         holds::<M>(capsule).then(|| M::contents(pointer::<M>(capsule)))
     }
     // SAFETY: a capsule's name says which struct it holds.
     unsafe {
         let found = peek::<DLManagedTensorVersioned>(x.as_ptr()).or_else(|| peek::<DLManagedTensor>(x.as_ptr()));
-        Ok(found.transpose()?.map(|(plain, _)| ((*plain).device.device_type, (*plain).device.device_id)))
+        Ok(found.transpose()?.map(|(plain, _)| location(&*plain)))
     }
+}
+
+fn location(plain: &DLTensor) -> (DLDeviceType, i32) {
+    (plain.device.device_type, plain.device.device_id)
 }
 
 #[inline]
@@ -131,13 +137,19 @@ pub fn export_managed<M: Managed>(py: Python, tensor: &Tensor, copy: i32) -> PyR
         (unsafe { M::EXPORT(tensor.handle(), copy, &mut managed) }, managed as usize)
     };
     let shared = (copy != TENPORT_COPY_ALWAYS && tensor.is_at_hand()).then(|| export(TENPORT_COPY_NEVER));
-    let (status, managed) =
-        shared.filter(|result| result.0 == TENPORT_OK).unwrap_or_else(|| py.detach(|| export(copy)));
-    match check(py, status) {
+    let (status, managed) = match shared {
+        Some(done @ (TENPORT_OK, _)) => done,
+        _ => tensor.wait(py).map(|()| py.detach(|| export(copy)))?,
+    };
+    match check_status(py, status) {
         Ok(()) => Ok(managed as *mut M),
         Err(error) if status == TENPORT_UNSUPPORTED => Err(PyBufferError::new_err(error.value(py).to_string())),
         Err(error) => Err(error),
     }
+}
+
+fn is_pinned(device_type: DLDeviceType) -> bool {
+    device_type != kDLCPU && is_host(device_type)
 }
 
 /// `Tensor.__dlpack__`.
@@ -149,22 +161,26 @@ pub fn export<'py>(
     dl_device: Option<(i32, i32)>,
     copy: Option<bool>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let own = (tensor.device().device_type, tensor.device().device_id);
+    let own = tensor.location();
     let wanted = dl_device.unwrap_or(own);
-    if wanted != own && (wanted != (kDLCPU, 0) || copy == Some(false)) {
+    let moves = wanted != own && !(wanted == CPU && is_pinned(own.0));
+    if moves && (wanted != CPU || copy == Some(false)) {
         return Err(PyBufferError::new_err(format!(
             "the tensor is on device {own:?}, but dl_device is {wanted:?}; only a copy to the host can move it"
         )));
     }
-    check_stream(wanted.0, tensor.stream, stream)?;
+    // An export waits for a context's transfer, whose result is then ready on every stream.
+    if wanted.0 == kDLCPU || !tensor.has_context() {
+        check_stream(wanted.0, tensor.stream, stream)?;
+    }
     let policy = match copy {
         Some(false) => TENPORT_COPY_NEVER,
-        None if wanted == own => TENPORT_COPY_IF_NEEDED,
+        None if !moves => TENPORT_COPY_IF_NEEDED,
         _ => TENPORT_COPY_ALWAYS,
     };
     match max_version {
-        Some((DLPACK_MAJOR_VERSION.., _)) => wrap::<DLManagedTensorVersioned>(py, tensor, policy),
-        _ => wrap::<DLManagedTensor>(py, tensor, policy),
+        Some((DLPACK_MAJOR_VERSION.., _)) => wrap::<DLManagedTensorVersioned>(py, tensor, policy, dl_device),
+        _ => wrap::<DLManagedTensor>(py, tensor, policy, dl_device),
     }
 }
 
@@ -186,7 +202,12 @@ fn check_stream(device_type: i32, own: usize, asked: Option<isize>) -> PyResult<
     }
 }
 
-fn wrap<'py, M: Managed>(py: Python<'py>, tensor: &Tensor, copy: i32) -> PyResult<Bound<'py, PyAny>> {
+fn wrap<'py, M: Managed>(
+    py: Python<'py>,
+    tensor: &Tensor,
+    copy: i32,
+    dl_device: Option<(i32, i32)>,
+) -> PyResult<Bound<'py, PyAny>> {
     unsafe extern "C" fn delete_unless_consumed<M: Managed>(capsule: *mut PyObject) {
         if holds::<M>(capsule) {
             M::delete(pointer(capsule));
@@ -196,6 +217,19 @@ fn wrap<'py, M: Managed>(py: Python<'py>, tensor: &Tensor, copy: i32) -> PyResul
     // SAFETY: the capsule takes over `managed`, or else it is deleted here.
     unsafe {
         let capsule = ffi::PyCapsule_New(managed.cast(), M::NAME.as_ptr(), Some(delete_unless_consumed::<M>));
-        Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| M::delete(managed))
+        let capsule = Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| M::delete(managed))?;
+        let plain = &mut *M::contents(managed)?.0;
+        match dl_device {
+            Some(CPU) if is_pinned(plain.device.device_type) => {
+                plain.device = DLDevice { device_type: kDLCPU, device_id: 0 };
+            }
+            Some(wanted) if wanted != location(plain) => {
+                let message =
+                    format!("dl_device is {wanted:?}, but the export is a copy, and Tenport copies to the host");
+                return Err(PyBufferError::new_err(message));
+            }
+            _ => {}
+        }
+        Ok(capsule)
     }
 }

@@ -1,24 +1,28 @@
 //! A `tenport_function_t` as a Python callable.
 
-use crate::c::*;
-use crate::dlpack::{DLDevice, DLPackExchangeAPI, kDLCPU};
+use crate::errors::check_status;
+use crate::package::in_python;
 use crate::producer::Producer;
 use crate::tensor::Tensor;
+use crate::torch::Loan;
 use crate::{capsule, import};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 use smallvec::{SmallVec, smallvec};
 use std::ffi::c_void;
 use std::ptr;
+use tenport_sys::*;
 
 type List<T> = SmallVec<[T; 8]>;
 
+/// A `tenport_function_t` that is not NULL.
+type EntryPoint = <tenport_function_t as IntoIterator>::Item;
+
 #[pyclass(frozen)]
 struct Function {
-    function: tenport_function_t,
+    function: EntryPoint,
     user_data: usize,
     output_count: usize,
     /// Whatever keeps the code and `user_data` alive.
@@ -40,7 +44,7 @@ pub unsafe fn wrap_function(
     output_count: usize,
     owner: Bound<PyAny>,
 ) -> PyResult<Bound<PyAny>> {
-    let (py, function) = (owner.py(), std::mem::transmute::<usize, tenport_function_t>(address.get()));
+    let (py, function) = (owner.py(), std::mem::transmute::<usize, EntryPoint>(address.get()));
     let state = Bound::new(py, Function { function, user_data, output_count, _owner: owner.unbind() })?;
     Bound::from_owned_ptr_or_err(
         py,
@@ -67,19 +71,30 @@ impl Function {
         py: Python<'py>,
         arguments: impl Iterator<Item = Borrowed<'a, 'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (mut inputs, mut caller) = (List::<Tensor>::new(), None);
+        let (mut inputs, mut loans, mut caller) = (List::<Tensor>::new(), List::new(), None);
         for argument in arguments {
             inputs.push(if let Ok(tensor) = argument.cast_exact::<Tensor>() {
                 tensor.get().retained()
             } else {
                 let producer = Producer::of(&argument)?;
                 caller.get_or_insert((argument, producer.table()));
-                import::argument(&argument, producer)?
+                if let Producer::Torch(_, functions) = producer {
+                    let loan = Loan::default();
+                    let tensor = import::argument(&argument, producer, Some(&loan))?;
+                    loans.push((loan, argument, functions));
+                    tensor
+                } else {
+                    import::argument(&argument, producer, None)?
+                }
             });
         }
         let allocator = caller.and_then(|(_, table)| table?.managed_tensor_allocator);
         let (status, outputs) = py.detach(|| self.run(&inputs, allocator));
-        check(py, status)?;
+        let outcome = check_status(py, status);
+        drop(inputs);
+        // SAFETY: each loan is with its argument, and the tensors are dropped.
+        loans.drain(..).for_each(|(loan, argument, functions)| unsafe { loan.end(&argument, functions) });
+        outcome?;
 
         let mut results = outputs.into_iter().enumerate().map(|(index, output)| match (output, caller) {
             (None, _) => Err(PyRuntimeError::new_err(format!("the function succeeded, but left output {index} NULL"))),
@@ -113,7 +128,7 @@ impl Function {
 /// What the thread's environment held before a call. Dropping it puts that back.
 struct Environment {
     allocator: tenport_allocator_t,
-    streams: Vec<(DLDevice, *mut c_void)>,
+    streams: Vec<(tenport_device_t, *mut c_void)>,
 }
 
 impl Environment {
@@ -122,21 +137,26 @@ impl Environment {
         let mut streams = Vec::new();
         // Backwards, so that the first tensor on a device decides its stream.
         for input in inputs.iter().rev() {
-            let device = input.device();
+            let device = input.get(tenport_tensor_device);
             if device.device_type != kDLCPU {
-                streams.push((device, tenport_env_set_stream(device, input.stream as *mut c_void)));
+                // SAFETY: the library only carries the stream.
+                streams.push((device, unsafe { tenport_env_set_stream(device, input.stream as *mut c_void) }));
             }
         }
-        Self { allocator: tenport_env_set_allocator(allocator), streams }
+        // SAFETY: an exchange table's allocator lives as long as the process.
+        Self { allocator: unsafe { tenport_env_set_allocator(allocator) }, streams }
     }
 }
 
 impl Drop for Environment {
     #[inline]
     fn drop(&mut self) {
-        tenport_env_set_allocator(self.allocator);
-        for &(device, stream) in self.streams.iter().rev() {
-            tenport_env_set_stream(device, stream);
+        // SAFETY: the thread had these before.
+        unsafe {
+            tenport_env_set_allocator(self.allocator);
+            for &(device, stream) in self.streams.iter().rev() {
+                tenport_env_set_stream(device, stream);
+            }
         }
     }
 }
@@ -147,7 +167,6 @@ fn in_type_of<'py>(
     table: Option<&DLPackExchangeAPI>,
     tensor: Tensor,
 ) -> PyResult<Bound<'py, PyAny>> {
-    static RESTORE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = like.py();
     let is_plain = tensor.get(tenport_tensor_is_contiguous) && !tensor.get(tenport_tensor_is_read_only);
     if is_plain
@@ -162,5 +181,5 @@ fn in_type_of<'py>(
             Bound::from_owned_ptr_or_err(py, object.cast())
         };
     }
-    RESTORE.import(py, "tenport._consumers", "to_type_of")?.call1((like, tensor))
+    in_python!(py, to_type_of(like, tensor))
 }

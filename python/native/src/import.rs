@@ -1,21 +1,16 @@
-//! From Python objects to tensors. tenport/_producers.py takes whatever these shortcuts cannot.
+//! From Python objects to tensors. tenport/_interop takes whatever these shortcuts cannot.
 
-use crate::dlpack::{DLPackExchangeAPI, kDLCPU};
+use crate::errors::check_table_status;
+use crate::package::in_python;
 use crate::producer::{Producer, Table};
 use crate::tensor::Tensor;
+use crate::torch::Loan;
 use crate::{capsule, numpy, torch};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyCapsule;
 use std::ptr;
-
-/// How long a tensor is likely to be needed.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Use {
-    Keep,
-    OneCall,
-}
+use tenport_sys::{DLPackExchangeAPI, kDLCPU};
 
 /// A tensor over the memory of any DLPack producer or capsule.
 ///
@@ -31,7 +26,7 @@ pub fn from_dlpack<'py>(
         if let Ok(tensor) = x.cast_exact::<Tensor>() {
             return Ok(tensor.clone());
         }
-        if let Some(tensor) = attempt(x, Producer::of(x)?, Use::Keep)? {
+        if let Some(tensor) = attempt(x, Producer::of(x)?, None)? {
             return Bound::new(x.py(), tensor);
         }
     }
@@ -44,13 +39,13 @@ pub fn share(x: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
     if x.is_exact_instance_of::<PyCapsule>() {
         return capsule::consume(x).map(Some);
     }
-    take_shortcut(x, Producer::of(x)?, Use::Keep)
+    take_shortcut(x, Producer::of(x)?, None)
 }
 
 /// An argument of a C function.
 #[inline]
-pub fn argument(x: &Bound<PyAny>, producer: Producer) -> PyResult<Tensor> {
-    match attempt(x, producer, Use::OneCall)? {
+pub fn argument(x: &Bound<PyAny>, producer: Producer, loan: Option<&Loan>) -> PyResult<Tensor> {
+    match attempt(x, producer, loan)? {
         Some(tensor) => Ok(tensor),
         None => Ok(import_in_python(x, None, None)?.get().retained()),
     }
@@ -62,34 +57,33 @@ fn import_in_python<'py>(
     device: Option<&Bound<'py, PyAny>>,
     copy: Option<bool>,
 ) -> PyResult<Bound<'py, Tensor>> {
-    static IMPORT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    Ok(IMPORT.import(x.py(), "tenport._producers", "import_object")?.call1((x, device, copy))?.cast_into()?)
+    Ok(in_python!(x.py(), import_object(x, device, copy))?.cast_into()?)
 }
 
 /// After a shortcut fails, Python either has another way or a better message.
 #[inline]
-fn attempt(x: &Bound<PyAny>, producer: Producer, purpose: Use) -> PyResult<Option<Tensor>> {
-    take_shortcut(x, producer, purpose)
+fn attempt(x: &Bound<PyAny>, producer: Producer, loan: Option<&Loan>) -> PyResult<Option<Tensor>> {
+    take_shortcut(x, producer, loan)
         .or_else(|error| if error.is_instance_of::<PyException>(x.py()) { Ok(None) } else { Err(error) })
 }
 
 #[inline]
-fn take_shortcut(x: &Bound<PyAny>, producer: Producer, purpose: Use) -> PyResult<Option<Tensor>> {
+fn take_shortcut(x: &Bound<PyAny>, producer: Producer, loan: Option<&Loan>) -> PyResult<Option<Tensor>> {
     // SAFETY: `producer` is that of the object's type.
     unsafe {
         let (table, tensor) = match producer {
             Producer::NumPy => return numpy::import(x),
-            Producer::Torch(Table(table), functions) => (table, torch::import(x, table, functions, purpose)?),
+            Producer::Torch(Table(table), functions) => (table, torch::import(x, table, functions, loan)?),
             Producer::Table(Table(table)) => (table, through_table(x, table)?),
             Producer::Other => return Ok(None),
         };
         let Some(mut tensor) = tensor else { return Ok(None) };
-        let device = tensor.device();
-        if device.device_type != kDLCPU
+        let (device_type, device_id) = tensor.location();
+        if device_type != kDLCPU
             && let Some(current_stream) = table.current_work_stream
         {
             let mut stream = ptr::null_mut();
-            table_status(x.py(), current_stream(device.device_type, device.device_id, &mut stream))?;
+            check_table_status(x.py(), current_stream(device_type, device_id, &mut stream))?;
             tensor.stream = stream as usize;
         }
         Ok(Some(tensor))
@@ -99,12 +93,6 @@ fn take_shortcut(x: &Bound<PyAny>, producer: Producer, purpose: Use) -> PyResult
 unsafe fn through_table(x: &Bound<PyAny>, table: &DLPackExchangeAPI) -> PyResult<Option<Tensor>> {
     let Some(export) = table.managed_tensor_from_py_object_no_sync else { return Ok(None) };
     let mut managed = ptr::null_mut();
-    table_status(x.py(), export(x.as_ptr().cast(), &mut managed))?;
+    check_table_status(x.py(), export(x.as_ptr().cast(), &mut managed))?;
     capsule::take(x.py(), managed).map(Some)
-}
-
-/// A table's functions fail with a Python exception set.
-#[inline]
-pub fn table_status(py: Python, status: i32) -> PyResult<()> {
-    if status == 0 { Ok(()) } else { Err(PyErr::fetch(py)) }
 }

@@ -1,34 +1,47 @@
-//! `tenport._native`: the calls that must run at C speed, and those that C makes into Python.
+//! `tenport._native`: the `Tensor` type, DLPack, buffers, and every call that C makes into Python.
 //!
 //! Everything else is Python that reaches the same shared library through ctypes.
 
+// An `unsafe fn` states its contract once; `unsafe` blocks in safe code each give their reason.
+#![allow(unsafe_op_in_unsafe_fn)]
+// DLPack names its constants kDLCPU and so on.
+#![allow(non_upper_case_globals)]
+
 mod buffer;
-mod c;
 mod callback;
 mod capsule;
-#[allow(dead_code)]
-#[path = "../../../src/dlpack/abi.rs"]
-mod dlpack;
+mod errors;
 mod function;
 mod import;
 mod interpreter;
+mod members;
 mod numpy;
+mod options;
+mod package;
 mod producer;
+mod reference;
 mod table;
 mod tensor;
 mod torch;
+mod view;
+mod wait;
 
-use pyo3::prelude::*;
-
-#[pymodule(gil_used = true)]
-fn _native(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_class::<tensor::Tensor>()?;
-    module.add_function(wrap_pyfunction!(tensor::adopt, module)?)?;
-    module.add_function(wrap_pyfunction!(buffer::from_buffer, module)?)?;
-    module.add_function(wrap_pyfunction!(capsule::capsule_device, module)?)?;
-    module.add_function(wrap_pyfunction!(import::from_dlpack, module)?)?;
-    module.add_function(wrap_pyfunction!(import::share, module)?)?;
-    module.add_function(wrap_pyfunction!(function::wrap_function, module)?)?;
-    module.add_function(wrap_pyfunction!(interpreter::close, module)?)?;
-    callback::add_addresses(module)
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        buffer::from_buffer,
+        callback::{add_event_callback, operand_callback_address, set_layout_policy, subscribe},
+        capsule::capsule_device,
+        errors::{check_status, complete_event, raise_unclaimed},
+        function::wrap_function,
+        import::{from_dlpack, share},
+        interpreter::Closer,
+        options::convert_options,
+        package::bind,
+        reference::{Reference, adopt},
+        tensor::Tensor,
+        torch::torch_storage,
+        wait::{wait_for_event, wait_for_shards},
+    };
 }

@@ -1,12 +1,11 @@
 //! NumPy's arrays, read through the structs of its C ABI. Its `__dlpack__` costs more than a whole import.
 
-use crate::c::TENPORT_MAX_RANK;
-use crate::dlpack::*;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, on_host};
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use std::ffi::{c_int, c_long, c_void};
 use std::mem::MaybeUninit;
+use tenport_sys::*;
 
 const WRITEABLE: c_int = 0x400;
 
@@ -54,7 +53,7 @@ pub unsafe fn import(x: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
         }
         stride.write(bytes >> shift);
     }
-    let plain = DLTensor::on_host(array.data, dtype, array.ndim, array.shape, strides.as_mut_ptr().cast());
+    let plain = on_host(array.data, dtype, array.ndim, array.shape, strides.as_mut_ptr().cast());
     let flags = if array.flags & WRITEABLE == 0 { DLPACK_FLAG_BITMASK_READ_ONLY } else { 0 };
     Tensor::over_object(&plain, flags, x.clone()).map(Some)
 }

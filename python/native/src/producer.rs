@@ -1,18 +1,18 @@
 //! How each Python type hands over its tensors, looked up once per type.
 
-use crate::dlpack::{DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLPackExchangeAPIHeader};
+use crate::interpreter::UnderGil;
+use crate::package::in_python;
 use crate::table::CAPSULE_NAME;
 use crate::torch::Functions;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
-use std::sync::{Mutex, PoisonError};
+use tenport_sys::{DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLPackExchangeAPIHeader};
 
 /// The cache keeps its types alive, so it starts again at this size.
 const MAX_CACHED_TYPES: usize = 64;
 
-/// Locked only under the GIL, and never while Python code runs.
-static CACHE: Mutex<Vec<(Py<PyType>, Producer)>> = Mutex::new(Vec::new());
+static CACHE: UnderGil<Vec<(Py<PyType>, Producer)>> = UnderGil::new(Vec::new());
 
 #[derive(Clone, Copy)]
 pub enum Producer {
@@ -32,26 +32,25 @@ impl Producer {
     #[inline]
     pub fn of(object: &Bound<PyAny>) -> PyResult<Self> {
         let class = object.get_type_ptr().cast();
-        let cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = cache.iter().find(|entry| entry.0.as_ptr() == class).map(|entry| entry.1);
-        drop(cache);
+        let known = CACHE.with(object.py(), |cache| Some(cache.iter().find(|entry| entry.0.as_ptr() == class)?.1));
         known.map_or_else(|| Self::look_up(object.get_type()), Ok)
     }
 
     #[cold]
     fn look_up(class: Bound<PyType>) -> PyResult<Self> {
-        let (is_numpy, capsule, torch) =
-            class.py().import("tenport._producers")?.call_method1("shortcuts", (&class,))?.extract()?;
+        let py = class.py();
+        let (is_numpy, capsule, torch) = in_python!(py, shortcuts(&class))?.extract()?;
         let producer = match (is_numpy, supported_table(&capsule), torch) {
             (true, ..) => Self::NumPy,
             (_, Some(table), Some(functions)) => Self::Torch(table, functions),
             (_, Some(table), None) => Self::Table(table),
             _ => Self::Other,
         };
-        let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
-        let _evicted = (cache.len() >= MAX_CACHED_TYPES).then(|| std::mem::take(&mut *cache));
-        cache.push((class.unbind(), producer));
-        drop(cache);
+        let _evicted = CACHE.with(py, |cache| {
+            let evicted = (cache.len() >= MAX_CACHED_TYPES).then(|| std::mem::take(cache));
+            cache.push((class.unbind(), producer));
+            evicted
+        });
         Ok(producer)
     }
 

@@ -1,15 +1,13 @@
 //! The C exchange table that `Tensor` publishes.
 
-use crate::c::*;
 use crate::capsule;
-use crate::dlpack::*;
-use crate::interpreter::c_result;
+use crate::errors::check_status;
 use crate::tensor::Tensor;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem;
 use std::ptr::{self, NonNull};
+use tenport_sys::*;
 
 pub const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
 
@@ -37,8 +35,12 @@ unsafe extern "C" fn allocate(
     set_error: Option<unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char)>,
 ) -> c_int {
     let DLTensor { dtype, device, ndim, shape, .. } = *prototype;
-    let mut desc =
-        tenport_desc_t { struct_size: size_of::<tenport_desc_t>(), dtype, device, rank: ndim, ..mem::zeroed() };
+    let mut desc = tenport_desc_t {
+        dtype: tenport_dtype_t { code: dtype.code, bits: dtype.bits, lanes: dtype.lanes },
+        device: tenport_device_t { device_type: device.device_type, device_id: device.device_id },
+        rank: ndim,
+        ..Default::default()
+    };
     for (dim, extent) in desc.shape.iter_mut().enumerate().take(ndim.max(0) as usize) {
         *extent = *shape.add(dim);
     }
@@ -59,6 +61,11 @@ unsafe extern "C" fn allocate(
     -1
 }
 
+/// The result of a C entry point: 0, or -1 with the exception set.
+fn c_result(body: impl FnOnce(Python) -> PyResult<()>) -> c_int {
+    Python::attach(|py| body(py).map_err(|error| error.restore(py)).map_or(-1, |()| 0))
+}
+
 unsafe fn with_tensor(object: *mut c_void, body: impl FnOnce(Python, &Tensor) -> PyResult<()>) -> c_int {
     c_result(|py| body(py, Borrowed::from_ptr(py, object.cast()).cast::<Tensor>()?.get()))
 }
@@ -75,20 +82,20 @@ unsafe extern "C" fn fill(object: *mut c_void, out: *mut DLTensor) -> c_int {
     with_tensor(object, |py, tensor| {
         let out = out as usize;
         let fill = || tenport_dlpack_fill(tensor.handle(), out as *mut DLTensor, ptr::null_mut());
-        check(py, if tensor.is_at_hand() { fill() } else { py.detach(fill) })
+        check_status(py, if tensor.is_at_hand() { fill() } else { tensor.wait(py).map(|()| py.detach(fill))? })
     })
 }
 
 unsafe extern "C" fn import(managed: *mut DLManagedTensorVersioned, out: *mut *mut c_void) -> c_int {
     c_result(|py| {
         let mut tensor = capsule::take(py, managed)?;
-        tensor.stream = tenport_env_stream(tensor.device()) as usize;
+        tensor.stream = tenport_env_stream(tensor.get(tenport_tensor_device)) as usize;
         *out = Bound::new(py, tensor)?.into_ptr().cast();
         Ok(())
     })
 }
 
 unsafe extern "C" fn current_stream(device_type: DLDeviceType, device_id: i32, out: *mut *mut c_void) -> c_int {
-    *out = tenport_env_stream(DLDevice { device_type, device_id });
+    *out = tenport_env_stream(tenport_device_t { device_type, device_id });
     0
 }

@@ -6,11 +6,30 @@ from functools import cache
 from typing import Any
 
 from .._native import from_dlpack, share
-from ..description import Storage
+from ..description import Device, DType, Storage
 from ..mesh import MeshTensor
 from ..tensor import Tensor, from_raw, zeros
+from .dlpack import Framework, is_a
 
 _RENAMED = {"fp8_e4m3": "float8_e4m3fn"}
+
+
+class Ttnn(Framework):
+    def owns(self, kind: type) -> bool:
+        return is_a(kind, "ttnn", "Tensor")
+
+    def to_tensor(self, x: Any, wanted: Device | None, copy: bool | None) -> tuple[Tensor, bool]:
+        return from_single_ttnn(x), False
+
+    def is_sharded(self, x: Any) -> bool:
+        # Only the import tells, and it gives a plain tensor for one shard.
+        return True
+
+    def to_mesh(self, x: Any, copy: bool | None) -> Tensor | MeshTensor:
+        return from_ttnn(x)
+
+    def from_tensor(self, tensor: Tensor, like: Any) -> Any:
+        return to_ttnn(tensor)
 
 
 def from_ttnn(tensor: Any) -> Tensor | MeshTensor:
@@ -30,7 +49,7 @@ def from_ttnn(tensor: Any) -> Tensor | MeshTensor:
     def wrap(stored: Any) -> Tensor:
         storage = Storage(layout="tile", tile=tensor.tile.tile_shape, padded_shape=padded_shape) if is_tiled else {}
         extents = shape if is_tiled else padded_shape
-        whole = from_raw(stored, shape=extents, dtype=_RENAMED.get(dtype, dtype), **storage)
+        whole = from_raw(stored, shape=extents, dtype=DType(_RENAMED.get(dtype, dtype)), **storage)
         return whole if extents == shape else whole[(0,) * (len(extents) - len(shape)) + tuple(map(slice, shape))]
 
     buffer = tensor.host_buffer()

@@ -8,7 +8,7 @@ import ttnn
 from .._abi import c, produce
 from .._interop.ttnn import allocate, to_ttnn
 from ..conv_plan import ConvConfig, ConvLayer, ShardLayout, planned
-from ..description import Description
+from ..description import Description, DTypeLike
 from ..mesh import MeshTensor
 from ..sharded import operand
 from ..tensor import Tensor
@@ -183,7 +183,7 @@ def _shard_layout(layout: Any) -> ShardLayout:
     return _SHARDS[layout]
 
 
-def _config(given: dict[str, Any], weights_dtype: object) -> ConvConfig:
+def _config(given: dict[str, Any], weights_dtype: DTypeLike) -> ConvConfig:
     memory, conv = given["input_memory_config"], given["conv_config"] or _DEFAULT_CONFIG
     if conv.act_block_w_div < 1:
         raise ValueError("act_block_w_div is 0; it must be at least 1")

@@ -1,0 +1,363 @@
+//! `Tensor`'s attributes and methods. Those that are about frameworks or the package's other classes go on to Python.
+
+use crate::errors::check_status;
+use crate::options::{self, Flag};
+use crate::package::{Memo, in_python};
+use crate::tensor::{Tensor, is_host};
+use crate::{buffer, capsule, table, view};
+use pyo3::exceptions::PyTypeError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyMemoryView, PyTuple};
+use std::ffi::c_int;
+use tenport_sys::*;
+
+type Object<'py> = PyResult<Bound<'py, PyAny>>;
+type Tuple<'py> = Bound<'py, PyTuple>;
+
+fn dtype_object(py: Python, dtype: tenport_dtype_t) -> Object {
+    static DTYPES: Memo<(u8, u8, u16)> = Memo::new("dtype_coded");
+    DTYPES.get(py, (dtype.code, dtype.bits, dtype.lanes))
+}
+
+impl Tensor {
+    fn order<'py>(
+        &self,
+        py: Python<'py>,
+        getter: unsafe extern "C" fn(*const tenport_tensor_t, *mut i32) -> bool,
+    ) -> PyResult<Option<Tuple<'py>>> {
+        let mut order = [0; TENPORT_MAX_RANK];
+        // SAFETY: there is room for any rank.
+        unsafe { getter(self.handle(), order.as_mut_ptr()) }
+            .then(|| PyTuple::new(py, &order[..self.ndim()]))
+            .transpose()
+    }
+}
+
+#[pymethods]
+impl Tensor {
+    /// The tensor at a `tenport_tensor_t *` that a runtime hands out. It is retained.
+    #[staticmethod]
+    unsafe fn from_address(address: &Bound<PyAny>) -> PyResult<Self> {
+        let address: usize = in_python!(address.py(), checked_address(address))?.extract()?;
+        Ok(Self::new(tenport_tensor_retain(address as _), 0))
+    }
+
+    /// The logical extents.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
+        PyTuple::new(py, self.extents())
+    }
+
+    /// The strides in elements, or None for tiles.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
+        self.per_dim(tenport_tensor_strides, tenport_tensor_rank).map(|strides| PyTuple::new(py, strides)).transpose()
+    }
+
+    /// The extents with the tiles' padding.
+    #[getter]
+    fn padded_shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
+        PyTuple::new(py, self.per_dim(tenport_tensor_padded_shape, tenport_tensor_padded_rank).unwrap_or_default())
+    }
+
+    /// The number of logical dimensions.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.get(tenport_tensor_rank) as usize
+    }
+
+    /// The number of logical elements.
+    #[getter]
+    fn size(&self) -> i64 {
+        self.get(tenport_tensor_element_count)
+    }
+
+    /// The dtype of the stored elements.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> Object<'py> {
+        dtype_object(py, self.get(tenport_tensor_dtype))
+    }
+
+    /// The dtype that reads give: float32 for block floats, and what was uploaded for a device tensor.
+    #[getter]
+    fn logical_dtype<'py>(&self, py: Python<'py>) -> Object<'py> {
+        dtype_object(py, self.get(tenport_tensor_logical_dtype))
+    }
+
+    /// One of "row_major", "strided" and "tile".
+    #[getter]
+    fn layout(&self) -> Option<&'static str> {
+        options::layout_name(self.get(tenport_tensor_layout))
+    }
+
+    /// The height and width of a tile, or None if there are no tiles.
+    #[getter]
+    fn tile(&self, py: Python) -> PyResult<Option<(i32, i32)>> {
+        if self.get(tenport_tensor_layout) != TENPORT_LAYOUT_TILE {
+            return Ok(None);
+        }
+        let mut desc = tenport_desc_t::default();
+        // SAFETY: both pointers are live.
+        check_status(py, unsafe { tenport_tensor_describe(self.handle(), &mut desc) })?;
+        Ok(Some((desc.tile_height, desc.tile_width)))
+    }
+
+    /// The dimensions from the slowest-varying to the fastest, as in torch. None unless the strides are dense.
+    #[getter]
+    fn dim_order<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
+        self.order(py, tenport_tensor_dim_order)
+    }
+
+    /// The reverse of `dim_order`, as in XLA.
+    #[getter]
+    fn minor_to_major<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
+        self.order(py, tenport_tensor_minor_to_major)
+    }
+
+    /// Where the memory is.
+    #[getter]
+    fn device<'py>(&self, py: Python<'py>) -> Object<'py> {
+        static DEVICES: Memo<(i32, i32)> = Memo::new("Device");
+        DEVICES.get(py, self.location())
+    }
+
+    /// Whether the memory is the host's, plain or pinned. A context's CPU devices do not count.
+    #[getter]
+    fn is_on_host(&self) -> bool {
+        is_host(self.location().0) && !self.has_context()
+    }
+
+    /// The address of the first element or tile. 0 while a transfer is filling the tensor.
+    #[getter]
+    fn data_ptr(&self) -> usize {
+        self.get(tenport_tensor_data) as usize
+    }
+
+    /// The stored bytes, with padding, exponents and gaps.
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.get(tenport_tensor_byte_size)
+    }
+
+    /// Whether the data must not be written.
+    #[getter]
+    fn readonly(&self) -> bool {
+        self.get(tenport_tensor_is_read_only)
+    }
+
+    /// Everything about the tensor but its data.
+    #[getter]
+    fn description<'py>(&self, py: Python<'py>) -> Object<'py> {
+        in_python!(py, description_at(self.as_parameter()))
+    }
+
+    /// The event of the transfer that fills the tensor. Reads and exports wait for it by themselves.
+    #[getter]
+    fn ready<'py>(&self, py: Python<'py>) -> Object<'py> {
+        in_python!(py, event_at(self.get(tenport_tensor_ready) as usize))
+    }
+
+    /// The context whose device holds the tensor, or None.
+    #[getter]
+    fn context<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.has_context().then(|| in_python!(py, context_at(self.get(tenport_tensor_context) as usize))).transpose()
+    }
+
+    /// What ctypes passes for a tensor: its borrowed `tenport_tensor_t *`.
+    #[getter(_as_parameter_)]
+    fn as_parameter(&self) -> usize {
+        self.handle() as usize
+    }
+
+    fn _wait(&self, py: Python) -> PyResult<()> {
+        self.wait(py)
+    }
+
+    /// A copy in another dtype and layout ("row_major" or "tile"), made in one pass.
+    ///
+    /// out: a tensor of the same shape, whose dtype and layout the result takes, or a uint8 buffer for its bytes.
+    /// tile: the height and width of a tile. Default (32, 32).
+    /// pad_value: the value in the tiles' padding.
+    /// saturate: clamps what an integer or a float of at most 8 bits cannot hold.
+    /// ties_away: packs block floats with ties away from zero.
+    /// subbyte_padded: gives each element of a sub-byte dtype a byte to itself.
+    #[pyo3(
+        signature = (
+            dtype=None, layout=None, *, out=None,
+            tile=None, pad_value=None, saturate=Flag(false), ties_away=Flag(false), subbyte_padded=Flag(false)
+        ),
+        text_signature = "($self, dtype=None, layout=None, *, out=None, tile=None, pad_value=0.0, saturate=False, \
+                          ties_away=False, subbyte_padded=False)"
+    )]
+    #[allow(clippy::too_many_arguments)]
+    fn convert<'py>(
+        this: &Bound<'py, Self>,
+        dtype: Option<&Bound<PyAny>>,
+        layout: Option<&Bound<PyAny>>,
+        out: Option<&Bound<'py, PyAny>>,
+        tile: Option<&Bound<PyAny>>,
+        pad_value: Option<f64>,
+        saturate: Flag,
+        ties_away: Flag,
+        subbyte_padded: Flag,
+    ) -> Object<'py> {
+        let (py, tensor) = (this.py(), this.get());
+        let options = options::parse(dtype, layout, tile, pad_value, [saturate, ties_away, subbyte_padded])?;
+        tensor.wait(py)?;
+        if let Some(out) = out {
+            return in_python!(py, convert_into(this, options::as_bytes(py, &options), out));
+        }
+        // SAFETY: the pointers are live.
+        let converted = unsafe {
+            Self::produce(py, 0, |out| {
+                let out = &raw mut *out as usize;
+                py.detach(|| tenport_tensor_convert(tensor.handle(), &options, out as _))
+            })
+        };
+        Ok(Bound::new(py, converted?)?.into_any())
+    }
+
+    /// A view whose dimension i is this tensor's dimension `order[i]`.
+    #[pyo3(signature = (*order))]
+    fn permute(&self, order: &Tuple) -> PyResult<Self> {
+        let (mut dims, rank) = (view::integers(order, "order")?, self.ndim() as i32);
+        dims.iter_mut().filter(|dim| (-rank..0).contains(*dim)).for_each(|dim| *dim += rank);
+        view::by_dims(order.py(), self, tenport_tensor_permute, &dims)
+    }
+
+    /// A view with the dimensions reversed.
+    #[getter(T)]
+    fn transposed(&self, py: Python) -> PyResult<Self> {
+        let dims: Vec<_> = (0..self.ndim() as i32).rev().collect();
+        if dims.len() < 2 { Ok(self.retained()) } else { view::by_dims(py, self, tenport_tensor_permute, &dims) }
+    }
+
+    /// A view with another shape. One extent may be -1.
+    #[pyo3(signature = (*shape))]
+    fn reshape(&self, shape: &Tuple) -> PyResult<Self> {
+        view::by_dims(shape.py(), self, tenport_tensor_reshape, &view::integers(shape, "shape")?)
+    }
+
+    /// A read-only view that repeats size-1 and missing leading dimensions.
+    fn broadcast_to(&self, py: Python, shape: &Bound<PyAny>) -> PyResult<Self> {
+        view::by_dims(py, self, tenport_tensor_broadcast, &view::integers(&PyTuple::new(py, [shape])?, "shape")?)
+    }
+
+    /// `desc` is the address of a `tenport_desc_t`.
+    unsafe fn _reinterpret(&self, py: Python, desc: usize, offset: usize) -> PyResult<Self> {
+        view::reinterpret(py, self, &*(desc as *const tenport_desc_t), offset)
+    }
+
+    /// The stored bytes, from the lowest address to the highest, without a copy.
+    fn raw<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>> {
+        // SAFETY: the handle is live.
+        let bytes = unsafe { Self::produce(py, self.stream, |out| tenport_tensor_view_bytes(self.handle(), out)) }?;
+        PyMemoryView::from(Bound::new(py, bytes)?.as_any())
+    }
+
+    fn __getitem__(&self, index: &Bound<PyAny>) -> PyResult<Self> {
+        view::index(self, index)
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        let first =
+            self.extents().first().ok_or_else(|| PyTypeError::new_err("a tensor without dimensions has no length"));
+        Ok(*first? as usize)
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        this.get().__len__()?;
+        // SAFETY: the call gives a new reference or sets an exception.
+        unsafe { Bound::from_owned_ptr_or_err(this.py(), ffi::PySeqIter_New(this.as_ptr())) }
+    }
+
+    /// The value of a tensor of one element, as a Python number.
+    fn item<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        in_python!(this.py(), item(this))
+    }
+
+    fn __bool__(this: &Bound<Self>) -> PyResult<bool> {
+        in_python!(this.py(), to_number(this, "bool"))?.extract()
+    }
+
+    fn __int__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        in_python!(this.py(), to_number(this, "int"))
+    }
+
+    fn __float__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        in_python!(this.py(), to_number(this, "float"))
+    }
+
+    fn __complex__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        in_python!(this.py(), to_number(this, "complex"))
+    }
+
+    fn __repr__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        in_python!(this.py(), show(this))
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        in_python!(this.py(), reduce(this))
+    }
+
+    /// The logical values, without a copy where NumPy can hold the memory. Block floats become float32.
+    #[pyo3(signature = (*, copy=None))]
+    fn to_numpy<'py>(this: &Bound<'py, Self>, copy: Option<&Bound<'py, PyAny>>) -> Object<'py> {
+        in_python!(this.py(), to_numpy(this, copy))
+    }
+
+    /// As `to_numpy`. torch needs a copy of read-only memory and of negative strides.
+    #[pyo3(signature = (*, copy=None))]
+    fn to_torch<'py>(this: &Bound<'py, Self>, copy: Option<&Bound<'py, PyAny>>) -> Object<'py> {
+        in_python!(this.py(), to_torch(this, copy))
+    }
+
+    /// As `to_numpy`. JAX needs a copy of gapped, broadcast and unaligned memory.
+    fn to_jax<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        in_python!(this.py(), to_jax(this))
+    }
+
+    /// A host ttnn tensor with the same dtype, and the same tiles if there are any.
+    fn to_ttnn<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        in_python!(this.py(), to_ttnn(this))
+    }
+
+    #[pyo3(signature = (dtype=None, copy=None))]
+    fn __array__<'py>(this: &Bound<'py, Self>, dtype: Option<&Bound<'py, PyAny>>, copy: Option<bool>) -> Object<'py> {
+        in_python!(this.py(), as_array(this, dtype, copy))
+    }
+
+    fn __jax_array__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        Self::to_jax(this)
+    }
+
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        self.location()
+    }
+
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> Object<'py> {
+        capsule::export(py, self, stream, max_version, dl_device, copy)
+    }
+
+    #[classattr]
+    fn __dlpack_c_exchange_api__(py: Python) -> PyResult<Bound<PyCapsule>> {
+        table::publish(py)
+    }
+
+    unsafe fn __getbuffer__(this: Bound<Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
+        buffer::fill(this, &mut *view, flags)
+    }
+
+    unsafe fn __releasebuffer__(&self, view: *mut ffi::Py_buffer) {
+        buffer::release(&mut *view);
+    }
+}

@@ -1,0 +1,158 @@
+"""What holds for any DLPack producer. Each framework's file subclasses `Framework` with its exceptions to it."""
+
+import os
+import sys
+from functools import lru_cache
+from typing import Any, NamedTuple, Unpack
+
+from .. import _native
+from ..description import CPU, Conversion, Description, Device, ResultLayout
+from ..tensor import Tensor, reinterpret
+
+_MAX_VERSION = (1, 4)
+_USE_SHORTCUTS = os.environ.get("TENPORT_DLPACK_EXCHANGE", "1") != "0"
+
+
+class Shortcut(NamedTuple):
+    """How the extension imports a type without Python's help."""
+
+    is_numpy_array: bool = False
+    table: object = None
+    torch_functions: dict[str, int] | None = None
+
+
+class Framework:
+    """How one framework's tensors come in and go out."""
+
+    def owns(self, kind: type) -> bool:
+        return True
+
+    def shortcut(self, kind: type) -> Shortcut:
+        return Shortcut(table=getattr(kind, "__dlpack_c_exchange_api__", None))
+
+    def to_tensor(self, x: Any, wanted: Device | None, copy: bool | None) -> tuple[Tensor, bool]:
+        """The tensor, and whether it is a copy. With `copy=False` it never is."""
+        if hasattr(x, "__dlpack__"):
+            return through_protocol(x, wanted, copy)
+        if (tensor := _native.share(x)) is None:
+            raise TypeError(f"{type(x).__name__} is not a tensor: it is no DLPack capsule, and has no __dlpack__")
+        return tensor, False
+
+    def is_sharded(self, x: Any) -> bool:
+        return False
+
+    def to_mesh(self, x: Any, copy: bool | None) -> Any:
+        """A `MeshTensor` of this process's shards."""
+        raise TypeError(f"{type(x).__name__} is neither a torch DTensor nor a jax.Array")
+
+    def from_tensor(self, tensor: Tensor, like: Any) -> Any:
+        """A result for a caller that passed `like`. It stays a Tensor if that type has no way in."""
+        package = sys.modules.get(type(like).__module__.partition(".")[0])
+        namespace = like.__array_namespace__() if hasattr(like, "__array_namespace__") else package
+        from_dlpack = getattr(type(like), "from_dlpack", None) or getattr(namespace, "from_dlpack", None)
+        return from_dlpack(exportable(tensor)) if from_dlpack else tensor
+
+    def mark_written(self, x: Any) -> None:
+        """Tenport has written into `x`."""
+
+
+@lru_cache(64)
+def _owner_of(kind: type) -> Framework:
+    frameworks: list[type[Framework]] = [*Framework.__subclasses__(), Framework]
+    return next(framework() for framework in frameworks if framework().owns(kind))
+
+
+def framework_of(x: object) -> Framework:
+    kind: type = type(x)
+    return _owner_of(kind)
+
+
+def is_a(kind: type, module: str, name: str) -> bool:
+    """`issubclass`, without importing a framework that the program does not use."""
+    base = getattr(sys.modules.get(module), name, None)
+    return base is not None and issubclass(kind, base)
+
+
+def shortcuts(kind: type) -> Shortcut:
+    return _owner_of(kind).shortcut(kind) if _USE_SHORTCUTS else Shortcut()
+
+
+def to_type_of(like: object, tensor: Tensor) -> Any:
+    return framework_of(like).from_tensor(tensor, like)
+
+
+def import_object(x: Any, device: object, copy: bool | None) -> Tensor:
+    """`from_dlpack`, for what the extension's shortcuts cannot import."""
+    wanted = None if device is None else Device.parse(device)
+    # A capsule that is refused must stay unconsumed.
+    if (copy or wanted) and (pair := _native.capsule_device(x)):
+        own = Device(*pair)
+        if (_moves(own, wanted, copy) or copy) and not own._is_host:
+            raise BufferError(f"the capsule's tensor is on {own}, where only its producer can copy it")
+    tensor, copied = (x, False) if isinstance(x, Tensor) else framework_of(x).to_tensor(x, wanted, copy)
+    if _moves(tensor.device, wanted, copy) or (copy and not copied):
+        return _duplicate(tensor)
+    return _unpinned(tensor) if wanted == CPU else tensor
+
+
+def _moves(own: Device, wanted: Device | None, copy: bool | None) -> bool:
+    moves = wanted not in (None, own) and not (wanted == CPU and own._is_pinned)
+    if moves and (wanted != CPU or copy is False):
+        raise BufferError(f"the tensor is on {own}, not on {wanted}; only a copy to the host can move it")
+    return moves
+
+
+def _duplicate(tensor: Tensor) -> Tensor:
+    stored = tensor.description
+    try:
+        if stored.tile and tensor.is_on_host:
+            return reinterpret(reinterpret(tensor, Description(stored.nbytes, "uint8")).convert(), stored)
+        layout: ResultLayout = "tile" if stored.tile else "row_major"
+        return tensor.convert(layout=layout, tile=stored.tile, subbyte_padded=stored.subbyte_padded)
+    except NotImplementedError as error:
+        raise BufferError(*error.args) from None
+
+
+def _unpinned(tensor: Tensor) -> Tensor:
+    """Pinned memory as the plain host memory that it also is. Few consumers know its device types."""
+    return reinterpret(tensor, tensor.description, device=CPU) if tensor.device._is_pinned else tensor
+
+
+def through_protocol(x: Any, wanted: Device | None = None, copy: bool | None = None) -> tuple[Tensor, bool]:
+    """The tensor that `__dlpack__` gives, and whether it is a copy."""
+    requests: dict[str, object] = {} if copy is not False else {"copy": False}
+    # Only its producer can copy another framework's device memory.
+    if (copy or wanted) and hasattr(x, "__dlpack_device__"):
+        own = Device.parse(x.__dlpack_device__())
+        if own != CPU and not own._is_pinned:
+            requests = {"copy": copy} | ({"dl_device": tuple(wanted)} if wanted and wanted != own else {})
+    # None asks the producer to order its work before the default stream. Without it torch orders nothing.
+    attempts: list[dict[str, object]] = [
+        {"stream": None, "max_version": _MAX_VERSION, **requests},
+        {"stream": None},
+        {},
+    ]
+    for keywords in attempts:
+        try:
+            capsule = x.__dlpack__(**keywords)
+            break
+        except TypeError as error:
+            # Subclasses, such as Arrow's, are about the tensor and not about the keywords.
+            if type(error) is not TypeError or not keywords:
+                raise
+    if type(capsule).__name__ != "PyCapsule" or (tensor := _native.share(capsule)) is None:
+        raise TypeError(f"{type(x).__name__}.__dlpack__ returned {type(capsule).__name__}, not a capsule")
+    return tensor, bool(keywords.get("copy"))
+
+
+def exportable(
+    tensor: Tensor, reason: str | None = None, copy: bool | None = None, **options: Unpack[Conversion]
+) -> Tensor:
+    """The tensor if it is strided and there is no `reason` to copy it, or else its logical values on the host."""
+    if tensor.layout == "tile":
+        reason = "it is tiled"
+    elif tensor.context and (tensor.device.type == CPU.type or tensor.logical_dtype != tensor.dtype):
+        reason = "it is on a context's device"
+    if reason and copy is False:
+        raise BufferError(f"the tensor needs a copy, because {reason}")
+    return tensor.convert(**options) if reason or copy else _unpinned(tensor)

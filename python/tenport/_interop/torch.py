@@ -1,0 +1,138 @@
+"""torch's tensors and DTensors."""
+
+import ctypes
+import importlib
+import sys
+from functools import cache
+from typing import Any
+
+from .. import _native
+from .._abi import address_of
+from ..description import Device
+from ..mesh import Mesh, MeshTensor, Placement, Replicate, Shard
+from ..tensor import Tensor, reinterpret
+from .dlpack import Framework, Shortcut, exportable, is_a, through_protocol
+
+
+class Torch(Framework):
+    def owns(self, kind: type) -> bool:
+        return is_a(kind, "torch", "Tensor")
+
+    def shortcut(self, kind: type) -> Shortcut:
+        table = super().shortcut(kind).table
+        if not table or _wraps_tensors(kind) or _is_read_only(kind) or not (functions := _native_functions()):
+            return Shortcut()
+        return Shortcut(table=table, torch_functions=functions)
+
+    def to_tensor(self, x: Any, wanted: Device | None, copy: bool | None) -> tuple[Tensor, bool]:
+        torch = sys.modules["torch"]
+        if _is_read_only(type(x)):
+            with torch._C.DisableTorchFunctionSubclass():
+                tensor, copied = self.to_tensor(x.as_subclass(torch.Tensor), wanted, copy)
+            return (tensor if copied else reinterpret(tensor, tensor.description, readonly=True)), copied
+        _check_has_strided_data(x)
+        if x.is_conj() or x.is_neg():
+            if copy is False:
+                raise BufferError("the tensor needs a copy: torch has conjugated or negated it lazily")
+            x = x.resolve_conj().resolve_neg()
+        if (x.is_cpu or not (wanted or copy)) and (shared := _native.share(x)) is not None:
+            return shared, False
+        if x.is_cpu and not copy and "numpy" in sys.modules:
+            # Python's only way to keep torch from resizing the storage. It lasts for good.
+            torch.empty(0, dtype=torch.uint8, device="cpu").set_(x.untyped_storage()).numpy()
+        return through_protocol(x.detach(), wanted, copy)
+
+    def is_sharded(self, x: Any) -> bool:
+        return is_a(type(x), "torch.distributed.tensor", "DTensor")
+
+    def to_mesh(self, x: Any, copy: bool | None) -> Any:
+        if not self.is_sharded(x):
+            return super().to_mesh(x, copy)
+        placements = [_placement(placement) for placement in x.placements]
+        mesh = Mesh(tuple(x.device_mesh.shape), x.device_mesh.mesh.flatten().tolist())
+        coordinate = x.device_mesh.get_coordinate()
+        if coordinate is None:
+            raise ValueError("this process is not in the DTensor's mesh")
+        shards: list[object] = [None] * len(mesh.device_ids)
+        local = x.detach().to_local()
+        shards[mesh.index(coordinate)] = _native.from_dlpack(
+            local.wait() if hasattr(local, "wait") else local, copy=copy
+        )
+        return MeshTensor(shards, mesh, placements, tuple(x.shape))
+
+    def from_tensor(self, tensor: Tensor, like: Any) -> Any:
+        return to_torch(tensor, None)
+
+    def mark_written(self, x: Any) -> None:
+        # Or else backward() would use the new values as those that it had saved.
+        sys.modules["torch"].autograd.graph.increment_version(x)
+
+
+def to_torch(tensor: Tensor, copy: bool | None) -> Any:
+    torch = importlib.import_module("torch")
+    reason = None
+    if tensor.readonly:
+        reason = "it is read-only, which torch ignores"
+    elif any(stride < 0 for stride in tensor.strides or ()):
+        reason = "it has negative strides"
+    elif tensor.is_on_host and tensor.data_ptr % max(tensor.dtype.bits // 8, 1):
+        reason = "its elements are not aligned"
+    tensor = exportable(tensor, reason, copy)
+    if not isinstance(getattr(torch, tensor.dtype, None), torch.dtype) or tensor.dtype.bits * tensor.dtype.lanes < 8:
+        raise BufferError(f"torch has no dtype {tensor.dtype}; convert the tensor first")
+    return torch.from_dlpack(tensor)
+
+
+@cache
+def _native_functions() -> dict[str, int] | None:
+    """What torch.rs calls: libtorch's checks are far quicker than Python's. None if torch is not built as expected."""
+    torch = sys.modules["torch"]
+    library = ctypes.CDLL(torch._C.__file__)
+    neg, conj = (getattr(library, f"_ZN2at6native{name}ERKNS_6TensorE", None) for name in ("6is_neg", "7is_conj"))
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        probes = torch.empty(3, device="cpu"), torch.frombuffer(bytearray(40), dtype=torch.uint8)
+        if not (neg and conj and all(map(_is_laid_out_as_expected, probes))):
+            return None
+    method = torch._C.TensorBase.untyped_storage
+    return {"is_neg": address_of(neg), "is_conj": address_of(conj), "untyped_storage": id(method)}
+
+
+def _is_laid_out_as_expected(probe: Any) -> bool:
+    storage = probe.untyped_storage()
+    uses = sys.modules["torch"]._C._storage_Use_Count(storage._cdata)
+    expected = uses, storage.data_ptr(), storage.nbytes(), storage.resizable()
+    return _native.torch_storage(probe, probe._cdata, storage._cdata) == expected
+
+
+def _wraps_tensors(kind: Any) -> bool:
+    """Whether a torch subclass has no memory of its own, like DTensor."""
+    return kind.__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__
+
+
+def _is_read_only(kind: type) -> bool:
+    return is_a(kind, "torch.utils.dlpack", "ReadOnlyTensorWrapper")
+
+
+def _check_has_strided_data(x: Any) -> None:
+    if _wraps_tensors(type(x)):
+        hint = "; use tenport.from_sharded" if hasattr(x, "device_mesh") else ""
+        raise BufferError(f"a {type(x).__name__} has no memory of its own{hint}")
+    if x.is_meta:
+        raise BufferError("a meta tensor has no data")
+    if x.is_nested:
+        raise BufferError("a nested tensor has no single shape")
+    if x.is_quantized:
+        raise BufferError("a quantized tensor has no DLPack dtype; call dequantize() or int_repr()")
+    if x.layout != sys.modules["torch"].strided:
+        raise BufferError(f"a tensor in the layout {x.layout} has no strides; call to_dense()")
+    last = x.storage_offset() + sum((extent - 1) * stride for extent, stride in zip(x.shape, x.stride(), strict=True))
+    if x.numel() and (needed := (last + 1) * x.element_size()) > (held := x.untyped_storage().nbytes()):
+        raise BufferError(f"the tensor needs {needed} bytes, but its storage has been freed or shrunk to {held}")
+
+
+def _placement(placement: Any) -> Placement:
+    if type(placement) is sys.modules["torch.distributed.tensor"].Shard:
+        return Shard(placement.dim)
+    if placement.is_replicate():
+        return Replicate()
+    raise ValueError(f"the placement {placement!r} is neither Shard nor Replicate; redistribute the DTensor first")
