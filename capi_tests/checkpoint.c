@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -123,9 +124,13 @@ static void device_tensors_are_saved_in_their_logical_dtype(const tenport_tensor
 static void bad_paths_are_named(const tenport_tensor_t *small) {
   tenport_checkpoint_t *checkpoint;
   FAILS(tenport_checkpoint_open("absent", &checkpoint), TENPORT_NOT_FOUND, "absent");
+  CHECK(tenport_last_errno() == ENOENT);
   FAILS(tenport_checkpoint_open(".", &checkpoint), TENPORT_BAD_FILE, "not a regular file");
+  CHECK(tenport_last_errno() == 0);
   FAILS(save_one("absent/file", small), TENPORT_NOT_FOUND, "absent/file");
+  CHECK(tenport_last_errno() == ENOENT);
   FAILS(save_one(".", small), TENPORT_IO_ERROR, "not a regular file");
+  CHECK(tenport_last_errno() == EISDIR);
   FAILS(save_one("", small), TENPORT_INVALID_ARGUMENT, "empty");
   OK(save_one("cut", small));
   for (off_t size = 140; size >= 0; size -= 70) {
@@ -153,6 +158,7 @@ static void an_interrupted_save_leaves_the_old_file(const tenport_tensor_t *smal
 
   signal(SIGXFSZ, SIG_IGN);
   FAILS(save_one("file", large), TENPORT_IO_ERROR, "too large");
+  CHECK(tenport_last_errno() == EFBIG && strstr(tenport_last_error(), "tensor \""));
   CHECK(holds_counted("file") && remove_files() == 1);
 
   OK(save_one("file", small));

@@ -97,7 +97,51 @@ static void the_thread_count_changes_nothing(void) {
   tenport_tensor_release(source), tenport_tensor_release(transposed);
 }
 
+static void pairs_of_float4_are_cast_through_a_view_of_their_lanes(void) {
+  const tenport_dtype_t pair = TENPORT_DTYPE(TENPORT_CODE_FLOAT4_E2M1FN, 4, 2);
+  tenport_tensor_t *pairs = tensor_of(pair, 2, (int64_t[]){2, 2}, (uint8_t[]){0x21, 0x43, 0x65, 0xF7}), *lanes, *view, *refused;
+  OK(tenport_tensor_view_lanes(pairs, 1, &lanes));
+  CHECK(tenport_tensor_shape(lanes)[1] == 4);
+  CHECK(reads_as(lanes, TENPORT_FLOAT32, (float[]){0.5f, 1, 1.5f, 2, 3, 4, 6, -6}, 8 * sizeof(float)));
+  OK(tenport_tensor_view_lanes(lanes, 2, &view));
+  CHECK(same_dtype(tenport_tensor_dtype(view), pair) && tenport_tensor_data(view) == tenport_tensor_data(pairs));
+  tenport_tensor_release(view);
+  FAILS(tenport_tensor_view_lanes(lanes, 3, &refused), TENPORT_INVALID_ARGUMENT, "no whole number");
+  FAILS(tenport_tensor_view_lanes(lanes, 0, &refused), TENPORT_INVALID_ARGUMENT, "lanes is 0");
+  OK(tenport_tensor_slice(lanes, 1, 1, 2, 1, &view));
+  FAILS(tenport_tensor_view_lanes(view, 2, &refused), TENPORT_COPY_REQUIRED, "inside a byte");
+  tenport_tensor_release(pairs), tenport_tensor_release(lanes), tenport_tensor_release(view);
+}
+
+static void tiles_gain_and_lose_leading_ones_without_a_copy(void) {
+  tenport_tensor_t *floats = counting_tensor(2, (int64_t[]){1, 5}), *tiles = converted(floats, TENPORT_BFLOAT8_B, 0), *view;
+  for (int32_t rank = 1; rank <= 4; rank++) {
+    OK(tenport_tensor_reshape(tiles, (int64_t[]){1, 1, 1, -1} + 4 - rank, rank, &view));
+    CHECK(tenport_tensor_rank(view) == rank && tenport_tensor_data(view) == tenport_tensor_data(tiles));
+    CHECK(reads_as(view, TENPORT_INT8, (int8_t[]){0, 1, 2, 3, 4}, 5));
+    tenport_tensor_release(view);
+  }
+  FAILS(tenport_tensor_reshape(tiles, (int64_t[]){5, 1}, 2, &view), TENPORT_COPY_REQUIRED, "tiled");
+  tenport_tensor_release(floats), tenport_tensor_release(tiles);
+}
+
+/* Also where tiles would otherwise be copied as they are. */
+static void negative_zero_pads_with_its_sign(void) {
+  tenport_tensor_t *floats = counting_tensor(1, (int64_t[]){1}), *tiles = converted(floats, TENPORT_FLOAT32, TENPORT_LAYOUT_TILE);
+  tenport_convert_options_t options = TENPORT_INIT(tenport_convert_options_t);
+  options.layout = TENPORT_LAYOUT_TILE, options.pad_value = -0.0;
+  for (int tiled = 0; tiled < 2; tiled++) {
+    uint32_t words[32 * 32];
+    OK(tenport_tensor_convert_into(tiled ? tiles : floats, &options, words, sizeof words));
+    CHECK(words[0] == 0 && words[1] == 0x80000000u && words[32 * 32 - 1] == 0x80000000u);
+  }
+  tenport_tensor_release(floats), tenport_tensor_release(tiles);
+}
+
 int main(void) {
+  pairs_of_float4_are_cast_through_a_view_of_their_lanes();
+  tiles_gain_and_lose_leading_ones_without_a_copy();
+  negative_zero_pads_with_its_sign();
   any_nonzero_byte_is_true();
   a_misfit_is_named_and_the_buffer_is_kept();
   impossible_casts_are_refused();

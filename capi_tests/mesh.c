@@ -69,7 +69,42 @@ static void bad_meshes_and_shards_are_refused(void) {
   tenport_mesh_tensor_release(spread), tenport_mesh_release(mesh), tenport_tensor_release(shards[0]), tenport_tensor_release(shards[1]);
 }
 
+/* Shards of 20 columns put seams through tiles and through shared exponents. */
+static void gathering_into_tiles_gives_the_bytes_of_converting_the_whole(void) {
+  tenport_tensor_t *whole = counting_tensor(2, (int64_t[]){50, 60}), *gathered;
+  tenport_mesh_t *mesh;
+  tenport_mesh_tensor_t *spread, *packed;
+  tenport_convert_options_t options = TENPORT_INIT(tenport_convert_options_t);
+  OK(tenport_mesh_create((int64_t[]){2, 3}, 2, NULL, &mesh));
+  OK(tenport_tensor_distribute(whole, mesh, (tenport_placement_t[]){ROWS, {TENPORT_PLACEMENT_SHARD, 1}}, &spread));
+  const tenport_dtype_t dtypes[] = {TENPORT_FLOAT32, TENPORT_BFLOAT16, TENPORT_BFLOAT4_B, TENPORT_BFLOAT8_B};
+  options.layout = TENPORT_LAYOUT_TILE;
+  for (int i = 0; i < 4; i++) {
+    tenport_tensor_t *due = converted(whole, dtypes[i], TENPORT_LAYOUT_TILE);
+    size_t size = tenport_tensor_byte_size(due);
+    void *buffer = memset(malloc(size), 0xA5, size);
+    options.dtype = dtypes[i];
+    OK(tenport_mesh_tensor_gather(spread, &options, &gathered));
+    OK(tenport_mesh_tensor_gather_into(spread, &options, buffer, size));
+    CHECK(tenport_tensor_layout(gathered) == TENPORT_LAYOUT_TILE && tenport_tensor_byte_size(gathered) == size);
+    CHECK(memcmp(tenport_tensor_data(gathered), tenport_tensor_data(due), size) == 0);
+    CHECK(memcmp(buffer, tenport_tensor_data(due), size) == 0);
+    free(buffer), tenport_tensor_release(due), tenport_tensor_release(gathered);
+  }
+
+  float values[50 * 60];
+  OK(tenport_mesh_tensor_convert(spread, &options, &packed));
+  OK(tenport_mesh_tensor_gather_into(packed, NULL, values, sizeof values));
+  options.dtype = TENPORT_DTYPE_DEFAULT;
+  OK(tenport_mesh_tensor_gather(packed, &options, &gathered));
+  CHECK(same_dtype(tenport_tensor_dtype(gathered), TENPORT_BFLOAT16));
+  CHECK(reads_as(gathered, TENPORT_FLOAT32, values, sizeof values));
+  tenport_mesh_tensor_release(spread), tenport_mesh_tensor_release(packed), tenport_mesh_release(mesh);
+  tenport_tensor_release(whole), tenport_tensor_release(gathered);
+}
+
 int main(void) {
+  gathering_into_tiles_gives_the_bytes_of_converting_the_whole();
   uneven_splits_follow_torch_chunk();
   absent_shards_are_skipped_and_named();
   bad_meshes_and_shards_are_refused();

@@ -150,6 +150,9 @@ typedef void (*tenport_destructor_t)(void *user_data);
  */
 const char *tenport_last_error(void);
 
+/** The `errno` behind the calling thread's last failed call, such as ENOSPC, or 0 if the operating system had no part in it. */
+int32_t tenport_last_errno(void);
+
 /** The name of a status, such as "TENPORT_OK", as a static string. */
 const char *tenport_status_name(tenport_status_t status);
 
@@ -481,7 +484,8 @@ tenport_status_t tenport_tensor_slice(const tenport_tensor_t *tensor,
 /**
  * A view with another shape and the same row-major order of elements. One extent may be -1, for "the rest".
  *
- * Errors: TENPORT_COPY_REQUIRED (a tiled tensor, or strides that cannot express the shape).
+ * Errors: TENPORT_COPY_REQUIRED (strides that cannot express the shape; a tiled tensor, unless only leading 1s come
+ * or go, or the last two extents stay and no padding lies between the matrices).
  */
 tenport_status_t tenport_tensor_reshape(const tenport_tensor_t *tensor,
                                         const int64_t *shape,
@@ -497,6 +501,16 @@ tenport_status_t tenport_tensor_broadcast(const tenport_tensor_t *tensor,
                                           const int64_t *shape,
                                           int32_t rank,
                                           tenport_tensor_t **out);
+
+/**
+ * A view of the same bits whose elements have `lanes` lanes. The last dimension grows or shrinks to match, so
+ * with 1, float4_e2m1fn_x2 [4, 8] is float4_e2m1fn [4, 16], which can be cast. With 2 it is the other way round.
+ *
+ * Errors: TENPORT_COPY_REQUIRED (tiles, padded sub-byte elements, or a last dimension that is not contiguous).
+ */
+tenport_status_t tenport_tensor_view_lanes(const tenport_tensor_t *tensor,
+                                           uint16_t lanes,
+                                           tenport_tensor_t **out);
 
 /** A uint8 view of the stored bytes of any layout, from the lowest address to the highest. */
 tenport_status_t tenport_tensor_view_bytes(const tenport_tensor_t *tensor, tenport_tensor_t **out);
@@ -799,11 +813,11 @@ tenport_status_t tenport_mesh_tensor_convert(const tenport_mesh_tensor_t *tensor
                                              tenport_mesh_tensor_t **out);
 
 /**
- * The global tensor as a new row-major host tensor, made in one pass from shards of any layout. A
- * per-device axis is an invalid argument.
+ * The global tensor as a new host tensor, row-major or tiled, made in one pass from shards of any layout. A
+ * per-device axis is an invalid argument. Without a dtype, block floats that go into tiles become bfloat16 if a
+ * seam between shards would run through a shared exponent, so that they keep their values.
  *
- * Errors: TENPORT_UNAVAILABLE (the message lists the missing shards), TENPORT_UNSUPPORTED (a tiled result),
- * and those of tenport_tensor_convert.
+ * Errors: TENPORT_UNAVAILABLE (the message lists the missing shards), and those of tenport_tensor_convert.
  */
 tenport_status_t tenport_mesh_tensor_gather(const tenport_mesh_tensor_t *tensor,
                                             const tenport_convert_options_t *options,
@@ -1709,6 +1723,7 @@ typedef struct tenport_checkpoint_metadata_t {
  *
  * The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
  * the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.
+ * A NUL in a name or in the metadata reads as U+2400, the symbol for one.
  *
  * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
  * TENPORT_UNSUPPORTED (a newer format version), TENPORT_OUT_OF_MEMORY.
@@ -1758,7 +1773,7 @@ tenport_checkpoint_metadata_t tenport_checkpoint_metadata(const tenport_checkpoi
  * Saves tensors as a safetensors file, which replaces `path` atomically: a failure or a crash leaves the old
  * file whole, and tensors mapped from it stay valid.
  *
- * Strided tensors are stored row-major. Tiles, and dtypes that the format lacks, keep their bytes as uint8,
+ * Strided tensors are stored row-major. Tiles, and elements that the format lacks, keep their bytes as uint8,
  * and come back as they were from tenport_checkpoint_open. Device tensors are downloaded one at a time. Names
  * and keys must be distinct; the name "__metadata__" and the key "tenport" are reserved.
  *

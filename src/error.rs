@@ -1,4 +1,4 @@
-//! The library's one error type. Each variant is one status code of the C ABI.
+//! The library's one error type. Each variant but `Os` is one status code of the C ABI.
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -37,6 +37,19 @@ pub enum Error {
     Aborted(String),
     #[error("{0}")]
     Internal(String),
+    /// A failed system call. Its status follows from `errno`.
+    #[error("{message}")]
+    Os { errno: i32, message: String },
+}
+
+impl From<std::io::Error> for Error {
+    #[cold]
+    fn from(error: std::io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(errno) => Self::Os { errno, message: error.to_string() },
+            None => Self::Io(error.to_string()),
+        }
+    }
 }
 
 impl Error {
@@ -58,7 +71,8 @@ impl Error {
         | TimedOut(message)
         | Device(message)
         | Aborted(message)
-        | Internal(message)) = &mut self;
+        | Internal(message)
+        | Os { message, .. }) = &mut self;
         *message = format!("{subject}: {message}");
         self
     }

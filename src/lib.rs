@@ -1,41 +1,53 @@
 //! Tenport: the tensor boundary between ML compiler runtimes and their frontends.
 //!
-//! The stable interface is the C ABI in [`capi`]. The other modules are public for the tests and
-//! fuzzers, and may change. Each uses only those listed before it.
+//! The only interface is the C ABI in [`capi`]. Each module uses only those listed before it.
 
-pub mod error;
+mod error;
 
-pub mod panics;
+mod panics;
 
-pub mod process;
+mod process;
 
-pub mod dtype;
+mod dtype;
 
-pub mod layout;
+mod layout;
 
-pub mod event;
+mod event;
 
-pub mod tensor;
+mod tensor;
 
-pub mod kernels;
+mod kernels;
 
-pub mod convert;
+mod convert;
 
-pub mod dlpack;
+mod dlpack;
 
-pub mod device;
+mod device;
 
-pub mod mesh;
+mod mesh;
 
-#[allow(unsafe_op_in_unsafe_fn)]
-pub mod conv;
+mod conv;
 
-pub mod compare;
+mod compare;
 
-pub mod checkpoint;
+mod checkpoint;
 
-pub mod ttnn;
+mod ttnn;
 
-pub mod hooks;
+mod hooks;
 
 pub mod capi;
+
+// Tests of the private modules are compiled with them.
+#[cfg(test)]
+#[path = "../tests/engine/mod.rs"]
+mod engine_tests;
+
+#[cfg(any(test, feature = "fuzz"))]
+#[path = "../tests/fuzz/checks/mod.rs"]
+pub mod fuzz;
+
+#[cfg(any(test, feature = "fuzz"))]
+#[cfg_attr(not(test), allow(dead_code))]
+#[path = "../tests/engine/naive.rs"]
+mod naive;

@@ -9,11 +9,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::process::Command;
 use std::ptr::{null, null_mut};
-use std::sync::Arc;
-use tenport::capi::{announcement::*, convert::*, desc::*, hooks::*, op::*, status::*, tensor::*};
-use tenport::dtype::DType;
-use tenport::layout::{Desc, Tile};
-use tenport::tensor::Tensor;
+use tenport::capi::{announcement::*, convert::*, desc::*, dtype::*, hooks::*, op::*, status::*, tensor::*};
 
 #[test]
 fn the_frontend_names_the_faulty_op_and_repairs_the_run() {
@@ -78,19 +74,20 @@ unsafe extern "C" fn add_element_count(sum: *mut c_void, op: *mut tenport_op_t) 
 unsafe extern "C" fn read_output(buffer: *mut c_void, op: *mut tenport_op_t) -> tenport_status_t {
     let mut tensor = null_mut();
     tenport_op_fetch(op, (*tenport_op_info(op)).outputs, &mut tensor);
-    let status = tenport_tensor_read(tensor, DType::FLOAT32.into(), buffer, SIDE * SIDE * 4);
+    let status = tenport_tensor_read(tensor, tenport_dtype_t::default(), buffer, SIDE * SIDE * 4);
     tenport_tensor_release(tensor);
     status
 }
 
 /// The bytes that the second announcement of a large tiled output allocates.
 fn allocated_by(callback: tenport_op_callback_t, user_data: *mut c_void) -> usize {
-    let tiles = Desc::tiled(DType::BFLOAT8_B, &[SIDE as i64; 2], Tile::default(), None).unwrap();
-    let tensor = Tensor::zeros(tiles).unwrap();
-    let handle = Arc::as_ptr(&tensor).cast_mut().cast();
     // SAFETY: these are the calls that a C runtime would make.
     unsafe {
-        let mut desc = tenport_desc_t { struct_size: size_of::<tenport_desc_t>(), ..std::mem::zeroed() };
+        let mut desc = tenport_desc_t { struct_size: size_of::<tenport_desc_t>(), rank: 2, ..std::mem::zeroed() };
+        desc.shape[..2].fill(SIDE as i64);
+        tenport_dtype_parse(c"bfloat8_b".as_ptr(), &mut desc.dtype);
+        let mut handle = null_mut();
+        assert_eq!(tenport_tensor_create_zeros(&desc, &mut handle), TENPORT_OK);
         assert_eq!(tenport_tensor_describe(handle, &mut desc), TENPORT_OK);
         let output = tenport_operand_t {
             id: 1,
@@ -115,6 +112,7 @@ fn allocated_by(callback: tenport_op_callback_t, user_data: *mut c_void) -> usiz
             ALLOCATED.get()
         });
         tenport_hooks_release(hooks);
+        tenport_tensor_release(handle);
         second
     }
 }

@@ -1,10 +1,12 @@
 //! The PJRT declarations agree with the official header: the C compiler checks each number.
 
+#[path = "../src/device/pjrt/abi.rs"]
+mod abi;
 mod support;
 
-use std::{fs, mem::offset_of};
-use tenport::device::pjrt::abi::{Api, CONSTANTS, SLOTS, STRUCTS, TYPES};
-use tenport::dtype::DType;
+use abi::{Api, CONSTANTS, SLOTS, STRUCTS, TYPES};
+use std::{ffi::CStr, fs, mem::offset_of};
+use tenport::capi::dtype::{tenport_dtype_name, tenport_dtype_t};
 
 #[test]
 fn offsets_slots_and_constants_match_the_header() {
@@ -34,7 +36,10 @@ fn element_types_are_the_dtypes_that_they_name() {
     let spellings =
         [("complex", "c"), ("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "s"), ("bool", "pred"), ("_", "")];
     for &(suffix, _, code, bits) in TYPES {
-        let name = DType::new(code, bits, 1).unwrap().to_string();
+        let mut name = [0u8; 32];
+        // SAFETY: the buffer has that size.
+        unsafe { tenport_dtype_name(tenport_dtype_t { code, bits, lanes: 1 }, name.as_mut_ptr().cast(), name.len()) };
+        let name = CStr::from_bytes_until_nul(&name).unwrap().to_string_lossy().into_owned();
         let short = spellings.iter().fold(name, |name, (long, short)| name.replace(long, short));
         assert_eq!(short.to_uppercase(), suffix);
     }

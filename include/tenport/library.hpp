@@ -12,6 +12,9 @@ inline const char *isa() { return tenport_isa(); }
 inline int32_t thread_count() { return tenport_threads_count(); }
 inline Status set_thread_count(int32_t count) { return Status(tenport_threads_set_count(count)); }
 
+/// The errno behind this thread's last failed call, or 0.
+inline int32_t last_errno() { return tenport_last_errno(); }
+
 inline void *current_stream(tenport_device_t device) { return tenport_env_stream(device); }
 
 /// Sets this thread's current stream on a device until the end of the scope.

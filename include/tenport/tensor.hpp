@@ -127,6 +127,9 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
   Result<Tensor> broadcast(Dims to) const {
     return detail::make<Tensor>(tenport_tensor_broadcast, get(), to.data(), detail::rank_of(to.size()));
   }
+  Result<Tensor> view_lanes(uint16_t lanes) const {
+    return detail::make<Tensor>(tenport_tensor_view_lanes, get(), lanes);
+  }
   Result<Tensor> view_bytes() const { return detail::make<Tensor>(tenport_tensor_view_bytes, get()); }
 
   Result<Tensor> convert(const ConvertOptions &options = {}) const {

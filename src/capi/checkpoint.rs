@@ -60,10 +60,18 @@ pub(super) unsafe fn read_any_tensor(
     }
 }
 
+impl tenport_checkpoint_metadata_t {
+    unsafe fn checked<'a>(&self) -> Result<(&'a str, &'a str)> {
+        let key = text(self.key, "a metadata key")?;
+        Ok((key, text(self.value, "a metadata value").map_err(|error| error.context(format_args!("key {key:?}")))?))
+    }
+}
+
 /// Opens a safetensors file and checks its whole header. No tensor data is read.
 ///
 /// The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
 /// the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.
+/// A NUL in a name or in the metadata reads as U+2400, the symbol for one.
 ///
 /// Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
 /// TENPORT_UNSUPPORTED (a newer format version), TENPORT_OUT_OF_MEMORY.
@@ -160,7 +168,7 @@ pub unsafe extern "C" fn tenport_checkpoint_metadata(
 /// Saves tensors as a safetensors file, which replaces `path` atomically: a failure or a crash leaves the old
 /// file whole, and tensors mapped from it stay valid.
 ///
-/// Strided tensors are stored row-major. Tiles, and dtypes that the format lacks, keep their bytes as uint8,
+/// Strided tensors are stored row-major. Tiles, and elements that the format lacks, keep their bytes as uint8,
 /// and come back as they were from tenport_checkpoint_open. Device tensors are downloaded one at a time. Names
 /// and keys must be distinct; the name "__metadata__" and the key "tenport" are reserved.
 ///
@@ -176,8 +184,7 @@ pub unsafe extern "C" fn tenport_checkpoint_save(
     guard(|| {
         let tensors = array(entries, entry_count, "entries")?.iter().map(|entry| entry.checked());
         let metadata = array(metadata, metadata_count, "metadata")?.iter();
-        let metadata =
-            metadata.map(|pair| Ok((text(pair.key, "a metadata key")?, text(pair.value, "a metadata value")?)));
+        let metadata = metadata.map(|pair| pair.checked());
         let (tensors, metadata) = (tensors.collect::<Result<Vec<_>>>()?, metadata.collect::<Result<Vec<_>>>()?);
         checkpoint::save(read_path(path, "path")?, &tensors, &metadata)
     })

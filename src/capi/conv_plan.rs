@@ -239,7 +239,8 @@ impl tenport_chip_t {
     fn checked(&self) -> Result<Chip> {
         let custom = Chip { grid: Grid { x: 0, y: 0 }, free_l1: 0 };
         let Chip { grid, free_l1 } = choice(&[custom, Chip::WORMHOLE, Chip::BLACKHOLE], self.arch, "arch", "CHIP")?;
-        let or = |default: usize, value: i32, name: &str| Ok(optional(value.into(), name)?.unwrap_or(default));
+        let or =
+            |default: usize, value: i32, name: &str| optional(value.into(), name).map(|given| given.unwrap_or(default));
         let grid = Grid { x: or(grid.x, self.grid_x, "grid_x")?, y: or(grid.y, self.grid_y, "grid_y")? };
         Ok(Chip { grid, free_l1: or(free_l1, self.free_l1, "free_l1")? })
     }

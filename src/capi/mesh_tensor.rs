@@ -129,11 +129,11 @@ pub unsafe extern "C" fn tenport_mesh_tensor_convert(
     produce(out, || object(tensor, "tensor")?.convert(&read_options(options)?.checked()?).map(Arc::new))
 }
 
-/// The global tensor as a new row-major host tensor, made in one pass from shards of any layout. A
-/// per-device axis is an invalid argument.
+/// The global tensor as a new host tensor, row-major or tiled, made in one pass from shards of any layout. A
+/// per-device axis is an invalid argument. Without a dtype, block floats that go into tiles become bfloat16 if a
+/// seam between shards would run through a shared exponent, so that they keep their values.
 ///
-/// Errors: TENPORT_UNAVAILABLE (the message lists the missing shards), TENPORT_UNSUPPORTED (a tiled result),
-/// and those of tenport_tensor_convert.
+/// Errors: TENPORT_UNAVAILABLE (the message lists the missing shards), and those of tenport_tensor_convert.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_mesh_tensor_gather(
     tensor: *const tenport_mesh_tensor_t,

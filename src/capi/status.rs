@@ -47,7 +47,12 @@ pub type tenport_destructor_t = Option<unsafe extern "C" fn(user_data: *mut c_vo
 macro_rules! statuses {
     ($($variant:ident = $status:ident),+) => {
         pub(super) fn status_of(error: &Error) -> tenport_status_t {
-            match error { $(Error::$variant(_) => $status),+ }
+            match error {
+                $(Error::$variant(_) => $status,)+
+                Error::Os { errno: libc::ENOENT, .. } => TENPORT_NOT_FOUND,
+                Error::Os { errno: libc::ENOMEM, .. } => TENPORT_OUT_OF_MEMORY,
+                Error::Os { .. } => TENPORT_IO_ERROR,
+            }
         }
 
         /// The outcome that C code reports with a status. One that is not known becomes an `unknown` error.
@@ -90,6 +95,7 @@ statuses!(
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
+    static LAST_ERRNO: Cell<i32> = const { Cell::new(0) };
     static ERRORS_RECORDED: Cell<u64> = const { Cell::new(0) };
 }
 
@@ -105,6 +111,7 @@ pub(super) fn message_of(error: &Error) -> CString {
 #[cold]
 pub(super) fn record_error(error: &Error) -> tenport_status_t {
     ERRORS_RECORDED.set(errors_recorded() + 1);
+    LAST_ERRNO.set(if let Error::Os { errno, .. } = error { *errno } else { 0 });
     let _ = LAST_ERROR.try_with(|last| last.replace(message_of(error)));
     status_of(error)
 }
@@ -115,6 +122,12 @@ pub(super) fn record_error(error: &Error) -> tenport_status_t {
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_last_error() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// The `errno` behind the calling thread's last failed call, such as ENOSPC, or 0 if the operating system had no part in it.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenport_last_errno() -> i32 {
+    LAST_ERRNO.get()
 }
 
 /// The name of a status, such as "TENPORT_OK", as a static string.

@@ -37,7 +37,8 @@ pub unsafe extern "C" fn tenport_tensor_slice(
 
 /// A view with another shape and the same row-major order of elements. One extent may be -1, for "the rest".
 ///
-/// Errors: TENPORT_COPY_REQUIRED (a tiled tensor, or strides that cannot express the shape).
+/// Errors: TENPORT_COPY_REQUIRED (strides that cannot express the shape; a tiled tensor, unless only leading 1s come
+/// or go, or the last two extents stay and no padding lies between the matrices).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_reshape(
     tensor: *const tenport_tensor_t,
@@ -59,6 +60,19 @@ pub unsafe extern "C" fn tenport_tensor_broadcast(
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
     produce(out, || object(tensor, "tensor")?.broadcast(per_dim(shape, rank, "shape")?))
+}
+
+/// A view of the same bits whose elements have `lanes` lanes. The last dimension grows or shrinks to match, so
+/// with 1, float4_e2m1fn_x2 [4, 8] is float4_e2m1fn [4, 16], which can be cast. With 2 it is the other way round.
+///
+/// Errors: TENPORT_COPY_REQUIRED (tiles, padded sub-byte elements, or a last dimension that is not contiguous).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_view_lanes(
+    tensor: *const tenport_tensor_t,
+    lanes: u16,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce(out, || object(tensor, "tensor")?.lanes_view(lanes))
 }
 
 /// A uint8 view of the stored bytes of any layout, from the lowest address to the highest.

@@ -5,7 +5,7 @@ use crate::layout::{Desc, Element, Layout, Tile};
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use crate::tensor::Tensor;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub const KEY: &str = "tenport";
@@ -19,11 +19,19 @@ pub struct Manifest {
     pub tensors: BTreeMap<String, TensorRecord>,
     #[serde(default)]
     pub mesh_tensors: BTreeMap<String, MeshRecord>,
+    /// The F4 entries that were float4_e2m1fn_x2. A reader that ignores this still gets their values.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub float4_pairs: BTreeSet<String>,
 }
 
 impl Default for Manifest {
     fn default() -> Self {
-        Self { version: VERSION, tensors: BTreeMap::new(), mesh_tensors: BTreeMap::new() }
+        Self {
+            version: VERSION,
+            tensors: BTreeMap::new(),
+            mesh_tensors: BTreeMap::new(),
+            float4_pairs: BTreeSet::new(),
+        }
     }
 }
 
@@ -46,7 +54,7 @@ impl Manifest {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tensors.is_empty() && self.mesh_tensors.is_empty()
+        self.tensors.is_empty() && self.mesh_tensors.is_empty() && self.float4_pairs.is_empty()
     }
 }
 

@@ -1,7 +1,8 @@
 //! Reading. Everything that the header claims is checked when the file is opened.
 
-use super::manifest::{self, Manifest, TensorRecord};
-use super::{AnyTensor, FORMAT_DTYPES, LENGTH_BYTES, MAX_HEADER_BYTES, io_error};
+use super::AnyTensor;
+use super::format::{self, LENGTH_BYTES, MAX_HEADER_BYTES};
+use super::manifest::{self, Manifest};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
@@ -27,13 +28,10 @@ impl Checkpoint {
         map(path).and_then(|file| Self::parse(&file)).map_err(|error| error.context(path.display()))
     }
 
-    /// A checkpoint over a copy of a file's bytes.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::parse(&Tensor::from_bytes(Desc::row_major(DType::UINT8, &[bytes.len() as i64])?, bytes)?)
-    }
-
-    fn parse(file: &Arc<Tensor>) -> Result<Self> {
-        let (header, data_start) = read_header(file.stored_bytes()?)?;
+    /// `file` is a uint8 vector that nothing else writes.
+    pub fn parse(file: &Arc<Tensor>) -> Result<Self> {
+        // SAFETY: no tensor of the checkpoint exists yet, and nothing else writes the file.
+        let (header, data_start) = read_header(unsafe { file.stored_bytes() }?)?;
         let mut metadata: BTreeMap<_, _> = header.metadata().iter().flatten().collect();
         let manifest = metadata.remove(&manifest::KEY.to_owned()).map(|json| Manifest::parse(json));
         let manifest = manifest.transpose()?.unwrap_or_default();
@@ -43,7 +41,7 @@ impl Checkpoint {
 
         let mut entries = BTreeMap::new();
         for (name, info) in header.tensors() {
-            let desc = describe(info, manifest.tensors.get(&name)).map_err(|error| blame_file(&name, &error))?;
+            let desc = describe(&name, info, &manifest).map_err(|error| blame_file(&name, &error))?;
             let memory = Memory::host(file.memory().data.wrapping_add(data_start + info.data_offsets.0));
             // SAFETY: the header's ranges lie within the file, and `desc` has its range's size.
             entries.insert(name, unsafe { Tensor::wrap(desc, memory, || Owner::Base(file.clone())) }?);
@@ -60,10 +58,8 @@ impl Checkpoint {
             ensure!(unique, BadFile, "{name:?} is both a tensor and a mesh tensor");
         }
 
-        let c_text = |text: &str| CString::new(text).map_err(|_| error!(BadFile, "{text:?} holds a NUL character"));
-        let tensors = tensors.into_iter().map(|(name, tensor)| Ok((c_text(name)?, tensor)));
-        let metadata = metadata.into_iter().map(|(key, value)| Ok((c_text(key)?, c_text(value)?)));
-        Ok(Self { tensors: tensors.collect::<Result<_>>()?, metadata: metadata.collect::<Result<_>>()? })
+        let metadata = metadata.into_iter().map(|(key, value)| (key, c_text(value)));
+        Ok(Self { tensors: by_c_name(tensors)?, metadata: by_c_name(metadata)? })
     }
 
     pub fn tensors(&self) -> &[(CString, AnyTensor)] {
@@ -99,15 +95,29 @@ impl Checkpoint {
     }
 }
 
+/// JSON can hold a NUL and a C string cannot, so it becomes the symbol for one.
+fn c_text(text: &str) -> CString {
+    CString::new(text.replace('\0', "\u{2400}")).unwrap_or_default()
+}
+
+fn by_c_name<'a, T>(named: impl IntoIterator<Item = (&'a String, T)>) -> Result<Vec<(CString, T)>> {
+    let mut sorted = BTreeMap::new();
+    for (name, value) in named {
+        let unique = sorted.insert(c_text(name), value).is_none();
+        ensure!(unique, BadFile, "{name:?} and another name differ only in a NUL character");
+    }
+    Ok(sorted.into_iter().collect())
+}
+
 /// The whole file as a uint8 vector.
 pub(crate) fn map(path: &Path) -> Result<Arc<Tensor>> {
     // Checked first, because opening a pipe would block.
-    ensure!(fs::metadata(path).map_err(io_error)?.is_file(), BadFile, "this is not a regular file");
-    let file = File::open(path).map_err(io_error)?;
+    ensure!(fs::metadata(path)?.is_file(), BadFile, "this is not a regular file");
+    let file = File::open(path)?;
     // Without swap reserved for writes, a file may be larger than memory.
     // SAFETY: the C ABI asks that nobody shortens or rewrites a file while it is mapped.
     let mapping = unsafe { MmapOptions::new().no_reserve_swap().map_copy(&file) };
-    let mapping = MmapRaw::from(mapping.map_err(io_error)?);
+    let mapping = MmapRaw::from(mapping?);
     let desc = Desc::row_major(DType::UINT8, &[mapping.len() as i64])?;
     // SAFETY: the mapping is writable, has this length, and is the owner.
     unsafe { Tensor::wrap(desc, Memory::host(mapping.as_mut_ptr()), || Owner::Shared(Arc::new(mapping))) }
@@ -132,15 +142,15 @@ fn read_header(file: &[u8]) -> Result<(Metadata, usize)> {
     Ok((header, size - held))
 }
 
-fn describe(info: &TensorInfo, record: Option<&TensorRecord>) -> Result<Desc> {
-    let desc = if let Some(record) = record {
+fn describe(name: &str, info: &TensorInfo, manifest: &Manifest) -> Result<Desc> {
+    let desc = if let Some(record) = manifest.tensors.get(name) {
         ensure!(info.dtype == Dtype::U8, BadFile, "its bytes are stored as {}, not U8", info.dtype);
         record.desc()?
+    } else if manifest.float4_pairs.contains(name) {
+        ensure!(info.dtype == Dtype::F4, BadFile, "its pairs are stored as {}, not F4", info.dtype);
+        format::describe(info.dtype, &info.shape)?.with_lanes(2)?
     } else {
-        let known = FORMAT_DTYPES.iter().find(|(theirs, _)| *theirs == info.dtype);
-        let (_, dtype) = known.ok_or_else(|| error!(BadFile, "dtype {} is unknown", info.dtype))?;
-        let shape: Vec<i64> = info.shape.iter().map(|&extent| extent.try_into().unwrap_or(-1)).collect();
-        Desc::row_major(*dtype, &shape)?
+        format::describe(info.dtype, &info.shape)?
     };
     let (needed, held) = (desc.byte_size(), info.data_offsets.1 - info.data_offsets.0);
     ensure!(needed == held, BadFile, "its description needs {needed} bytes, but {held} are stored");

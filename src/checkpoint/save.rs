@@ -1,8 +1,10 @@
 //! Writing. The same tensors always give the same bytes.
 
+use super::format::{self, LENGTH_BYTES, MAX_HEADER_BYTES};
 use super::manifest::{self, Manifest, MeshRecord, TensorRecord};
-use super::{AnyTensor, FORMAT_DTYPES, LENGTH_BYTES, MAX_HEADER_BYTES, atomic, io_error};
-use crate::convert;
+use super::{AnyTensor, atomic};
+use crate::convert::Plan;
+use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
 use crate::mesh::MeshTensor;
@@ -17,20 +19,18 @@ use std::sync::Arc;
 
 const METADATA: &str = "__metadata__";
 const ALIGNMENT: usize = 64;
-/// Strided tensors are made row-major in pieces of about this size.
-const PIECE_BYTES: usize = 4 << 20;
 
 pub fn save(path: &Path, tensors: &[(&str, AnyTensor)], metadata: &[(&str, &str)]) -> Result<()> {
     let contents = Contents::new(tensors)?;
     let header = contents.header(metadata)?;
     let saved = atomic::replace(path, |file| {
         let mut out = BufWriter::new(file);
-        out.write_all(&header).map_err(io_error)?;
+        out.write_all(&header)?;
         for entry in &contents.entries {
-            let written = entry.tensor.to_host().and_then(|host| write_dense(&host, &mut out));
+            let written = Plan::copy(&entry.tensor).and_then(|plan| plan.write_to(&mut out));
             written.map_err(|error| error.context(format_args!("tensor {:?}", entry.name)))?;
         }
-        out.flush().map_err(io_error)
+        Ok(out.flush()?)
     });
     saved.map_err(|error| error.context(path.display()))
 }
@@ -39,7 +39,7 @@ pub fn save(path: &Path, tensors: &[(&str, AnyTensor)], metadata: &[(&str, &str)
 struct Entry {
     name: String,
     tensor: Arc<Tensor>,
-    /// Tiled or row-major.
+    /// Dense.
     stored: Desc,
 }
 
@@ -71,9 +71,12 @@ impl Contents {
     }
 
     fn add(&mut self, name: &str, tensor: &Arc<Tensor>) -> Result<()> {
-        let stored = tensor.host_desc()?.densified()?;
-        if plain_dtype(&stored).is_none() {
+        let stored = tensor.host_desc().and_then(|desc| desc.densified());
+        let stored = stored.map_err(|error| error.context(format_args!("tensor {name:?}")))?;
+        if format::spell(&stored).is_none() {
             self.manifest.tensors.insert(name.into(), TensorRecord::new(&stored));
+        } else if stored.dtype() == DType::FLOAT4_PAIR {
+            self.manifest.float4_pairs.insert(name.into());
         }
         self.entries.push(Entry { name: name.into(), tensor: tensor.clone(), stored });
         Ok(())
@@ -118,11 +121,8 @@ impl Contents {
         for Entry { name, stored, .. } in &self.entries {
             let (start, size) = (end, stored.byte_size());
             end = start.saturating_add(size);
-            ensure!(isize::try_from(end).is_ok(), InvalidArgument, "the tensors are too large for one file");
-            let (dtype, shape) = match plain_dtype(stored) {
-                Some(dtype) => (dtype, stored.shape().iter().map(|&extent| extent as usize).collect()),
-                None => (Dtype::U8, vec![size]),
-            };
+            ensure!(isize::try_from(end).is_ok(), InvalidArgument, "tensor {name:?} makes the file too large");
+            let (dtype, shape) = format::spell(stored).unwrap_or_else(|| (Dtype::U8, vec![size]));
             header.insert(name, json!(TensorInfo { dtype, shape, data_offsets: (start, end) }));
         }
 
@@ -136,33 +136,4 @@ impl Contents {
         );
         Ok([&(length as u64).to_le_bytes(), &json[..]].concat())
     }
-}
-
-/// The format's own dtype, if it describes the tensor fully. It holds only some shapes of sub-byte dtypes.
-fn plain_dtype(desc: &Desc) -> Option<Dtype> {
-    let plain = desc.is_strided() && !desc.dtype().is_subbyte();
-    FORMAT_DTYPES.iter().find(|(_, ours)| plain && *ours == desc.dtype()).map(|(theirs, _)| *theirs)
-}
-
-/// Writes tiles as they are and anything else row-major, with no temporary much larger than a piece.
-fn write_dense(tensor: &Arc<Tensor>, out: &mut impl Write) -> Result<()> {
-    let desc = tensor.desc();
-    let bits = desc.count() as u128 * desc.element().stored_bits() as u128;
-    let whole_bytes = tensor.memory().bit_offset == 0 && bits.is_multiple_of(8);
-    if !desc.is_strided() || (desc.is_contiguous() && whole_bytes) {
-        return out.write_all(tensor.stored_bytes()?).map_err(io_error);
-    }
-    let outer = desc.shape().iter().enumerate().find(|(_, extent)| **extent > 1);
-    if let Some((dim, &extent)) = outer.filter(|_| bits > 8 * PIECE_BYTES as u128) {
-        let entry_bits = bits / extent as u128;
-        // Each piece but the last must end on a byte boundary.
-        let multiple = if entry_bits.is_multiple_of(8) { 1 } else { 8 };
-        let step = (8 * PIECE_BYTES as u128 / entry_bits / multiple).max(1) * multiple;
-        if step < extent as u128 {
-            return (0..extent).step_by(step as usize).try_for_each(|start| {
-                write_dense(&tensor.slice(dim, start, (extent - start).min(step as i64), 1)?, out)
-            });
-        }
-    }
-    out.write_all(convert::duplicate(tensor)?.stored_bytes()?).map_err(io_error)
 }

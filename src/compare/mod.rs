@@ -9,7 +9,7 @@ pub use tally::{Largest, Tally};
 use crate::convert::{BlockReader, Cursor, Region, Scratch, Walk, pool};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
-use crate::kernels::statistics::{self, SumKernel};
+use crate::kernels::statistics::SumKernel;
 use crate::kernels::{DefaultFloatMode, Isa, Rows};
 use crate::tensor::Tensor;
 use moments::{Exact, Moments};
@@ -43,7 +43,7 @@ pub fn compare(actual: &Arc<Tensor>, expected: &Arc<Tensor>, tolerance: Toleranc
     let regions = [Region::of(&tensors[0]), Region::of(&tensors[1])];
     let pass = Pass::new(&regions, tolerance)?;
     let capacity = pass.readers[0].capacity().min(pass.readers[1].capacity());
-    let walk = Walk::new([&regions[0].indices(), &regions[0], &regions[1]], capacity);
+    let walk = Walk::new([&regions[0].map().indices(), regions[0].map(), regions[1].map()], capacity);
 
     let per_part = walk.tasks().div_ceil(MAX_PARTS).max(1);
     let parts: Vec<Mutex<[Moments; 2]>> = (0..walk.tasks().div_ceil(per_part)).map(|_| Mutex::default()).collect();
@@ -101,15 +101,16 @@ struct Pass {
 
 impl Pass {
     fn new(regions: &[Region; 2], tolerance: Tolerance) -> Result<Self> {
-        let [a, b] = [0, 1].map(|side| exact_type(regions[side].store.element.dtype()));
+        let [a, b] = [0, 1].map(|side| exact_type(regions[side].store().element.dtype()));
         let (dtypes, kernel) = match [a?, b?] {
-            [DType::FLOAT32, DType::FLOAT32] => ([DType::FLOAT32; 2], Some(statistics::kernel::<f32>(Isa::current()))),
+            [DType::FLOAT32, DType::FLOAT32] => ([DType::FLOAT32; 2], Some(Isa::current().summer::<f32>())),
             [DType::FLOAT32 | DType::FLOAT64, DType::FLOAT32 | DType::FLOAT64] => {
-                ([DType::FLOAT64; 2], Some(statistics::kernel::<f64>(Isa::current())))
+                ([DType::FLOAT64; 2], Some(Isa::current().summer::<f64>()))
             }
             dtypes => (dtypes, None),
         };
-        let readers = [BlockReader::new(regions[0].store, dtypes[0])?, BlockReader::new(regions[1].store, dtypes[1])?];
+        let readers =
+            [BlockReader::new(*regions[0].store(), dtypes[0])?, BlockReader::new(*regions[1].store(), dtypes[1])?];
         Ok(Self { readers, dtypes, kernel, tolerance })
     }
 

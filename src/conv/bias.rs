@@ -1,7 +1,7 @@
 //! A bias is a tiled weight with one input channel and a 1×1 kernel.
 
 use super::{Recipe, WeightLayout, WeightOptions};
-use crate::convert::{Batch, Destination, Region};
+use crate::convert::{Batch, Destination, Plan};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
@@ -16,19 +16,11 @@ fn recipe(source: DType, shape: &[i64], options: &WeightOptions) -> Result<Recip
     let layout = if out_splits > 1 { WeightLayout::BlockSharded } else { WeightLayout::Matrix };
     let options =
         WeightOptions { layout, dtype, out_channels_multiple, block_w, out_splits, rounding, ..Default::default() };
-    Recipe::new(source, &[shape[shape.len() - 1], 1, 1], 1, &options, None)
+    Ok(Recipe { is_bias: true, ..Recipe::new(source, &[shape[shape.len() - 1], 1, 1], 1, &options, None)? })
 }
 
-fn plan(
-    batch: &mut Batch,
-    bias: &Arc<Tensor>,
-    options: &WeightOptions,
-    destination: Destination,
-) -> Result<Arc<Tensor>> {
-    let (recipe, bias) = (recipe(bias.logical().element.dtype(), bias.desc().shape(), options)?, bias.to_host()?);
-    let mut values = Region::of(&bias);
-    values.axes.drain(..bias.desc().rank() - 1);
-    recipe.plan(batch, &bias, values.repeat(1, 1).repeat(2, 1), destination)
+fn plan(bias: &Arc<Tensor>, options: &WeightOptions) -> Result<Plan> {
+    recipe(bias.logical().element.dtype(), bias.desc().shape(), options)?.plan(bias)
 }
 
 pub fn describe_bias(bias: &Desc, options: &WeightOptions) -> Result<Desc> {
@@ -36,10 +28,10 @@ pub fn describe_bias(bias: &Desc, options: &WeightOptions) -> Result<Desc> {
 }
 
 pub fn prepare_bias(bias: &Arc<Tensor>, options: &WeightOptions, destination: Destination) -> Result<Arc<Tensor>> {
-    Batch::run_one(|batch| plan(batch, bias, options, destination))
+    plan(bias, options)?.run(destination)
 }
 
 pub fn prepare_mesh_bias(bias: &MeshTensor, options: &WeightOptions) -> Result<MeshTensor> {
-    let shards = Batch::run_one(|batch| bias.map_shards(|_, shard| plan(batch, shard, options, Destination::Fresh)))?;
+    let shards = Batch::run(|batch| bias.map_shards(|_, shard| batch.add(&plan(shard, options)?, Destination::Fresh)))?;
     MeshTensor::new(bias.sharding().with_shards_as(Placement::PerDevice), shards, None)
 }

@@ -1,7 +1,7 @@
 //! The numbers of a grouped convolution, whatever order or direction its weight came in.
 
 use super::{WeightLayout, WeightOptions};
-use crate::convert::Region;
+use crate::convert::IndexMap;
 use crate::error::{Error, Result, ensure, error};
 use std::ops::Range;
 
@@ -12,6 +12,7 @@ pub struct OutputSlice {
     pub total: usize,
 }
 
+#[derive(Clone)]
 pub struct Geometry {
     pub groups: usize,
     /// How many groups become one.
@@ -125,7 +126,7 @@ impl Geometry {
     }
 
     /// The weight as `[groups, group_outputs, group_channels, kernel…]`. Only [`Self::outputs`] may be read.
-    pub fn filters(&self, mut weight: Region, options: &WeightOptions) -> Region {
+    pub fn filters(&self, mut weight: IndexMap, options: &WeightOptions) -> IndexMap {
         weight.axes = options.order.dims(weight.axes.len()).iter().map(|&dim| weight.axes[dim]).collect();
         if options.transposed {
             let mut filters = weight.split(0, self.groups, self.group_channels);
@@ -137,9 +138,9 @@ impl Geometry {
     }
 
     /// Splits a first dimension of the outputs at hand into all groups and their outputs.
-    pub fn by_group(&self, mut region: Region) -> Region {
-        region.origin = region.origin + region.axes[0].step.reversed() * self.outputs.start;
-        region.split(0, self.groups, self.group_outputs)
+    pub fn by_group(&self, mut map: IndexMap) -> IndexMap {
+        map.origin = map.origin + map.axes[0].step.reversed() * self.outputs.start;
+        map.split(0, self.groups, self.group_outputs)
     }
 
     /// The outputs at hand as boxes of groups × outputs: a group's end, whole groups, and a group's start.

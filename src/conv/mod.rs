@@ -1,5 +1,5 @@
-//! Convolution weights and biases in the layouts that ttnn's kernels read. Each is an index map that
-//! feeds `convert`: the result is zeroed, and only the filters' own values are moved.
+//! Convolution weights and biases in the layouts that ttnn's kernels read. Each is an index map in a
+//! [`Plan`]: the result is zeroed, and only the filters' own values are moved.
 
 mod bias;
 mod geometry;
@@ -14,7 +14,7 @@ pub use geometry::pick_target_groups;
 pub use options::{Order, WeightLayout, WeightOptions};
 pub use sharded::{GroupScope, prepare_mesh_weights};
 
-use crate::convert::{self, Batch, Destination, Region};
+use crate::convert::{self, Destination, IndexMap, Jobs, Plan, Region, Scatter};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::layout::{Arrangement, Desc, Dims, Tile};
@@ -33,20 +33,17 @@ pub fn prepare_weights(
     options: &WeightOptions,
     destination: Destination,
 ) -> Result<Arc<Tensor>> {
-    Batch::run_one(|batch| plan_weights(batch, weight, groups, options, None, destination))
+    plan_weights(weight, groups, options, None)?.run(destination)
 }
 
 fn plan_weights(
-    batch: &mut Batch,
     weight: &Arc<Tensor>,
     groups: i64,
     options: &WeightOptions,
     slice: Option<OutputSlice>,
-    destination: Destination,
-) -> Result<Arc<Tensor>> {
+) -> Result<Plan> {
     let recipe = Recipe::new(weight.logical().element.dtype(), weight.desc().shape(), groups, options, slice)?;
-    let weight = weight.to_host()?;
-    recipe.plan(batch, &weight, Region::of(&weight), destination)
+    recipe.plan(weight)
 }
 
 /// Everything about one preparation that follows from the shapes alone.
@@ -56,6 +53,9 @@ struct Recipe {
     /// For the layouts that have a column for each output channel.
     matrix: Option<Matrix>,
     result: Desc,
+    has_zeros: bool,
+    /// The source is a vector, which stands for a weight with one input channel and one tap.
+    is_bias: bool,
 }
 
 impl Recipe {
@@ -68,6 +68,7 @@ impl Recipe {
     ) -> Result<Self> {
         options.check()?;
         let geometry = Geometry::new(shape, groups, options, slice)?;
+        let values = shape.iter().fold(geometry.repeats, |count, &extent| count.saturating_mul(extent as usize));
         let (matrix, shape): (_, Dims) = match options.layout {
             WeightLayout::Dense => (None, row_major::dense_shape(&geometry)),
             WeightLayout::DepthwiseBroadcast => (None, row_major::broadcast_shape(&geometry)?),
@@ -90,32 +91,35 @@ impl Recipe {
             Unsupported,
             "{dtype} has no zero to pad a weight with; pick another dtype"
         );
-        Ok(Self { options: *options, geometry, matrix, result })
+        Ok(Self { options: *options, geometry, matrix, has_zeros: values != result.count(), result, is_bias: false })
     }
 
-    /// `values` is the region of `weight` that has the shape given to `new`.
-    fn plan(
-        self,
-        batch: &mut Batch,
-        weight: &Arc<Tensor>,
-        values: Region,
-        destination: Destination,
-    ) -> Result<Arc<Tensor>> {
-        let Self { options, geometry, matrix, result } = self;
-        let has_zeros = values.count().saturating_mul(geometry.repeats) != result.count();
-        let target = destination.provide(result)?;
-        batch.connect(weight, &[], &target, options.rounding)?;
-        if has_zeros {
-            batch.clear(&target);
+    fn plan(self, source: &Arc<Tensor>) -> Result<Plan> {
+        let (result, rounding) = (self.result.clone(), self.options.rounding);
+        Plan::scatter(source, self, result, rounding)
+    }
+}
+
+impl Scatter for Recipe {
+    fn leaves_gaps(&self) -> bool {
+        self.has_zeros
+    }
+
+    fn schedule(&self, weight: &Region, result: &Region, jobs: &mut Jobs) -> Result<()> {
+        let (Self { options, geometry, .. }, mut values) = (self, weight.map().clone());
+        if values.count() == 0 {
+            return Ok(());
         }
-        if values.count() > 0 {
-            let (filters, to) = (geometry.filters(values, &options), Region::of(&target.tensor));
-            match (matrix, options.layout) {
-                (Some(matrix), _) => panels::plan(batch, filters, to, geometry, matrix, &options),
-                (None, WeightLayout::Dense) => row_major::plan_dense(batch, filters, to, &geometry, &options),
-                (None, _) => row_major::plan_broadcast(batch, filters, to, &geometry, &options),
-            }?;
+        if self.is_bias {
+            values.axes.drain(..values.axes.len() - 1);
+            values = values.repeat(1, 1).repeat(2, 1);
         }
-        Ok(target.tensor)
+        let (filters, to) = (geometry.filters(values, options), result.map().clone());
+        let copy = |[from, to]: [IndexMap; 2]| jobs.copy(weight.remapped(from), result.remapped(to), options.rounding);
+        match (self.matrix, options.layout) {
+            (Some(matrix), _) => panels::schedule(jobs, weight, filters, result, geometry, matrix, options),
+            (None, WeightLayout::Dense) => row_major::dense(filters, to, geometry, options, copy),
+            (None, _) => row_major::broadcast(filters, to, geometry, options, copy),
+        }
     }
 }

@@ -7,7 +7,7 @@
 use super::WeightOptions;
 use super::geometry::Geometry;
 use super::matrix::Matrix;
-use crate::convert::{Axis, Batch, Cursor, Job, Mover, Pos, Region, Scratch, Store};
+use crate::convert::{Axis, Cursor, IndexMap, Job, Jobs, Mover, Pos, Region, Scratch, Store};
 use crate::dtype::DType;
 use crate::error::Result;
 use std::ops::Range;
@@ -18,9 +18,10 @@ const WIDTH: usize = 32;
 const MAX_PANEL_BYTES: usize = 128 << 10;
 
 struct Panels {
+    weight: Region,
     /// `[groups, outputs, channels, planes, tap lines, taps]`. Kernel rows that adjoin in memory are one line.
-    filters: Region,
-    result: Store,
+    filters: IndexMap,
+    result: Region,
     /// The result's first element, and its steps.
     corner: Cursor,
     geometry: Geometry,
@@ -44,11 +45,13 @@ struct Panel {
     col: usize,
 }
 
-pub fn plan(
-    batch: &mut Batch,
-    mut filters: Region,
-    result: Region,
-    geometry: Geometry,
+/// `filters` is [`Geometry::filters`] of `weight`, and `result` has the matrix's shape.
+pub fn schedule(
+    jobs: &mut Jobs,
+    weight: &Region,
+    mut filters: IndexMap,
+    result: &Region,
+    geometry: &Geometry,
     matrix: Matrix,
     options: &WeightOptions,
 ) -> Result<()> {
@@ -61,10 +64,10 @@ pub fn plan(
     while filters.axes.len() < 6 {
         filters = filters.repeat(3, 1);
     }
-    let dtype = result.store.element.dtype().decoded();
+    let dtype = result.store().element.dtype().decoded();
     let panel = Store::plain(ptr::null_mut(), dtype);
     let (lines, taps) = (filters.axes[3].len * filters.axes[4].len, filters.axes[5].len);
-    let [.., down, across] = result.axes[..] else { unreachable!("the result is a matrix") };
+    let [.., down, across] = result.map().axes[..] else { unreachable!("the result is a matrix") };
 
     let max_rows = MAX_PANEL_BYTES / (WIDTH * dtype.whole_bytes());
     let panel_channels = (256 / taps).next_multiple_of(32).max(32).min(1 << (max_rows / taps).max(8).ilog2());
@@ -78,20 +81,21 @@ pub fn plan(
         * 2
         * dtype.whole_bytes();
     let job = Panels {
-        load: Mover::new(&filters.store, &panel, options.rounding)?,
-        store: Mover::new(&panel, &result.store, options.rounding)?,
+        load: Mover::new(weight.store(), &panel, options.rounding)?,
+        store: Mover::new(&panel, result.store(), options.rounding)?,
         counts: [geometry.channels().div_ceil(panel_channels), lines, taps.div_ceil(panel_taps), strips],
-        result: result.store,
-        corner: Cursor { at: result.origin, down: down.step, across: across.step },
+        weight: weight.clone(),
+        result: result.clone(),
+        corner: Cursor { at: result.map().origin, down: down.step, across: across.step },
         mirror: options.mirrors(),
         filters,
-        geometry,
+        geometry: geometry.clone(),
         matrix,
         dtype,
         panel_channels,
         panel_taps,
     };
-    batch.push(job, bytes);
+    jobs.push(job, bytes);
     Ok(())
 }
 
@@ -138,6 +142,9 @@ impl Panels {
     }
 
     /// Moves one group's share of a panel into it.
+    ///
+    /// # Safety
+    /// `buffer` holds [`Job::panel_bytes`], and is this thread's.
     unsafe fn load_group(&self, panel: &Panel, group: usize, buffer: &Store, scratch: &Scratch) -> bool {
         let Geometry { merged, group_outputs, group_channels, .. } = self.geometry;
         let (first_output, first_channel) = (group * group_outputs, group % merged * group_channels);
@@ -150,7 +157,7 @@ impl Panels {
         let (plane, line) = (panel.line / axes[4].len, panel.line % axes[4].len);
         let corner =
             [group, outputs.start - first_output, channels.start - first_channel, plane, line, panel.taps.start];
-        let source = corner.iter().zip(axes).fold(self.filters.origin, |at, (&index, axis)| at + axis.step * index);
+        let source = self.filters.at(corner);
         let taps = panel.taps.len();
         let start = (channels.start - panel.channels.start) * taps * WIDTH + outputs.start - panel.outputs.start;
 
@@ -167,12 +174,9 @@ impl Panels {
         (0..outer.0).fold(true, |fits, index| {
             let from = Cursor { at: source + outer.1 * index, down: inner.1, across: axes[1].step };
             let to = Cursor::dense(start + outer.2 * index, inner.2);
-            fits & self.load.move_large_block(
-                (&self.filters.store, &from),
-                (buffer, &to),
-                (inner.0, outputs.len()),
-                scratch,
-            )
+            let size = (inner.0, outputs.len());
+            // SAFETY: the block has only outputs at hand, so it lies in the weight, and only those of the panel.
+            fits & unsafe { self.load.move_large_block((self.weight.store(), &from), (buffer, &to), size, scratch) }
         })
     }
 }
@@ -191,9 +195,11 @@ impl Job for Panels {
         let (buffer, groups) = (Store::plain(scratch.panel(), self.dtype), self.groups(&panel.outputs));
         let (channels, taps) = (panel.channels.len(), panel.taps.len());
         if panel.outputs.len() < WIDTH || (groups.len() > 1 && self.geometry.merged > 1) {
-            buffer.base.write_bytes(0, channels * taps * WIDTH * self.dtype.whole_bytes());
+            // SAFETY: no panel is larger than `panel_bytes`.
+            unsafe { buffer.base.write_bytes(0, channels * taps * WIDTH * self.dtype.whole_bytes()) };
         }
-        let fits = groups.fold(true, |fits, group| fits & self.load_group(&panel, group, &buffer, scratch));
+        // SAFETY: the buffer is the scratch's panel.
+        let fits = groups.fold(true, |fits, group| fits & unsafe { self.load_group(&panel, group, &buffer, scratch) });
 
         let ([kernel_rows, kernel_cols], line) = (self.geometry.kernel_2d(), self.filters.axes[5].len);
         // Tiles are padded to the panel's width, and block floats are written in whole blocks.
@@ -205,8 +211,9 @@ impl Job for Panels {
             let tap = if self.mirror { kernel_rows * kernel_cols - 1 - tap } else { tap };
             let mut from = Cursor::dense(index * WIDTH, next_channel);
             for rows in self.matrix.rows_of(&self.geometry, tap, &panel.channels) {
-                let to = self.corner.moved(rows.start, panel.col);
-                self.store.move_large_block((&buffer, &from), (&self.result, &to), (rows.len(), width), scratch);
+                let (to, size) = (self.corner.moved(rows.start, panel.col), (rows.len(), width));
+                // SAFETY: the matrix gives each tap and channel rows of its own within the result.
+                unsafe { self.store.move_large_block((&buffer, &from), (self.result.store(), &to), size, scratch) };
                 from = from.moved(rows.len(), 0);
             }
         }

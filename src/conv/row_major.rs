@@ -2,7 +2,7 @@
 
 use super::WeightOptions;
 use super::geometry::{Geometry, round_up};
-use crate::convert::{Batch, Region};
+use crate::convert::IndexMap;
 use crate::error::Result;
 use crate::layout::Dims;
 
@@ -20,16 +20,16 @@ pub fn broadcast_shape(geometry: &Geometry) -> Result<Dims> {
     Ok(Dims::from_slice(&[geometry.padded_outputs as i64, length as i64, 1, 1]))
 }
 
-fn mirrored(filters: Region, options: &WeightOptions) -> Region {
-    (3..filters.axes.len()).filter(|_| options.mirrors()).fold(filters, Region::flip)
+fn mirrored(filters: IndexMap, options: &WeightOptions) -> IndexMap {
+    (3..filters.axes.len()).filter(|_| options.mirrors()).fold(filters, IndexMap::flip)
 }
 
-pub fn plan_dense(
-    batch: &mut Batch,
-    filters: Region,
-    result: Region,
+pub fn dense(
+    filters: IndexMap,
+    result: IndexMap,
     geometry: &Geometry,
     options: &WeightOptions,
+    mut copy: impl FnMut([IndexMap; 2]) -> Result<()>,
 ) -> Result<()> {
     let Geometry { groups, merged, group_channels, .. } = *geometry;
     let next_channels = result.axes[1].step * group_channels;
@@ -38,18 +38,18 @@ pub fn plan_dense(
     diagonal.axes[1].step = diagonal.axes[1].step + next_channels;
     let filters = mirrored(filters, options).split(0, groups / merged, merged);
     if geometry.outputs.len() == groups * geometry.group_outputs {
-        return batch.copy(&filters, &diagonal, options.rounding);
+        return copy([filters, diagonal]);
     }
     // Only a full merge is ever sliced, so dimension 1 numbers all the groups.
-    copy_boxes(batch, [filters, diagonal], 1, geometry, options)
+    boxes([filters, diagonal], 1, geometry).try_for_each(copy)
 }
 
-pub fn plan_broadcast(
-    batch: &mut Batch,
-    filters: Region,
-    mut result: Region,
+pub fn broadcast(
+    filters: IndexMap,
+    mut result: IndexMap,
     geometry: &Geometry,
     options: &WeightOptions,
+    copy: impl FnMut([IndexMap; 2]) -> Result<()>,
 ) -> Result<()> {
     let (repeats, [rows, cols]) = (geometry.repeats, geometry.kernel_2d());
     let mut filters = mirrored(filters, options);
@@ -58,22 +58,14 @@ pub fn plan_broadcast(
     }
     result.axes.truncate(2);
     let result = geometry.by_group(result.split(1, rows * cols, repeats).split(1, rows, cols));
-    copy_boxes(batch, [filters.repeat(4, repeats), result], 0, geometry, options)
+    boxes([filters.repeat(4, repeats), result], 0, geometry).try_for_each(copy)
 }
 
-/// Copies the outputs at hand between regions whose groups are at `dim`, and their outputs next.
-fn copy_boxes(
-    batch: &mut Batch,
-    regions: [Region; 2],
-    dim: usize,
-    geometry: &Geometry,
-    options: &WeightOptions,
-) -> Result<()> {
-    geometry.boxes().try_for_each(|(groups, outputs)| {
-        let cut = |region: Region| {
-            region.narrow(dim, groups.start, groups.len()).narrow(dim + 1, outputs.start, outputs.len())
-        };
-        let [from, to] = regions.clone().map(cut);
-        batch.copy(&from, &to, options.rounding)
+/// The outputs at hand, in maps whose groups are at `dim`, and their outputs next.
+fn boxes(maps: [IndexMap; 2], dim: usize, geometry: &Geometry) -> impl Iterator<Item = [IndexMap; 2]> {
+    geometry.boxes().map(move |(groups, outputs)| {
+        let cut =
+            |map: IndexMap| map.narrow(dim, groups.start, groups.len()).narrow(dim + 1, outputs.start, outputs.len());
+        maps.clone().map(cut)
     })
 }

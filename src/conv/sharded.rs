@@ -24,13 +24,13 @@ pub fn prepare_mesh_weights(
 ) -> Result<MeshTensor> {
     let sharding = weight.sharding();
     let global = (scope == GroupScope::Global).then(|| check_global(weight, groups, options)).transpose()?;
-    let shards = Batch::run_one(|batch| {
+    let shards = Batch::run(|batch| {
         weight.map_shards(|index, shard| {
             let slice = global.as_ref().map(|&(shape, dim, _)| OutputSlice {
                 first: sharding.window(shape, index).start[dim] as usize,
                 total: shape[dim] as usize,
             });
-            plan_weights(batch, shard, groups, options, slice, Destination::Fresh)
+            batch.add(&plan_weights(shard, groups, options, slice)?, Destination::Fresh)
         })
     })?;
     let unpadded = options.in_channels_multiple == 1 && options.out_channels_multiple == 1;

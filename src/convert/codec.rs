@@ -1,10 +1,11 @@
 //! Moves a block between its stored form and plain rows, in which every element has whole bytes and
 //! block floats are float32. The safety contract is that of `Mover::move_block`.
 
-use super::region::{Cursor, Patch, Pos, Store};
+use super::index_map::{Cursor, Pos};
+use super::store::{Patch, Store};
 use crate::kernels::bits::Packed;
-use crate::kernels::block_float::{self, BlockKernel, Blocks};
-use crate::kernels::moves::{self, MoveKernel};
+use crate::kernels::block_float::{BlockKernel, Blocks};
+use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Grid, Isa, Rows};
 use crate::layout::{Element, FACE};
 
@@ -27,12 +28,12 @@ pub struct Codec {
 
 impl Codec {
     pub fn reader(element: Element, isa: Isa) -> Self {
-        Self::new(element, isa, || block_float::unpacker(element.dtype().bits(), isa))
+        Self::new(element, isa, || isa.unpacker(element.dtype().bits()))
     }
 
     pub fn writer(store: &Store, ties_away: bool, isa: Isa) -> Self {
-        let codec = Self::new(store.element, isa, || block_float::packer(store.element.dtype().bits(), ties_away, isa));
-        Self { writes: moves::kernel(codec.size, store.streams, isa), ..codec }
+        let codec = Self::new(store.element, isa, || isa.packer(store.element.dtype().bits(), ties_away));
+        Self { writes: isa.mover(codec.size, store.streams), ..codec }
     }
 
     fn new(element: Element, isa: Isa, block_kernel: impl FnOnce() -> BlockKernel) -> Self {
@@ -42,7 +43,7 @@ impl Codec {
             _ => Encoding::Plain,
         };
         let size = element.dtype().decoded().whole_bytes();
-        let moves = moves::kernel(size, false, isa);
+        let moves = isa.mover(size, false);
         Self { encoding, size, moves, writes: moves }
     }
 

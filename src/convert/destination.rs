@@ -24,6 +24,8 @@ impl CallerBuffer {
 pub enum Destination {
     /// New memory of the library's.
     Fresh,
+    /// The same, aligned to a power of two of at most a page.
+    Aligned(usize),
     Buffer(CallerBuffer),
     /// New memory from a function that makes row-major tensors.
     Allocator(fn(&Desc) -> Result<Arc<Tensor>>),
@@ -45,6 +47,7 @@ impl Destination {
     pub fn provide(self, desc: Desc) -> Result<Target> {
         let tensor = match self {
             Self::Fresh => return Target::fresh(desc, 1),
+            Self::Aligned(alignment) => return Target::fresh(desc, alignment),
             Self::Buffer(CallerBuffer { start, size }) => {
                 check_buffer_size(desc.byte_size(), size)?;
                 ensure!(!start.is_null() || desc.byte_size() == 0, InvalidArgument, "buffer is NULL");
@@ -61,7 +64,7 @@ impl Destination {
 }
 
 impl Target {
-    pub(super) fn fresh(desc: Desc, alignment: usize) -> Result<Self> {
+    fn fresh(desc: Desc, alignment: usize) -> Result<Self> {
         let buffer = Buffer::aligned(desc.byte_size(), alignment);
         let buffer = buffer.map_err(|error| error.context(format_args!("{} {:?}", desc.dtype(), desc.shape())))?;
         Ok(Self {
@@ -70,6 +73,11 @@ impl Target {
             private: true,
             owns_last_byte: true,
         })
+    }
+
+    /// A writable view of the library's own, whose neighbouring bits are kept.
+    pub(super) fn staging(tensor: Arc<Tensor>) -> Self {
+        Self { tensor, zeroed: false, private: true, owns_last_byte: false }
     }
 
     /// A tensor of the caller's, in any layout.
@@ -87,8 +95,8 @@ impl Target {
     }
 
     /// A last byte whose spare bits must be zeroed, so that results never depend on what memory held.
-    pub(super) fn partly_used_byte(&self) -> Option<*mut u8> {
-        let (desc, range) = (self.tensor.desc(), self.tensor.stored_range());
-        (self.owns_last_byte && desc.element().is_packed() && !range.is_empty()).then(|| range.end.wrapping_sub(1))
+    pub(super) fn partly_used_byte(&self) -> Option<usize> {
+        let has_spare_bits = self.owns_last_byte && self.tensor.desc().element().is_packed();
+        has_spare_bits.then(|| self.tensor.byte_size().checked_sub(1)).flatten()
     }
 }

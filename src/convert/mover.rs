@@ -1,8 +1,9 @@
 //! Moves one block: read it, cast it, write it. Stages that have nothing to do are skipped.
 
-use super::Rounding;
 use super::codec::Codec;
-use super::region::{Cursor, Pos, Store};
+use super::index_map::{Cursor, Pos};
+use super::options::Rounding;
+use super::store::Store;
 use super::walk::Extent;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
@@ -62,19 +63,25 @@ impl Mover {
         })
     }
 
-    /// Fills tile padding with `value` instead of zero bits.
-    pub fn pad_with(mut self, mut value: f64, dtype: DType, rounding: Rounding) -> Result<Self> {
+    /// One that fills tile padding with `value` instead of zero bits.
+    pub fn padding(from: &Store, to: &Store, rounding: Rounding, mut value: f64) -> Result<Self> {
+        let (mut mover, dtype) = (Self::new(from, to, rounding)?, to.element.dtype());
         if value.to_bits() != 0 {
             let _mode = DefaultFloatMode::enter();
             let cast = Cast::new(DType::FLOAT64, dtype.decoded(), rounding.saturate, Isa::current());
             let cast = cast.map_err(|error| error.context("pad_value"))?;
-            self.pad[..8].copy_from_slice(&value.to_ne_bytes());
-            let [from, to] = [(&raw mut value).cast(), self.pad.as_mut_ptr()].map(|start| Rows { start, stride: 0 });
+            mover.pad[..8].copy_from_slice(&value.to_ne_bytes());
+            let [from, to] = [(&raw mut value).cast(), mover.pad.as_mut_ptr()].map(|start| Rows { start, stride: 0 });
             // SAFETY: one float64 becomes one element of at most 16 bytes.
             let fits = cast.is_identity() || unsafe { cast.run(from, to, 1, 1) };
             ensure!(fits || rounding.saturate, OutOfRange, "pad_value {value} does not fit {dtype}");
         }
-        Ok(self)
+        Ok(mover)
+    }
+
+    /// About how many bytes moving `count` elements reads and writes.
+    pub fn traffic(&self, count: usize) -> usize {
+        count.saturating_mul(self.reader.size + self.writer.size)
     }
 
     /// The most elements, padding included, that a block may have.

@@ -1,6 +1,6 @@
 //! Cuts regions of one shape into cache-sized blocks, and the blocks into tasks.
 
-use super::region::{Cursor, Pos, Region};
+use super::index_map::{Cursor, IndexMap, Pos};
 use smallvec::SmallVec;
 
 /// The blocks of a task hold about this many times a full block's elements.
@@ -35,7 +35,7 @@ impl<const N: usize> Dim<N> {
     const ONE: Self = Self { len: 1, padded: 1, block: 1, steps: [Pos::linear(0); N] };
 }
 
-/// A plan for visiting `N` regions together. The first one leads: blocks follow its order in memory.
+/// A way to visit `N` regions together. The first one leads: blocks follow its order in memory.
 pub struct Walk<const N: usize> {
     origin: [Pos; N],
     dims: SmallVec<[Dim<N>; 6]>,
@@ -48,7 +48,7 @@ pub struct Walk<const N: usize> {
 
 impl<const N: usize> Walk<N> {
     /// Blocks of at most `capacity` elements, shaped so that every region is read in long runs.
-    pub fn new(regions: [&Region; N], capacity: usize) -> Self {
+    pub fn new(regions: [&IndexMap; N], capacity: usize) -> Self {
         let mut origin = regions.map(|region| region.origin);
         let mut dims = dims_of(regions);
         dims.retain(|dim| dim.len != 1);
@@ -82,7 +82,7 @@ impl<const N: usize> Walk<N> {
         if dims[col_dim].len < 8 && dims[row_dim].len > dims[col_dim].len {
             (row_dim, col_dim) = (col_dim, row_dim);
         }
-        let tiled = regions.iter().any(|region| region.store.tiling.is_some());
+        let tiled = regions.iter().any(|region| region.crosses_tiles());
         let least_rows = match crossing {
             Some(_) => 1 << capacity.ilog2().div_ceil(2),
             None if tiled || row_dim > col_dim => 32,
@@ -106,12 +106,12 @@ impl<const N: usize> Walk<N> {
     }
 
     /// Covers a lead region of tiled matrices in its stored order, padding included.
-    pub fn over_tiles(regions: [&Region; N], padded: &[i64], capacity: usize) -> Self {
+    pub fn over_tiles(regions: [&IndexMap; N], padded: &[i64], capacity: usize) -> Self {
         let mut dims = dims_of(regions);
         let (row_dim, col_dim) = (dims.len() - 2, dims.len() - 1);
         dims.iter_mut().zip(padded).for_each(|(dim, &padded)| dim.padded = padded as usize);
         let in_order =
-            regions.iter().all(|region| region.store.tiling.is_none() && region.axes[col_dim].step.distance() <= 1);
+            regions.iter().all(|region| !region.crosses_tiles() && region.axes[col_dim].step.distance() <= 1);
         Self::cut(
             regions.map(|region| region.origin),
             dims,
@@ -162,6 +162,12 @@ impl<const N: usize> Walk<N> {
 
     #[inline]
     pub fn for_each_block(&self, task: usize, mut each: impl FnMut(&[Cursor; N], Extent)) {
+        self.for_each_block_at(task, |_, cursors, extent| each(cursors, extent))
+    }
+
+    /// The same with the index of each block's corner, which is the regions' own in a walk [`Self::over_tiles`].
+    #[inline]
+    pub fn for_each_block_at(&self, task: usize, mut each: impl FnMut(&[usize], &[Cursor; N], Extent)) {
         let first = task * self.blocks_per_task;
         let mut index: SmallVec<[usize; 6]> = SmallVec::from_elem(0, self.dims.len());
         let mut rest = first;
@@ -189,7 +195,7 @@ impl<const N: usize> Walk<N> {
                 padded_cols: (across.padded - col).min(across.block),
             };
             if height > 0 {
-                each(&cursors, extent);
+                each(&index, &cursors, extent);
             }
             for (index, dim) in index.iter_mut().zip(&self.dims).rev() {
                 *index += dim.block;
@@ -202,7 +208,7 @@ impl<const N: usize> Walk<N> {
     }
 }
 
-fn dims_of<const N: usize>(regions: [&Region; N]) -> SmallVec<[Dim<N>; 6]> {
+fn dims_of<const N: usize>(regions: [&IndexMap; N]) -> SmallVec<[Dim<N>; 6]> {
     let lens = regions[0].axes.iter().map(|axis| axis.len);
     assert!(regions.iter().all(|region| region.axes.iter().map(|axis| axis.len).eq(lens.clone())));
     let steps = |dim: usize| regions.map(|region| region.axes[dim].step);

@@ -3,7 +3,7 @@
 use super::allocation::{Allocation, Storage, reach};
 use super::fetch::{fetch, receive};
 use super::job::{Job, Request};
-use super::staging::{allocate, assign, has_bytes_of};
+use super::staging::{allocate, assign};
 use crate::convert::{self, Destination, Options};
 use crate::error::Result;
 use crate::event::{self, Event};
@@ -102,10 +102,10 @@ fn arrives_as(
         return Ok(false);
     }
     if Allocation::of_whole(source).is_some() {
-        return Ok(has_bytes_of(target, &allocation.host_form()?, options));
+        return Ok(target.has_bytes_of(&allocation.host_form()?, options.pad_value));
     }
     let starts_a_byte = source.memory().bit_offset.is_multiple_of(8);
-    Ok(part.is_some() && starts_a_byte && has_bytes_of(target, source.desc(), options))
+    Ok(part.is_some() && starts_a_byte && target.has_bytes_of(source.desc(), options.pad_value))
 }
 
 pub(super) fn check_cast(source: &Tensor, target: &Tensor) -> Result<()> {

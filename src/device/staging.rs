@@ -10,18 +10,6 @@ use crate::tensor::Tensor;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-/// Whether a host tensor's stored bytes are just those of a description without gaps, padded as `options` ask.
-pub fn has_bytes_of(tensor: &Tensor, desc: &Desc, options: &Options) -> bool {
-    let own = tensor.desc();
-    if !desc.is_strided() {
-        return own == desc && options.pad_value.to_bits() == 0;
-    }
-    // A packed view may share its first or last byte with its neighbours.
-    let whole_bytes =
-        tensor.memory().bit_offset == 0 && (own.count() % 8 * own.element().stored_bits()).is_multiple_of(8);
-    own.is_contiguous() && desc.is_contiguous() && own.element() == desc.element() && whole_bytes
-}
-
 /// Never NULL, which some backends read as a request for the size.
 pub fn start_of(host: &Tensor) -> Pointer {
     Pointer::new(if host.byte_size() == 0 { NonNull::<u128>::dangling().as_ptr().cast() } else { host.memory().data })

@@ -3,7 +3,7 @@
 use super::allocation::Allocation;
 use super::fetch::fetch;
 use super::job::Job;
-use super::staging::{allocate, assign, has_bytes_of, start_of};
+use super::staging::{allocate, assign, start_of};
 use crate::convert::Options;
 use crate::event::{self, Event};
 use crate::tensor::Tensor;
@@ -14,7 +14,7 @@ pub fn store(job: Job, source: Arc<Tensor>, target: Arc<Allocation>, options: Op
     fetch(job, source, move |job, host| {
         let prepared = host.and_then(|host| {
             let form = target.host_form()?;
-            let staging = if has_bytes_of(&host, &form, &options) { None } else { Some(allocate(form)?) };
+            let staging = if host.has_bytes_of(&form, options.pad_value) { None } else { Some(allocate(form)?) };
             Ok((host, staging))
         });
         match prepared {

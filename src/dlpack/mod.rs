@@ -1,5 +1,6 @@
 //! The DLPack boundary.
 
+#[allow(dead_code, reason = "all of it goes into tenport_dlpack.h")]
 pub mod abi;
 pub mod env;
 mod export;

@@ -15,6 +15,7 @@ pub mod code {
     pub const COMPLEX: u8 = 5;
     pub const BOOL: u8 = 6;
     pub const FLOAT8_E8M0FNU: u8 = 14;
+    pub const FLOAT4_E2M1FN: u8 = 17;
     pub const BCOMPLEX: u8 = 18;
     /// Tenport's own, far from DLPack's numbers.
     pub const BLOCK_FLOAT: u8 = 128;
@@ -40,6 +41,8 @@ impl DType {
     pub const COMPLEX128: Self = Self::scalar(code::COMPLEX, 128);
     pub const BFLOAT8_B: Self = Self::scalar(code::BLOCK_FLOAT, 8);
     pub const BFLOAT4_B: Self = Self::scalar(code::BLOCK_FLOAT, 4);
+    /// torch's float4_e2m1fn_x2.
+    pub const FLOAT4_PAIR: Self = Self { code: code::FLOAT4_E2M1FN, bits: 4, lanes: 2 };
 
     const fn scalar(code: u8, bits: u8) -> Self {
         Self { code, bits, lanes: 1 }

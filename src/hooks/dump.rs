@@ -2,7 +2,7 @@
 
 use super::announcement::Announcement;
 use super::op::Op;
-use crate::checkpoint::{self, io_error};
+use crate::checkpoint;
 use crate::error::{Error, Result};
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ impl Dump {
             let next_number = last.map_or(0, |last| u64::from(last) + 1).into();
             io::Result::Ok(Self { folder: fs::canonicalize(folder)?, filter: filter.into(), next_number })
         };
-        prepare().map_err(|error| io_error(error).context(folder.display()))
+        prepare().map_err(|error| Error::from(error).context(folder.display()))
     }
 
     pub fn save(&self, op: &Op<impl Announcement>) -> Result<()> {
@@ -65,7 +65,7 @@ impl Dump {
             match fs::symlink_metadata(&path) {
                 Ok(_) => continue,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(path),
-                Err(error) => return Err(io_error(error).context(path.display())),
+                Err(error) => return Err(Error::from(error).context(path.display())),
             }
         }
     }

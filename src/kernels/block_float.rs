@@ -1,6 +1,6 @@
 //! Packs float32 into `bfloat8_b` and `bfloat4_b` and back, in blocks of 16 that share an exponent.
 
-use super::{Isa, Rows, twin};
+use super::rows::Rows;
 use crate::layout::{FACE, Tile};
 
 /// Some blocks of a block-float tensor. Positions count elements in storage order.
@@ -48,26 +48,7 @@ impl Blocks {
 /// Moves each block to or from one row of 16 float32 values.
 pub type BlockKernel = unsafe fn(blocks: Blocks, values: Rows);
 
-pub fn packer(bits: u8, ties_away: bool, isa: Isa) -> BlockKernel {
-    fn of<const BITS: usize, const TIES_AWAY: bool>(isa: Isa) -> BlockKernel {
-        twin!(isa, pack::<BITS, TIES_AWAY>, super::avx2::pack::<BITS, TIES_AWAY>)
-    }
-    match (bits, ties_away) {
-        (8, false) => of::<8, false>(isa),
-        (8, true) => of::<8, true>(isa),
-        (_, false) => of::<4, false>(isa),
-        (_, true) => of::<4, true>(isa),
-    }
-}
-
-pub fn unpacker(bits: u8, isa: Isa) -> BlockKernel {
-    match bits {
-        8 => twin!(isa, unpack::<8>, super::avx2::unpack::<8>),
-        _ => twin!(isa, unpack::<4>, super::avx2::unpack::<4>),
-    }
-}
-
-unsafe fn pack<const BITS: usize, const TIES_AWAY: bool>(blocks: Blocks, values: Rows) {
+pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool>(blocks: Blocks, values: Rows) {
     blocks.write::<BITS>(|index, out| {
         let words = values.row(index).cast::<[u32; FACE]>().read_unaligned();
         let shared = words.iter().map(|word| word >> 23 & 0xFF).max().unwrap_or(0);
@@ -90,7 +71,7 @@ unsafe fn pack<const BITS: usize, const TIES_AWAY: bool>(blocks: Blocks, values:
     });
 }
 
-unsafe fn unpack<const BITS: usize>(blocks: Blocks, values: Rows) {
+pub unsafe fn unpack<const BITS: usize>(blocks: Blocks, values: Rows) {
     blocks.for_each::<BITS>(|index, exponent, codes| unpack_block::<BITS>(exponent.read(), codes, values.row(index)));
 }
 

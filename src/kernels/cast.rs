@@ -1,7 +1,9 @@
 //! Any numeric cast, as a short chain of steps through a few wide types.
 
 use super::elementwise::*;
-use super::{Isa, RowKernel, Rows, twin};
+use super::isa::{Isa, with_set};
+use super::rows::{RowKernel, Rows};
+use super::set::KernelSet;
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use smallvec::SmallVec;
@@ -53,7 +55,12 @@ impl Cast {
     pub fn check(from: DType, to: DType) -> Result<()> {
         if from != to {
             for dtype in [from, to] {
-                ensure!(dtype.is_numeric(), Unsupported, "cannot cast {from} to {to}: {dtype} can only be copied");
+                let hint = if dtype.lane().is_numeric() { ", but a view of its lanes can be cast" } else { "" };
+                ensure!(
+                    dtype.is_numeric(),
+                    Unsupported,
+                    "cannot cast {from} to {to}: {dtype} can only be copied{hint}"
+                );
             }
             let loses_imaginary = from.is_complex() && !to.is_complex() && to != DType::BOOL;
             ensure!(!loses_imaginary, Unsupported, "cannot cast {from} to {to}: it would drop the imaginary part");
@@ -129,15 +136,9 @@ struct Chain {
     isa: Isa,
 }
 
-macro_rules! push_vectorised {
-    ($chain:expr, $step:ty, $avx2:ident) => {
-        $chain.push_kernel(twin!($chain.isa, map_rows::<$step>, super::avx2::$avx2))
-    };
-}
-
 impl Chain {
     fn push<S: Step>(&mut self) {
-        self.push_kernel(kernel::<S>(self.isa));
+        self.push_kernel(with_set!(self.isa, set => set.step::<S>()));
     }
 
     fn push_kernel(&mut self, kernel: RowKernel) {
@@ -188,8 +189,8 @@ impl Chain {
     fn widen_to_f32(&mut self, from: DType) {
         match from {
             DType::FLOAT32 => {}
-            DType::FLOAT16 => push_vectorised!(self, F16ToF32, f16_to_f32),
-            DType::BFLOAT16 => push_vectorised!(self, Bf16ToF32, bf16_to_f32),
+            DType::FLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f16_to_f32())),
+            DType::BFLOAT16 => self.push_kernel(with_set!(self.isa, set => set.bf16_to_f32())),
             _ => with_small_float!(from, CODE => self.push_kernel(map_rows::<SmallToF32<CODE>>)),
         }
     }
@@ -198,8 +199,8 @@ impl Chain {
         match to {
             DType::FLOAT32 => {}
             DType::FLOAT64 => self.push::<F32ToF64>(),
-            DType::FLOAT16 => push_vectorised!(self, F32ToF16, f32_to_f16),
-            DType::BFLOAT16 => push_vectorised!(self, F32ToBf16, f32_to_bf16),
+            DType::FLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f32_to_f16())),
+            DType::BFLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f32_to_bf16())),
             DType::BOOL => self.push::<F32ToBool>(),
             _ if to.is_integer() => with_int!(to, D => self.push::<F32ToInt<D>>()),
             _ if self.saturate => with_small_float!(to, CODE => self.push::<F32ToSmall<CODE, true>>()),

@@ -1,6 +1,6 @@
 //! The steps that casts are built from. Each is a scalar function, inlined into a loop that vectorises.
 
-use super::{Isa, RowKernel, Rows, twin};
+use super::rows::Rows;
 use crate::dtype::small_float::SmallFloat;
 use half::f16;
 use std::marker::PhantomData;
@@ -11,10 +11,6 @@ pub trait Step {
 
     /// The result, and whether the value fitted.
     fn apply(value: Self::In) -> (Self::Out, bool);
-}
-
-pub fn kernel<S: Step>(isa: Isa) -> RowKernel {
-    twin!(isa, map_rows::<S>, super::avx2::map_rows::<S>)
 }
 
 #[inline(always)]

@@ -1,33 +1,12 @@
 //! Moves elements of 1, 2, 4, 8 or 16 bytes between any two grids, unchanged.
 
-use super::{Grid, Isa, Rows, lookahead, prefetch, twin};
+use super::rows::{Grid, Rows, lookahead, prefetch};
 
 pub type MoveKernel = unsafe fn(src: Grid, dst: Grid, rows: usize, cols: usize);
+pub type ZeroKernel = unsafe fn(start: *mut u8, len: usize);
 
-/// A `streaming` kernel may bypass the cache. Its thread must call [`finish_streaming`] before others read.
-pub fn kernel(size: usize, streaming: bool, isa: Isa) -> MoveKernel {
-    fn of_size<const SIZE: usize>(streaming: bool, isa: Isa) -> MoveKernel {
-        match streaming {
-            true => twin!(isa, move_grid::<SIZE, Portable>, super::avx2::stream_grid::<SIZE>),
-            false => twin!(isa, move_grid::<SIZE, Portable>, super::avx2::move_grid::<SIZE>),
-        }
-    }
-    match size {
-        1 => of_size::<1>(streaming, isa),
-        2 => of_size::<2>(streaming, isa),
-        4 => of_size::<4>(streaming, isa),
-        8 => of_size::<8>(streaming, isa),
-        16 => of_size::<16>(streaming, isa),
-        _ => unreachable!("elements of {size} bytes"),
-    }
-}
-
-/// Zeroes bytes, past the cache if `streaming`.
-pub unsafe fn zero(start: *mut u8, len: usize, streaming: bool, isa: Isa) {
-    match streaming {
-        true => twin!(isa, start.write_bytes(0, len), super::avx2::stream_zeros(start, len)),
-        false => start.write_bytes(0, len),
-    }
+pub unsafe fn zero(start: *mut u8, len: usize) {
+    start.write_bytes(0, len)
 }
 
 pub fn finish_streaming() {
@@ -47,9 +26,9 @@ pub trait Transposer {
     unsafe fn transpose<const SIZE: usize>(src: Rows, dst: Rows);
 }
 
-struct Portable;
+pub struct PortableTransposer;
 
-impl Transposer for Portable {
+impl Transposer for PortableTransposer {
     #[inline(always)]
     fn block(_: usize) -> (usize, usize) {
         (4, 4)

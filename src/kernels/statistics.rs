@@ -1,6 +1,6 @@
 //! The sums and maxima that a comparison needs from a block of finite values.
 
-use super::{Isa, Rows, lookahead, prefetch, twin};
+use super::rows::{Rows, lookahead, prefetch};
 use std::array::from_fn;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,11 +20,6 @@ pub struct Sums {
 
 pub type SumKernel =
     unsafe fn(blocks: [Rows; 2], rows: usize, cols: usize, pivots: [f64; 2], tolerance: Tolerance) -> Sums;
-
-/// For float32 or float64 values.
-pub fn kernel<T: Copy + Into<f64>>(isa: Isa) -> SumKernel {
-    twin!(isa, sum_rows::<T, [f64; 4]>, super::avx2::sum_rows::<T>)
-}
 
 /// Four float64 lanes on every processor, so that sums round the same everywhere.
 pub trait Lanes: Copy {

@@ -1,6 +1,9 @@
 //! Strided descriptions, and the questions asked of their strides.
 
-use super::{Desc, Dims, Element, INLINE_RANK, Layout, MAX_RANK, checked_count, fits_memory};
+use super::desc::{checked_count, fits_memory};
+use super::dims::INLINE_RANK;
+use super::{Desc, Dims, Element, Layout, MAX_RANK};
+use crate::dtype::DType;
 use crate::error::{Error, Result, error};
 
 pub fn row_major_strides(shape: &[i64]) -> Dims {
@@ -67,6 +70,36 @@ impl Desc {
         })
     }
 
+    /// The same bits with the last dimension regrouped into elements of `lanes` lanes.
+    pub fn with_lanes(&self, lanes: u16) -> Result<Self> {
+        let (from, shape) = (self.dtype(), self.shape());
+        let to = DType::new(from.code(), from.bits(), lanes)?;
+        let regrouped = |count: i64| {
+            let count = count.checked_mul(from.lanes().into())?;
+            (count % i64::from(lanes) == 0).then(|| count / i64::from(lanes))
+        };
+        let Some(extent) = shape.last().and_then(|&extent| regrouped(extent)) else {
+            return Err(error!(
+                InvalidArgument,
+                "the last dimension of {from} {shape:?} holds no whole number of {to}"
+            ));
+        };
+        let regrouped_strides = || {
+            let mut strides = Dims::from_slice(self.strides().filter(|_| !self.element.is_padded())?);
+            let matters = |dim: usize| self.count > 0 && shape[dim] > 1;
+            let last = shape.len() - 1;
+            (strides[last] == 1 || !matters(last)).then(|| strides[last] = 1)?;
+            for dim in (0..last).filter(|&dim| matters(dim)) {
+                strides[dim] = regrouped(strides[dim])?;
+            }
+            Some(strides)
+        };
+        let strides = regrouped_strides().ok_or_else(|| {
+            error!(CopyRequired, "the lanes of {from} {shape:?} do not lie as {to}; convert to packed row-major first")
+        })?;
+        Self::strided(to, &[&shape[..shape.len() - 1], &[extent]].concat(), &strides)
+    }
+
     /// Strides that give `shape` the same row-major sequence of elements, if there are any.
     pub fn reshaped_strides(&self, shape: &[i64]) -> Option<Dims> {
         let strides = self.strides()?;
@@ -98,7 +131,7 @@ impl Desc {
 /// The element count and the reach, if the description is valid.
 #[inline(always)]
 fn measure(element: Element, shape: &[i64], strides: &[i64]) -> Option<(i64, (i64, i64))> {
-    if element.dtype.is_block_float() || shape.len() != strides.len() || shape.len() > MAX_RANK {
+    if element.dtype().is_block_float() || shape.len() != strides.len() || shape.len() > MAX_RANK {
         return None;
     }
     let reach = || {
@@ -116,7 +149,7 @@ fn measure(element: Element, shape: &[i64], strides: &[i64]) -> Option<(i64, (i6
 
 #[cold]
 fn refusal(element: Element, shape: &[i64], strides: &[i64]) -> Error {
-    let dtype = element.dtype;
+    let dtype = element.dtype();
     if dtype.is_block_float() {
         return error!(InvalidArgument, "{dtype} exists only in tiles, not in a strided layout");
     }

@@ -1,36 +1,32 @@
 //! From one tensor to shards, and back.
 
-use super::{MeshTensor, Sharding, Window};
-use crate::convert::{Batch, Destination, Options, Region, Rounding};
+use super::{MeshTensor, Sharding};
+use crate::convert::{Batch, Destination, Options, Piece, Plan};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure};
-use crate::layout::{Desc, FACE};
+use crate::layout::{Desc, Element, FACE, Window};
 use crate::tensor::Tensor;
 use std::sync::Arc;
-
-fn within(region: Region, window: &Window) -> Region {
-    let bounds = window.start.iter().zip(&window.shape).enumerate();
-    bounds.fold(region, |region, (dim, (&start, &len))| region.narrow(dim, start as usize, len as usize))
-}
 
 fn view(tensor: &Arc<Tensor>, window: &Window) -> Result<Arc<Tensor>> {
     let mut cut = (0..window.shape.len()).filter(|&dim| window.shape[dim] != tensor.desc().shape()[dim]);
     cut.try_fold(tensor.clone(), |view, dim| view.slice(dim, window.start[dim], window.shape[dim], 1))
 }
 
-fn copies(source: &Arc<Tensor>, windows: &[Window]) -> Result<Vec<Arc<Tensor>>> {
-    // A cut through a shared exponent would round the values again. bfloat16 holds them all exactly.
+/// A seam through a shared exponent would round block floats again. bfloat16 holds them all exactly.
+fn exact_across<'a>(element: Element, mut windows: impl Iterator<Item = &'a Window>) -> Element {
     let cuts_blocks =
         |window: &Window| !window.shape.contains(&0) && window.start.last().is_some_and(|col| col % FACE as i64 != 0);
-    let desc = source.desc();
-    let widen = desc.dtype().is_block_float() && windows.iter().any(cuts_blocks);
-    let element = if widen { DType::BFLOAT16.into() } else { desc.element() };
-    Batch::run_one(|batch| {
+    if element.dtype().is_block_float() && windows.any(cuts_blocks) { DType::BFLOAT16.into() } else { element }
+}
+
+fn copies(source: &Arc<Tensor>, windows: &[Window]) -> Result<Vec<Arc<Tensor>>> {
+    let (whole, desc) = (Plan::copy(source)?, source.desc());
+    let element = exact_across(desc.element(), windows.iter());
+    Batch::run(|batch| {
         let copy = |window: &Window| {
-            let target = Destination::Fresh.provide(Desc::dense(element, &window.shape, desc.arrangement())?)?;
-            batch.connect(source, &[], &target, Rounding::default())?;
-            batch.fill(&within(Region::of(source), window), &target.tensor, Rounding::default(), 0.0)?;
-            Ok(target.tensor)
+            let chunk = Desc::dense(element, &window.shape, desc.arrangement())?;
+            batch.add(&whole.part(&window.start, chunk), Destination::Fresh)
         };
         windows.iter().map(copy).collect()
     })
@@ -54,14 +50,9 @@ impl MeshTensor {
         Self::new(sharding, shards, Some(shape))
     }
 
-    /// The global tensor, row-major on the host. Any one replica of each chunk is enough.
+    /// The global tensor on the host. Any one replica of each chunk is enough.
     pub fn gather(&self, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
         let (sharding, global) = (self.sharding(), self.global_desc()?);
-        ensure!(
-            options.arrangement == crate::layout::Arrangement::RowMajor,
-            Unsupported,
-            "gather gives row-major tensors; convert the result to tiles"
-        );
         let mut chunks = vec![None; self.shards().len()];
         for (index, shard) in self.present() {
             chunks[sharding.first_replica(index)].get_or_insert(shard);
@@ -86,15 +77,18 @@ impl MeshTensor {
             listed.join(", ")
         );
 
-        let sources =
-            windows.iter().filter_map(|(index, _)| chunks[*index]).map(Tensor::to_host).collect::<Result<Vec<_>>>()?;
-        let dtype = sources.first().unwrap_or(self.model()).desc().dtype();
-        let (target, mut batch) = (destination.provide(options.result(dtype, global.shape())?)?, Batch::default());
-        for (source, (_, window)) in sources.iter().zip(&windows) {
-            batch.connect(source, &window.start, &target, options.rounding)?;
-            batch.copy(&Region::of(source), &within(Region::of(&target.tensor), window), options.rounding)?;
+        let shards = Tensor::sharing_downloads(windows.iter().filter_map(|(index, _)| chunks[*index]));
+        let pieces = shards
+            .into_iter()
+            .zip(&windows)
+            .map(|(shard, (_, window))| Ok(Piece { at: window.start.clone(), values: shard.to_host()? }));
+        let pieces = pieces.collect::<Result<Vec<_>>>()?;
+        let from = pieces.first().map_or(self.model(), |piece| &piece.values).desc().dtype();
+        let mut result = options.result(from, global.shape())?;
+        if options.dtype.is_none() {
+            let element = exact_across(result.element(), windows.iter().map(|(_, window)| window));
+            result = Desc::dense(element, global.shape(), options.arrangement)?;
         }
-        batch.run()?;
-        Ok(target.tensor)
+        Plan::new(pieces, result, options.rounding, options.pad_value).run(destination)
     }
 }

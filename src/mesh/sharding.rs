@@ -2,7 +2,7 @@
 
 use super::Mesh;
 use crate::error::{Result, ensure, error};
-use crate::layout::Dims;
+use crate::layout::{Dims, Window};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,13 +12,6 @@ pub enum Placement {
     Replicate,
     /// This tensor dimension is split as `torch.chunk` splits it. Later mesh axes split the pieces further.
     Shard(usize),
-}
-
-/// A box within the global tensor.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Window {
-    pub start: Dims,
-    pub shape: Dims,
 }
 
 #[derive(Clone, Debug)]

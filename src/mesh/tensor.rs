@@ -1,7 +1,7 @@
 //! The mesh tensor, and work done shard by shard.
 
 use super::{Placement, Sharding};
-use crate::convert::{self, Batch, Destination};
+use crate::convert::{self, Batch, Destination, Plan};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
 use crate::tensor::Tensor;
@@ -133,8 +133,8 @@ impl MeshTensor {
     }
 
     pub fn convert(&self, options: &convert::Options) -> Result<Self> {
-        let shards = Batch::run_one(|batch| {
-            self.map_shards(|_, shard| convert::plan(batch, shard, options, Destination::Fresh))
+        let shards = Batch::run(|batch| {
+            self.map_shards(|_, shard| batch.add(&Plan::convert(shard, options)?, Destination::Fresh))
         })?;
         Self::new(self.sharding.clone(), shards, self.global_shape())
     }

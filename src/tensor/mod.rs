@@ -8,17 +8,17 @@ mod views;
 
 pub use buffer::Buffer;
 pub use location::Device;
-pub use on_device::{DeviceStorage, Logical, OnDevice};
 pub use user_data::UserData;
 
 use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::layout::Desc;
+use crate::layout::{Arrangement, Desc, Element};
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// What keeps a tensor's memory alive.
+#[expect(dead_code, reason = "most owners are only ever dropped")]
 pub enum Owner {
     /// The caller does.
     Borrowed,
@@ -30,6 +30,47 @@ pub enum Owner {
     Device(Box<OnDevice>),
     /// Anything else, such as a mapped file.
     Shared(Arc<dyn Any + Send + Sync>),
+}
+
+/// One buffer of a device context.
+pub trait DeviceStorage: Any + Send + Sync {
+    /// The values of `tensor`, which lies in this buffer, in its logical dtype on the host. It waits for them.
+    fn to_host(&self, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>;
+
+    /// The same buffer, for these tensors of it to read from one download. `None` if that would save nothing.
+    fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>>;
+
+    /// What DLPack calls `data`, if the buffer is ready and other libraries can use it as it is described.
+    fn address(&self) -> Option<*mut u8>;
+
+    /// Keeps the buffer at its address for as long as the result lives.
+    fn pin(self: Arc<Self>) -> Result<Arc<dyn Any + Send + Sync>>;
+}
+
+/// A tensor's element type and arrangement before a layout policy changed them.
+#[derive(Clone, Copy)]
+pub struct Logical {
+    pub element: Element,
+    pub arrangement: Arrangement,
+}
+
+impl Logical {
+    pub fn of(desc: &Desc) -> Self {
+        Self { element: desc.element(), arrangement: desc.arrangement() }
+    }
+
+    pub fn desc(self, shape: &[i64]) -> Result<Desc> {
+        Desc::dense(self.element, shape, self.arrangement)
+    }
+}
+
+/// A tensor's place in a device buffer, which may not exist until the tensor is ready.
+#[derive(Clone)]
+pub struct OnDevice {
+    pub storage: Arc<dyn DeviceStorage>,
+    /// From the start of the buffer to element `[0, …, 0]`.
+    pub bit_offset: u64,
+    pub logical: Logical,
 }
 
 /// Where element `[0, …, 0]` is.
@@ -178,12 +219,28 @@ impl Tensor {
         Ok(self.clone())
     }
 
-    /// The stored bytes of a host tensor. The caller keeps writers away while it holds them.
-    pub fn stored_bytes(&self) -> Result<&[u8]> {
+    /// The stored bytes of a host tensor.
+    ///
+    /// # Safety
+    /// Nothing writes them, through any tensor, while the slice lives.
+    pub unsafe fn stored_bytes(&self) -> Result<&[u8]> {
         self.check_host()?;
         let len = self.byte_size();
         // SAFETY: the owner keeps the stored range alive for as long as `self`.
         Ok(if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.stored_range().start, len) } })
+    }
+
+    /// Whether the stored bytes are just those that converting to `desc`, of the same shape, would give. With a
+    /// `pad_value` of 0, the same tiles keep every bit, their padding and their shared exponents too.
+    pub fn has_bytes_of(&self, desc: &Desc, pad_value: f64) -> bool {
+        let own = &self.desc;
+        if !desc.is_strided() {
+            return own == desc && pad_value.to_bits() == 0;
+        }
+        // A packed view may share its first or last byte with its neighbours.
+        let whole_bytes =
+            self.memory.bit_offset == 0 && (own.count() % 8 * own.element().stored_bits()).is_multiple_of(8);
+        own.is_contiguous() && desc.is_contiguous() && own.element() == desc.element() && whole_bytes
     }
 
     /// Succeeds once the host can touch the memory in place.

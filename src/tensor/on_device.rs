@@ -1,55 +1,13 @@
 //! Tensors that a transfer fills, and tensors in a device context's buffers.
 
-use super::{Device, Memory, Owner, Tensor};
+use super::{Device, Logical, Memory, OnDevice, Owner, Tensor};
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::event::Event;
-use crate::layout::{Arrangement, Desc, Element};
-use std::any::Any;
+use crate::layout::{Desc, Element};
 use std::collections::HashMap;
 use std::ptr;
 use std::sync::Arc;
-
-/// One buffer of a device context.
-pub trait DeviceStorage: Any + Send + Sync {
-    /// The values of `tensor`, which lies in this buffer, in its logical dtype on the host. It waits for them.
-    fn to_host(&self, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>;
-
-    /// The same buffer, for these tensors of it to read from one download. `None` if that would save nothing.
-    fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>>;
-
-    /// What DLPack calls `data`, if the buffer is ready and other libraries can use it as it is described.
-    fn address(&self) -> Option<*mut u8>;
-
-    /// Keeps the buffer at its address for as long as the result lives.
-    fn pin(self: Arc<Self>) -> Result<Arc<dyn Any + Send + Sync>>;
-}
-
-/// A tensor's element type and arrangement before a layout policy changed them.
-#[derive(Clone, Copy)]
-pub struct Logical {
-    pub element: Element,
-    pub arrangement: Arrangement,
-}
-
-impl Logical {
-    pub fn of(desc: &Desc) -> Self {
-        Self { element: desc.element(), arrangement: desc.arrangement() }
-    }
-
-    pub fn desc(self, shape: &[i64]) -> Result<Desc> {
-        Desc::dense(self.element, shape, self.arrangement)
-    }
-}
-
-/// A tensor's place in a device buffer, which may not exist until the tensor is ready.
-#[derive(Clone)]
-pub struct OnDevice {
-    pub storage: Arc<dyn DeviceStorage>,
-    /// From the start of the buffer to element `[0, …, 0]`.
-    pub bit_offset: u64,
-    pub logical: Logical,
-}
 
 impl Tensor {
     pub fn in_storage(desc: Desc, device: Device, read_only: bool, place: OnDevice, ready: Arc<Event>) -> Arc<Self> {

@@ -57,20 +57,33 @@ impl Tensor {
 
     /// The same elements in the same row-major order. One extent may be −1, for "the rest".
     pub fn reshape(self: &Arc<Self>, shape: &[i64]) -> Result<Arc<Self>> {
-        let (strides, count) = (self.strides_for("reshape")?, self.desc.count());
+        let (element, count) = (self.desc.element(), self.desc.count());
+        let count_of = |shape: &[i64]| Desc::row_major(element.dtype().decoded(), shape).map(|desc| desc.count());
         let mut resolved = Dims::from_slice(shape);
         if let Some(dim) = shape.iter().position(|&extent| extent == -1) {
             resolved[dim] = 1;
-            let others = Desc::row_major(self.desc.element(), &resolved)?.count();
+            let others = count_of(&resolved)?;
             ensure!(others > 0, InvalidArgument, "the -1 in shape {shape:?} could be any extent");
             resolved[dim] = (count / others) as i64;
         }
-        let same_count = Desc::row_major(self.desc.element(), &resolved)?.count() == count;
+        let same_count = count_of(&resolved)? == count;
         ensure!(same_count, InvalidArgument, "shape {shape:?} does not hold the tensor's {count} elements");
-        let reshaped = self.desc.reshaped_strides(&resolved).ok_or_else(|| {
-            error!(CopyRequired, "strides {strides:?} cannot be viewed as shape {shape:?}; convert to row-major first")
-        })?;
-        self.view(Desc::strided(self.desc.element(), &resolved, &reshaped)?, 0, false)
+        let desc = match self.desc.layout() {
+            Layout::Strided(strides) => {
+                let reshaped = self.desc.reshaped_strides(&resolved).ok_or_else(|| {
+                    error!(
+                        CopyRequired,
+                        "strides {strides:?} cannot be viewed as shape {shape:?}; convert to row-major first"
+                    )
+                })?;
+                Desc::strided(element, &resolved, &reshaped)
+            }
+            Layout::Tiled { tile, .. } => {
+                let padded = self.desc.reshaped_padding(&resolved).ok_or_else(|| not_a_view("reshape"))?;
+                Desc::tiled(element, &resolved, *tile, Some(&padded))
+            }
+        };
+        self.view(desc?, 0, false)
     }
 
     /// Repeats size-1 and missing leading dimensions, as NumPy does. The view is read-only.
@@ -84,12 +97,23 @@ impl Tensor {
         self.view(Desc::strided(self.desc.element(), shape, &strides)?, 0, true)
     }
 
+    /// The same bits with the last dimension regrouped into elements of `lanes` lanes.
+    pub fn lanes_view(self: &Arc<Self>, lanes: u16) -> Result<Arc<Self>> {
+        let (desc, logical) = (self.desc.with_lanes(lanes)?, self.logical_dtype());
+        ensure!(logical == self.desc.dtype(), CopyRequired, "the device stores {logical} as another dtype");
+        let aligned = desc.element().is_packed() || self.memory.bit_offset.is_multiple_of(8);
+        ensure!(aligned, CopyRequired, "the tensor starts inside a byte, and {} cannot", desc.dtype());
+        self.retyped_view(desc, 0)
+    }
+
     /// The stored bytes, from the lowest address to the highest, as a uint8 vector.
     pub fn bytes_view(self: &Arc<Self>) -> Result<Arc<Self>> {
         let first_bit = (self.memory.bit_offset % 8) as u8;
         let (start, len) = self.desc.byte_range(first_bit);
-        let (desc, shift_bits) =
-            (Desc::row_major(DType::UINT8, &[len as i64])?, start as i128 * 8 - i128::from(first_bit));
+        self.retyped_view(Desc::row_major(DType::UINT8, &[len as i64])?, start as i128 * 8 - i128::from(first_bit))
+    }
+
+    fn retyped_view(self: &Arc<Self>, desc: Desc, shift_bits: i128) -> Result<Arc<Self>> {
         match self.on_device() {
             Some(place) => {
                 self.device_view(OnDevice { logical: Logical::of(&desc), ..place.clone() }, desc, shift_bits, false)

@@ -11,6 +11,8 @@ static void handles_share_and_free() {
   CHECK(!first && second.get() == third.get() && memory.use_count() == 2);
   second = Tensor();
   third = third.reshape({6});
+  CHECK(third.view_lanes(2)->shape()[0] == 3);
+  CHECK(third.view_lanes(4).code() == TENPORT_INVALID_ARGUMENT && tenport::last_errno() == 0);
   CHECK(memory.use_count() == 2);
   tenport_tensor_release(third.detach());
   CHECK(fails(Tensor::wrap({TENPORT_FLOAT32, {7}}, memory->data(), 24, memory), TENPORT_BUFFER_TOO_SMALL, "28"));

@@ -1,14 +1,16 @@
 //! Random conversions between shapes, strides, dtypes and layouts, held to the naive reference.
 
+use crate::convert::{self, Destination, Options, Rounding};
+use crate::dtype::{DType, code};
+use crate::error::Error;
+use crate::layout::{Arrangement, Desc, Element, Tile};
 use crate::naive::*;
+use crate::tensor::{Memory, Owner, Tensor};
 use fastrand::Rng;
 use std::sync::Arc;
-use tenport::convert::{self, Destination, Options, Rounding};
-use tenport::dtype::{DType, code};
-use tenport::layout::{Arrangement, Desc, Element, Tile};
-use tenport::tensor::{Memory, Owner, Tensor};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-fn random_shape(rng: &mut Rng) -> Vec<i64> {
+pub fn random_shape(rng: &mut Rng) -> Vec<i64> {
     let (rank, budget) = match rng.u8(..40) {
         0 => (rng.usize(1..4), 150_000),
         1 => (rng.usize(20..=64), 500),
@@ -33,7 +35,7 @@ fn random_shape(rng: &mut Rng) -> Vec<i64> {
     shape
 }
 
-fn random_desc(rng: &mut Rng, dtype: DType, shape: &[i64], is_source: bool) -> Desc {
+pub fn random_desc(rng: &mut Rng, dtype: DType, shape: &[i64], is_source: bool) -> Desc {
     let element = Element::new(dtype, dtype.element_bits() < 8 && rng.bool());
     let (tile, more_padding) = (random_tile(rng), shape.len() < 5 && rng.u8(..8) == 0);
     let tiled = Desc::tiled(element, shape, tile, None).ok().map(|least| {
@@ -51,14 +53,14 @@ fn random_desc(rng: &mut Rng, dtype: DType, shape: &[i64], is_source: bool) -> D
     }
 }
 
-fn garbage(rng: &mut Rng, desc: Desc) -> Image {
+pub fn garbage(rng: &mut Rng, desc: Desc) -> Image {
     let first_bit = if desc.element().is_packed() && desc.is_strided() { rng.u8(..8) } else { 0 };
     let (start, len) = desc.byte_range(first_bit);
     Image { desc, bytes: (0..len).map(|_| rng.u8(..)).collect(), first_bit: i64::from(first_bit) - 8 * start as i64 }
 }
 
 /// A tensor over a copy of the image, at any alignment, with nothing to spare after its last byte.
-fn tensor_of(rng: &mut Rng, image: &Image) -> Arc<Tensor> {
+pub fn tensor_of(rng: &mut Rng, image: &Image) -> Arc<Tensor> {
     let skipped = rng.usize(..8);
     let mut bytes = [&vec![0; skipped][..], &image.bytes].concat();
     let memory = Memory { bit_offset: image.first_bit as u64, ..Memory::host(bytes[skipped..].as_mut_ptr()) };
@@ -67,7 +69,7 @@ fn tensor_of(rng: &mut Rng, image: &Image) -> Arc<Tensor> {
 }
 
 /// Writes each element, and each element of padding, as the engine should.
-fn fill(image: &mut Image, ties_away: bool, pad: f64, mut value: impl FnMut(&[i64]) -> [f64; 2]) {
+pub fn fill(image: &mut Image, ties_away: bool, pad: f64, mut value: impl FnMut(&[i64]) -> [f64; 2]) {
     let (shape, padded) = (image.desc.shape().to_vec(), image.desc.padded_shape().to_vec());
     let added = padded.len() - shape.len();
     let whole = [vec![1; added], shape].concat();
@@ -108,10 +110,11 @@ fn any_numeric_layout_converts_to_any_other() {
         fill(&mut source, false, 0.0, |_| [(); 2].map(|()| (rng.f64() - 0.5) * pick(rng, &[0.0, 0.01, 4.0, 600.0])));
 
         let (tensor, destination) = (tensor_of(rng, &source), tensor_of(rng, &expected));
-        let (rounding, pad) = (Rounding { saturate: true, ties_away: rng.bool() }, pick(rng, &[0.0, 0.0, 3.0, -1.5]));
+        let (rounding, pad) =
+            (Rounding { saturate: true, ties_away: rng.bool() }, pick(rng, &[0.0, 0.0, -0.0, 3.0, -1.5]));
         convert::assign(&tensor, &destination, rounding, pad).unwrap();
         fill(&mut expected, rounding.ties_away, pad, |index| source.get(index));
-        assert!(destination.stored_bytes().unwrap() == expected.bytes, "{:?} to {:?}", source.desc, expected.desc);
+        assert!(destination.bytes() == expected.bytes, "{:?} to {:?}", source.desc, expected.desc);
     });
 }
 
@@ -129,7 +132,7 @@ fn a_dtype_to_itself_keeps_every_bit() {
         let destination = tensor_of(rng, &expected);
         convert::assign(&tensor_of(rng, &source), &destination, Rounding::default(), 0.0).unwrap();
         indices(&shape).for_each(|index| expected.set_raw(&index, source.raw(&index)));
-        assert!(destination.stored_bytes().unwrap() == expected.bytes, "{:?} to {:?}", source.desc, expected.desc);
+        assert!(destination.bytes() == expected.bytes, "{:?} to {:?}", source.desc, expected.desc);
     });
 }
 
@@ -159,7 +162,7 @@ fn block_floats_pack_and_unpack_any_bits() {
         };
         let packed = convert::convert(&from_floats(&[32, 64], &values), &options, Destination::Fresh).unwrap();
         fill(&mut image, rounding.ties_away, 0.0, |index| [values[flat(index, &[32, 64])].into(), 0.0]);
-        assert!(packed.stored_bytes().unwrap() == image.bytes);
+        assert!(packed.bytes() == image.bytes);
     });
 }
 
@@ -196,4 +199,49 @@ fn a_reshape_is_a_view_whenever_strides_can_express_it() {
         let possible = offsets(&new, &(0..new.len()).map(unit).collect::<Vec<_>>()) == due;
         assert_eq!(desc.reshaped_strides(&new).map(|strides| offsets(&new, &strides)), possible.then_some(due));
     });
+}
+
+#[test]
+fn tiles_gain_and_lose_leading_ones_and_regroup_their_matrices_as_views() {
+    for_seeds(200, |rng| {
+        let core: Vec<i64> = (0..rng.usize(..4)).map(|_| rng.i64(2..20)).collect();
+        let [old, new] = [(); 2].map(|()| [vec![1; rng.usize(..3)], core.clone()].concat());
+        let dtype = pick(rng, &[DType::BFLOAT8_B, DType::BFLOAT4_B]);
+        let desc = random_desc(rng, dtype, &old, true);
+        let mut image = garbage(rng, desc);
+        fill(&mut image, false, 0.0, |_| [rng.f64(), 0.0]);
+        let tensor = tensor_of(rng, &image);
+        let view = tensor.reshape(&new).unwrap();
+        assert_eq!((view.desc().shape(), view.memory().data), (&new[..], tensor.memory().data));
+        assert!(view.byte_size() <= tensor.byte_size() && floats(&view) == floats(&tensor));
+        if let [batch, rows, cols] = core[..] {
+            let adjoin = tensor.desc().padded_shape().iter().rev().skip(2).product::<i64>() == batch;
+            let regrouped = tensor.reshape(&[batch, 1, rows, cols]).ok();
+            assert_eq!(regrouped.map(|view| floats(&view)), adjoin.then(|| floats(&tensor)));
+        }
+        if !core.is_empty() {
+            assert!(matches!(tensor.reshape(&[&core[..], &[1]].concat()), Err(Error::CopyRequired(_))));
+        }
+    });
+}
+
+#[test]
+fn a_view_of_other_lanes_has_the_same_bits_in_the_same_order() {
+    let granted = AtomicUsize::new(0);
+    for_seeds(500, |rng| {
+        let from = dtype(pick(rng, &["float4_e2m1fn", "float4_e2m1fn_x2", "float6_e2m3fn", "float16_x3", "int8"]));
+        let (shape, lanes) = ([rng.i64(1..4), rng.i64(1..7)], rng.u16(1..4));
+        let desc = random_desc(rng, from, &shape, true);
+        let image = garbage(rng, desc);
+        let bits = |image: &Image| indices(image.desc.shape()).flat_map(|index| image.raw(&index)).collect::<Vec<_>>();
+        match tensor_of(rng, &image).lanes_view(lanes) {
+            Ok(view) => {
+                assert!(view.desc().dtype().lanes() == lanes && bits(&Image::of(&view)) == bits(&image));
+                granted.fetch_add(1, Relaxed);
+            }
+            Err(Error::InvalidArgument(_)) if shape[1] * i64::from(from.lanes()) % i64::from(lanes) != 0 => {}
+            Err(error) => assert!(matches!(error, Error::CopyRequired(_)), "{error:?}"),
+        }
+    });
+    assert!(granted.into_inner() > 50);
 }

@@ -1,14 +1,14 @@
 //! A plain convolution with the prepared weights equals the direct grouped or transposed one.
 
-use crate::meshes::{chunk, random_sharding};
+use super::meshes::{chunk, random_sharding};
+use crate::conv::{self, GroupScope, Order, WeightLayout, WeightOptions};
+use crate::convert::{self, CallerBuffer, Destination, Rounding};
+use crate::dtype::DType;
+use crate::mesh::{MeshTensor, Placement};
 use crate::naive::*;
+use crate::tensor::Tensor;
 use fastrand::Rng;
 use std::sync::Arc;
-use tenport::conv::{self, GroupScope, Order, WeightLayout, WeightOptions};
-use tenport::convert::{self, CallerBuffer, Destination, Rounding};
-use tenport::dtype::DType;
-use tenport::mesh::{MeshTensor, Placement};
-use tenport::tensor::Tensor;
 
 /// A convolution at one output position, whose input is `[channels, taps]`.
 #[derive(Debug)]
@@ -233,7 +233,7 @@ fn prepared_weights_give_the_same_convolution() {
         // SAFETY: `reused` outlives the call, whose tensor is dropped at once.
         let buffer = unsafe { CallerBuffer::new(reused.as_mut_ptr(), reused.len()) };
         conv::prepare_weights(&weight, case.groups, &case.options, Destination::Buffer(buffer)).unwrap();
-        assert!(reused == prepared.stored_bytes().unwrap(), "{case:?}");
+        assert!(reused == prepared.bytes(), "{case:?}");
     });
 }
 

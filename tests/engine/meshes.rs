@@ -1,12 +1,12 @@
 //! Distributing and gathering over random meshes.
 
+use crate::convert::{self, Destination, Options};
+use crate::dtype::DType;
+use crate::layout::Arrangement;
+use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use crate::naive::*;
 use fastrand::Rng;
 use std::sync::Arc;
-use tenport::convert::{Destination, Options};
-use tenport::dtype::DType;
-use tenport::layout::Arrangement;
-use tenport::mesh::{Mesh, MeshTensor, Placement, Sharding};
 
 pub fn random_sharding(rng: &mut Rng, dims: &[usize]) -> Sharding {
     let shape: Vec<i64> = (0..rng.usize(1..4)).map(|_| rng.i64(1..5)).collect();
@@ -58,7 +58,14 @@ fn shards_hold_their_chunks_and_gather_back() {
             ..Options::default()
         };
         for mesh_tensor in [rebuilt.convert(&tiled).unwrap(), rebuilt] {
-            assert_eq!(floats(&mesh_tensor.gather(&Options::default(), Destination::Fresh).unwrap()), values);
+            let gather = |options| mesh_tensor.gather(&options, Destination::Fresh).unwrap();
+            assert_eq!(floats(&gather(Options::default())), values);
+            assert_eq!(floats(&gather(Options { dtype: None, ..tiled })), values);
+
+            let packed =
+                Options { dtype: Some(pick(rng, &[DType::BFLOAT8_B, DType::BFLOAT4_B])), pad_value: 2.0, ..tiled };
+            let due = convert::convert(&from_floats(&shape, &values), &packed, Destination::Fresh).unwrap();
+            assert!(gather(packed).bytes() == due.bytes());
         }
     });
 }

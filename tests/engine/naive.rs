@@ -1,11 +1,27 @@
 //! The formats, one element at a time, sharing no code with the engine.
 
+use crate::checkpoint::Checkpoint;
+use crate::convert::{self, Destination, Options};
+use crate::dtype::{DType, code, small_float::SmallFloat};
+use crate::error::Result;
+use crate::layout::{Arrangement, Desc, Element, Layout, Tile};
+use crate::tensor::Tensor;
 use fastrand::Rng;
 use std::sync::Arc;
-use tenport::convert::{self, Destination, Options};
-use tenport::dtype::{DType, code, small_float::SmallFloat};
-use tenport::layout::{Arrangement, Desc, Element, Layout, Tile};
-use tenport::tensor::Tensor;
+
+impl Tensor {
+    /// A copy of the stored bytes.
+    pub fn bytes(&self) -> Vec<u8> {
+        // SAFETY: no test writes a tensor that another thread has.
+        unsafe { self.stored_bytes() }.unwrap().to_vec()
+    }
+}
+
+impl Checkpoint {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::parse(&Tensor::from_bytes(Desc::row_major(DType::UINT8, &[bytes.len() as i64])?, bytes)?)
+    }
+}
 
 /// Runs seeded cases, and names the seed of one that fails.
 pub fn for_seeds(count: u64, case: impl Fn(&mut Rng) + std::panic::RefUnwindSafe) {
@@ -76,7 +92,7 @@ impl Image {
     pub fn of(tensor: &Tensor) -> Self {
         let below = tensor.memory().data.addr() - tensor.stored_range().start.addr();
         let first_bit = below as i64 * 8 + tensor.memory().bit_offset as i64;
-        Self { desc: tensor.desc().clone(), bytes: tensor.stored_bytes().unwrap().to_vec(), first_bit }
+        Self { desc: tensor.desc().clone(), bytes: tensor.bytes(), first_bit }
     }
 
     /// The element's number in storage.

@@ -1,10 +1,10 @@
 //! The bytes that ttnn 0.81.1 produced, through the C ABI.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+use crate::capi::{conv::*, convert::*, desc::*, dtype::*, status::*, tensor::*};
 use serde_json::Value;
 use std::ffi::{CStr, CString};
 use std::{fs, mem, ptr, slice};
-use tenport::capi::{conv::*, convert::*, desc::*, dtype::*, status::*, tensor::*};
 
 fn check(status: tenport_status_t) {
     // SAFETY: the message is a C string.
@@ -68,7 +68,7 @@ fn all_77_cases_are_byte_equal_to_ttnn() {
         // SAFETY: every pointer is live and as long as is said.
         unsafe {
             let mut desc = tenport_desc_t { struct_size: size_of::<tenport_desc_t>(), ..mem::zeroed() };
-            (desc.dtype, desc.rank) = (tenport::dtype::DType::FLOAT32.into(), values.shape().len() as i32);
+            (desc.dtype, desc.rank) = (crate::dtype::DType::FLOAT32.into(), values.shape().len() as i32);
             desc.shape.iter_mut().zip(values.shape()).for_each(|(to, &from)| *to = from as i64);
             let mut input = ptr::null_mut();
             check(tenport_tensor_create(&desc, values.data().as_ptr().cast(), values.data().len(), &mut input));

@@ -1,13 +1,15 @@
 //! The part of PJRT's C API that transfers need. tests/pjrt_abi.rs holds it to the official header.
 #![allow(non_camel_case_types)]
+// That test includes this file, and is alone in using some of it.
+#![cfg_attr(test, allow(dead_code))]
 
 use std::ffi::{c_char, c_int, c_void};
-use std::mem::offset_of;
 
 /// Any of PJRT's opaque objects.
 pub type Opaque = *mut c_void;
 
 /// A struct's name, its size, and each field's name, offset and size.
+#[cfg(test)]
 pub type StructLayout = (&'static str, usize, &'static [(&'static str, usize, usize)]);
 
 /// The arguments of one function in the table.
@@ -41,12 +43,14 @@ macro_rules! structs {
             })?
         )*
 
+        #[cfg(test)]
         pub const STRUCTS: &[StructLayout] = &[$((
             concat!("PJRT_", stringify!($name)),
             size_of::<$name>(),
-            &[$((stringify!($field), offset_of!($name, $field), size_of::<$type>())),*],
+            &[$((stringify!($field), std::mem::offset_of!($name, $field), size_of::<$type>())),*],
         )),*];
 
+        #[cfg(test)]
         pub const SLOTS: &[(&str, usize)] = &[$($((concat!("PJRT_", stringify!($function)), $slot),)?)*];
     };
 }
@@ -134,6 +138,7 @@ structs! {
 macro_rules! constants {
     ($($name:ident = $c_name:ident = $value:literal),*) => {
         $(pub const $name: c_int = $value;)*
+        #[cfg(test)]
         pub const CONSTANTS: &[(&str, c_int)] = &[$((stringify!($c_name), $value)),*];
     };
 }

@@ -1,5 +1,5 @@
 use crate::kernels::block_float::{Blocks, unit, unpack_block};
-use crate::kernels::{Rows, lookahead, prefetch};
+use crate::kernels::rows::{Rows, lookahead, prefetch};
 use std::arch::x86_64::*;
 
 #[target_feature(enable = "avx2,f16c")]

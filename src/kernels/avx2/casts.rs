@@ -1,5 +1,5 @@
 use crate::kernels::elementwise::{self, Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Step, map_row};
-use crate::kernels::{Rows, lookahead, prefetch};
+use crate::kernels::rows::{Rows, lookahead, prefetch};
 use std::arch::x86_64::*;
 
 /// The portable loop, compiled for wider vectors.

@@ -1,4 +1,4 @@
-//! The AVX2 and F16C twins. They are reachable only through [`Detected`].
+//! The kernels for AVX2 and F16C.
 
 mod block_float;
 mod casts;
@@ -6,20 +6,71 @@ mod moves;
 mod statistics;
 mod streaming;
 
-pub use block_float::{pack, unpack};
-pub use casts::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16, map_rows};
-pub use moves::move_grid;
-pub use statistics::sum_rows;
-pub use streaming::{stream_grid, stream_zeros};
+use super::block_float::BlockKernel;
+use super::elementwise::Step;
+use super::moves::{MoveKernel, ZeroKernel};
+use super::rows::RowKernel;
+use super::set::KernelSet;
+use super::statistics::SumKernel;
+use std::ffi::CStr;
 
-/// Proof that the processor has AVX2 and F16C.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Detected(());
+#[derive(Clone, Copy)]
+pub struct Avx2(());
 
-impl Detected {
-    pub fn new() -> Option<Self> {
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
         let has_all =
             is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c") && is_x86_feature_detected!("popcnt");
         has_all.then_some(Self(()))
+    }
+}
+
+impl KernelSet for Avx2 {
+    fn name(self) -> &'static CStr {
+        c"avx2"
+    }
+
+    fn move_grid<const SIZE: usize>(self) -> MoveKernel {
+        moves::move_grid::<SIZE>
+    }
+
+    fn stream_grid<const SIZE: usize>(self) -> MoveKernel {
+        streaming::stream_grid::<SIZE>
+    }
+
+    fn stream_zeros(self) -> ZeroKernel {
+        streaming::stream_zeros
+    }
+
+    fn step<S: Step>(self) -> RowKernel {
+        casts::map_rows::<S>
+    }
+
+    fn f16_to_f32(self) -> RowKernel {
+        casts::f16_to_f32
+    }
+
+    fn bf16_to_f32(self) -> RowKernel {
+        casts::bf16_to_f32
+    }
+
+    fn f32_to_f16(self) -> RowKernel {
+        casts::f32_to_f16
+    }
+
+    fn f32_to_bf16(self) -> RowKernel {
+        casts::f32_to_bf16
+    }
+
+    fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
+        block_float::pack::<BITS, TIES_AWAY>
+    }
+
+    fn unpack<const BITS: usize>(self) -> BlockKernel {
+        block_float::unpack::<BITS>
+    }
+
+    fn sum_rows<T: Copy + Into<f64>>(self) -> SumKernel {
+        statistics::sum_rows::<T>
     }
 }

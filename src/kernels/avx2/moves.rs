@@ -4,12 +4,12 @@ use std::arch::x86_64::*;
 
 #[target_feature(enable = "avx2,f16c")]
 pub unsafe fn move_grid<const SIZE: usize>(src: Grid, dst: Grid, rows: usize, cols: usize) {
-    moves::move_grid::<SIZE, Avx2>(src, dst, rows, cols)
+    moves::move_grid::<SIZE, Avx2Transposer>(src, dst, rows, cols)
 }
 
-struct Avx2;
+struct Avx2Transposer;
 
-impl Transposer for Avx2 {
+impl Transposer for Avx2Transposer {
     #[inline(always)]
     fn block(size: usize) -> (usize, usize) {
         (16 / size, 32 / size)

@@ -1,6 +1,5 @@
-use crate::kernels::{Grid, lookahead, prefetch};
+use crate::kernels::rows::{Grid, lookahead, prefetch};
 use std::arch::x86_64::*;
-
 use std::ops::Range;
 
 const LINE: usize = 64;
@@ -44,7 +43,7 @@ pub unsafe fn stream_grid<const SIZE: usize>(src: Grid, dst: Grid, rows: usize, 
             }
         }
     } else {
-        super::move_grid::<SIZE>(src, dst, rows, cols)
+        super::moves::move_grid::<SIZE>(src, dst, rows, cols)
     }
 }
 

@@ -36,7 +36,8 @@ pub fn open(path: &Path) -> Result<Tensorbin> {
 }
 
 fn parse(file: &Arc<Tensor>) -> Result<Tensorbin> {
-    let header = header_of(file.stored_bytes()?)?;
+    // SAFETY: no other tensor has these bytes while the header is read.
+    let header = header_of(unsafe { file.stored_bytes() }?)?;
     let version = verified::<schema::Version>(header)?.number;
     ensure!(
         version <= NEWEST_VERSION,

@@ -5,8 +5,8 @@ use super::form::Form;
 use super::memory::MemoryConfig;
 use super::schema::{self, INLINE_STORAGE, LENGTH_BYTES, Numbers, narrow};
 use super::topology::Topology;
-use crate::checkpoint::{AnyTensor, atomic, io_error};
-use crate::convert::{self, Rounding};
+use crate::checkpoint::{AnyTensor, atomic};
+use crate::convert::{self, Plan, Rounding};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
 use crate::mesh::MeshTensor;
@@ -82,7 +82,7 @@ pub fn save(path: &Path, tensor: &AnyTensor, options: &Options) -> Result<()> {
     let saved = atomic::replace(path, |mut file| {
         let mut before = &header.bytes[..];
         for index in &header.stored {
-            file.write_all(before).map_err(io_error)?;
+            file.write_all(before)?;
             write_shard(shards[index], &header.form.stored, &mut file)?;
             before = &[0; ALIGNMENT][..gap];
         }
@@ -116,5 +116,5 @@ fn write_shard(shard: &Arc<Tensor>, stored: &Desc, out: &mut impl Write) -> Resu
         convert::assign(&shard, &padded.view(rows, 0, false)?, Rounding::default(), 0.0)?;
         shard = padded;
     }
-    out.write_all(convert::duplicate(&shard)?.stored_bytes()?).map_err(io_error)
+    Plan::copy(&shard)?.write_to(out)
 }

@@ -1,13 +1,13 @@
 //! The C ABI's calling conventions, with the promises that every call makes.
 
-use super::naive::{Image, indices};
+use crate::capi::desc::tenport_desc_t;
+use crate::capi::status::*;
+use crate::capi::tensor::tenport_tensor_describe;
+use crate::naive::{Image, indices};
+use crate::tensor::Tensor;
 use std::ffi::CStr;
 use std::ptr;
 use std::sync::Arc;
-use tenport::capi::desc::tenport_desc_t;
-use tenport::capi::status::*;
-use tenport::capi::tensor::tenport_tensor_describe;
-use tenport::tensor::Tensor;
 
 /// Larger tensors are described but not made, which keeps each input quick.
 pub const MAX_ELEMENTS: usize = 4096;
@@ -71,7 +71,7 @@ pub unsafe fn three_forms<H>(
     };
     let made = described(&result);
     assert!((made.shape, made.padded_shape, made.layout) == (desc.shape, desc.padded_shape, desc.layout));
-    assert!(result.stored_bytes().unwrap() == buffer, "the two forms differ for {:?}", result.desc());
+    assert!(result.bytes() == buffer, "the two forms differ for {:?}", result.desc());
     Some(result)
 }
 

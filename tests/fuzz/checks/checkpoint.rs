@@ -2,13 +2,13 @@
 
 use super::calls::{MAX_BYTES, MAX_ELEMENTS};
 use super::input::Input;
+use crate::checkpoint::{AnyTensor, Checkpoint, save};
+use crate::convert::{self, Destination, Options};
+use crate::dtype::DType;
+use crate::error::Error;
+use crate::tensor::Tensor;
 use serde_json::{Value, json};
 use std::sync::{Arc, LazyLock};
-use tenport::checkpoint::{AnyTensor, Checkpoint, save};
-use tenport::convert::{self, Destination, Options};
-use tenport::dtype::DType;
-use tenport::error::Error;
-use tenport::tensor::Tensor;
 
 /// The header of a file with each kind of entry, with its manifest parsed in place.
 static HEADER: LazyLock<Value> = LazyLock::new(|| {
@@ -30,7 +30,7 @@ pub fn check(data: &[u8]) {
     for (name, entry) in checkpoint.tensors() {
         match entry {
             AnyTensor::Single(tensor) => {
-                assert!(tensor.stored_bytes().unwrap() == theirs.tensor(name.to_str().unwrap()).unwrap().data());
+                assert!(tensor.bytes() == theirs.tensor(name.to_str().unwrap()).unwrap().data());
                 read(tensor);
             }
             AnyTensor::Mesh(tensor) => {
@@ -63,7 +63,7 @@ fn assert_survives_a_save(checkpoint: &Checkpoint) {
     }
     let single = |tensor: &Arc<Tensor>| {
         // The spare bits of a packed tensor's last byte are not kept.
-        let bytes = convert::duplicate(tensor).unwrap().stored_bytes().unwrap().to_vec();
+        let bytes = convert::duplicate(tensor).unwrap().bytes();
         (tensor.desc().clone(), bytes)
     };
     let summary = |checkpoint: &Checkpoint| -> Vec<_> {

@@ -2,18 +2,18 @@
 
 use super::calls::*;
 use super::input::Input;
-use super::naive::{Image, indices};
 use super::{prepare, views};
+use crate::capi::compare::{tenport_comparison_t, tenport_tensor_compare};
+use crate::capi::convert::*;
+use crate::capi::desc::*;
+use crate::capi::mesh::*;
+use crate::capi::mesh_tensor::*;
+use crate::dtype::{DType, code};
+use crate::mesh::{Mesh, MeshTensor};
+use crate::naive::{Image, indices};
+use crate::tensor::Tensor;
 use std::ptr;
 use std::sync::Arc;
-use tenport::capi::compare::{tenport_comparison_t, tenport_tensor_compare};
-use tenport::capi::convert::*;
-use tenport::capi::desc::*;
-use tenport::capi::mesh::*;
-use tenport::capi::mesh_tensor::*;
-use tenport::dtype::{DType, code};
-use tenport::mesh::{Mesh, MeshTensor};
-use tenport::tensor::Tensor;
 
 pub fn check(data: &[u8]) {
     let input = &mut Input::new(data);
@@ -94,8 +94,8 @@ unsafe fn convert(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
     assert_values(tensor, &result, options.saturate != 0);
     if result.desc().dtype().is_block_float() && !tensor.desc().dtype().is_block_float() {
         let floats = converted(tensor, &tenport_convert_options_t { dtype: DType::FLOAT32.into(), ..init() })?;
-        let has_nan = floats.stored_bytes().unwrap().as_chunks().0.iter().any(|x| f32::from_ne_bytes(*x).is_nan());
-        assert!(has_nan || converted(&floats, &options)?.stored_bytes() == result.stored_bytes());
+        let has_nan = floats.bytes().as_chunks().0.iter().any(|x| f32::from_ne_bytes(*x).is_nan());
+        assert!(has_nan || converted(&floats, &options)?.bytes() == result.bytes());
     }
     let mut comparison: tenport_comparison_t = init();
     if succeeds(tenport_tensor_compare(handle(&result), handle(tensor), ptr::null(), &mut comparison)) {
@@ -110,7 +110,7 @@ unsafe fn copy_to(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
     let destination = views::source(input, desc)?;
     let (before, options) = (Image::of(&destination), tenport_convert_options_t { saturate: input.flag(), ..init() });
     if !succeeds(tenport_tensor_copy_to(handle(tensor), &options, handle(&destination))) {
-        assert!(destination.stored_bytes().unwrap() == before.bytes, "a failed call wrote: {}", last_error());
+        assert!(destination.bytes() == before.bytes, "a failed call wrote: {}", last_error());
         return None;
     }
     assert_values(tensor, &destination, options.saturate != 0);

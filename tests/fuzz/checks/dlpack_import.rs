@@ -2,14 +2,14 @@
 
 use super::calls::*;
 use super::input::Input;
-use super::naive::indices;
+use crate::capi::dlpack::*;
+use crate::dlpack::abi::*;
+use crate::dtype::DType;
+use crate::naive::indices;
+use crate::tensor::{Device, Tensor};
 use std::cell::Cell;
 use std::ptr;
 use std::sync::Arc;
-use tenport::capi::dlpack::*;
-use tenport::dlpack::abi::*;
-use tenport::dtype::DType;
-use tenport::tensor::{Device, Tensor};
 
 unsafe extern "C" fn delete_versioned(managed: *mut DLManagedTensorVersioned) {
     (*(*managed).manager_ctx.cast::<Cell<u32>>()).update(|calls| calls + 1);

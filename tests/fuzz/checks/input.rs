@@ -1,8 +1,8 @@
 //! Turns the fuzzer's bytes into arguments: mostly valid, sometimes at a limit, sometimes anything.
 
+use crate::capi::dtype::tenport_dtype_t;
+use crate::dtype::DType;
 use arbitrary::{Arbitrary, Unstructured};
-use tenport::capi::dtype::tenport_dtype_t;
-use tenport::dtype::DType;
 
 /// Zero bytes, and the end of the input, give the plainest choice.
 pub struct Input<'a>(Unstructured<'a>);

@@ -1,4 +1,4 @@
-//! What each fuzz target does with its bytes. ../main.rs runs the same checks on seeded inputs.
+//! What each fuzz target does with its bytes. seeded.rs runs the same checks on seeded inputs.
 //!
 //! Every `unsafe` block here calls the C ABI with pointers that tell the truth.
 #![allow(unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
@@ -9,8 +9,7 @@ pub mod dlpack_import;
 
 mod calls;
 mod input;
-#[allow(dead_code)]
-#[path = "../../engine/naive.rs"]
-mod naive;
 mod prepare;
+#[cfg(test)]
+mod seeded;
 mod views;

@@ -3,13 +3,13 @@
 use super::calls::*;
 use super::convert::{converted, distributed};
 use super::input::Input;
+use crate::capi::conv::*;
+use crate::capi::convert::tenport_convert_options_t;
+use crate::capi::desc::tenport_desc_t;
+use crate::capi::mesh_tensor::tenport_mesh_tensor_gather;
+use crate::mesh::MeshTensor;
+use crate::tensor::Tensor;
 use std::sync::Arc;
-use tenport::capi::conv::*;
-use tenport::capi::convert::tenport_convert_options_t;
-use tenport::capi::desc::tenport_desc_t;
-use tenport::capi::mesh_tensor::tenport_mesh_tensor_gather;
-use tenport::mesh::MeshTensor;
-use tenport::tensor::Tensor;
 
 /// `groups`, and the options.
 unsafe fn arguments(input: &mut Input) -> (i64, tenport_conv_options_t) {
@@ -70,7 +70,7 @@ unsafe fn assert_only_moved(source: &Arc<Tensor>, result: &Tensor, repeats: usiz
     if dtype == result.desc().dtype() && !dtype.is_subbyte() && !dtype.is_block_float() {
         let census = |tensor: &Tensor, times: usize| {
             let mut counts = [0; 256];
-            tensor.stored_bytes().unwrap().iter().for_each(|&byte| counts[usize::from(byte)] += times);
+            tensor.bytes().iter().for_each(|&byte| counts[usize::from(byte)] += times);
             counts[1..].to_vec()
         };
         assert!(census(&*converted(source, &init())?, repeats) == census(result, 1), "{:?}", source.desc());
@@ -84,7 +84,7 @@ pub unsafe fn weights(input: &mut Input, weight: &Arc<Tensor>) -> Option<()> {
     if !weight.desc().dtype().is_block_float() {
         let subbyte_padded = weight.desc().element().is_padded().into();
         let contiguous = converted(weight, &tenport_convert_options_t { subbyte_padded, ..init() })?;
-        assert!(prepared(&contiguous, groups, &options)?.stored_bytes() == result.stored_bytes());
+        assert!(prepared(&contiguous, groups, &options)?.bytes() == result.bytes());
     }
     let broadcasts = options.layout == TENPORT_WEIGHT_DEPTHWISE_BROADCAST;
     let tiles = if broadcasts { options.block_h.max(1) } else { options.broadcast_h };
@@ -111,10 +111,10 @@ pub unsafe fn mesh_weights(input: &mut Input, weight: &Arc<Tensor>) -> Option<()
     let result: Arc<MeshTensor> =
         produced(|out| tenport_conv_prepare_mesh_weights(handle(&spread), groups, &options, out))?;
     for ((_, shard), due) in result.present().zip(shards) {
-        assert!(shard.stored_bytes() == due.stored_bytes());
+        assert!(shard.bytes() == due.bytes());
     }
     let whole = whole.filter(|whole| whole.desc().is_strided())?;
     let gathered: Arc<Tensor> = produced(|out| tenport_mesh_tensor_gather(handle(&result), &init(), out))?;
-    assert!(weight.desc().dtype().is_block_float() || gathered.stored_bytes() == whole.stored_bytes());
+    assert!(weight.desc().dtype().is_block_float() || gathered.bytes() == whole.bytes());
     Some(())
 }

@@ -2,13 +2,13 @@
 
 use super::calls::*;
 use super::input::Input;
-use super::naive::{flat, indices};
+use crate::capi::desc::*;
+use crate::capi::tensor::tenport_tensor_wrap;
+use crate::capi::view::*;
+use crate::naive::{flat, indices};
+use crate::tensor::Tensor;
 use std::ffi::c_void;
 use std::sync::Arc;
-use tenport::capi::desc::*;
-use tenport::capi::tensor::tenport_tensor_wrap;
-use tenport::capi::view::*;
-use tenport::tensor::Tensor;
 
 /// The description of a tensor of this shape. It may be invalid, or far too large to make.
 pub unsafe fn description(input: &mut Input, shape: &[i64]) -> tenport_desc_t {

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| tenport_fuzz::dlpack_import::check(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| tenport::fuzz::dlpack_import::check(data));

@@ -1,21 +1,19 @@
 //! The saved-file format: what round-trips, what other readers see, and what is refused.
 
-mod support;
-
+use crate::checkpoint::{AnyTensor, Checkpoint, save};
+use crate::convert::{self, Destination, Options};
+use crate::dtype::DType;
+use crate::error::Error;
+use crate::layout::{Desc, Element, Tile};
+use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
+use crate::tensor::Tensor;
 use serde_json::{Value, json};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
-use tenport::checkpoint::{AnyTensor, Checkpoint, save};
-use tenport::convert::{self, Destination, Options};
-use tenport::dtype::DType;
-use tenport::error::Error;
-use tenport::layout::{Desc, Element, Tile};
-use tenport::mesh::{Mesh, MeshTensor, Placement, Sharding};
-use tenport::tensor::Tensor;
 
 /// Written by version 1.0. Never regenerate it: every later release must read it.
-const FROZEN: &str = "tests/data/checkpoints/version1.safetensors";
+const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/checkpoints/version1.safetensors");
 
 fn patterned(desc: Desc) -> Arc<Tensor> {
     let bytes: Vec<u8> = (0..desc.byte_size()).map(|at| (at % 251 + at / 251) as u8).collect();
@@ -64,7 +62,7 @@ fn one_of_each_kind() -> Vec<(&'static str, AnyTensor)> {
 
 /// Everything that a file must keep, as text.
 fn summary(tensor: &AnyTensor) -> String {
-    let single = |tensor: &Arc<Tensor>| format!("{:?} {:?}", tensor.desc(), tensor.stored_bytes().unwrap());
+    let single = |tensor: &Arc<Tensor>| format!("{:?} {:?}", tensor.desc(), tensor.bytes());
     match tensor {
         AnyTensor::Single(tensor) => single(tensor),
         AnyTensor::Mesh(tensor) => {
@@ -92,9 +90,8 @@ fn saved(tensors: &[(&str, AnyTensor)]) -> tempfile::TempPath {
 
 #[test]
 fn a_version_1_file_opens_and_is_what_save_writes() {
-    let frozen = support::root().join(FROZEN);
-    assert_holds(&frozen, one_of_each_kind());
-    assert_eq!(std::fs::read(saved(&one_of_each_kind())).unwrap(), std::fs::read(frozen).unwrap());
+    assert_holds(Path::new(FROZEN), one_of_each_kind());
+    assert_eq!(std::fs::read(saved(&one_of_each_kind())).unwrap(), std::fs::read(FROZEN).unwrap());
 }
 
 #[test]
@@ -111,7 +108,7 @@ fn every_dtype_round_trips_aligned() {
 }
 
 #[test]
-fn strided_tensors_are_stored_row_major_piece_by_piece() {
+fn strided_tensors_are_stored_row_major_range_by_range() {
     let views = [
         row_major("float32", &[1500, 1, 1001]).permute(&[1, 2, 0]),
         row_major("float32", &[1_100_000, 2]).permute(&[1, 0]),
@@ -124,32 +121,94 @@ fn strided_tensors_are_stored_row_major_piece_by_piece() {
         let loaded = Checkpoint::open(&saved(&[("x", AnyTensor::Single(view.clone()))])).unwrap().tensor(c"x").unwrap();
         let expected = convert::convert(&view, &Options::default(), Destination::Fresh).unwrap();
         assert_eq!(loaded.desc(), expected.desc());
-        assert!(loaded.stored_bytes() == expected.stored_bytes(), "{:?}", view.desc());
+        assert!(loaded.bytes() == expected.bytes(), "{:?}", view.desc());
     }
 }
 
 #[test]
-fn the_safetensors_package_reads_our_files_and_we_read_its() {
-    let (ours, theirs) = (saved(&one_of_each_kind()), saved(&[]));
-    let script = "
-import sys, numpy as np, safetensors, safetensors.numpy
-with safetensors.safe_open(sys.argv[1], 'numpy') as file:
-    assert file.metadata()['key'] == 'value'
-    plain, tiles = file.get_tensor('float32'), file.get_tensor('bfloat8_b')
-assert (plain.dtype, plain.shape, plain.tobytes()) == (np.float32, (2, 3), bytes(range(24)))
-assert (tiles.dtype, tiles.shape) == (np.uint8, (1088,))
-safetensors.numpy.save_file({'x': plain.view(np.int16)}, sys.argv[2])";
-    support::run(Command::new(support::PYTHON_ENV.join("bin/python")).args(["-c", script]).args([&ours, &theirs]));
-    assert_holds(&theirs, vec![("x", AnyTensor::Single(row_major("int16", &[2, 6])))]);
+fn four_and_six_bit_floats_have_the_formats_dtypes_where_they_fill_their_bytes() {
+    let padded = Element::new("float4_e2m1fn".parse().unwrap(), true);
+    let cases = [
+        (row_major("float4_e2m1fn", &[3, 4]), "F4 [3, 4]"),
+        (row_major("float4_e2m1fn_x2", &[3, 5]), "F4 [3, 10]"),
+        (row_major("float6_e2m3fn", &[2, 2]), "F6_E2M3 [2, 2]"),
+        (row_major("float6_e3m2fn", &[8]), "F6_E3M2 [8]"),
+        (row_major("float4_e2m1fn", &[3]), "U8 [2]"),
+        (row_major("float4_e2m1fn_x2", &[]), "U8 [1]"),
+        (patterned(Desc::row_major(padded, &[4]).unwrap()), "U8 [4]"),
+    ];
+    for (tensor, due) in cases {
+        let tensors = vec![("x", AnyTensor::Single(tensor.clone()))];
+        let path = saved(&tensors);
+        let file = std::fs::read(&path).unwrap();
+        let theirs = safetensors::SafeTensors::deserialize(&file).unwrap();
+        let theirs = theirs.tensor("x").unwrap();
+        assert_eq!(format!("{} {:?}", theirs.dtype(), theirs.shape()), due);
+        assert_eq!(theirs.data(), tensor.bytes());
+        assert_holds(&path, tensors);
+    }
 }
 
-fn open_forged(mut header: Value, manifest: Option<Value>, data_bytes: usize) -> Error {
+#[test]
+fn small_floats_that_release_1_0_stored_as_bytes_open_as_they_did() {
+    for (dtype, shape) in [("float4_e2m1fn", [2, 6]), ("float4_e2m1fn_x2", [2, 3]), ("float6_e3m2fn", [2, 4])] {
+        let header = json!({"x": {"dtype": "U8", "shape": [6], "data_offsets": [0, 6]}});
+        let manifest = json!({"version": 1, "tensors": {"x": {"dtype": dtype, "shape": shape}}, "mesh_tensors": {}});
+        let tensor = forged(header, Some(manifest), 6).unwrap().tensor(c"x").unwrap();
+        assert_eq!(tensor.desc(), row_major(dtype, &shape).desc());
+    }
+}
+
+#[test]
+fn a_nul_in_a_name_or_in_the_metadata_reads_as_its_symbol() {
+    let entry = |start: u64| json!({"dtype": "U8", "shape": [1], "data_offsets": [start, start + 1]});
+    let header = json!({"__metadata__": {"k\0": "x\0y"}, "a\0": entry(0), "ab": entry(1)});
+    let checkpoint = forged(header, None, 2).unwrap();
+    assert_eq!(checkpoint.metadata(), [(c"k␀".into(), c"x␀y".into())]);
+    assert!(checkpoint.tensor(c"a␀").is_ok() && checkpoint.tensor(c"ab").is_ok());
+    let clash = open_forged(json!({"a\0": entry(0), "a␀": entry(1)}), None, 2);
+    assert!(matches!(&clash, Error::BadFile(message) if message.contains("NUL")), "{clash:?}");
+}
+
+#[test]
+fn saving_goes_through_links_even_to_a_file_that_is_not_there_yet() {
+    let folder = tempfile::tempdir().unwrap();
+    let [first, second, target, circle] =
+        ["first", "inner/second", "inner/target", "circle"].map(|name| folder.path().join(name));
+    std::fs::create_dir(folder.path().join("inner")).unwrap();
+    for (link, to) in [(&first, "inner/second"), (&second, "target"), (&circle, "circle")] {
+        symlink(to, link).unwrap();
+    }
+    save(&first, &one_of_each_kind(), &[]).unwrap();
+    assert_holds(&target, one_of_each_kind());
+    assert!(matches!(save(&circle, &[], &[]), Err(Error::Os { errno: libc::ELOOP, .. })));
+    assert!(first.is_symlink() && second.is_symlink() && circle.is_symlink());
+}
+
+#[test]
+fn saving_keeps_the_owner_and_the_permissions() {
+    let path = saved(&[]);
+    if chown(&path, Some(1234), Some(4321)).is_err() {
+        eprintln!("WARNING: only root can give a file away, so only the permissions are tested");
+    }
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o640)).unwrap();
+    let access = || std::fs::metadata(&path).map(|file| (file.uid(), file.gid(), file.mode())).unwrap();
+    let before = access();
+    save(&path, &[], &[]).unwrap();
+    assert_eq!(access(), before);
+}
+
+fn forged(mut header: Value, manifest: Option<Value>, data_bytes: usize) -> Result<Checkpoint, Error> {
     if let Some(manifest) = manifest {
         header["__metadata__"] = json!({"tenport": manifest.to_string()});
     }
     let json = header.to_string().into_bytes();
     let file = [&(json.len() as u64).to_le_bytes()[..], &json, &vec![0; data_bytes]].concat();
-    Checkpoint::from_bytes(&file).err().unwrap_or_else(|| panic!("{header} was accepted"))
+    Checkpoint::from_bytes(&file)
+}
+
+fn open_forged(header: Value, manifest: Option<Value>, data_bytes: usize) -> Error {
+    forged(header.clone(), manifest, data_bytes).err().unwrap_or_else(|| panic!("{header} was accepted"))
 }
 
 #[test]
@@ -180,6 +239,8 @@ fn lying_headers_are_refused() {
         (bytes(), described("x", json!({"dtype": "int9", "shape": [4]})), 4, "int9"),
         (bytes(), described("x", json!({"dtype": "bfloat8_b", "shape": [4], "tile": [32, 32]})), 4, "needs 1088"),
         (bytes(), described("x", json!({"dtype": "int8", "shape": [4], "tile": [0, 32]})), 4, "tile height"),
+        (bytes(), Some(json!({"version": 1, "float4_pairs": ["x"]})), 4, "not F4"),
+        (entry("F4", json!([2, 3]), 3), Some(json!({"version": 1, "float4_pairs": ["x"]})), 3, "whole number"),
         (bytes(), meshed("m", json!("replicate"), "y"), 4, "missing"),
         (bytes(), meshed("m", json!({"shard": 1}), "x"), 4, "dimension 1"),
     ];
@@ -191,7 +252,7 @@ fn lying_headers_are_refused() {
 
 #[test]
 fn every_truncation_is_refused_and_no_changed_byte_panics() {
-    let mut file = std::fs::read(support::root().join(FROZEN)).unwrap();
+    let mut file = std::fs::read(FROZEN).unwrap();
     for size in (0..file.len()).step_by(7) {
         let error = Checkpoint::from_bytes(&file[..size]).err().unwrap();
         assert!(matches!(&error, Error::BadFile(message) if message.contains("truncated")), "{size}: {error:?}");

@@ -1,7 +1,5 @@
 //! The fuzz targets' checks on seeded inputs, so that they keep working between fuzzing runs.
 
-mod checks;
-
 fn holds_for(inputs: u64, check: fn(&[u8])) {
     for seed in 0..inputs {
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -12,15 +10,15 @@ fn holds_for(inputs: u64, check: fn(&[u8])) {
 
 #[test]
 fn dlpack_import() {
-    holds_for(20_000, checks::dlpack_import::check);
+    holds_for(20_000, super::dlpack_import::check);
 }
 
 #[test]
 fn convert() {
-    holds_for(30_000, checks::convert::check);
+    holds_for(30_000, super::convert::check);
 }
 
 #[test]
 fn checkpoint() {
-    holds_for(3_000, checks::checkpoint::check);
+    holds_for(3_000, super::checkpoint::check);
 }

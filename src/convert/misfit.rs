@@ -1,8 +1,9 @@
 //! Finds the first value that an integer dtype cannot hold.
 
+use super::index_map::{Cursor, Pos};
 use super::mover::{BlockReader, Scratch};
 use super::pool;
-use super::region::{Cursor, Pos, Region};
+use super::region::Region;
 use super::walk::Walk;
 use crate::dtype::{DType, code};
 use crate::error::{Result, error};
@@ -41,8 +42,9 @@ impl RangeCheck {
 
     fn first_misfit(&self) -> Result<Option<(Dims, String)>> {
         let region = Region::of(&self.source);
-        let reader = BlockReader::new(region.store, self.dtype)?;
-        let walk = Walk::new([&region.indices(), &region], reader.capacity());
+        let map = region.map();
+        let reader = BlockReader::new(*region.store(), self.dtype)?;
+        let walk = Walk::new([&map.indices(), map], reader.capacity());
         let first = AtomicUsize::new(usize::MAX);
         pool::run(walk.tasks(), self.source.byte_size(), |tasks| {
             let scratch = Scratch::new()?;
@@ -67,8 +69,8 @@ impl RangeCheck {
         if rest == usize::MAX {
             return Ok(None);
         }
-        let (mut index, mut at) = (Dims::from_elem(0, region.axes.len()), region.origin);
-        for (dim, axis) in region.axes.iter().enumerate().rev() {
+        let (mut index, mut at) = (Dims::from_elem(0, map.axes.len()), map.origin);
+        for (dim, axis) in map.axes.iter().enumerate().rev() {
             index[dim] = (rest % axis.len) as i64 + self.origin.get(dim).unwrap_or(&0);
             (at, rest) = (at + axis.step * (rest % axis.len), rest / axis.len);
         }
@@ -77,12 +79,12 @@ impl RangeCheck {
 }
 
 fn value_at(region: &Region, at: Pos) -> Result<String> {
-    let wide = match region.store.element.dtype().code() {
+    let wide = match region.store().element.dtype().code() {
         code::INT => DType::INT64,
         code::UINT => DType::UINT64,
         _ => DType::FLOAT64,
     };
-    let (reader, scratch) = (BlockReader::new(region.store, wide)?, Scratch::new()?);
+    let (reader, scratch) = (BlockReader::new(*region.store(), wide)?, Scratch::new()?);
     let block = Cursor { at, down: Pos::default(), across: Pos::default() };
     // SAFETY: `at` is an element of the region, read here as eight bytes.
     let bits = unsafe { reader.read(&block, 1, 1, &scratch).0.start.cast::<u64>().read_unaligned() };

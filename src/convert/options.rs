@@ -1,0 +1,51 @@
+//! What a caller asks of a result.
+
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::kernels::cast::Cast;
+use crate::layout::{Arrangement, Desc, Element};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rounding {
+    /// Clamp what an integer or a small float cannot hold.
+    pub saturate: bool,
+    /// Pack block floats with ties away from zero, not to even.
+    pub ties_away: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// By default the source's, but float32 for block floats that leave their tiles.
+    pub dtype: Option<DType>,
+    pub arrangement: Arrangement,
+    pub subbyte_padded: bool,
+    pub rounding: Rounding,
+    pub pad_value: f64,
+}
+
+impl Options {
+    /// Options that give this description's element type and tiles.
+    pub fn like(desc: &Desc) -> Self {
+        Self {
+            dtype: Some(desc.dtype()),
+            arrangement: desc.arrangement(),
+            subbyte_padded: desc.element().is_padded(),
+            ..Self::default()
+        }
+    }
+
+    /// Options that give the logical values of this description, row-major.
+    pub fn logical(desc: &Desc) -> Self {
+        Self { subbyte_padded: desc.element().is_padded(), ..Self::default() }
+    }
+
+    /// The description of the result, which has `shape` and comes from elements of `from`.
+    pub fn result(&self, from: DType, shape: &[i64]) -> Result<Desc> {
+        let dtype = self.dtype.unwrap_or(match self.arrangement {
+            Arrangement::RowMajor => from.decoded(),
+            Arrangement::Tiled(_) => from,
+        });
+        Cast::check(from.decoded(), dtype.decoded())?;
+        Desc::dense(Element::new(dtype, self.subbyte_padded), shape, self.arrangement)
+    }
+}

@@ -1,0 +1,96 @@
+//! What a result is made of, before it has any memory.
+
+use super::jobs::Jobs;
+use super::options::{Options, Rounding};
+use super::region::Region;
+use crate::error::Result;
+use crate::layout::{Desc, Dims};
+use crate::tensor::Tensor;
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// A box of a result's values.
+#[derive(Clone)]
+pub struct Piece {
+    /// The index of its first element. Empty for the very first.
+    pub at: Dims,
+    /// A host tensor of the result's rank, in any dtype and layout.
+    pub values: Arc<Tensor>,
+}
+
+impl Piece {
+    pub fn whole(values: Arc<Tensor>) -> Self {
+        Self { at: Dims::new(), values }
+    }
+}
+
+/// An index map that is no box: it spreads one tensor over a result of another shape.
+pub trait Scatter {
+    /// Whether some of the result gets no value, and so is zero.
+    fn leaves_gaps(&self) -> bool;
+
+    /// Adds the jobs that move the values. No two tasks may write the same element.
+    fn schedule(&self, values: &Region, result: &Region, jobs: &mut Jobs) -> Result<()>;
+}
+
+/// Every result in host memory is made from one of these: at once, in a [`Batch`](super::Batch) with others,
+/// or a range at a time.
+pub struct Plan {
+    pub(super) pieces: SmallVec<[Piece; 1]>,
+    pub(super) scatter: Option<Box<dyn Scatter>>,
+    pub(super) result: Desc,
+    /// Where the result starts among the pieces. Empty unless the plan is a part of another.
+    pub(super) origin: Dims,
+    pub(super) rounding: Rounding,
+    pub(super) pad_value: f64,
+}
+
+impl Plan {
+    /// The pieces hold each of the result's elements once.
+    #[inline]
+    pub fn new(pieces: impl IntoIterator<Item = Piece>, result: Desc, rounding: Rounding, pad_value: f64) -> Self {
+        Self { pieces: pieces.into_iter().collect(), scatter: None, result, origin: Dims::new(), rounding, pad_value }
+    }
+
+    /// Any tensor's values in another dtype and layout. A device tensor is downloaded now.
+    #[inline]
+    pub fn convert(source: &Arc<Tensor>, options: &Options) -> Result<Self> {
+        let result = options.result(source.logical().element.dtype(), source.desc().shape())?;
+        Ok(Self::new([Piece::whole(source.to_host()?)], result, options.rounding, options.pad_value))
+    }
+
+    /// Any tensor's values, dense: tiles as they are, anything else row-major.
+    pub fn copy(source: &Arc<Tensor>) -> Result<Self> {
+        let source = source.to_host()?;
+        let result = source.desc().densified()?;
+        Ok(Self::new([Piece::whole(source)], result, Rounding::default(), 0.0))
+    }
+
+    /// Any tensor's values, where `scatter` puts them in a dense result.
+    pub fn scatter(
+        source: &Arc<Tensor>,
+        scatter: impl Scatter + 'static,
+        result: Desc,
+        rounding: Rounding,
+    ) -> Result<Self> {
+        let plan = Self::new([Piece::whole(source.to_host()?)], result, rounding, 0.0);
+        Ok(Self { scatter: Some(Box::new(scatter)), ..plan })
+    }
+
+    /// The plan for the box of this one's result that starts at `start`, and that `result` describes.
+    pub fn part(&self, start: &[i64], result: Desc) -> Self {
+        assert!(self.scatter.is_none() && self.origin.is_empty(), "only whole plans of boxes can be cut");
+        Self { origin: start.into(), ..Self::new(self.pieces.iter().cloned(), result, self.rounding, self.pad_value) }
+    }
+
+    /// The tensor that has just the result's elements, if one does.
+    pub(super) fn only_piece(&self) -> Option<&Arc<Tensor>> {
+        let [piece] = &self.pieces[..] else { return None };
+        (self.scatter.is_none() && self.origin.is_empty()).then_some(&piece.values)
+    }
+
+    /// A tensor whose stored bytes are the result's.
+    pub(super) fn ready_made(&self) -> Option<&Arc<Tensor>> {
+        self.only_piece().filter(|values| values.has_bytes_of(&self.result, self.pad_value))
+    }
+}

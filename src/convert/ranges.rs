@@ -1,0 +1,110 @@
+//! Produces a result's bytes a range at a time, so that saving it needs no memory of its size.
+
+use super::destination::Target;
+use super::plan::Plan;
+use crate::error::Result;
+use crate::layout::{Desc, Dims, Layout};
+use crate::tensor::{Buffer, Memory, Owner, Tensor};
+use std::io::Write;
+use std::slice;
+
+const RANGE_BYTES: usize = 4 << 20;
+
+impl Plan {
+    /// Writes the bytes of a dense result of boxes. Bytes that exist already are written from where they are.
+    pub fn write_to(&self, out: &mut impl Write) -> Result<()> {
+        if let Some(tensor) = self.ready_made() {
+            // SAFETY: callers of the library keep writers away from a tensor that is being read.
+            return Ok(out.write_all(unsafe { tensor.stored_bytes() }?)?);
+        }
+        self.write_ranges(RANGE_BYTES, out)
+    }
+
+    pub(crate) fn write_ranges(&self, range_bytes: usize, out: &mut impl Write) -> Result<()> {
+        let ranges = Ranges::new(&self.result, range_bytes);
+        let buffer = Buffer::zeroed(ranges.largest_bits.div_ceil(8) + 1)?;
+        // A range of packed elements may end inside a byte, which the next one completes.
+        let (mut carried, mut carried_bits) = (0, 0);
+        for range in 0..ranges.count() {
+            let (start, desc) = ranges.describe(range)?;
+            let bits =
+                carried_bits + if desc.is_strided() { desc.count() * ranges.cell_bits } else { 8 * desc.byte_size() };
+            let memory = Memory { bit_offset: carried_bits as u64, ..Memory::host(buffer.as_ptr()) };
+            // SAFETY: the buffer holds any range after the carried bits, and outlives the tensor.
+            let target = Target::staging(unsafe { Tensor::wrap(desc.clone(), memory, || Owner::Borrowed) }?);
+            self.part(&start, desc).fill(&target)?;
+
+            // SAFETY: the buffer is this function's own, and the jobs that wrote it have ended.
+            let bytes = unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), buffer.size()) };
+            out.write_all(&bytes[..bits / 8])?;
+            carried_bits = bits % 8;
+            carried = bytes[bits / 8] & ((1 << carried_bits) - 1);
+            bytes[0] = carried;
+        }
+        if carried_bits > 0 {
+            out.write_all(&[carried])?;
+        }
+        Ok(())
+    }
+}
+
+/// Cuts a dense description into boxes whose stored bytes follow one another.
+struct Ranges<'a> {
+    whole: &'a Desc,
+    /// Of a cell, the least box that is stored in one place: an element, or a tile.
+    cell_bits: usize,
+    /// The padded shape of a range that no edge cuts short, and its size.
+    largest: Dims,
+    largest_bits: usize,
+}
+
+impl<'a> Ranges<'a> {
+    fn new(whole: &'a Desc, range_bytes: usize) -> Self {
+        let mut largest = Dims::from_elem(1, whole.padded_shape().len());
+        let cell_bits = match whole.layout() {
+            Layout::Strided(_) => whole.element().stored_bits(),
+            Layout::Tiled { tile, padded } => {
+                largest[padded.len() - 2..].copy_from_slice(&[tile.height() as i64, tile.width() as i64]);
+                8 * tile.bytes(whole.element())
+            }
+        };
+        // Inner dimensions are taken whole, then as much of one as fits. That leaves no room for more.
+        let mut bits = cell_bits;
+        for (side, &extent) in largest.iter_mut().zip(whole.padded_shape()).rev() {
+            let cells = (8 * range_bytes / bits).min((extent / *side) as usize).max(1);
+            (*side, bits) = (*side * cells as i64, bits * cells);
+        }
+        Self { whole, cell_bits, largest, largest_bits: bits }
+    }
+
+    fn counts(&self) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
+        let sides = self.whole.padded_shape().iter().zip(&self.largest);
+        sides.map(|(&extent, &side)| (extent as usize).div_ceil(side as usize))
+    }
+
+    fn count(&self) -> usize {
+        self.counts().product()
+    }
+
+    /// A range's first index in the padded shape, and its description.
+    fn describe(&self, mut range: usize) -> Result<(Dims, Desc)> {
+        let mut start = self.largest.clone();
+        for (start, count) in start.iter_mut().zip(self.counts()).rev() {
+            (*start, range) = (*start * (range % count) as i64, range / count);
+        }
+        let clipped = |extents: &[i64]| -> Dims {
+            let extents = std::iter::repeat_n(&1, start.len() - extents.len()).chain(extents);
+            extents
+                .zip(&start)
+                .zip(&self.largest)
+                .map(|((extent, start), &side)| (extent - start).clamp(0, side))
+                .collect()
+        };
+        let (element, shape) = (self.whole.element(), clipped(self.whole.shape()));
+        let desc = match self.whole.layout() {
+            Layout::Strided(_) => Desc::row_major(element, &shape),
+            Layout::Tiled { tile, padded } => Desc::tiled(element, &shape, *tile, Some(&clipped(padded))),
+        };
+        Ok((start, desc?))
+    }
+}

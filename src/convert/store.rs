@@ -1,0 +1,114 @@
+//! How elements lie in host memory, and a block of them as patches with constant strides.
+
+use super::index_map::{Cursor, Pos};
+use crate::dtype::DType;
+use crate::layout::{Element, FACE, Tile};
+
+/// A destination of this size would not stay in the cache anyway.
+pub const STREAM_FROM: usize = 15 << 20;
+
+/// A part of a block that has constant strides in storage. They count elements.
+#[derive(Clone, Copy)]
+pub struct Patch {
+    /// The corner within the block.
+    pub corner: (usize, usize),
+    pub rows: usize,
+    pub cols: usize,
+    pub offset: isize,
+    pub down: isize,
+    pub across: isize,
+    /// The patch's rows are consecutive faces of one row of the block.
+    pub folded: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tiling {
+    pub tile: Tile,
+    pub(super) padded_cols: usize,
+}
+
+impl Tiling {
+    #[inline(always)]
+    fn offset(self, at: Pos) -> isize {
+        let (row, col) = (at.row as usize, at.col as usize);
+        let (height, width, face_height) = (self.tile.height(), self.tile.width(), self.tile.face_height());
+        let (row_in_tile, col_in_tile, row_in_face) = (row & (height - 1), col & (width - 1), row & (face_height - 1));
+        let tile = (row - row_in_tile) * self.padded_cols + (col - col_in_tile) * height;
+        let face = (row_in_tile - row_in_face) * width + (col_in_tile & FACE) * face_height;
+        at.offset + (tile + face + row_in_face * FACE + col % FACE) as isize
+    }
+
+    /// How many steps from `at` keep one stride, and that stride.
+    #[inline(always)]
+    fn run(self, at: Pos, step: Pos) -> (usize, isize) {
+        let within = |index: isize, step: isize, side: usize| match step {
+            1 => side - (index as usize & (side - 1)),
+            -1 => (index as usize & (side - 1)) + 1,
+            _ => 1,
+        };
+        match step {
+            Pos { row: 0, col: 0, offset } => (usize::MAX, offset),
+            Pos { row: 0, col, offset: 0 } => (within(at.col, col, FACE), col),
+            Pos { row, col: 0, offset: 0 } => (within(at.row, row, self.tile.face_height()), row * FACE as isize),
+            _ => (1, 0),
+        }
+    }
+}
+
+/// Host memory, and how elements are stored in it.
+#[derive(Clone, Copy)]
+pub struct Store {
+    pub base: *mut u8,
+    pub first_bit: u8,
+    pub element: Element,
+    pub tiling: Option<Tiling>,
+    /// Too large to stay in the cache, so writes may bypass it.
+    pub streams: bool,
+}
+
+// SAFETY: a store only names memory. Those who access it answer for that.
+unsafe impl Send for Store {}
+// SAFETY: as above.
+unsafe impl Sync for Store {}
+
+impl Store {
+    /// Plain memory with each element in whole bytes.
+    pub fn plain(base: *mut u8, dtype: DType) -> Self {
+        Self { base, first_bit: 0, element: Element::new(dtype, true), tiling: None, streams: false }
+    }
+
+    /// Cuts a block into patches: one for strided memory, one a face for tiles.
+    #[inline(always)]
+    pub fn patches(&self, block: &Cursor, rows: usize, cols: usize, mut each: impl FnMut(Patch)) {
+        let Some(tiling) = self.tiling else {
+            let (offset, down, across) = (block.at.offset, block.down.offset, block.across.offset);
+            return each(Patch { corner: (0, 0), rows, cols, offset, down, across, folded: false });
+        };
+        let face_height = tiling.tile.face_height();
+        let mut first_col = 0;
+        if block.across == Pos::COL && block.at.col % FACE as isize == 0 && face_height < 8 && cols >= 4 * FACE {
+            // Low faces would make tiny patches, so follow each row through its faces instead.
+            let down = (face_height * FACE) as isize;
+            for row in (0..rows).filter(|_| block.down.col == 0) {
+                let offset = tiling.offset(block.at + block.down * row);
+                each(Patch { corner: (row, 0), rows: cols / FACE, cols: FACE, offset, down, across: 1, folded: true });
+                first_col = cols / FACE * FACE;
+            }
+        }
+        let entangled = block.down.row * block.across.row != 0 || block.down.col * block.across.col != 0;
+        let mut row = 0;
+        while row < rows && first_col < cols {
+            let start = block.at + block.down * row;
+            let (height, down) = if entangled { (1, 0) } else { tiling.run(start, block.down) };
+            let (height, mut col) = (height.min(rows - row), first_col);
+            while col < cols {
+                let at = start + block.across * col;
+                let (width, across) = tiling.run(at, block.across);
+                let (width, offset) = (width.min(cols - col), tiling.offset(at));
+                each(Patch { corner: (row, col), rows: height, cols: width, offset, down, across, folded: false });
+                col += width;
+            }
+            row += height;
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Which kernel set runs. No other file names one.
+
+#[cfg(target_arch = "x86_64")]
+use super::avx2::Avx2;
+use super::block_float::BlockKernel;
+use super::moves::{self, MoveKernel, ZeroKernel};
+use super::set::{KernelSet, Portable};
+use super::statistics::SumKernel;
+use crate::process::Lazy;
+use std::ffi::CStr;
+
+#[derive(Clone, Copy)]
+pub enum Isa {
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    Portable(Portable),
+}
+
+/// Evaluates `$body` with `$set` as the [`KernelSet`] of an [`Isa`].
+macro_rules! with_set {
+    ($isa:expr, $set:ident => $body:expr) => {
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2($set) => $body,
+            Isa::Portable($set) => $body,
+        }
+    };
+}
+pub(super) use with_set;
+
+impl Isa {
+    /// The sets that this processor can run, the best first.
+    pub fn available() -> Vec<Self> {
+        let mut sets = Vec::new();
+        #[cfg(target_arch = "x86_64")]
+        sets.extend(Avx2::detect().map(Self::Avx2));
+        sets.extend([Self::Portable(Portable)]);
+        sets
+    }
+
+    /// The available set that `TENPORT_ISA` names, or else the best.
+    #[inline]
+    pub fn current() -> Self {
+        static CURRENT: Lazy<Isa> = Lazy::new(|| {
+            let (sets, asked) = (Isa::available(), std::env::var("TENPORT_ISA").unwrap_or_default());
+            *sets.iter().find(|isa| isa.name().to_bytes() == asked.as_bytes()).unwrap_or(&sets[0])
+        });
+        *CURRENT
+    }
+
+    pub fn name(self) -> &'static CStr {
+        with_set!(self, set => set.name())
+    }
+
+    /// A `streaming` kernel may bypass the cache. Its thread must call [`moves::finish_streaming`] before others read.
+    pub fn mover(self, size: usize, streaming: bool) -> MoveKernel {
+        fn of_size<const SIZE: usize>(isa: Isa, streaming: bool) -> MoveKernel {
+            with_set!(isa, set => if streaming { set.stream_grid::<SIZE>() } else { set.move_grid::<SIZE>() })
+        }
+        match size {
+            1 => of_size::<1>(self, streaming),
+            2 => of_size::<2>(self, streaming),
+            4 => of_size::<4>(self, streaming),
+            8 => of_size::<8>(self, streaming),
+            16 => of_size::<16>(self, streaming),
+            _ => unreachable!("elements of {size} bytes"),
+        }
+    }
+
+    pub fn zeroer(self, streaming: bool) -> ZeroKernel {
+        if streaming { with_set!(self, set => set.stream_zeros()) } else { moves::zero }
+    }
+
+    pub fn packer(self, bits: u8, ties_away: bool) -> BlockKernel {
+        with_set!(self, set => match (bits, ties_away) {
+            (8, false) => set.pack::<8, false>(),
+            (8, true) => set.pack::<8, true>(),
+            (_, false) => set.pack::<4, false>(),
+            (_, true) => set.pack::<4, true>(),
+        })
+    }
+
+    pub fn unpacker(self, bits: u8) -> BlockKernel {
+        with_set!(self, set => if bits == 8 { set.unpack::<8>() } else { set.unpack::<4>() })
+    }
+
+    pub fn summer<T: Copy + Into<f64>>(self) -> SumKernel {
+        with_set!(self, set => set.sum_rows::<T>())
+    }
+}

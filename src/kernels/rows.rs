@@ -1,0 +1,72 @@
+//! The memory that kernels work on.
+
+/// Rows of adjacent elements, `stride` bytes apart.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    pub start: *mut u8,
+    pub stride: isize,
+}
+
+impl Rows {
+    #[inline(always)]
+    pub fn row(self, row: usize) -> *mut u8 {
+        self.start.wrapping_offset(row as isize * self.stride)
+    }
+
+    /// The rows that start `bytes` into `row`.
+    #[inline(always)]
+    pub fn at(self, row: usize, bytes: usize) -> Self {
+        Self { start: self.row(row).wrapping_add(bytes), ..self }
+    }
+
+    #[inline(always)]
+    pub fn grid(self, size: usize) -> Grid {
+        Grid { start: self.start, down: self.stride, across: size as isize }
+    }
+}
+
+/// Elements with any distance in bytes between rows and between columns.
+#[derive(Clone, Copy)]
+pub struct Grid {
+    pub start: *mut u8,
+    pub down: isize,
+    pub across: isize,
+}
+
+impl Grid {
+    #[inline(always)]
+    pub fn at(self, row: usize, col: usize) -> *mut u8 {
+        self.start.wrapping_offset(row as isize * self.down + col as isize * self.across)
+    }
+
+    #[inline(always)]
+    pub fn transposed(self) -> Self {
+        Self { start: self.start, down: self.across, across: self.down }
+    }
+
+    #[inline(always)]
+    pub fn rows(self) -> Rows {
+        Rows { start: self.start, stride: self.down }
+    }
+}
+
+/// Converts `rows` × `cols` elements. Returns false if a value did not fit and was clamped.
+pub type RowKernel = unsafe fn(src: Rows, dst: Rows, rows: usize, cols: usize) -> bool;
+
+/// How far ahead to prefetch, in bytes, when reading short rows that are `stride` apart. Close rows are
+/// one stream; distant rows are each a stream of their own, which later faces follow.
+#[inline(always)]
+pub fn lookahead(stride: isize) -> usize {
+    if stride <= 128 { 4096 } else { 512 }
+}
+
+/// Asks for the cache line `ahead` bytes on. It need not be valid memory.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T, ahead: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.wrapping_byte_add(ahead).cast(), std::arch::x86_64::_MM_HINT_T0)
+    };
+    let _ = (address, ahead);
+}

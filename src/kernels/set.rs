@@ -1,0 +1,70 @@
+//! What an instruction set may do its own way.
+
+use super::block_float::{self, BlockKernel};
+use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Step, map_rows};
+use super::moves::{self, MoveKernel, PortableTransposer, ZeroKernel};
+use super::rows::RowKernel;
+use super::statistics::{self, SumKernel};
+use std::ffi::CStr;
+
+/// A value proves that the processor can run the set. Every method defaults to a portable kernel, or to another
+/// of the set's, so a new set starts with only a name.
+pub trait KernelSet: Copy {
+    fn name(self) -> &'static CStr;
+
+    fn move_grid<const SIZE: usize>(self) -> MoveKernel {
+        moves::move_grid::<SIZE, PortableTransposer>
+    }
+
+    /// A move that may bypass the cache.
+    fn stream_grid<const SIZE: usize>(self) -> MoveKernel {
+        self.move_grid::<SIZE>()
+    }
+
+    fn stream_zeros(self) -> ZeroKernel {
+        moves::zero
+    }
+
+    /// Any step of a cast.
+    fn step<S: Step>(self) -> RowKernel {
+        map_rows::<S>
+    }
+
+    fn f16_to_f32(self) -> RowKernel {
+        self.step::<F16ToF32>()
+    }
+
+    fn bf16_to_f32(self) -> RowKernel {
+        self.step::<Bf16ToF32>()
+    }
+
+    fn f32_to_f16(self) -> RowKernel {
+        self.step::<F32ToF16>()
+    }
+
+    fn f32_to_bf16(self) -> RowKernel {
+        self.step::<F32ToBf16>()
+    }
+
+    fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
+        block_float::pack::<BITS, TIES_AWAY>
+    }
+
+    fn unpack<const BITS: usize>(self) -> BlockKernel {
+        block_float::unpack::<BITS>
+    }
+
+    /// For float32 or float64 values.
+    fn sum_rows<T: Copy + Into<f64>>(self) -> SumKernel {
+        statistics::sum_rows::<T, [f64; 4]>
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Portable;
+
+impl KernelSet for Portable {
+    fn name(self) -> &'static CStr {
+        c"portable"
+    }
+}

@@ -1,0 +1,54 @@
+//! A tile, which is cut into faces of at most 16×16.
+
+use super::Element;
+use crate::error::{Result, ensure};
+
+/// A face's width, and the number of block-float elements that share an exponent.
+pub const FACE: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tile {
+    height: u8,
+    width: u8,
+}
+
+impl Default for Tile {
+    fn default() -> Self {
+        Self { height: 32, width: 32 }
+    }
+}
+
+impl Tile {
+    pub fn new(height: i64, width: i64) -> Result<Self> {
+        let heights = [1, 2, 4, 8, 16, 32];
+        ensure!(heights.contains(&height), InvalidArgument, "tile height is {height}; it must be one of {heights:?}");
+        ensure!(width == 16 || width == 32, InvalidArgument, "tile width is {width}; it must be 16 or 32");
+        Ok(Self { height: height as u8, width: width as u8 })
+    }
+
+    pub fn height(self) -> usize {
+        self.height.into()
+    }
+
+    pub fn width(self) -> usize {
+        self.width.into()
+    }
+
+    pub fn face_height(self) -> usize {
+        self.height().min(FACE)
+    }
+
+    pub fn elements(self) -> usize {
+        self.height() * self.width()
+    }
+
+    /// The shared exponents at the start of a block-float tile, padding included.
+    pub fn exponent_bytes(self) -> usize {
+        (self.elements() / FACE).next_multiple_of(16)
+    }
+
+    pub fn bytes(self, element: Element) -> usize {
+        let exponents = if element.dtype().is_block_float() { self.exponent_bytes() } else { 0 };
+        exponents + self.elements() * element.stored_bits() / 8
+    }
+}

@@ -1,0 +1,72 @@
+//! The mesh itself.
+
+use crate::error::{Result, ensure, error};
+use crate::layout::{Dims, MAX_RANK};
+use std::collections::HashSet;
+
+pub const MAX_DEVICES: usize = 65_536;
+
+/// A grid of devices. Shards are numbered in its row-major order.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Mesh {
+    shape: Dims,
+    device_ids: Vec<i32>,
+}
+
+impl Mesh {
+    /// The number of devices in a mesh of this shape.
+    pub fn count(shape: &[i64]) -> Result<usize> {
+        let rank = shape.len();
+        ensure!((1..=MAX_RANK).contains(&rank), InvalidArgument, "the mesh has {rank} axes; it needs 1 to {MAX_RANK}");
+        let count = shape.iter().try_fold(1i64, |count, &extent| count.checked_mul(extent).filter(|_| extent > 0));
+        let count = count.filter(|&count| count <= MAX_DEVICES as i64);
+        count.map(|count| count as usize).ok_or_else(|| {
+            error!(InvalidArgument, "mesh shape {shape:?} must have positive extents and at most {MAX_DEVICES} devices")
+        })
+    }
+
+    /// Without ids, the devices are numbered from 0.
+    pub fn new(shape: &[i64], device_ids: Option<&[i32]>) -> Result<Self> {
+        let count = Self::count(shape)?;
+        let device_ids = device_ids.map_or_else(|| (0..count as i32).collect(), <[i32]>::to_vec);
+        ensure!(
+            device_ids.len() == count,
+            InvalidArgument,
+            "mesh {shape:?} needs {count} device ids, not {}",
+            device_ids.len()
+        );
+        let mut seen = HashSet::new();
+        for &id in &device_ids {
+            ensure!(id >= 0 && seen.insert(id), InvalidArgument, "device id {id} is negative or appears twice");
+        }
+        Ok(Self { shape: shape.into(), device_ids })
+    }
+
+    pub fn shape(&self) -> &[i64] {
+        &self.shape
+    }
+
+    pub fn device_ids(&self) -> &[i32] {
+        &self.device_ids
+    }
+
+    pub fn device_count(&self) -> usize {
+        self.device_ids.len()
+    }
+
+    pub fn coordinate(&self, mut index: usize) -> Dims {
+        let mut coordinate = self.shape.clone();
+        for entry in coordinate.iter_mut().rev() {
+            let extent = *entry as usize;
+            (*entry, index) = ((index % extent) as i64, index / extent);
+        }
+        coordinate
+    }
+
+    pub fn index(&self, coordinate: &[i64]) -> Result<usize> {
+        let inside = coordinate.len() == self.shape.len()
+            && coordinate.iter().zip(&self.shape).all(|(at, n)| (0..*n).contains(at));
+        ensure!(inside, InvalidArgument, "coordinate {coordinate:?} is outside the mesh {:?}", self.shape);
+        Ok(coordinate.iter().zip(&self.shape).fold(0, |index, (at, extent)| index * extent + at) as usize)
+    }
+}

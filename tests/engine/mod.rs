@@ -1,0 +1,26 @@
+//! The engine against ttnn's recorded bytes and against naive references. These are the library's unit tests.
+
+mod checkpoints;
+mod conversions;
+mod convolutions;
+mod meshes;
+mod plans;
+mod vectors;
+
+use crate::kernels::Isa;
+use std::process::Command;
+
+/// The kernel set and the thread count are read once a process, so each pairing gets a process.
+#[test]
+fn every_test_passes_on_every_kernel_set_with_1_and_2_threads() {
+    if Isa::available().len() == 1 {
+        eprintln!("WARNING: this processor has no vector kernels, so only the portable ones are tested");
+    }
+    for (isa, threads) in Isa::available().into_iter().flat_map(|isa| [(isa, "1"), (isa, "2")]) {
+        let (isa, mut tests) = (isa.name().to_str().unwrap(), Command::new(std::env::current_exe().unwrap()));
+        tests.args(["engine_tests::", "--skip", "every_test_passes", "--skip", "checkpoints::"]);
+        let output = tests.env("TENPORT_ISA", isa).env("TENPORT_NUM_THREADS", threads).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && printed.contains("vectors::"), "{isa}, {threads} threads:\n{printed}");
+    }
+}
