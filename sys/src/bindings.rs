@@ -625,6 +625,7 @@ pub struct DLPackExchangeAPI {
 
 unsafe extern "C" {
     pub fn tenport_last_error() -> *const c_char;
+    pub fn tenport_last_errno() -> i32;
     pub fn tenport_status_name(status: tenport_status_t) -> *const c_char;
     pub fn tenport_version() -> *const c_char;
     pub fn tenport_isa() -> *const c_char;
@@ -661,6 +662,7 @@ unsafe extern "C" {
     pub fn tenport_tensor_slice(tensor: *const tenport_tensor_t, dim: i32, start: i64, count: i64, step: i64, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_reshape(tensor: *const tenport_tensor_t, shape: *const i64, rank: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_broadcast(tensor: *const tenport_tensor_t, shape: *const i64, rank: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensor_view_lanes(tensor: *const tenport_tensor_t, lanes: u16, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_view_bytes(tensor: *const tenport_tensor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_read(tensor: *const tenport_tensor_t, dtype: tenport_dtype_t, buffer: *mut c_void, size: usize) -> tenport_status_t;
     pub fn tenport_desc_convert(desc: *const tenport_desc_t, options: *const tenport_convert_options_t, out: *mut tenport_desc_t) -> tenport_status_t;
