@@ -1,7 +1,7 @@
 """Device contexts and their asynchronous transfers."""
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypedDict, TypeVarTuple, Unpack, overload
 
 from . import _native
@@ -10,7 +10,7 @@ from ._keywords import check_keywords, lists_options
 from ._native import Reference, from_dlpack
 from ._output import Writing
 from .checkpoint import PathLike, c_path
-from .description import Description, Device, DTypeLike, ResultLayout, convert_options
+from .description import Description, Device, DType, DTypeLike, ResultLayout, convert_options
 from .event import Event
 from .mesh import MeshTensor
 from .sharded import operand
@@ -117,6 +117,13 @@ class Context(Handle):
     @property
     def device_names(self) -> list[str]:
         return [c.context_device_name(self, index).decode() for index in range(c.context_device_count(self))]
+
+    def set_pjrt_dtypes(self, dtypes: Iterable[DTypeLike]) -> None:
+        """Says which dtypes the plugin takes, before the context's first tensor. The others travel as bytes."""
+        if isinstance(dtypes, str):
+            raise TypeError(f"dtypes is {dtypes!r}; it must be a list of dtypes")
+        entries = array(c.dtype_t, [DType(dtype)._struct for dtype in dtypes])
+        c.context_set_pjrt_dtypes(self, entries, len(entries))
 
     def set_layout_policy(self, policy: Callable[[Description], Mapping[str, Any] | None] | None) -> None:
         """`policy` gives the arguments of `Tensor.convert` for how a tensor is stored, or None to store it as it is."""

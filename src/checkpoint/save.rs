@@ -26,8 +26,9 @@ pub fn save(path: &Path, tensors: &[(&str, AnyTensor)], metadata: &[(&str, &str)
     let saved = atomic::replace(path, |file| {
         let mut out = BufWriter::new(file);
         out.write_all(&header)?;
-        for entry in &contents.entries {
-            let written = Plan::copy(&entry.tensor).and_then(|plan| plan.write_to(&mut out));
+        let tensors = Tensor::sharing_downloads(contents.entries.iter().map(|entry| &entry.tensor));
+        for (entry, tensor) in contents.entries.iter().zip(tensors) {
+            let written = Plan::copy(&tensor).and_then(|plan| plan.write_to(&mut out));
             written.map_err(|error| error.context(format_args!("tensor {:?}", entry.name)))?;
         }
         Ok(out.flush()?)

@@ -38,7 +38,8 @@ pub fn compare(actual: &Arc<Tensor>, expected: &Arc<Tensor>, tolerance: Toleranc
             "{name} is {value}; it must be finite and not negative"
         );
     }
-    let tensors = [actual.to_host()?, expected.to_host()?];
+    let both = Tensor::sharing_downloads([actual, expected]);
+    let tensors = [both[0].to_host()?, both[1].to_host()?];
     let _mode = DefaultFloatMode::enter();
     let regions = [Region::of(&tensors[0]), Region::of(&tensors[1])];
     let pass = Pass::new(&regions, tolerance)?;

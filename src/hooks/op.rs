@@ -9,7 +9,7 @@ use crate::error::{Result, ensure, error};
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use crate::tensor::Tensor;
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 struct Fetched {
@@ -146,11 +146,10 @@ pub(super) fn map_distinct(
     shards: &[Option<Arc<Tensor>>],
     make: impl Fn(&Arc<Tensor>) -> Result<Arc<Tensor>>,
 ) -> Result<Shards> {
-    let mut made: HashMap<*const Tensor, Arc<Tensor>> = HashMap::new();
-    let mut once = |shard: &Arc<Tensor>| {
-        let result = made.get(&Arc::as_ptr(shard)).cloned().map_or_else(|| make(shard), Ok)?;
-        made.insert(Arc::as_ptr(shard), result.clone());
-        Ok(result)
-    };
-    shards.iter().map(|shard| shard.as_ref().map(&mut once).transpose()).collect()
+    let mut seen = HashSet::new();
+    let distinct: Vec<_> = shards.iter().flatten().filter(|shard| seen.insert(Arc::as_ptr(shard))).collect();
+    let results = Tensor::sharing_downloads(distinct.iter().copied()).into_iter().map(|shard| make(&shard));
+    let made = distinct.into_iter().zip(results).map(|(shard, result)| Ok((Arc::as_ptr(shard), result?)));
+    let made = made.collect::<Result<HashMap<_, _>>>()?;
+    Ok(shards.iter().map(|shard| shard.as_ref().map(|shard| made[&Arc::as_ptr(shard)].clone())).collect())
 }

@@ -5,7 +5,7 @@ use crate::convert::{self, Batch, Destination, Plan};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
 use crate::tensor::Tensor;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub struct MeshTensor {
@@ -120,16 +120,16 @@ impl MeshTensor {
         &self,
         mut make: impl FnMut(usize, &Arc<Tensor>) -> Result<Arc<Tensor>>,
     ) -> Result<Vec<Option<Arc<Tensor>>>> {
-        let mut by_first_replica = vec![None; self.shards.len()];
+        let (mut seen, first_replica) = (HashSet::new(), |index| self.sharding.first_replica(index));
+        let (indices, shards): (Vec<_>, Vec<_>) =
+            self.present().filter(|&(index, _)| seen.insert(first_replica(index))).unzip();
         let mut made = vec![None; self.shards.len()];
-        for (index, shard) in self.present() {
-            let result = &mut by_first_replica[self.sharding.first_replica(index)];
-            if result.is_none() {
-                *result = Some(make(index, shard).map_err(|error| error.context(format_args!("shard {index}")))?);
-            }
-            made[index] = result.clone();
+        for (index, shard) in indices.into_iter().zip(Tensor::sharing_downloads(shards)) {
+            let result = make(index, &shard).map_err(|error| error.context(format_args!("shard {index}")))?;
+            made[first_replica(index)] = Some(result);
         }
-        Ok(made)
+        let shards = self.shards.iter().enumerate();
+        Ok(shards.map(|(index, shard)| shard.as_ref().and(made[first_replica(index)].clone())).collect())
     }
 
     pub fn convert(&self, options: &convert::Options) -> Result<Self> {

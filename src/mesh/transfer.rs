@@ -16,12 +16,12 @@ impl MeshTensor {
                 Some(_) => context.copy(shard, id, request),
                 None => Ok(context.upload(shard, id, request)?.0),
             };
-            let shards = self.shards().iter().zip(self.sharding().mesh().device_ids()).enumerate();
-            let placed = shards.map(|(index, (shard, &id))| {
-                let placed = shard.as_ref().map(|shard| place(shard, id)).transpose();
-                placed.map_err(|error| error.context(format_args!("shard {index}")))
-            });
-            placed.collect()
+            let (ids, mut placed) = (self.sharding().mesh().device_ids(), vec![None; self.shards().len()]);
+            for ((index, _), shard) in self.present().zip(Tensor::sharing_downloads(self.shards().iter().flatten())) {
+                let result = place(&shard, ids[index]).map_err(|error| error.context(format_args!("shard {index}")))?;
+                placed[index] = Some(result);
+            }
+            Ok(placed)
         })
     }
 

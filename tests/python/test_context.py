@@ -8,15 +8,19 @@ import numpy as np
 import pytest
 
 import tenport
-from support import assert_same, sample
+from support import assert_same, run_python, sample
+
+
+def cpu_plugin():
+    [folder] = importlib.util.find_spec("xla_plugins").submodule_search_locations
+    return next(Path(folder).rglob("*.so"))
 
 
 @pytest.fixture(scope="module", params=["host", "pjrt"])
 def ctx(request):
     if request.param == "host":
         return tenport.Context.host(devices=4)
-    [folder] = importlib.util.find_spec("xla_plugins").submodule_search_locations
-    return tenport.Context.pjrt(next(Path(folder).rglob("*.so")), cpu_device_count=4)
+    return tenport.Context.pjrt(cpu_plugin(), cpu_device_count=4)
 
 
 @pytest.mark.parametrize("name", ["float32", "bfloat16", "int4"])
@@ -83,6 +87,33 @@ def test_a_failure_reaches_callbacks_and_waiters(ctx):
     assert fired.wait(30) and isinstance(seen[0], ZeroDivisionError)
     with pytest.raises(RuntimeError, match="planted"):
         d.to_numpy()
+
+
+def test_dtypes_that_a_plugin_lacks_travel_as_bytes():
+    ctx = tenport.Context.pjrt(cpu_plugin())
+    with pytest.raises(TypeError, match="list of dtypes"):
+        ctx.set_pjrt_dtypes("float32")
+    ctx.set_pjrt_dtypes([np.float32, "bfloat16"])
+    d = ctx.upload(tenport.from_dlpack(sample("int4")).convert("int4"))
+    assert_same(d.to_numpy(), sample("int4"))
+    assert d.data_ptr  # PJRT's own int4 has no address to give.
+    with pytest.raises(ValueError, match="before its first tensor"):
+        ctx.set_pjrt_dtypes(["int4"])
+
+
+def test_the_last_owner_of_a_client_is_released_while_a_callback_waits_for_the_gil():
+    code = """
+        import sys, numpy, tenport
+        for _ in range(20):
+            ctx = tenport.Context.pjrt(sys.argv[1])
+            on_device = ctx.upload(numpy.ones(1 << 20, numpy.float32))
+            back = ctx.download(on_device)
+            back.ready.add_callback(lambda error: None)
+            back.ready.wait()
+            del ctx, on_device
+        print("released")
+    """
+    assert run_python(code, cpu_plugin()) == "released"
 
 
 def test_bad_contexts(tmp_path):

@@ -81,9 +81,9 @@ pub fn save(path: &Path, tensor: &AnyTensor, options: &Options) -> Result<()> {
     let gap = header.form.stored.byte_size().wrapping_neg() % ALIGNMENT;
     let saved = atomic::replace(path, |mut file| {
         let mut before = &header.bytes[..];
-        for index in &header.stored {
+        for shard in Tensor::sharing_downloads(header.stored.iter().map(|index| shards[index])) {
             file.write_all(before)?;
-            write_shard(shards[index], &header.form.stored, &mut file)?;
+            write_shard(&shard, &header.form.stored, &mut file)?;
             before = &[0; ALIGNMENT][..gap];
         }
         Ok(())
