@@ -25,6 +25,7 @@ from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard, distribute
 from .op import Op, Operand
 from .sharded import from_sharded
 from .tensor import Tensor, from_raw, zeros
+from .tensorbin import load_tensorbin, save_tensorbin
 
 __version__ = version()
 __all__ = [
@@ -63,12 +64,14 @@ __all__ = [
     "global_hooks",
     "isa",
     "load",
+    "load_tensorbin",
     "pick_target_groups",
     "plan_conv_bias",
     "plan_conv_weights",
     "prepare_conv_bias",
     "prepare_conv_weights",
     "save",
+    "save_tensorbin",
     "set_num_threads",
     "to_ttnn",
     "wrap_function",

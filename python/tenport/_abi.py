@@ -92,8 +92,9 @@ class Choices:
         self._argument = argument
 
     def value(self, name: str | None) -> int:
+        """Also takes a member of ttnn's enumeration of the same names."""
         try:
-            return 0 if name is None else self._values[name.lower()]
+            return 0 if name is None else self._values[getattr(name, "name", name).lower()]
         except (KeyError, AttributeError):
             raise ValueError(f"{self._argument} is {name!r}; it must be one of {', '.join(self._values)}") from None
 

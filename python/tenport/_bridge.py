@@ -9,7 +9,7 @@ from ._interop.ttnn import to_ttnn
 from ._output import convert_into
 from ._values import item, show, to_number
 from .context import Context
-from .description import Description, Device, DType, dtype_coded
+from .description import Description, Device, DType, dtype_coded, tile_sides
 from .event import Event
 from .tensor import reduce
 
@@ -28,6 +28,7 @@ __all__ = [
     "reduce",
     "shortcuts",
     "show",
+    "tile_sides",
     "to_jax",
     "to_number",
     "to_numpy",

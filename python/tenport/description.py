@@ -152,6 +152,13 @@ def extents(given: Any) -> tuple[int, ...]:
     return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
 
 
+def tile_sides(tile: Any) -> Any:
+    """The height and width of a `ttnn.Tile`. Anything else is left as it is."""
+    if getattr(tile, "transpose_of_faces", False):
+        raise NotImplementedError("tile is transposed; Tenport reads such tiles, but does not make them")
+    return getattr(tile, "tile_shape", tile)
+
+
 def convert_options(
     dtype: DTypeLike | None = None, layout: ResultLayout | None = None, **options: Unpack[Conversion]
 ) -> c.convert_options_t:
@@ -172,7 +179,7 @@ class Description:
         )
         if strides is not None and len(strides) != len(shape):
             raise ValueError(f"strides are {strides}, but the shape {shape} has {len(shape)} dimensions")
-        tile = storage.get("tile")
+        tile = tile_sides(storage.get("tile"))
         if tile is not None and (len(tile) != 2 or min(tile) < 1):
             raise ValueError(f"tile is {tile}; it must be a positive height and width")
         tile_height, tile_width = (0, 0) if tile is None else tile

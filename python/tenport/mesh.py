@@ -65,8 +65,8 @@ class Mesh(Handle):
 
     def index(self, coordinate: Sequence[int]) -> int:
         """The row-major position of a coordinate."""
-        index = ctypes.c_size_t()
-        c.mesh_index(self, integers(coordinate, "coordinate"), len(coordinate), ctypes.byref(index))
+        index, entries = ctypes.c_size_t(), integers(coordinate, "coordinate")
+        c.mesh_index(self, entries, len(entries), ctypes.byref(index))
         return index.value
 
     def __eq__(self, other: object) -> bool:

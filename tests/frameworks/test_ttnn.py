@@ -1,4 +1,7 @@
 import gc
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import peer
@@ -58,3 +61,9 @@ def test_a_prepared_weight_is_what_ttnn_makes():
     theirs = peer.step("matrix", peer.step("grouped", weight, 4), 1, 1, dtype=ttnn.bfloat8_b)
     ours = tenport.prepare_conv_weights(weight, groups=4, dtype="bfloat8_b").to_ttnn()
     assert ours.shape == theirs.shape and peer.raw_bytes(ours).tobytes() == peer.raw_bytes(theirs).tobytes()
+
+
+def test_tensors_on_a_mock_mesh():
+    """A process has one cluster, so the mesh gets its own."""
+    checks = Path(__file__).parent / "ttnn_peer/tensor_checks.py"
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "--show-capture=no", checks], check=True, timeout=600)

@@ -318,9 +318,15 @@ impl Tensor {
         in_python!(this.py(), to_jax(this))
     }
 
-    /// A host ttnn tensor with the same dtype, and the same tiles if there are any.
-    fn to_ttnn<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        in_python!(this.py(), to_ttnn(this))
+    /// A ttnn tensor with the same dtype, tiles and padding. The arguments are those of `tenport.to_ttnn`.
+    #[pyo3(signature = (*, shape=None, device=None, memory_config=None))]
+    fn to_ttnn<'py>(
+        this: &Bound<'py, Self>,
+        shape: Option<&Bound<'py, PyAny>>,
+        device: Option<&Bound<'py, PyAny>>,
+        memory_config: Option<&Bound<'py, PyAny>>,
+    ) -> Object<'py> {
+        in_python!(this.py(), to_ttnn(this, shape, device, memory_config))
     }
 
     #[pyo3(signature = (dtype=None, copy=None))]

@@ -4,7 +4,7 @@ use crate::errors::check_status;
 use crate::package::in_python;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyBytes, PyString, PyTuple};
 use std::ffi::CString;
 use tenport_sys::*;
 
@@ -63,7 +63,9 @@ fn parse_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
 }
 
 fn parse_layout(layout: &Bound<PyAny>) -> PyResult<tenport_layout_t> {
-    let name = layout.extract::<&str>().unwrap_or_default();
+    // ttnn's layouts have our names.
+    let named = if layout.is_instance_of::<PyString>() { None } else { layout.getattr_opt("name")? };
+    let name = named.as_ref().unwrap_or(layout).extract::<&str>().unwrap_or_default();
     LAYOUTS.iter().find(|known| known.0.eq_ignore_ascii_case(name)).map(|known| known.1).ok_or_else(|| {
         let names = LAYOUTS.map(|known| known.0).join(", ");
         PyValueError::new_err(format!("layout is {layout:?}; it must be one of {names}"))
@@ -71,7 +73,8 @@ fn parse_layout(layout: &Bound<PyAny>) -> PyResult<tenport_layout_t> {
 }
 
 fn parse_tile(tile: &Bound<PyAny>) -> PyResult<[i32; 2]> {
-    match tile.extract::<[i32; 2]>() {
+    let sides = if tile.is_instance_of::<PyTuple>() { tile.clone() } else { in_python!(tile.py(), tile_sides(tile))? };
+    match sides.extract::<[i32; 2]>() {
         Ok([height, width]) if height > 0 && width > 0 => Ok([height, width]),
         _ => Err(PyValueError::new_err(format!(
             "tile is {tile}, which is out of range; it must be a positive height and width"

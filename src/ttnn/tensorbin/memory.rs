@@ -108,7 +108,7 @@ impl MemoryConfig {
 
     /// Row-major rows are padded to whole shards.
     pub(super) fn row_multiple(&self) -> Option<i64> {
-        self.shards.shape.last().copied().filter(|&width| width > 0 && self.layout != HEIGHT_SHARDED)
+        self.shards.shape.last().copied().filter(|&width| width > 0)
     }
 
     fn check_known(&self) -> Result<()> {

@@ -1,0 +1,85 @@
+"""From our tensors to ttnn's."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..._abi import c
+from ...description import Description, convert_options
+from ...mesh import Mesh, MeshTensor
+from ...sharded import operand
+from ...tensor import Tensor, reinterpret, zeros
+from ...tensorbin import ORIGINS, as_stored, device_mesh_of, set_extents
+from .allocation import allocate, load_blank
+from .buffers import as_tuple, buffers, describe, module, ttnn_dtype
+
+
+def to_ttnn(x: object, shape: Sequence[int] | None = None, device: Any = None, memory_config: Any = None) -> Any:
+    """A ttnn tensor with the same dtype, tiles, padding and placements. The bytes are copied once.
+
+    shape: the logical shape that ttnn is to see for each shard. The padded shape and all the bytes stay.
+    device: a `ttnn.MeshDevice` to upload to, through `ttnn.to_device`. Without one the result is on the host.
+    memory_config: a `ttnn.MemoryConfig`. By default it is the one that `x` came from ttnn with, or else DRAM.
+    """
+    given = operand(x)
+    source, fields = as_stored(given, shape, memory_config, None if device is None else as_tuple(device.shape))
+    stored = _stored_form(source)
+    ttnn_dtype(stored.dtype)
+    if isinstance(source, MeshTensor) and given not in ORIGINS:
+        source = _as_ttnn_spreads(source, fields)
+    if isinstance(source, Tensor) and (stored.dtype == "float8_e4m3fn" or not source.size) and not fields.label_rank:
+        host = _construct(source, memory_config)
+    else:
+        host = convert_to_ttnn(source, stored, fields, device)
+    return host if device is None else module().to_device(host, device, host.memory_config())
+
+
+def convert_to_ttnn(
+    source: Tensor | MeshTensor, result: Description, fields: c.tensorbin_t, device: Any, pad_value: float = 0.0
+) -> Any:
+    """A host tensor into which each shard was converted. `result` describes them, and `fields` says the rest."""
+    options, tile, shape = convert_options(pad_value=pad_value), result.tile, result.shape
+    is_plain = not (fields.label_rank or fields.memory_layout or fields.buffer_type)
+    if isinstance(source, MeshTensor):
+        host = load_blank(result, source, fields)
+        shards = dict(zip(source.mesh.device_ids, source.shards, strict=True))
+    elif is_plain:
+        host, shards = allocate(result.dtype, tile, shape, result.padded_shape, device)[0], {0: source}
+    else:
+        host, shards = load_blank(result, None, fields), {0: source}
+    target = describe(result.dtype, tile, shape, as_tuple(host.padded_shape))
+    parts = ((part, shards[position]) for position, part in enumerate(buffers(host)[1]) if part is not None)
+    # Replicas share their buffer.
+    for part, shard in {part.data_ptr: (part, shard) for part, shard in parts}.values():
+        c.tensor_copy_to(shard, options, reinterpret(part, target))
+    return host
+
+
+def _stored_form(source: Tensor | MeshTensor) -> Description:
+    """Of every shard: tiles as they are, and anything else row-major."""
+    held = [source] if isinstance(source, Tensor) else [shard for shard in source.shards if shard is not None]
+    forms = [each if each.tile else each.convert(each.dtype) for each in (shard.description for shard in held)]
+    if (other := next((form for form in forms[1:] if form != forms[0]), None)) is not None:
+        raise NotImplementedError(f"ttnn's shards are all alike, but one is {forms[0]} and another is {other}")
+    return forms[0]
+
+
+def _as_ttnn_spreads(tensor: MeshTensor, fields: c.tensorbin_t) -> MeshTensor:
+    """Numbers the devices by their positions. One placement on every axis is, to ttnn, one axis through them all."""
+    grid, placements = tensor.mesh.shape, tensor.placements
+    ids = tensor.mesh.device_ids if device_mesh_of(fields) else None
+    if not ids:
+        set_extents(fields, "device_mesh", grid if len(grid) > 1 else (1, *grid))
+    if len(set(placements)) == 1:
+        grid, placements = (math.prod(grid),), placements[:1]
+    return MeshTensor(tensor.shards, Mesh(grid, ids), placements, tensor.shape)
+
+
+def _construct(source: Tensor, memory_config: Any) -> Any:
+    """For what a .tensorbin cannot hold, ttnn converts zeros, which are then overwritten."""
+    ttnn, tile, dtype = module(), source.tile, source.dtype
+    tiles = {"layout": ttnn.TILE_LAYOUT, "tile": ttnn.Tile(tile)} if tile else {}
+    blank = zeros(source.shape, dtype if "int" in dtype else "float32")
+    host = ttnn.Tensor(tensor=blank, data_type=ttnn_dtype(dtype), mem_config=memory_config, **tiles)
+    source.convert(out=host)
+    return host

@@ -1,0 +1,48 @@
+"""ttnn's mesh mappers and composers do not show what they do, so each is tried on a tensor of almost no size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ttnn
+
+from .._abi import c
+from .._interop.ttnn import to_ttnn
+from .._interop.ttnn.buffers import as_tuple
+from .._interop.ttnn.reading import topology_of
+from .._native import from_dlpack
+from ..mesh import MeshTensor, Shard, distribute
+from ..tensor import Tensor, from_raw, zeros
+from ..tensorbin import set_extents
+
+
+def spread(whole: Tensor, mapper: Any, fields: c.tensorbin_t) -> tuple[MeshTensor, tuple[int, ...], Any]:
+    """The shards that the mapper would cut, as views, their shape, and its topology. `fields` gets the device mesh."""
+    if ttnn.using_distributed_env():
+        raise NotImplementedError("the mesh spans several hosts")
+    mapper = mapper.unwrap() if isinstance(mapper, ttnn.ReplicateTensorToMeshWrapper) else mapper
+    dims = [placement.dim for placement in mapper.config().placements if isinstance(placement, ttnn.PlacementShard)]
+    if not all(-whole.ndim <= dim < whole.ndim for dim in dims) or len({dim % whole.ndim for dim in dims}) < len(dims):
+        raise ValueError(f"the mapper shards the dimensions {dims} of {whole.ndim}")
+    # It is empty, but has the tensor's extents counted from either end.
+    probe = ttnn.Tensor(tensor=zeros((*whole.shape, 0, *whole.shape), "uint8"), mesh_mapper=mapper)
+    devices = as_tuple(probe.host_buffer().shape())
+    set_extents(fields, "device_mesh", devices)
+    shards = distribute(whole, *topology_of(probe, devices, whole.ndim))
+    shapes = {shard.shape for shard in shards.shards if shard is not None}
+    if len(shapes) > 1:
+        raise ValueError(f"the shards have the shapes {sorted(shapes)}")
+    return shards, shapes.pop(), probe.tensor_topology()
+
+
+def compose(shards: Sequence[Tensor | None], devices: tuple[int, ...], composer: Any) -> Tensor:
+    """The whole that the composer would make of each device's shard."""
+    rank = next(shard.ndim for shard in shards if shard is not None)
+    if ttnn.using_distributed_env() or not rank:
+        raise NotImplementedError("the mesh spans several hosts, or the shards are scalars")
+    numbered = [
+        None if shard is None else from_raw(position.to_bytes(4, "little"), shape=(1,) * rank, dtype="int32")
+        for position, shard in enumerate(shards)
+    ]
+    grid = from_dlpack(to_ttnn(MeshTensor(numbered, devices)).to_torch(mesh_composer=composer))
+    order = memoryview(grid.reshape(-1))
+    return MeshTensor([shards[at] for at in order], grid.shape, [Shard(dim) for dim in range(rank)]).gather()
