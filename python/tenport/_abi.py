@@ -24,7 +24,7 @@ _INTEGERS = {32: ctypes.c_int32, 64: ctypes.c_int64}
 
 
 def struct_type(name: str) -> Any:
-    """A struct by its name in C."""
+    """A struct by its name in C, as release 1.0's tests ask for it."""
     return getattr(c, name.removeprefix("tenport_"))
 
 

@@ -7,7 +7,7 @@ from ._interop.numpy import as_array, to_numpy
 from ._interop.torch import to_torch
 from ._interop.ttnn import to_ttnn
 from ._output import convert_into
-from ._values import item, show, to_number
+from ._values import formatted, item, show, to_number
 from .context import Context
 from .description import Description, Device, DType, dtype_coded, tile_sides
 from .event import Event
@@ -23,6 +23,7 @@ __all__ = [
     "dtype_coded",
     "dtype_for",
     "event_at",
+    "formatted",
     "import_object",
     "item",
     "reduce",

@@ -36,6 +36,12 @@ def to_number(tensor: Tensor, kind: str) -> object:
     return _NUMBERS[kind](item(tensor))
 
 
+def formatted(tensor: Tensor, spec: str) -> str:
+    if spec and tensor.size != 1:
+        raise TypeError(f"the tensor has {tensor.size} elements; only a tensor of one element takes a format")
+    return format(item(tensor), spec) if spec else show(tensor)
+
+
 def _first_values(tensor: Tensor) -> list[Any] | None:
     """A few values, at a cost that does not grow with the tensor. None if they cannot be read at once."""
     if not tensor.is_on_host or not tensor.data_ptr:

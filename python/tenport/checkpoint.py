@@ -1,6 +1,7 @@
 """Saving and loading safetensors files."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -19,7 +20,11 @@ def c_path(path: PathLike) -> Iterator[bytes | None]:
     try:
         yield text(os.fsdecode(path), "path")
     except LookupError as error:
-        raise FileNotFoundError(*error.args) from None
+        raise FileNotFoundError(errno.ENOENT, str(error), os.fspath(path)) from None
+    except OSError as error:
+        if error.errno:
+            error.filename = os.fspath(path)
+        raise
 
 
 class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):

@@ -5,7 +5,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import tenport
-from support import FLOAT8_DTYPES, NUMPY_DTYPES, assert_same, sample
+from support import FLOAT8_DTYPES, NUMPY_DTYPES, PINNED_DEVICE_TYPES, assert_same, pinned, sample
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
@@ -65,3 +65,25 @@ def test_sharded_arrays(spec):
 
 def test_an_unsharded_array_is_a_mesh_of_one():
     assert tenport.from_sharded(jax.numpy.arange(3)).gather().to_numpy().tolist() == [0, 1, 2]
+
+
+def test_jnp_asarray():
+    array = sample("float32")
+    t = tenport.from_dlpack(array)
+    for x in t, t.convert("bfloat8_b"), tenport.Context.host().upload(t), tenport.distribute(t, 2, [tenport.Shard(0)]):
+        assert_same(np.asarray(jax.numpy.asarray(x)), array)
+    assert t.dtype == jax.numpy.float32
+
+
+@pytest.mark.parametrize("kind", PINNED_DEVICE_TYPES)
+def test_pinned_memory(kind):
+    assert tenport.from_dlpack(pinned(kind)[0]).to_jax().tolist() == [0, 1, 2, 3]
+
+
+def test_a_replacement_never_goes_to_a_copy():
+    hooks = tenport.Hooks()
+    with (
+        pytest.raises(BufferError, match="only as a copy"),
+        hooks.after_op(lambda op: op.outputs[0].replace(np.ones(2))),
+    ):
+        hooks.announce("after_op", "op", outputs=[jax.numpy.zeros(2, "int4")])

@@ -141,3 +141,18 @@ static tenport_status_t record(void *user_data, tenport_op_t *op) {
 tenport_status_t subscribe(void) {
   return tenport_hooks_subscribe(tenport_hooks_global(), TENPORT_HOOK_AFTER_OP, record, NULL, NULL, NULL);
 }
+
+static tenport_status_t upload(void *user_data, const tenport_transfer_t *transfer, void **out_buffer) {
+  *out_buffer = (void *)0x1000;
+  return tenport_event_complete(transfer->done, TENPORT_OK, NULL);
+}
+
+static tenport_status_t download(void *user_data, const tenport_transfer_t *transfer) { return TENPORT_UNSUPPORTED; }
+
+static void free_buffer(void *user_data, int32_t device_id, void *buffer) {}
+
+/* A context whose buffers say that they are CUDA's. */
+tenport_status_t create_cuda_context(tenport_context_t **out) {
+  tenport_backend_t backend = {sizeof backend, 1, kDLCUDA, upload, download, .free_buffer = free_buffer};
+  return tenport_context_create(&backend, NULL, NULL, out);
+}

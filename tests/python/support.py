@@ -18,6 +18,7 @@ NUMPY_DTYPES = (
 FLOAT8_DTYPES = [f"float8_{name}" for name in "e3m4 e4m3 e4m3b11fnuz e4m3fn e4m3fnuz e5m2 e5m2fnuz e8m0fnu".split()]
 SUBBYTE_DTYPES = "float4_e2m1fn float6_e2m3fn float6_e3m2fn int1 int2 int4 uint1 uint2 uint4".split()
 ML_DTYPES = ["bfloat16", "complex32", "bcomplex32", *FLOAT8_DTYPES, *SUBBYTE_DTYPES]
+PINNED_DEVICE_TYPES = [3, 11, 20]
 
 
 def sample(name, shape=(3, 4)):
@@ -125,6 +126,13 @@ class HandMade:
 
     def capsule(self, name=b"dltensor_versioned"):
         return new_capsule(ctypes.addressof(self.managed), name, None)
+
+
+def pinned(device_type):
+    """A capsule that says it is in pinned memory, and the array behind it."""
+    source = HandMade()
+    source.managed.tensor.device[0] = device_type
+    return source.capsule(), source.values
 
 
 def with_table(table):

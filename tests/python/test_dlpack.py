@@ -11,6 +11,7 @@ import tenport
 from support import (
     ML_DTYPES,
     NUMPY_DTYPES,
+    PINNED_DEVICE_TYPES,
     DLTensor,
     HandMade,
     Managed,
@@ -19,6 +20,7 @@ from support import (
     capsule_name,
     capsule_pointer,
     flags_of,
+    pinned,
     run_python,
     sample,
     with_table,
@@ -237,3 +239,57 @@ def test_the_producer_lives_as_long_as_any_view():
     assert alive() is not None and view.tolist() == [2, 3, 4, 5]
     del view
     assert alive() is None
+
+
+def test_a_producer_is_asked_to_synchronise():
+    array, asked = sample("int32"), []
+
+    class Modern:
+        def __dlpack__(self, *, stream=-1, **_):
+            asked.append(stream)
+            return array.__dlpack__()
+
+    class Legacy(Modern):
+        def __dlpack__(self, stream=-1):
+            return super().__dlpack__(stream=stream)
+
+    class Bare:
+        def __dlpack__(self):
+            return array.__dlpack__()
+
+    assert [tenport.from_dlpack(kind()).data_ptr for kind in (Modern, Legacy, Bare)] == [array.ctypes.data] * 3
+    assert asked == [None, None]
+
+
+def test_dl_device_is_honoured_or_refused():
+    on_second = tenport.Context.host(2).upload(sample("float32"), device=1)
+    for wanted in (1, 0), (1, 1):
+        assert tenport.from_dlpack(on_second.__dlpack__(dl_device=wanted, **VERSIONED)).device == wanted
+    with pytest.raises(BufferError, match=r"dl_device is \(1, 1\)"):
+        on_second.__dlpack__(dl_device=(1, 1), copy=True, **VERSIONED)
+
+
+@pytest.mark.parametrize("kind", PINNED_DEVICE_TYPES)
+def test_pinned_memory_is_host_memory(kind):
+    capsule, values = pinned(kind)
+    t = tenport.from_dlpack(capsule)
+    assert t.device == (kind, 0) and t.is_on_host and "values=[0, 1, 2, 3]" in repr(t)
+    on_cpu = tenport.from_dlpack(t, device="cpu", copy=False)
+    for array in t.to_numpy(copy=False), np.asarray(memoryview(t)), np.from_dlpack(t, device="cpu"), on_cpu.to_numpy():
+        assert array.ctypes.data == values.ctypes.data
+    tenport.distribute(np.ones(4), 2).gather(out=t)
+    assert on_cpu.device == (1, 0) and values.tolist() == [1] * 4
+
+
+def test_the_buffer_of_a_scalar_has_no_shape():
+    view, shape_and_strides = (ctypes.c_size_t * 10)(), slice(6, 8)
+    assert ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(tenport.zeros([])), view, 0x11C) == 0
+    assert view[shape_and_strides] == [0, 0]
+    ctypes.pythonapi.PyBuffer_Release(view)
+
+
+def test_a_finished_transfer_is_ready_on_every_stream(runtime):
+    tenport.check_status(runtime.create_cuda_context(ctypes.byref(handle := ctypes.c_void_p())))
+    uploaded = tenport.Context.from_address(handle).upload(sample("float32"))
+    for stream in None, 1, 2, 77:
+        assert tenport.from_dlpack(uploaded.__dlpack__(stream=stream)).device == (2, 0)

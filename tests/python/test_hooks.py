@@ -129,3 +129,36 @@ def test_c_and_python_share_one_registry(runtime_path, tmp_path, first):
         print(len({line.split()[-1] for line in open("/proc/self/maps") if "libtenport" in line}))
     """
     assert run_python(code, runtime_path, tmp_path, first).splitlines() == ["python.op 2.5", "c.op 7", "1"]
+
+
+@pytest.mark.parametrize("output", [np.ones(3, "f4, u1")["f0"], np.ones(3, ">f4"), np.float32(1)])
+def test_a_replacement_never_goes_to_a_copy(output):
+    hooks = tenport.Hooks()
+    with (
+        pytest.raises((BufferError, ValueError), match=r"needs a copy|read-only"),
+        hooks.after_op(lambda op: op.outputs[0].replace(np.zeros(output.shape))),
+    ):
+        hooks.announce("after_op", "op", outputs=[output])
+
+
+def test_each_thread_gets_its_own_exception():
+    hooks, both, same = tenport.Hooks(), threading.Barrier(2), []
+    local = threading.local()
+
+    def fail(op):
+        both.wait(30)
+        raise local.error
+
+    def announce():
+        local.error = KeyError("the same text")
+        for _ in range(50):
+            try:
+                hooks.announce("after_op", "op")
+            except KeyError as error:
+                same.append(error is local.error)
+
+    with hooks.after_op(fail):
+        (other := threading.Thread(target=announce)).start()
+        announce()
+        other.join()
+    assert same == [True] * 100

@@ -94,3 +94,50 @@ def test_long_calls_release_the_gil():
         print(ran)
     """
     assert run_python(code) == "[True]"
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        "tenport.from_dlpack(type('Producer', (), {'__dlpack__': linger})())",
+        "tenport.from_dlpack(numpy.zeros(1).view(type('Array', (numpy.ndarray,), {'__del__': linger})))",
+        "tenport.from_dlpack(numpy.zeros(1).view(type('Array', (numpy.ndarray,), {'__del__': linger})).__dlpack__())",
+        "tenport.zeros(1).ready.add_callback(linger)",
+    ],
+)
+def test_a_daemon_thread_may_be_inside_at_exit(inside):
+    code = f"""
+        import sys, threading, time, numpy, tenport
+        arrived = threading.Event()
+
+        def linger(*_, **__):
+            arrived.set()
+            while True:
+                time.sleep(0.001)
+
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+
+        sys.slow_exit = SlowExit()
+        threading.Thread(target=lambda: {inside} is None, daemon=True).start()
+        print(arrived.wait(60))
+    """
+    assert run_python(code) == "True"
+
+
+def test_an_exit_handler_from_before_the_import_can_wait():
+    code = """
+        import atexit, threading
+
+        @atexit.register
+        def flush():
+            ctx, gate, called = tenport.Context.host(2), tenport.Event(), threading.Event()
+            mesh = tenport.MeshTensor([ctx.upload(tenport.zeros(1 << 20), i, wait_for=[gate]) for i in range(2)])
+            mesh.ready.add_callback(lambda _: called.set())
+            gate.complete()
+            print(called.wait(30))
+
+        import tenport
+    """
+    assert run_python(code) == "True"

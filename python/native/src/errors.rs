@@ -71,8 +71,8 @@ pub fn raise_unclaimed(callback: &Bound<PyAny>) -> PyResult<()> {
 
 /// Completes an event, and fails it if there is an exception.
 #[pyfunction]
-pub unsafe fn complete_event(py: Python, event: usize, error: Option<Bound<PyBaseException>>) -> PyResult<()> {
-    let message = error.map(|error| send(py, PyErr::from_value(error.into_any()), None));
+pub unsafe fn complete_event(py: Python, event: usize, error: Option<Bound<PyAny>>) -> PyResult<()> {
+    let message = error.map(|error| send(py, PyErr::from_value(error), None));
     let status = py.detach(|| match &message {
         Some(message) => tenport_event_complete(event as _, TENPORT_ABORTED, message.as_ptr()),
         None => tenport_event_complete(event as _, TENPORT_OK, ptr::null()),
@@ -122,8 +122,13 @@ pub fn check_status(py: Python, status: tenport_status_t) -> PyResult<()> {
 #[cold]
 fn last_error(py: Python, status: tenport_status_t) -> PyErr {
     // SAFETY: the message is a C string until the next failing call. It is copied before Python code can make one.
-    let message = unsafe { CStr::from_ptr(tenport_last_error()) }.to_string_lossy().into_owned();
+    let (message, errno) =
+        unsafe { (CStr::from_ptr(tenport_last_error()).to_string_lossy().into_owned(), tenport_last_errno()) };
     forget_last_error();
+    if errno != 0 && matches!(status, TENPORT_NOT_FOUND | TENPORT_IO_ERROR) {
+        // OSError picks its subclass by the number.
+        return PyOSError::new_err((errno, message));
+    }
     exception(py, status, message)
 }
 

@@ -43,7 +43,9 @@ impl<T> UnderGil<T> {
 }
 
 /// Gives `body` the C function at `address` as an `F`, which is an `extern "C-unwind"` function pointer.
-#[inline]
+///
+/// Inlined into an `extern "C"` function, its cleanup would be skipped.
+#[inline(never)]
 unsafe fn hanging_if_ended<F: Copy, R>(address: *const (), body: impl FnOnce(F) -> R) -> R {
     struct Hang;
     impl Drop for Hang {

@@ -293,6 +293,10 @@ impl Tensor {
         in_python!(this.py(), to_number(this, "complex"))
     }
 
+    fn __format__<'py>(this: &Bound<'py, Self>, spec: &str) -> Object<'py> {
+        in_python!(this.py(), formatted(this, spec))
+    }
+
     fn __repr__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
         in_python!(this.py(), show(this))
     }

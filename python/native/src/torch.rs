@@ -60,6 +60,8 @@ pub struct Functions {
     is_conj: usize,
     /// The Python method.
     untyped_storage: usize,
+    /// Where in a `StorageImpl` torch keeps that method's result, once it has been called.
+    object_offset: usize,
 }
 
 /// A storage that Tenport holds, as it was before.
@@ -77,9 +79,11 @@ static PINNED: UnderGil<BTreeMap<usize, Pinned>> = UnderGil::new(BTreeMap::new()
 /// A reference to the tensor's storage, for [`unpin`].
 #[inline]
 unsafe fn pin(x: &Bound<PyAny>, functions: Functions) -> PyResult<*mut c_void> {
-    let method = Borrowed::from_ptr(x.py(), functions.untyped_storage as *mut PyObject);
-    let object = call_with(&method, x)?.into_ptr();
     let storage = (**handle_of(x)).storage;
+    let object = match Bound::from_borrowed_ptr_or_opt(x.py(), *storage.byte_add(functions.object_offset).cast()) {
+        Some(known) => known.into_ptr(),
+        None => call_with(&Borrowed::from_ptr(x.py(), functions.untyped_storage as *mut PyObject), x)?.into_ptr(),
+    };
     PINNED.with(x.py(), |pinned| {
         let (uses, data, was_resizable) = ((*storage).uses.load(Relaxed), (*storage).data, (*storage).resizable);
         let first = Pinned { holders: 0, storage: storage as usize, uses, data, was_resizable };

@@ -70,25 +70,6 @@ pub fn index(tensor: &Tensor, index: &Bound<PyAny>) -> PyResult<Tensor> {
         }
     }
     shape.extend_from_slice(&extents[dim..]);
-    let old = view.extents();
-    if view.get(tenport_tensor_layout) == TENPORT_LAYOUT_TILE
-        && !view.has_context()
-        && let (Some(matrix), Some((_, new_matrix))) = (old.last_chunk::<2>(), shape.split_last_chunk::<2>())
-        && matrix == new_matrix
-        && shape.len() <= TENPORT_MAX_RANK
-    {
-        let (mut desc, rank) = (tenport_desc_t::default(), shape.len());
-        // SAFETY: the handle is live, and the new description has the same matrices.
-        unsafe {
-            tenport_tensor_describe(view.handle(), &mut desc);
-            let padded = desc.padded_shape;
-            (desc.rank, desc.padded_rank) = (rank as i32, rank as i32);
-            desc.shape[..rank].copy_from_slice(&shape);
-            desc.padded_shape = desc.shape;
-            desc.padded_shape[rank - 2..rank].copy_from_slice(&padded[old.len() - 2..old.len()]);
-            return reinterpret(py, &view, &desc, 0);
-        }
-    }
     if view.extents() == &shape[..] { Ok(view) } else { by_dims(py, &view, tenport_tensor_reshape, &shape) }
 }
 

@@ -2,6 +2,7 @@
 //! that reads a tensor waits here first.
 
 use crate::errors::{check_status, forget_last_error};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::time::{Duration, Instant};
 use tenport_sys::*;
@@ -12,6 +13,9 @@ const SLICE: Duration = Duration::from_millis(100);
 #[pyfunction]
 #[pyo3(signature = (event, timeout, /))]
 pub unsafe fn wait_for_event(py: Python, event: usize, timeout: Option<f64>) -> PyResult<bool> {
+    if timeout.is_some_and(f64::is_nan) {
+        return Err(PyValueError::new_err("timeout is nan; it must be a number of seconds, or None"));
+    }
     let mut start = None;
     while !tenport_event_is_complete(event as _) {
         let left = timeout.unwrap_or(f64::INFINITY) - start.get_or_insert_with(Instant::now).elapsed().as_secs_f64();

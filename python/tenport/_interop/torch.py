@@ -13,6 +13,9 @@ from ..mesh import Mesh, MeshTensor, Placement, Replicate, Shard
 from ..tensor import Tensor, reinterpret
 from .dlpack import Framework, Shortcut, exportable, is_a, through_protocol
 
+# How far into c10::StorageImpl its Python object may be.
+_STORAGE_WORDS = 12
+
 
 class Torch(Framework):
     def owns(self, kind: type) -> bool:
@@ -93,8 +96,17 @@ def _native_functions() -> dict[str, int] | None:
         probes = torch.empty(3, device="cpu"), torch.frombuffer(bytearray(40), dtype=torch.uint8)
         if not (neg and conj and all(map(_is_laid_out_as_expected, probes))):
             return None
-    method = torch._C.TensorBase.untyped_storage
-    return {"is_neg": address_of(neg), "is_conj": address_of(conj), "untyped_storage": id(method)}
+        # The storage's Python object must outlive the last reference that Python has to it.
+        storage, kept = probes[0].untyped_storage()._cdata, id(probes[0].untyped_storage())
+        words = (ctypes.c_size_t * _STORAGE_WORDS).from_address(storage)[:]
+    if kept not in words:
+        return None
+    return {
+        "is_neg": address_of(neg),
+        "is_conj": address_of(conj),
+        "untyped_storage": id(torch._C.TensorBase.untyped_storage),
+        "object_offset": words.index(kept) * ctypes.sizeof(ctypes.c_size_t),
+    }
 
 
 def _is_laid_out_as_expected(probe: Any) -> bool:
