@@ -15,6 +15,7 @@
 #include "tenport/checkpoint.hpp"
 #include "tenport/context.hpp"
 #include "tenport/conv.hpp"
+#include "tenport/conv_plan.hpp"
 #include "tenport/function.hpp"
 #include "tenport/hooks.hpp"
 #include "tenport/library.hpp"

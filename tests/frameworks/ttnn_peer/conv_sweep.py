@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import multiprocessing
+import os
 import random
+import signal
 import sys
 import warnings
 import zlib
@@ -22,22 +25,45 @@ def facts(tensor):
     return [list(tensor.shape), list(tensor.padded_shape), tensor.dtype.name, zlib.crc32(peer.raw_bytes(tensor))]
 
 
+def in_a_child(call):
+    """The call's result, or None if it raised, crashed or looped."""
+    reader, writer = multiprocessing.Pipe(duplex=False)
+
+    def work():
+        signal.alarm(10)
+        os.close(2)
+        writer.send(call())
+
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    return reader.recv() if reader.poll() else None
+
+
 def compare(prepare, values, layer, config):
     """A verdict, and ttnn's result if both libraries gave one."""
     source = ttnn.from_torch(values)
-    with mock_chip.uploads_kept_on_host(), warnings.catch_warnings(action="error"):
-        tenport.ttnn._fallback._warned.clear()
-        try:
-            ours = facts(prepare(tenport.ttnn, source, layer, config))
-        except UserWarning:
-            return "handed to ttnn", None
-        except ValueError:
-            # ttnn is not asked, because some of these kill it.
-            return "refused", None
-        try:
-            theirs = facts(prepare(ttnn, source, layer, config))
-        except RuntimeError:
-            return "only ttnn refuses", None
+
+    def through(library):
+        with mock_chip.uploads_kept_on_host():
+            return facts(prepare(library, source, layer, config))
+
+    tenport.ttnn._fallback._warned.clear()
+    try:
+        with warnings.catch_warnings(action="error"):
+            ours = through(tenport.ttnn)
+    except UserWarning:
+        return "handed to ttnn", None
+    except ValueError:
+        # ttnn is not asked, because some of these kill it.
+        return "refused", None
+    try:
+        may_crash = layer.transposed and (not config.get("input_in_l1") or "slice_type" in config)
+        theirs = in_a_child(lambda: through(ttnn)) if may_crash else through(ttnn)
+    except RuntimeError:
+        theirs = None
+    if theirs is None:
+        return "only ttnn fails", None
     if ours != theirs:
         print(f"{prepare.__name__} differs: {layer} {config}: {ours} against {theirs}")
     return "equal" if ours == theirs else "DIFFERENT", theirs
@@ -87,6 +113,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--record", type=argparse.FileType("w"), help="where to write ttnn's results for those")
     arguments, verdicts = parser.parse_args(), Counter()
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded")
     if arguments.real:
         for layer, config in conv_cases.real_cases():
             check(layer, config, torch.bfloat16, verdicts)
