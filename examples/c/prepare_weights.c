@@ -1,7 +1,7 @@
-/* The main job: a grouped convolution's weight comes in, is prepared for ttnn's kernels, and goes out.
+/* The main job: a grouped convolution is planned as ttnn will run it, and its weight is prepared for that.
  *
- *   prepare_weights                                        a ResNeXt-sized weight on a 1x2 mesh
- *   prepare_weights CHECKPOINT TENSOR GROUPS DTYPE [FILE]  a real weight; FILE gets the prepared bytes
+ *   prepare_weights                                        a ResNeXt layer, split over a 1x2 mesh
+ *   prepare_weights CHECKPOINT TENSOR GROUPS DTYPE [FILE]  a real weight as a plain matrix; FILE gets its bytes
  */
 #define _POSIX_C_SOURCE 200809L
 
@@ -12,7 +12,9 @@
 
 #include <tenport_dlpack.h>
 
-enum { CHANNELS = 1024, GROUPS = 32, GROUP_WIDTH = CHANNELS / GROUPS, TAPS = 3 * 3, DEVICES = 2 };
+/* The channels and groups are those of one device. */
+enum { DEVICES = 2, CHANNELS = 512, GROUPS = 16, GROUP_WIDTH = CHANNELS / GROUPS, SIDE = 3, TAPS = SIDE * SIDE };
+enum { OUTPUTS = DEVICES * CHANNELS, DEVICE_VALUES = CHANNELS * GROUP_WIDTH * TAPS };
 
 static void check(tenport_status_t status) {
   if (status == TENPORT_OK) return;
@@ -52,27 +54,59 @@ static float *random_values(size_t count) {
 
 static void free_weight(DLManagedTensorVersioned *managed) { free(managed->dl_tensor.data); }
 
+static int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
+
+/* The row in which ttnn's kernel looks for an input channel's tap, by the table in docs/convolution-weights.md. */
+static int64_t row_of(const tenport_conv_options_t *plan, int channel, int tap) {
+  int64_t run = round_up(CHANNELS, plan->in_channels_multiple) / plan->in_splits;
+  int64_t kernel_row = plan->layout == TENPORT_WEIGHT_MATRIX ? SIDE * run : round_up(SIDE * run, 32);
+  return (channel / run * SIDE + tap / SIDE) * kernel_row + tap % SIDE * run + channel % run;
+}
+
 /* One output pixel, from a window of [TAPS][CHANNELS]: a product with the matrix against the direct sum. */
-static int count_wrong_outputs(const float *weight, const DLTensor *matrix, int first_output, const float *window) {
+static int count_wrong_outputs(const float *weight, const tenport_conv_options_t *plan, const DLTensor *matrix,
+                               const float *window) {
   int wrong = 0;
-  for (int col = 0; col < matrix->shape[3]; col++) {
-    int output = first_output + col, first_channel = output / GROUP_WIDTH * GROUP_WIDTH;
+  for (int output = 0; output < CHANNELS; output++) {
+    const float *column = (const float *)matrix->data + output;
+    int first_channel = output / GROUP_WIDTH * GROUP_WIDTH;
     float direct = 0, product = 0;
     for (int i = 0; i < GROUP_WIDTH * TAPS; i++) {
       direct += weight[output * GROUP_WIDTH * TAPS + i] * window[i % TAPS * CHANNELS + first_channel + i / TAPS];
     }
-    for (int row = 0; row < matrix->shape[2]; row++) {
-      product += window[row] * ((const float *)matrix->data)[row * matrix->strides[2] + col];
+    for (int i = 0; i < TAPS * CHANNELS; i++) {
+      product += window[i] * column[row_of(plan, i % CHANNELS, i / CHANNELS) * matrix->strides[2]];
     }
     wrong += direct != product;
   }
   return wrong;
 }
 
+/* How ttnn lays out one device's weight for a 14 x 14 input, under its default config on a Wormhole. */
+static tenport_conv_options_t plan_layer(void) {
+  const tenport_conv_layer_t layer = {
+      .struct_size = sizeof layer,
+      .in_channels = CHANNELS, .out_channels = CHANNELS, .groups = GROUPS,
+      .input_height = 14, .input_width = 14, .kernel_height = SIDE, .kernel_width = SIDE,
+      .padding_top = 1, .padding_bottom = 1, .padding_left = 1, .padding_right = 1,
+  };
+  const tenport_chip_t chip = {.struct_size = sizeof chip, .arch = TENPORT_CHIP_WORMHOLE};
+  tenport_conv_options_t plan = TENPORT_INIT(tenport_conv_options_t);
+  int64_t label[4];
+  check(tenport_conv_plan_weights(&layer, NULL, &chip, &plan, label));
+  printf("layer     %d to %d channels in %d groups, %dx%d, on each of %d devices\n", CHANNELS, CHANNELS, GROUPS, SIDE,
+         SIDE, DEVICES);
+  printf("plan      %" PRId64 " x %" PRId64 " blocks; ttnn's logical shape is [1, 1, %" PRId64 ", %" PRId64 "]\n",
+         plan.in_splits, plan.out_splits, label[2], label[3]);
+  return plan;
+}
+
 static int run_demo(void) {
+  const tenport_conv_options_t plan = plan_layer();
+
   /* What a framework would hand over. */
-  float *values = random_values(CHANNELS * GROUP_WIDTH * TAPS), *window = random_values(TAPS * CHANNELS);
-  int64_t shape[] = {CHANNELS, GROUP_WIDTH, 3, 3};
+  float *values = random_values(DEVICES * DEVICE_VALUES), *window = random_values(TAPS * CHANNELS);
+  int64_t shape[] = {OUTPUTS, GROUP_WIDTH, SIDE, SIDE};
   DLManagedTensorVersioned managed = {
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .deleter = free_weight,
@@ -82,18 +116,15 @@ static int run_demo(void) {
   check(tenport_dlpack_import(&managed, NULL, &weight));
   print_tensor("weight", weight);
 
-  /* Each device gets half of the output channels. */
+  /* Each device gets half of the groups, and runs them as a convolution of its own. */
   tenport_mesh_t *mesh;
   tenport_mesh_tensor_t *sharded, *prepared;
   const tenport_placement_t placements[] = {{TENPORT_PLACEMENT_REPLICATE, 0}, {TENPORT_PLACEMENT_SHARD, 0}};
   check(tenport_mesh_create((int64_t[]){1, DEVICES}, 2, NULL, &mesh));
   check(tenport_tensor_distribute(weight, mesh, placements, &sharded));
 
-  tenport_conv_options_t options = TENPORT_INIT(tenport_conv_options_t);
-  options.dtype = TENPORT_BFLOAT16;
-  options.global_groups = 1;
   double start = seconds();
-  check(tenport_conv_prepare_mesh_weights(sharded, GROUPS, &options, &prepared));
+  check(tenport_conv_prepare_mesh_weights(sharded, GROUPS, &plan, &prepared));
   double elapsed = seconds() - start;
 
   int wrong = 0;
@@ -110,11 +141,11 @@ static int run_demo(void) {
     check(tenport_tensor_convert(shard, &as_float, &matrix));
     check(tenport_dlpack_export(matrix, TENPORT_COPY_NEVER, &exported));
     tenport_tensor_release(matrix); /* The export keeps the memory alive. */
-    wrong += count_wrong_outputs(values, &exported->dl_tensor, device * CHANNELS / DEVICES, window);
+    wrong += count_wrong_outputs(values + device * DEVICE_VALUES, &plan, &exported->dl_tensor, window);
     exported->deleter(exported);
   }
   print_speed(elapsed, bytes);
-  printf("check     %d of %d outputs equal a direct grouped convolution\n", CHANNELS - wrong, CHANNELS);
+  printf("check     %d of %d outputs equal a direct grouped convolution\n", OUTPUTS - wrong, OUTPUTS);
 
   tenport_mesh_tensor_release(prepared);
   tenport_mesh_tensor_release(sharded);

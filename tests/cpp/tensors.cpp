@@ -79,6 +79,15 @@ static void mesh_weights_are_prepared_and_saved() {
   CHECK(checkpoint.mesh_tensor("weight")->shard(1).compare(half)->mismatch_count == 0);
 }
 
+static void a_layer_is_planned() {
+  ConvLayer layer;
+  layer.in_channels = layer.out_channels = 40;
+  layer.input_height = layer.input_width = layer.kernel_height = layer.kernel_width = 3;
+  const ConvPlan plan = plan_conv_weights(layer, {}, TENPORT_CHIP_BLACKHOLE);
+  CHECK(plan.shape[2] == 360 && prepare_conv_weights(counting({40, 40, 3, 3}), 1, plan.options)->shape()[3] == 64);
+  CHECK(fails(plan_conv_bias(layer, {}, TENPORT_CHIP_BLACKHOLE), TENPORT_INVALID_ARGUMENT, "has_bias"));
+}
+
 static void tensorbins_are_written_and_read() {
   const std::string path = getenv("TENPORT_TEST_TMPDIR") + ("/wrapper-" + std::to_string(getpid()) + ".tensorbin");
   const Tensor tiles = counting({64, 32}).convert({TENPORT_FLOAT32, TENPORT_LAYOUT_TILE});
@@ -91,6 +100,7 @@ static void tensorbins_are_written_and_read() {
 }
 
 void test_tensors() {
+  a_layer_is_planned();
   tensorbins_are_written_and_read();
   handles_share_and_free();
   typed_access_is_checked();

@@ -1,0 +1,117 @@
+/* Plans through the C ABI, and what is refused. tests/python/test_conv_plan.py holds the rules to ttnn's results. */
+#include "check.h"
+
+static const tenport_chip_t WORMHOLE = {.struct_size = sizeof WORMHOLE, .arch = TENPORT_CHIP_WORMHOLE};
+static const tenport_conv_config_t DEFAULTS = TENPORT_INIT(tenport_conv_config_t);
+
+static tenport_conv_options_t options = TENPORT_INIT(tenport_conv_options_t);
+static int64_t shape[4];
+
+static tenport_conv_layer_t square(int64_t in_channels, int64_t out_channels, int64_t size, int64_t kernel) {
+  tenport_conv_layer_t layer = TENPORT_INIT(tenport_conv_layer_t);
+  layer.in_channels = in_channels;
+  layer.out_channels = out_channels;
+  layer.input_height = layer.input_width = size;
+  layer.kernel_height = layer.kernel_width = kernel;
+  layer.padding_top = layer.padding_bottom = layer.padding_left = layer.padding_right = kernel / 2;
+  return layer;
+}
+
+static tenport_status_t plan(tenport_conv_layer_t layer, tenport_conv_config_t config) {
+  return tenport_conv_plan_weights(&layer, &config, &WORMHOLE, &options, shape);
+}
+
+static void the_stored_rows_outnumber_the_logical_ones(void) {
+  tenport_conv_layer_t layer = square(64, 128, 56, 3);
+  tenport_conv_config_t config = DEFAULTS;
+  tenport_desc_t weight = desc_of(TENPORT_FLOAT32, 4, (int64_t[]){128, 64, 3, 3}), result = TENPORT_INIT(tenport_desc_t);
+  config.shard_layout = TENPORT_SHARD_BLOCK;
+  OK(plan(layer, config));
+  OK(tenport_conv_describe_weights(&weight, 1, &options, &result));
+  CHECK(options.layout == TENPORT_WEIGHT_BLOCK_SHARDED && options.in_splits == 8 && options.out_splits == 4);
+  CHECK(shape[2] == 576 && shape[3] == 128 && result.shape[2] == 768 && same_dtype(result.dtype, TENPORT_BFLOAT16));
+
+  FAILS(tenport_conv_plan_bias(&layer, &config, &WORMHOLE, &options, shape), TENPORT_INVALID_ARGUMENT, "has_bias");
+  layer.has_bias = 1;
+  OK(tenport_conv_plan_bias(&layer, &config, &WORMHOLE, &options, shape));
+  CHECK(options.out_channels_multiple == 128 && shape[2] == 1 && shape[3] == 128);
+}
+
+static void the_chip_decides(void) {
+  tenport_conv_layer_t layer = square(416, 416, 14, 3);
+  tenport_conv_config_t config = DEFAULTS;
+  tenport_chip_t chip = WORMHOLE;
+  config.shard_layout = TENPORT_SHARD_BLOCK;
+  chip.arch = TENPORT_CHIP_BLACKHOLE;
+  OK(tenport_conv_plan_weights(&layer, &config, &chip, &options, shape));
+  CHECK(options.out_splits == 13);
+  chip.grid_x = 7;
+  OK(tenport_conv_plan_weights(&layer, &config, &chip, &options, shape));
+  CHECK(options.out_splits == 7);
+  chip.free_l1 = 1000;
+  FAILS(tenport_conv_plan_weights(&layer, NULL, &chip, &options, shape), TENPORT_INVALID_ARGUMENT, "1000 free bytes");
+  chip.arch = TENPORT_CHIP_CUSTOM;
+  FAILS(tenport_conv_plan_weights(&layer, NULL, &chip, &options, shape), TENPORT_INVALID_ARGUMENT, "grid is 7 x 0");
+}
+
+static void a_field_without_an_exact_answer_is_named(void) {
+  const tenport_conv_layer_t layer = square(64, 64, 56, 3);
+  tenport_conv_config_t config = DEFAULTS;
+  config.enable_activation_reuse = 1;
+  FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "enable_activation_reuse");
+  config.shard_layout = TENPORT_SHARD_HEIGHT;
+  config.override_sharding_config = 1;
+  OK(plan(layer, config));
+  config.shard_layout = TENPORT_SHARD_BLOCK;
+  FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "override_sharding_config");
+  config = DEFAULTS;
+  config.reshard_if_not_optimal = 1;
+  FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "reshard_if_not_optimal");
+  config = DEFAULTS;
+  config.weights_dtype = TENPORT_FLOAT16;
+  FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "weights_dtype is float16");
+}
+
+static void what_breaks_ttnn_is_refused(void) {
+  tenport_conv_layer_t layer = square(32, 32, 64, 1);
+  tenport_conv_config_t config = DEFAULTS;
+  config.shard_layout = TENPORT_SHARD_WIDTH;
+  config.act_block_w_div = 2;
+  FAILS(plan(layer, config), TENPORT_INVALID_ARGUMENT, "act_block_w_div is 2");
+  config = DEFAULTS;
+  config.act_block_h_override = 4;
+  FAILS(plan(layer, config), TENPORT_INVALID_ARGUMENT, "act_block_h_override is 4");
+
+  layer.groups = 32;
+  layer.input_height = 1;
+  layer.kernel_width = layer.stride_width = 2;
+  FAILS(plan(layer, DEFAULTS), TENPORT_INVALID_ARGUMENT, "1-D depthwise layer cannot fold");
+  config = DEFAULTS;
+  config.enable_kernel_stride_folding = TENPORT_FOLDING_OFF;
+  OK(plan(layer, config));
+  CHECK(options.broadcast_h == 1 && shape[2] == 64);
+}
+
+static void a_layer_that_cannot_exist_is_refused(void) {
+  tenport_conv_layer_t layer = square(6, 8, 0, 3);
+  FAILS(plan(layer, DEFAULTS), TENPORT_INVALID_ARGUMENT, "the input is [0, 0]");
+  layer = square(6, 8, 100000, 3);
+  FAILS(plan(layer, DEFAULTS), TENPORT_INVALID_ARGUMENT, "pixels");
+  layer = square(6, 8, 4, 3);
+  layer.groups = 4;
+  FAILS(plan(layer, DEFAULTS), TENPORT_INVALID_ARGUMENT, "groups is 4");
+  layer.groups = 2;
+  layer.dilation_width = 3;
+  FAILS(plan(layer, DEFAULTS), TENPORT_INVALID_ARGUMENT, "no output");
+  layer.output_padding_width = 1;
+  FAILS(plan(layer, DEFAULTS), TENPORT_INVALID_ARGUMENT, "only a transposed layer");
+}
+
+int main(void) {
+  the_stored_rows_outnumber_the_logical_ones();
+  the_chip_decides();
+  a_field_without_an_exact_answer_is_named();
+  what_breaks_ttnn_is_refused();
+  a_layer_that_cannot_exist_is_refused();
+  return 0;
+}
