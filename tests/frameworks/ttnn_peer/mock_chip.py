@@ -9,8 +9,10 @@ import ctypes
 import functools
 import importlib.util
 import os
+import runpy
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -91,3 +93,10 @@ def dry_run():
     finally:
         ttnn.graph.end_graph_capture()
         converters += _TAP.tap_take_calls().decode().splitlines()
+
+
+if __name__ == "__main__":
+    # mock_chip.py PROGRAM [ARGUMENT...] runs a Python program on the mock chip.
+    del sys.argv[0]
+    with uploads_kept_on_host():
+        runpy.run_path(sys.argv[0], run_name="__main__")
