@@ -49,7 +49,7 @@ static void the_chip_decides(void) {
   OK(tenport_conv_plan_weights(&layer, &config, &chip, &options, shape));
   CHECK(options.out_splits == 7);
   chip.free_l1 = 1000;
-  FAILS(tenport_conv_plan_weights(&layer, NULL, &chip, &options, shape), TENPORT_INVALID_ARGUMENT, "1000 free bytes");
+  FAILS(tenport_conv_plan_weights(&layer, NULL, &chip, &options, shape), TENPORT_INVALID_ARGUMENT, "free_l1 is 1000");
   chip.arch = TENPORT_CHIP_CUSTOM;
   FAILS(tenport_conv_plan_weights(&layer, NULL, &chip, &options, shape), TENPORT_INVALID_ARGUMENT, "grid is 7 x 0");
 }

@@ -1,19 +1,17 @@
 """From a layer to the options that give its weight and bias as ttnn's convolution expects them."""
 
-import ctypes
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack, cast
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from ._abi import Choices, c
 from ._keywords import check_keywords, lists_options
+from ._native import ConvPlan
 from .conv import ConvOptions, options_of
 from .description import DTypeLike, dtype_field
 
 Shape = tuple[int, int, int, int]
 ShardLayout = Literal["height", "block", "width"]
 Arch = Literal["wormhole", "blackhole"]
-
-_Planner = Callable[[c.conv_layer_t, c.conv_config_t, c.chip_t, c.conv_options_t, "ctypes.Array[ctypes.c_int64]"], None]
 
 _ARCHS = Choices("TENPORT_CHIP_", "chip")
 _SHARDS = Choices("TENPORT_SHARD_", "the shard layout")
@@ -73,39 +71,8 @@ class ConvConfig(TypedDict, total=False):
     fp32_dest_acc_en: bool
 
 
-def _layer_struct(layer: ConvLayer) -> c.conv_layer_t:
-    pairs = layer.input_size, layer.kernel_size, layer.stride, layer.dilation, layer.output_padding
-    if len(layer.padding) not in (2, 4) or any(len(pair) != 2 for pair in pairs):
-        raise ValueError(f"{layer} must have a height and a width in each size; only the padding may have four sides")
-    # In C, zero would mean the default.
-    if min(layer.groups, layer.batch_size, *layer.stride, *layer.dilation) < 1:
-        raise ValueError(f"{layer} must have groups, a batch_size, a stride and a dilation of at least 1")
-    sides = layer.padding if len(layer.padding) == 4 else [side for side in layer.padding for _ in range(2)]
-    return c.conv_layer_t(
-        in_channels=layer.in_channels,
-        out_channels=layer.out_channels,
-        groups=layer.groups,
-        batch_size=layer.batch_size,
-        input_height=layer.input_size[0],
-        input_width=layer.input_size[1],
-        kernel_height=layer.kernel_size[0],
-        kernel_width=layer.kernel_size[1],
-        stride_height=layer.stride[0],
-        stride_width=layer.stride[1],
-        dilation_height=layer.dilation[0],
-        dilation_width=layer.dilation[1],
-        padding_top=sides[0],
-        padding_bottom=sides[1],
-        padding_left=sides[2],
-        padding_right=sides[3],
-        output_padding_height=layer.output_padding[0],
-        output_padding_width=layer.output_padding[1],
-        has_bias=layer.has_bias,
-        transposed=layer.transposed,
-    )
-
-
-def _config_struct(config: ConvConfig) -> c.conv_config_t:
+def config_bytes(config: ConvConfig) -> bytes:
+    """A `tenport_conv_config_t`."""
     check_keywords(config, ConvConfig)
     fields: dict[str, Any] = {**config}
     for name in ("weights_dtype", "input_dtype", "output_dtype"):
@@ -114,20 +81,17 @@ def _config_struct(config: ConvConfig) -> c.conv_config_t:
         fields[name] = choices.value(fields.get(name))
     if (folds := config.get("enable_kernel_stride_folding")) is not None:
         fields["enable_kernel_stride_folding"] = _FOLDINGS.value("on" if folds else "off")
-    return c.conv_config_t(**fields)
+    return bytes(c.conv_config_t(**fields))
 
 
-def planned(
-    function: _Planner, layer: ConvLayer, chip: Arch | Sequence[int], free_l1: int | None, config: ConvConfig
-) -> tuple[c.conv_options_t, Shape]:
-    """The `tenport_conv_options_t` and the logical shape from one of the C planners."""
+def _plan(
+    is_bias: bool, layer: ConvLayer, chip: Arch | Sequence[int], free_l1: int | None, config: ConvConfig
+) -> tuple[ConvOptions, Shape]:
     if free_l1 is not None and free_l1 < 1:
         raise ValueError(f"free_l1 is {free_l1}; it must be positive")
     arch, (x, y) = (chip, (0, 0)) if isinstance(chip, str) else (None, chip)
-    hardware = c.chip_t(arch=_ARCHS.value(arch), grid_x=x, grid_y=y, free_l1=free_l1)
-    options, shape = c.conv_options_t(), (ctypes.c_int64 * 4)()
-    function(_layer_struct(layer), _config_struct(config), hardware, options, shape)
-    return options, cast(Shape, tuple(shape))
+    plan = ConvPlan(is_bias, layer, config_bytes(config), (_ARCHS.value(arch), x, y, free_l1 or 0), True)
+    return options_of(c.conv_options_t.from_buffer_copy(plan.options)), plan.shape
 
 
 @lists_options
@@ -139,8 +103,7 @@ def plan_conv_weights(
     `chip` is a name, or a core grid (x, y). `free_l1` is in bytes a core; only slicing from DRAM reads it.
     A config for which the plan would not be exact raises NotImplementedError.
     """
-    options, shape = planned(c.conv_plan_weights, layer, chip, free_l1, config)
-    return options_of(options), shape
+    return _plan(False, layer, chip, free_l1, config)
 
 
 @lists_options
@@ -148,5 +111,4 @@ def plan_conv_bias(
     layer: ConvLayer, chip: Arch | Sequence[int], *, free_l1: int | None = None, **config: Unpack[ConvConfig]
 ) -> tuple[ConvOptions, Shape]:
     """As `plan_conv_weights`, for `prepare_conv_bias`."""
-    options, shape = planned(c.conv_plan_bias, layer, chip, free_l1, config)
-    return options_of(options), shape
+    return _plan(True, layer, chip, free_l1, config)

@@ -25,7 +25,7 @@ pub const TENPORT_WEIGHT_BLOCK_SHARDED: tenport_weight_layout_t = 3;
 pub const TENPORT_WEIGHT_DEPTHWISE_BROADCAST: tenport_weight_layout_t = 4;
 /// Row-major [D * R * S * C, O], for a 3-D kernel: with B = in_block, W[o, c, d, r, s] is in
 /// row (((c / B * D + d) * R + r) * S + s) * B + c % B.
-pub const TENPORT_WEIGHT_CONV3D: tenport_weight_layout_t = 5;
+pub const TENPORT_WEIGHT_CONV3D: tenport_weight_layout_t = 6;
 
 /// The order of a source weight's dimensions. HW stands for 1, 2 or 3 kernel dimensions. In a transposed
 /// convolution O and I change places, so OIHW is torch's [I, O / groups, R, S].
@@ -105,18 +105,30 @@ pub(super) fn count(value: i64, name: &str) -> Result<usize> {
     Ok(optional(value, name)?.unwrap_or(1))
 }
 
-/// In the order of their TENPORT_WEIGHT_* values.
-const LAYOUTS: [WeightLayout; 6] = {
-    use WeightLayout::*;
-    [Matrix, Dense, RowPadded, BlockSharded, DepthwiseBroadcast, Conv3d]
-};
+// 5 stays unknown, because programs written for 1.0 use it as such.
+const LAYOUTS: [(tenport_weight_layout_t, WeightLayout); 6] = [
+    (TENPORT_WEIGHT_MATRIX, WeightLayout::Matrix),
+    (TENPORT_WEIGHT_DENSE, WeightLayout::Dense),
+    (TENPORT_WEIGHT_ROW_PADDED, WeightLayout::RowPadded),
+    (TENPORT_WEIGHT_BLOCK_SHARDED, WeightLayout::BlockSharded),
+    (TENPORT_WEIGHT_DEPTHWISE_BROADCAST, WeightLayout::DepthwiseBroadcast),
+    (TENPORT_WEIGHT_CONV3D, WeightLayout::Conv3d),
+];
 
-/// The choice that an enumeration's value stands for.
-pub(super) fn choice<T: Copy>(choices: &[T], value: i32, name: &str, prefix: &str) -> Result<T> {
-    let last = choices.len() - 1;
-    let known = usize::try_from(value).ok().and_then(|value| choices.get(value).copied());
-    known
-        .ok_or_else(|| error!(InvalidArgument, "{name} is {value}; it must be a TENPORT_{prefix}_* value, 0 to {last}"))
+const ORDERS: [(tenport_weight_order_t, Order); 3] =
+    [(TENPORT_ORDER_OIHW, Order::Oihw), (TENPORT_ORDER_HWIO, Order::Hwio), (TENPORT_ORDER_OHWI, Order::Ohwi)];
+
+/// What an enumeration's value stands for.
+pub(super) fn choice<T: Copy>(choices: &[(i32, T)], value: i32, name: &str, prefix: &str) -> Result<T> {
+    let known = choices.iter().find(|choice| choice.0 == value).map(|choice| choice.1);
+    known.ok_or_else(|| {
+        let values: Vec<_> = choices.iter().map(|choice| choice.0).collect();
+        error!(InvalidArgument, "{name} is {value}; it must be a TENPORT_{prefix}_* value, one of {values:?}")
+    })
+}
+
+fn value_of<T: PartialEq>(choices: &[(i32, T)], meaning: T) -> i32 {
+    choices.iter().find(|choice| choice.1 == meaning).expect("every choice is listed").0
 }
 
 impl tenport_conv_options_t {
@@ -124,7 +136,7 @@ impl tenport_conv_options_t {
         let layout = choice(&LAYOUTS, self.layout, "layout", "WEIGHT")?;
         Ok(WeightOptions {
             layout,
-            order: choice(&[Order::Oihw, Order::Hwio, Order::Ohwi], self.order, "order", "ORDER")?,
+            order: choice(&ORDERS, self.order, "order", "ORDER")?,
             dtype: self.dtype.optional()?,
             transposed: self.transposed != 0,
             mirror: self.no_mirror == 0,
@@ -148,9 +160,9 @@ impl tenport_conv_options_t {
 impl From<WeightOptions> for tenport_conv_options_t {
     fn from(options: WeightOptions) -> Self {
         Self {
-            layout: options.layout as i32,
+            layout: value_of(&LAYOUTS, options.layout),
             dtype: options.dtype.map(Into::into).unwrap_or_default(),
-            order: options.order as i32,
+            order: value_of(&ORDERS, options.order),
             transposed: options.transposed.into(),
             no_mirror: (!options.mirror).into(),
             full_inner: options.full_inner.into(),

@@ -144,12 +144,28 @@ pub struct tenport_chip_t {
 // SAFETY: integers only, without padding.
 unsafe impl Growable for tenport_chip_t {}
 
+const SHARDS: [(tenport_shard_layout_t, Option<Shard>); 4] = [
+    (TENPORT_SHARD_NONE, None),
+    (TENPORT_SHARD_HEIGHT, Some(Shard::Height)),
+    (TENPORT_SHARD_BLOCK, Some(Shard::Block)),
+    (TENPORT_SHARD_WIDTH, Some(Shard::Width)),
+];
+
+const FOLDINGS: [(tenport_folding_t, Option<bool>); 3] =
+    [(TENPORT_FOLDING_AUTO, None), (TENPORT_FOLDING_ON, Some(true)), (TENPORT_FOLDING_OFF, Some(false))];
+
+const CHIPS: [(tenport_chip_arch_t, Chip); 3] = [
+    (TENPORT_CHIP_CUSTOM, Chip { grid: Grid { x: 0, y: 0 }, free_l1: 0 }),
+    (TENPORT_CHIP_WORMHOLE, Chip::WORMHOLE),
+    (TENPORT_CHIP_BLACKHOLE, Chip::BLACKHOLE),
+];
+
 fn amount(value: impl Into<i64>, name: &str) -> Result<usize> {
     Ok(optional(value.into(), name)?.unwrap_or(0))
 }
 
 fn shard(value: tenport_shard_layout_t, name: &str) -> Result<Option<Shard>> {
-    choice(&[None, Some(Shard::Height), Some(Shard::Block), Some(Shard::Width)], value, name, "SHARD")
+    choice(&SHARDS, value, name, "SHARD")
 }
 
 impl tenport_conv_layer_t {
@@ -199,7 +215,12 @@ impl tenport_conv_config_t {
             None => Input::Dram,
         };
         let slices = optional(self.num_slices.into(), "num_slices")?;
-        let [rows, cols] = [0, 1].map(|axis| Slicing::Along { axis, count: slices });
+        let slicings = [
+            (TENPORT_SLICE_NONE, Slicing::Default),
+            (TENPORT_SLICE_L1_FULL, Slicing::L1Full),
+            (TENPORT_SLICE_DRAM_HEIGHT, Slicing::Along { axis: 0, count: slices }),
+            (TENPORT_SLICE_DRAM_WIDTH, Slicing::Along { axis: 1, count: slices }),
+        ];
         let output_grid =
             Grid { x: amount(self.output_grid_x, "output_grid_x")?, y: amount(self.output_grid_y, "output_grid_y")? };
         let input_dtype = self.input_dtype.optional()?.unwrap_or(DType::BFLOAT16);
@@ -210,12 +231,12 @@ impl tenport_conv_config_t {
             input_dtype,
             weights_dtype: self.weights_dtype.optional()?.unwrap_or(DType::BFLOAT16),
             output_dtype: self.output_dtype.optional()?.unwrap_or(input_dtype),
-            slicing: choice(&[Slicing::Default, Slicing::L1Full, rows, cols], self.slice_type, "slice_type", "SLICE")?,
+            slicing: choice(&slicings, self.slice_type, "slice_type", "SLICE")?,
             shard_layout: shard(self.shard_layout, "shard_layout")?,
             act_block_h_override: amount(self.act_block_h_override, "act_block_h_override")?,
             act_block_w_div: count(self.act_block_w_div.into(), "act_block_w_div")?,
             enable_kernel_stride_folding: choice(
-                &[None, Some(true), Some(false)],
+                &FOLDINGS,
                 self.enable_kernel_stride_folding,
                 "enable_kernel_stride_folding",
                 "FOLDING",
@@ -237,8 +258,7 @@ impl tenport_conv_config_t {
 
 impl tenport_chip_t {
     fn checked(&self) -> Result<Chip> {
-        let custom = Chip { grid: Grid { x: 0, y: 0 }, free_l1: 0 };
-        let Chip { grid, free_l1 } = choice(&[custom, Chip::WORMHOLE, Chip::BLACKHOLE], self.arch, "arch", "CHIP")?;
+        let Chip { grid, free_l1 } = choice(&CHIPS, self.arch, "arch", "CHIP")?;
         let or =
             |default: usize, value: i32, name: &str| optional(value.into(), name).map(|given| given.unwrap_or(default));
         let grid = Grid { x: or(grid.x, self.grid_x, "grid_x")?, y: or(grid.y, self.grid_y, "grid_y")? };

@@ -97,6 +97,8 @@ static tenport_status_t store(void *user_data, const tenport_operand_t *operand,
   return TENPORT_OK;
 }
 
+static const tenport_conv_layer_t a_layer = {
+    sizeof a_layer, 1, 1, .input_height = 1, .input_width = 1, .kernel_height = 1, .kernel_width = 1, .has_bias = 1};
 static const tenport_operand_provider_t provider = {.struct_size = sizeof provider, .fetch = fetch, .store = store};
 static const tenport_backend_t backend = {
     .struct_size = sizeof backend, .upload = upload, .download = download, .free_buffer = free_buffer};

@@ -10,6 +10,7 @@
 mod buffer;
 mod callback;
 mod capsule;
+mod conv_plan;
 mod errors;
 mod function;
 mod import;
@@ -33,6 +34,7 @@ mod _native {
         buffer::from_buffer,
         callback::{add_event_callback, operand_callback_address, set_layout_policy, subscribe},
         capsule::capsule_device,
+        conv_plan::ConvPlan,
         errors::{check_status, complete_event, raise_unclaimed},
         function::wrap_function,
         import::{from_dlpack, share},

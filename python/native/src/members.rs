@@ -249,6 +249,16 @@ impl Tensor {
         view::reinterpret(py, self, &*(desc as *const tenport_desc_t), offset)
     }
 
+    /// These bytes as a read-only, row-major tensor. It is `_reinterpret` without the cost of a description.
+    #[pyo3(signature = (dtype, *shape))]
+    fn _read_as(&self, dtype: &Bound<PyAny>, shape: &Tuple) -> PyResult<Self> {
+        let (py, dtype, shape) = (dtype.py(), options::parse_dtype(dtype)?, view::integers::<i64>(shape, "shape")?);
+        let mut desc = tenport_desc_t { dtype, rank: shape.len() as i32, read_only: 1, ..Default::default() };
+        desc.shape.iter_mut().zip(shape).for_each(|(field, extent)| *field = extent);
+        // SAFETY: the library holds a row-major description to the size of the bytes.
+        unsafe { view::reinterpret(py, self, &desc, 0) }
+    }
+
     /// The stored bytes, from the lowest address to the highest, without a copy.
     fn raw<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>> {
         // SAFETY: the handle is live.

@@ -53,7 +53,7 @@ pub fn parse(
     })
 }
 
-fn parse_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
+pub fn parse_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
     let py = dtype.py();
     let name = if dtype.is_instance_of::<PyString>() { dtype.clone() } else { in_python!(py, dtype_for(dtype))? };
     let (name, mut parsed) = (CString::new(name.extract::<&str>()?)?, TENPORT_DTYPE_DEFAULT);
@@ -82,8 +82,14 @@ fn parse_tile(tile: &Bound<PyAny>) -> PyResult<[i32; 2]> {
     }
 }
 
-pub fn as_bytes<'py>(py: Python<'py>, options: &tenport_convert_options_t) -> Bound<'py, PyBytes> {
-    // SAFETY: a struct that can grow has no padding.
+/// An options struct. Those can grow, so they have no padding.
+pub trait Options {}
+
+impl Options for tenport_convert_options_t {}
+impl Options for tenport_conv_options_t {}
+
+pub fn as_bytes<'py>(py: Python<'py>, options: &impl Options) -> Bound<'py, PyBytes> {
+    // SAFETY: every byte belongs to a field.
     PyBytes::new(py, unsafe { std::slice::from_raw_parts((&raw const *options).cast(), size_of_val(options)) })
 }
 

@@ -6,25 +6,14 @@ from typing import Any
 import ttnn
 
 from .._abi import c, produce
-from .._interop.ttnn import allocate, to_ttnn
-from ..conv_plan import ConvConfig, ConvLayer, ShardLayout, planned
-from ..description import Description, DTypeLike
+from .._interop.ttnn import allocate, borrow, to_ttnn
+from .._native import ConvPlan
 from ..mesh import MeshTensor
 from ..sharded import operand
 from ..tensor import Tensor
+from ._conv_config import chip_of, config_of
 from ._fallback import hand_over, unchecked_release
-
-_SHARDS: dict[Any, ShardLayout] = {
-    ttnn.TensorMemoryLayout.HEIGHT_SHARDED: "height",
-    ttnn.TensorMemoryLayout.BLOCK_SHARDED: "block",
-    ttnn.TensorMemoryLayout.WIDTH_SHARDED: "width",
-}
-_SLICES: dict[Any, Any] = {
-    ttnn.Conv2dL1FullSliceConfig.slice_type: "l1_full",
-    ttnn.Conv2dDRAMSliceHeight: "dram_height",
-    ttnn.Conv2dDRAMSliceWidth: "dram_width",
-}
-_DEFAULT_CONFIG = ttnn.Conv2dConfig()
+from .tensors import from_torch
 
 
 def prepare_conv_weights(
@@ -138,30 +127,56 @@ def prepare_conv_transpose2d_bias(
 
 
 def _prepare(name: str, given: dict[str, Any]) -> Any:
-    key = "bias_tensor" if "bias_tensor" in given else "weight_tensor"
+    is_bias, config = "bias_tensor" in given, given["conv_config"]
+    key, dtype = "bias_tensor" if is_bias else "weight_tensor", None if config is None else config.weights_dtype
     try:
         if reason := unchecked_release():
             raise NotImplementedError(reason)
-        return _upload(_source(given[key]), _layer(given), given)
+        if dtype is None and is_bias:
+            raise NotImplementedError("conv_config has no weights_dtype, which the bias must share with the weight")
+        source = _source(given[key], dtype)
+        return _upload(source, source.dtype if dtype is None else dtype.name.lower(), is_bias, given)
     except NotImplementedError as error:
         reason = str(error)
     if not isinstance(given[key], ttnn.Tensor):
-        source = _source(given[key])
-        is_vector = key == "bias_tensor" and isinstance(source, Tensor)
-        given[key] = to_ttnn(source.reshape(1, 1, 1, -1) if is_vector else source)
+        given[key] = to_ttnn(_source(given[key], dtype))
+        if is_bias:
+            given[key] = ttnn.reshape(given[key], ttnn.Shape([1, 1, 1, given[key].logical_volume()]))
     return hand_over(name, reason, given, depth=2)
 
 
-def _source(x: Any) -> Tensor | MeshTensor:
-    """The values that `ttnn.from_torch` would keep."""
-    if isinstance(x, ttnn.Tensor) and x.storage_type() != ttnn.StorageType.HOST:
-        raise NotImplementedError("the tensor is on a device")
+def _source(x: Any, dtype: Any) -> Tensor | MeshTensor:
+    if isinstance(x, ttnn.Tensor):
+        if x.storage_type() != ttnn.StorageType.HOST:
+            raise NotImplementedError("the tensor is on a device")
+        return borrow(x)
     source = operand(x)
-    return source.convert("bfloat16") if source.dtype in ("float16", "float64") else source
+    if source.dtype in ("float16", "float64"):
+        # As in ttnn, these reach a block float through bfloat16.
+        held = ttnn.float32 if dtype == ttnn.float32 else ttnn.bfloat16
+        return borrow(from_torch(source, held)) if isinstance(source, Tensor) else source.convert(held)
+    return source
 
 
-def _layer(given: dict[str, Any]) -> ConvLayer:
-    return ConvLayer(
+def _check(shape: tuple[int, ...], transposed: bool, given: dict[str, Any]) -> None:
+    inputs, outputs, groups = given["in_channels"], given["out_channels"], given["groups"]
+    if "bias_tensor" in given:
+        if shape[-1:] != (outputs,):
+            raise ValueError(f"the bias has the shape {shape}, but out_channels is {outputs}")
+        return
+    if given["weights_format"] != ("IOHW" if transposed else "OIHW"):
+        raise NotImplementedError(f"weights_format is {given['weights_format']!r}")
+    # ttnn takes a weight that is not the layer's, and then follows partly the one and partly the other.
+    due = (*((inputs, outputs // groups) if transposed else (outputs, inputs // groups)), *given["kernel_size"])
+    if shape != due and not (given["input_height"] == due[2] == 1 and shape == (*due[:2], due[3])):
+        raise NotImplementedError(f"the weight has the shape {shape}, but the layer's is {due}")
+
+
+def _upload(source: Tensor | MeshTensor, dtype: str, is_bias: bool, given: dict[str, Any]) -> Any:
+    if "float" not in source.dtype:
+        raise NotImplementedError(f"the tensor is {source.dtype}")
+    device, transposed = given["device"], "dram_slice_config" in given
+    layer = (
         given["in_channels"],
         given["out_channels"],
         (given["input_height"], given["input_width"]),
@@ -171,98 +186,27 @@ def _layer(given: dict[str, Any]) -> ConvLayer:
         given["dilation"],
         given["groups"],
         given["batch_size"],
-        given.get("has_bias", True),
-        "dram_slice_config" in given,
+        is_bias or given["has_bias"],
+        transposed,
         given.get("output_padding", (0, 0)),
     )
+    plan = ConvPlan(is_bias, layer, config_of(dtype, given), chip_of(device), given.get("mirror_kernel", True))
+    if isinstance(source, Tensor):
+        _check(source.shape, transposed, given)
+        host, address, size = allocate(dtype, (32, 32), plan.shape, plan.padded_shape(source), device)
+        plan.prepare_into(source, address, size)
+        return ttnn.to_device(host, device)
 
-
-def _shard_layout(layout: Any) -> ShardLayout:
-    if layout not in _SHARDS:
-        raise NotImplementedError(f"there are no rules for {layout}")
-    return _SHARDS[layout]
-
-
-def _config(given: dict[str, Any], weights_dtype: DTypeLike) -> ConvConfig:
-    memory, conv = given["input_memory_config"], given["conv_config"] or _DEFAULT_CONFIG
-    if conv.act_block_w_div < 1:
-        raise ValueError("act_block_w_div is 0; it must be at least 1")
-    config = ConvConfig(
-        weights_dtype=weights_dtype,
-        input_dtype=given["input_dtype"],
-        output_dtype=given["output_dtype"],
-        input_tiled=given["input_layout"] == ttnn.TILE_LAYOUT,
-        input_in_l1=memory.buffer_type == ttnn.BufferType.L1,
-        shard_layout=None if conv.shard_layout is None else _shard_layout(conv.shard_layout),
-        enable_kernel_stride_folding=conv.enable_kernel_stride_folding,
-        act_block_h_override=conv.act_block_h_override,
-        act_block_w_div=conv.act_block_w_div,
-        override_sharding_config=conv.override_sharding_config,
-        reshard_if_not_optimal=conv.reshard_if_not_optimal,
-        transpose_shards=conv.transpose_shards,
-        full_inner_dim=conv.full_inner_dim,
-        enable_activation_reuse=conv.enable_activation_reuse,
-        enable_act_double_buffer=conv.enable_act_double_buffer,
-        enable_weights_double_buffer=conv.enable_weights_double_buffer,
-        config_tensors_in_dram=conv.config_tensors_in_dram,
-        output_row_major=conv.output_layout == ttnn.ROW_MAJOR_LAYOUT,
-    )
-    if not config["input_in_l1"] and (memory.buffer_type != ttnn.BufferType.DRAM or memory.is_sharded()):
-        raise NotImplementedError("input_memory_config is neither in L1 nor interleaved in DRAM")
-    if memory.is_sharded():
-        config["input_shard_layout"], spec = _shard_layout(memory.memory_layout), memory.shard_spec
-        if spec is None:
-            raise NotImplementedError("input_memory_config has no shard_spec")
-        box, is_block = spec.grid.bounding_box().grid_size(), config["input_shard_layout"] == "block"
-        config["input_grid_x"], config["input_grid_y"] = (box.x, box.y) if is_block else (spec.grid.num_cores(), 1)
-        config["input_shards_col_major"] = spec.orientation == ttnn.ShardOrientation.COL_MAJOR
-        config["input_shard_width"] = spec.shape[1]
-    if conv.override_output_sharding_config:
-        if conv.core_grid is None:
-            raise ValueError("override_output_sharding_config needs a core_grid")
-        box = conv.core_grid.bounding_box().grid_size()
-        config["output_grid_x"], config["output_grid_y"] = box.x, box.y
-    if (slices := given.get("slice_config") or given.get("dram_slice_config")) is not None:
-        config["slice_type"], config["num_slices"] = _SLICES[slices.slice_type], slices.num_slices
-    if (compute := given["compute_config"]) is not None:
-        config["packer_l1_acc"], config["fp32_dest_acc_en"] = compute.packer_l1_acc, compute.fp32_dest_acc_en
-    return config
-
-
-def _check_weight(shape: tuple[int, ...], layer: ConvLayer, weights_format: str) -> None:
-    """ttnn takes a weight that is not the layer's, and then follows partly the one and partly the other."""
-    if weights_format != ("IOHW" if layer.transposed else "OIHW"):
-        raise NotImplementedError(f"weights_format is {weights_format!r}")
-    first, second = (layer.in_channels, layer.out_channels)[:: 1 if layer.transposed else -1]
-    due = (first, second // layer.groups, *layer.kernel_size)
-    if shape != due and not (layer.input_size[0] == due[2] == 1 and shape == (*due[:2], due[3])):
-        raise NotImplementedError(f"the weight has the shape {shape}, but the layer's is {due}")
-
-
-def _upload(source: Tensor | MeshTensor, layer: ConvLayer, given: dict[str, Any]) -> Any:
-    device, is_bias = given["device"], "bias_tensor" in given
-    dtype = None if given["conv_config"] is None else given["conv_config"].weights_dtype
-    if dtype is None and is_bias:
-        raise NotImplementedError("conv_config has no weights_dtype, which the bias must share with the weight")
-    if "float" not in source.dtype:
-        raise NotImplementedError(f"the tensor is {source.dtype}")
-    grid = device.compute_with_storage_grid_size()
-    free_l1 = max(1, ttnn.get_memory_view(device, ttnn.BufferType.L1).total_bytes_free_per_bank)
-    plan = c.conv_plan_bias if is_bias else c.conv_plan_weights
-    options, label = planned(plan, layer, (grid.x, grid.y), free_l1, _config(given, dtype or source.dtype))
-    options.no_mirror = not given.get("mirror_kernel", True)
-
-    shards = [source] if isinstance(source, Tensor) else [shard for shard in source.shards if shard is not None]
-    for shard in shards:
-        if not is_bias:
-            _check_weight(shard.shape, layer, given["weights_format"])
-        elif shard.shape[-1:] != (layer.out_channels,):
-            raise ValueError(f"the bias has the shape {shard.shape}, but out_channels is {layer.out_channels}")
-    noun, arguments = ("bias", (options,)) if is_bias else ("weights", (layer.groups, options))
-    if isinstance(source, MeshTensor):
-        prepared = MeshTensor._adopt(produce(getattr(c, f"conv_prepare_mesh_{noun}"), source, *arguments))
-        return to_ttnn(prepared, shape=label, device=device)
-    result = Description._filled_by(getattr(c, f"conv_describe_{noun}"), source.description._struct, *arguments)
-    host, address, size = allocate(result.dtype, (32, 32), label, result.shape, device)
-    getattr(c, f"conv_prepare_{noun}_into")(source, *arguments, address, size)
+    for shard in source.shards:
+        if shard is not None:
+            _check(shard.shape, transposed, given)
+    options = c.conv_options_t.from_buffer_copy(plan.options)
+    if is_bias:
+        prepared = produce(c.conv_prepare_mesh_bias, source, options)
+    else:
+        prepared = produce(c.conv_prepare_mesh_weights, source, given["groups"], options)
+    host, original = to_ttnn(MeshTensor._adopt(prepared), plan.shape), given.get("weight_tensor", given.get("bias_tensor"))
+    if isinstance(original, ttnn.Tensor):
+        # ttnn keeps the placements, though the dimensions that they name are gone.
+        host.update_tensor_topology(original.tensor_topology())
     return ttnn.to_device(host, device)

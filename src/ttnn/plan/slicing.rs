@@ -69,7 +69,10 @@ impl Slices {
                 }
             }
         }
-        Err(error!(InvalidArgument, "no slices of the layer fit into the {} free bytes of L1", run.chip.free_l1))
+        Err(error!(
+            InvalidArgument,
+            "free_l1 is {}, and no slices of the layer fit into so few bytes", run.chip.free_l1
+        ))
     }
 }
 

@@ -17,8 +17,12 @@ use std::sync::Arc;
 
 pub fn check(data: &[u8]) {
     let input = &mut Input::new(data);
-    let (operation, shape) = (input.below(6), input.shape());
+    let (operation, shape) = (input.below(7), input.shape());
     unsafe {
+        if operation == 6 {
+            super::conv_plan::plan(input);
+            return;
+        }
         let desc = views::description(input, &shape);
         let Some(mut tensor) = views::source(input, desc) else {
             succeeds(tenport_desc_convert(&desc, &options(input), &mut init()));

@@ -8,6 +8,7 @@ pub mod convert;
 pub mod dlpack_import;
 
 mod calls;
+mod conv_plan;
 mod input;
 mod prepare;
 #[cfg(test)]

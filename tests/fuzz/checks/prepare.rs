@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 /// `groups`, and the options.
 unsafe fn arguments(input: &mut Input) -> (i64, tenport_conv_options_t) {
-    let layout = input.number(&[0, 1, 2, 3, 4, 5]) as i32;
+    let layout = input.number(&[0, 1, 2, 3, 4, 6]) as i32;
     let tiled = [TENPORT_WEIGHT_MATRIX, TENPORT_WEIGHT_ROW_PADDED, TENPORT_WEIGHT_BLOCK_SHARDED];
     let (folded, broadcast) = input.pick(&[(&[][..], &[][..]), (&[], &[]), (&tiled, &[]), (&[], &tiled)]);
     let mut count = |layouts: &[i32]| match layouts.contains(&layout) || input.rarely() {
@@ -23,7 +23,7 @@ unsafe fn arguments(input: &mut Input) -> (i64, tenport_conv_options_t) {
     let options = tenport_conv_options_t {
         layout,
         target_groups: count(&[layout]),
-        in_channels_multiple: count(&[0, 1, 2, 3, 5]),
+        in_channels_multiple: count(&[0, 1, 2, 3, 6]),
         out_channels_multiple: count(&[layout]),
         block_h: count(&[TENPORT_WEIGHT_MATRIX, TENPORT_WEIGHT_ROW_PADDED, TENPORT_WEIGHT_DEPTHWISE_BROADCAST]),
         block_w: count(&[TENPORT_WEIGHT_MATRIX, TENPORT_WEIGHT_ROW_PADDED]),

@@ -1,0 +1,96 @@
+"""ttnn's configs and devices in the planner's terms."""
+
+import operator
+from functools import lru_cache
+from typing import Any
+
+import ttnn
+
+from .._abi import c
+from ..conv_plan import config_bytes
+
+_SHARDS = {"HEIGHT_SHARDED": "height", "BLOCK_SHARDED": "block", "WIDTH_SHARDED": "width"}
+_SLICES = {"L1Full": "l1_full", "DRAMSliceHeight": "dram_height", "DRAMSliceWidth": "dram_width"}
+# The fields of Conv2dConfig that the planner takes as they are.
+_PLAIN = (
+    "enable_kernel_stride_folding",
+    "act_block_h_override",
+    "act_block_w_div",
+    "override_sharding_config",
+    "reshard_if_not_optimal",
+    "transpose_shards",
+    "full_inner_dim",
+    "enable_activation_reuse",
+    "enable_act_double_buffer",
+    "enable_weights_double_buffer",
+    "config_tensors_in_dram",
+)
+_plain_fields = operator.attrgetter(*_PLAIN)
+
+
+def chip_of(device: Any) -> tuple[int, int, int, int]:
+    grid, l1 = device.compute_with_storage_grid_size(), ttnn.get_memory_view(device, ttnn.BufferType.L1)
+    return c.CHIP_CUSTOM, grid.x, grid.y, l1.total_bytes_free_per_bank
+
+
+def config_of(weights_dtype: str, given: dict[str, Any]) -> bytes:
+    """The `tenport_conv_config_t` for the arguments of a preparation call."""
+    conv, memory = given["conv_config"] or ttnn.Conv2dConfig(), given["input_memory_config"]
+    more: dict[str, object] = _sharded_input(memory) if memory.is_sharded() else {}
+    if conv.override_output_sharding_config:
+        if conv.core_grid is None:
+            raise ValueError("override_output_sharding_config needs a core_grid")
+        box = conv.core_grid.bounding_box().grid_size()
+        more |= {"output_grid_x": box.x, "output_grid_y": box.y}
+    if (slices := given.get("slice_config") or given.get("dram_slice_config")) is not None:
+        more |= {"slice_type": _SLICES[slices.slice_type.name], "num_slices": slices.num_slices}
+    if (compute := given["compute_config"]) is not None:
+        more |= {"packer_l1_acc": compute.packer_l1_acc, "fp32_dest_acc_en": compute.fp32_dest_acc_en}
+    forms = given["input_dtype"], given["output_dtype"], given["input_layout"], conv.output_layout
+    return _config(weights_dtype, *forms, memory.buffer_type, conv.shard_layout, _plain_fields(conv), **more)
+
+
+@lru_cache(256)
+def _config(
+    weights_dtype: str,
+    input_dtype: Any,
+    output_dtype: Any,
+    input_layout: Any,
+    output_layout: Any,
+    buffer_type: Any,
+    shard_layout: Any,
+    plain: tuple[object, ...],
+    **more: object,
+) -> bytes:
+    """A model's layers share a few configs."""
+    config: Any = dict(zip(_PLAIN, plain, strict=True)) | more
+    if config["act_block_w_div"] < 1:
+        raise ValueError("act_block_w_div is 0; it must be at least 1")
+    if buffer_type != ttnn.BufferType.L1 and (buffer_type != ttnn.BufferType.DRAM or "input_shard_layout" in more):
+        raise NotImplementedError("input_memory_config is neither in L1 nor interleaved in DRAM")
+    config |= {"weights_dtype": weights_dtype, "input_dtype": input_dtype, "output_dtype": output_dtype}
+    config["input_in_l1"], config["input_tiled"] = buffer_type == ttnn.BufferType.L1, input_layout == ttnn.TILE_LAYOUT
+    config["output_row_major"] = output_layout == ttnn.ROW_MAJOR_LAYOUT
+    config["shard_layout"] = None if shard_layout is None else _shard_layout(shard_layout)
+    return config_bytes(config)
+
+
+def _shard_layout(layout: Any) -> str:
+    if layout.name not in _SHARDS:
+        raise NotImplementedError(f"there are no rules for the shard layout {layout.name}")
+    return _SHARDS[layout.name]
+
+
+def _sharded_input(memory: Any) -> dict[str, object]:
+    layout, spec = _shard_layout(memory.memory_layout), memory.shard_spec
+    if spec is None:
+        raise NotImplementedError("input_memory_config has no shard_spec")
+    box = spec.grid.bounding_box().grid_size()
+    x, y = (box.x, box.y) if layout == "block" else (spec.grid.num_cores(), 1)
+    return {
+        "input_shard_layout": layout,
+        "input_shards_col_major": spec.orientation == ttnn.ShardOrientation.COL_MAJOR,
+        "input_grid_x": x,
+        "input_grid_y": y,
+        "input_shard_width": spec.shape[1],
+    }
