@@ -1384,7 +1384,7 @@ typedef struct tenport_conv_options_t {
  * Row-major [D * R * S * C, O], for a 3-D kernel: with B = in_block, W[o, c, d, r, s] is in
  * row (((c / B * D + d) * R + r) * S + s) * B + c % B.
  */
-#define TENPORT_WEIGHT_CONV3D 5
+#define TENPORT_WEIGHT_CONV3D 6
 
 /** [O, I / groups, R, S], as in torch and ONNX. */
 #define TENPORT_ORDER_OIHW 0

@@ -139,9 +139,11 @@ def _prepare(name: str, given: dict[str, Any]) -> Any:
     except NotImplementedError as error:
         reason = str(error)
     if not isinstance(given[key], ttnn.Tensor):
-        given[key] = to_ttnn(_source(given[key], dtype))
-        if is_bias:
-            given[key] = ttnn.reshape(given[key], ttnn.Shape([1, 1, 1, given[key].logical_volume()]))
+        source = _source(given[key], dtype)
+        if isinstance(source, MeshTensor):
+            given[key] = to_ttnn(source)
+        else:
+            given[key] = ttnn.from_torch(source.to_torch().reshape((1, 1, 1, -1) if is_bias else source.shape))
     return hand_over(name, reason, given, depth=2)
 
 

@@ -1,0 +1,147 @@
+"""The convolution calls of tenport.ttnn beyond their plans: sources, meshes, and what is handed to ttnn."""
+
+import inspect
+import re
+import warnings
+
+import mock_mesh  # isort: skip
+import conv_calls
+import conv_cases
+import mock_chip
+import numpy as np
+import pytest
+import torch
+import ttnn
+
+import tenport
+import tenport.ttnn
+from tenport.ttnn import _fallback
+
+LAYER = conv_cases.conv(24, 40, 14, 3, groups=2)
+CONFIG = {"shard_layout": "block", "input_in_l1": True, "weights_dtype": "bfloat8_b"}
+WEIGHT = torch.from_numpy(conv_cases.values(conv_cases.weight_shape(LAYER)))
+
+
+@pytest.fixture(autouse=True)
+def on_the_mesh(monkeypatch):
+    monkeypatch.setattr(mock_chip, "device", lambda: mock_mesh.device)
+    _fallback._warned.clear()
+    with mock_chip.uploads_kept_on_host(), warnings.catch_warnings(action="error"):
+        yield
+
+
+def facts(tensor):
+    shards = [bytes(tenport.from_dlpack(shard).raw()) for shard in ttnn.get_device_tensors(tensor)]
+    return tensor.shape, tensor.padded_shape, tensor.dtype, str(tensor.tensor_topology()), shards
+
+
+def assert_same(ours, theirs, prepare=conv_calls.prepare_weights, layer=LAYER, config=CONFIG, **more):
+    due = facts(prepare(ttnn, theirs, layer, config, **more))
+    assert facts(prepare(tenport.ttnn, ours, layer, config, **more)) == due
+
+
+@pytest.mark.parametrize("name", [name for name in tenport.ttnn.__all__ if name.startswith("prepare")])
+def test_the_signatures_are_ttnns(name):
+    theirs = re.findall(r"(\w+): [^,=]+( =)?", getattr(ttnn._ttnn.operations.conv, name).__doc__)
+    ours = inspect.signature(getattr(tenport.ttnn, name)).parameters.values()
+    assert [(each.name, each.default is not each.empty) for each in ours] == [(n, bool(d)) for n, d in theirs]
+
+
+def test_any_source_gives_ttnns_bytes():
+    channels_last = WEIGHT.contiguous(memory_format=torch.channels_last)
+    tiled = ttnn.from_torch(WEIGHT, layout=ttnn.TILE_LAYOUT)
+    for source in WEIGHT, torch.nn.Parameter(WEIGHT), channels_last, WEIGHT.numpy(), tiled:
+        assert_same(source, ttnn.from_torch(WEIGHT))
+    for dtype in torch.float16, torch.float64:
+        assert_same(WEIGHT.to(dtype), ttnn.from_torch(WEIGHT.to(dtype), ttnn.bfloat16))
+    assert_same(WEIGHT.half(), ttnn.from_torch(WEIGHT.half(), ttnn.float32), config={"weights_dtype": "float32"})
+    bias = WEIGHT[:, 0, 0, 0]
+    assert_same(bias, ttnn.from_torch(bias.reshape(1, 1, 1, -1)), conv_calls.prepare_bias)
+
+
+def test_defaults_and_rarer_arguments():
+    assert_same(WEIGHT, ttnn.from_torch(WEIGHT), conv_config=None)
+    transposed = LAYER._replace(in_channels=40, out_channels=24, transposed=True)
+    assert_same(WEIGHT, ttnn.from_torch(WEIGHT), layer=transposed, mirror_kernel=False)
+    one_row = WEIGHT[:, :, 0].contiguous()
+    assert_same(one_row, ttnn.from_torch(one_row), layer=conv_cases.conv1d(24, 40, 100, 3, groups=2))
+
+
+@pytest.mark.parametrize("dim", [0, 1, None])
+def test_each_shard_of_a_mesh_is_prepared(dim):
+    whole = WEIGHT if dim is None else torch.cat([WEIGHT * (device + 1) for device in range(8)], dim)
+    device = mock_mesh.device
+    mapper = ttnn.ReplicateTensorToMesh(device) if dim is None else ttnn.ShardTensorToMesh(device, dim)
+    spread = ttnn.from_torch(whole, mesh_mapper=mapper)
+    assert_same(spread, spread)
+    bias = ttnn.from_torch(torch.randn(1, 1, 1, 320), mesh_mapper=ttnn.ShardTensorToMesh(device, 3))
+    assert_same(bias, bias, conv_calls.prepare_bias)
+
+
+@pytest.mark.parametrize(
+    ("layer", "config", "cause"),
+    [
+        (LAYER, CONFIG | {"override_sharding_config": True}, "override_sharding_config"),
+        (LAYER._replace(in_channels=32), CONFIG, r"the shape \(40, 12, 3, 3\)"),
+    ],
+)
+def test_what_has_no_plan_goes_to_ttnn_with_one_warning(layer, config, cause):
+    with pytest.warns(UserWarning, match=cause) as caught:
+        for _ in range(2):
+            assert_same(WEIGHT, ttnn.from_torch(WEIGHT), layer=layer, config=config)
+    assert [warning.filename for warning in caught] == [conv_calls.__file__]
+
+
+def test_another_release_of_ttnn_prepares_for_itself(monkeypatch):
+    monkeypatch.setattr(_fallback, "_CHECKED_RELEASE", "0.1")
+    _fallback.unchecked_release.cache_clear()
+    bias = WEIGHT[:, 0, 0, 0]
+    try:
+        with pytest.warns(UserWarning, match="rules are those of ttnn 0.1, not ttnn 0.81.1"):
+            assert_same(bias, ttnn.from_torch(bias.reshape(1, 1, 1, -1)), conv_calls.prepare_bias)
+    finally:
+        _fallback.unchecked_release.cache_clear()
+
+
+def test_a_block_float_from_dram_is_what_the_convolution_would_prepare():
+    """ttnn's public call refuses these, so the oracle is the converter that its convolution calls."""
+    for layer in conv_cases.MODELS["resnet50"] + conv_cases.MODELS["unet"][:5]:
+        config, shape = {"weights_dtype": "bfloat8_b"}, conv_cases.weight_shape(layer)
+        options, _ = tenport.plan_conv_weights(layer._replace(has_bias=False), "wormhole", **config)
+        if layer.kernel_size != (1, 1):
+            mock_chip._KEEP_ON_HOST.value = 0
+            (converter,) = conv_calls.convolve(ttnn.from_torch(torch.zeros(shape)), None, layer, config)
+            layout, *numbers = converter.split()
+            names = ("in_splits", "out_splits") if layout == "block_sharded" else ("block_h",)
+            assert [layout, *numbers[: len(names)]] == [options["layout"], *(str(options.get(n, 1)) for n in names)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "groups", "options"),
+    [
+        ((8, 64, 3, 3, 3), 1, {}),
+        ((8, 64, 2, 2, 2), 1, {}),
+        ((8, 3, 3, 3, 3), 1, {"in_channels_multiple": 8}),
+        ((8, 12, 1, 3, 3), 4, {"in_block": 16}),
+        ((8, 40, 3, 3, 3), 1, {"in_channels_multiple": 8}),
+        ((8, 64, 3, 3, 3), 1, {"in_block": 24}),
+    ],
+)
+def test_conv3d_follows_ttnns_op_graph(shape, groups, options):
+    """ttnn reorders on the chip, where a mock computes nothing. Its reshapes show the blocks."""
+    weight, mock_chip._KEEP_ON_HOST.value = conv_cases.values(shape), 0
+    names = {"in_channels_multiple": "alignment", "in_block": "C_in_block"}
+    arguments = {names[name]: value for name, value in options.items()} | {"device": mock_mesh.device, "groups": groups}
+    try:
+        ours = tenport.prepare_conv_weights(weight, groups, layout="conv3d", **options)
+    except ValueError:
+        with pytest.raises(RuntimeError), mock_chip.dry_run():
+            ttnn.experimental.prepare_conv3d_weights(weight_tensor=ttnn.from_torch(torch.from_numpy(weight)), **arguments)
+        return
+    with mock_chip.dry_run() as run:
+        theirs = ttnn.experimental.prepare_conv3d_weights(weight_tensor=ttnn.from_torch(torch.from_numpy(weight)), **arguments)
+    print(run.shapes)
+    *_, blocks, block, _ = next(shape for shape in run.shapes if len(shape) == 6)
+    dense = tenport.prepare_conv_weights(weight, groups, layout="dense", in_channels_multiple=blocks * block).to_numpy()
+    reordered = dense.transpose(2, 3, 4, 1, 0).reshape(*shape[2:], blocks, block, -1).transpose(3, 0, 1, 2, 4, 5)
+    assert ours.shape == tuple(theirs.shape) and np.array_equal(ours.to_numpy(), reordered.reshape(ours.shape))
