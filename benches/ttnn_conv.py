@@ -53,11 +53,17 @@ def main() -> None:
                     ours, theirs = seconds(layer, source, config, arguments.rounds)
                 times.append((ours, theirs))
                 shape = list(conv_cases.weight_shape(layer))
-                print(f"| {model} | {shape} | {ours * 1e3:.3g} | {theirs * 1e3:.3g} | {theirs / ours:.1f} |", flush=True)
+                print(
+                    f"| {model} | {shape} | {ours * 1e3:.3g} | {theirs * 1e3:.3g} | {theirs / ours:.1f} |", flush=True
+                )
         ratios = [theirs / ours for ours, theirs in times]
         print(f"\n- geometric mean: {geometric_mean(ratios):.1f}, target at least {target}")
         print(f"- slowest layer: {min(ratios):.1f}, target at least 1")
-        print("- all layers together: {:.3g} ms against {:.4g} ms".format(*(sum(t) * 1e3 for t in zip(*times, strict=True))))
+        print(
+            "- all layers together: {:.3g} ms against {:.4g} ms".format(
+                *(sum(t) * 1e3 for t in zip(*times, strict=True))
+            )
+        )
 
 
 if __name__ == "__main__":

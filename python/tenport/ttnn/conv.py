@@ -207,7 +207,10 @@ def _upload(source: Tensor | MeshTensor, dtype: str, is_bias: bool, given: dict[
         prepared = produce(c.conv_prepare_mesh_bias, source, options)
     else:
         prepared = produce(c.conv_prepare_mesh_weights, source, given["groups"], options)
-    host, original = to_ttnn(MeshTensor._adopt(prepared), plan.shape), given.get("weight_tensor", given.get("bias_tensor"))
+    host, original = (
+        to_ttnn(MeshTensor._adopt(prepared), plan.shape),
+        given.get("weight_tensor", given.get("bias_tensor")),
+    )
     if isinstance(original, ttnn.Tensor):
         # ttnn keeps the placements, though the dimensions that they name are gone.
         host.update_tensor_topology(original.tensor_topology())

@@ -90,9 +90,9 @@ def prepare_bias(library, bias, layer, config, **more):
 def convolve(weight, bias, layer, config):
     """Dry-runs the layer on an interleaved input. Gives the converters called: none if it took the weight as it is."""
     memory, layout, dtype = _input(config).values()
-    with mock_chip.dry_run() as converters:
+    with mock_chip.dry_run() as run:
         shape = ttnn.Shape([layer.batch_size, *layer.input_size, layer.in_channels])
         x = ttnn.allocate_tensor_on_device(shape, dtype, layout, mock_chip.device(), memory)
         op = ttnn.conv_transpose2d if layer.transposed else ttnn.conv2d
         op(input_tensor=x, weight_tensor=weight, bias_tensor=bias, **_shared(layer, config))
-    return converters
+    return run.converters

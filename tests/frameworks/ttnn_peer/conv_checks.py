@@ -42,7 +42,7 @@ def assert_same(ours, theirs, prepare=conv_calls.prepare_weights, layer=LAYER, c
 
 @pytest.mark.parametrize("name", [name for name in tenport.ttnn.__all__ if name.startswith("prepare")])
 def test_the_signatures_are_ttnns(name):
-    theirs = re.findall(r"(\w+): [^,=]+( =)?", getattr(ttnn._ttnn.operations.conv, name).__doc__)
+    theirs = re.findall(r"(\w+): [^,=]+(=)?", getattr(ttnn._ttnn.operations.conv, name).__doc__)
     ours = inspect.signature(getattr(tenport.ttnn, name)).parameters.values()
     assert [(each.name, each.default is not each.empty) for each in ours] == [(n, bool(d)) for n, d in theirs]
 
@@ -109,7 +109,6 @@ def test_a_block_float_from_dram_is_what_the_convolution_would_prepare():
         config, shape = {"weights_dtype": "bfloat8_b"}, conv_cases.weight_shape(layer)
         options, _ = tenport.plan_conv_weights(layer._replace(has_bias=False), "wormhole", **config)
         if layer.kernel_size != (1, 1):
-            mock_chip._KEEP_ON_HOST.value = 0
             (converter,) = conv_calls.convolve(ttnn.from_torch(torch.zeros(shape)), None, layer, config)
             layout, *numbers = converter.split()
             names = ("in_splits", "out_splits") if layout == "block_sharded" else ("block_h",)
@@ -129,18 +128,18 @@ def test_a_block_float_from_dram_is_what_the_convolution_would_prepare():
 )
 def test_conv3d_follows_ttnns_op_graph(shape, groups, options):
     """ttnn reorders on the chip, where a mock computes nothing. Its reshapes show the blocks."""
-    weight, mock_chip._KEEP_ON_HOST.value = conv_cases.values(shape), 0
+    weight = conv_cases.values(shape)
     names = {"in_channels_multiple": "alignment", "in_block": "C_in_block"}
     arguments = {names[name]: value for name, value in options.items()} | {"device": mock_mesh.device, "groups": groups}
+    arguments["weight_tensor"] = ttnn.from_torch(torch.from_numpy(weight).bfloat16())
     try:
         ours = tenport.prepare_conv_weights(weight, groups, layout="conv3d", **options)
     except ValueError:
         with pytest.raises(RuntimeError), mock_chip.dry_run():
-            ttnn.experimental.prepare_conv3d_weights(weight_tensor=ttnn.from_torch(torch.from_numpy(weight)), **arguments)
+            ttnn.experimental.prepare_conv3d_weights(**arguments)
         return
     with mock_chip.dry_run() as run:
-        theirs = ttnn.experimental.prepare_conv3d_weights(weight_tensor=ttnn.from_torch(torch.from_numpy(weight)), **arguments)
-    print(run.shapes)
+        theirs = ttnn.experimental.prepare_conv3d_weights(**arguments)
     *_, blocks, block, _ = next(shape for shape in run.shapes if len(shape) == 6)
     dense = tenport.prepare_conv_weights(weight, groups, layout="dense", in_channels_multiple=blocks * block).to_numpy()
     reordered = dense.transpose(2, 3, 4, 1, 0).reshape(*shape[2:], blocks, block, -1).transpose(3, 0, 1, 2, 4, 5)

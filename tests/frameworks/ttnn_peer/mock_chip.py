@@ -9,11 +9,13 @@ import ctypes
 import functools
 import importlib.util
 import os
+import re
 import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
+import types
 from pathlib import Path
 
 ARCH = os.environ.get("PEER_ARCH", "wormhole")
@@ -84,15 +86,17 @@ def uploads_kept_on_host():
 
 @contextlib.contextmanager
 def dry_run():
-    """Ops make all their checks but run no kernel. Afterwards the list holds the weight converters that they called."""
-    converters = []
+    """Ops make all their checks but run no kernel. The result gets the `converters` called and the `shapes` made."""
+    run, kept = types.SimpleNamespace(), _KEEP_ON_HOST.value
+    _KEEP_ON_HOST.value = 0
     _TAP.tap_take_calls()
     ttnn.graph.begin_graph_capture(ttnn.graph.RunMode.NO_DISPATCH)
     try:
-        yield converters
+        yield run
     finally:
-        ttnn.graph.end_graph_capture()
-        converters += _TAP.tap_take_calls().decode().splitlines()
+        tensors = (node["params"] for node in ttnn.graph.end_graph_capture() or () if node["node_type"] == "tensor")
+        run.shapes = [tuple(map(int, re.findall(r"\d+", tensor["shape"]))) for tensor in tensors]
+        run.converters, _KEEP_ON_HOST.value = _TAP.tap_take_calls().decode().splitlines(), kept
 
 
 if __name__ == "__main__":

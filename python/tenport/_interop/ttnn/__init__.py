@@ -7,10 +7,10 @@ from ...mesh import MeshTensor
 from ...tensor import Tensor
 from ..dlpack import Framework, is_a
 from .allocation import allocate
-from .reading import from_ttnn, has_transposed_tiles
+from .reading import borrow, from_ttnn, has_transposed_tiles
 from .writing import to_ttnn
 
-__all__ = ["allocate", "from_ttnn", "to_ttnn"]
+__all__ = ["allocate", "borrow", "from_ttnn", "to_ttnn"]
 
 
 class Ttnn(Framework):

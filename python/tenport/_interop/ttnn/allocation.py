@@ -1,19 +1,20 @@
 """New host ttnn tensors for Tenport to fill. ttnn has no call that takes stored bytes."""
 
 import ctypes
+import math
 import mmap
 import os
 from typing import Any
 
 from ..._abi import c, produce
-from ..._native import adopt, share
+from ..._native import adopt
 from ...description import Description
 from ...mesh import MeshTensor
-from .buffers import buffers, coordinates, describe, module, ttnn_dtype
+from .buffers import buffers, describe, first_buffer, module, ttnn_dtype
 from .pages import is_writable, replace_with_zeros
 
-_MOST_SPECS = 1024
-_specs: dict[tuple[object, ...], Any] = {}
+# From about this size on, ttnn's own allocation faults in new small pages, on one thread.
+_LOAD_FROM_ELEMENTS = 12 << 20
 
 
 def allocate(
@@ -23,33 +24,31 @@ def allocate(
 
     Without a `tile` it is row-major. With one, `shape` may be only a label on `padded_shape`. `device` may be None.
     """
-    # This call reuses freed memory and costs microseconds, but it zeroes a buffer for every chip.
-    if device is None or device.get_num_devices() > 1:
+    # ttnn's own allocation reuses freed memory and costs microseconds, but it zeroes a buffer for every chip.
+    if device is None or device.get_num_devices() > 1 or math.prod(padded_shape) >= _LOAD_FROM_ELEMENTS:
         tensor = load_blank(describe(dtype, tile, shape, padded_shape), None, c.tensorbin_t())
-    elif (spec := _specs.get(form := (dtype, tile, shape, padded_shape))) is not None:
-        tensor = module()._ttnn.operations.core.allocate_tensor_on_host(spec, device)
     else:
-        tensor = _allocate_first(*form, device)
-        if len(_specs) >= _MOST_SPECS:
-            _specs.clear()
-        _specs[form] = tensor.spec
-    stored: Any = share(tensor.host_buffer().get_shard(coordinates((1, 1))[0]).__dlpack__())
+        tensor = _allocate_on_host(dtype, tile, shape, padded_shape, device)
+    stored = first_buffer(tensor.host_buffer())
     return tensor, stored.data_ptr, stored.nbytes
 
 
-def _allocate_first(
+def _allocate_on_host(
     dtype: str, tile: tuple[int, int] | None, shape: tuple[int, ...], padded_shape: tuple[int, ...], device: Any
 ) -> Any:
     ttnn = module()
+    # The public wrappers of these calls take longer than the calls.
+    operations = ttnn._ttnn.operations
     if tile is None:
-        return ttnn.allocate_tensor_on_host(ttnn.Shape(shape), ttnn_dtype(dtype), ttnn.ROW_MAJOR_LAYOUT, device)
+        spec = ttnn.TensorSpec(ttnn.Shape(shape), ttnn_dtype(dtype), ttnn.ROW_MAJOR_LAYOUT)
+        return operations.core.allocate_tensor_on_host(spec, device)
     # A spec cannot be given a padded shape. Only a reshape gets it one that is more than the least.
-    rows, columns = (-(-extent // side) * side for extent, side in zip((1, 1, *shape)[-2:], tile, strict=True))
-    is_least = padded_shape == (*shape[:-2], rows, columns)
-    allocated = ttnn.Shape(shape if is_least else padded_shape)
-    spec = ttnn.TensorSpec(allocated, ttnn_dtype(dtype), ttnn.TILE_LAYOUT, tile=ttnn.Tile(tile))
-    tensor = ttnn.allocate_tensor_on_host(spec, device)
-    return tensor if is_least else ttnn.reshape(tensor, ttnn.Shape(shape), allocated)
+    rows, columns = (1, 1, *shape)[-2:]
+    is_least = padded_shape == (*shape[:-2], rows + -rows % tile[0], columns + -columns % tile[1])
+    allocated, tiles = ttnn.Shape(shape if is_least else padded_shape), None if tile == (32, 32) else ttnn.Tile(tile)
+    spec = ttnn.TensorSpec(allocated, ttnn_dtype(dtype), ttnn.TILE_LAYOUT, tile=tiles)
+    tensor = operations.core.allocate_tensor_on_host(spec, device)
+    return tensor if is_least else operations.data_movement.reshape(tensor, ttnn.Shape(shape), allocated)
 
 
 def load_blank(shard: Description, spread: MeshTensor | None, fields: c.tensorbin_t) -> Any:

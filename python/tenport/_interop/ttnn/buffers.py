@@ -4,7 +4,7 @@ import importlib
 import itertools
 import math
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, cast
 
 from ..._native import share
 from ...description import Description, DType
@@ -32,6 +32,11 @@ def buffers(tensor: Any) -> tuple[tuple[int, ...], list[Tensor | None]]:
     held = tensor.host_buffer()
     mesh = as_tuple(held.shape())
     return mesh, [None if part is None else share(part.__dlpack__()) for part in map(held.get_shard, coordinates(mesh))]
+
+
+def first_buffer(held: Any) -> Tensor:
+    """The bytes of the first device in a tensor's `host_buffer()`."""
+    return cast(Tensor, share(held.get_shard(module().MeshCoordinate(0, 0)).__dlpack__()))
 
 
 def ttnn_dtype(dtype: str) -> Any:

@@ -11,7 +11,7 @@ from ...description import Description
 from ...mesh import Mesh, MeshTensor, PerDevice, Placement, Replicate, Shard
 from ...tensor import Tensor, reinterpret
 from ...tensorbin import ORIGINS, Origin, load_tensorbin, set_extents, set_memory_config
-from .buffers import as_tuple, buffers, describe, module
+from .buffers import as_tuple, buffers, describe, first_buffer, module
 from .pages import is_writable, private_twin
 
 Shards = list[Tensor | None]
@@ -47,6 +47,15 @@ def from_ttnn(tensor: Any) -> Tensor | MeshTensor:
         stored = _assemble(tensor, devices, _views(held, describe(tensor.dtype, None, padded, padded)))
     ORIGINS[result] = Origin(fields, None if stored is result else stored)
     return result
+
+
+def borrow(tensor: Any) -> Tensor | MeshTensor:
+    """`from_ttnn` of a host tensor, for a call that only reads it and keeps nothing. That spares most checks."""
+    held = tensor.host_buffer()
+    is_plain = tensor.layout is module().ROW_MAJOR_LAYOUT and tensor.volume() == tensor.logical_volume()
+    if is_plain and held.shape() == module().MeshShape(1, 1) and tensor.dtype.name in ("BFLOAT16", "FLOAT32"):
+        return first_buffer(held)._read_as(tensor.dtype.name.lower(), as_tuple(tensor.shape))
+    return from_ttnn(tensor)
 
 
 def has_transposed_tiles(tensor: Any) -> bool:
