@@ -2,9 +2,9 @@
 
 use super::calls::*;
 use super::input::Input;
-use tenport::capi::conv::*;
-use tenport::capi::conv_plan::*;
-use tenport::capi::desc::tenport_desc_t;
+use crate::capi::conv::*;
+use crate::capi::conv_plan::*;
+use crate::capi::desc::tenport_desc_t;
 
 unsafe fn layer(input: &mut Input) -> tenport_conv_layer_t {
     let (groups, transposed) = (input.pick(&[1, 1, 2, 32]), input.below(4) == 0);
