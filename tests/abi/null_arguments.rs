@@ -126,7 +126,7 @@ impl Call<'_> {
     }
 
     fn is_options(&self, parameter: &Declaration) -> bool {
-        self.growable(parameter).is_some_and(|name| name.ends_with("_options_t"))
+        parameter.name != "out" && self.growable(parameter).is_some_and(|name| name.ends_with("_options_t"))
     }
 
     /// A statement that declares a valid argument under the parameter's own name.
