@@ -30,13 +30,32 @@ pub unsafe fn import<M: Managed>(managed: *mut M, options: ImportOptions) -> Res
     // SAFETY: the caller's promise. `managed` is not used once it has been taken over.
     unsafe {
         let (tensor, flags) = M::contents(managed)?;
-        let (desc, memory) = parse(tensor, flags)?;
-        if options != ImportOptions::default() && needs_copy(&desc, memory, options)? {
-            let borrowed = Tensor::wrap(desc, memory, || Owner::Borrowed)?;
-            return convert::duplicate_aligned(&borrowed, options.alignment.max(1))
-                .inspect(|_| drop(take_over(managed)));
+        if options == ImportOptions::default() {
+            return borrow(tensor, flags, || take_over(managed));
         }
-        Tensor::wrap(desc, memory, || take_over(managed))
+        import_as_required(tensor, flags, options, &mut || take_over(managed))
+    }
+}
+
+/// Out of line: beside it, the plain import would copy its description three more times.
+///
+/// # Safety
+/// As for [`borrow`].
+#[inline(never)]
+unsafe fn import_as_required(
+    tensor: *const DLTensor,
+    flags: u64,
+    options: ImportOptions,
+    owner: &mut dyn FnMut() -> Owner,
+) -> Result<Arc<Tensor>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (desc, memory) = parse(&*tensor, flags)?;
+        if !needs_copy(&desc, memory, options)? {
+            return Tensor::wrap(desc, memory, owner);
+        }
+        let borrowed = Tensor::wrap(desc, memory, || Owner::Borrowed)?;
+        convert::duplicate_aligned(&borrowed, options.alignment.max(1)).inspect(|_| drop(owner()))
     }
 }
 
@@ -60,11 +79,14 @@ fn needs_copy(desc: &Desc, memory: Memory, options: ImportOptions) -> Result<boo
 /// A tensor over a plain `DLTensor`'s memory, which `owner` or the caller keeps alive.
 ///
 /// # Safety
-/// `tensor` tells the truth about its memory.
+/// `tensor` tells the truth about its memory. It is not read once `owner` has been called.
 #[inline(always)]
-pub unsafe fn borrow(tensor: &DLTensor, flags: u64, owner: impl FnOnce() -> Owner) -> Result<Arc<Tensor>> {
+pub unsafe fn borrow(tensor: *const DLTensor, flags: u64, owner: impl FnOnce() -> Owner) -> Result<Arc<Tensor>> {
     // SAFETY: the caller's promise.
-    unsafe { parse(tensor, flags).and_then(|(desc, memory)| Tensor::wrap(desc, memory, owner)) }
+    unsafe {
+        let (desc, memory) = parse(&*tensor, flags)?;
+        Tensor::wrap(desc, memory, owner)
+    }
 }
 
 /// # Safety

@@ -4,6 +4,7 @@ use super::abi::*;
 use crate::error::{Result, ensure};
 use crate::tensor::{Owner, Tensor, UserData};
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
 
@@ -95,24 +96,21 @@ pub(super) fn manage<M: Managed>(tensor: DLTensor, flags: u64, owner: Arc<Tensor
 pub(super) unsafe fn take_over<M: Managed>(managed: *mut M) -> Owner {
     // SAFETY: the caller's promise, and only `manage` sets our deleter.
     unsafe {
-        match M::manager(managed).1 {
-            Some(deleter) if ptr::fn_addr_eq(deleter, M::own_deleter()) => Owner::Base(unwrap(managed).base().clone()),
+        match M::manager(managed) {
+            (context, Some(deleter)) if ptr::fn_addr_eq(deleter, M::own_deleter()) => {
+                let base = ManuallyDrop::new(Arc::<Tensor>::from_raw(context.cast())).base().clone();
+                deleter(managed);
+                Owner::Base(base)
+            }
             _ => Owner::Foreign(UserData::new(managed.cast(), Some(delete_import::<M>))),
         }
     }
 }
 
-/// # Safety
-/// `managed` came from [`manage`], and is not used again.
-unsafe fn unwrap<M: Managed>(managed: *mut M) -> Arc<Tensor> {
-    // SAFETY: it undoes `manage`.
-    unsafe { Arc::from_raw(M::manager(&*Box::from_raw(managed)).0.cast()) }
-}
-
 unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
     if !managed.is_null() {
-        // SAFETY: DLPack calls a deleter once, with the struct that it came in.
-        drop(unsafe { unwrap(managed) });
+        // SAFETY: DLPack calls a deleter once, with the struct that it came in, so this undoes `manage`.
+        drop(unsafe { Arc::<Tensor>::from_raw(M::manager(&*Box::from_raw(managed)).0.cast()) });
     }
 }
 

@@ -3,16 +3,21 @@
 use crate::panics;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::mem::{self, ManuallyDrop};
+use std::mem::ManuallyDrop;
 
 /// A destructor may release a tensor that has one too. Those nested deeper than this run after the outermost,
 /// so that a chain of any length takes bounded stack.
 const MAX_NESTING: u32 = 32;
 
-thread_local! {
-    static NESTING: Cell<u32> = const { Cell::new(0) };
+struct Destructors {
+    nesting: Cell<u32>,
     /// It needs no destructor, so it works in others'.
-    static POSTPONED: RefCell<ManuallyDrop<Vec<UserData>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+    postponed: RefCell<ManuallyDrop<Vec<UserData>>>,
+}
+
+thread_local! {
+    static RUNNING: Destructors =
+        const { Destructors { nesting: Cell::new(0), postponed: RefCell::new(ManuallyDrop::new(Vec::new())) } };
 }
 
 /// The destructor runs when this is dropped.
@@ -41,18 +46,21 @@ impl UserData {
 }
 
 impl Drop for UserData {
+    #[inline]
     fn drop(&mut self) {
         let Some(destroy) = self.destroy else { return };
-        let outer = NESTING.get();
-        if outer == MAX_NESTING {
-            return POSTPONED.with_borrow_mut(|postponed| postponed.push(Self { ..*self }));
-        }
-        NESTING.set(outer + 1);
-        // SAFETY: promised to `new`.
-        panics::foreign(|| unsafe { destroy(self.pointer) });
-        while outer == 0 && POSTPONED.with_borrow(|postponed| !postponed.is_empty()) {
-            drop(POSTPONED.with_borrow_mut(|postponed| mem::take(&mut **postponed)));
-        }
-        NESTING.set(outer);
+        RUNNING.with(|Destructors { nesting, postponed }| {
+            let outer = nesting.get();
+            if outer == MAX_NESTING {
+                return postponed.borrow_mut().push(Self { ..*self });
+            }
+            nesting.set(outer + 1);
+            // SAFETY: promised to `new`.
+            panics::foreign(|| unsafe { destroy(self.pointer) });
+            while outer == 0 && !postponed.borrow().is_empty() {
+                drop(ManuallyDrop::into_inner(postponed.take()));
+            }
+            nesting.set(outer);
+        })
     }
 }
