@@ -1,12 +1,13 @@
 # Fuzzing needs a nightly toolchain and `cargo install cargo-fuzz`. The tests and the lints need neither.
-FUZZ_TARGETS ?= dlpack_import convert checkpoint
+FUZZ_TARGETS ?= dlpack_import convert checkpoint tensorbin
 FUZZ_SECONDS ?= 600
 
 .PHONY: fuzz lint-fuzz
 
 fuzz:
-	mkdir -p tests/fuzz/corpus/checkpoint
+	mkdir -p tests/fuzz/corpus/checkpoint tests/fuzz/corpus/tensorbin
 	cp tests/data/checkpoints/*.safetensors tests/fuzz/corpus/checkpoint/
+	cp tests/data/tensorbins/*.tensorbin tests/fuzz/corpus/tensorbin/
 	for target in $(FUZZ_TARGETS); do \
 		cargo +nightly fuzz run --fuzz-dir tests/fuzz $$target -- -max_total_time=$(FUZZ_SECONDS) -timeout=25 || exit; \
 	done

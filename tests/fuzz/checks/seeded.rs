@@ -22,3 +22,8 @@ fn convert() {
 fn checkpoint() {
     holds_for(3_000, super::checkpoint::check);
 }
+
+#[test]
+fn tensorbin() {
+    holds_for(2_000, super::tensorbin::check);
+}
