@@ -199,6 +199,10 @@ class MeshTensor(Handle):
             result = whole.convert(dtype, "row_major", **options)
             return write_into(destination, result, c.mesh_tensor_gather_into, self, convert_options(dtype, **options))
 
+    def to_ttnn(self, *, shape: Sequence[int] | None = None, device: Any = None, memory_config: Any = None) -> Any:
+        """A ttnn tensor with the same shards and placements. The arguments are those of `tenport.to_ttnn`."""
+        return _native.to_ttnn(self, shape, device, memory_config)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:
             raise ValueError("a mesh tensor needs a copy, because its shards are gathered")

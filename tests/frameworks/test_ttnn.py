@@ -12,6 +12,7 @@ import tenport
 
 ttnn = peer.ttnn
 
+PEER = Path(__file__).with_name("ttnn_peer")
 PLAIN = ["float32", "bfloat16", "int32", "uint32", "uint16", "uint8", "int8"]
 FORMATS = [(name, tile) for name in PLAIN for tile in (None, (32, 32))]
 FORMATS += [(name, tile) for name in ("bfloat8_b", "bfloat4_b") for tile in ((32, 32), (16, 32))]
@@ -63,7 +64,18 @@ def test_a_prepared_weight_is_what_ttnn_makes():
     assert ours.shape == theirs.shape and peer.raw_bytes(ours).tobytes() == peer.raw_bytes(theirs).tobytes()
 
 
+def test_a_program_exits_silently():
+    """nanobind reports any of its objects that a cache of ours keeps past the interpreter's end."""
+    script = """
+import mock_chip, numpy, tenport.ttnn, ttnn
+x = tenport.ttnn.from_torch(numpy.ones((300, 300), "f4"), ttnn.bfloat8_b)
+tenport.from_ttnn(x).convert(ttnn.bfloat16, ttnn.TILE_LAYOUT).to_ttnn(device=mock_chip.device())
+"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=PEER, capture_output=True, text=True, timeout=300)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_tensors_on_a_mock_mesh():
     """A process has one cluster, so the mesh gets its own."""
-    checks = Path(__file__).parent / "ttnn_peer/tensor_checks.py"
+    checks = PEER / "tensor_checks.py"
     subprocess.run([sys.executable, "-m", "pytest", "-q", "--show-capture=no", checks], check=True, timeout=600)

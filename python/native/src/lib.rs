@@ -40,7 +40,7 @@ mod _native {
         import::{from_dlpack, share},
         interpreter::Closer,
         options::convert_options,
-        package::bind,
+        package::{bind, to_ttnn},
         reference::{Reference, adopt},
         tensor::Tensor,
         torch::torch_storage,

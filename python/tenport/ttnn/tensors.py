@@ -2,6 +2,7 @@
 
 import os
 import struct
+import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,8 @@ _BLOCK_FLOATS = ("bfloat8_b", "bfloat4_b")
 # ttnn reads these sources as they are. Others it first casts to the result's dtype, or to bfloat16 for a block float.
 _NATIVE = ("float32", "bfloat16", "int32", "uint32", "uint16", "uint8", "int8")
 _DEFAULTS = {"float16": "bfloat16", "int64": "uint32", "int16": "uint16", "bool": "uint8"}
+# Up to about this many elements, ttnn is done before we have a tensor to write into.
+_SMALL = 1 << 15
 # What ttnn has its own answer for, or its own error.
 _REFUSALS = (NotImplementedError, ValueError, OverflowError, BufferError)
 
@@ -47,7 +50,15 @@ def from_torch(
 ) -> Any:
     """`ttnn.from_torch`. The source may also be any tensor that Tenport takes, in any layout."""
     mesh_mapper = mesh_mapper or _distribute_default(ttnn.from_torch, "mesh_mapper")
-    return _from_torch(locals())
+    given = locals().copy()
+    del given["tensor"], given["device"], given["cq_id"]
+    if enable_bfloat_opt and device is not None and tensor is not None:
+        given |= {"tensor": _whole(tensor).to_torch(), "device": device, "cq_id": cq_id}
+        return hand_over("from_torch", "enable_bfloat_opt asks for the chip's rounding", given)
+    host = _host_tensor(tensor, given, device)
+    return (
+        host if device is None or host is None else ttnn.to_device(host, device, host.memory_config(), queue_id=cq_id)
+    )
 
 
 def to_torch(
@@ -65,7 +76,7 @@ def to_torch(
         tensor = ttnn.from_device(tensor, queue_id=cq_id)
     given = locals().copy()
     try:
-        result = _values(tensor, mesh_composer).to_torch()
+        result = _values(tensor, mesh_composer)
     except _REFUSALS as error:
         reason = str(error)
     else:
@@ -98,15 +109,14 @@ def as_tensor(
         if (cached := _load_cache(path)) is not None:
             return cached if device is None else ttnn.to_device(cached, device, cached.memory_config())
 
-    source = preprocess(tensor) if preprocess else tensor
-    given = {"tensor": source, "dtype": dtype, "layout": layout, "memory_config": memory_config}
-    if cache_file_name is None:
-        return _from_torch(given | {"device": device, "mesh_mapper": mesh_mapper})
     # Replicas are cached as one tensor, which any mesh can load.
-    is_replicated = isinstance(mesh_mapper, ttnn.ReplicateTensorToMeshWrapper)
-    host = _from_torch(given | {"mesh_mapper": None if is_replicated else mesh_mapper})
-    _fill_cache(Path(path), host, cache_dump_mode)
-    return host if device is None else ttnn.to_device(host, device, memory_config)
+    if cache_file_name is not None and isinstance(mesh_mapper, ttnn.ReplicateTensorToMeshWrapper):
+        mesh_mapper = None
+    given = {"dtype": dtype, "layout": layout, "memory_config": memory_config, "mesh_mapper": mesh_mapper}
+    host = _host_tensor(preprocess(tensor) if preprocess else tensor, given, device)
+    if cache_file_name is not None:
+        _fill_cache(Path(path), host, cache_dump_mode)
+    return host if device is None or host is None else ttnn.to_device(host, device, memory_config)
 
 
 def _distribute_default(call: Any, name: str) -> Any:
@@ -137,40 +147,60 @@ def _fill_cache(path: Path, host: Any, mode: Any) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def _values(tensor: Any, composer: Any) -> Tensor:
-    """A host tensor's logical values, row-major in new memory."""
+def _values(tensor: Any, composer: Any) -> Any:
+    """A host tensor's logical values, as a torch tensor in new memory."""
     if reason := unchecked_release():
         raise NotImplementedError(reason)
     if has_transposed_tiles(tensor) or tensor.dtype == ttnn.DataType.FP8_E4M3:
         raise NotImplementedError("the tensor is FP8_E4M3, or its tiles are transposed")
+    if composer is None and tensor.volume() <= _SMALL:
+        return tensor.to_torch()
     description, (devices, stored) = description_of(tensor), buffers(tensor)
     shards = [None if part is None else reinterpret(part, description) for part in stored]
     if composer is not None:
-        return compose(shards, devices, composer)
+        return compose(shards, devices, composer).to_torch()
     held = [shard for shard in shards if shard is not None]
     if len(held) != 1:
         raise ValueError(f"the tensor has {len(held)} shards, and there is no mesh_composer")
-    return held[0].convert()
+    return held[0].convert().to_torch()
 
 
-def _from_torch(given: dict[str, Any]) -> Any:
-    if given["tensor"] is None:
+def _host_tensor(tensor: Any, given: dict[str, Any], device: Any) -> Any:
+    """`from_torch` with these arguments, as far as the tensor that is to be uploaded to `device`."""
+    if tensor is None:
         return None
-    source = operand(given["tensor"])
+    if not unchecked_release() and _is_quicker_in_ttnn(tensor, **given):
+        return ttnn.Tensor(
+            tensor=tensor, data_type=given["dtype"], layout=given["layout"], mem_config=given["memory_config"]
+        )
+    source = _whole(tensor)
     if given["dtype"] is None and given.get("spec") is None and _default_dtype(source.dtype) is None:
         # ttnn itself would abort the process.
         raise TypeError(f"ttnn has no dtype for a {source.dtype} tensor; give one")
     try:
-        host = _convert(source, **{name: value for name, value in given.items() if name != "tensor"})
+        return _convert(source, device, **given)
     except _REFUSALS as error:
         reason = str(error)
-    else:
-        device = given.get("device")
-        return (
-            host if device is None else ttnn.to_device(host, device, host.memory_config(), queue_id=given.get("cq_id"))
-        )
-    whole = source.gather() if isinstance(source, MeshTensor) else source
-    return hand_over("from_torch", reason, given | {"tensor": whole.to_torch()}, depth=2)
+    return hand_over("from_torch", reason, given | {"tensor": source.to_torch()}, depth=2)
+
+
+def _is_quicker_in_ttnn(tensor: Any, dtype: Any, layout: Any, memory_config: Any, **others: object) -> bool:
+    """For a small torch tensor with the usual arguments, and where the result is a plain copy."""
+    if type(tensor) is not getattr(sys.modules.get("torch"), "Tensor", None) or tensor.is_neg() or not tensor.is_cpu:
+        return False
+    own = str(tensor.dtype).removeprefix("torch.")
+    target = own if dtype is None else dtype.name.lower()
+    if own not in _NATIVE or any(other is not None and other is not False for other in others.values()):
+        return False
+    if target == own and layout != ttnn.TILE_LAYOUT and memory_config in (None, ttnn.DRAM_MEMORY_CONFIG):
+        return bool(tensor.is_contiguous())
+    # Its packer is several times slower than its casts.
+    return (target == own or "float" in target) and tensor.numel() * (4 if target in _BLOCK_FLOATS else 1) <= _SMALL
+
+
+def _whole(tensor: object) -> Tensor:
+    source = operand(tensor)
+    return source.gather() if isinstance(source, MeshTensor) else source
 
 
 def _default_dtype(source: str) -> str | None:
@@ -178,23 +208,20 @@ def _default_dtype(source: str) -> str | None:
 
 
 def _convert(
-    source: Tensor | MeshTensor,
+    whole: Tensor,
+    device: Any,
     dtype: Any,
     layout: Any,
     memory_config: Any,
     mesh_mapper: Any,
-    device: Any = None,
     spec: Any = None,
     tile: Any = None,
     pad_value: float | None = None,
     col_tilize: bool = False,
-    enable_bfloat_opt: bool = False,
     **_: object,
 ) -> Any:
-    """`from_torch`, as far as the host tensor."""
     if reason := unchecked_release():
         raise NotImplementedError(reason)
-    whole = source.gather() if isinstance(source, MeshTensor) else source
     if spec is not None:
         if col_tilize or (dtype, layout, memory_config, tile) != (None,) * 4 or tuple(spec.shape) != whole.shape:
             raise ValueError("spec contradicts the other arguments")
@@ -203,8 +230,6 @@ def _convert(
     is_block = target in _BLOCK_FLOATS
     if target not in _NATIVE + _BLOCK_FLOATS or (tile is not None and tile.transpose_of_faces):
         raise NotImplementedError(f"the result is {target}, or its tiles are transposed")
-    if is_block and enable_bfloat_opt and device is not None:
-        raise NotImplementedError("enable_bfloat_opt asks for the chip's rounding")
     if col_tilize:
         if not is_block or whole.ndim < 2:
             raise ValueError("col_tilize needs a block float and two dimensions")

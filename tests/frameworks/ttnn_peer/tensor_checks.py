@@ -102,9 +102,15 @@ def assert_travels(theirs, folder):
     dumped, saved = folder / "theirs.tensorbin", folder / "ours.tensorbin"
     ttnn.dump_tensor(dumped, theirs)
     for ours in tenport.from_ttnn(theirs), tenport.load_tensorbin(dumped):
-        assert_same(tenport.to_ttnn(ours), theirs)
+        assert_same(ours.to_ttnn(), theirs)
         tenport.save_tensorbin(saved, ours)
         assert_same(ttnn.load_tensor(saved), theirs)
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_small(monkeypatch):
+    """Small tensors are left to ttnn, and these tests would then compare it with itself."""
+    monkeypatch.setattr("tenport.ttnn.tensors._SMALL", -1)
 
 
 @pytest.fixture
@@ -143,7 +149,7 @@ def test_every_source_rounds_as_in_ttnn(source, config):
         with pytest.raises(TypeError, match=source):
             tenport.ttnn.from_torch(small.to(dtype))
     else:
-        assert_from_torch(small.to(dtype))
+        assert_from_torch(small.to(dtype).T)
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (35, 45), (2, 1, 3, 33, 17)])
@@ -170,11 +176,19 @@ def test_other_arguments_and_sources():
         assert_same(tenport.ttnn.from_torch(source, ttnn.bfloat8_b), theirs)
 
 
+def test_small_tensors(monkeypatch):
+    monkeypatch.undo()
+    for x, dtype in itertools.product([randn(5, 7).T, randn(5, 7).int()], [None, ttnn.bfloat16, ttnn.bfloat8_b]):
+        assert_to_torch(assert_from_torch(x, dtype, layout=TILE, memory_config=CONFIGS["l1"]), torch_rank=2)
+    assert_from_torch(randn(5, 7), layout=TILE, pad_value=-0.0)
+    assert tenport.ttnn.from_torch(randn(5, 7), device=device, cq_id=0).storage_type() == ttnn.StorageType.DEVICE
+
+
 def test_what_is_not_exact_goes_to_ttnn_with_one_warning(handed_over):
     x = randn(32, 32) * 1000
     assert_from_torch(x, ttnn.uint8)
     assert_from_torch(x, ttnn.fp8_e4m3)
-    assert_from_torch(x[:0])
+    assert_from_torch(x[:0], ttnn.bfloat16)
     assert_from_torch(x, layout=TILE, tile=ttnn.Tile((32, 32), True))
     with pytest.raises(RuntimeError, match="Layout must be"):
         tenport.ttnn.from_torch(x, ttnn.bfloat8_b, layout=ROW_MAJOR)
@@ -338,6 +352,7 @@ def test_ttnn_objects_are_arguments():
     x = tenport.from_dlpack(randn(32, 32))
     assert x.convert(ttnn.bfloat16, TILE).layout == "tile" == tenport.zeros(ttnn.Shape([3]), layout=TILE).layout
     assert x.convert(layout=TILE, tile=ttnn.Tile((16, 32))).tile == (16, 32)
+    assert x.reshape(ttnn.Shape([1, 1024])).broadcast_to(ttnn.Shape([2, 1024])).shape == (2, 1024)
     assert x.description.convert(layout=ROW_MAJOR).layout == "row_major"
     assert tenport.distribute(x, device.shape).mesh == tenport.Mesh(ttnn.MeshShape(2, 4)) == tenport.Mesh((2, 4))
     assert tenport.Mesh((2, 4)).index(ttnn.MeshCoordinate(1, 2)) == 6
