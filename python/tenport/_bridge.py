@@ -1,6 +1,7 @@
 """Everything that the extension calls in Python, under the names that it looks up."""
 
 from ._abi import c, checked_address, memoized
+from ._float4 import cast_pairs
 from ._interop.dlpack import import_object, shortcuts, to_type_of
 from ._interop.jax import to_jax
 from ._interop.numpy import as_array, to_numpy
@@ -16,6 +17,7 @@ from .tensor import reduce
 __all__ = [
     "Device",
     "as_array",
+    "cast_pairs",
     "checked_address",
     "context_at",
     "convert_into",

@@ -67,10 +67,10 @@ def load(path: PathLike) -> Checkpoint:
 
 def save(path: PathLike, tensors: Mapping[str, object], metadata: Mapping[str, str] | None = None) -> None:
     """Replaces `path` atomically. Tiles, block floats and mesh tensors come back from `load` as they were."""
-    held = {name: operand(value) for name, value in tensors.items()}
+    held = {name: _named_operand(name, value) for name, value in tensors.items()}
     entries = [_entry(name, tensor) for name, tensor in held.items()]
     pairs = [
-        c.checkpoint_metadata_t(text(key, "a metadata key"), text(value, "a metadata value"))
+        c.checkpoint_metadata_t(text(key, "a metadata key"), text(value, f"the metadata value of {key!r}"))
         for key, value in (metadata or {}).items()
     ]
     with c_path(path) as encoded:
@@ -81,6 +81,18 @@ def save(path: PathLike, tensors: Mapping[str, object], metadata: Mapping[str, s
             array(c.checkpoint_metadata_t, pairs),
             len(pairs),
         )
+
+
+def _named_operand(name: str, value: object) -> Tensor | MeshTensor:
+    try:
+        return operand(value)
+    except Exception as error:
+        match error.args:
+            case [str(message)]:
+                error.args = (f"tensor {name!r}: {message}",)
+            case _:
+                error.add_note(f"while saving tensor {name!r}")
+        raise
 
 
 def _entry(name: str, x: Tensor | MeshTensor) -> c.checkpoint_entry_t:

@@ -187,17 +187,29 @@ class MeshTensor(Handle):
         return self._adopt(produce(c.mesh_tensor_convert, self, fields))
 
     @lists_options
-    def gather(self, dtype: DTypeLike | None = None, *, out: object = None, **options: Unpack[Conversion]) -> Tensor:
-        """The global tensor, row-major on the host. `out` is such a tensor, or a uint8 buffer for its bytes."""
+    def gather(
+        self,
+        dtype: DTypeLike | None = None,
+        layout: ResultLayout | None = None,
+        *,
+        out: object = None,
+        **options: Unpack[Conversion],
+    ) -> Tensor:
+        """The global tensor on the host, in one pass. `out` is a row-major or tiled tensor, or a uint8 buffer."""
         self._wait()
         if out is None:
-            return _native.adopt(produce(c.mesh_tensor_gather, self, convert_options(dtype, **options)))
+            return _native.adopt(produce(c.mesh_tensor_gather, self, convert_options(dtype, layout, **options)))
         with Writing(out) as destination:
             whole = self.description
-            if dtype is None and destination.shape == whole.shape:
-                dtype = destination.dtype
-            result = whole.convert(dtype, "row_major", **options)
-            return write_into(destination, result, c.mesh_tensor_gather_into, self, convert_options(dtype, **options))
+            if destination.shape == whole.shape:
+                dtype = destination.dtype if dtype is None else dtype
+                if tile := destination.description.tile:
+                    layout, options["tile"] = layout or "tile", options.get("tile") or tile
+            result = whole.convert(dtype, layout, **options)
+            if dtype is None and result.dtype.endswith("_b"):
+                raise ValueError(f"give a dtype for out: seams between shards may turn {result.dtype} into bfloat16")
+            fields = convert_options(dtype, layout, **options)
+            return write_into(destination, result, c.mesh_tensor_gather_into, self, fields)
 
     def to_ttnn(self, *, shape: Sequence[int] | None = None, device: Any = None, memory_config: Any = None) -> Any:
         """A ttnn tensor with the same shards and placements. The arguments are those of `tenport.to_ttnn`."""

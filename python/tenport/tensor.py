@@ -25,6 +25,16 @@ def reinterpret(
     return owner._reinterpret(ctypes.addressof(desc), offset)
 
 
+def with_lanes(tensor: Tensor, lanes: int, copy: bool | None = None) -> Tensor:
+    """The last dimension regrouped into elements of `lanes` lanes, as a view where the layout allows."""
+    try:
+        return tensor._view_lanes(lanes)
+    except BufferError:
+        if copy is False:
+            raise
+    return tensor.convert()._view_lanes(lanes)
+
+
 def stored_bytes(buffer: Any) -> Tensor:
     """A uint8 tensor over any contiguous buffer or host tensor."""
     if hasattr(buffer, "__dlpack__"):

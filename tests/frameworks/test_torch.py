@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 
@@ -92,6 +93,45 @@ def test_a_checkpoint_needs_no_copy_and_is_never_written(tmp_path):
     t = tenport.load(path)["w"]
     assert t.to_torch().zero_().data_ptr() == t.data_ptr
     assert tenport.load(path)["w"].to_torch().tolist() == [1] * 4
+
+
+def float4_pairs():
+    """Every byte, and the values of its low and its high half."""
+    magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    table, codes = torch.cat([magnitudes, -magnitudes]), torch.arange(256).reshape(32, 8)
+    values = torch.stack([table[codes % 16], table[codes // 16]], dim=-1)
+    return codes.to(torch.uint8).view(torch.float4_e2m1fn_x2), values
+
+
+def same_pairs(a, b):
+    return a.dtype == b.dtype and torch.equal(a.view(torch.uint8), b.view(torch.uint8))
+
+
+def test_float4_crosses_safetensors_both_ways(tmp_path):
+    pairs, values = float4_pairs()
+    tenport.save(tmp_path / "ours", {"w": pairs})
+    assert same_pairs(safetensors.torch.load_file(tmp_path / "ours")["w"], pairs)
+    assert tenport.load(tmp_path / "ours")["w"].dtype == "float4_e2m1fn_x2"
+    safetensors.torch.save_file({"w": pairs}, tmp_path / "theirs")
+    t = tenport.load(tmp_path / "theirs")["w"]
+    assert same_pairs(t.to_torch(), pairs) and t.to_torch(copy=False).data_ptr() == t.data_ptr
+    assert torch.equal(t.convert("float32").to_torch(), values.flatten(1))
+
+
+def test_float4_pairs_are_cast_from_and_to_any_layout():
+    pairs, values = float4_pairs()
+    t, flat = tenport.from_dlpack(pairs), values.flatten(1)
+    assert torch.equal(t.convert("float32").to_torch(), flat)
+    assert torch.equal(t.convert("bfloat16", "tile").to_torch().float(), flat)
+    assert torch.equal(t.permute(1, 0).convert("float32").to_torch(), values.transpose(0, 1).flatten(1))
+    assert torch.equal(t.convert("float32", out=torch.empty(32, 16)).to_torch(), flat)
+    assert same_pairs(tenport.from_dlpack(flat).convert(torch.float4_e2m1fn_x2).to_torch(), pairs)
+    singles = t.convert("float4_e2m1fn", subbyte_padded=True)
+    assert same_pairs(singles.to_torch(), pairs)
+    with pytest.raises(BufferError, match="packed row-major"):
+        singles.to_torch(copy=False)
+    with pytest.raises(BufferError, match="even last extent"):
+        singles[:, :3].to_torch()
 
 
 def test_a_runtime_allocates_with_torch(runtime):

@@ -1,5 +1,7 @@
 """Mesh tensors and checkpoints."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -27,6 +29,28 @@ def test_distribute_and_gather():
     assert tenport.distribute(array, 2, [Shard(-1)]).placements == (Shard(1),)
     with pytest.raises(ValueError, match="1 placements for a mesh of 2 axes"):
         tenport.distribute(array, (2, 2), [Shard(0)])
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "bfloat8_b", "bfloat4_b"])
+def test_gather_goes_straight_into_tiles(dtype):
+    array = np.random.default_rng(0).normal(size=(3, 50, 60)).astype(np.float32)
+    m = tenport.distribute(array, (2, 3), [Shard(1), Shard(2)])
+    due = tenport.from_dlpack(array).convert(dtype, "tile", tile=(16, 32), pad_value=-0.0)
+    results = [
+        m.gather(dtype, "tile", tile=(16, 32), pad_value=-0.0),
+        m.gather(dtype, "tile", tile=(16, 32), pad_value=-0.0, out=bytearray(due.nbytes)),
+        m.gather(out=tenport.zeros(due.description), pad_value=-0.0),
+    ]
+    assert all(result.description == due.description and result.raw() == due.raw() for result in results)
+
+
+def test_seams_through_block_floats_change_no_value():
+    m = tenport.distribute(np.random.default_rng(0).normal(size=(4, 60)), 3, [Shard(1)]).convert("bfloat8_b")
+    tiles = m.gather(layout="tile")
+    assert tiles.dtype == "bfloat16"
+    assert_same(tiles.convert("float32").to_numpy(), m.gather().to_numpy())
+    with pytest.raises(ValueError, match="give a dtype"):
+        m.gather(layout="tile", out=bytearray(tiles.nbytes))
 
 
 def test_absent_and_unrelated_shards():
@@ -63,3 +87,21 @@ def test_save_and_load(tmp_path):
     (tmp_path / "short").write_bytes(path.read_bytes()[:-1])
     with pytest.raises(ValueError, match="short"):
         tenport.load(tmp_path / "short")
+
+
+def test_an_error_in_save_names_the_key(tmp_path):
+    with pytest.raises(TypeError, match="tensor 'bias'"):
+        tenport.save(tmp_path / "model", {"weight": np.ones(2), "bias": None})
+    with pytest.raises(TypeError, match="'step' is 3"):
+        tenport.save(tmp_path / "model", {}, {"step": 3})
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_safetensors_package_reads_our_files_and_we_read_its(tmp_path):
+    with safetensors.safe_open(Path(__file__).parents[1] / "data/checkpoints/version1.safetensors", "numpy") as file:
+        plain, tiles = file.get_tensor("float32"), file.get_tensor("bfloat8_b")
+    assert (plain.shape, plain.tobytes(), tiles.dtype, tiles.shape) == ((2, 3), bytes(range(24)), np.uint8, (1088,))
+    safetensors.numpy.save_file({"x": plain}, tmp_path / "theirs", {"note": "x\0y"})
+    theirs = tenport.load(tmp_path / "theirs")
+    assert_same(theirs["x"].to_numpy(), plain)
+    assert theirs.metadata == {"note": "x\N{SYMBOL FOR NULL}y"}

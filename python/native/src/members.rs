@@ -20,6 +20,10 @@ fn dtype_object(py: Python, dtype: tenport_dtype_t) -> Object {
     DTYPES.get(py, (dtype.code, dtype.bits, dtype.lanes))
 }
 
+fn is_float4_pair(dtype: tenport_dtype_t) -> bool {
+    (dtype.code, dtype.lanes) == (TENPORT_CODE_FLOAT4_E2M1FN, 2)
+}
+
 impl Tensor {
     fn order<'py>(
         &self,
@@ -205,6 +209,10 @@ impl Tensor {
         let (py, tensor) = (this.py(), this.get());
         let options = options::parse(dtype, layout, tile, pad_value, [saturate, ties_away, subbyte_padded])?;
         tensor.wait(py)?;
+        if options.dtype.bits != 0 && is_float4_pair(options.dtype) != is_float4_pair(tensor.get(tenport_tensor_dtype))
+        {
+            return in_python!(py, cast_pairs(this, options::as_bytes(py, &options), out));
+        }
         if let Some(out) = out {
             return in_python!(py, convert_into(this, options::as_bytes(py, &options), out));
         }
@@ -257,6 +265,11 @@ impl Tensor {
         desc.shape.iter_mut().zip(shape).for_each(|(field, extent)| *field = extent);
         // SAFETY: the library holds a row-major description to the size of the bytes.
         unsafe { view::reinterpret(py, self, &desc, 0) }
+    }
+
+    fn _view_lanes(&self, py: Python, lanes: u16) -> PyResult<Self> {
+        // SAFETY: the handle is live.
+        unsafe { Self::produce(py, self.stream, |out| tenport_tensor_view_lanes(self.handle(), lanes, out)) }
     }
 
     /// The stored bytes, from the lowest address to the highest, without a copy.

@@ -10,7 +10,7 @@ from .. import _native
 from .._abi import address_of
 from ..description import Device
 from ..mesh import Mesh, MeshTensor, Placement, Replicate, Shard
-from ..tensor import Tensor, reinterpret
+from ..tensor import Tensor, reinterpret, with_lanes
 from .dlpack import Framework, Shortcut, exportable, is_a, through_protocol
 
 # How far into c10::StorageImpl its Python object may be.
@@ -81,6 +81,12 @@ def to_torch(tensor: Tensor, copy: bool | None) -> Any:
     elif tensor.is_on_host and tensor.data_ptr % max(tensor.dtype.bits // 8, 1):
         reason = "its elements are not aligned"
     tensor = exportable(tensor, reason, copy)
+    if tensor.dtype == "float4_e2m1fn":
+        if not tensor.shape or tensor.shape[-1] % 2:
+            raise BufferError(
+                f"torch holds float4_e2m1fn in pairs, but the shape {tensor.shape} has no even last extent"
+            )
+        tensor = with_lanes(tensor, 2, copy)
     if not isinstance(getattr(torch, tensor.dtype, None), torch.dtype) or tensor.dtype.bits * tensor.dtype.lanes < 8:
         raise BufferError(f"torch has no dtype {tensor.dtype}; convert the tensor first")
     return torch.from_dlpack(tensor)
