@@ -108,19 +108,23 @@ impl Plan {
     }
 
     /// What each piece has of the result, and where that lies in `result`, its region.
-    fn cuts(&self, result: &Region) -> impl Iterator<Item = (Window, Region)> + use<'_> {
-        let rank = result.map().axes.len();
-        let window_of = move |region: &Region, at: &[i64]| {
-            let mut start = Dims::from_elem(0, rank - at.len());
-            start.extend_from_slice(at);
-            Window { start, shape: region.map().axes.iter().map(|axis| axis.len as i64).collect() }
-        };
-        let wanted = window_of(result, &self.origin);
+    fn cuts(&self, result: &Region) -> impl Iterator<Item = (Window, Region)> {
+        let axes = &result.map().axes;
+        let entry = |index: &[i64], dim: usize| (dim + index.len()).checked_sub(axes.len()).map_or(0, |dim| index[dim]);
         self.pieces.iter().filter_map(move |piece| {
-            let values = Region::with_rank(&piece.values, rank);
-            let held = window_of(&values, &piece.at);
-            let shared = held.overlap(&wanted)?;
-            Some((shared.seen_from(&wanted), values.within(&shared.seen_from(&held))))
+            let mut values = Region::with_rank(&piece.values, axes.len());
+            let mut window = Window { start: Dims::new(), shape: Dims::new() };
+            for (dim, axis) in axes.iter().enumerate() {
+                let at = entry(&piece.at, dim) - entry(&self.origin, dim);
+                let (start, end) = (at.max(0), (at + values.map().axes[dim].len as i64).min(axis.len as i64));
+                if start >= end {
+                    return None;
+                }
+                values.narrow(dim, start - at, end - start);
+                window.start.push(start);
+                window.shape.push(end - start);
+            }
+            Some((window, values))
         })
     }
 }

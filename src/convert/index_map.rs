@@ -144,14 +144,14 @@ impl IndexMap {
     }
 
     /// `None` if there are no elements.
-    fn bounds(&self) -> Option<[(i128, i128); 3]> {
-        let parts = |pos: Pos| [pos.offset, pos.row, pos.col].map(|part| part as i128);
+    fn bounds(&self) -> Option<[(isize, isize); 3]> {
+        let parts = |pos: Pos| [pos.offset, pos.row, pos.col];
         let mut bounds = parts(self.origin).map(|part| (part, part));
         for axis in &self.axes {
-            let last = axis.len.checked_sub(1)? as i128;
-            for ((low, high), step) in bounds.iter_mut().zip(parts(axis.step)) {
+            let last = isize::try_from(axis.len.checked_sub(1)?).unwrap_or(isize::MAX);
+            for ((low, high), step) in bounds.iter_mut().zip(parts(axis.step)).filter(|(_, step)| *step != 0) {
                 let bound = if step < 0 { low } else { high };
-                *bound = bound.saturating_add(step * last);
+                *bound = bound.saturating_add(step.saturating_mul(last));
             }
         }
         Some(bounds)

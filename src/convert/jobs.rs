@@ -4,7 +4,7 @@ use super::mover::{Mover, Scratch};
 use super::options::Rounding;
 use super::pool;
 use super::region::Region;
-use super::store::STREAM_FROM;
+use super::store::{STREAM_FROM, Store};
 use super::walk::Walk;
 use crate::error::Result;
 use crate::kernels::{self, Isa};
@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// Work that comes in independent tasks. It holds the regions that it reads and writes.
+/// Work that comes in independent tasks. It holds the tensors that it reads and writes.
 pub trait Job: Sync {
     fn tasks(&self) -> usize;
 
@@ -56,7 +56,7 @@ impl Jobs {
         let mover = Mover::new(from.store(), to.store(), rounding)?;
         let walk = Walk::new([to.map(), from.map()], mover.capacity());
         let bytes = mover.traffic(to.map().count());
-        self.push(Copy { from, to, mover, walk }, bytes);
+        self.push(Copy { from: from.into_store(), to: to.into_store(), mover, walk }, bytes);
         Ok(())
     }
 
@@ -72,7 +72,7 @@ impl Jobs {
         let mover = Mover::padding(from.store(), to.store(), rounding, pad_value)?;
         let walk = Walk::over_tiles([to.map(), from.map()], padded, mover.capacity());
         let bytes = mover.traffic(padded.iter().product::<i64>() as usize);
-        self.push(Copy { from, to, mover, walk }, bytes);
+        self.push(Copy { from: from.into_store(), to: to.into_store(), mover, walk }, bytes);
         Ok(())
     }
 
@@ -104,8 +104,8 @@ impl Jobs {
 }
 
 struct Copy {
-    from: Region,
-    to: Region,
+    from: (Store, Arc<Tensor>),
+    to: (Store, Arc<Tensor>),
     mover: Mover,
     walk: Walk<2>,
 }
@@ -119,7 +119,7 @@ impl Job for Copy {
         let mut fits = true;
         self.walk.for_each_block(task, |[dst, src], extent| {
             // SAFETY: the walk stays inside both regions and the mover's capacity, and gives each block to one task.
-            fits &= unsafe { self.mover.move_block((self.from.store(), src), (self.to.store(), dst), extent, scratch) };
+            fits &= unsafe { self.mover.move_block((&self.from.0, src), (&self.to.0, dst), extent, scratch) };
         });
         fits
     }

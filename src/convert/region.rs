@@ -12,7 +12,7 @@ use std::sync::Arc;
 /// It keeps the tensor alive, and its map never leaves it.
 #[derive(Clone)]
 pub struct Region {
-    _tensor: Arc<Tensor>,
+    tensor: Arc<Tensor>,
     store: Store,
     map: IndexMap,
 }
@@ -52,7 +52,7 @@ impl Region {
         axes.iter_mut().rev().zip(steps.iter().rev()).for_each(|(axis, &step)| axis.step = step);
         axes[rank - desc.rank()..].iter_mut().zip(desc.shape()).for_each(|(axis, &len)| axis.len = len as usize);
         Self {
-            _tensor: tensor.clone(),
+            tensor: tensor.clone(),
             store: Store {
                 base: memory.data,
                 first_bit: memory.bit_offset as u8,
@@ -75,14 +75,25 @@ impl Region {
     /// Another view of these elements. Panics if the map leaves them.
     pub fn remapped(&self, map: IndexMap) -> Self {
         assert!(map.lies_within(&self.map), "an index map leaves its tensor");
-        Self { _tensor: self._tensor.clone(), store: self.store, map }
+        Self { tensor: self.tensor.clone(), store: self.store, map }
+    }
+
+    pub(super) fn narrow(&mut self, dim: usize, start: i64, len: i64) {
+        let axis = &mut self.map.axes[dim];
+        assert!(start >= 0 && len >= 0 && start + len <= axis.len as i64, "a box leaves its region");
+        self.map.origin = self.map.origin + axis.step * start as usize;
+        axis.len = len as usize;
     }
 
     pub(super) fn within(&self, window: &Window) -> Self {
-        let bounds = window.start.iter().zip(&window.shape).enumerate();
-        self.remapped(
-            bounds.fold(self.map.clone(), |map, (dim, (&start, &len))| map.narrow(dim, start as usize, len as usize)),
-        )
+        let mut within = self.clone();
+        (0..self.map.axes.len()).for_each(|dim| within.narrow(dim, window.start[dim], window.shape[dim]));
+        within
+    }
+
+    /// What a job keeps once its walk has the map.
+    pub(super) fn into_store(self) -> (Store, Arc<Tensor>) {
+        (self.store, self.tensor)
     }
 
     /// Kernels move elements of up to 8 bits or of 2, 4, 8 or 16 bytes. Other vectors gain a dimension of parts.

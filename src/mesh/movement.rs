@@ -85,7 +85,7 @@ impl MeshTensor {
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
         let from = pieces.first().map_or(self.model(), |piece| &piece.values).desc().dtype();
         let mut result = options.result(from, global.shape())?;
-        if options.dtype.is_none() {
+        if options.dtype.is_none() && result.dtype().is_block_float() {
             let element = exact_across(result.element(), windows.iter().map(|(_, window)| window));
             result = Desc::dense(element, global.shape(), options.arrangement)?;
         }
