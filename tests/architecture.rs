@@ -149,6 +149,14 @@ fn each_module_uses_only_those_above_it() {
 }
 
 #[test]
+fn the_docs_list_the_modules_in_that_order() {
+    let table =
+        include_str!("../docs/architecture.md").lines().skip_while(|line| !line.starts_with("| `src/`")).skip(2);
+    let listed: Vec<_> = table.map_while(|row| row.strip_prefix("| `")?.split(['.', '/']).next()).collect();
+    assert_eq!(listed, modules());
+}
+
+#[test]
 fn a_cycle_and_an_upward_import_are_found() {
     let sources = [
         ("", "mod low; mod high;"),

@@ -20,7 +20,7 @@ impl Plan {
         self.write_ranges(RANGE_BYTES, out)
     }
 
-    pub(crate) fn write_ranges(&self, range_bytes: usize, out: &mut impl Write) -> Result<()> {
+    pub fn write_ranges(&self, range_bytes: usize, out: &mut impl Write) -> Result<()> {
         let ranges = Ranges::new(&self.result, range_bytes);
         let buffer = Buffer::zeroed(ranges.largest_bits.div_ceil(8) + 1)?;
         // A range of packed elements may end inside a byte, which the next one completes.
