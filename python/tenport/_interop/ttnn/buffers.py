@@ -36,9 +36,10 @@ def buffers(tensor: Any) -> tuple[tuple[int, ...], list[Tensor | None]]:
 
 def first_buffer(held: Any) -> Tensor:
     """The bytes of the first device in a tensor's `host_buffer()`."""
-    return cast(Tensor, share(held.get_shard(module().MeshCoordinate(0, 0)).__dlpack__()))
+    return cast(Tensor, share(held.get_shard(coordinates((1, 1))[0]).__dlpack__()))
 
 
+@cache
 def ttnn_dtype(dtype: str) -> Any:
     found = module().DataType.__members__.get("FP8_E4M3" if dtype == "float8_e4m3fn" else dtype.upper())
     if found is None:
