@@ -68,6 +68,8 @@ static void a_field_without_an_exact_answer_is_named(void) {
   config.reshard_if_not_optimal = 1;
   FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "reshard_if_not_optimal");
   config = DEFAULTS;
+  config.input_dtype = TENPORT_BFLOAT8_B;
+  FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "input_tiled");
   config.weights_dtype = TENPORT_FLOAT16;
   FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "weights_dtype is float16");
 }
@@ -90,6 +92,21 @@ static void what_breaks_ttnn_is_refused(void) {
   config.enable_kernel_stride_folding = TENPORT_FOLDING_OFF;
   OK(plan(layer, config));
   CHECK(options.broadcast_h == 1 && shape[2] == 64);
+  layer.groups = 1;
+  layer.dilation_width = 2;
+  config.enable_kernel_stride_folding = TENPORT_FOLDING_ON;
+  FAILS(plan(layer, config), TENPORT_INVALID_ARGUMENT, "dilation [1, 2]");
+}
+
+static void nothing_is_dropped(void) {
+  const tenport_conv_layer_t layer = square(8, 8, 8, 3);
+  tenport_conv_config_t config = DEFAULTS;
+  tenport_conv_options_t older = {.struct_size = offsetof(tenport_conv_options_t, fold_height)};
+  FAILS(tenport_conv_plan_weights(&layer, NULL, &WORMHOLE, &older, shape), TENPORT_INVALID_ARGUMENT, "too small");
+  config.num_slices = 2;
+  FAILS(plan(layer, config), TENPORT_INVALID_ARGUMENT, "slice_type is not");
+  config.input_grid_x = 2;
+  FAILS(plan(layer, config), TENPORT_INVALID_ARGUMENT, "input_shard_layout is not set");
 }
 
 static void a_layer_that_cannot_exist_is_refused(void) {
@@ -112,6 +129,7 @@ int main(void) {
   the_chip_decides();
   a_field_without_an_exact_answer_is_named();
   what_breaks_ttnn_is_refused();
+  nothing_is_dropped();
   a_layer_that_cannot_exist_is_refused();
   return 0;
 }

@@ -80,6 +80,8 @@ def config_bytes(config: ConvConfig) -> bytes:
     for name, choices in ("shard_layout", _SHARDS), ("input_shard_layout", _SHARDS), ("slice_type", _SLICES):
         fields[name] = choices.value(fields.get(name))
     if (folds := config.get("enable_kernel_stride_folding")) is not None:
+        if folds not in (True, False):
+            raise TypeError(f"enable_kernel_stride_folding is {folds!r}; it must be True, False or None")
         fields["enable_kernel_stride_folding"] = _FOLDINGS.value("on" if folds else "off")
     return bytes(c.conv_config_t(**fields))
 

@@ -38,7 +38,8 @@ pub const TENPORT_ORDER_HWIO: tenport_weight_order_t = 1;
 pub const TENPORT_ORDER_OHWI: tenport_weight_order_t = 2;
 
 /// How a convolution weight is prepared. tenport_conv_plan_weights fills it in for a layer that ttnn runs.
-/// A count defaults to 1 unless it says otherwise. One that the layout has no use for is refused.
+/// A count defaults to 1 unless it says otherwise. One that the layout has no use for is refused unless it
+/// is 0 or its default.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_conv_options_t {

@@ -1,10 +1,11 @@
-use super::boundary::{Growable, guard, output, read_options, read_struct, write_struct};
+use super::boundary::{Growable, guard, output, read_struct, write_struct};
 use super::conv::{choice, count, optional, tenport_conv_options_t};
 use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::ttnn::plan::{self, Chip, Config, Grid, Input, Layer, Planned, Shard, Slicing};
+use std::mem::offset_of;
 
 /// A 2-D convolution. A 1-D one has an input and a kernel of height 1. The channels, the input and the kernel must
 /// be given. The padding defaults to 0, and the other counts to 1.
@@ -214,7 +215,18 @@ impl tenport_conv_config_t {
             None if self.input_in_l1 != 0 => Input::L1,
             None => Input::Dram,
         };
+        let shards = [self.input_grid_x, self.input_grid_y, self.input_shard_width, self.input_shards_col_major as i32];
+        ensure!(
+            self.input_shard_layout != TENPORT_SHARD_NONE || shards == [0; 4],
+            InvalidArgument,
+            "the input's shards are described, but input_shard_layout is not set"
+        );
         let slices = optional(self.num_slices.into(), "num_slices")?;
+        ensure!(
+            self.slice_type != TENPORT_SLICE_NONE || slices.is_none(),
+            InvalidArgument,
+            "num_slices is set, but slice_type is not"
+        );
         let slicings = [
             (TENPORT_SLICE_NONE, Slicing::Default),
             (TENPORT_SLICE_L1_FULL, Slicing::L1Full),
@@ -275,7 +287,13 @@ unsafe fn answer(
     guard(|| {
         let (layer, chip) = (read_struct(layer, "layer")?.checked()?, read_struct(chip, "chip")?.checked()?);
         let out_shape = output(out_shape.cast::<[i64; 4]>(), "out_shape")?;
-        let Planned { options, shape } = plan(&layer, &read_options(config)?.checked()?, &chip)?;
+        let config = if config.is_null() { Growable::zeroed() } else { read_struct(config, "config")? };
+        ensure!(
+            out.is_null() || out.cast::<usize>().read() > offset_of!(tenport_conv_options_t, broadcast_h),
+            InvalidArgument,
+            "out->struct_size is too small for a plan; initialise the struct with TENPORT_INIT"
+        );
+        let Planned { options, shape } = plan(&layer, &config.checked()?, &chip)?;
         write_struct(out, "out", &tenport_conv_options_t::from(options))?;
         out_shape.write(shape.map(|extent| extent as i64));
         Ok(())

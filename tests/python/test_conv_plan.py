@@ -47,6 +47,7 @@ def test_a_grid_stands_for_a_chip():
         (LAYER, "grayskull", {}, ValueError, "wormhole, blackhole"),
         (LAYER, (8, 8), {}, ValueError, "free_l1"),
         (LAYER, "wormhole", {"shard": "block"}, TypeError, "shard_layout"),
+        (LAYER, "wormhole", {"enable_kernel_stride_folding": "off"}, TypeError, "True, False or None"),
         (LAYER, "wormhole", {"num_slices": 1 << 40}, ValueError, "out of range"),
         (LAYER, "wormhole", {"enable_activation_reuse": True}, NotImplementedError, "enable_activation_reuse"),
     ],

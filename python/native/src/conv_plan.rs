@@ -86,6 +86,7 @@ impl ConvPlan {
         chip: (i32, i32, i32, i32),
         mirror: Flag,
     ) -> PyResult<Self> {
+        assert_eq!(config.len(), size_of::<tenport_conv_config_t>());
         let (layer, config) = (layer_struct(layer)?, config.as_ptr().cast::<tenport_conv_config_t>().read_unaligned());
         let (arch, grid_x, grid_y, free_l1) = chip;
         let chip = tenport_chip_t { arch, grid_x, grid_y, free_l1, ..Default::default() };

@@ -116,6 +116,12 @@ impl Config {
             let known = matches!(dtype, DType::FLOAT32 | DType::BFLOAT16) || dtype.is_block_float();
             ensure!(known, Unsupported, "{name} is {dtype}; plans are for float32, bfloat16, bfloat8_b and bfloat4_b");
         }
+        ensure!(
+            self.input_tiled || !self.input_dtype.is_block_float(),
+            Unsupported,
+            "input_dtype is {}, which exists only in tiles, but input_tiled is not set",
+            self.input_dtype
+        );
         let pixels = self.act_block_h_override;
         ensure!(
             pixels == 0 || (TILE..=i32::MAX as usize).contains(&pixels),

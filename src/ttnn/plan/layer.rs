@@ -133,6 +133,12 @@ impl Layer {
             InvalidArgument,
             "enable_kernel_stride_folding needs the stride {stride:?} to divide the padded input {padded:?}"
         );
+        ensure!(
+            (0..2).all(|axis| [self.dilation, self.kernel, stride].iter().any(|pair| pair[axis] == 1)),
+            InvalidArgument,
+            "enable_kernel_stride_folding with the dilation {:?} would give another layer's weight",
+            self.dilation
+        );
         Ok(Self {
             in_channels: self.in_channels * stride[0] * stride[1],
             input: [0, 1].map(|axis| padded[axis] / stride[axis]),

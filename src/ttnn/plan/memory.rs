@@ -20,7 +20,7 @@ fn tile_bytes(dtype: DType) -> usize {
 }
 
 /// The most pixels of the padded input that one core reads: from its first window's first to its last window's last.
-pub fn halo_pixels(layer: &Layer, pixel_splits: usize) -> usize {
+fn halo_pixels(layer: &Layer, pixel_splits: usize) -> usize {
     let ([height, width], [rows, cols], reach) = (layer.padded_input(), layer.output(), layer.reach());
     let corner = |pixel: usize| {
         let (image, row, col) = (pixel / (rows * cols), pixel / cols % rows, pixel % cols);
@@ -38,7 +38,7 @@ impl Run<'_> {
         if self.config.input_dtype == DType::FLOAT32 { DType::FLOAT32 } else { DType::BFLOAT16 }
     }
 
-    pub fn pixel_bytes(&self, cores: &Cores, pixels: usize) -> Bytes {
+    fn pixel_bytes(&self, cores: &Cores, pixels: usize) -> Bytes {
         product([pixels, cores.width, self.halo_dtype().whole_bytes()])
     }
 
@@ -60,7 +60,7 @@ impl Run<'_> {
             !config.enable_activation_reuse,
             Unsupported,
             "enable_activation_reuse changes ttnn's memory estimate in ways that are not modelled; \
-             set shard_layout, and for a tiled input from DRAM also the number of slices"
+             set shard_layout, and num_slices if there is a slice_type or the input is tiled in DRAM"
         );
         let [row_tile, weight_tile, out_tile] =
             [self.halo_dtype(), config.weights_dtype, config.output_dtype].map(tile_bytes);

@@ -2,7 +2,7 @@
 
 use super::cores::{Cores, Run};
 use super::layer::{Layer, Pair, TILE};
-use super::memory::{Bytes, halo_pixels};
+use super::memory::Bytes;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use std::num::Wrapping;
@@ -10,10 +10,25 @@ use std::ops::Range;
 
 /// Some rows (axis 0) or columns of a layer's output.
 pub struct Slice<'a> {
-    /// The part of the layer that makes them. A transposed layer's stays transposed.
+    /// The forward convolution that makes them.
     run: Run<'a>,
+    /// The part of the input that is read from DRAM.
+    input: Pair,
+    kind: Kind,
     pub cores: Cores,
 }
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Forward,
+    /// A border of zeros that is wider than the kernel overlaps is a negative padding to ttnn.
+    Transposed {
+        has_wide_border: bool,
+    },
+}
+
+const STRIDE_EXCEEDS_KERNEL: &str =
+    "a transposed layer whose stride exceeds its kernel cannot be planned in slices from DRAM";
 
 /// What is added to a slice's output width. The whole input is not rounded.
 fn rounding(whole: &Run, input: Pair, width: usize) -> usize {
@@ -54,7 +69,12 @@ impl<'a> Slice<'a> {
         let guess = Run { layer: Layer { input: part.input, ..whole.layer }, output, ..*whole };
         let shard = guess.shard()?;
         let cores = guess.place(shard, guess.alignment(shard, part.input != whole.layer.input, None), 1);
-        Ok(Self { run: Run { layer: part, output: part.output(), ..*whole }, cores })
+        Ok(Self {
+            run: Run { layer: part, output: part.output(), ..*whole },
+            input: part.input,
+            kind: Kind::Forward,
+            cores,
+        })
     }
 
     fn transposed(whole: &Run<'a>, axis: usize, outputs: Range<usize>, mut output_padding: Pair) -> Result<Self> {
@@ -74,34 +94,35 @@ impl<'a> Slice<'a> {
             borders[1] = end.saturating_sub(output[axis]).max((end - 1) % stride);
             (inputs.end, output_padding[axis]) = (end.div_ceil(stride).min(size), 0);
         }
-        ensure!(
-            !inputs.is_empty() && borders.iter().all(|&border| border <= overlap),
-            Unsupported,
-            "a transposed layer whose stride exceeds its kernel cannot be planned in slices from DRAM"
-        );
-        (part.input[axis], part.padding[axis]) = (inputs.len(), borders.map(|border| overlap - border));
+        ensure!(!inputs.is_empty(), Unsupported, "{STRIDE_EXCEEDS_KERNEL}");
+        part.input[axis] = inputs.len();
         output[axis] = outputs.len();
         let extra = rounding(whole, part.input, output[1]);
         output_padding[1] += extra;
-        part.transposed = Some(output_padding);
+        let mut layer = Layer { transposed: Some(output_padding), ..part }.forward();
+        layer.input[axis] = (inputs.len() - 1) * stride + 1 + borders[0] + borders[1] + output_padding[axis];
 
-        let guess = Run { layer: part.forward(), output: [output[0], output[1] + extra], ..*whole };
+        let guess = Run { layer, output: [output[0], output[1] + extra], ..*whole };
         let shard = guess.shard()?;
         let cores = guess.place(shard, guess.alignment(shard, true, None), 1);
-        Ok(Self { run: Run { layer: part, output, ..*whole }, cores })
+        let kind = Kind::Transposed { has_wide_border: borders.iter().any(|&border| border > overlap) };
+        Ok(Self { run: Run { layer, output, ..*whole }, input: part.input, kind, cores })
     }
 
     /// The most that a core holds at once: while it gathers the halo, or while it convolves.
     pub fn bytes(&self) -> Result<Bytes> {
-        let Self { run, cores } = self;
-        let input = run.input_bytes(cores, run.layer.batch * run.layer.input[0] * run.layer.input[1]);
-        if run.layer.transposed.is_none() {
-            let input = input / Wrapping(if run.config.input_dtype == DType::BFLOAT8_B { 2 } else { 1 });
-            return Ok(run.total_bytes(cores)?.max(input + run.halo_bytes(cores)));
+        let Self { run, input, kind, cores } = self;
+        let (input, halo) = (run.input_bytes(cores, run.layer.batch * input[0] * input[1]), run.halo_bytes(cores));
+        match *kind {
+            Kind::Forward => {
+                let input = input / Wrapping(if run.config.input_dtype == DType::BFLOAT8_B { 2 } else { 1 });
+                Ok(run.total_bytes(cores)?.max(input + halo))
+            }
+            Kind::Transposed { has_wide_border } => {
+                ensure!(!has_wide_border, Unsupported, "{STRIDE_EXCEEDS_KERNEL}");
+                let multiples = [cores.in_splits, run.out_splits(cores)].map(|splits| splits * TILE);
+                Ok((run.kernel_bytes(cores, TILE, multiples)? + halo).max(input + halo))
+            }
         }
-        let halo = run.pixel_bytes(cores, halo_pixels(&run.layer.forward(), cores.pixel_splits));
-        let kernel =
-            run.kernel_bytes(cores, TILE, [cores.in_splits, run.out_splits(cores)].map(|splits| splits * TILE))?;
-        Ok((kernel + halo).max(input + halo))
     }
 }

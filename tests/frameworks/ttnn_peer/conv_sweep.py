@@ -58,7 +58,8 @@ def compare(prepare, values, layer, config):
         # ttnn is not asked, because some of these kill it.
         return "refused", None
     try:
-        may_crash = layer.transposed and (not config.get("input_in_l1") or "slice_type" in config)
+        is_sliced = not config.get("input_in_l1") or "slice_type" in config
+        may_crash = is_sliced and (layer.transposed or "act_block_w_div" in config)
         theirs = in_a_child(lambda: through(ttnn)) if may_crash else through(ttnn)
     except RuntimeError:
         theirs = None

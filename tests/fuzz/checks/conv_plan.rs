@@ -32,16 +32,18 @@ unsafe fn layer(input: &mut Input) -> tenport_conv_layer_t {
 
 unsafe fn config(input: &mut Input) -> tenport_conv_config_t {
     let mut number = |usual: &[i64]| input.number(usual) as i32;
+    let (input_shard_layout, slice_type) = (number(&[0, 0, 0, 0, 1, 2, 3]), number(&[0, 0, 0, 1, 2, 3]));
+    let sharded = i32::from(input_shard_layout != 0);
     tenport_conv_config_t {
-        input_shard_layout: number(&[0, 0, 0, 0, 1, 2, 3]),
-        input_grid_x: number(&[1, 8]),
-        input_grid_y: number(&[1, 5]),
-        input_shard_width: number(&[8, 24, 32]),
+        input_shard_layout,
+        input_grid_x: sharded * number(&[1, 8]),
+        input_grid_y: sharded * number(&[1, 5]),
+        input_shard_width: sharded * number(&[8, 24, 32]),
         shard_layout: number(&[0, 0, 1, 2, 3]),
         enable_kernel_stride_folding: number(&[0, 0, 1, 2]),
         act_block_w_div: number(&[0, 0, 2]),
-        slice_type: number(&[0, 0, 0, 1, 2, 3]),
-        num_slices: number(&[0, 1, 3]),
+        slice_type,
+        num_slices: i32::from(slice_type != 0) * number(&[0, 1, 3]),
         act_block_h_override: input.number(&[0, 32, 96]),
         input_tiled: input.flag(),
         input_in_l1: input.flag(),
