@@ -1306,7 +1306,8 @@ typedef int32_t tenport_weight_order_t;
 
 /**
  * How a convolution weight is prepared. tenport_conv_plan_weights fills it in for a layer that ttnn runs.
- * A count defaults to 1 unless it says otherwise. One that the layout has no use for is refused.
+ * A count defaults to 1 unless it says otherwise. One that the layout has no use for is refused unless it
+ * is 0 or its default.
  */
 typedef struct tenport_conv_options_t {
   size_t struct_size;
