@@ -1,7 +1,7 @@
 """From a layer to the options that give its weight and bias as ttnn's convolution expects them."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, get_args
 
 from ._abi import Choices, c
 from ._keywords import check_keywords, lists_options
@@ -89,9 +89,14 @@ def config_bytes(config: ConvConfig) -> bytes:
 def _plan(
     is_bias: bool, layer: ConvLayer, chip: Arch | Sequence[int], free_l1: int | None, config: ConvConfig
 ) -> tuple[ConvOptions, Shape]:
+    if isinstance(chip, str) and chip in get_args(Arch):
+        arch, x, y = chip, 0, 0
+    elif isinstance(chip, tuple | list) and len(chip) == 2 and free_l1 is not None:
+        arch, (x, y) = None, chip
+    else:
+        raise ValueError(f'chip is {chip!r}; it must be "wormhole", "blackhole", or a core grid (x, y) with free_l1')
     if free_l1 is not None and free_l1 < 1:
         raise ValueError(f"free_l1 is {free_l1}; it must be positive")
-    arch, (x, y) = (chip, (0, 0)) if isinstance(chip, str) else (None, chip)
     plan = ConvPlan(is_bias, layer, config_bytes(config), (_ARCHS.value(arch), x, y, free_l1 or 0), True)
     return options_of(c.conv_options_t.from_buffer_copy(plan.options)), plan.shape
 
@@ -102,7 +107,7 @@ def plan_conv_weights(
 ) -> tuple[ConvOptions, Shape]:
     """The options with which `prepare_conv_weights` gives ttnn 0.81.1's bytes, and ttnn's logical shape for them.
 
-    `chip` is a name, or a core grid (x, y). `free_l1` is in bytes a core; only slicing from DRAM reads it.
+    `chip` is a name, or a core grid (x, y). `free_l1`, which a grid needs, is in bytes a core.
     A config for which the plan would not be exact raises NotImplementedError.
     """
     return _plan(False, layer, chip, free_l1, config)

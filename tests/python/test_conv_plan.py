@@ -43,8 +43,10 @@ def test_a_grid_stands_for_a_chip():
     [
         (LAYER._replace(stride=(0, 1)), "wormhole", {}, ValueError, "stride must be at least 1"),
         (LAYER._replace(padding=(1, 1, 1)), "wormhole", {}, ValueError, "two or four sides"),
+        (LAYER._replace(kernel_size=3), "wormhole", {}, TypeError, "kernel_size is 3; it must be two integers"),
         (LAYER._replace(groups=-1), "wormhole", {}, ValueError, "groups is -1"),
-        (LAYER, "grayskull", {}, ValueError, "wormhole, blackhole"),
+        (LAYER, "grayskull", {}, ValueError, "wormhole"),
+        (LAYER, object(), {}, ValueError, "or a core grid"),
         (LAYER, (8, 8), {}, ValueError, "free_l1"),
         (LAYER, "wormhole", {"shard": "block"}, TypeError, "shard_layout"),
         (LAYER, "wormhole", {"enable_kernel_stride_folding": "off"}, TypeError, "True, False or None"),

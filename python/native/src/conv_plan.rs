@@ -3,29 +3,28 @@
 use crate::errors::check_status;
 use crate::options::{Flag, as_bytes};
 use crate::tensor::Tensor;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyTuple};
 use tenport_sys::*;
 
-/// In the order of `tenport.ConvLayer`.
-type Layer = (i64, i64, [i64; 2], [i64; 2], [i64; 2], Vec<i64>, [i64; 2], i64, i64, Flag, Flag, [i64; 2]);
+/// A field of a `tenport.ConvLayer`, or of a plain tuple in its order.
+fn field<'py, T: FromPyObjectOwned<'py>>(
+    layer: &Bound<'py, PyTuple>,
+    index: usize,
+    name: &str,
+    due: &str,
+) -> PyResult<T> {
+    let value = layer.get_item(index)?;
+    value.extract().map_err(|_| PyTypeError::new_err(format!("{name} is {value:?}; it must be {due}")))
+}
 
-fn layer_struct(layer: Layer) -> PyResult<tenport_conv_layer_t> {
-    let (
-        in_channels,
-        out_channels,
-        input,
-        kernel,
-        stride,
-        padding,
-        dilation,
-        groups,
-        batch_size,
-        bias,
-        transposed,
-        extra,
-    ) = layer;
+fn layer_struct(layer: &Bound<PyTuple>) -> PyResult<tenport_conv_layer_t> {
+    let count = |index, name| field::<i64>(layer, index, name, "an integer");
+    let pair = |index, name| field::<[i64; 2]>(layer, index, name, "two integers, a height and a width");
+    let (input, kernel, stride) = (pair(2, "the input's size")?, pair(3, "kernel_size")?, pair(4, "stride")?);
+    let (padding, dilation) = (field::<Vec<i64>>(layer, 5, "padding", "two or four integers")?, pair(6, "dilation")?);
+    let (groups, batch_size, extra) = (count(7, "groups")?, count(8, "batch_size")?, pair(11, "output_padding")?);
     let [padding_top, padding_bottom, padding_left, padding_right] = match padding[..] {
         [height, width] => [height, height, width, width],
         [top, bottom, left, right] => [top, bottom, left, right],
@@ -40,8 +39,8 @@ fn layer_struct(layer: Layer) -> PyResult<tenport_conv_layer_t> {
         }
     }
     Ok(tenport_conv_layer_t {
-        in_channels,
-        out_channels,
+        in_channels: count(0, "in_channels")?,
+        out_channels: count(1, "out_channels")?,
         groups,
         batch_size,
         input_height: input[0],
@@ -58,8 +57,8 @@ fn layer_struct(layer: Layer) -> PyResult<tenport_conv_layer_t> {
         padding_right,
         output_padding_height: extra[0],
         output_padding_width: extra[1],
-        has_bias: bias.0.into(),
-        transposed: transposed.0.into(),
+        has_bias: layer.get_item(9)?.is_truthy()?.into(),
+        transposed: layer.get_item(10)?.is_truthy()?.into(),
         ..Default::default()
     })
 }
@@ -81,7 +80,7 @@ impl ConvPlan {
     unsafe fn new(
         py: Python,
         is_bias: bool,
-        layer: Layer,
+        layer: &Bound<PyTuple>,
         config: &[u8],
         chip: (i32, i32, i32, i32),
         mirror: Flag,

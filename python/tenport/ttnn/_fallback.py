@@ -1,6 +1,7 @@
 """Hands a call to ttnn itself."""
 
 import importlib.metadata
+import re
 import warnings
 from functools import cache
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import ttnn
 
 _CHECKED_RELEASE = "0.81.1"
-_warned: set[str] = set()
+_warned: set[tuple[str, str]] = set()
 
 
 @cache
@@ -24,8 +25,11 @@ def unchecked_release() -> str | None:
 
 
 def hand_over(name: str, reason: object, arguments: dict[str, Any], depth: int = 1) -> Any:
-    """Calls ttnn's function of this name, and warns the first time. `depth` counts our frames below the user's."""
-    if name not in _warned:
-        _warned.add(name)
+    """Calls ttnn's function of this name, and warns once for each kind of reason.
+
+    `depth` counts our frames below the user's.
+    """
+    if (kind := (name, re.sub(r"\d+", "", str(reason)))) not in _warned:
+        _warned.add(kind)
         warnings.warn(f"tenport.ttnn.{name} is calling ttnn's own, which is slower: {reason}", stacklevel=depth + 2)
     return getattr(ttnn, name)(**arguments)

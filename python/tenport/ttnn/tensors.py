@@ -108,6 +108,8 @@ def as_tensor(
         path = "{}_dtype_{}_layout_{}.tensorbin".format(cache_file_name, *names)
         if (cached := _load_cache(path)) is not None:
             return cached if device is None else ttnn.to_device(cached, device, cached.memory_config())
+        if tensor is None and preprocess is None:
+            raise ValueError(f"the cache {path} is missing or damaged, and tensor is None, so it cannot be made")
 
     # Replicas are cached as one tensor, which any mesh can load.
     if cache_file_name is not None and isinstance(mesh_mapper, ttnn.ReplicateTensorToMeshWrapper):
