@@ -372,7 +372,7 @@ def test_either_library_reads_the_other_ones_cache(name, tmp_path):
     assert ours.name == theirs.name and ours.read_bytes() == theirs.read_bytes()
 
     options["cache_file_name"] = tmp_path / "theirs/w"
-    with pytest.raises(ValueError, match="absent_dtype.* is missing or damaged"):
+    with pytest.raises(ValueError, match=r"absent_dtype.* is missing or damaged"):
         tenport.ttnn.as_tensor(None, ttnn.bfloat8_b, cache_file_name=tmp_path / "absent")
     hits = [module.as_tensor(None, ttnn.bfloat8_b, **options) for module in (tenport.ttnn, ttnn)]
     assert hits[0].spec == hits[1].spec and hits[0].tensor_topology() == hits[1].tensor_topology()
