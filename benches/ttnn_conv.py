@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -11,10 +13,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests/frameworks/ttnn_peer")
 import mock_chip  # isort: skip
 import conv_calls
 import conv_cases
+import numpy as np
 import peer
 import torch
 import ttnn
-from harness import interleave
 
 import tenport.ttnn
 
@@ -25,45 +27,47 @@ JOBS = {
 }
 
 
-def seconds(layer: tenport.ConvLayer, source: torch.dtype, config: dict[str, object], rounds: int) -> list[float]:
-    """Tenport's median time and ttnn's, from the same ttnn tensor to the one that is uploaded."""
-    weight = ttnn.from_torch(torch.randn(conv_cases.weight_shape(layer)).to(source))
-    arguments = conv_calls.weight_arguments(layer, config) | {"weight_tensor": weight}
-    calls = {lib.__name__: partial(conv_calls.weight_call(lib, layer), **arguments) for lib in (tenport.ttnn, ttnn)}
-    ours, theirs = (peer.raw_bytes(call()) for call in calls.values())
-    if ours.tobytes() != theirs.tobytes():
-        raise AssertionError(f"{layer}: ttnn gives other bytes")
-    # Layers are prepared one after another, so a sample is a few calls in a row.
-    repeats = min(20, max(1, (4 << 20) // ours.nbytes))
-    return [timing.median for timing in interleave(calls, rounds, repeats).values()]
+def measure(source: torch.dtype, config: dict[str, object], rounds: int) -> list[list[float]]:
+    """Tenport's median time for each layer, and ttnn's: from the same ttnn tensor to the one that is uploaded.
+
+    As when a model starts, a pass prepares each layer once. The libraries take turns.
+    """
+    passes: list[list[Callable[[], ttnn.Tensor]]] = [[], []]
+    for layer in conv_cases.REAL_LAYERS:
+        weight = ttnn.from_torch(torch.randn(conv_cases.weight_shape(layer)).to(source))
+        arguments = conv_calls.weight_arguments(layer, config) | {"weight_tensor": weight}
+        for calls, library in zip(passes, (tenport.ttnn, ttnn), strict=True):
+            calls.append(partial(conv_calls.weight_call(library, layer), **arguments))
+        if not np.array_equal(*(peer.raw_bytes(calls[-1]()) for calls in passes)):
+            raise AssertionError(f"{layer}: ttnn gives other bytes")
+    samples = np.array([[[seconds(call) for call in calls] for calls in passes] for _ in range(rounds)])
+    return np.median(samples, axis=0).tolist()
+
+
+def seconds(call: Callable[[], ttnn.Tensor]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dtypes", nargs="*", default=list(JOBS), help=f"any of {', '.join(JOBS)}; by default both")
-    parser.add_argument("--rounds", type=int, default=9, help="samples of each contender")
+    parser.add_argument("--rounds", type=int, default=5, help="passes of each library")
     arguments = parser.parse_args()
     for dtype in arguments.dtypes:
         source, config, target = JOBS[dtype]
         print(f"\n## {dtype} (median ms)\n\n| model | weight | Tenport | ttnn | speed-up |\n{'| --- ' * 5}|")
-        times = []
-        for model, layers in conv_cases.MODELS.items():
-            for layer in layers:
-                with mock_chip.uploads_kept_on_host():
-                    ours, theirs = seconds(layer, source, config, arguments.rounds)
-                times.append((ours, theirs))
-                shape = list(conv_cases.weight_shape(layer))
-                print(
-                    f"| {model} | {shape} | {ours * 1e3:.3g} | {theirs * 1e3:.3g} | {theirs / ours:.1f} |", flush=True
-                )
-        ratios = [theirs / ours for ours, theirs in times]
+        with mock_chip.uploads_kept_on_host():
+            ours, theirs = measure(source, config, arguments.rounds)
+        layers = [(model, layer) for model, layers in conv_cases.MODELS.items() for layer in layers]
+        ratios = [slow / fast for fast, slow in zip(ours, theirs, strict=True)]
+        for (model, layer), fast, slow, ratio in zip(layers, ours, theirs, ratios, strict=True):
+            shape = list(conv_cases.weight_shape(layer))
+            print(f"| {model} | {shape} | {fast * 1e3:.3g} | {slow * 1e3:.4g} | {ratio:.1f} |")
         print(f"\n- geometric mean: {geometric_mean(ratios):.1f}, target at least {target}")
-        print(f"- slowest layer: {min(ratios):.1f}, target at least 1")
-        print(
-            "- all layers together: {:.3g} ms against {:.4g} ms".format(
-                *(sum(t) * 1e3 for t in zip(*times, strict=True))
-            )
-        )
+        print(f"- slowest layer: {min(ratios):.1f}, target at least 1; {sum(ratio < 1 for ratio in ratios)} are below")
+        print(f"- all layers together: {sum(ours) * 1e3:.0f} ms against {sum(theirs) * 1e3:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -46,19 +46,30 @@ def config_of(weights_dtype: str, given: dict[str, Any]) -> bytes:
         more |= {"slice_type": _SLICES[slices.slice_type.name], "num_slices": slices.num_slices}
     if (compute := given["compute_config"]) is not None:
         more |= {"packer_l1_acc": compute.packer_l1_acc, "fp32_dest_acc_en": compute.fp32_dest_acc_en}
-    forms = given["input_dtype"], given["output_dtype"], given["input_layout"], conv.output_layout
-    return _config(weights_dtype, *forms, memory.buffer_type, conv.shard_layout, _plain_fields(conv), **more)
+    output_dtype, shard_layout = given["output_dtype"], conv.shard_layout
+    # An enum's hash and its `name` are Python calls, which a small layer would notice.
+    return _config(
+        weights_dtype,
+        given["input_dtype"]._name_,
+        None if output_dtype is None else output_dtype._name_,
+        given["input_layout"] is ttnn.TILE_LAYOUT,
+        conv.output_layout is ttnn.ROW_MAJOR_LAYOUT,
+        memory.buffer_type._name_,
+        None if shard_layout is None else shard_layout._name_,
+        _plain_fields(conv),
+        **more,
+    )
 
 
 @lru_cache(256)
 def _config(
     weights_dtype: str,
-    input_dtype: Any,
-    output_dtype: Any,
-    input_layout: Any,
-    output_layout: Any,
-    buffer_type: Any,
-    shard_layout: Any,
+    input_dtype: str,
+    output_dtype: str | None,
+    input_tiled: bool,
+    output_row_major: bool,
+    buffer_type: str,
+    shard_layout: str | None,
     plain: tuple[object, ...],
     **more: object,
 ) -> bytes:
@@ -66,23 +77,26 @@ def _config(
     config: Any = dict(zip(_PLAIN, plain, strict=True)) | more
     if config["act_block_w_div"] < 1:
         raise ValueError("act_block_w_div is 0; it must be at least 1")
-    if buffer_type != ttnn.BufferType.L1 and (buffer_type != ttnn.BufferType.DRAM or "input_shard_layout" in more):
+    if buffer_type != "L1" and (buffer_type != "DRAM" or "input_shard_layout" in more):
         raise NotImplementedError("input_memory_config is neither in L1 nor interleaved in DRAM")
-    config |= {"weights_dtype": weights_dtype, "input_dtype": input_dtype, "output_dtype": output_dtype}
-    config["input_in_l1"], config["input_tiled"] = buffer_type == ttnn.BufferType.L1, input_layout == ttnn.TILE_LAYOUT
-    config["output_row_major"] = output_layout == ttnn.ROW_MAJOR_LAYOUT
-    config["shard_layout"] = None if shard_layout is None else _shard_layout(shard_layout)
+    dtypes = {"weights_dtype": weights_dtype, "input_dtype": input_dtype, "output_dtype": output_dtype}
+    for name, dtype in dtypes.items():
+        if dtype is not None and "float" not in dtype.lower():
+            raise NotImplementedError(f"{name} is {dtype}")
+        config[name] = dtype and dtype.lower()
+    config |= {"input_in_l1": buffer_type == "L1", "input_tiled": input_tiled, "output_row_major": output_row_major}
+    config["shard_layout"] = shard_layout and _shard_layout(shard_layout)
     return config_bytes(config)
 
 
-def _shard_layout(layout: Any) -> str:
-    if layout.name not in _SHARDS:
-        raise NotImplementedError(f"there are no rules for the shard layout {layout.name}")
-    return _SHARDS[layout.name]
+def _shard_layout(name: str) -> str:
+    if name not in _SHARDS:
+        raise NotImplementedError(f"there are no rules for the shard layout {name}")
+    return _SHARDS[name]
 
 
 def _sharded_input(memory: Any) -> dict[str, object]:
-    layout, spec = _shard_layout(memory.memory_layout), memory.shard_spec
+    layout, spec = _shard_layout(memory.memory_layout.name), memory.shard_spec
     if spec is None:
         raise NotImplementedError("input_memory_config has no shard_spec")
     box = spec.grid.bounding_box().grid_size()

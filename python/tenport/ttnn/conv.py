@@ -135,7 +135,7 @@ def _prepare(name: str, given: dict[str, Any]) -> Any:
         if dtype is None and is_bias:
             raise NotImplementedError("conv_config has no weights_dtype, which the bias must share with the weight")
         source = _source(given[key], dtype)
-        return _upload(source, source.dtype if dtype is None else dtype.name.lower(), is_bias, given)
+        return _upload(source, source.dtype if dtype is None else dtype._name_.lower(), is_bias, given)
     except NotImplementedError as error:
         reason = str(error)
     if not isinstance(given[key], ttnn.Tensor):
@@ -149,7 +149,7 @@ def _prepare(name: str, given: dict[str, Any]) -> Any:
 
 def _source(x: Any, dtype: Any) -> Tensor | MeshTensor:
     if isinstance(x, ttnn.Tensor):
-        if x.storage_type() != ttnn.StorageType.HOST:
+        if x.storage_type() is not ttnn.StorageType.HOST:
             raise NotImplementedError("the tensor is on a device")
         return borrow(x)
     source = operand(x)

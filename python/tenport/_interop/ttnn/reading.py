@@ -51,10 +51,10 @@ def from_ttnn(tensor: Any) -> Tensor | MeshTensor:
 
 def borrow(tensor: Any) -> Tensor | MeshTensor:
     """`from_ttnn` of a host tensor, for a call that only reads it and keeps nothing. That spares most checks."""
-    held = tensor.host_buffer()
+    held, dtype = tensor.host_buffer(), tensor.dtype._name_.lower()
     is_plain = tensor.layout is module().ROW_MAJOR_LAYOUT and tensor.volume() == tensor.logical_volume()
-    if is_plain and held.shape() == module().MeshShape(1, 1) and tensor.dtype.name in ("BFLOAT16", "FLOAT32"):
-        return first_buffer(held)._read_as(tensor.dtype.name.lower(), as_tuple(tensor.shape))
+    if is_plain and held.shape() == module().MeshShape(1, 1) and dtype in ("bfloat16", "float32"):
+        return first_buffer(held)._read_as(dtype, as_tuple(tensor.shape))
     return from_ttnn(tensor)
 
 
