@@ -34,7 +34,7 @@ LAYER = tenport.ConvLayer(64, 128, (56, 56), (3, 3), padding=(1, 1))
 
 def test_a_grid_stands_for_a_chip():
     options, shape = tenport.plan_conv_weights(LAYER, (4, 2), free_l1=1 << 20, shard_layout="block")
-    counts = {"in_splits": 4, "out_splits": 4, "in_channels_multiple": 32, "out_channels_multiple": 128}
+    counts = {"in_splits": 4, "out_splits": 4, "in_channels_multiple": 64, "out_channels_multiple": 128}
     assert (options, shape) == ({"layout": "block_sharded", "dtype": "bfloat16", **counts}, (1, 1, 576, 128))
 
 

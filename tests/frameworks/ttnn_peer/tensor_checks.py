@@ -119,7 +119,8 @@ def handed_over(monkeypatch):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield caught
-    assert [(warning.filename, "ttnn's own" in str(warning.message)) for warning in caught] == [(__file__, True)]
+    assert {(warning.filename, "ttnn's own" in str(warning.message)) for warning in caught} == {(__file__, True)}
+    assert len({str(warning.message) for warning in caught}) == len(caught)
 
 
 @pytest.mark.parametrize("name", ["from_torch", "to_torch", "as_tensor"])
@@ -184,9 +185,11 @@ def test_small_tensors(monkeypatch):
     assert tenport.ttnn.from_torch(randn(5, 7), device=device, cq_id=0).storage_type() == ttnn.StorageType.DEVICE
 
 
-def test_what_is_not_exact_goes_to_ttnn_with_one_warning(handed_over):
+def test_what_is_not_exact_goes_to_ttnn_with_one_warning_a_reason(handed_over):
     x = randn(32, 32) * 1000
     assert_from_torch(x, ttnn.uint8)
+    assert_from_torch(x * 2, ttnn.uint8)
+    assert len(handed_over) == 1
     assert_from_torch(x, ttnn.fp8_e4m3)
     assert_from_torch(x[:0], ttnn.bfloat16)
     assert_from_torch(x, layout=TILE, tile=ttnn.Tile((32, 32), True))
