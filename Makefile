@@ -4,7 +4,9 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 RELEASE_DIR := $(TARGET_DIR)/release
 STRICT := -Wall -Wextra -Werror -pedantic
 
-.PHONY: library header test test-rust test-valgrind lint lint-rust clean
+.PHONY: all library header test test-rust test-valgrind lint lint-rust clean
+
+all: library command
 
 library:
 	$(CARGO) build --release --lib

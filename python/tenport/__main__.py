@@ -1,6 +1,8 @@
 """`python -m tenport` prints what a C or C++ build needs to use the packaged library."""
 
 import argparse
+import os
+import sys
 from pathlib import Path
 
 PREFIX = Path(__file__).parent
@@ -18,6 +20,11 @@ def main() -> None:
     for option, (meaning, answer) in ANSWERS.items():
         parser.add_argument(option, help=meaning, dest="answers", action="append_const", const=answer)
     print("\n".join(parser.parse_args().answers or parser.error("give at least one option")))
+
+
+def _run_command() -> None:
+    """The wheel's `tenport` script. The program stays in the package, beside the library that it links."""
+    os.execv(PREFIX / "bin/tenport", ["tenport", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

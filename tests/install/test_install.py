@@ -62,6 +62,8 @@ def sources(tmp_path_factory):
 def test_the_main_job_runs(sources, tmp_path, kind):
     python = new_python(tmp_path, sources[kind])
     assert int(run(tmp_path, python, "-c", MAIN_JOB, ROOT / "tests/data/vectors")) > 30
+    listed = run(tmp_path, python.with_name("tenport"), "inspect", ROOT / "tests/data/checkpoints/version1.safetensors")
+    assert "tile 32x32" in listed
 
 
 def test_the_wheel_is_one_library_for_every_cpython(sources):

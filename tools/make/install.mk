@@ -2,11 +2,16 @@ PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 
-.PHONY: install test-install
+.PHONY: command install test-install
+
+# The `tenport` command, which links the shared library.
+command: library
+	TENPORT_LIB_DIR=$(abspath $(RELEASE_DIR)) $(CARGO) build --release -p tenport-cli
 
 # Under sudo there is often no cargo, and then what `make` built is installed as it is.
-install: $(if $(shell command -v $(CARGO)),library)
-	install -d "$(INSTALL_ROOT)/include/tenport" "$(INSTALL_ROOT)/lib"
+install: $(if $(shell command -v $(CARGO)),command)
+	install -d "$(INSTALL_ROOT)/bin" "$(INSTALL_ROOT)/include/tenport" "$(INSTALL_ROOT)/lib"
+	install -m 755 $(RELEASE_DIR)/tenport "$(INSTALL_ROOT)/bin/"
 	install -m 755 $(RELEASE_DIR)/libtenport.so "$(INSTALL_ROOT)/lib/libtenport.so.$(VERSION)"
 	ln -sf libtenport.so.$(VERSION) "$(INSTALL_ROOT)/lib/libtenport.so.1"
 	ln -sf libtenport.so.1 "$(INSTALL_ROOT)/lib/libtenport.so"

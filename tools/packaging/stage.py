@@ -1,4 +1,4 @@
-"""Builds the library and the extension, and lays out an importable package: `stage.py FOLDER [PROFILE]`."""
+"""Builds the library, the extension and the command, and lays out an importable package: `stage.py FOLDER [PROFILE]`."""
 
 import os
 import shutil
@@ -19,16 +19,17 @@ def cargo(*arguments: str | Path, **environment: str) -> None:
 
 
 def stage(folder: Path, profile: str = "release") -> Path:
-    """Replaces `folder`/tenport, which is also an installation prefix with include/ and lib/."""
+    """Replaces `folder`/tenport, which is also an installation prefix with bin/, include/ and lib/."""
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         sys.exit("Tenport does not run on free-threaded CPython, which lacks the stable ABI. Use a build with the GIL.")
     target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
-    common: list[str | Path] = ["--lib", "--locked", "--target-dir", target]
+    common: list[str | Path] = ["--locked", "--target-dir", target]
     built = target / ("debug" if profile == "dev" else profile)
-    cargo("build", *common, "--profile", profile)
+    cargo("build", "--lib", *common, "--profile", profile)
+    cargo("build", "-p", "tenport-cli", *common, "--profile", profile, TENPORT_LIB_DIR=str(built))
     extension = ["-p", "tenport-python", "--profile", "python-extension", "--", "-Clink-arg=-Wl,-rpath,$ORIGIN/lib"]
     # The extension uses CPython's stable ABI, so one build serves every interpreter.
-    cargo("rustc", *common, *extension, PYO3_NO_PYTHON="1", TENPORT_LIB_DIR=str(built))
+    cargo("rustc", "--lib", *common, *extension, PYO3_NO_PYTHON="1", TENPORT_LIB_DIR=str(built))
 
     package = folder / "tenport"
     shutil.rmtree(package, ignore_errors=True)
@@ -41,6 +42,8 @@ def stage(folder: Path, profile: str = "release") -> Path:
     shutil.copy(built / "libtenport.so", package / "lib/libtenport.so.1")
     # A wheel holds no links, and a second copy could be loaded beside the first.
     (package / "lib/libtenport.so").write_text("INPUT(libtenport.so.1)\n")
+    (package / "bin").mkdir()
+    shutil.copy(built / "tenport", package / "bin")
     return package
 
 

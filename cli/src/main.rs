@@ -1,0 +1,32 @@
+//! The `tenport` command. Each subcommand has a file, and reaches the shared library through `library`.
+
+mod inspect;
+mod library;
+mod source;
+mod statistics;
+mod table;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// As clap's, for bad arguments. Status 1 is left for a subcommand's own verdict.
+const FAILED: u8 = 2;
+
+/// Works on checkpoints and ttnn's .tensorbin files.
+#[derive(Parser)]
+#[command(name = "tenport", version)]
+enum Command {
+    Inspect(inspect::Arguments),
+}
+
+fn main() -> ExitCode {
+    // SAFETY: no other thread exists yet. With the default action, `tenport inspect | head` ends quietly.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    let outcome = match Command::parse() {
+        Command::Inspect(arguments) => inspect::run(&arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("tenport: {error:#}");
+        FAILED.into()
+    })
+}
