@@ -125,7 +125,8 @@ static void bad_paths_are_named(const tenport_tensor_t *small) {
   tenport_checkpoint_t *checkpoint;
   FAILS(tenport_checkpoint_open("absent", &checkpoint), TENPORT_NOT_FOUND, "absent");
   CHECK(tenport_last_errno() == ENOENT);
-  FAILS(tenport_checkpoint_open(".", &checkpoint), TENPORT_BAD_FILE, "not a regular file");
+  FAILS(tenport_checkpoint_open("/dev/null", &checkpoint), TENPORT_BAD_FILE, "not a regular file");
+  FAILS(tenport_checkpoint_open(".", &checkpoint), TENPORT_BAD_FILE, "no .safetensors file");
   CHECK(tenport_last_errno() == 0);
   FAILS(save_one("absent/file", small), TENPORT_NOT_FOUND, "absent/file");
   CHECK(tenport_last_errno() == ENOENT);

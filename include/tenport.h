@@ -1702,7 +1702,7 @@ tenport_status_t tenport_tensor_compare(const tenport_tensor_t *actual,
 
 /* ==== CHECKPOINT ===================================================================================== */
 
-/** An open safetensors file. */
+/** An open safetensors file, or all those of a model. */
 typedef struct tenport_checkpoint_t tenport_checkpoint_t;
 
 /** A name and what it stands for. Exactly one of `tensor` and `mesh_tensor` is not NULL. */
@@ -1720,7 +1720,7 @@ typedef struct tenport_checkpoint_metadata_t {
 } tenport_checkpoint_metadata_t;
 
 /**
- * Opens a safetensors file and checks its whole header. No tensor data is read.
+ * Opens a safetensors file, or a model's folder or index, and checks every header. No tensor data is read.
  *
  * The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
  * the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.

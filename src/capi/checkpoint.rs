@@ -10,7 +10,7 @@ use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 
-/// An open safetensors file.
+/// An open safetensors file, or all those of a model.
 pub struct tenport_checkpoint_t;
 
 impl Handle for tenport_checkpoint_t {
@@ -67,7 +67,7 @@ impl tenport_checkpoint_metadata_t {
     }
 }
 
-/// Opens a safetensors file and checks its whole header. No tensor data is read.
+/// Opens a safetensors file, or a model's folder or index, and checks every header. No tensor data is read.
 ///
 /// The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
 /// the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.

@@ -1,13 +1,22 @@
-//! Safetensors files, in and out. What that format cannot describe is in a manifest in its metadata.
+//! Safetensors files in and out, and models as they are shipped.
+//!
+//! What the format cannot describe is in a manifest in a file's metadata.
 
 pub mod atomic;
+mod file;
+mod folder;
+mod foreign;
 mod format;
+mod join;
+mod json;
 mod manifest;
 mod open;
 mod save;
 
+#[cfg(any(test, feature = "fuzz"))]
+pub use file::Contents;
+pub(crate) use file::map;
 pub use open::Checkpoint;
-pub(crate) use open::map;
 pub use save::save;
 
 use crate::mesh::MeshTensor;

@@ -1,18 +1,13 @@
-//! Reading. Everything that the header claims is checked when the file is opened.
+//! An open checkpoint: one file, or all the files of a model.
 
-use super::AnyTensor;
-use super::format::{self, LENGTH_BYTES, MAX_HEADER_BYTES};
-use super::manifest::{self, Manifest};
-use crate::dtype::DType;
-use crate::error::{Error, Result, ensure, error};
-use crate::layout::Desc;
+use super::file::Contents;
+use super::folder::Files;
+use super::{AnyTensor, join};
+use crate::error::{Result, ensure, error};
 use crate::mesh::MeshTensor;
-use crate::tensor::{Memory, Owner, Tensor};
-use memmap2::{MmapOptions, MmapRaw};
-use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use crate::tensor::Tensor;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
-use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,42 +18,13 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Maps the file private and writable, so that a write never reaches it.
+    /// `path` is a safetensors file, an index or a folder.
     pub fn open(path: &Path) -> Result<Self> {
-        map(path).and_then(|file| Self::parse(&file)).map_err(|error| error.context(path.display()))
+        Self::new(contents_at(path)?).map_err(|error| error.context(path.display()))
     }
 
-    /// `file` is a uint8 vector that nothing else writes.
-    pub fn parse(file: &Arc<Tensor>) -> Result<Self> {
-        // SAFETY: no tensor of the checkpoint exists yet, and nothing else writes the file.
-        let (header, data_start) = read_header(unsafe { file.stored_bytes() }?)?;
-        let mut metadata: BTreeMap<_, _> = header.metadata().iter().flatten().collect();
-        let manifest = metadata.remove(&manifest::KEY.to_owned()).map(|json| Manifest::parse(json));
-        let manifest = manifest.transpose()?.unwrap_or_default();
-        if let Some(name) = manifest.tensors.keys().find(|name| header.info(name).is_none()) {
-            return Err(error!(BadFile, "tensor {name:?} is described, but its bytes are missing"));
-        }
-
-        let mut entries = BTreeMap::new();
-        for (name, info) in header.tensors() {
-            let desc = describe(&name, info, &manifest).map_err(|error| blame_file(&name, &error))?;
-            let memory = Memory::host(file.memory().data.wrapping_add(data_start + info.data_offsets.0));
-            // SAFETY: the header's ranges lie within the file, and `desc` has its range's size.
-            entries.insert(name, unsafe { Tensor::wrap(desc, memory, || Owner::Base(file.clone())) }?);
-        }
-
-        let mut tensors: BTreeMap<_, _> =
-            entries.iter().map(|(name, tensor)| (name, AnyTensor::Single(tensor.clone()))).collect();
-        for shard in manifest.mesh_tensors.values().flat_map(|record| record.shards.iter().flatten()) {
-            tensors.remove(shard);
-        }
-        for (name, record) in &manifest.mesh_tensors {
-            let tensor = record.assemble(&entries).map_err(|error| blame_file(name, &error))?;
-            let unique = tensors.insert(name, AnyTensor::Mesh(Arc::new(tensor))).is_none();
-            ensure!(unique, BadFile, "{name:?} is both a tensor and a mesh tensor");
-        }
-
-        let metadata = metadata.into_iter().map(|(key, value)| (key, c_text(value)));
+    pub fn new(Contents { tensors, metadata }: Contents) -> Result<Self> {
+        let metadata = metadata.into_iter().map(|(key, value)| (key, c_text(&value)));
         Ok(Self { tensors: by_c_name(tensors)?, metadata: by_c_name(metadata)? })
     }
 
@@ -95,68 +61,27 @@ impl Checkpoint {
     }
 }
 
+fn contents_at(path: &Path) -> Result<Contents> {
+    if path.is_dir() {
+        return join::open(&Files::in_folder(path)?);
+    }
+    // A safetensors file may have any name, so the index is the second guess.
+    match Contents::open(path) {
+        Err(_) if path.extension().is_some_and(|extension| extension == "json") => join::open(&Files::in_index(path)?),
+        opened => opened,
+    }
+}
+
 /// JSON can hold a NUL and a C string cannot, so it becomes the symbol for one.
 fn c_text(text: &str) -> CString {
     CString::new(text.replace('\0', "\u{2400}")).unwrap_or_default()
 }
 
-fn by_c_name<'a, T>(named: impl IntoIterator<Item = (&'a String, T)>) -> Result<Vec<(CString, T)>> {
+fn by_c_name<T>(named: impl IntoIterator<Item = (String, T)>) -> Result<Vec<(CString, T)>> {
     let mut sorted = BTreeMap::new();
     for (name, value) in named {
-        let unique = sorted.insert(c_text(name), value).is_none();
+        let unique = sorted.insert(c_text(&name), value).is_none();
         ensure!(unique, BadFile, "{name:?} and another name differ only in a NUL character");
     }
     Ok(sorted.into_iter().collect())
-}
-
-/// The whole file as a uint8 vector.
-pub(crate) fn map(path: &Path) -> Result<Arc<Tensor>> {
-    // Checked first, because opening a pipe would block.
-    ensure!(fs::metadata(path)?.is_file(), BadFile, "this is not a regular file");
-    let file = File::open(path)?;
-    // Without swap reserved for writes, a file may be larger than memory.
-    // SAFETY: the C ABI asks that nobody shortens or rewrites a file while it is mapped.
-    let mapping = unsafe { MmapOptions::new().no_reserve_swap().map_copy(&file) };
-    let mapping = MmapRaw::from(mapping?);
-    let desc = Desc::row_major(DType::UINT8, &[mapping.len() as i64])?;
-    // SAFETY: the mapping is writable, has this length, and is the owner.
-    unsafe { Tensor::wrap(desc, Memory::host(mapping.as_mut_ptr()), || Owner::Shared(Arc::new(mapping))) }
-}
-
-/// The header, and where the data starts. Its tensors cover the rest of the file exactly.
-fn read_header(file: &[u8]) -> Result<(Metadata, usize)> {
-    let size = file.len();
-    let Some((length, rest)) = file.split_first_chunk::<LENGTH_BYTES>() else {
-        return Err(error!(BadFile, "the file is truncated: its {size} bytes cannot hold a safetensors header"));
-    };
-    let length = u64::from_le_bytes(*length);
-    ensure!(length <= MAX_HEADER_BYTES as u64, BadFile, "not a safetensors file: its header claims {length} bytes");
-    let Some((json, data)) = rest.split_at_checked(length as usize) else {
-        return Err(error!(BadFile, "the file is truncated: it has {size} bytes, and its header alone needs {length}"));
-    };
-    let header: Metadata =
-        serde_json::from_slice(json).map_err(|error| error!(BadFile, "the safetensors header is damaged: {error}"))?;
-    let (needed, held) = (header.data_len(), data.len());
-    ensure!(held >= needed, BadFile, "the file is truncated: its tensors need {needed} bytes, but it holds {held}");
-    ensure!(held == needed, BadFile, "the file has {} bytes after its last tensor", held - needed);
-    Ok((header, size - held))
-}
-
-fn describe(name: &str, info: &TensorInfo, manifest: &Manifest) -> Result<Desc> {
-    let desc = if let Some(record) = manifest.tensors.get(name) {
-        ensure!(info.dtype == Dtype::U8, BadFile, "its bytes are stored as {}, not U8", info.dtype);
-        record.desc()?
-    } else if manifest.float4_pairs.contains(name) {
-        ensure!(info.dtype == Dtype::F4, BadFile, "its pairs are stored as {}, not F4", info.dtype);
-        format::describe(info.dtype, &info.shape)?.with_lanes(2)?
-    } else {
-        format::describe(info.dtype, &info.shape)?
-    };
-    let (needed, held) = (desc.byte_size(), info.data_offsets.1 - info.data_offsets.0);
-    ensure!(needed == held, BadFile, "its description needs {needed} bytes, but {held} are stored");
-    Ok(desc)
-}
-
-fn blame_file(name: &str, error: &Error) -> Error {
-    error!(BadFile, "tensor {name:?}: {error}")
 }

@@ -1,6 +1,6 @@
 //! The formats, one element at a time, sharing no code with the engine.
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, Contents};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::{DType, code, small_float::SmallFloat};
 use crate::error::Result;
@@ -19,7 +19,7 @@ impl Tensor {
 
 impl Checkpoint {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::parse(&Tensor::from_bytes(Desc::row_major(DType::UINT8, &[bytes.len() as i64])?, bytes)?)
+        Self::new(Contents::parse(&Tensor::from_bytes(Desc::row_major(DType::UINT8, &[bytes.len() as i64])?, bytes)?)?)
     }
 }
 

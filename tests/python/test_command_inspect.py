@@ -20,7 +20,7 @@ def mixed(tmp_path):
     values = np.arange(40 * 64, dtype=np.float32).reshape(40, 64)
     tensors = {
         "plain": values,
-        "packed": tenport.asarray(values).convert("bfloat8_b"),
+        "packed": tenport.from_dlpack(values).convert("bfloat8_b"),
         "spread": tenport.distribute(values, (2, 2), [tenport.Shard(0), tenport.Replicate()]),
     }
     tenport.save(tmp_path / "mixed.safetensors", tensors, {"format": "pt"})

@@ -1,4 +1,4 @@
-"""Builds the library, the extension and the command, and lays out an importable package: `stage.py FOLDER [PROFILE]`."""
+"""Builds the library, the extension and the command, and lays out a package: `stage.py FOLDER [PROFILE]`."""
 
 import os
 import shutil

@@ -57,7 +57,8 @@ impl Checkpoint {
     pub fn metadata(&self) -> BTreeMap<String, String> {
         // SAFETY: the handle is live, and lends each pair's strings.
         unsafe {
-            let pairs = (0..tenport_checkpoint_metadata_count(self.0)).map(|at| tenport_checkpoint_metadata(self.0, at));
+            let pairs =
+                (0..tenport_checkpoint_metadata_count(self.0)).map(|at| tenport_checkpoint_metadata(self.0, at));
             pairs.map(|pair| (text(pair.key), text(pair.value))).collect()
         }
     }

@@ -1,0 +1,103 @@
+//! Which files make up a model. Symbolic links are never resolved here: a hub cache's lead to a folder of blobs.
+
+use super::{foreign, json};
+use crate::error::{Error, Result, ensure, error};
+use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+const SINGLE_FILE: &str = "model.safetensors";
+const INDEX: &str = "model.safetensors.index.json";
+
+pub struct Files {
+    pub paths: BTreeSet<PathBuf>,
+    /// The file in which the index says that each tensor is. Empty without an index.
+    pub homes: BTreeMap<String, PathBuf>,
+}
+
+impl Files {
+    /// Chooses as transformers does, and else takes whatever safetensors files there are.
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let names = visible_names(folder).map_err(|error| error.context(folder.display()))?;
+        let ending = |end: &str| names.iter().filter(|name| name.ends_with(end)).cloned().collect::<BTreeSet<_>>();
+        let (indexes, files) = (ending(".safetensors.index.json"), ending(".safetensors"));
+        let chosen = match indexes.get(INDEX).or(indexes.first()) {
+            _ if files.contains(SINGLE_FILE) => BTreeSet::from([SINGLE_FILE.to_owned()]),
+            Some(index) if index == INDEX || indexes.len() == 1 => return Self::in_index(&folder.join(index)),
+            Some(_) => {
+                return Err(error!(BadFile, "{}: there are several indexes, {indexes:?}; open one", folder.display()));
+            }
+            None if files.is_empty() => return Err(why_empty(folder, &names)),
+            None => files,
+        };
+        let paths = chosen.iter().cloned().chain(chosen.iter().filter_map(|name| neighbours(name, &chosen)).flatten());
+        Self::new(folder, paths.map(|name| folder.join(name)).collect(), BTreeMap::new())
+    }
+
+    pub fn in_index(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Index {
+            weight_map: Option<BTreeMap<String, PathBuf>>,
+        }
+        let (folder, shown) = (path.parent().unwrap_or(path), path.display());
+        let Some(mut homes) = json::read::<Index>(path)?.weight_map.filter(|homes| !homes.is_empty()) else {
+            return Err(error!(BadFile, "{shown}: this is not an index: it has no \"weight_map\" with tensors in it"));
+        };
+        for (name, file) in &mut homes {
+            let inside = file.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            ensure!(
+                inside,
+                BadFile,
+                "{shown}: {name:?} is said to be in {file:?}, which is outside the index's folder"
+            );
+            *file = folder.join(&file);
+        }
+        Self::new(path, homes.values().cloned().collect(), homes)
+    }
+
+    fn new(origin: &Path, paths: BTreeSet<PathBuf>, homes: BTreeMap<String, PathBuf>) -> Result<Self> {
+        let mut missing = paths.iter().filter(|path| path.try_exists().is_ok_and(|exists| !exists));
+        let Some(first) = missing.next() else { return Ok(Self { paths, homes }) };
+        let link = fs::read_link(first).map(|to| format!(" (a link to {to:?}, which is gone)")).unwrap_or_default();
+        let others = match missing.count() {
+            0 => String::new(),
+            count => format!(", and {count} more"),
+        };
+        let (origin, name) = (origin.display(), first.file_name().unwrap_or_default());
+        Err(error!(NotFound, "{origin}: the shard {name:?}{link} is missing{others}"))
+    }
+}
+
+/// Hidden files are other programs' notes, and saves that are under way.
+fn visible_names(folder: &Path) -> Result<BTreeSet<String>> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    names.filter(|name| !name.as_ref().is_ok_and(|name| name.starts_with('.'))).collect()
+}
+
+/// The shards that must exist beside `model-00002-of-00004.safetensors`. If each shard's neighbours do, all do.
+fn neighbours(name: &str, names: &BTreeSet<String>) -> Option<impl Iterator<Item = String>> {
+    let (start, end) = name.rsplit_once("-of-")?;
+    let (stem, digits) = start.rsplit_once('-')?;
+    let (number, count): (u32, u32) = (digits.parse().ok()?, end.split('.').next()?.parse().ok()?);
+    let named = move |number: u32| format!("{stem}-{number:0width$}-of-{end}", width = digits.len());
+    // Some publishers count from zero.
+    let due = if names.contains(&named(0)) { 0..count } else { 1..count.saturating_add(1) };
+    Some([number.wrapping_sub(1), number.wrapping_add(1)].into_iter().filter(move |n| due.contains(n)).map(named))
+}
+
+fn why_empty(folder: &Path, names: &BTreeSet<String>) -> Error {
+    let weights = names.iter().filter(|name| [".bin", ".pt", ".pth", ".gguf"].iter().any(|end| name.ends_with(end)));
+    for path in weights.map(|name| folder.join(name)).filter(|path| path.is_file()) {
+        let mut start = Vec::new();
+        let _ = File::open(&path).and_then(|file| file.take(64).read_to_end(&mut start));
+        if let Err(error) = foreign::refuse(&start) {
+            return error.context(path.display());
+        }
+    }
+    let snapshot =
+        fs::read_to_string(folder.join("refs/main")).map(|commit| folder.join("snapshots").join(commit.trim()));
+    let hint = snapshot.map(|path| format!("; it is a hub cache, whose model is in {}", path.display()));
+    error!(BadFile, "{}: this folder has no .safetensors file{}", folder.display(), hint.unwrap_or_default())
+}

@@ -1,0 +1,22 @@
+//! Files that are often found where a safetensors file was expected.
+
+use crate::error::{Result, error};
+
+/// Fails, saying what the file is and what to do about it, if its first bytes are those of a known kind.
+pub fn refuse(start: &[u8]) -> Result<()> {
+    let kind = match start {
+        _ if start.starts_with(b"version https://git-lfs") => {
+            "a Git LFS pointer, not the file that it stands for; run `git lfs pull`"
+        }
+        [b'G', b'G', b'U', b'F', ..] => "a GGUF file, which Tenport does not read; use the model's safetensors files",
+        [b'P', b'K', 3, 4, ..] => {
+            "a zip archive, as torch.save makes of a pickle, which Tenport does not run; save it as safetensors"
+        }
+        // The start of torch's older files, and of any pickle with frames.
+        [0x80, 2, 0x8a, ..] | [0x80, 4 | 5, 0x95, ..] => "a pickle, which Tenport does not run; save it as safetensors",
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "a NumPy .npy file; load it with NumPy",
+        [b'<', b'!' | b'h' | b'?', ..] => "a web page, probably from a download that failed",
+        _ => return Ok(()),
+    };
+    Err(error!(BadFile, "this is {kind}"))
+}

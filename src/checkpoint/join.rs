@@ -1,0 +1,39 @@
+//! The tensors of several files as one checkpoint.
+
+use super::AnyTensor;
+use super::file::Contents;
+use super::folder::Files;
+use crate::error::{Result, ensure, error};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// Where the files' metadata differ, the first file's counts.
+pub fn open(files: &Files) -> Result<Contents> {
+    let (mut joined, mut found_in) = (Contents::default(), BTreeMap::<String, &Path>::new());
+    for path in &files.paths {
+        let Contents { tensors, metadata } = Contents::open(path)?;
+        // A tensor that the index puts in another file is a stale copy.
+        let current = tensors.into_iter().filter(|(name, _)| files.homes.get(name).is_none_or(|home| home == path));
+        for (name, mut tensor) in current {
+            let first_path = found_in.entry(name.clone()).or_insert(path);
+            if let Some(first) = joined.tensors.remove(&name) {
+                let both = format!("{name:?} is in both {} and {}", first_path.display(), path.display());
+                tensor = reconcile(first, tensor).map_err(|error| error.context(both))?;
+            }
+            joined.tensors.insert(name, tensor);
+        }
+        for (key, value) in metadata {
+            joined.metadata.entry(key).or_insert(value);
+        }
+    }
+    for (name, home) in &files.homes {
+        let home = home.display();
+        ensure!(joined.tensors.contains_key(name), BadFile, "{home}: the index puts {name:?} here, but it is absent");
+    }
+    Ok(joined)
+}
+
+/// What a name stands for that two files have.
+fn reconcile(_first: AnyTensor, _second: AnyTensor) -> Result<AnyTensor> {
+    Err(error!(BadFile, "open one of the files"))
+}

@@ -1,0 +1,128 @@
+"""Models as they are shipped: folders, indexes, and what is found in their place."""
+
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+
+import tenport
+
+INDEX = "model.safetensors.index.json"
+SHARDS = [f"model-0000{number}-of-00003.safetensors" for number in (1, 2, 3)]
+HOMES = dict(zip(["a", "b", "é"], SHARDS, strict=True))
+VALUES = {"a": [0, 1], "b": [1, 2], "é": [2, 3]}
+
+
+def values(path):
+    return {name: tensor.to_numpy().tolist() for name, tensor in tenport.load(path).items()}
+
+
+def write_index(folder, homes):
+    (folder / INDEX).write_text(json.dumps({"metadata": {}, "weight_map": homes}, indent=2, ensure_ascii=False))
+
+
+@pytest.fixture
+def model(tmp_path):
+    (folder := tmp_path / "mon modèle [1]").mkdir()
+    for name, shard in HOMES.items():
+        tenport.save(folder / shard, {name: np.array(VALUES[name])}, {"format": "pt"})
+    write_index(folder, HOMES)
+    return folder
+
+
+def test_a_folder_its_index_and_its_shards_alone(model, monkeypatch):
+    tenport.save(model / "consolidated.safetensors", {"a": np.zeros(1)})
+    assert values(model) == values(model / INDEX) == VALUES
+    assert tenport.load(model).metadata == {"format": "pt"}
+    monkeypatch.chdir(model)
+    assert values(INDEX) == values(".") == VALUES
+    (model / INDEX).unlink()
+    with pytest.raises(ValueError, match=r'"a" is in both .*consolidated.* and .*00001'):
+        tenport.load(model)
+    (model / "consolidated.safetensors").unlink()
+    assert values(model) == VALUES
+
+
+def test_a_single_file_comes_before_an_index_as_in_transformers(model):
+    tenport.save(model / "model.safetensors", {"whole": np.ones(1)})
+    assert values(model) == {"whole": [1]}
+
+
+def test_a_safetensors_file_may_have_any_name(tmp_path):
+    tenport.save(tmp_path / INDEX, {"a": np.ones(1)})
+    assert values(tmp_path / INDEX) == {"a": [1]}
+
+
+def test_a_hub_cache(model, tmp_path):
+    cache = tmp_path / "models--a--b"
+    snapshot = cache / "snapshots/123"
+    for folder in (snapshot, cache / "blobs", cache / "refs"):
+        folder.mkdir(parents=True)
+    (cache / "refs/main").write_text("123")
+    for number, file in enumerate(sorted(model.iterdir())):
+        file.rename(cache / f"blobs/{number}")
+        (snapshot / file.name).symlink_to(f"../../blobs/{number}")
+    assert values(snapshot) == values(snapshot / INDEX) == VALUES
+    with pytest.raises(ValueError, match=r"hub cache.*snapshots/123"):
+        tenport.load(cache)
+    (cache / "blobs/1").unlink()
+    with pytest.raises(FileNotFoundError, match=r"00002-of-00003.*blobs/1.*missing"):
+        tenport.load(snapshot)
+
+
+@pytest.mark.parametrize("gone", SHARDS)
+def test_a_missing_shard_is_named_with_or_without_the_index(model, gone):
+    for name in (gone, INDEX):
+        (model / name).unlink()
+        with pytest.raises(FileNotFoundError, match=f'the shard "{gone}" is missing'):
+            tenport.load(model)
+
+
+def test_the_index_decides_between_copies(model):
+    tenport.save(model / SHARDS[0], {"a": np.array([0, 1]), "b": np.zeros(1), "unlisted": np.ones(1)})
+    assert values(model) == VALUES | {"unlisted": [1]}
+    write_index(model, HOMES | {"a": SHARDS[1], "unlisted": SHARDS[0]})
+    with pytest.raises(ValueError, match=r'00002.*the index puts "a" here'):
+        tenport.load(model)
+
+
+def test_an_index_stays_in_its_folder(model, tmp_path):
+    tenport.save(tmp_path / "other.safetensors", {"a": np.zeros(1)})
+    for outside in ("../other.safetensors", str(tmp_path / "other.safetensors"), "x/../../other.safetensors"):
+        write_index(model, HOMES | {"a": outside})
+        with pytest.raises(ValueError, match="outside the index's folder"):
+            tenport.load(model)
+
+
+def test_an_index_that_was_saved_again(model):
+    text = (model / INDEX).read_text()
+    for same in (text.replace("\n", "\r\n"), text.replace("\n", "\r"), "\ufeff" + text):
+        (model / INDEX).write_bytes(same.encode())
+        assert values(model) == VALUES
+    damaged = {text.encode("utf-16"): "not UTF-8", text.encode("cp1252"): "not UTF-8", b"{}": "weight_map"}
+    for contents, cause in (damaged | {text.replace('"\n', '",\n').encode(): "trailing comma at line 7"}).items():
+        (model / INDEX).write_bytes(contents)
+        with pytest.raises(ValueError, match=f"{INDEX}: .*{cause}"):
+            tenport.load(model)
+
+
+def test_other_files_are_named_as_what_they_are(model, tmp_path):
+    pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
+    with zipfile.ZipFile(tmp_path / "zipped", "w") as archive:
+        archive.writestr("archive/data.pkl", b"")
+    files = [
+        ("model.safetensors", pointer, "Git LFS pointer"),
+        (INDEX, pointer, "Git LFS pointer"),
+        ("pytorch_model.bin", (tmp_path / "zipped").read_bytes(), "pickle"),
+        ("pytorch_model.bin", pickle.dumps(0x1950A86A20F9469CFC6C, 2), "pickle"),
+        ("model.pt", pickle.dumps({"weight": [1.0] * 9}), "pickle"),
+        ("model-Q4_K_M.gguf", b"GGUF\x03\0\0\0" + bytes(16), "GGUF"),
+    ]
+    for number, (name, contents, kind) in enumerate(files):
+        (folder := tmp_path / str(number)).mkdir()
+        (folder / name).write_bytes(contents)
+        for path in (folder, folder / name):
+            with pytest.raises(ValueError, match=f"{name}: this is .*{kind}"):
+                tenport.load(path)
