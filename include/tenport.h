@@ -391,7 +391,7 @@ tenport_status_t tenport_tensor_describe(const tenport_tensor_t *tensor, tenport
  * The address of element [0, ..., 0], or of the first tile, on the tensor's device. See also
  * `tenport_desc_t.bit_offset`. For the values whatever the layout, call tenport_tensor_read.
  *
- * NULL until tenport_tensor_ready succeeds, and for a buffer whose backend does not share its memory.
+ * NULL until tenport_tensor_ready succeeds, for a lazy value, and for a buffer whose backend does not share its memory.
  */
 void *tenport_tensor_data(const tenport_tensor_t *tensor);
 
@@ -605,6 +605,71 @@ tenport_status_t tenport_tensor_convert_into(const tenport_tensor_t *tensor,
 tenport_status_t tenport_tensor_copy_to(const tenport_tensor_t *tensor,
                                         const tenport_convert_options_t *options,
                                         tenport_tensor_t *destination);
+
+/* ==== LAZY =========================================================================================== */
+
+/** The rest of `(value - zero_point) * scale + offset`. A tensor that is NULL is left out of the formula. */
+typedef struct tenport_scale_options_t {
+  size_t struct_size;
+  const tenport_tensor_t *zero_point;
+  const tenport_tensor_t *offset;
+  /**
+   * The extents, in the last `block_rank` dimensions, of the values that share a scale. The last block of a
+   * dimension may be short. Default: 1 in every dimension.
+   */
+  const int64_t *block;
+  int32_t block_rank;
+  /** What the values round through: float32, which is the default, or a narrower float. */
+  tenport_dtype_t dtype;
+  /** Nonzero divides by the scale. */
+  uint64_t divide;
+} tenport_scale_options_t;
+
+/**
+ * Whether the tensor is a lazy value: a read-only host tensor without memory, whose values are computed from other
+ * tensors each time that they are read. It keeps those alive, and sees later writes to them.
+ *
+ * Every call that reads a tensor takes one, and its permutations, slices, reshapes and broadcasts are lazy too.
+ * tenport_tensor_data gives NULL, an export makes a copy, and whatever needs its bytes gives TENPORT_COPY_REQUIRED.
+ * A tensor that is on a device, or is being filled, is waited for and downloaded when a lazy value is made from it.
+ */
+bool tenport_tensor_is_lazy(const tenport_tensor_t *tensor);
+
+/**
+ * The lazy value `(tensor - zero_point) * scale + offset`. The operands and each step are rounded to float32,
+ * and the result to the options' dtype, as torch does.
+ *
+ * In each dimension the scale, the zero point and the offset have an entry for each block, or one for all.
+ * Leading dimensions may be missing. All may be lazy, and of any real dtype and layout. `scale` may be NULL.
+ *
+ * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number).
+ */
+tenport_status_t tenport_tensor_scale(const tenport_tensor_t *tensor,
+                                      const tenport_tensor_t *scale,
+                                      const tenport_scale_options_t *options,
+                                      tenport_tensor_t **out);
+
+/** A lazy value that joins tensors of one logical dtype, in any layouts, along their dimension `dim`. */
+tenport_status_t tenport_tensor_concat(tenport_tensor_t *const *tensors,
+                                       size_t count,
+                                       int32_t dim,
+                                       tenport_tensor_t **out);
+
+/** A lazy value that joins tensors of one logical dtype and shape along a new dimension `dim`. */
+tenport_status_t tenport_tensor_stack(tenport_tensor_t *const *tensors,
+                                      size_t count,
+                                      int32_t dim,
+                                      tenport_tensor_t **out);
+
+/**
+ * What tenport_tensor_convert would give, as a lazy value. Saving it converts a few MiB at a time, and reports a
+ * value that does not fit. Any other reader makes the whole result first, and it has no views.
+ *
+ * Errors: TENPORT_UNSUPPORTED (no such cast).
+ */
+tenport_status_t tenport_tensor_convert_lazy(const tenport_tensor_t *tensor,
+                                             const tenport_convert_options_t *options,
+                                             tenport_tensor_t **out);
 
 /* ==== DLPACK ========================================================================================= */
 

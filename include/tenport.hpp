@@ -18,6 +18,7 @@
 #include "tenport/conv_plan.hpp"
 #include "tenport/function.hpp"
 #include "tenport/hooks.hpp"
+#include "tenport/lazy.hpp"
 #include "tenport/library.hpp"
 #include "tenport/mesh.hpp"
 #include "tenport/tensor.hpp"

@@ -20,6 +20,8 @@ mod kernels;
 
 mod convert;
 
+mod lazy;
+
 mod dlpack;
 
 mod device;

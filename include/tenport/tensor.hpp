@@ -76,6 +76,7 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
     return detail::call<void *>(tenport_tensor_wait_buffer, get(), static_cast<int64_t>(timeout.count()));
   }
   bool is_read_only() const { return tenport_tensor_is_read_only(get()); }
+  bool is_lazy() const { return tenport_tensor_is_lazy(get()); }
   bool is_contiguous() const { return tenport_tensor_is_contiguous(get()); }
   std::optional<std::vector<int32_t>> minor_to_major() const { return order(tenport_tensor_minor_to_major); }
   std::optional<std::vector<int32_t>> dim_order() const { return order(tenport_tensor_dim_order); }
@@ -94,7 +95,7 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
     if (on_host) {
       if (Status status = ready().wait(); !status.ok()) return status.error();
     }
-    if (!on_host || !is_contiguous() || element_size() != sizeof(T) ||
+    if (!on_host || is_lazy() || !is_contiguous() || element_size() != sizeof(T) ||
         reinterpret_cast<uintptr_t>(raw_data()) % alignof(T) != 0) {
       return Error(TENPORT_COPY_REQUIRED, "the tensor is not aligned, row-major host memory; use read or to_vector");
     }
@@ -134,6 +135,9 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
 
   Result<Tensor> convert(const ConvertOptions &options = {}) const {
     return detail::make<Tensor>(tenport_tensor_convert, get(), &options);
+  }
+  Result<Tensor> convert_lazy(const ConvertOptions &options = {}) const {
+    return detail::make<Tensor>(tenport_tensor_convert_lazy, get(), &options);
   }
   Status convert_into(const ConvertOptions &options, void *buffer, size_t size) const {
     return Status(tenport_tensor_convert_into(get(), &options, buffer, size));

@@ -19,6 +19,8 @@ pub mod view;
 
 pub mod convert;
 
+pub mod lazy;
+
 pub mod dlpack;
 
 pub mod dltensor;

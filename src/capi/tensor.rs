@@ -113,7 +113,7 @@ pub unsafe extern "C" fn tenport_tensor_describe(
 /// The address of element [0, ..., 0], or of the first tile, on the tensor's device. See also
 /// `tenport_desc_t.bit_offset`. For the values whatever the layout, call tenport_tensor_read.
 ///
-/// NULL until tenport_tensor_ready succeeds, and for a buffer whose backend does not share its memory.
+/// NULL until tenport_tensor_ready succeeds, for a lazy value, and for a buffer whose backend does not share its memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_data(tensor: *const tenport_tensor_t) -> *mut c_void {
     get(tensor, |tensor| tensor.located().map(|memory| memory.data.cast()).unwrap_or_default())

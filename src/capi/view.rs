@@ -2,6 +2,7 @@ use super::boundary::{index, object, per_dim, produce};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::error::Result;
+use crate::lazy;
 
 /// A view whose dimension i is the tensor's dimension `order[i]`. Like every view, it shares the tensor's
 /// memory, keeps it alive, and is read-only if the tensor is.
@@ -46,7 +47,7 @@ pub unsafe extern "C" fn tenport_tensor_reshape(
     rank: i32,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || object(tensor, "tensor")?.reshape(per_dim(shape, rank, "shape")?))
+    produce(out, || lazy::reshape(&*object(tensor, "tensor")?, per_dim(shape, rank, "shape")?))
 }
 
 /// A read-only view that repeats size-1 and missing leading dimensions, as NumPy's broadcast_to.

@@ -70,7 +70,7 @@ pub(crate) fn map(path: &Path) -> Result<Arc<Tensor>> {
     let mapping = MmapRaw::from(mapping?);
     let desc = Desc::row_major(DType::UINT8, &[mapping.len() as i64])?;
     // SAFETY: the mapping is writable, has this length, and is the owner.
-    unsafe { Tensor::wrap(desc, Memory::host(mapping.as_mut_ptr()), || Owner::Shared(Arc::new(mapping))) }
+    unsafe { Tensor::wrap(desc, Memory::host(mapping.as_mut_ptr()), || Owner::Mapped(Box::new(mapping))) }
 }
 
 /// The header, and where the data starts. Its tensors cover the rest of the file exactly.

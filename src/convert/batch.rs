@@ -83,13 +83,15 @@ impl Batch {
         Cast::check(from, to)?;
         let repacks = from.lanes() > 1 && from.element_bits() > 8 && values.desc().element() != plan.result.element();
         ensure!(!repacks, Unsupported, "{from} cannot be converted between packed and padded");
-        let (read, written) = (values.stored_range(), target.tensor.stored_range());
-        let apart = read.is_empty() || written.is_empty() || read.end <= written.start || written.end <= read.start;
-        ensure!(
-            apart,
-            InvalidArgument,
-            "the destination {written:?} overlaps the source {read:?}; copy the source first"
-        );
+        for source in values.sources() {
+            let (read, written) = (source.stored_range(), target.tensor.stored_range());
+            let apart = read.is_empty() || written.is_empty() || read.end <= written.start || written.end <= read.start;
+            ensure!(
+                apart,
+                InvalidArgument,
+                "the destination {written:?} overlaps the source {read:?}; copy the source first"
+            );
+        }
         if Cast::can_overflow(from, to) && !plan.rounding.saturate {
             self.checks.push(RangeCheck::new(values.clone(), at, to, !target.private));
         }

@@ -8,6 +8,7 @@ use crate::kernels::block_float::{BlockKernel, Blocks};
 use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Grid, Isa, Rows};
 use crate::layout::{Element, FACE};
+use crate::tensor::Block;
 
 #[derive(Clone, Copy)]
 enum Encoding {
@@ -55,10 +56,9 @@ impl Codec {
     #[inline(always)]
     pub fn rows_in_place(&self, store: &Store, block: &Cursor) -> Option<Rows> {
         let size = self.size as isize;
-        (self.is_plain() && store.tiling.is_none() && block.across == Pos::linear(1)).then(|| Rows {
-            start: store.base.wrapping_offset(block.at.offset * size),
-            stride: block.down.offset * size,
-        })
+        (self.is_plain() && store.tiling.is_none() && store.lazy.is_none() && block.across == Pos::linear(1)).then(
+            || Rows { start: store.base.wrapping_offset(block.at.offset * size), stride: block.down.offset * size },
+        )
     }
 
     /// A patch's elements within the plain rows of its block.
@@ -80,6 +80,12 @@ impl Codec {
     }
 
     pub unsafe fn read(&self, store: &Store, block: &Cursor, out: Rows, rows: usize, cols: usize) {
+        if let Some(lazy) = store.lazy {
+            let (at, down, across) = (block.at.offset, block.down.offset, block.across.offset);
+            let block = Block { at, down, across, rows, cols, out: out.start, stride: out.stride };
+            // SAFETY: the store's tensor is alive, and the caller vouches for the block.
+            return unsafe { lazy.as_ref().compute(block) };
+        }
         // SAFETY: the patches lie within the block, which the caller vouches for.
         store.patches(block, rows, cols, |patch| unsafe {
             let out = self.in_block(out, &patch);

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::layout::{Desc, Dims};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
+use std::any::Any;
 use std::sync::Arc;
 
 /// A box of a result's values.
@@ -25,7 +26,7 @@ impl Piece {
 }
 
 /// An index map that is no box: it spreads one tensor over a result of another shape.
-pub trait Scatter {
+pub trait Scatter: Send + Sync {
     /// Whether some of the result gets no value, and so is zero.
     fn leaves_gaps(&self) -> bool;
 
@@ -61,6 +62,9 @@ impl Plan {
 
     /// Any tensor's values, dense: tiles as they are, anything else row-major.
     pub fn copy(source: &Arc<Tensor>) -> Result<Self> {
+        if let Some(plan) = source.as_postponed().and_then(|plan| (plan as &dyn Any).downcast_ref::<Self>()) {
+            return Ok(Self::new(plan.pieces.iter().cloned(), plan.result.clone(), plan.rounding, plan.pad_value));
+        }
         let source = source.to_host()?;
         let result = source.desc().densified()?;
         Ok(Self::new([Piece::whole(source)], result, Rounding::default(), 0.0))

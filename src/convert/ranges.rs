@@ -4,18 +4,29 @@ use super::destination::Target;
 use super::plan::Plan;
 use crate::error::Result;
 use crate::layout::{Desc, Dims, Layout};
-use crate::tensor::{Buffer, Memory, Owner, Tensor};
+use crate::tensor::{Buffer, Memory, Owner, Pages, Tensor};
 use std::io::Write;
 use std::slice;
 
 const RANGE_BYTES: usize = 4 << 20;
+/// After this many elements, or bytes that exist already, the pages of mapped sources are given back.
+const GIVE_BACK_AFTER: usize = 16 << 20;
 
 impl Plan {
     /// Writes the bytes of a dense result of boxes. Bytes that exist already are written from where they are.
     pub fn write_to(&self, out: &mut impl Write) -> Result<()> {
         if let Some(tensor) = self.ready_made() {
             // SAFETY: callers of the library keep writers away from a tensor that is being read.
-            return Ok(out.write_all(unsafe { tensor.stored_bytes() }?)?);
+            let (bytes, pages) = (unsafe { tensor.stored_bytes() }?, Pages::for_any(tensor.sources()));
+            for (index, chunk) in bytes.chunks(GIVE_BACK_AFTER).enumerate() {
+                out.write_all(chunk)?;
+                // With the chunk before, since a fault also maps the pages around it.
+                // SAFETY: as above.
+                unsafe {
+                    pages.give_back(tensor, index.saturating_sub(1) * GIVE_BACK_AFTER..(index + 1) * GIVE_BACK_AFTER)
+                };
+            }
+            return Ok(());
         }
         self.write_ranges(RANGE_BYTES, out)
     }
@@ -25,14 +36,22 @@ impl Plan {
         let buffer = Buffer::zeroed(ranges.largest_bits.div_ceil(8) + 1)?;
         // A range of packed elements may end inside a byte, which the next one completes.
         let (mut carried, mut carried_bits) = (0, 0);
+        let sources = Tensor::sources_of(self.pieces.iter().map(|piece| &piece.values));
+        let (pages, mut elements_read) = (Pages::for_any(&sources), 0);
         for range in 0..ranges.count() {
             let (start, desc) = ranges.describe(range)?;
+            elements_read += desc.count();
             let bits =
                 carried_bits + if desc.is_strided() { desc.count() * ranges.cell_bits } else { 8 * desc.byte_size() };
             let memory = Memory { bit_offset: carried_bits as u64, ..Memory::host(buffer.as_ptr()) };
             // SAFETY: the buffer holds any range after the carried bits, and outlives the tensor.
             let target = Target::staging(unsafe { Tensor::wrap(desc.clone(), memory, || Owner::Borrowed) }?);
             self.part(&start, desc).fill(&target)?;
+            if elements_read >= GIVE_BACK_AFTER || range + 1 == ranges.count() {
+                // SAFETY: callers of the library keep writers away from the address range of a tensor that is saved.
+                sources.iter().for_each(|source| unsafe { pages.give_back(source, 0..usize::MAX) });
+                elements_read = 0;
+            }
 
             // SAFETY: the buffer is this function's own, and the jobs that wrote it have ended.
             let bytes = unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), buffer.size()) };

@@ -59,6 +59,7 @@ impl Region {
                 element: desc.element(),
                 tiling,
                 streams: tensor.byte_size() >= STREAM_FROM,
+                lazy: tensor.lazy().map(Into::into),
             },
             map: IndexMap { origin: Pos::default(), axes },
         }

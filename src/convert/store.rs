@@ -3,6 +3,8 @@
 use super::index_map::{Cursor, Pos};
 use crate::dtype::DType;
 use crate::layout::{Element, FACE, Tile};
+use crate::tensor::Lazy;
+use std::ptr::NonNull;
 
 /// A destination of this size would not stay in the cache anyway.
 pub const STREAM_FROM: usize = 15 << 20;
@@ -64,6 +66,8 @@ pub struct Store {
     pub tiling: Option<Tiling>,
     /// Too large to stay in the cache, so writes may bypass it.
     pub streams: bool,
+    /// Computes the elements, in place of `base`. The tensor that has it keeps it alive.
+    pub lazy: Option<NonNull<Lazy>>,
 }
 
 // SAFETY: a store only names memory. Those who access it answer for that.
@@ -74,7 +78,7 @@ unsafe impl Sync for Store {}
 impl Store {
     /// Plain memory with each element in whole bytes.
     pub fn plain(base: *mut u8, dtype: DType) -> Self {
-        Self { base, first_bit: 0, element: Element::new(dtype, true), tiling: None, streams: false }
+        Self { base, first_bit: 0, element: Element::new(dtype, true), tiling: None, streams: false, lazy: None }
     }
 
     /// Cuts a block into patches: one for strided memory, one a face for tiles.

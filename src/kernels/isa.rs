@@ -1,5 +1,6 @@
 //! Which kernel set runs. No other file names one.
 
+use super::arithmetic::{Operation, RunKernel};
 #[cfg(target_arch = "x86_64")]
 use super::avx2::Avx2;
 use super::block_float::BlockKernel;
@@ -69,6 +70,15 @@ impl Isa {
 
     pub fn zeroer(self, streaming: bool) -> ZeroKernel {
         if streaming { with_set!(self, set => set.stream_zeros()) } else { moves::zero }
+    }
+
+    pub fn arithmetic(self, operation: Operation) -> RunKernel {
+        with_set!(self, set => match operation {
+            Operation::Subtract => set.by_runs::<{ Operation::Subtract as u8 }>(),
+            Operation::Multiply => set.by_runs::<{ Operation::Multiply as u8 }>(),
+            Operation::Divide => set.by_runs::<{ Operation::Divide as u8 }>(),
+            Operation::Add => set.by_runs::<{ Operation::Add as u8 }>(),
+        })
     }
 
     pub fn packer(self, bits: u8, ties_away: bool) -> BlockKernel {

@@ -4,6 +4,7 @@
 //! arguments describe is valid to read or write, and source and destination do not overlap.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+pub mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 pub mod bits;

@@ -1,5 +1,6 @@
 //! What an instruction set may do its own way.
 
+use super::arithmetic::{self, RunKernel};
 use super::block_float::{self, BlockKernel};
 use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Step, map_rows};
 use super::moves::{self, MoveKernel, PortableTransposer, ZeroKernel};
@@ -44,6 +45,11 @@ pub trait KernelSet: Copy {
 
     fn f32_to_bf16(self) -> RowKernel {
         self.step::<F32ToBf16>()
+    }
+
+    /// `OPERATION` is an [`arithmetic::Operation`].
+    fn by_runs<const OPERATION: u8>(self) -> RunKernel {
+        arithmetic::by_runs::<OPERATION>
     }
 
     fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {

@@ -1,18 +1,24 @@
 //! A tensor: a description, where its memory is, and what keeps that memory alive.
 
 mod buffer;
+mod formula;
+mod lazy;
 mod location;
 mod on_device;
+mod pages;
 mod user_data;
 mod views;
 
 pub use buffer::Buffer;
+pub use formula::{Block, Formula};
 pub use location::Device;
+pub use pages::Pages;
 pub use user_data::UserData;
 
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::layout::{Arrangement, Desc, Element};
+use memmap2::MmapRaw;
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
@@ -28,7 +34,11 @@ pub enum Owner {
     Base(Arc<Tensor>),
     /// A device context's buffer. `Memory::data` is NULL; see [`Tensor::located`].
     Device(Box<OnDevice>),
-    /// Anything else, such as a mapped file.
+    /// There is no memory, and `Memory::data` is NULL.
+    Lazy(Box<Lazy>),
+    /// A file that is mapped privately.
+    Mapped(Box<MmapRaw>),
+    /// Anything else.
     Shared(Arc<dyn Any + Send + Sync>),
 }
 
@@ -71,6 +81,29 @@ pub struct OnDevice {
     /// From the start of the buffer to element `[0, …, 0]`.
     pub bit_offset: u64,
     pub logical: Logical,
+}
+
+/// What a lazy tensor has in place of memory.
+#[derive(Clone)]
+pub struct Lazy {
+    values: Values,
+    sources: Arc<[Arc<Tensor>]>,
+    steps: usize,
+}
+
+#[derive(Clone)]
+enum Values {
+    /// The tensor's strides count the formula's elements, from `start`.
+    Formula {
+        formula: Arc<dyn Formula>,
+        start: isize,
+    },
+    Postponed(Arc<dyn Postponed>),
+}
+
+/// A conversion that has been put off.
+pub trait Postponed: Any + Send + Sync {
+    fn make(&self) -> Result<Arc<Tensor>>;
 }
 
 /// Where element `[0, …, 0]` is.
@@ -209,14 +242,14 @@ impl Tensor {
         self.desc.byte_range((self.memory.bit_offset % 8) as u8).1
     }
 
-    /// A tensor with the same values that the host can read now. Everything that reads values asks here first.
-    /// It waits for a transfer, and downloads a device tensor in its logical dtype.
+    /// A tensor with the same values that the engine can read now. Everything that reads values asks here first.
+    /// It waits for a transfer, and downloads a device tensor in its logical dtype. The result may be lazy.
     pub fn to_host(self: &Arc<Self>) -> Result<Arc<Self>> {
         if let Some(place) = self.on_device() {
             return place.storage.to_host(self);
         }
         self.check_host()?;
-        Ok(self.clone())
+        self.as_postponed().map_or_else(|| Ok(self.clone()), Postponed::make)
     }
 
     /// The stored bytes of a host tensor.
@@ -224,6 +257,7 @@ impl Tensor {
     /// # Safety
     /// Nothing writes them, through any tensor, while the slice lives.
     pub unsafe fn stored_bytes(&self) -> Result<&[u8]> {
+        self.check_stored()?;
         self.check_host()?;
         let len = self.byte_size();
         // SAFETY: the owner keeps the stored range alive for as long as `self`.
@@ -234,6 +268,9 @@ impl Tensor {
     /// `pad_value` of 0, the same tiles keep every bit, their padding and their shared exponents too.
     pub fn has_bytes_of(&self, desc: &Desc, pad_value: f64) -> bool {
         let own = &self.desc;
+        if self.is_lazy() {
+            return false;
+        }
         if !desc.is_strided() {
             return own == desc && pad_value.to_bits() == 0;
         }

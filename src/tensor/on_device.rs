@@ -45,6 +45,7 @@ impl Tensor {
 
     /// This host tensor, for a transfer that waits for it by other means.
     pub fn unguarded(self: &Arc<Self>) -> Result<Arc<Self>> {
+        self.check_stored()?;
         self.check_host_memory()?;
         Ok(Arc::new(Self {
             desc: self.desc.clone(),
@@ -108,6 +109,7 @@ impl Tensor {
 
     /// A plain tensor over the same memory, for another library to hold.
     pub fn pinned(self: &Arc<Self>) -> Result<Arc<Self>> {
+        self.check_stored()?;
         let Some(place) = self.on_device() else { return Ok(self.clone()) };
         let (pin, memory) = (place.storage.clone().pin()?, self.shared_memory()?);
         // SAFETY: the pin keeps the buffer, which holds this tensor, where it is.

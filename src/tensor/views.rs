@@ -114,6 +114,7 @@ impl Tensor {
     }
 
     fn retyped_view(self: &Arc<Self>, desc: Desc, shift_bits: i128) -> Result<Arc<Self>> {
+        self.check_stored()?;
         match self.on_device() {
             Some(place) => {
                 self.device_view(OnDevice { logical: Logical::of(&desc), ..place.clone() }, desc, shift_bits, false)
@@ -135,6 +136,9 @@ impl Tensor {
     pub(crate) fn view(self: &Arc<Self>, desc: Desc, shift_bits: i128, read_only: bool) -> Result<Arc<Self>> {
         if let Some(place) = self.on_device() {
             return self.device_view(place.clone(), desc, shift_bits, read_only);
+        }
+        if let Some(lazy) = self.lazy() {
+            return self.lazy_view(lazy, desc, shift_bits);
         }
         let mut memory = Memory { read_only: read_only || self.memory.read_only, ..self.memory };
         let bit_offset = i128::from(memory.bit_offset) + shift_bits;

@@ -259,6 +259,19 @@ growable!(tenport_convert_options_t);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+pub struct tenport_scale_options_t {
+    pub struct_size: usize,
+    pub zero_point: *const tenport_tensor_t,
+    pub offset: *const tenport_tensor_t,
+    pub block: *const i64,
+    pub block_rank: i32,
+    pub dtype: tenport_dtype_t,
+    pub divide: u64,
+}
+growable!(tenport_scale_options_t);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
 pub struct tenport_import_options_t {
     pub struct_size: usize,
     pub copy: tenport_copy_policy_t,
@@ -669,6 +682,11 @@ unsafe extern "C" {
     pub fn tenport_tensor_convert(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_convert_into(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, buffer: *mut c_void, size: usize) -> tenport_status_t;
     pub fn tenport_tensor_copy_to(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, destination: *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensor_is_lazy(tensor: *const tenport_tensor_t) -> bool;
+    pub fn tenport_tensor_scale(tensor: *const tenport_tensor_t, scale: *const tenport_tensor_t, options: *const tenport_scale_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensor_concat(tensors: *const *mut tenport_tensor_t, count: usize, dim: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensor_stack(tensors: *const *mut tenport_tensor_t, count: usize, dim: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensor_convert_lazy(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_dlpack_import(managed: *mut DLManagedTensorVersioned, options: *const tenport_import_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_dlpack_import_legacy(managed: *mut DLManagedTensor, options: *const tenport_import_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_dlpack_export(tensor: *const tenport_tensor_t, copy: tenport_copy_policy_t, out: *mut *mut DLManagedTensorVersioned) -> tenport_status_t;

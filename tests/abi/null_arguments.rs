@@ -85,6 +85,7 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("*", "out_id"),
     ("*", "out_ready"),
     ("*", "config"),
+    ("tenport_tensor_scale", "scale"),
     ("tenport_mesh_create", "device_ids"),
     ("tenport_mesh_tensor_create", "global_shape"),
     ("tenport_dlpack_fill", "out_flags"),

@@ -33,6 +33,16 @@ static void typed_access_is_checked() {
   CHECK(tensor.to_vector<std::complex<float>>().value()[1] == 1.0f && dtype_of<bool> == TENPORT_BOOL);
 }
 
+static void lazy_values_are_read_and_have_no_data() {
+  ScaleOptions options;
+  options.block = {2};
+  options.offset = counting({2, 1});
+  const Tensor lazy = scaled(counting({2, 3}), counting({2}), options);
+  CHECK(lazy.is_lazy() && holds(lazy, {0, 0, 2, 1, 1, 6}) && fails(lazy.data<const float>(), TENPORT_COPY_REQUIRED, ""));
+  CHECK(holds(concat({lazy, counting({2, 1})}, 1), {0, 0, 2, 0, 1, 1, 6, 1}) && stack({lazy, lazy}, 2)->rank() == 3);
+  CHECK(lazy.convert_lazy({TENPORT_BFLOAT8_B})->padded_shape() == Dims({32, 32}));
+}
+
 static void conversions_agree() {
   const Tensor tensor = counting({2, 3}), tiles = tensor.convert({TENPORT_BFLOAT8_B});
   CHECK(tiles.padded_shape() == Dims({32, 32}) && tiles.strides().empty() && !tiles.minor_to_major());
@@ -104,6 +114,7 @@ void test_tensors() {
   tensorbins_are_written_and_read();
   handles_share_and_free();
   typed_access_is_checked();
+  lazy_values_are_read_and_have_no_data();
   conversions_agree();
   dlpack_shares_memory();
   mesh_weights_are_prepared_and_saved();

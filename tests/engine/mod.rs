@@ -3,6 +3,7 @@
 mod checkpoints;
 mod conversions;
 mod convolutions;
+mod lazy_values;
 mod meshes;
 mod plans;
 mod vectors;

@@ -1,3 +1,4 @@
+use crate::kernels::arithmetic::{self, Runs};
 use crate::kernels::elementwise::{self, Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Step, map_row};
 use crate::kernels::rows::{Rows, lookahead, prefetch};
 use std::arch::x86_64::*;
@@ -6,6 +7,11 @@ use std::arch::x86_64::*;
 #[target_feature(enable = "avx2,f16c")]
 pub unsafe fn map_rows<S: Step>(src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
     elementwise::map_rows::<S>(src, dst, rows, cols)
+}
+
+#[target_feature(enable = "avx2,f16c")]
+pub unsafe fn by_runs<const OPERATION: u8>(values: Rows, operands: Rows, rows: usize, cols: usize, runs: Runs) {
+    arithmetic::by_runs::<OPERATION>(values, operands, rows, cols, runs)
 }
 
 /// Runs `sixteen` over each row. The last vector overlaps the one before it.

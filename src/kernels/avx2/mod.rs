@@ -6,6 +6,7 @@ mod moves;
 mod statistics;
 mod streaming;
 
+use super::arithmetic::RunKernel;
 use super::block_float::BlockKernel;
 use super::elementwise::Step;
 use super::moves::{MoveKernel, ZeroKernel};
@@ -60,6 +61,10 @@ impl KernelSet for Avx2 {
 
     fn f32_to_bf16(self) -> RowKernel {
         casts::f32_to_bf16
+    }
+
+    fn by_runs<const OPERATION: u8>(self) -> RunKernel {
+        casts::by_runs::<OPERATION>
     }
 
     fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {

@@ -109,7 +109,7 @@ fn common_desc(spread: &MeshTensor) -> Result<Desc> {
 }
 
 fn write_shard(shard: &Arc<Tensor>, stored: &Desc, out: &mut impl Write) -> Result<()> {
-    let mut shard = shard.to_host()?;
+    let mut shard = shard.clone();
     if shard.desc().is_strided() && shard.desc().count() != stored.count() {
         let (padded, strides) = (Tensor::zeros(stored.clone())?, stored.strides().unwrap_or_default());
         let rows = Desc::strided(stored.element(), shard.desc().shape(), &strides[..shard.desc().rank()])?;

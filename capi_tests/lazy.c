@@ -1,0 +1,85 @@
+/* Lazy values through the C ABI. The engine's tests hold random expressions to a naive reference. */
+#include "check.h"
+
+#define SHAPE(...) (int32_t) COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]) { __VA_ARGS__ }
+#define HOLDS(tensor, ...) reads_as(tensor, TENPORT_FLOAT32, (float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}))
+
+/* int8 [2, 3] in blocks of two columns, as bfloat16: {0, 2, 30, 300, 400, 5000}, rounded. It owns its operands. */
+static tenport_tensor_t *dequantised(void) {
+  tenport_tensor_t *values = tensor_of(TENPORT_INT8, SHAPE(2, 3), (int8_t[]){1, 2, 4, 4, 5, 6}), *lazy;
+  tenport_tensor_t *scale = tensor_of(TENPORT_FLOAT32, SHAPE(2, 2), (float[]){2, 10, 100, 1000});
+  tenport_tensor_t *zero_point = tensor_of(TENPORT_UINT8, SHAPE(1), (uint8_t[]){1});
+  tenport_scale_options_t options = {sizeof options, .zero_point = zero_point, .dtype = TENPORT_BFLOAT16};
+  options.block = (int64_t[]){2}, options.block_rank = 1;
+  OK(tenport_tensor_scale(values, scale, &options, &lazy));
+  tenport_tensor_release(values), tenport_tensor_release(scale), tenport_tensor_release(zero_point);
+  return lazy;
+}
+
+static void views_and_joins_stay_lazy(void) {
+  tenport_tensor_t *lazy = dequantised(), *turned, *flat, *joined, *stacked;
+  CHECK(tenport_tensor_is_lazy(lazy) && HOLDS(lazy, 0, 2, 30, 300, 400, 4992));
+  OK(tenport_tensor_permute(lazy, (int32_t[]){1, 0}, 2, &turned));
+  OK(tenport_tensor_reshape(turned, (int64_t[]){-1}, 1, &flat));
+  OK(tenport_tensor_concat((tenport_tensor_t *[]){lazy, lazy}, 2, 1, &joined));
+  OK(tenport_tensor_stack((tenport_tensor_t *[]){flat, flat}, 2, 1, &stacked));
+  tenport_tensor_release(lazy), tenport_tensor_release(turned), tenport_tensor_release(flat);
+  CHECK(HOLDS(joined, 0, 2, 30, 0, 2, 30, 300, 400, 4992, 300, 400, 4992));
+  CHECK(tenport_tensor_is_lazy(stacked) && HOLDS(stacked, 0, 0, 300, 300, 2, 2, 400, 400, 30, 30, 4992, 4992));
+  tenport_tensor_release(joined), tenport_tensor_release(stacked);
+}
+
+static void no_call_hands_out_memory(void) {
+  tenport_tensor_t *lazy = dequantised(), *row, *view;
+  struct DLManagedTensorVersioned *managed;
+  OK(tenport_tensor_slice(lazy, 0, 1, 1, 1, &row));
+  CHECK(!tenport_tensor_data(lazy) && !tenport_tensor_data(row) && tenport_tensor_is_read_only(row));
+  FAILS(tenport_tensor_view_bytes(row, &view), TENPORT_COPY_REQUIRED, "lazy");
+  FAILS(tenport_tensor_view_lanes(row, 3, &view), TENPORT_COPY_REQUIRED, "lazy");
+  FAILS(tenport_dlpack_export(row, TENPORT_COPY_NEVER, &managed), TENPORT_COPY_REQUIRED, "lazy");
+  FAILS(tenport_tensor_copy_to(lazy, NULL, lazy), TENPORT_READ_ONLY, "read-only");
+  OK(tenport_dlpack_export(row, TENPORT_COPY_IF_NEEDED, &managed));
+  OK(tenport_dlpack_import(managed, NULL, &view));
+  CHECK(!tenport_tensor_is_lazy(view) && HOLDS(view, 300, 400, 4992));
+  tenport_tensor_release(lazy), tenport_tensor_release(row), tenport_tensor_release(view);
+}
+
+static void a_lazy_conversion_is_saved_as_its_result(void) {
+  tenport_tensor_t *lazy = dequantised(), *packed = converted(lazy, TENPORT_BFLOAT8_B, 0), *later, *saved;
+  tenport_convert_options_t options = {sizeof options, .dtype = TENPORT_BFLOAT8_B};
+  OK(tenport_tensor_convert_lazy(lazy, &options, &later));
+  CHECK(tenport_tensor_is_lazy(later) && tenport_tensor_byte_size(later) == tenport_tensor_byte_size(packed));
+  CHECK(HOLDS(later, 0, 2, 30, 320, 384, 4992));
+  FAILS(tenport_tensor_reshape(later, (int64_t[]){1, 2, 3}, 3, &saved), TENPORT_COPY_REQUIRED, "no views");
+
+  char path[4096];
+  tenport_checkpoint_t *checkpoint;
+  snprintf(path, sizeof path, "%s/lazy.safetensors", getenv("TENPORT_TEST_TMPDIR"));
+  OK(tenport_checkpoint_save(path, &(tenport_checkpoint_entry_t){"w", later, NULL}, 1, NULL, 0));
+  OK(tenport_checkpoint_open(path, &checkpoint));
+  OK(tenport_checkpoint_get(checkpoint, "w", &saved));
+  CHECK(!memcmp(tenport_tensor_data(saved), tenport_tensor_data(packed), tenport_tensor_byte_size(packed)));
+  tenport_checkpoint_release(checkpoint), tenport_tensor_release(saved);
+  tenport_tensor_release(lazy), tenport_tensor_release(packed), tenport_tensor_release(later);
+}
+
+static void what_does_not_fit_is_named(void) {
+  tenport_tensor_t *values = counting_tensor(SHAPE(2, 3)), *scale = counting_tensor(SHAPE(2)), *lazy = dequantised(), *out;
+  FAILS(tenport_tensor_scale(values, scale, NULL, &out), TENPORT_INVALID_ARGUMENT, "scale has shape [2], but");
+  tenport_scale_options_t options = {sizeof options, .block = (int64_t[]){0}, .block_rank = 1};
+  FAILS(tenport_tensor_scale(values, scale, &options, &out), TENPORT_INVALID_ARGUMENT, "block is [0]");
+  options = (tenport_scale_options_t){sizeof options, .dtype = TENPORT_BFLOAT8_B};
+  FAILS(tenport_tensor_scale(values, NULL, &options, &out), TENPORT_UNSUPPORTED, "dtype is bfloat8_b");
+  FAILS(tenport_tensor_concat((tenport_tensor_t *[]){values, scale}, 2, 0, &out), TENPORT_INVALID_ARGUMENT, "tensor 1 has shape");
+  FAILS(tenport_tensor_stack((tenport_tensor_t *[]){values, lazy}, 2, 0, &out), TENPORT_INVALID_ARGUMENT, "tensor 1 is bfloat16");
+  FAILS(tenport_tensor_stack(NULL, 0, 0, &out), TENPORT_INVALID_ARGUMENT, "no tensors");
+  tenport_tensor_release(values), tenport_tensor_release(scale), tenport_tensor_release(lazy);
+}
+
+int main(void) {
+  views_and_joins_stay_lazy();
+  no_call_hands_out_memory();
+  a_lazy_conversion_is_saved_as_its_result();
+  what_does_not_fit_is_named();
+  return 0;
+}

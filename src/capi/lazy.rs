@@ -1,0 +1,112 @@
+use super::boundary::{Growable, array, get, index, object, per_dim, produce, read_options};
+use super::convert::tenport_convert_options_t;
+use super::dtype::tenport_dtype_t;
+use super::status::tenport_status_t;
+use super::tensor::tenport_tensor_t;
+use crate::error::Result;
+use crate::tensor::Tensor;
+use crate::{convert, lazy};
+use std::sync::Arc;
+
+/// The rest of `(value - zero_point) * scale + offset`. A tensor that is NULL is left out of the formula.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_scale_options_t {
+    pub struct_size: usize,
+    pub zero_point: *const tenport_tensor_t,
+    pub offset: *const tenport_tensor_t,
+    /// The extents, in the last `block_rank` dimensions, of the values that share a scale. The last block of a
+    /// dimension may be short. Default: 1 in every dimension.
+    pub block: *const i64,
+    pub block_rank: i32,
+    /// What the values round through: float32, which is the default, or a narrower float.
+    pub dtype: tenport_dtype_t,
+    /// Nonzero divides by the scale.
+    pub divide: u64,
+}
+
+// SAFETY: numbers and pointers only, without padding.
+unsafe impl Growable for tenport_scale_options_t {}
+
+pub(super) unsafe fn optional(tensor: *const tenport_tensor_t) -> Option<Arc<Tensor>> {
+    object(tensor, "tensor").ok().map(|tensor| Arc::clone(&tensor))
+}
+
+unsafe fn listed(tensors: *const *mut tenport_tensor_t, count: usize) -> Result<Vec<Arc<Tensor>>> {
+    let tensors = array(tensors, count, "tensors")?.iter();
+    tensors.map(|&tensor| Ok(Arc::clone(&*object(tensor, "an entry of tensors")?))).collect()
+}
+
+/// Whether the tensor is a lazy value: a read-only host tensor without memory, whose values are computed from other
+/// tensors each time that they are read. It keeps those alive, and sees later writes to them.
+///
+/// Every call that reads a tensor takes one, and its permutations, slices, reshapes and broadcasts are lazy too.
+/// tenport_tensor_data gives NULL, an export makes a copy, and whatever needs its bytes gives TENPORT_COPY_REQUIRED.
+/// A tensor that is on a device, or is being filled, is waited for and downloaded when a lazy value is made from it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_is_lazy(tensor: *const tenport_tensor_t) -> bool {
+    get(tensor, Tensor::is_lazy)
+}
+
+/// The lazy value `(tensor - zero_point) * scale + offset`. The operands and each step are rounded to float32,
+/// and the result to the options' dtype, as torch does.
+///
+/// In each dimension the scale, the zero point and the offset have an entry for each block, or one for all.
+/// Leading dimensions may be missing. All may be lazy, and of any real dtype and layout. `scale` may be NULL.
+///
+/// Errors: TENPORT_UNSUPPORTED (a dtype that is no real number).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_scale(
+    tensor: *const tenport_tensor_t,
+    scale: *const tenport_tensor_t,
+    options: *const tenport_scale_options_t,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce(out, || {
+        let options = read_options(options)?;
+        let affine = lazy::Affine {
+            scale: optional(scale),
+            zero_point: optional(options.zero_point),
+            offset: optional(options.offset),
+            divide: options.divide != 0,
+            block: Some(per_dim(options.block, options.block_rank, "block")?.into()),
+            dtype: options.dtype.optional()?,
+        };
+        lazy::scaled(&*object(tensor, "tensor")?, &affine)
+    })
+}
+
+/// A lazy value that joins tensors of one logical dtype, in any layouts, along their dimension `dim`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_concat(
+    tensors: *const *mut tenport_tensor_t,
+    count: usize,
+    dim: i32,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce(out, || lazy::concat(&listed(tensors, count)?, index(dim, "dim")?))
+}
+
+/// A lazy value that joins tensors of one logical dtype and shape along a new dimension `dim`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_stack(
+    tensors: *const *mut tenport_tensor_t,
+    count: usize,
+    dim: i32,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce(out, || lazy::stack(&listed(tensors, count)?, index(dim, "dim")?))
+}
+
+/// What tenport_tensor_convert would give, as a lazy value. Saving it converts a few MiB at a time, and reports a
+/// value that does not fit. Any other reader makes the whole result first, and it has no views.
+///
+/// Errors: TENPORT_UNSUPPORTED (no such cast).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_convert_lazy(
+    tensor: *const tenport_tensor_t,
+    options: *const tenport_convert_options_t,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce(out, || convert::postpone(&*object(tensor, "tensor")?, &read_options(options)?.checked()?))
+}

@@ -1,0 +1,20 @@
+//! A conversion that is described now and made later, so that saving it never holds the whole result.
+
+use super::destination::Destination;
+use super::options::Options;
+use super::plan::Plan;
+use crate::error::Result;
+use crate::tensor::{Postponed, Tensor};
+use std::sync::Arc;
+
+impl Postponed for Plan {
+    fn make(&self) -> Result<Arc<Tensor>> {
+        self.run(Destination::Fresh)
+    }
+}
+
+pub fn postpone(source: &Arc<Tensor>, options: &Options) -> Result<Arc<Tensor>> {
+    let plan = Plan::convert(source, options)?;
+    let (result, source) = (plan.result.clone(), plan.pieces[0].values.clone());
+    Ok(Tensor::postponed(result, plan, [&source]))
+}

@@ -1,0 +1,106 @@
+//! Tensors side by side.
+
+use super::cut::{Bounds, Place, cut};
+use super::operand::Operand;
+use crate::convert::Region;
+use crate::error::{Error, Result, ensure, error};
+use crate::layout::{Desc, Dims, Element};
+use crate::tensor::{Block, Formula, Tensor};
+use std::ptr;
+use std::sync::Arc;
+
+/// Whatever the dimension, a join is a matrix whose columns are shared out among the pieces.
+struct Joined {
+    pieces: Vec<Operand>,
+    /// The first column of each piece, and the end of the last.
+    seams: Vec<isize>,
+    /// The columns and the rows.
+    lens: [isize; 2],
+    size: usize,
+}
+
+impl Formula for Joined {
+    unsafe fn compute(&self, block: Block) {
+        let piece_at = |col: isize| self.seams.partition_point(|&seam| seam <= col) - 1;
+        let bounds = |dim: usize, place: &Place| {
+            let piece = (dim == 0).then(|| piece_at(place.index));
+            let within = piece.map_or(0..self.lens[1], |piece| self.seams[piece]..self.seams[piece + 1]);
+            Bounds { down: within.clone(), across: within }
+        };
+        cut(block, self.size, &self.lens, bounds, |part, places| {
+            let (col, row, piece) = (places[0], places[1], piece_at(places[0].index));
+            let (first, width) = (self.seams[piece], self.seams[piece + 1] - self.seams[piece]);
+            let at = row.index * width + col.index - first;
+            let part = Block { at, down: row.down * width + col.down, across: row.across * width + col.across, ..part };
+            // SAFETY: the part lies in the piece, which is not cast.
+            unsafe { self.pieces[piece].read(part, ptr::null_mut()) }
+        });
+    }
+}
+
+pub fn concat(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
+    let first = first_of(tensors)?.desc().shape();
+    ensure!(dim < first.len(), InvalidArgument, "dim is {dim}, but the tensors have rank {}", first.len());
+    let mut shape = Dims::from_slice(first);
+    shape[dim] = 0;
+    for (index, other) in tensors.iter().map(|tensor| tensor.desc().shape()).enumerate() {
+        ensure!(
+            other.len() == first.len() && (0..first.len()).all(|at| at == dim || other[at] == first[at]),
+            InvalidArgument,
+            "tensor {index} has shape {other:?}, but tensor 0 has {first:?}; they may differ only in dimension {dim}"
+        );
+        shape[dim] = shape[dim].saturating_add(other[dim]);
+    }
+    join(tensors, &shape, dim)
+}
+
+pub fn stack(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
+    let first = first_of(tensors)?.desc().shape();
+    ensure!(dim <= first.len(), InvalidArgument, "dim is {dim}, but the stack has rank {}", first.len() + 1);
+    for (index, other) in tensors.iter().map(|tensor| tensor.desc().shape()).enumerate() {
+        ensure!(other == first, InvalidArgument, "tensor {index} has shape {other:?}, but tensor 0 has {first:?}");
+    }
+    let mut shape = Dims::from_slice(first);
+    shape.insert(dim, tensors.len() as i64);
+    join(tensors, &shape, dim)
+}
+
+/// [`Tensor::reshape`], but a lazy value whose strides cannot express the shape is first made row-major, lazily.
+pub fn reshape(tensor: &Arc<Tensor>, shape: &[i64]) -> Result<Arc<Tensor>> {
+    match tensor.reshape(shape) {
+        Err(Error::CopyRequired(_)) if tensor.is_lazy() && tensor.as_postponed().is_none() => {
+            join(std::slice::from_ref(tensor), tensor.desc().shape(), 0)?.reshape(shape)
+        }
+        view => view,
+    }
+}
+
+fn first_of(tensors: &[Arc<Tensor>]) -> Result<&Arc<Tensor>> {
+    tensors.first().ok_or_else(|| error!(InvalidArgument, "there are no tensors to join"))
+}
+
+fn join(tensors: &[Arc<Tensor>], shape: &[i64], dim: usize) -> Result<Arc<Tensor>> {
+    let dtype = tensors[0].logical_dtype();
+    for (index, other) in tensors.iter().map(|tensor| tensor.logical_dtype()).enumerate() {
+        ensure!(
+            other == dtype,
+            InvalidArgument,
+            "tensor {index} is {other}, but tensor 0 is {dtype}; they must be alike"
+        );
+    }
+    let bits = dtype.element_bits();
+    let is_plain = bits <= 8 || (bits.is_power_of_two() && bits <= 128);
+    ensure!(is_plain, Unsupported, "{dtype} cannot be joined, but a view of its lanes can");
+    let desc = Desc::row_major(Element::new(dtype, tensors[0].logical().element.is_padded()), shape)?;
+
+    let tensors = Tensor::sharing_downloads(tensors).iter().map(Tensor::to_host).collect::<Result<Vec<_>>>()?;
+    let rows = shape[..dim].iter().product::<i64>().max(1) as isize;
+    let (mut pieces, mut seams) = (Vec::new(), vec![0]);
+    for tensor in tensors.iter().filter(|tensor| tensor.desc().count() > 0) {
+        pieces.push(Operand::new(Region::of(tensor), dtype)?);
+        seams.push(seams[seams.len() - 1] + tensor.desc().count() as isize / rows);
+    }
+    let joined = Joined { lens: [seams[pieces.len()], rows], pieces, seams, size: dtype.whole_bytes() };
+    let steps = 1 + tensors.iter().map(|tensor| tensor.steps()).max().unwrap_or(0);
+    Tensor::from_formula(desc, joined, &tensors, steps)
+}

@@ -1,0 +1,11 @@
+//! Lazy values: scaled and joined tensors, which the engine computes a block at a time while it reads them.
+//!
+//! Each is a strided view of a [`Formula`](crate::tensor::Formula), which stands in for a row-major buffer.
+
+mod cut;
+mod joined;
+mod operand;
+mod scaled;
+
+pub use joined::{concat, reshape, stack};
+pub use scaled::{Affine, scaled};
