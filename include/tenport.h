@@ -258,7 +258,10 @@ tenport_status_t tenport_dtype_name(tenport_dtype_t dtype, char *buffer, size_t 
 /** The most dimensions that a tensor or a mesh can have. */
 #define TENPORT_MAX_RANK 64
 
-/** Stands in `tenport_desc_t.strides` for a tiled tensor. No tensor can be indexed with it. */
+/** The most dimensions of a blocked layout, and the most inner blocks. */
+#define TENPORT_MAX_BLOCKS 12
+
+/** Stands in `tenport_desc_t.strides` for a tiled or blocked tensor. No tensor can be indexed with it. */
 #define TENPORT_NO_STRIDE -9223372036854775807
 
 /** Host memory: DLPack's kDLCPU. */
@@ -273,6 +276,14 @@ typedef struct tenport_device_t {
   int32_t device_type;
   int32_t device_id;
 } tenport_device_t;
+
+/** An inner block: index i of dimension `dim` lies at entry i / step % length of it. */
+typedef struct tenport_block_t {
+  int32_t dim;
+  int32_t length;
+  /** Default: the product of the lengths of the dimension's later blocks, as in oneDNN. */
+  int32_t step;
+} tenport_block_t;
 
 /**
  * Everything about a tensor but its data. It is a plain value: copy it freely.
@@ -306,9 +317,9 @@ typedef struct tenport_desc_t {
   /** Output only: the stored bytes, from the lowest address to the highest. */
   size_t byte_size;
   int64_t shape[TENPORT_MAX_RANK];
-  /** In elements. TENPORT_NO_STRIDE for tiles. */
+  /** In elements. TENPORT_NO_STRIDE for tiles and blocks. */
   int64_t strides[TENPORT_MAX_RANK];
-  /** The shape with the tiles' padding. The same as `shape` for other layouts. */
+  /** The shape with the padding of tiles or blocks. The same as `shape` for other layouts. */
   int64_t padded_shape[TENPORT_MAX_RANK];
   /**
    * For a device tensor that a layout policy stores as another dtype: the one that it had, and that
@@ -317,9 +328,20 @@ typedef struct tenport_desc_t {
   tenport_dtype_t logical_dtype;
   /** Output only: as tenport_tensor_element_bits. */
   uint32_t element_bits;
+  /** For the blocked layout: the entries of `blocks`. It is oneDNN's inner_nblks. */
+  size_t block_count;
+  /** The outermost first, as oneDNN's inner_idxs and inner_blks. Together they make a cell, which has no gaps. */
+  tenport_block_t blocks[TENPORT_MAX_BLOCKS];
+  /**
+   * The dimensions in which cells follow each other, the outermost first. Default: that of `outer_strides`,
+   * or else 0, 1, 2 and so on.
+   */
+  int32_t outer_order[TENPORT_MAX_BLOCKS];
+  /** From one cell to the next in each dimension, in elements, as oneDNN's strides. Default: no gaps. */
+  int64_t outer_strides[TENPORT_MAX_BLOCKS];
 } tenport_desc_t;
 
-/** Only as an input: tiles for a block float, strided if strides are given, otherwise row-major. */
+/** Only as an input: tiles for a block float, blocked or strided if that is given, otherwise row-major. */
 #define TENPORT_LAYOUT_DEFAULT 0
 
 /** Contiguous, the last dimension varying fastest. */
@@ -332,10 +354,55 @@ typedef struct tenport_desc_t {
 #define TENPORT_LAYOUT_TILE 3
 
 /**
+ * Dimensions are padded and cut into inner blocks, as in oneDNN and XLA. There are no strides.
+ * A layout that is given without blocks is reported as row-major or strided.
+ */
+#define TENPORT_LAYOUT_BLOCKED 4
+
+/**
  * Checks a description and fills in what follows from it: layout, strides, padding, element count and byte size.
  * Strides and padding that are set count as given, so zero them before completing it again with another shape.
  */
 tenport_status_t tenport_desc_complete(tenport_desc_t *desc);
+
+/* ==== LAYOUT ========================================================================================= */
+
+/** The bytes of a `layout_tag` field, with its NUL. */
+#define TENPORT_MAX_TAG_SIZE 96
+
+/**
+ * Gives a description, which has its dtype and shape, the layout that `tag` spells, and completes it.
+ * The tag is oneDNN's, in plain letters ("aBcd16b") or with names ("nChw16c", "gOIhw4i16o4i"), or it is
+ * XLA's layout ("{1,0:T(8,128)(2,1)}"). The message for a bad one names the character at fault.
+ *
+ * Errors: TENPORT_UNSUPPORTED (a tile with more dimensions than the tensor, or that does not divide the one before).
+ */
+tenport_status_t tenport_desc_parse_layout(tenport_desc_t *desc,
+                                           const char *tag);
+
+/**
+ * The same from the arrays of a PJRT_Buffer_MemoryLayout_Tiled: `minor_to_major` has an entry for each dimension,
+ * and `tile_dims` has the sides of `tile_count` tiles in a row, tile i having `tile_ranks[i]`.
+ *
+ * Errors: as tenport_desc_parse_layout.
+ */
+tenport_status_t tenport_desc_set_xla_layout(tenport_desc_t *desc,
+                                             const int64_t *minor_to_major,
+                                             const int64_t *tile_dims,
+                                             const size_t *tile_ranks,
+                                             size_t tile_count);
+
+/**
+ * Writes the tag of a blocked, permuted or row-major description, with its NUL, into `buffer`.
+ * `notation` is "xla", or oneDNN's names for the dimensions, such as "nchw" or "goihw". NULL gives oneDNN's
+ * plain letters, or XLA's layout where oneDNN has no tag.
+ *
+ * Errors: TENPORT_UNSUPPORTED (ttnn's tiles, gaps, or more than the least padding), TENPORT_BUFFER_TOO_SMALL.
+ */
+tenport_status_t tenport_desc_print_layout(const tenport_desc_t *desc,
+                                           const char *notation,
+                                           char *buffer,
+                                           size_t size);
 
 /* ==== TENSOR ========================================================================================= */
 
@@ -424,17 +491,17 @@ const int64_t *tenport_tensor_shape(const tenport_tensor_t *tensor);
 
 /**
  * The strides in elements: tenport_tensor_rank entries, borrowed from the tensor.
- * NULL for a tiled tensor, whose bytes no strides can index.
+ * NULL for a tiled or blocked tensor, whose bytes no strides can index.
  */
 const int64_t *tenport_tensor_strides(const tenport_tensor_t *tensor);
 
 /** The rank of the padded shape: the tensor's own, but at least 2 for tiles. */
 int32_t tenport_tensor_padded_rank(const tenport_tensor_t *tensor);
 
-/** The extents with the tiles' padding: tenport_tensor_padded_rank entries, borrowed from the tensor. */
+/** The extents with any padding: tenport_tensor_padded_rank entries, borrowed from the tensor. */
 const int64_t *tenport_tensor_padded_shape(const tenport_tensor_t *tensor);
 
-/** Row-major, strided or tiled. The tile's shape is in the description. */
+/** Row-major, strided, tiled or blocked. The tile's shape, or the blocks, are in the description. */
 tenport_layout_t tenport_tensor_layout(const tenport_tensor_t *tensor);
 
 /** Where the tensor's memory is. A context's devices may be CPUs too: see tenport_tensor_context. */
@@ -526,14 +593,17 @@ typedef struct tenport_convert_options_t {
   size_t struct_size;
   /** Default: the source's (before any layout policy), but float32 for block floats that leave their tiles. */
   tenport_dtype_t dtype;
-  /** Row-major or tiled. Default: tiled if `dtype` is a block float, otherwise row-major. */
+  /**
+   * Row-major, tiled or blocked. Default: blocked if there is a `layout_tag`, tiled if `dtype` is a block float,
+   * otherwise row-major.
+   */
   tenport_layout_t layout;
   /** Default 32. */
   int32_t tile_height;
   /** Default 32. */
   int32_t tile_width;
   /**
-   * The value in the tiles' padding. With 0, tiles that are copied as they are keep their padding.
+   * The value in the padding. With 0, tiles and blocks that are copied as they are keep their padding.
    * In a block float it counts toward the shared exponent, so a huge one wipes out the values beside it.
    */
   double pad_value;
@@ -551,6 +621,8 @@ typedef struct tenport_convert_options_t {
    * tenport_env_set_allocator.
    */
   uint32_t use_allocator;
+  /** For the blocked layout: a string such as "nChw16c", as tenport_desc_parse_layout takes. */
+  char layout_tag[TENPORT_MAX_TAG_SIZE];
 } tenport_convert_options_t;
 
 /**
@@ -1376,7 +1448,7 @@ typedef int32_t tenport_weight_order_t;
  */
 typedef struct tenport_conv_options_t {
   size_t struct_size;
-  /** Default: the matrix. */
+  /** Default: the matrix, or blocked if there is a `layout_tag`. */
   tenport_weight_layout_t layout;
   /** Default: the source's, but float32 for block floats that become row-major. */
   tenport_dtype_t dtype;
@@ -1388,7 +1460,10 @@ typedef struct tenport_conv_options_t {
   uint32_t no_mirror;
   /** For block-sharded: nonzero pads each run's whole kernel, instead of each kernel row. */
   uint32_t full_inner;
-  /** The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups. */
+  /**
+   * The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
+   * For a `layout_tag` with a dimension for the groups, the default is all of them.
+   */
   int64_t target_groups;
   /** Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32. */
   int64_t in_channels_multiple;
@@ -1429,6 +1504,8 @@ typedef struct tenport_conv_options_t {
    * volume is odd and 16 if it is even, but at most those channels.
    */
   int64_t in_block;
+  /** For the blocked layout: a string as tenport_desc_parse_layout takes, and tenport_desc_print_layout writes. */
+  char layout_tag[TENPORT_MAX_TAG_SIZE];
 } tenport_conv_options_t;
 
 /** Tiled [1, 1, rows, cols]: row (r * S + s) * C + c, column o. Padded to blocks of block_h x block_w tiles. */
@@ -1452,6 +1529,12 @@ typedef struct tenport_conv_options_t {
  */
 #define TENPORT_WEIGHT_CONV3D 6
 
+/**
+ * [O, C, kernel...] in the layout of `layout_tag`, such as "OIhw8i8o". A tag with a dimension more, such as
+ * "gOIhw8i8o", gives [groups, O / groups, C, kernel...]. oneDNN's int8 compensation is not appended.
+ */
+#define TENPORT_WEIGHT_BLOCKED 7
+
 /** [O, I / groups, R, S], as in torch and ONNX. */
 #define TENPORT_ORDER_OIHW 0
 
@@ -1473,7 +1556,7 @@ tenport_status_t tenport_conv_pick_target_groups(const tenport_desc_t *weight,
 /**
  * Describes what tenport_conv_prepare_weights would make of such a weight, without any data.
  *
- * Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in another layout than dense or conv3d).
+ * Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in one of ttnn's tiled layouts).
  */
 tenport_status_t tenport_conv_describe_weights(const tenport_desc_t *weight,
                                                int64_t groups,
@@ -1481,7 +1564,7 @@ tenport_status_t tenport_conv_describe_weights(const tenport_desc_t *weight,
                                                tenport_desc_t *out);
 
 /**
- * A new host tensor that holds a grouped convolution's weight as ttnn's kernels read it, byte for byte.
+ * A new host tensor that holds a grouped convolution's weight as a kernel reads it, byte for byte.
  * The weight may have any dtype and layout. `groups` must divide its output channels, or its input
  * channels if it is transposed.
  *
@@ -1505,8 +1588,8 @@ tenport_status_t tenport_conv_prepare_weights_into(const tenport_tensor_t *weigh
 
 /**
  * Prepares every present shard, on the same mesh. Replicas are prepared once and share the result.
- * Replicated axes stay replicated and sharded ones become per-device; only a dense result with
- * `global_groups` and no channel padding stays sharded.
+ * Replicated axes stay replicated and sharded ones become per-device; only a dense or blocked result with
+ * `global_groups` and no channel multiples stays sharded. A layout that keeps groups apart needs whole ones in each shard.
  *
  * Errors: TENPORT_UNSUPPORTED (`global_groups` with `transposed`, with `target_groups` above 1, or with
  * another sharding), and those of tenport_conv_prepare_weights.

@@ -13,6 +13,10 @@ struct ConvOptions : Sized<tenport_conv_options_t> {
     dtype = to_dtype;
     layout = to_layout;
   }
+  /// For a blocked layout, such as "gOIhw8i8o".
+  ConvOptions(tenport_dtype_t to_dtype, const std::string &tag) : ConvOptions(to_dtype, TENPORT_WEIGHT_BLOCKED) {
+    tag.copy(layout_tag, sizeof layout_tag);
+  }
 };
 
 inline Result<int64_t> pick_target_groups(const Desc &weight, int64_t groups, const ConvOptions &options = {}) {

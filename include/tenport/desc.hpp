@@ -6,6 +6,7 @@
 #include "handle.hpp"
 
 #include <complex>
+#include <vector>
 
 TENPORT_BEGIN_NAMESPACE
 
@@ -46,6 +47,10 @@ struct ConvertOptions : Sized<tenport_convert_options_t> {
     dtype = to_dtype;
     layout = to_layout;
   }
+  /// For a blocked layout, such as "nChw16c".
+  ConvertOptions(tenport_dtype_t to_dtype, const std::string &tag) : ConvertOptions(to_dtype, TENPORT_LAYOUT_BLOCKED) {
+    tag.copy(layout_tag, sizeof layout_tag);
+  }
 };
 
 struct Desc : Sized<tenport_desc_t> {
@@ -60,6 +65,25 @@ struct Desc : Sized<tenport_desc_t> {
 
   Dims dims() const { return Dims(shape, static_cast<size_t>(std::clamp<int32_t>(rank, 0, TENPORT_MAX_RANK))); }
   Status complete() { return Status(tenport_desc_complete(this)); }
+  Status parse_layout(const std::string &tag) { return Status(tenport_desc_parse_layout(this, tag.c_str())); }
+  /// `tiles` are XLA's, such as {{8, 128}, {2, 1}}.
+  Status set_xla_layout(Dims minor_to_major, const std::vector<std::vector<int64_t>> &tiles = {}) {
+    std::vector<int64_t> order(minor_to_major.begin(), minor_to_major.end()), sides;
+    std::vector<size_t> ranks;
+    for (const auto &tile : tiles) {
+      sides.insert(sides.end(), tile.begin(), tile.end());
+      ranks.push_back(tile.size());
+    }
+    // An order of another length than the rank is refused as no permutation.
+    if (order.size() != dims().size()) order.assign(dims().size() + 1, -1);
+    return Status(tenport_desc_set_xla_layout(this, order.data(), sides.data(), ranks.data(), ranks.size()));
+  }
+  Result<std::string> print_layout(const char *notation = nullptr) const {
+    char tag[TENPORT_MAX_TAG_SIZE];
+    Status status(tenport_desc_print_layout(this, notation, tag, sizeof tag));
+    if (!status.ok()) return status.error();
+    return std::string(tag);
+  }
   Result<Desc> convert(const ConvertOptions &options) const {
     return detail::call<Desc>(tenport_desc_convert, this, &options);
   }

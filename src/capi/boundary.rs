@@ -7,6 +7,7 @@ use super::status::{TENPORT_OK, record_error, tenport_status_t};
 use crate::error::{Result, ensure, error};
 use crate::layout::MAX_RANK;
 use crate::panics;
+use crate::tensor::check_buffer_size;
 use std::ffi::{CStr, c_char};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
@@ -117,6 +118,15 @@ pub unsafe fn c_string<'a>(pointer: *const c_char, name: &str) -> Result<&'a CSt
 pub unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
     let string = c_string(pointer, name)?;
     string.to_str().map_err(|_| error!(InvalidArgument, "{name} {string:?} is not UTF-8"))
+}
+
+/// Copies text, and a NUL, into the caller's buffer.
+pub unsafe fn write_text(text: &str, buffer: *mut c_char, size: usize) -> Result<()> {
+    ensure!(!buffer.is_null(), InvalidArgument, "buffer is NULL");
+    check_buffer_size(text.len() + 1, size)?;
+    buffer.copy_from_nonoverlapping(text.as_ptr().cast(), text.len());
+    buffer.add(text.len()).write(0);
+    Ok(())
 }
 
 /// A C struct that starts with `struct_size` and may grow.

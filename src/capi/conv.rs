@@ -2,13 +2,14 @@ use super::boundary::{Growable, guard, object, output, produce, read_options};
 use super::convert::{caller_buffer, new_memory, rounding};
 use super::desc::{read_source_desc, tenport_desc_t, write_desc};
 use super::dtype::tenport_dtype_t;
+use super::layout::{TENPORT_MAX_TAG_SIZE, read_tag};
 use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::conv::{self, GroupScope, Order, WeightLayout, WeightOptions};
 use crate::convert::Destination;
 use crate::error::{Result, ensure, error};
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
 /// The layout of a prepared weight W[o, c, r, s], with C input channels and an R x S kernel.
@@ -26,6 +27,9 @@ pub const TENPORT_WEIGHT_DEPTHWISE_BROADCAST: tenport_weight_layout_t = 4;
 /// Row-major [D * R * S * C, O], for a 3-D kernel: with B = in_block, W[o, c, d, r, s] is in
 /// row (((c / B * D + d) * R + r) * S + s) * B + c % B.
 pub const TENPORT_WEIGHT_CONV3D: tenport_weight_layout_t = 6;
+/// [O, C, kernel...] in the layout of `layout_tag`, such as "OIhw8i8o". A tag with a dimension more, such as
+/// "gOIhw8i8o", gives [groups, O / groups, C, kernel...]. oneDNN's int8 compensation is not appended.
+pub const TENPORT_WEIGHT_BLOCKED: tenport_weight_layout_t = 7;
 
 /// The order of a source weight's dimensions. HW stands for 1, 2 or 3 kernel dimensions. In a transposed
 /// convolution O and I change places, so OIHW is torch's [I, O / groups, R, S].
@@ -44,7 +48,7 @@ pub const TENPORT_ORDER_OHWI: tenport_weight_order_t = 2;
 #[derive(Clone, Copy)]
 pub struct tenport_conv_options_t {
     pub struct_size: usize,
-    /// Default: the matrix.
+    /// Default: the matrix, or blocked if there is a `layout_tag`.
     pub layout: tenport_weight_layout_t,
     /// Default: the source's, but float32 for block floats that become row-major.
     pub dtype: tenport_dtype_t,
@@ -57,6 +61,7 @@ pub struct tenport_conv_options_t {
     /// For block-sharded: nonzero pads each run's whole kernel, instead of each kernel row.
     pub full_inner: u32,
     /// The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
+    /// For a `layout_tag` with a dimension for the groups, the default is all of them.
     pub target_groups: i64,
     /// Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32.
     pub in_channels_multiple: i64,
@@ -91,6 +96,8 @@ pub struct tenport_conv_options_t {
     /// For conv3d: ttnn's C_in_block, which divides the padded input channels. Default: 32 if the kernel's
     /// volume is odd and 16 if it is even, but at most those channels.
     pub in_block: i64,
+    /// For the blocked layout: a string as tenport_desc_parse_layout takes, and tenport_desc_print_layout writes.
+    pub layout_tag: [c_char; TENPORT_MAX_TAG_SIZE],
 }
 
 // SAFETY: integers only, without padding.
@@ -134,14 +141,23 @@ fn value_of<T: PartialEq>(choices: &[(i32, T)], meaning: T) -> i32 {
 
 impl tenport_conv_options_t {
     fn checked(&self) -> Result<WeightOptions> {
-        let layout = choice(&LAYOUTS, self.layout, "layout", "WEIGHT")?;
+        let layout = match (self.layout, read_tag(&self.layout_tag)?) {
+            (TENPORT_WEIGHT_MATRIX | TENPORT_WEIGHT_BLOCKED, Some(tag)) => Ok(WeightLayout::Blocked(tag)),
+            (TENPORT_WEIGHT_BLOCKED, None) => {
+                Err(error!(InvalidArgument, "layout is blocked, but there is no layout_tag"))
+            }
+            (layout, Some(_)) => {
+                Err(error!(InvalidArgument, "layout is {layout}, but a layout_tag needs the blocked one"))
+            }
+            (layout, None) => choice(&LAYOUTS, layout, "layout", "WEIGHT"),
+        }?;
         Ok(WeightOptions {
             layout,
             order: choice(&ORDERS, self.order, "order", "ORDER")?,
             dtype: self.dtype.optional()?,
             transposed: self.transposed != 0,
             mirror: self.no_mirror == 0,
-            target_groups: count(self.target_groups, "target_groups")?,
+            target_groups: optional(self.target_groups, "target_groups")?,
             in_channels_multiple: optional(self.in_channels_multiple, "in_channels_multiple")?
                 .unwrap_or(WeightOptions::of(layout).in_channels_multiple),
             out_channels_multiple: count(self.out_channels_multiple, "out_channels_multiple")?,
@@ -167,7 +183,7 @@ impl From<WeightOptions> for tenport_conv_options_t {
             transposed: options.transposed.into(),
             no_mirror: (!options.mirror).into(),
             full_inner: options.full_inner.into(),
-            target_groups: options.target_groups as i64,
+            target_groups: options.target_groups.unwrap_or(1) as i64,
             in_channels_multiple: options.in_channels_multiple as i64,
             out_channels_multiple: options.out_channels_multiple as i64,
             block_h: options.block_h as i64,
@@ -203,7 +219,7 @@ pub unsafe extern "C" fn tenport_conv_pick_target_groups(
 
 /// Describes what tenport_conv_prepare_weights would make of such a weight, without any data.
 ///
-/// Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in another layout than dense or conv3d).
+/// Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in one of ttnn's tiled layouts).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_conv_describe_weights(
     weight: *const tenport_desc_t,
@@ -217,7 +233,7 @@ pub unsafe extern "C" fn tenport_conv_describe_weights(
     })
 }
 
-/// A new host tensor that holds a grouped convolution's weight as ttnn's kernels read it, byte for byte.
+/// A new host tensor that holds a grouped convolution's weight as a kernel reads it, byte for byte.
 /// The weight may have any dtype and layout. `groups` must divide its output channels, or its input
 /// channels if it is transposed.
 ///
@@ -253,8 +269,8 @@ pub unsafe extern "C" fn tenport_conv_prepare_weights_into(
 }
 
 /// Prepares every present shard, on the same mesh. Replicas are prepared once and share the result.
-/// Replicated axes stay replicated and sharded ones become per-device; only a dense result with
-/// `global_groups` and no channel padding stays sharded.
+/// Replicated axes stay replicated and sharded ones become per-device; only a dense or blocked result with
+/// `global_groups` and no channel multiples stays sharded. A layout that keeps groups apart needs whole ones in each shard.
 ///
 /// Errors: TENPORT_UNSUPPORTED (`global_groups` with `transposed`, with `target_groups` above 1, or with
 /// another sharding), and those of tenport_conv_prepare_weights.

@@ -3,12 +3,14 @@ use super::desc::{
     TENPORT_LAYOUT_STRIDED, arrangement_of, read_source_desc, tenport_desc_t, tenport_layout_t, write_desc,
 };
 use super::dtype::tenport_dtype_t;
+use super::layout::{TENPORT_MAX_TAG_SIZE, read_tag};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::convert::{self, CallerBuffer, Destination, Options, Rounding};
 use crate::error::{Result, ensure};
+use crate::layout::Arrangement;
 use crate::{device, dlpack};
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
 /// The dtype and layout of a result, and how values are rounded on the way.
 ///
@@ -19,13 +21,14 @@ pub struct tenport_convert_options_t {
     pub struct_size: usize,
     /// Default: the source's (before any layout policy), but float32 for block floats that leave their tiles.
     pub dtype: tenport_dtype_t,
-    /// Row-major or tiled. Default: tiled if `dtype` is a block float, otherwise row-major.
+    /// Row-major, tiled or blocked. Default: blocked if there is a `layout_tag`, tiled if `dtype` is a block float,
+    /// otherwise row-major.
     pub layout: tenport_layout_t,
     /// Default 32.
     pub tile_height: i32,
     /// Default 32.
     pub tile_width: i32,
-    /// The value in the tiles' padding. With 0, tiles that are copied as they are keep their padding.
+    /// The value in the padding. With 0, tiles and blocks that are copied as they are keep their padding.
     /// In a block float it counts toward the shared exponent, so a huge one wipes out the values beside it.
     pub pad_value: f64,
     /// Nonzero clamps what an integer dtype cannot hold (NaN gives 0) instead of failing, and clamps
@@ -38,6 +41,8 @@ pub struct tenport_convert_options_t {
     /// Nonzero allocates a row-major result through this thread's allocator, if one is set: see
     /// tenport_env_set_allocator.
     pub use_allocator: u32,
+    /// For the blocked layout: a string such as "nChw16c", as tenport_desc_parse_layout takes.
+    pub layout_tag: [c_char; TENPORT_MAX_TAG_SIZE],
 }
 
 // SAFETY: numbers only, without padding.
@@ -48,12 +53,12 @@ impl tenport_convert_options_t {
         ensure!(
             self.layout != TENPORT_LAYOUT_STRIDED,
             InvalidArgument,
-            "layout is strided; a result is row-major or tiled"
+            "layout is strided; a result is row-major or tiled, or has a layout tag"
         );
-        let dtype = self.dtype.optional()?;
+        let (dtype, blocking) = (self.dtype.optional()?, read_tag(&self.layout_tag)?.map(|tag| tag.blocking));
         Ok(Options {
             dtype,
-            arrangement: arrangement_of(self.layout, dtype, self.tile_height, self.tile_width)?,
+            arrangement: arrangement_of(self.layout, dtype, (self.tile_height, self.tile_width), blocking)?,
             subbyte_padded: self.subbyte_padded != 0,
             rounding: rounding(self.saturate, self.ties_away),
             pad_value: self.pad_value,
@@ -150,9 +155,13 @@ pub unsafe extern "C" fn tenport_tensor_copy_to(
     guard(|| {
         let (given, destination) = (read_options(options)?, object(destination, "destination")?);
         let (options, desc) = (given.checked()?, destination.desc());
+        let has_layout = match options.arrangement {
+            Arrangement::Blocked(blocking) if desc.lies_as(blocking) => true,
+            Arrangement::Blocked(_) => options.arrangement == desc.arrangement(),
+            asked => given.layout == 0 || asked == desc.arrangement(),
+        };
         ensure!(
-            options.dtype.is_none_or(|dtype| dtype == desc.dtype())
-                && (given.layout == 0 || options.arrangement == desc.arrangement()),
+            options.dtype.is_none_or(|dtype| dtype == desc.dtype()) && has_layout,
             InvalidArgument,
             "options ask for another dtype or layout than the destination's, which is {}",
             desc.dtype()

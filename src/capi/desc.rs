@@ -3,16 +3,19 @@ use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::layout::{Arrangement, Desc, Element, Layout, Tile};
+use crate::layout::{Arrangement, Block, Blocking, Desc, Dims, Element, Layout, MAX_BLOCKS, Tile};
 use crate::tensor::{Device, Memory};
 use std::ptr;
 
 /// The most dimensions that a tensor or a mesh can have.
 pub const TENPORT_MAX_RANK: usize = 64;
 
+/// The most dimensions of a blocked layout, and the most inner blocks.
+pub const TENPORT_MAX_BLOCKS: usize = 12;
+
 /// How elements are stored. Later releases may add values.
 pub type tenport_layout_t = i32;
-/// Only as an input: tiles for a block float, strided if strides are given, otherwise row-major.
+/// Only as an input: tiles for a block float, blocked or strided if that is given, otherwise row-major.
 pub const TENPORT_LAYOUT_DEFAULT: tenport_layout_t = 0;
 /// Contiguous, the last dimension varying fastest.
 pub const TENPORT_LAYOUT_ROW_MAJOR: tenport_layout_t = 1;
@@ -20,8 +23,21 @@ pub const TENPORT_LAYOUT_ROW_MAJOR: tenport_layout_t = 1;
 pub const TENPORT_LAYOUT_STRIDED: tenport_layout_t = 2;
 /// The last two dimensions are padded and cut into tiles. There are no strides.
 pub const TENPORT_LAYOUT_TILE: tenport_layout_t = 3;
+/// Dimensions are padded and cut into inner blocks, as in oneDNN and XLA. There are no strides.
+/// A layout that is given without blocks is reported as row-major or strided.
+pub const TENPORT_LAYOUT_BLOCKED: tenport_layout_t = 4;
 
-/// Stands in `tenport_desc_t.strides` for a tiled tensor. No tensor can be indexed with it.
+/// An inner block: index i of dimension `dim` lies at entry i / step % length of it.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct tenport_block_t {
+    pub dim: i32,
+    pub length: i32,
+    /// Default: the product of the lengths of the dimension's later blocks, as in oneDNN.
+    pub step: i32,
+}
+
+/// Stands in `tenport_desc_t.strides` for a tiled or blocked tensor. No tensor can be indexed with it.
 pub const TENPORT_NO_STRIDE: i64 = -9223372036854775807;
 
 /// Where memory is, laid out and numbered as DLPack's DLDevice. Every DLPack device type is carried through.
@@ -66,15 +82,25 @@ pub struct tenport_desc_t {
     /// Output only: the stored bytes, from the lowest address to the highest.
     pub byte_size: usize,
     pub shape: [i64; TENPORT_MAX_RANK],
-    /// In elements. TENPORT_NO_STRIDE for tiles.
+    /// In elements. TENPORT_NO_STRIDE for tiles and blocks.
     pub strides: [i64; TENPORT_MAX_RANK],
-    /// The shape with the tiles' padding. The same as `shape` for other layouts.
+    /// The shape with the padding of tiles or blocks. The same as `shape` for other layouts.
     pub padded_shape: [i64; TENPORT_MAX_RANK],
     /// For a device tensor that a layout policy stores as another dtype: the one that it had, and that
     /// conversions give by default. Otherwise zero.
     pub logical_dtype: tenport_dtype_t,
     /// Output only: as tenport_tensor_element_bits.
     pub element_bits: u32,
+
+    /// For the blocked layout: the entries of `blocks`. It is oneDNN's inner_nblks.
+    pub block_count: usize,
+    /// The outermost first, as oneDNN's inner_idxs and inner_blks. Together they make a cell, which has no gaps.
+    pub blocks: [tenport_block_t; TENPORT_MAX_BLOCKS],
+    /// The dimensions in which cells follow each other, the outermost first. Default: that of `outer_strides`,
+    /// or else 0, 1, 2 and so on.
+    pub outer_order: [i32; TENPORT_MAX_BLOCKS],
+    /// From one cell to the next in each dimension, in elements, as oneDNN's strides. Default: no gaps.
+    pub outer_strides: [i64; TENPORT_MAX_BLOCKS],
 }
 
 // SAFETY: integers only, without padding.
@@ -97,27 +123,34 @@ pub(super) fn layout_of(desc: &Desc) -> tenport_layout_t {
         Layout::Strided(_) if desc.is_contiguous() => TENPORT_LAYOUT_ROW_MAJOR,
         Layout::Strided(_) => TENPORT_LAYOUT_STRIDED,
         Layout::Tiled { .. } => TENPORT_LAYOUT_TILE,
+        Layout::Blocked(_) => TENPORT_LAYOUT_BLOCKED,
     }
 }
 
-/// What a layout and the sides of its tile ask for. Strides count as row-major.
+/// What a layout asks for, with the sides of its tile or with its blocks. Strides count as row-major.
 pub(super) fn arrangement_of(
     layout: tenport_layout_t,
     dtype: Option<DType>,
-    height: i32,
-    width: i32,
+    (height, width): (i32, i32),
+    blocking: Option<Blocking>,
 ) -> Result<Arrangement> {
     let side = |given: i32| if given == 0 { 32 } else { given.into() };
     let tiled = || Tile::new(side(height), side(width)).map(Arrangement::Tiled);
-    match layout {
-        TENPORT_LAYOUT_DEFAULT if dtype.is_some_and(DType::is_block_float) => tiled(),
-        TENPORT_LAYOUT_TILE => tiled(),
-        TENPORT_LAYOUT_DEFAULT | TENPORT_LAYOUT_ROW_MAJOR | TENPORT_LAYOUT_STRIDED => {
-            ensure!((height, width) == (0, 0), InvalidArgument, "a {height}x{width} tile needs the tile layout");
-            Ok(Arrangement::RowMajor)
+    let arrangement = match (layout, blocking) {
+        (TENPORT_LAYOUT_DEFAULT | TENPORT_LAYOUT_BLOCKED, Some(blocking)) => Ok(Arrangement::Blocked(blocking)),
+        (TENPORT_LAYOUT_BLOCKED, None) => {
+            Err(error!(InvalidArgument, "layout is blocked, but no tag or blocks say how"))
         }
-        _ => Err(error!(InvalidArgument, "layout is {layout}; it must be a TENPORT_LAYOUT_* value, 0 to 3")),
-    }
+        (TENPORT_LAYOUT_DEFAULT, None) if dtype.is_some_and(DType::is_block_float) => return tiled(),
+        (TENPORT_LAYOUT_TILE, None) => return tiled(),
+        (TENPORT_LAYOUT_DEFAULT | TENPORT_LAYOUT_ROW_MAJOR | TENPORT_LAYOUT_STRIDED, None) => Ok(Arrangement::RowMajor),
+        (TENPORT_LAYOUT_ROW_MAJOR..=TENPORT_LAYOUT_TILE, Some(blocking)) => {
+            Err(error!(InvalidArgument, "layout is {layout}, but {blocking} needs the blocked layout"))
+        }
+        _ => Err(error!(InvalidArgument, "layout is {layout}; it must be a TENPORT_LAYOUT_* value, 0 to 4")),
+    }?;
+    ensure!((height, width) == (0, 0), InvalidArgument, "a {height}x{width} tile needs the tile layout");
+    Ok(arrangement)
 }
 
 impl tenport_desc_t {
@@ -146,15 +179,54 @@ impl tenport_desc_t {
                 out.strides[..rank].fill(TENPORT_NO_STRIDE);
                 (out.tile_height, out.tile_width) = (tile.height() as i32, tile.width() as i32);
             }
+            Layout::Blocked(blocked) => {
+                out.strides[..rank].fill(TENPORT_NO_STRIDE);
+                out.outer_strides[..rank].copy_from_slice(&blocked.strides);
+                out.outer_order.iter_mut().zip(blocked.blocking.order()).for_each(|(field, dim)| *field = dim as i32);
+                out.block_count = blocked.blocking.blocks().len();
+                for (field, &Block { dim, len, step }) in out.blocks.iter_mut().zip(blocked.blocking.blocks()) {
+                    *field = tenport_block_t { dim, length: len, step };
+                }
+            }
         }
         out
     }
 
+    /// Rewrites every field that follows from `desc`, and keeps those about the memory.
+    pub(super) fn with(&self, desc: &Desc) -> Result<Self> {
+        Ok(Self { logical_dtype: self.logical_dtype, ..Self::new(desc, self.memory(ptr::null_mut())?) })
+    }
+
+    pub(super) fn element(&self) -> Result<Element> {
+        Ok(Element::new(self.dtype.checked()?, self.subbyte_padded != 0))
+    }
+
+    fn given_outer_strides(&self, rank: usize) -> Option<&[i64]> {
+        self.outer_strides.get(..rank).filter(|strides| strides.iter().any(|&stride| stride != 0))
+    }
+
+    /// The fields of the blocked layout, if any is set.
+    fn blocking(&self, shape: &[i64]) -> Result<Option<Blocking>> {
+        let (rank, count, has_order) = (shape.len(), self.block_count, self.outer_order != [0; MAX_BLOCKS]);
+        if count == 0 {
+            ensure!(self.blocks[0].length == 0, InvalidArgument, "blocks is set, but block_count is 0");
+            if !has_order && self.outer_strides == [0; MAX_BLOCKS] {
+                return Ok(None);
+            }
+        }
+        ensure!(count <= MAX_BLOCKS, InvalidArgument, "block_count is {count}; the limit is {MAX_BLOCKS}");
+        let dim =
+            |place: usize| self.outer_order.get(place).filter(|_| has_order).map_or(place as i64, |&dim| dim.into());
+        let blocks = self.blocks.map(|block| Block { dim: block.dim, len: block.length, step: block.step });
+        let blocking = Blocking::new(&(0..rank).map(dim).collect::<Dims>(), &blocks[..count])?;
+        let strides = self.given_outer_strides(rank).filter(|_| !has_order);
+        let padded = if self.padded_rank == self.rank { &self.padded_shape[..rank] } else { shape };
+        Ok(Some(strides.map_or(blocking, |strides| blocking.ordered_by(strides, padded))))
+    }
+
     /// Nothing that the caller wrote is ignored: strides or padding that contradict the layout are refused.
     pub(super) fn checked(&self) -> Result<Desc> {
-        let dtype = self.dtype.checked()?;
-        let element = Element::new(dtype, self.subbyte_padded != 0);
-        let rank = checked_rank(self.rank, "rank")?;
+        let (element, rank) = (self.element()?, checked_rank(self.rank, "rank")?);
         let (shape, strides) = (&self.shape[..rank], &self.strides[..rank]);
         let padded =
             Some(&self.padded_shape[..checked_rank(self.padded_rank, "padded_rank")?]).filter(|p| !p.is_empty());
@@ -165,8 +237,17 @@ impl tenport_desc_t {
         );
         let has_strides = strides.iter().any(|&stride| stride != 0 && stride != TENPORT_NO_STRIDE);
 
-        match arrangement_of(self.layout, Some(dtype), self.tile_height, self.tile_width)? {
+        let tile = (self.tile_height, self.tile_width);
+        match arrangement_of(self.layout, Some(element.dtype()), tile, self.blocking(shape)?)? {
             Arrangement::RowMajor => {}
+            Arrangement::Blocked(blocking) => {
+                ensure!(
+                    !has_strides,
+                    InvalidArgument,
+                    "strides are {strides:?}, but a blocked tensor has outer_strides"
+                );
+                return Desc::blocked(element, shape, blocking, self.given_outer_strides(rank), padded);
+            }
             Arrangement::Tiled(tile) => {
                 ensure!(!has_strides, InvalidArgument, "strides are {strides:?}, but a tiled tensor has none");
                 return Desc::tiled(element, shape, tile, padded);
@@ -220,7 +301,6 @@ pub(super) unsafe fn write_desc(out: *mut tenport_desc_t, desc: &Desc) -> Result
 pub unsafe extern "C" fn tenport_desc_complete(desc: *mut tenport_desc_t) -> tenport_status_t {
     guard(|| {
         let given = read_struct(desc, "desc")?;
-        let complete = tenport_desc_t::new(&given.checked()?, given.memory(ptr::null_mut())?);
-        write_struct(desc, "desc", &tenport_desc_t { logical_dtype: given.logical_dtype, ..complete })
+        write_struct(desc, "desc", &given.with(&given.checked()?)?)
     })
 }

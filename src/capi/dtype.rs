@@ -1,8 +1,7 @@
-use super::boundary::{guard, output, text};
+use super::boundary::{guard, output, text, write_text};
 use super::status::tenport_status_t;
 use crate::dtype::DType;
-use crate::error::{Result, ensure};
-use crate::tensor::check_buffer_size;
+use crate::error::Result;
 use std::ffi::c_char;
 
 /// An element type, laid out and numbered as DLPack's DLDataType. All zero means "the default" where a
@@ -79,11 +78,5 @@ pub unsafe extern "C" fn tenport_dtype_name(
     buffer: *mut c_char,
     size: usize,
 ) -> tenport_status_t {
-    guard(|| {
-        ensure!(!buffer.is_null(), InvalidArgument, "buffer is NULL");
-        let name = format!("{}\0", dtype.checked()?);
-        check_buffer_size(name.len(), size)?;
-        buffer.copy_from_nonoverlapping(name.as_ptr().cast(), name.len());
-        Ok(())
-    })
+    guard(|| write_text(&dtype.checked()?.to_string(), buffer, size))
 }

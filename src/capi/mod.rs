@@ -13,6 +13,8 @@ pub mod dtype;
 
 pub mod desc;
 
+pub mod layout;
+
 pub mod tensor;
 
 pub mod view;

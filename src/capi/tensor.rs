@@ -172,7 +172,7 @@ pub unsafe extern "C" fn tenport_tensor_shape(tensor: *const tenport_tensor_t) -
 }
 
 /// The strides in elements: tenport_tensor_rank entries, borrowed from the tensor.
-/// NULL for a tiled tensor, whose bytes no strides can index.
+/// NULL for a tiled or blocked tensor, whose bytes no strides can index.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_strides(tensor: *const tenport_tensor_t) -> *const i64 {
     get(tensor, |tensor| tensor.desc().strides().map_or(ptr::null(), <[i64]>::as_ptr))
@@ -184,13 +184,13 @@ pub unsafe extern "C" fn tenport_tensor_padded_rank(tensor: *const tenport_tenso
     get(tensor, |tensor| tensor.desc().padded_shape().len() as i32)
 }
 
-/// The extents with the tiles' padding: tenport_tensor_padded_rank entries, borrowed from the tensor.
+/// The extents with any padding: tenport_tensor_padded_rank entries, borrowed from the tensor.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_padded_shape(tensor: *const tenport_tensor_t) -> *const i64 {
     get(tensor, |tensor| tensor.desc().padded_shape().as_ptr())
 }
 
-/// Row-major, strided or tiled. The tile's shape is in the description.
+/// Row-major, strided, tiled or blocked. The tile's shape, or the blocks, are in the description.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_layout(tensor: *const tenport_tensor_t) -> tenport_layout_t {
     get(tensor, |tensor| layout_of(tensor.desc()))

@@ -1,7 +1,7 @@
 //! The JSON under the metadata key `tenport`. Files outlive releases: version 1 must be read like this for good.
 
 use crate::error::{Result, ensure, error};
-use crate::layout::{Desc, Element, Layout, Tile};
+use crate::layout::{Desc, Element, Layout, Tag, Tile};
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use crate::tensor::Tensor;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub const KEY: &str = "tenport";
-const VERSION: u64 = 1;
+/// Version 2 adds what a reader of version 1 would misread. A file that has none of it stays version 1.
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -26,12 +27,7 @@ pub struct Manifest {
 
 impl Default for Manifest {
     fn default() -> Self {
-        Self {
-            version: VERSION,
-            tensors: BTreeMap::new(),
-            mesh_tensors: BTreeMap::new(),
-            float4_pairs: BTreeSet::new(),
-        }
+        Self { version: 1, tensors: BTreeMap::new(), mesh_tensors: BTreeMap::new(), float4_pairs: BTreeSet::new() }
     }
 }
 
@@ -53,6 +49,12 @@ impl Manifest {
         serde_json::from_str(json).map_err(damaged)
     }
 
+    pub fn add(&mut self, name: &str, desc: &Desc) {
+        let record = TensorRecord::new(desc);
+        self.version = self.version.max(if record.layout.is_some() { 2 } else { 1 });
+        self.tensors.insert(name.into(), record);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.tensors.is_empty() && self.mesh_tensors.is_empty() && self.float4_pairs.is_empty()
     }
@@ -68,32 +70,38 @@ pub struct TensorRecord {
     tile: Option<[i64; 2]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     padded_shape: Option<Vec<i64>>,
+    /// The tag of a blocked layout. From version 2.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layout: Option<String>,
 }
 
 impl TensorRecord {
     /// `desc` is dense.
-    pub fn new(desc: &Desc) -> Self {
-        let (tile, padded_shape) = match desc.layout() {
+    fn new(desc: &Desc) -> Self {
+        let (tile, layout) = match desc.layout() {
             Layout::Strided(_) => (None, None),
-            Layout::Tiled { tile, padded } => {
-                (Some([tile.height() as i64, tile.width() as i64]), Some(padded.to_vec()))
-            }
+            Layout::Tiled { tile, .. } => (Some([tile.height() as i64, tile.width() as i64]), None),
+            Layout::Blocked(blocked) => (None, Some(blocked.blocking.to_string())),
         };
         Self {
             dtype: desc.dtype().to_string(),
             shape: desc.shape().to_vec(),
             subbyte_padded: desc.element().is_padded(),
             tile,
-            padded_shape,
+            padded_shape: (!desc.is_strided()).then(|| desc.padded_shape().to_vec()),
+            layout,
         }
     }
 
     pub fn desc(&self) -> Result<Desc> {
         let element = Element::new(self.dtype.parse()?, self.subbyte_padded);
-        match (self.tile, self.padded_shape.as_deref()) {
-            (Some([height, width]), padded) => Desc::tiled(element, &self.shape, Tile::new(height, width)?, padded),
-            (None, None) => Desc::row_major(element, &self.shape),
-            (None, Some(_)) => Err(error!(BadFile, "there is a padded shape but no tile")),
+        let (shape, padded) = (&self.shape, self.padded_shape.as_deref());
+        match (self.tile, &self.layout) {
+            (Some([height, width]), None) => Desc::tiled(element, shape, Tile::new(height, width)?, padded),
+            (None, Some(tag)) => Desc::blocked(element, shape, Tag::parse(tag)?.blocking, None, padded),
+            (None, None) if padded.is_none() => Desc::row_major(element, shape),
+            (None, None) => Err(error!(BadFile, "there is a padded shape but no tile")),
+            (Some(_), Some(_)) => Err(error!(BadFile, "there is both a tile and a blocked layout")),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Writing. The same tensors always give the same bytes.
 
 use super::format::{self, LENGTH_BYTES, MAX_HEADER_BYTES};
-use super::manifest::{self, Manifest, MeshRecord, TensorRecord};
+use super::manifest::{self, Manifest, MeshRecord};
 use super::{AnyTensor, atomic};
 use crate::convert::Plan;
 use crate::dtype::DType;
@@ -75,7 +75,7 @@ impl Contents {
         let stored = tensor.host_desc().and_then(|desc| desc.densified());
         let stored = stored.map_err(|error| error.context(format_args!("tensor {name:?}")))?;
         if format::spell(&stored).is_none() {
-            self.manifest.tensors.insert(name.into(), TensorRecord::new(&stored));
+            self.manifest.add(name, &stored);
         } else if stored.dtype() == DType::FLOAT4_PAIR {
             self.manifest.float4_pairs.insert(name.into());
         }

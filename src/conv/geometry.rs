@@ -59,9 +59,9 @@ impl Geometry {
             "the weight has rank {rank} ({shape:?}); convolution weights have rank 3, 4 or 5"
         );
         ensure!(
-            rank < 5 || matches!(layout, WeightLayout::Dense | WeightLayout::Conv3d),
+            rank < 5 || matches!(layout, WeightLayout::Dense | WeightLayout::Conv3d | WeightLayout::Blocked(_)),
             Unsupported,
-            "a 3-D kernel has only the dense and conv3d layouts, not {}",
+            "a 3-D kernel has only the dense, conv3d and blocked layouts, not {}",
             layout.name()
         );
         ensure!(
@@ -78,7 +78,8 @@ impl Geometry {
             InvalidArgument,
             "groups is {groups}; it must be positive and divide the weight's {grouped} {kind} channels"
         );
-        let (groups, target) = (groups as usize, options.target_groups);
+        let groups = groups as usize;
+        let target = options.target_groups.unwrap_or(if layout.has_groups(rank) { groups } else { 1 });
         ensure!(
             groups.is_multiple_of(target),
             InvalidArgument,

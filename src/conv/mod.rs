@@ -1,7 +1,8 @@
-//! Convolution weights and biases in the layouts that ttnn's kernels read. Each is an index map in a
-//! [`Plan`]: the result is zeroed, and only the filters' own values are moved.
+//! Convolution weights and biases in the layouts that ttnn's, oneDNN's or XLA's kernels read. Each is an index map in
+//! a [`Plan`]: the result is zeroed, and only the filters' own values are moved.
 
 mod bias;
+mod blocked;
 mod geometry;
 mod matrix;
 mod options;
@@ -71,6 +72,7 @@ impl Recipe {
         let values = shape.iter().fold(geometry.repeats, |count, &extent| count.saturating_mul(extent as usize));
         let (matrix, shape): (_, Dims) = match options.layout {
             WeightLayout::Dense => (None, row_major::dense_shape(&geometry)),
+            WeightLayout::Blocked(tag) => (None, blocked::shape(&tag, &geometry)?),
             WeightLayout::DepthwiseBroadcast => (None, row_major::broadcast_shape(&geometry)?),
             WeightLayout::Conv3d => {
                 let matrix = Matrix::conv3d(&geometry, options.in_block)?;
@@ -81,8 +83,11 @@ impl Recipe {
                 (Some(matrix), Dims::from_slice(&[1, 1, matrix.rows as i64, matrix.cols as i64]))
             }
         };
-        let arrangement =
-            if options.layout.is_tiled() { Arrangement::Tiled(Tile::default()) } else { Arrangement::RowMajor };
+        let arrangement = match options.layout {
+            WeightLayout::Blocked(tag) => Arrangement::Blocked(tag.blocking),
+            layout if layout.is_tiled() => Arrangement::Tiled(Tile::default()),
+            _ => Arrangement::RowMajor,
+        };
         let conversion = convert::Options { dtype: options.dtype, arrangement, ..Default::default() };
         let result = conversion.result(dtype, &shape)?;
         let dtype = result.dtype();
@@ -91,7 +96,8 @@ impl Recipe {
             Unsupported,
             "{dtype} has no zero to pad a weight with; pick another dtype"
         );
-        Ok(Self { options: *options, geometry, matrix, has_zeros: values != result.count(), result, is_bias: false })
+        let has_zeros = values != result.count() || result.padded_shape() != result.shape();
+        Ok(Self { options: *options, geometry, matrix, has_zeros, result, is_bias: false })
     }
 
     fn plan(self, source: &Arc<Tensor>) -> Result<Plan> {
@@ -118,8 +124,8 @@ impl Scatter for Recipe {
         let copy = |[from, to]: [IndexMap; 2]| jobs.copy(weight.remapped(from), result.remapped(to), options.rounding);
         match (self.matrix, options.layout) {
             (Some(matrix), _) => panels::schedule(jobs, weight, filters, result, geometry, matrix, options),
-            (None, WeightLayout::Dense) => row_major::dense(filters, to, geometry, options, copy),
-            (None, _) => row_major::broadcast(filters, to, geometry, options, copy),
+            (None, WeightLayout::DepthwiseBroadcast) => row_major::broadcast(filters, to, geometry, options, copy),
+            (None, _) => row_major::dense(filters, to, geometry, options, copy),
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::convert::Rounding;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
+use crate::layout::Tag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WeightLayout {
@@ -12,6 +13,7 @@ pub enum WeightLayout {
     BlockSharded,
     DepthwiseBroadcast,
     Conv3d,
+    Blocked(Tag),
 }
 
 impl WeightLayout {
@@ -23,7 +25,13 @@ impl WeightLayout {
             Self::BlockSharded => "block_sharded",
             Self::DepthwiseBroadcast => "depthwise_broadcast",
             Self::Conv3d => "conv3d",
+            Self::Blocked(_) => "blocked",
         }
+    }
+
+    /// Whether the result has a dimension for the groups, before those of a weight of this rank.
+    pub fn has_groups(self, rank: usize) -> bool {
+        matches!(self, Self::Blocked(tag) if tag.blocking.rank() == rank + 1)
     }
 
     pub fn is_tiled(self) -> bool {
@@ -59,7 +67,8 @@ pub struct WeightOptions {
     pub transposed: bool,
     /// Whether a transposed convolution's kernel is reversed.
     pub mirror: bool,
-    pub target_groups: usize,
+    /// By default 1, but all groups for a blocked layout that has a dimension for them.
+    pub target_groups: Option<usize>,
     pub in_channels_multiple: usize,
     pub out_channels_multiple: usize,
     pub block_h: usize,
@@ -84,7 +93,7 @@ impl Default for WeightOptions {
             order: Order::Oihw,
             transposed: false,
             mirror: true,
-            target_groups: 1,
+            target_groups: None,
             in_channels_multiple: 1,
             out_channels_multiple: 1,
             block_h: 1,
@@ -119,11 +128,11 @@ impl WeightOptions {
     /// An option that the layout would ignore is refused: its user expects other bytes.
     pub(super) fn check(&self) -> Result<()> {
         use WeightLayout::*;
-        let layout = self.layout;
+        let (layout, target_groups) = (self.layout, self.target_groups.unwrap_or(1));
         let counts = [
-            ("target_groups", self.target_groups, layout != DepthwiseBroadcast),
-            ("in_channels_multiple", self.in_channels_multiple, layout != DepthwiseBroadcast),
-            ("out_channels_multiple", self.out_channels_multiple, true),
+            ("target_groups", target_groups, layout != DepthwiseBroadcast),
+            ("in_channels_multiple", self.in_channels_multiple, !matches!(layout, DepthwiseBroadcast | Blocked(_))),
+            ("out_channels_multiple", self.out_channels_multiple, !matches!(layout, Blocked(_))),
             ("block_h", self.block_h, matches!(layout, Matrix | RowPadded | DepthwiseBroadcast)),
             ("block_w", self.block_w, matches!(layout, Matrix | RowPadded)),
             ("in_splits", self.in_splits, layout == BlockSharded),
@@ -161,7 +170,7 @@ impl WeightOptions {
             );
         }
         ensure!(
-            self.broadcast_h.is_none() || (self.fold == [1, 1] && self.target_groups == 1),
+            self.broadcast_h.is_none() || (self.fold == [1, 1] && target_groups == 1),
             InvalidArgument,
             "broadcast_h leaves no kernel to fold and no groups, so it excludes a fold and target_groups"
         );

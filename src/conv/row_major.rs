@@ -1,4 +1,4 @@
-//! `dense` and `depthwise_broadcast`. The block diagonal of a dense weight is itself a strided view, so each is a copy.
+//! `dense`, in blocks too, and `depthwise_broadcast`. A block diagonal is itself a strided view, so each is a copy.
 
 use super::WeightOptions;
 use super::geometry::{Geometry, round_up};
@@ -32,10 +32,14 @@ pub fn dense(
     mut copy: impl FnMut([IndexMap; 2]) -> Result<()>,
 ) -> Result<()> {
     let Geometry { groups, merged, group_channels, .. } = *geometry;
-    let next_channels = result.axes[1].step * group_channels;
     // [remaining groups, groups merged into each, outputs, channels, kernel…]
-    let mut diagonal = geometry.by_group(result.narrow(1, 0, group_channels)).split(0, groups / merged, merged);
-    diagonal.axes[1].step = diagonal.axes[1].step + next_channels;
+    let by_group = if result.axes.len() == filters.axes.len() {
+        result.split(1, merged, geometry.group_outputs)
+    } else {
+        geometry.by_group(result).split(0, groups / merged, merged)
+    };
+    let mut diagonal = by_group.narrow(3, 0, group_channels);
+    diagonal.axes[1].step = diagonal.axes[1].step + diagonal.axes[3].step * group_channels;
     let filters = mirrored(filters, options).split(0, groups / merged, merged);
     if geometry.outputs.len() == groups * geometry.group_outputs {
         return copy([filters, diagonal]);

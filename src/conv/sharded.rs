@@ -23,6 +23,9 @@ pub fn prepare_mesh_weights(
     scope: GroupScope,
 ) -> Result<MeshTensor> {
     let sharding = weight.sharding();
+    if scope == GroupScope::Global && options.layout.has_groups(weight.model().desc().rank()) {
+        return prepare_whole_groups(weight, groups, options);
+    }
     let global = (scope == GroupScope::Global).then(|| check_global(weight, groups, options)).transpose()?;
     let shards = Batch::run(|batch| {
         weight.map_shards(|index, shard| {
@@ -34,12 +37,37 @@ pub fn prepare_mesh_weights(
         })
     })?;
     let unpadded = options.in_channels_multiple == 1 && options.out_channels_multiple == 1;
-    match global.filter(|_| options.layout == WeightLayout::Dense && unpadded) {
+    match global.filter(|_| matches!(options.layout, WeightLayout::Dense | WeightLayout::Blocked(_)) && unpadded) {
         Some((.., whole)) => {
             MeshTensor::new(sharding.with_shards_as(Placement::Shard(0)), shards, Some(whole.result.shape()))
         }
         None => MeshTensor::new(sharding.with_shards_as(Placement::PerDevice), shards, None),
     }
+}
+
+/// A layout that keeps the groups apart is sharded over them.
+fn prepare_whole_groups(weight: &MeshTensor, groups: i64, options: &WeightOptions) -> Result<MeshTensor> {
+    let options =
+        WeightOptions { target_groups: options.target_groups.filter(|&target| target as i64 != groups), ..*options };
+    ensure!(
+        options.target_groups.is_none(),
+        Unsupported,
+        "global groups cannot be merged in a layout that keeps groups apart"
+    );
+    let (shape, dim, _) = check_global(weight, groups, &options)?;
+    let (whole, group_outputs) = (Recipe::new(DType::UINT8, shape, groups, &options, None)?, shape[dim] / groups);
+    let shards = Batch::run(|batch| {
+        weight.map_shards(|index, shard| {
+            let (first, outputs) = (weight.sharding().window(shape, index).start[dim], shard.desc().shape()[dim]);
+            ensure!(
+                outputs > 0 && first % group_outputs == 0 && outputs % group_outputs == 0,
+                Unsupported,
+                "it has {outputs} output channels from {first} on, but this layout needs whole groups of {group_outputs}"
+            );
+            batch.add(&plan_weights(shard, outputs / group_outputs, &options, None)?, Destination::Fresh)
+        })
+    })?;
+    MeshTensor::new(weight.sharding().with_shards_as(Placement::Shard(0)), shards, Some(whole.result.shape()))
 }
 
 /// The global shape, its dimension of output channels, and the recipe for the whole weight as `dense`.
@@ -48,7 +76,7 @@ fn check_global<'a>(
     groups: i64,
     options: &WeightOptions,
 ) -> Result<(&'a [i64], usize, Recipe)> {
-    let target = options.target_groups;
+    let target = options.target_groups.unwrap_or(1);
     ensure!(
         !options.transposed,
         Unsupported,

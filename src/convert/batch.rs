@@ -4,6 +4,7 @@ use super::destination::{Destination, Target};
 use super::jobs::Jobs;
 use super::misfit::RangeCheck;
 use super::mosaic::Mosaic;
+use super::padding;
 use super::plan::{Piece, Plan};
 use super::region::Region;
 use crate::error::{Result, ensure};
@@ -52,8 +53,15 @@ impl Batch {
             return scatter.schedule(&Region::of(&plan.pieces[0].values), &Region::of(result), &mut self.moves);
         }
 
+        if let Some(stored) = plan.ready_made().filter(|_| !result.desc().is_strided()) {
+            let (from, to) = (Region::of(&stored.bytes_view()?), Region::of(&result.bytes_view()?));
+            return self.moves.copy(from, to, plan.rounding);
+        }
         match result.desc().layout() {
-            Layout::Strided(_) => {
+            Layout::Strided(_) | Layout::Blocked(_) => {
+                if !result.desc().is_strided() {
+                    padding::fill(&mut self.moves, result, plan.pad_value, plan.rounding)?;
+                }
                 if let Some(whole) = plan.only_piece() {
                     return self.moves.copy(Region::of(whole), Region::of(result), plan.rounding);
                 }
@@ -61,13 +69,6 @@ impl Batch {
                 plan.cuts(&to).try_for_each(|(window, from)| self.moves.copy(from, to.within(&window), plan.rounding))
             }
             Layout::Tiled { padded, .. } => {
-                if let Some(tiles) = plan.ready_made() {
-                    return self.moves.copy(
-                        Region::of(&tiles.bytes_view()?),
-                        Region::of(&result.bytes_view()?),
-                        plan.rounding,
-                    );
-                }
                 let to = Region::with_rank(result, padded.len());
                 if let Some(whole) = plan.only_piece() {
                     let from = Region::with_rank(whole, padded.len());

@@ -2,7 +2,7 @@
 //! block floats are float32. The safety contract is that of `Mover::move_block`.
 
 use super::index_map::{Cursor, Pos};
-use super::store::{Patch, Store};
+use super::store::{Faces, Patch, Store, Tiling};
 use crate::kernels::bits::Packed;
 use crate::kernels::block_float::{BlockKernel, Blocks};
 use crate::kernels::moves::MoveKernel;
@@ -129,7 +129,7 @@ fn packed_row(store: &Store, patch: &Patch, row: usize, bits: usize) -> Packed {
 
 #[inline(always)]
 fn blocks(store: &Store, patch: &Patch) -> Blocks {
-    let tile = store.tiling.expect("block floats are tiled").tile;
+    let Some(Tiling::Faces(Faces { tile, .. })) = store.tiling else { unreachable!("block floats are tiled") };
     Blocks { base: store.base, tile, first: patch.offset, step: patch.down, count: patch.rows }
 }
 

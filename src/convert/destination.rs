@@ -55,7 +55,12 @@ impl Destination {
                 unsafe { Tensor::wrap(desc, Memory::host(start), || Owner::Borrowed) }?
             }
             Self::Allocator(allocate) => {
-                ensure!(desc.is_strided(), InvalidArgument, "use_allocator needs a row-major result, not a tiled one");
+                let is_row_major = desc.is_contiguous();
+                ensure!(
+                    is_row_major,
+                    InvalidArgument,
+                    "use_allocator needs a row-major result, not a tiled or blocked one"
+                );
                 allocate(&desc)?
             }
         };

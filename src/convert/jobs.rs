@@ -50,7 +50,14 @@ impl Jobs {
     }
 
     /// Copies between regions of one shape. `to` is not tiled.
-    pub fn copy(&mut self, mut from: Region, mut to: Region, rounding: Rounding) -> Result<()> {
+    pub fn copy(&mut self, from: Region, to: Region, rounding: Rounding) -> Result<()> {
+        if from.store().digits().is_none() && to.store().digits().is_none() {
+            return self.copy_box(from, to, rounding);
+        }
+        Region::strided_boxes([to, from]).into_iter().try_for_each(|[to, from]| self.copy_box(from, to, rounding))
+    }
+
+    fn copy_box(&mut self, mut from: Region, mut to: Region, rounding: Rounding) -> Result<()> {
         from.split_wide_elements()?;
         to.split_wide_elements()?;
         let mover = Mover::new(from.store(), to.store(), rounding)?;

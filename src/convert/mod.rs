@@ -7,12 +7,14 @@
 mod batch;
 mod codec;
 mod destination;
+mod digits;
 mod index_map;
 mod jobs;
 mod misfit;
 mod mosaic;
 mod mover;
 mod options;
+mod padding;
 mod plan;
 pub mod pool;
 mod postponed;

@@ -37,6 +37,22 @@ impl Scratch {
     }
 }
 
+/// A pad value as one element of a plain row. 0 gives zero bits in any dtype.
+pub fn pad_bits(dtype: DType, mut value: f64, rounding: Rounding) -> Result<[u8; 16]> {
+    let mut bits = [0; 16];
+    if value.to_bits() != 0 {
+        let _mode = DefaultFloatMode::enter();
+        let cast = Cast::new(DType::FLOAT64, dtype.decoded(), rounding.saturate, Isa::current());
+        let cast = cast.map_err(|error| error.context("pad_value"))?;
+        bits[..8].copy_from_slice(&value.to_ne_bytes());
+        let [from, to] = [(&raw mut value).cast(), bits.as_mut_ptr()].map(|start| Rows { start, stride: 0 });
+        // SAFETY: one float64 becomes one element of at most 16 bytes.
+        let fits = cast.is_identity() || unsafe { cast.run(from, to, 1, 1) };
+        ensure!(fits || rounding.saturate, OutOfRange, "pad_value {value} does not fit {dtype}");
+    }
+    Ok(bits)
+}
+
 /// The kernels for one pair of element types, picked once.
 #[derive(Clone)]
 pub struct Mover {
@@ -64,19 +80,9 @@ impl Mover {
     }
 
     /// One that fills tile padding with `value` instead of zero bits.
-    pub fn padding(from: &Store, to: &Store, rounding: Rounding, mut value: f64) -> Result<Self> {
-        let (mut mover, dtype) = (Self::new(from, to, rounding)?, to.element.dtype());
-        if value.to_bits() != 0 {
-            let _mode = DefaultFloatMode::enter();
-            let cast = Cast::new(DType::FLOAT64, dtype.decoded(), rounding.saturate, Isa::current());
-            let cast = cast.map_err(|error| error.context("pad_value"))?;
-            mover.pad[..8].copy_from_slice(&value.to_ne_bytes());
-            let [from, to] = [(&raw mut value).cast(), mover.pad.as_mut_ptr()].map(|start| Rows { start, stride: 0 });
-            // SAFETY: one float64 becomes one element of at most 16 bytes.
-            let fits = cast.is_identity() || unsafe { cast.run(from, to, 1, 1) };
-            ensure!(fits || rounding.saturate, OutOfRange, "pad_value {value} does not fit {dtype}");
-        }
-        Ok(mover)
+    pub fn padding(from: &Store, to: &Store, rounding: Rounding, value: f64) -> Result<Self> {
+        let mover = Self::new(from, to, rounding)?;
+        Ok(Self { pad: pad_bits(to.element.dtype(), value, rounding)?, ..mover })
     }
 
     /// About how many bytes moving `count` elements reads and writes.
@@ -129,7 +135,8 @@ impl Mover {
                     self.reader.read(from, src, staged, rows, cols);
                 } else {
                     let source = self.fetch(from, src, rows, cols, scratch);
-                    if !padded && self.writer.is_plain() && (dst.across == Pos::linear(1) || dst.across == Pos::COL) {
+                    let has_rows = dst.across == if to.tiling.is_some() { Pos::COL } else { Pos::linear(1) };
+                    if !padded && self.writer.is_plain() && has_rows {
                         to.patches(dst, rows, cols, |patch| {
                             let (values, stored) =
                                 (self.reader.in_block(source, &patch), self.writer.in_store(to, &patch));

@@ -42,7 +42,7 @@ impl Options {
     /// The description of the result, which has `shape` and comes from elements of `from`.
     pub fn result(&self, from: DType, shape: &[i64]) -> Result<Desc> {
         let dtype = self.dtype.unwrap_or(match self.arrangement {
-            Arrangement::RowMajor => from.decoded(),
+            Arrangement::RowMajor | Arrangement::Blocked(_) => from.decoded(),
             Arrangement::Tiled(_) => from,
         });
         Cast::check(from.decoded(), dtype.decoded())?;

@@ -70,7 +70,9 @@ impl Plan {
 /// Cuts a dense description into boxes whose stored bytes follow one another.
 struct Ranges<'a> {
     whole: &'a Desc,
-    /// Of a cell, the least box that is stored in one place: an element, or a tile.
+    /// The dimensions, the innermost first.
+    order: Dims,
+    /// Of a cell, the least box that is stored in one place: an element, a tile, or the inner blocks.
     cell_bits: usize,
     /// The padded shape of a range that no edge cuts short, and its size.
     largest: Dims,
@@ -78,10 +80,24 @@ struct Ranges<'a> {
 }
 
 impl<'a> Ranges<'a> {
-    fn new(whole: &'a Desc, range_bytes: usize) -> Self {
+    fn new(whole: &'a Desc, mut range_bytes: usize) -> Self {
         let mut largest = Dims::from_elem(1, whole.padded_shape().len());
+        let mut order: Dims = (0..largest.len() as i64).rev().collect();
         let cell_bits = match whole.layout() {
-            Layout::Strided(_) => whole.element().stored_bits(),
+            Layout::Strided(_) => {
+                order = whole.minor_to_major().expect("results are dense").map(|dim| dim as i64).collect();
+                whole.element().stored_bits()
+            }
+            Layout::Blocked(blocked) => {
+                let (blocking, bits) = (&blocked.blocking, whole.element().stored_bits());
+                order = blocking.order().rev().map(|dim| dim as i64).collect();
+                largest = (0..order.len()).map(|dim| blocking.side(dim)).collect();
+                // Only strides can start inside a byte.
+                if !(blocking.volume() as usize * bits).is_multiple_of(8) {
+                    range_bytes = range_bytes.max(whole.byte_size());
+                }
+                blocking.volume() as usize * bits
+            }
             Layout::Tiled { tile, padded } => {
                 largest[padded.len() - 2..].copy_from_slice(&[tile.height() as i64, tile.width() as i64]);
                 8 * tile.bytes(whole.element())
@@ -89,27 +105,29 @@ impl<'a> Ranges<'a> {
         };
         // Inner dimensions are taken whole, then as much of one as fits. That leaves no room for more.
         let mut bits = cell_bits;
-        for (side, &extent) in largest.iter_mut().zip(whole.padded_shape()).rev() {
+        for &dim in &order {
+            let (side, extent) = (&mut largest[dim as usize], whole.padded_shape()[dim as usize]);
             let cells = (8 * range_bytes / bits).min((extent / *side) as usize).max(1);
             (*side, bits) = (*side * cells as i64, bits * cells);
         }
-        Self { whole, cell_bits, largest, largest_bits: bits }
+        Self { whole, order, cell_bits, largest, largest_bits: bits }
     }
 
-    fn counts(&self) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
-        let sides = self.whole.padded_shape().iter().zip(&self.largest);
-        sides.map(|(&extent, &side)| (extent as usize).div_ceil(side as usize))
+    /// Each dimension, the innermost first, with the number of ranges along it.
+    fn counts(&self) -> impl Iterator<Item = (usize, usize)> {
+        let count = |dim: usize| (self.whole.padded_shape()[dim] as usize).div_ceil(self.largest[dim] as usize);
+        self.order.iter().map(move |&dim| (dim as usize, count(dim as usize)))
     }
 
     fn count(&self) -> usize {
-        self.counts().product()
+        self.counts().map(|(_, count)| count).product()
     }
 
     /// A range's first index in the padded shape, and its description.
     fn describe(&self, mut range: usize) -> Result<(Dims, Desc)> {
         let mut start = self.largest.clone();
-        for (start, count) in start.iter_mut().zip(self.counts()).rev() {
-            (*start, range) = (*start * (range % count) as i64, range / count);
+        for (dim, count) in self.counts() {
+            (start[dim], range) = (start[dim] * (range % count) as i64, range / count);
         }
         let clipped = |extents: &[i64]| -> Dims {
             let extents = std::iter::repeat_n(&1, start.len() - extents.len()).chain(extents);
@@ -121,7 +139,9 @@ impl<'a> Ranges<'a> {
         };
         let (element, shape) = (self.whole.element(), clipped(self.whole.shape()));
         let desc = match self.whole.layout() {
-            Layout::Strided(_) => Desc::row_major(element, &shape),
+            // Only the outermost dimension that moves is ever cut, so the strides hold for a range too.
+            Layout::Strided(strides) => Desc::strided(element, &shape, strides),
+            Layout::Blocked(own) => Desc::blocked(element, &shape, own.blocking, None, Some(&clipped(&own.padded))),
             Layout::Tiled { tile, padded } => Desc::tiled(element, &shape, *tile, Some(&clipped(padded))),
         };
         Ok((start, desc?))

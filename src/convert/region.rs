@@ -1,13 +1,16 @@
 //! Some of a host tensor's elements, in any order.
 
+use super::digits;
 use super::index_map::{Axis, IndexMap, Pos};
-use super::store::{STREAM_FROM, Store, Tiling};
+use super::store::{Faces, STREAM_FROM, Store, Tiling};
 use crate::dtype::{DType, code};
 use crate::error::Result;
-use crate::layout::{Layout, Window, row_major_strides};
+use crate::layout::{Element, Layout, Window, row_major_strides};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 use std::sync::Arc;
+
+const MAX_BOXES: usize = 512;
 
 /// It keeps the tensor alive, and its map never leaves it.
 #[derive(Clone)]
@@ -44,8 +47,12 @@ impl Region {
                     if is_flat { [Pos::linear(padded_cols as isize), Pos::linear(1)] } else { [Pos::ROW, Pos::COL] };
                 (
                     matrices.iter().map(linear).chain(within).collect(),
-                    (!is_flat).then_some(Tiling { tile: *tile, padded_cols }),
+                    (!is_flat).then_some(Tiling::Faces(Faces { tile: *tile, padded_cols })),
                 )
+            }
+            Layout::Blocked(blocked) => {
+                let steps = row_major_strides(&blocked.padded).iter().map(linear).collect();
+                (steps, Some(Tiling::Blocks((&**blocked).into())))
             }
         };
         let mut axes = SmallVec::<[Axis; 6]>::from_elem(Axis { len: 1, step: Pos::default() }, rank);
@@ -63,6 +70,35 @@ impl Region {
             },
             map: IndexMap { origin: Pos::default(), axes },
         }
+    }
+
+    /// All elements of a blocked tensor's padded shape.
+    pub(super) fn with_padding(tensor: &Arc<Tensor>) -> Self {
+        let mut region = Self::of(tensor);
+        region.map.axes.iter_mut().zip(tensor.desc().padded_shape()).for_each(|(axis, &len)| axis.len = len as usize);
+        region
+    }
+
+    /// Cuts regions of one shape alike, into boxes in which the blocked ones have plain strides. Where blocks nest
+    /// so badly that there would be too many, a region stays blocked.
+    pub fn strided_boxes<const N: usize>(regions: [Self; N]) -> Vec<[Self; N]> {
+        if regions[0].map.count() == 0 {
+            return Vec::new();
+        }
+        let (mut boxes, mut stores) = (vec![regions.each_ref().map(|region| region.map.clone())], Vec::new());
+        for (which, Self { store, .. }) in regions.iter().enumerate() {
+            // Only strides can address the parts of a wide element.
+            let limit = if has_parts(store.element) { usize::MAX } else { MAX_BOXES };
+            let cut = store.digits().and_then(|digits| digits::strided_boxes(boxes.clone(), (which, digits), limit));
+            stores.push(Store { tiling: store.tiling.filter(|_| cut.is_none()), ..*store });
+            boxes = cut.unwrap_or(boxes);
+        }
+        let region = |which: usize, map: &IndexMap| Self {
+            tensor: regions[which].tensor.clone(),
+            store: stores[which],
+            map: map.clone(),
+        };
+        boxes.iter().map(|maps| std::array::from_fn(|which| region(which, &maps[which]))).collect()
     }
 
     pub fn store(&self) -> &Store {
@@ -99,8 +135,8 @@ impl Region {
 
     /// Kernels move elements of up to 8 bits or of 2, 4, 8 or 16 bytes. Other vectors gain a dimension of parts.
     pub(super) fn split_wide_elements(&mut self) -> Result<()> {
-        let bits = self.store.element.stored_bits();
-        if bits > 8 && !(bits.is_power_of_two() && bits <= 128) {
+        if has_parts(self.store.element) {
+            let bits = self.store.element.stored_bits();
             let part = DType::new(code::UINT, 1 << bits.trailing_zeros().min(6), 1)?;
             let (parts, map) = (bits / part.element_bits(), &mut self.map);
             self.store.element = part.into();
@@ -110,4 +146,9 @@ impl Region {
         }
         Ok(())
     }
+}
+
+fn has_parts(element: Element) -> bool {
+    let bits = element.stored_bits();
+    bits > 8 && !(bits.is_power_of_two() && bits <= 128)
 }

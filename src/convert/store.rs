@@ -1,8 +1,9 @@
 //! How elements lie in host memory, and a block of them as patches with constant strides.
 
+use super::digits;
 use super::index_map::{Cursor, Pos};
 use crate::dtype::DType;
-use crate::layout::{Element, FACE, Tile};
+use crate::layout::{Blocked, Digit, Element, FACE, Tile};
 use crate::tensor::Lazy;
 use std::ptr::NonNull;
 
@@ -23,13 +24,21 @@ pub struct Patch {
     pub folded: bool,
 }
 
+/// How a store's positions become offsets, if they are none already.
 #[derive(Clone, Copy)]
-pub struct Tiling {
+pub enum Tiling {
+    Faces(Faces),
+    /// It lives as long as the memory does: in the tensor's description.
+    Blocks(NonNull<Blocked>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Faces {
     pub tile: Tile,
     pub(super) padded_cols: usize,
 }
 
-impl Tiling {
+impl Faces {
     #[inline(always)]
     fn offset(self, at: Pos) -> isize {
         let (row, col) = (at.row as usize, at.col as usize);
@@ -81,10 +90,21 @@ impl Store {
         Self { base, first_bit: 0, element: Element::new(dtype, true), tiling: None, streams: false, lazy: None }
     }
 
+    /// The digits of a blocked store's positions.
+    #[inline(always)]
+    pub(super) fn digits(&self) -> Option<&[Digit]> {
+        let Some(Tiling::Blocks(blocked)) = self.tiling else { return None };
+        // SAFETY: whoever uses a store keeps its tensor alive.
+        Some(unsafe { &blocked.as_ref().digits })
+    }
+
     /// Cuts a block into patches: one for strided memory, one a face for tiles.
     #[inline(always)]
     pub fn patches(&self, block: &Cursor, rows: usize, cols: usize, mut each: impl FnMut(Patch)) {
-        let Some(tiling) = self.tiling else {
+        let Some(Tiling::Faces(tiling)) = self.tiling else {
+            if let Some(digits) = self.digits() {
+                return patches_between_carries(digits, block, rows, cols, &mut each);
+            }
             let (offset, down, across) = (block.at.offset, block.down.offset, block.across.offset);
             return each(Patch { corner: (0, 0), rows, cols, offset, down, across, folded: false });
         };
@@ -114,5 +134,28 @@ impl Store {
             }
             row += height;
         }
+    }
+}
+
+/// This serves any block of a blocked store, but slowly. [`Region::strided_boxes`](super::Region) avoids it.
+#[inline(never)]
+fn patches_between_carries(digits: &[Digit], block: &Cursor, rows: usize, cols: usize, each: &mut dyn FnMut(Patch)) {
+    let steps = [block.down.offset, block.across.offset];
+    let [down, across] = steps.map(|step| digits::stored(digits, step));
+    let is_entangled = digits::are_entangled(digits, steps);
+    let mut row = 0;
+    while row < rows && cols > 0 {
+        let run = |col: usize| {
+            let start = block.moved(row, col).at.offset;
+            (col < cols).then(|| (col, digits::run(digits, start, steps[1]).min(cols - col), start))
+        };
+        let runs = || std::iter::successors(run(0), |(col, width, _)| run(col + width));
+        let heights = runs().map(|(.., start)| digits::run(digits, start, steps[0]));
+        let height = if is_entangled || rows - row == 1 { 1 } else { heights.fold(rows - row, usize::min) };
+        for (col, width, start) in runs() {
+            let offset = digits::stored(digits, start);
+            each(Patch { corner: (row, col), rows: height, cols: width, offset, down, across, folded: false });
+        }
+        row += height;
     }
 }

@@ -57,7 +57,7 @@ impl Context {
             _ if !source.desc().is_strided()
                 && (logical.element, logical.arrangement) == (source.desc().element(), source.desc().arrangement()) =>
             {
-                self.storage_for(source.desc(), self.device(index))?
+                self.storage_for(&source.desc().densified()?, self.device(index))?
             }
             _ => self.storage_for(&logical.desc(source.desc().shape())?, self.device(index))?,
         };

@@ -49,7 +49,7 @@ fn shared<M: Managed>(tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
 #[inline(always)]
 fn check_expressible(tensor: &Tensor) -> Result<()> {
     tensor.check_stored()?;
-    ensure!(tensor.desc().is_strided(), CopyRequired, "DLPack cannot describe tiles");
+    ensure!(tensor.desc().is_strided(), CopyRequired, "DLPack cannot describe tiles or blocks");
     let whole_bytes = tensor.memory().bit_offset.is_multiple_of(8);
     ensure!(whole_bytes, CopyRequired, "DLPack cannot describe a packed tensor that starts inside a byte");
     let as_given = tensor.on_device().is_none() || tensor.logical_dtype() == tensor.desc().dtype();

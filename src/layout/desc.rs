@@ -1,6 +1,6 @@
 //! A tensor's description, and the questions that every layout answers.
 
-use super::{Dims, Element, MAX_RANK, Tile};
+use super::{Blocking, Dims, Element, MAX_RANK, Tile};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 
@@ -13,6 +13,25 @@ pub enum Layout {
         tile: Tile,
         padded: Dims,
     },
+    Blocked(Box<Blocked>),
+}
+
+/// A layout with at least one inner block.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blocked {
+    pub blocking: Blocking,
+    /// From one cell to the next, in elements.
+    pub strides: Dims,
+    pub padded: Dims,
+    /// An element's row-major number in the padded shape is written in these, the lowest first.
+    pub digits: Vec<Digit>,
+}
+
+/// A digit of an element's number, and how many elements of storage each count of it skips.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Digit {
+    pub radix: usize,
+    pub stride: usize,
 }
 
 /// A dense layout apart from any shape: what a result is asked to be.
@@ -21,6 +40,8 @@ pub enum Arrangement {
     #[default]
     RowMajor,
     Tiled(Tile),
+    /// For one rank. Without blocks it gives permuted strides.
+    Blocked(Blocking),
 }
 
 impl Arrangement {
@@ -67,11 +88,11 @@ impl Desc {
         self.count as usize
     }
 
-    /// `None` for tiles, whose bytes no strides can index.
+    /// `None` for tiles and blocks, whose bytes no strides can index.
     pub fn strides(&self) -> Option<&[i64]> {
         match &self.layout {
             Layout::Strided(strides) => Some(strides),
-            Layout::Tiled { .. } => None,
+            Layout::Tiled { .. } | Layout::Blocked(_) => None,
         }
     }
 
@@ -83,25 +104,28 @@ impl Desc {
 
     /// Whether the elements, and any padding, fill the stored bytes in the order of [`Self::arrangement`].
     pub fn is_dense(&self) -> bool {
-        match self.layout {
+        match &self.layout {
             Layout::Strided(_) => self.is_contiguous(),
             Layout::Tiled { .. } => true,
+            Layout::Blocked(blocked) => self.reach.1 == blocked.padded.iter().product::<i64>(),
         }
     }
 
-    /// The description of a plain copy: strides become row-major, and tiles keep their padding.
+    /// The description of a plain copy: strides become row-major, and tiles and blocks keep their padding.
     pub fn densified(&self) -> Result<Self> {
-        match self.layout {
+        match &self.layout {
             Layout::Strided(_) => Self::row_major(self.element, &self.shape),
             Layout::Tiled { .. } => Ok(self.clone()),
+            Layout::Blocked(own) => Self::blocked(self.element, &self.shape, own.blocking, None, Some(&own.padded)),
         }
     }
 
     /// How a copy of any shape is laid out.
     pub fn arrangement(&self) -> Arrangement {
-        match self.layout {
+        match &self.layout {
             Layout::Strided(_) => Arrangement::RowMajor,
-            Layout::Tiled { tile, .. } => Arrangement::Tiled(tile),
+            Layout::Tiled { tile, .. } => Arrangement::Tiled(*tile),
+            Layout::Blocked(blocked) => Arrangement::Blocked(blocked.blocking),
         }
     }
 
@@ -109,6 +133,7 @@ impl Desc {
         match &self.layout {
             Layout::Strided(_) => &self.shape,
             Layout::Tiled { padded, .. } => padded,
+            Layout::Blocked(blocked) => &blocked.padded,
         }
     }
 
@@ -126,11 +151,11 @@ impl Desc {
         }
         match self.layout {
             Layout::Tiled { tile, .. } => (0, high as usize / tile.elements() * tile.bytes(self.element)),
-            Layout::Strided(_) if !self.element.is_packed() => {
+            Layout::Strided(_) | Layout::Blocked(_) if !self.element.is_packed() => {
                 let size = self.dtype().whole_bytes() as i64;
                 ((low * size) as isize, ((high - low) * size) as usize)
             }
-            Layout::Strided(_) => {
+            Layout::Strided(_) | Layout::Blocked(_) => {
                 let bit =
                     |element: i64| i128::from(element) * self.element.stored_bits() as i128 + i128::from(first_bit);
                 let start = bit(low) >> 3;
@@ -149,6 +174,7 @@ impl Desc {
         match arrangement {
             Arrangement::RowMajor => Self::row_major(element, shape),
             Arrangement::Tiled(tile) => Self::tiled(element, shape, tile, None),
+            Arrangement::Blocked(blocking) => Self::blocked(element, shape, blocking, None, None),
         }
     }
 }

@@ -1,14 +1,19 @@
 //! Where a tensor's elements lie: arithmetic only, no memory.
 
+mod blocked;
+mod blocking;
 mod desc;
 mod dims;
 mod element;
+mod notation;
 mod strided;
 mod tile;
 mod tiled;
 
-pub use desc::{Arrangement, Desc, Layout};
+pub use blocking::{Block, Blocking, MAX_BLOCKS};
+pub use desc::{Arrangement, Blocked, Desc, Digit, Layout};
 pub use dims::{Dims, MAX_RANK, Window};
 pub use element::Element;
+pub use notation::{Tag, from_xla_tiles};
 pub use strided::row_major_strides;
 pub use tile::{FACE, Tile};

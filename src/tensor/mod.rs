@@ -265,14 +265,14 @@ impl Tensor {
     }
 
     /// Whether the stored bytes are just those that converting to `desc`, of the same shape, would give. With a
-    /// `pad_value` of 0, the same tiles keep every bit, their padding and their shared exponents too.
+    /// `pad_value` of 0, the same tiles or blocks keep every bit, their padding and their shared exponents too.
     pub fn has_bytes_of(&self, desc: &Desc, pad_value: f64) -> bool {
         let own = &self.desc;
         if self.is_lazy() {
             return false;
         }
         if !desc.is_strided() {
-            return own == desc && pad_value.to_bits() == 0;
+            return own == desc && own.is_dense() && pad_value.to_bits() == 0;
         }
         // A packed view may share its first or last byte with its neighbours.
         let whole_bytes =

@@ -9,15 +9,22 @@ use std::sync::Arc;
 impl Tensor {
     /// Dimension `i` of the view is dimension `order[i]` of this tensor.
     pub fn permute(self: &Arc<Self>, order: &[usize]) -> Result<Arc<Self>> {
-        let (shape, strides) = (self.desc.shape(), self.strides_for("permute")?);
-        let rank = shape.len();
+        let (element, shape, rank) = (self.desc.element(), self.desc.shape(), self.desc.rank());
         ensure!(
             order.len() == rank && (0..rank).all(|dim| order.contains(&dim)),
             InvalidArgument,
             "order {order:?} must name each of the tensor's {rank} dimensions once"
         );
         let pick = |values: &[i64]| order.iter().map(|&dim| values[dim]).collect::<Dims>();
-        self.view(Desc::strided(self.desc.element(), &pick(shape), &pick(strides))?, 0, false)
+        let desc = match self.desc.layout() {
+            Layout::Strided(strides) => Desc::strided(element, &pick(shape), &pick(strides)),
+            Layout::Tiled { .. } => Err(self.not_a_view("permute")),
+            Layout::Blocked(own) => {
+                let (strides, padded) = (pick(&own.strides), pick(&own.padded));
+                Desc::blocked(element, &pick(shape), own.blocking.permuted(order), Some(&strides), Some(&padded))
+            }
+        };
+        self.view(desc?, 0, false)
     }
 
     /// `count` entries of `dim`, at `start`, `start + step` and so on.
@@ -51,7 +58,23 @@ impl Tensor {
                 padded[dim] = count;
                 self.view(Desc::tiled(element, &shape, *tile, Some(&padded))?, start * entry_bytes * 8, false)
             }
-            Layout::Tiled { .. } => Err(not_a_view("slice")),
+            Layout::Tiled { .. } => Err(self.not_a_view("slice")),
+            // So do the cells of the outermost dimension.
+            Layout::Blocked(own) => {
+                let (side, mut padded) = (i128::from(own.blocking.side(dim)), own.padded.clone());
+                let end = start + i128::from(count);
+                let at_edges = step == 1 && start % side == 0 && (end % side == 0 || end == extent.into());
+                padded[dim] = (count as u64).next_multiple_of(side as u64) as i64;
+                let desc = Desc::blocked(element, &shape, own.blocking, Some(&own.strides), Some(&padded))?;
+                let bits = |elements: i128| elements * element.stored_bits() as i128;
+                let (skipped_bits, cell_bits) =
+                    (bits(start / side * i128::from(own.strides[dim])), bits(own.blocking.volume().into()));
+                if at_edges && desc.is_dense() && (skipped_bits | cell_bits) % 8 == 0 {
+                    self.view(desc, skipped_bits, false)
+                } else {
+                    Err(self.not_a_view("slice"))
+                }
+            }
         }
     }
 
@@ -79,16 +102,18 @@ impl Tensor {
                 Desc::strided(element, &resolved, &reshaped)
             }
             Layout::Tiled { tile, .. } => {
-                let padded = self.desc.reshaped_padding(&resolved).ok_or_else(|| not_a_view("reshape"))?;
+                let padded = self.desc.reshaped_padding(&resolved).ok_or_else(|| self.not_a_view("reshape"))?;
                 Desc::tiled(element, &resolved, *tile, Some(&padded))
             }
+            Layout::Blocked(_) if &resolved[..] == self.desc.shape() => Ok(self.desc.clone()),
+            Layout::Blocked(_) => Err(self.not_a_view("reshape")),
         };
         self.view(desc?, 0, false)
     }
 
     /// Repeats size-1 and missing leading dimensions, as NumPy does. The view is read-only.
     pub fn broadcast(self: &Arc<Self>, shape: &[i64]) -> Result<Arc<Self>> {
-        let (old, old_strides) = (self.desc.shape(), self.strides_for("broadcast")?);
+        let (old, old_strides) = (self.desc.shape(), self.desc.strides().ok_or_else(|| self.not_a_view("broadcast"))?);
         let fits = old.len() <= shape.len() && old.iter().rev().zip(shape.iter().rev()).all(|(a, b)| a == b || *a == 1);
         ensure!(fits, InvalidArgument, "shape {old:?} does not broadcast to {shape:?}");
         let mut strides = Dims::from_elem(0, shape.len() - old.len());
@@ -128,8 +153,9 @@ impl Tensor {
         if let Owner::Base(base) = &self.owner { base } else { self }
     }
 
-    fn strides_for(&self, operation: &str) -> Result<&[i64]> {
-        self.desc.strides().ok_or_else(|| not_a_view(operation))
+    fn not_a_view(&self, operation: &str) -> Error {
+        let kind = if let Layout::Blocked(_) = self.desc.layout() { "blocked" } else { "tiled" };
+        error!(CopyRequired, "this {operation} of a {kind} tensor is not a view; convert to row-major first")
     }
 
     /// `desc`, moved by `shift_bits`, must stay within this tensor's stored bytes.
@@ -158,8 +184,4 @@ impl Tensor {
         place.bit_offset = (i128::from(place.bit_offset) + shift_bits).try_into().map_err(outside)?;
         Ok(Self::in_storage(desc, self.device(), read_only || self.memory.read_only, place, self.ready().clone()))
     }
-}
-
-fn not_a_view(operation: &str) -> Error {
-    error!(CopyRequired, "this {operation} of a tiled tensor is not a view; convert to row-major first")
 }

@@ -42,12 +42,15 @@ pub const TENPORT_CODE_BCOMPLEX: u8 = 18;
 pub const TENPORT_CODE_BLOCK_FLOAT: u8 = 128;
 pub const TENPORT_DTYPE_NAME_SIZE: usize = 32;
 pub const TENPORT_MAX_RANK: usize = 64;
+pub const TENPORT_MAX_BLOCKS: usize = 12;
 pub const TENPORT_NO_STRIDE: i64 = -9223372036854775807;
 pub const TENPORT_DEVICE_CPU: i32 = 1;
 pub const TENPORT_LAYOUT_DEFAULT: i32 = 0;
 pub const TENPORT_LAYOUT_ROW_MAJOR: i32 = 1;
 pub const TENPORT_LAYOUT_STRIDED: i32 = 2;
 pub const TENPORT_LAYOUT_TILE: i32 = 3;
+pub const TENPORT_LAYOUT_BLOCKED: i32 = 4;
+pub const TENPORT_MAX_TAG_SIZE: usize = 96;
 pub const TENPORT_COPY_IF_NEEDED: i32 = 0;
 pub const TENPORT_COPY_NEVER: i32 = 1;
 pub const TENPORT_COPY_ALWAYS: i32 = 2;
@@ -67,6 +70,7 @@ pub const TENPORT_WEIGHT_ROW_PADDED: i32 = 2;
 pub const TENPORT_WEIGHT_BLOCK_SHARDED: i32 = 3;
 pub const TENPORT_WEIGHT_DEPTHWISE_BROADCAST: i32 = 4;
 pub const TENPORT_WEIGHT_CONV3D: i32 = 6;
+pub const TENPORT_WEIGHT_BLOCKED: i32 = 7;
 pub const TENPORT_ORDER_OIHW: i32 = 0;
 pub const TENPORT_ORDER_HWIO: i32 = 1;
 pub const TENPORT_ORDER_OHWI: i32 = 2;
@@ -219,6 +223,14 @@ pub struct tenport_device_t {
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+pub struct tenport_block_t {
+    pub dim: i32,
+    pub length: i32,
+    pub step: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
 pub struct tenport_desc_t {
     pub struct_size: usize,
     pub dtype: tenport_dtype_t,
@@ -238,6 +250,10 @@ pub struct tenport_desc_t {
     pub padded_shape: [i64; TENPORT_MAX_RANK],
     pub logical_dtype: tenport_dtype_t,
     pub element_bits: u32,
+    pub block_count: usize,
+    pub blocks: [tenport_block_t; TENPORT_MAX_BLOCKS],
+    pub outer_order: [i32; TENPORT_MAX_BLOCKS],
+    pub outer_strides: [i64; TENPORT_MAX_BLOCKS],
 }
 growable!(tenport_desc_t);
 
@@ -254,6 +270,7 @@ pub struct tenport_convert_options_t {
     pub ties_away: u32,
     pub subbyte_padded: u32,
     pub use_allocator: u32,
+    pub layout_tag: [c_char; TENPORT_MAX_TAG_SIZE],
 }
 growable!(tenport_convert_options_t);
 
@@ -378,6 +395,7 @@ pub struct tenport_conv_options_t {
     pub fold_width: i64,
     pub broadcast_h: i64,
     pub in_block: i64,
+    pub layout_tag: [c_char; TENPORT_MAX_TAG_SIZE],
 }
 growable!(tenport_conv_options_t);
 
@@ -647,6 +665,9 @@ unsafe extern "C" {
     pub fn tenport_dtype_parse(name: *const c_char, out: *mut tenport_dtype_t) -> tenport_status_t;
     pub fn tenport_dtype_name(dtype: tenport_dtype_t, buffer: *mut c_char, size: usize) -> tenport_status_t;
     pub fn tenport_desc_complete(desc: *mut tenport_desc_t) -> tenport_status_t;
+    pub fn tenport_desc_parse_layout(desc: *mut tenport_desc_t, tag: *const c_char) -> tenport_status_t;
+    pub fn tenport_desc_set_xla_layout(desc: *mut tenport_desc_t, minor_to_major: *const i64, tile_dims: *const i64, tile_ranks: *const usize, tile_count: usize) -> tenport_status_t;
+    pub fn tenport_desc_print_layout(desc: *const tenport_desc_t, notation: *const c_char, buffer: *mut c_char, size: usize) -> tenport_status_t;
     pub fn tenport_tensor_create(desc: *const tenport_desc_t, data: *const c_void, size: usize, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_create_zeros(desc: *const tenport_desc_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_wrap(desc: *const tenport_desc_t, data: *mut c_void, size: usize, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;

@@ -98,6 +98,16 @@ static void a_layer_is_planned() {
   CHECK(fails(plan_conv_bias(layer, {}, TENPORT_CHIP_BLACKHOLE), TENPORT_INVALID_ARGUMENT, "has_bias"));
 }
 
+static void blocked_layouts_have_tags() {
+  Desc parsed(TENPORT_FLOAT32, {9, 130}), given = parsed;
+  parsed.parse_layout("AB4a128b2a").check();
+  CHECK(fails(given.set_xla_layout({0}), TENPORT_INVALID_ARGUMENT, "each of 2"));
+  given.set_xla_layout({1, 0}, {{8, 128}, {2, 1}}).check();
+  CHECK(given.print_layout().value() == "AB4a128b2a" && parsed.print_layout("xla").value() == "{1,0:T(8,128)(2,1)}");
+  CHECK(counting({9, 130}).convert({TENPORT_FLOAT32, "{1,0:T(8,128)(2,1)}"})->byte_size() == given.byte_size);
+  CHECK(prepare_conv_weights(counting({8, 2, 3, 3}), 2, {TENPORT_BFLOAT16, "gOIhw8i8o"})->shape().size() == 5);
+}
+
 static void tensorbins_are_written_and_read() {
   const std::string path = getenv("TENPORT_TEST_TMPDIR") + ("/wrapper-" + std::to_string(getpid()) + ".tensorbin");
   const Tensor tiles = counting({64, 32}).convert({TENPORT_FLOAT32, TENPORT_LAYOUT_TILE});
@@ -111,6 +121,7 @@ static void tensorbins_are_written_and_read() {
 
 void test_tensors() {
   a_layer_is_planned();
+  blocked_layouts_have_tags();
   tensorbins_are_written_and_read();
   handles_share_and_free();
   typed_access_is_checked();

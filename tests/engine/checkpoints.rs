@@ -213,8 +213,8 @@ fn open_forged(header: Value, manifest: Option<Value>, data_bytes: usize) -> Err
 
 #[test]
 fn a_newer_version_is_refused() {
-    let error = open_forged(json!({}), Some(json!({"version": 2, "tensors": "changed"})), 0);
-    assert!(matches!(&error, Error::Unsupported(message) if message.contains("version 2")), "{error:?}");
+    let error = open_forged(json!({}), Some(json!({"version": 3, "tensors": "changed"})), 0);
+    assert!(matches!(&error, Error::Unsupported(message) if message.contains("version 3")), "{error:?}");
 }
 
 #[test]

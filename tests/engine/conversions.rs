@@ -46,8 +46,9 @@ pub fn random_desc(rng: &mut Rng, dtype: DType, shape: &[i64], is_source: bool) 
         Desc::tiled(element, shape, tile, Some(&padded)).unwrap()
     });
     let modest = |desc: &Desc| desc.padded_shape().iter().product::<i64>() < 30_000 + 2 * desc.count() as i64;
-    match tiled {
-        Some(tiled) if dtype.is_block_float() || (modest(&tiled) && rng.u8(..3) == 0) => tiled,
+    match (tiled, random_blocked(rng, element, shape).filter(modest)) {
+        (Some(tiled), _) if dtype.is_block_float() || (modest(&tiled) && rng.u8(..4) == 0) => tiled,
+        (_, Some(blocked)) if rng.u8(..3) == 0 => blocked,
         _ if shape.len() > 5 || rng.u8(..4) == 0 => Desc::row_major(element, shape).unwrap(),
         _ => random_strided(rng, element, shape, is_source),
     }
@@ -73,7 +74,7 @@ pub fn fill(image: &mut Image, ties_away: bool, pad: f64, mut value: impl FnMut(
     let (shape, padded) = (image.desc.shape().to_vec(), image.desc.padded_shape().to_vec());
     let added = padded.len() - shape.len();
     let whole = [vec![1; added], shape].concat();
-    if !image.desc.is_strided() {
+    if let Arrangement::Tiled(_) = image.desc.arrangement() {
         image.bytes.fill(0);
     }
     let mut block = Vec::new();
@@ -97,7 +98,7 @@ fn any_numeric_layout_converts_to_any_other() {
     let all = DType::scalars().iter().map(|(dtype, _)| *dtype);
     let all: Vec<DType> = all.filter(|dtype| dtype.is_numeric() && dtype.code() != code::FLOAT8_E8M0FNU).collect();
     let common = ["float32", "bfloat16", "float16", "bfloat8_b", "bfloat4_b", "uint8"].map(dtype);
-    for_seeds(1500, |rng| {
+    for_seeds(2000, |rng| {
         let [from, mut to] = [(); 2].map(|()| if rng.bool() { pick(rng, &all) } else { pick(rng, &common) });
         if rng.u8(..4) == 0 || (from.is_complex() && !to.is_complex() && to != DType::BOOL) {
             to = from;
@@ -114,6 +115,9 @@ fn any_numeric_layout_converts_to_any_other() {
             (Rounding { saturate: true, ties_away: rng.bool() }, pick(rng, &[0.0, 0.0, -0.0, 3.0, -1.5]));
         convert::assign(&tensor, &destination, rounding, pad).unwrap();
         fill(&mut expected, rounding.ties_away, pad, |index| source.get(index));
+        if !expected.desc.is_strided() && tensor.has_bytes_of(&expected.desc, pad) {
+            expected.bytes = source.bytes;
+        }
         assert!(destination.bytes() == expected.bytes, "{:?} to {:?}", source.desc, expected.desc);
     });
 }
@@ -128,9 +132,12 @@ fn a_dtype_to_itself_keeps_every_bit() {
         let from = random_desc(rng, dtype, &shape, true);
         let to = random_strided(rng, from.element(), &shape[..shape.len().min(5)], false);
         let to = if shape.len() > 5 { Desc::row_major(from.element(), &shape).unwrap() } else { to };
+        let blocked = random_blocked(rng, from.element(), &shape).filter(|blocked| blocked.byte_size() < 1 << 20);
+        let to = blocked.filter(|blocked| *blocked != from && rng.bool()).unwrap_or(to);
         let [source, mut expected] = [from, to].map(|desc| garbage(rng, desc));
         let destination = tensor_of(rng, &expected);
         convert::assign(&tensor_of(rng, &source), &destination, Rounding::default(), 0.0).unwrap();
+        indices(expected.desc.padded_shape()).for_each(|index| expected.set_raw(&index, []));
         indices(&shape).for_each(|index| expected.set_raw(&index, source.raw(&index)));
         assert!(destination.bytes() == expected.bytes, "{:?} to {:?}", source.desc, expected.desc);
     });

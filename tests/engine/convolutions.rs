@@ -2,9 +2,10 @@
 
 use super::meshes::{chunk, random_sharding};
 use crate::conv::{self, GroupScope, Order, WeightLayout, WeightOptions};
-use crate::convert::{self, CallerBuffer, Destination, Rounding};
+use crate::convert::{self, CallerBuffer, Destination, Options, Rounding};
 use crate::dtype::DType;
-use crate::mesh::{MeshTensor, Placement};
+use crate::layout::{Arrangement, Tag};
+use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use crate::naive::*;
 use crate::tensor::Tensor;
 use fastrand::Rng;
@@ -31,7 +32,7 @@ fn up(value: i64, multiple: usize) -> i64 {
 impl Case {
     fn random(rng: &mut Rng, forward_and_merged: bool) -> Self {
         use WeightLayout::*;
-        let layout = pick(rng, &[Matrix, Matrix, Dense, RowPadded, BlockSharded, DepthwiseBroadcast, Conv3d]);
+        let layout = pick(rng, &[Matrix, Matrix, Dense, Dense, RowPadded, BlockSharded, DepthwiseBroadcast, Conv3d]);
         let broadcast_h = (layout.is_tiled() && rng.u8(..5) == 0).then(|| rng.usize(1..3));
         let depthwise = layout == DepthwiseBroadcast || broadcast_h.is_some();
         let (groups, outputs, channels, side) =
@@ -60,9 +61,9 @@ impl Case {
         options.order = pick(rng, &[Order::Oihw, Order::Hwio, Order::Ohwi]);
         if !forward_and_merged {
             (options.transposed, options.mirror, options.target_groups) =
-                (rng.bool(), rng.bool(), divisor(rng, case.groups));
+                (rng.bool(), rng.bool(), Some(divisor(rng, case.groups)));
             options.out_channels_multiple = pick(rng, &[1, 1, 8]);
-            options.target_groups = if depthwise { 1 } else { options.target_groups };
+            options.target_groups = options.target_groups.filter(|_| !depthwise && rng.bool());
         }
         options.in_channels_multiple = if layout == DepthwiseBroadcast { 1 } else { pick(rng, &[1, 1, 16]) };
         case.options = options;
@@ -84,7 +85,12 @@ impl Case {
             }
             DepthwiseBroadcast => options.block_h = rng.usize(1..3),
             Conv3d => options.in_block = Some(divisor(rng, channels)),
-            Dense => {}
+            Dense if rng.bool() => {}
+            Dense | Blocked(_) => {
+                let rank = kernel_rank + if forward_and_merged { 2 } else { rng.usize(2..4) };
+                options.layout = Blocked(Tag { blocking: random_blocking(rng, rank), names: None });
+                (options.in_channels_multiple, options.out_channels_multiple) = (1, 1);
+            }
         }
         Self { options, ..case }
     }
@@ -97,8 +103,13 @@ impl Case {
         self.kernel.iter().product()
     }
 
+    fn keeps_groups_apart(&self) -> bool {
+        matches!(self.options.layout, WeightLayout::Blocked(tag) if tag.blocking.rank() == self.kernel.len() + 3)
+    }
+
     fn merged(&self) -> i64 {
-        if self.repeats() > 1 { 1 } else { self.groups / self.options.target_groups as i64 }
+        let by_default = if self.keeps_groups_apart() || self.repeats() > 1 { 1 } else { self.groups };
+        self.options.target_groups.map_or(by_default, |target| self.groups / target as i64)
     }
 
     fn repeats(&self) -> i64 {
@@ -178,7 +189,11 @@ impl Case {
         let (channels, [rows, cols], r, s) = (self.padded_channels(), self.folded_kernel(), r / a, s / b);
         let tap = r * cols + s;
         match layout {
-            WeightLayout::Dense => [vec![output, channel], indices(&self.kernel).nth(tap as usize).unwrap()].concat(),
+            WeightLayout::Dense | WeightLayout::Blocked(_) => {
+                let size = self.merged() * self.group_outputs;
+                let output = if self.keeps_groups_apart() { vec![output / size, output % size] } else { vec![output] };
+                [output, vec![channel], indices(&self.kernel).nth(tap as usize).unwrap()].concat()
+            }
             WeightLayout::DepthwiseBroadcast => vec![output, tap * self.repeats() + channel, 0, 0],
             WeightLayout::Conv3d => {
                 let block = self.options.in_block.unwrap() as i64;
@@ -234,6 +249,11 @@ fn prepared_weights_give_the_same_convolution() {
         let buffer = unsafe { CallerBuffer::new(reused.as_mut_ptr(), reused.len()) };
         conv::prepare_weights(&weight, case.groups, &case.options, Destination::Buffer(buffer)).unwrap();
         assert!(reused == prepared.bytes(), "{case:?}");
+        if let WeightLayout::Blocked(tag) = case.options.layout {
+            let like = Options { arrangement: Arrangement::Blocked(tag.blocking), ..Options::like(prepared.desc()) };
+            let padded = convert::convert(&converted(&prepared, DType::FLOAT32, None), &like, Destination::Fresh);
+            assert!(padded.unwrap().bytes() == reused, "padding of {case:?}");
+        }
     });
 }
 
@@ -249,10 +269,26 @@ fn global_groups_give_each_device_its_own_outputs() {
         for (device, shard) in prepared.present() {
             case.check(rng, &values, shard, &chunk(&sharding, device, dim, case.outputs()));
         }
-        let stays_sharded = case.options.layout == WeightLayout::Dense && case.options.in_channels_multiple == 1;
+        let is_dense = matches!(case.options.layout, WeightLayout::Dense | WeightLayout::Blocked(_));
+        let stays_sharded = is_dense && case.options.in_channels_multiple == 1;
         let due = sharding.with_shards_as(if stays_sharded { Placement::Shard(0) } else { Placement::PerDevice });
         assert_eq!(prepared.sharding().placements(), due.placements());
     });
+}
+
+#[test]
+fn a_layout_that_keeps_groups_apart_is_sharded_over_whole_groups() {
+    let rng = &mut Rng::with_seed(0);
+    let weight = from_floats(&[18, 5, 3, 3], &random_floats(rng, &[18, 5, 3, 3]));
+    let options = WeightOptions::of(WeightLayout::Blocked(Tag::parse("gOIhw8i8o").unwrap()));
+    let prepare = |devices: i64| {
+        let sharding = Sharding::new(Arc::new(Mesh::new(&[devices], None).unwrap()), vec![Placement::Shard(0)]);
+        let spread = MeshTensor::distribute(&weight, sharding.unwrap()).unwrap();
+        conv::prepare_mesh_weights(&spread, 6, &options, GroupScope::Global)
+    };
+    let gathered = prepare(3).unwrap().gather(&Options::default(), Destination::Fresh).unwrap();
+    assert_eq!((gathered.desc().shape(), floats(&gathered)), (&[6, 3, 5, 3, 3][..], floats(&weight)));
+    assert!(prepare(4).err().unwrap().to_string().contains("whole groups of 3"));
 }
 
 #[test]

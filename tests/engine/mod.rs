@@ -1,5 +1,6 @@
 //! The engine against ttnn's recorded bytes and against naive references. These are the library's unit tests.
 
+mod blocked;
 mod checkpoints;
 mod conversions;
 mod convolutions;

@@ -4,7 +4,7 @@ use crate::checkpoint::{Checkpoint, Contents};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::{DType, code, small_float::SmallFloat};
 use crate::error::Result;
-use crate::layout::{Arrangement, Desc, Element, Layout, Tile};
+use crate::layout::{Arrangement, Block, Blocking, Desc, Element, Layout, Tile};
 use crate::tensor::Tensor;
 use fastrand::Rng;
 use std::sync::Arc;
@@ -99,6 +99,14 @@ impl Image {
     fn position(&self, index: &[i64]) -> i64 {
         match self.desc.layout() {
             Layout::Strided(strides) => index.iter().zip(strides).map(|(at, stride)| at * stride).sum(),
+            Layout::Blocked(blocked) => {
+                let blocks = blocked.blocking.blocks();
+                let cell = |dim: usize| index[dim] / blocked.blocking.side(dim) * blocked.strides[dim];
+                let inner = blocks.iter().fold(0, |inner, &Block { dim, len, step }| {
+                    inner * i64::from(len) + index[dim as usize] / i64::from(step) % i64::from(len)
+                });
+                (0..index.len()).map(cell).sum::<i64>() + inner
+            }
             Layout::Tiled { tile, padded } => {
                 let index = [vec![0; padded.len() - index.len()], index.to_vec()].concat();
                 let ([batch @ .., row, col], [batches @ .., rows, cols]) = (&index[..], &padded[..]) else {
@@ -249,4 +257,37 @@ pub fn random_strided(rng: &mut Rng, element: Element, shape: &[i64], may_repeat
         }
     }
     Desc::strided(element, shape, &strides).unwrap()
+}
+
+/// Any outer order, and up to four blocks: as oneDNN nests them, or in any order as XLA can.
+pub fn random_blocking(rng: &mut Rng, rank: usize) -> Blocking {
+    let (mut order, mut sides): (Vec<i64>, _) = ((0..rank as i64).collect(), vec![1; rank]);
+    if rng.bool() {
+        rng.shuffle(&mut order);
+    }
+    let mut blocks = Vec::new();
+    for _ in 0..if rank == 0 { 0 } else { rng.usize(..5) } {
+        let (dim, len) = (rng.usize(..rank), pick(rng, &[2, 2, 3, 4, 4, 8, 16]));
+        if sides.iter().product::<i32>() * len <= 512 {
+            blocks.insert(0, Block { dim: dim as i32, len, step: sides[dim] });
+            sides[dim] *= len;
+        }
+    }
+    if rng.u8(..4) == 0 {
+        rng.shuffle(&mut blocks);
+    }
+    Blocking::new(&order, &blocks).unwrap()
+}
+
+/// Now and then with gaps between the cells, or with more padding than it needs.
+pub fn random_blocked(rng: &mut Rng, element: Element, shape: &[i64]) -> Option<Desc> {
+    let blocking = Some(shape.len()).filter(|&rank| rank < 6).map(|rank| random_blocking(rng, rank))?;
+    let least = Desc::blocked(element, shape, blocking, None, None).ok()?;
+    let (mut padded, mut strides, mut next) = (least.padded_shape().to_vec(), shape.to_vec(), blocking.volume());
+    for dim in blocking.order().rev() {
+        padded[dim] += blocking.side(dim) * i64::from(!least.is_strided() && rng.u8(..20) == 0);
+        strides[dim] = next + 3 * i64::from(rng.u8(..20) == 0);
+        next = strides[dim] * (padded[dim] / blocking.side(dim)).max(1);
+    }
+    Some(Desc::blocked(element, shape, blocking, Some(&strides), Some(&padded)).unwrap())
 }

@@ -28,6 +28,9 @@ impl Form {
                 let ones = padded[..extra].iter().take_while(|&&extent| extent == 1).count();
                 Desc::tiled(dtype, shape, tile, Some(&padded[ones..]))?
             }
+            Arrangement::Blocked(blocking) => {
+                return Err(error!(Unsupported, "ttnn has no layout {blocking}; convert to row-major or tiles first"));
+            }
             Arrangement::RowMajor => {
                 Desc::strided(dtype, shape, &stored.strides().unwrap_or_default()[padded.len() - shape.len()..])?
             }
@@ -71,6 +74,7 @@ impl Form {
             error!(Unsupported, "a .tensorbin cannot hold {dtype}; convert to one of {}", DTYPES.join(", "))
         })?;
         let (pages_kind, tile, least) = match self.stored.arrangement() {
+            Arrangement::Blocked(_) => unreachable!("no form is blocked"),
             Arrangement::RowMajor => (ROW_MAJOR_PAGES, None, vec![memory.row_multiple().unwrap_or(1)]),
             Arrangement::Tiled(tile) => {
                 let (height, width) = (tile.height() as u32, tile.width() as u32);

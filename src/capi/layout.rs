@@ -1,0 +1,90 @@
+use super::boundary::{array, checked_rank, guard, read_struct, text, write_struct, write_text};
+use super::desc::{read_desc, tenport_desc_t};
+use super::status::tenport_status_t;
+use crate::error::{Result, ensure, error};
+use crate::layout::{Blocking, Desc, Tag, from_xla_tiles};
+use std::ffi::{CStr, c_char};
+
+/// The bytes of a `layout_tag` field, with its NUL.
+pub const TENPORT_MAX_TAG_SIZE: usize = 96;
+
+/// A `layout_tag` field, unless it is empty.
+#[inline]
+pub(super) fn read_tag(field: &[c_char; TENPORT_MAX_TAG_SIZE]) -> Result<Option<Tag>> {
+    if field[0] == 0 {
+        return Ok(None);
+    }
+    let bytes = field.map(|character| character.to_ne_bytes()[0]);
+    let unended = |_| error!(InvalidArgument, "layout_tag has no NUL in its {TENPORT_MAX_TAG_SIZE} bytes");
+    Tag::parse(&CStr::from_bytes_until_nul(&bytes).map_err(unended)?.to_string_lossy()).map(Some)
+}
+
+/// `blocking` gets the rank.
+unsafe fn lay_out(desc: *mut tenport_desc_t, blocking: impl FnOnce(usize) -> Result<Blocking>) -> Result<()> {
+    let given = read_struct(desc, "desc")?;
+    let has_blocks = desc.cast::<usize>().read() >= size_of::<tenport_desc_t>();
+    ensure!(
+        has_blocks,
+        InvalidArgument,
+        "desc->struct_size leaves no room for blocks; it must be {}",
+        size_of_val(&given)
+    );
+    let shape = &given.shape[..checked_rank(given.rank, "rank")?];
+    write_struct(
+        desc,
+        "desc",
+        &given.with(&Desc::blocked(given.element()?, shape, blocking(shape.len())?, None, None)?)?,
+    )
+}
+
+/// Gives a description, which has its dtype and shape, the layout that `tag` spells, and completes it.
+/// The tag is oneDNN's, in plain letters ("aBcd16b") or with names ("nChw16c", "gOIhw4i16o4i"), or it is
+/// XLA's layout ("{1,0:T(8,128)(2,1)}"). The message for a bad one names the character at fault.
+///
+/// Errors: TENPORT_UNSUPPORTED (a tile with more dimensions than the tensor, or that does not divide the one before).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_desc_parse_layout(desc: *mut tenport_desc_t, tag: *const c_char) -> tenport_status_t {
+    guard(|| lay_out(desc, |_| Ok(Tag::parse(text(tag, "tag")?)?.blocking)))
+}
+
+/// The same from the arrays of a PJRT_Buffer_MemoryLayout_Tiled: `minor_to_major` has an entry for each dimension,
+/// and `tile_dims` has the sides of `tile_count` tiles in a row, tile i having `tile_ranks[i]`.
+///
+/// Errors: as tenport_desc_parse_layout.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_desc_set_xla_layout(
+    desc: *mut tenport_desc_t,
+    minor_to_major: *const i64,
+    tile_dims: *const i64,
+    tile_ranks: *const usize,
+    tile_count: usize,
+) -> tenport_status_t {
+    guard(|| {
+        lay_out(desc, |rank| {
+            let ranks = array(tile_ranks, tile_count, "tile_ranks")?;
+            let mut sides = array(tile_dims, ranks.iter().fold(0, |sum, &rank| rank.saturating_add(sum)), "tile_dims")?;
+            let tiles = ranks.iter().filter_map(|&rank| sides.split_off(..rank));
+            from_xla_tiles(array(minor_to_major, rank, "minor_to_major")?, tiles)
+        })
+    })
+}
+
+/// Writes the tag of a blocked, permuted or row-major description, with its NUL, into `buffer`.
+/// `notation` is "xla", or oneDNN's names for the dimensions, such as "nchw" or "goihw". NULL gives oneDNN's
+/// plain letters, or XLA's layout where oneDNN has no tag.
+///
+/// Errors: TENPORT_UNSUPPORTED (ttnn's tiles, gaps, or more than the least padding), TENPORT_BUFFER_TOO_SMALL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_desc_print_layout(
+    desc: *const tenport_desc_t,
+    notation: *const c_char,
+    buffer: *mut c_char,
+    size: usize,
+) -> tenport_status_t {
+    guard(|| {
+        let blocking = read_desc(desc, "desc")?.blocking()?;
+        let tag =
+            if notation.is_null() { blocking.to_string() } else { blocking.spelt(text(notation, "notation")?)? };
+        write_text(&tag, buffer, size)
+    })
+}

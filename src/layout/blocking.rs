@@ -1,0 +1,126 @@
+//! How a blocked layout orders and cuts its dimensions, whatever their extents.
+
+use crate::error::{Result, ensure};
+use smallvec::SmallVec;
+use std::cmp::Reverse;
+
+/// The most dimensions of a blocked layout, and the most inner blocks. oneDNN has the same limits.
+pub const MAX_BLOCKS: usize = 12;
+
+/// An inner block. Index `i` of dimension `dim` lies at entry `i / step % len` of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Block {
+    pub dim: i32,
+    pub len: i32,
+    pub step: i32,
+}
+
+/// The inner blocks together make a cell, which is stored in one place. The cells follow in the outer order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Blocking {
+    rank: u8,
+    order: [u8; MAX_BLOCKS],
+    count: u8,
+    blocks: [Block; MAX_BLOCKS],
+}
+
+impl Blocking {
+    /// Both lists start with the outermost. A step of 0 spans the dimension's later blocks, as in oneDNN.
+    /// Blocks of 1 are dropped and neighbours are joined, so that the same bytes have the same blocks.
+    pub fn new(order: &[i64], blocks: &[Block]) -> Result<Self> {
+        let rank = order.len();
+        ensure!(rank <= MAX_BLOCKS, InvalidArgument, "the layout has {rank} dimensions; the limit is {MAX_BLOCKS}");
+        ensure!(
+            (0..rank as i64).all(|dim| order.contains(&dim)),
+            InvalidArgument,
+            "the order {order:?} must name each of {rank} dimensions once"
+        );
+        let (mut sides, mut volume) = ([1; MAX_BLOCKS], 1i32);
+        let mut inner_first = SmallVec::<[Block; MAX_BLOCKS]>::new();
+        for &Block { dim, len, step } in blocks.iter().rev() {
+            ensure!((0..rank as i32).contains(&dim), InvalidArgument, "a block cuts dimension {dim} of only {rank}");
+            ensure!(len > 0, InvalidArgument, "a block of dimension {dim} has length {len}; it must be positive");
+            let fits = volume.checked_mul(len).map(|product| volume = product).is_some();
+            ensure!(fits, InvalidArgument, "the blocks together hold more than {} elements", i32::MAX);
+            let step = if step == 0 { sides[dim as usize] } else { step };
+            sides[dim as usize] *= len;
+            match inner_first.last_mut() {
+                _ if len == 1 => {}
+                Some(inner) if inner.dim == dim && inner.step.checked_mul(inner.len) == Some(step) => inner.len *= len,
+                _ => inner_first.push(Block { dim, len, step }),
+            }
+        }
+        let count = inner_first.len();
+        ensure!(count <= MAX_BLOCKS, InvalidArgument, "the layout has {count} blocks; the limit is {MAX_BLOCKS}");
+
+        let mut blocking = Self { rank: rank as u8, count: count as u8, ..Self::default() };
+        blocking.order.iter_mut().zip(order).for_each(|(own, &dim)| *own = dim as u8);
+        blocking.blocks.iter_mut().zip(inner_first.iter().rev()).for_each(|(own, &block)| *own = block);
+        for dim in 0..rank {
+            let mut spanned = 1;
+            for Block { len, step, .. } in blocking.places_of(dim).iter().map(|&place| blocking.blocks[place]) {
+                ensure!(
+                    step == spanned,
+                    InvalidArgument,
+                    "a block of dimension {dim} has step {step}, but the finer ones span {spanned}"
+                );
+                spanned *= len;
+            }
+        }
+        Ok(blocking)
+    }
+
+    /// The same blocks in the order of these outer strides, for a tensor of this padded shape.
+    pub fn ordered_by(mut self, strides: &[i64], padded: &[i64]) -> Self {
+        let own = self;
+        // A dimension of one cell has the stride of the one just outside it.
+        let key = |dim: usize| (Reverse(strides[dim]), padded[dim] <= own.side(dim), dim);
+        self.order[..own.rank()].sort_unstable_by_key(|&dim| key(dim.into()));
+        self
+    }
+
+    /// For a tensor whose dimension `i` is dimension `order[i]` of this one's.
+    pub fn permuted(mut self, order: &[usize]) -> Self {
+        let renamed = |dim: usize| order.iter().position(|&old| old == dim).expect("the order is a permutation");
+        self.order[..order.len()].iter_mut().for_each(|dim| *dim = renamed((*dim).into()) as u8);
+        self.blocks[..self.count.into()].iter_mut().for_each(|block| block.dim = renamed(block.dim as usize) as i32);
+        self
+    }
+
+    pub fn rank(&self) -> usize {
+        self.rank.into()
+    }
+
+    /// The dimensions, the outermost first.
+    pub fn order(&self) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator + Clone {
+        self.order[..self.rank()].iter().map(|&dim| dim.into())
+    }
+
+    /// The outermost first.
+    pub fn blocks(&self) -> &[Block] {
+        &self.blocks[..self.count.into()]
+    }
+
+    /// A cell's extent in a dimension.
+    pub fn side(&self, dim: usize) -> i64 {
+        self.blocks().iter().filter(|block| block.dim as usize == dim).map(|block| i64::from(block.len)).product()
+    }
+
+    /// The elements of a cell.
+    pub fn volume(&self) -> i64 {
+        self.volume_from(0)
+    }
+
+    /// The elements that the blocks from this place on hold together.
+    pub(super) fn volume_from(&self, place: usize) -> i64 {
+        self.blocks()[place..].iter().map(|block| i64::from(block.len)).product()
+    }
+
+    /// Where a dimension's blocks stand among all, the finest first.
+    pub(super) fn places_of(&self, dim: usize) -> SmallVec<[usize; MAX_BLOCKS]> {
+        let places = 0..self.blocks().len();
+        let mut places: SmallVec<_> = places.filter(|&place| self.blocks[place].dim as usize == dim).collect();
+        places.sort_unstable_by_key(|&place: &usize| self.blocks[place].step);
+        places
+    }
+}
