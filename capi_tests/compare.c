@@ -47,7 +47,47 @@ static void shapes_must_match(void) {
   tenport_tensor_release(a), tenport_tensor_release(b);
 }
 
+static tenport_status_t verdict(int64_t count, float *actual, float *expected, tenport_close_options_t options) {
+  tenport_tensor_t *a = tensor_of(TENPORT_FLOAT32, 3, (int64_t[]){1, 1, count}, actual), *b = tensor_of(TENPORT_FLOAT32, 1, &count, expected);
+  options.struct_size = sizeof options;
+  tenport_status_t status = tenport_tensor_assert_close(a, b, &options);
+  tenport_tensor_release(a), tenport_tensor_release(b);
+  return status;
+}
+
+static void a_verdict_says_what_is_beyond_its_limit(void) {
+  float right[] = {1, 2, 3, 4}, scaled[] = {2, 4, 6, 8}, with_nan[] = {1, 2, 3, NAN};
+  const tenport_close_options_t correlated = {.pcc = 0.999};
+  OK(verdict(4, scaled, right, correlated));
+  FAILS(verdict(4, scaled, right, (tenport_close_options_t){.pcc = 0.999, .rel_l2 = 0.5}), TENPORT_MISMATCH, "L2 error is 1.000e0");
+  FAILS(verdict(4, scaled, right, (tenport_close_options_t){0}), TENPORT_MISMATCH, "4.000e0, at [0, 0, 3]");
+  FAILS(verdict(1, scaled, right, correlated), TENPORT_MISMATCH, "where pcc 0.999 allows");
+  FAILS(verdict(4, with_nan, right, correlated), TENPORT_MISMATCH, "in 1 of 4 pairs a NaN");
+  FAILS(verdict(4, with_nan, with_nan, correlated), TENPORT_MISMATCH, "equal_nan");
+  OK(verdict(4, with_nan, with_nan, (tenport_close_options_t){.equal_nan = 1}));
+  FAILS(verdict(4, right, right, (tenport_close_options_t){.pcc = 99}), TENPORT_INVALID_ARGUMENT, "pcc is 99");
+}
+
+static void a_replica_that_differs_is_found(void) {
+  const int64_t two[] = {2};
+  tenport_tensor_t *shards[] = {tensor_of(TENPORT_FLOAT32, 1, two, (float[]){3, 4}), tensor_of(TENPORT_FLOAT32, 1, two, (float[]){3, 5})};
+  tenport_mesh_t *mesh;
+  tenport_mesh_tensor_t *spread;
+  OK(tenport_mesh_create(two, 1, NULL, &mesh));
+  OK(tenport_mesh_tensor_create(mesh, &(tenport_placement_t){TENPORT_PLACEMENT_REPLICATE, 0}, shards, 2, NULL, 0, &spread));
+  tenport_comparison_t result = TENPORT_INIT(tenport_comparison_t);
+  OK(tenport_mesh_tensor_compare(spread, 0, shards[0], NULL, &result));
+  CHECK(result.rel_l2_error == 0 && result.sqnr == INFINITY && result.cosine_similarity == 1);
+  OK(tenport_mesh_tensor_compare(spread, 1, shards[0], NULL, &result));
+  CHECK(result.rel_l2_error == 0.2 && result.mean_abs_error == 0.5 && result.max_abs_index == 1);
+  FAILS(tenport_mesh_tensor_compare(spread, 2, shards[0], NULL, &result), TENPORT_INVALID_ARGUMENT, "2 devices");
+  tenport_mesh_tensor_release(spread), tenport_mesh_release(mesh);
+  tenport_tensor_release(shards[0]), tenport_tensor_release(shards[1]);
+}
+
 int main(void) {
+  a_verdict_says_what_is_beyond_its_limit();
+  a_replica_that_differs_is_found();
   the_first_largest_error_is_found_in_tiles();
   special_values_are_counted_apart();
   integers_compare_exactly_and_constants_have_a_correlation();

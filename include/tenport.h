@@ -143,6 +143,9 @@ typedef void (*tenport_destructor_t)(void *user_data);
 /** A bug in the library. */
 #define TENPORT_INTERNAL_ERROR 16
 
+/** Values are not as close to the expected ones as they should be. */
+#define TENPORT_MISMATCH 17
+
 /**
  * The message of the calling thread's last failed call, or "" if none has failed. Never NULL.
  *
@@ -1813,7 +1816,8 @@ typedef struct tenport_compare_options_t {
 } tenport_compare_options_t;
 
 /**
- * How two tensors differ. The correlation and the errors cover the pairs in which both values are finite.
+ * How two tensors differ. `pcc` and the largest errors cover only the pairs in which both values are finite, so
+ * for a verdict use tenport_tensor_assert_close.
  * An index is row-major, the lowest of those that tie, and -1 if no such pair differs.
  */
 typedef struct tenport_comparison_t {
@@ -1835,11 +1839,43 @@ typedef struct tenport_comparison_t {
   int64_t nan_mismatch_count;
   /** Pairs with an infinity and another number. Equal infinities match. */
   int64_t inf_mismatch_count;
+  /**
+   * The norm of the difference over that of `expected`. This and the next two leave out NaNs and infinities that
+   * match, and are the worst that they can be if one does not: infinite.
+   */
+  double rel_l2_error;
+  double mean_abs_error;
+  /** The ratio of signal to quantisation noise, in decibels: -20 log10(rel_l2_error). */
+  double sqnr;
+  /** 0 if a NaN or an infinity does not match. If either tensor is all zero, it is as `pcc` is for a constant. */
+  double cosine_similarity;
 } tenport_comparison_t;
 
 /**
- * Compares two tensors of one shape, in any dtypes and layouts, in one pass. Integers compare exactly,
- * 64-bit ones too. Complex numbers differ by the modulus of their difference.
+ * Every limit that is not 0 has to hold. If none is given, the coarser dtype sets one: integers must be equal,
+ * floats within four roundings (but at least torch's atol and rtol), and block floats within two in `rel_l2`.
+ */
+typedef struct tenport_close_options_t {
+  size_t struct_size;
+  /** For every pair, as in tenport_compare_options_t. */
+  double atol;
+  double rtol;
+  /**
+   * The least correlation, which is blind to a wrong scale or offset. Where `expected` is constant or has fewer
+   * than three finite values, it limits the relative L2 error instead, to the noise that it allows: sqrt(1/pcc^2 - 1).
+   */
+  double pcc;
+  /** The largest relative L2 error. */
+  double rel_l2;
+  /** Not 0: `atol` and `rtol` apply even if both are 0. */
+  uint32_t elementwise;
+  /** Not 0: a NaN may meet a NaN. */
+  uint32_t equal_nan;
+} tenport_close_options_t;
+
+/**
+ * Compares two tensors in any dtypes and layouts, in one pass. Their shapes may differ only by leading 1s.
+ * Integers compare exactly, 64-bit ones too. Complex numbers differ by the modulus of their difference.
  *
  * Errors: TENPORT_UNSUPPORTED (a dtype that cannot be cast, or device memory that no context can download).
  */
@@ -1847,6 +1883,28 @@ tenport_status_t tenport_tensor_compare(const tenport_tensor_t *actual,
                                         const tenport_tensor_t *expected,
                                         const tenport_compare_options_t *options,
                                         tenport_comparison_t *out);
+
+/**
+ * Compares the shard of one device with its part of `expected`, which is the whole tensor. So it also finds a
+ * replica that differs, which a gather would not read. Per-device shards are each compared with all of `expected`.
+ *
+ * Errors: as for tenport_tensor_compare, and TENPORT_UNAVAILABLE (the shard is absent).
+ */
+tenport_status_t tenport_mesh_tensor_compare(const tenport_mesh_tensor_t *actual,
+                                             size_t index,
+                                             const tenport_tensor_t *expected,
+                                             const tenport_compare_options_t *options,
+                                             tenport_comparison_t *out);
+
+/**
+ * Succeeds if two tensors, which tenport_tensor_compare takes, are close. Whatever the limits, an infinity must
+ * meet an equal one, and there may be no NaN.
+ *
+ * Errors: TENPORT_MISMATCH, with a message that says what is beyond its limit, and those of tenport_tensor_compare.
+ */
+tenport_status_t tenport_tensor_assert_close(const tenport_tensor_t *actual,
+                                             const tenport_tensor_t *expected,
+                                             const tenport_close_options_t *options);
 
 /* ==== CHECKPOINT ===================================================================================== */
 

@@ -37,6 +37,8 @@ pub enum Error {
     Aborted(String),
     #[error("{0}")]
     Internal(String),
+    #[error("{0}")]
+    Mismatch(String),
     /// A failed system call. Its status follows from `errno`.
     #[error("{message}")]
     Os { errno: i32, message: String },
@@ -72,6 +74,7 @@ impl Error {
         | Device(message)
         | Aborted(message)
         | Internal(message)
+        | Mismatch(message)
         | Os { message, .. }) = &mut self;
         *message = format!("{subject}: {message}");
         self

@@ -9,6 +9,7 @@
 TENPORT_BEGIN_NAMESPACE
 
 using ImportOptions = Sized<tenport_import_options_t>;
+using CloseOptions = Sized<tenport_close_options_t>;
 using Comparison = Sized<tenport_comparison_t>;
 
 struct CompareOptions : Sized<tenport_compare_options_t> {
@@ -156,6 +157,9 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
 
   Result<Comparison> compare(const Tensor &expected, const CompareOptions &options = {}) const {
     return detail::call<Comparison>(tenport_tensor_compare, get(), expected.get(), &options);
+  }
+  Status assert_close(const Tensor &expected, const CloseOptions &options = {}) const {
+    return Status(tenport_tensor_assert_close(get(), expected.get(), &options));
   }
 
  private:

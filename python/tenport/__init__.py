@@ -6,7 +6,7 @@ from . import _bridge, _native
 from ._interop.ttnn import from_ttnn, to_ttnn
 from ._native import check_status, from_dlpack
 from .checkpoint import Checkpoint, load, save
-from .comparison import Comparison, compare
+from .comparison import Comparison, assert_close, compare, compare_shards
 from .context import Context
 from .conv import (
     describe_conv_bias,
@@ -49,10 +49,12 @@ __all__ = [
     "Tensor",
     "after_op",
     "after_program",
+    "assert_close",
     "before_op",
     "before_program",
     "check_status",
     "compare",
+    "compare_shards",
     "describe_conv_bias",
     "describe_conv_weights",
     "distribute",

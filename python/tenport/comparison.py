@@ -1,16 +1,15 @@
 """Numerical comparison of two tensors."""
 
+import math
 from typing import NamedTuple
 
 from ._abi import c
-from .mesh import MeshTensor
+from .mesh import MeshTensor, distribute
 from .sharded import operand
 from .tensor import Tensor
 
 
-class Comparison(NamedTuple):
-    """How two tensors differ, as in `tenport_comparison_t`. Indices are row-major, and -1 if nothing differs."""
-
+class _Fields(NamedTuple):
     pcc: float
     max_abs_error: float
     max_abs_index: int
@@ -22,16 +21,96 @@ class Comparison(NamedTuple):
     inf_mismatch_count: int
 
 
+class Comparison(_Fields):
+    """How two tensors differ, as in `tenport_comparison_t`. Indices are row-major, and -1 if nothing differs."""
+
+    # Attributes only, since programs unpack the tuple.
+    rel_l2_error: float = math.nan
+    mean_abs_error: float = math.nan
+    sqnr: float = math.nan
+    cosine_similarity: float = math.nan
+
+    @classmethod
+    def _of(cls, found: c.comparison_t) -> "Comparison":
+        comparison = cls(*[getattr(found, name) for name in cls._fields])
+        vars(comparison).update({name: getattr(found, name) for name in Comparison.__annotations__})
+        return comparison
+
+    def __repr__(self) -> str:
+        return f"Comparison({', '.join(f'{name}={value!r}' for name, value in (self._asdict() | vars(self)).items())})"
+
+
 def _whole(x: object) -> Tensor:
     tensor = operand(x)
     return tensor.gather() if isinstance(tensor, MeshTensor) else tensor
 
 
-def compare(actual: object, expected: object, *, atol: float = 0.0, rtol: float = 0.0) -> Comparison:
-    """Compares two tensors of one shape, in any dtypes and layouts, in one pass. Mesh tensors are gathered first.
+def _shard_pairs(actual: MeshTensor, expected: object) -> list[tuple[Tensor, Tensor] | None]:
+    """What each device holds, and what it should."""
+    expected = operand(expected)
+    cut = (actual.mesh.shape, actual.placements)
+    if isinstance(expected, MeshTensor) and (expected.mesh.shape, expected.placements) == cut:
+        parts = expected.shards
+    elif (shape := actual.shape) is None:
+        parts = [_whole(expected)] * len(actual.shards)
+    else:
+        whole = _whole(expected)
+        rank = max(whole.ndim, len(shape))
+        if (1,) * (rank - len(shape)) + shape != (1,) * (rank - whole.ndim) + whole.shape:
+            raise ValueError(f"actual has shape {list(shape)}, but expected has {list(whole.shape)}")
+        parts = distribute(whole.reshape(shape), actual.mesh, actual.placements).shards
+    if absent := [i for i, shard in enumerate(actual.shards) if shard is not None and parts[i] is None]:
+        raise LookupError(f"shard {absent[0]} of expected is absent")
+    return [None if a is None or b is None else (a, b) for a, b in zip(actual.shards, parts, strict=True)]
 
-    A pair matches if |actual - expected| <= atol + rtol * |expected|.
+
+def compare(actual: object, expected: object, *, atol: float = 0.0, rtol: float = 0.0) -> Comparison:
+    """Compares two tensors in any dtypes and layouts, in one pass. Mesh tensors are gathered first.
+
+    A pair matches if |actual - expected| <= atol + rtol * |expected|. Shapes may differ by leading 1s.
     """
-    result = c.comparison_t()
-    c.tensor_compare(_whole(actual), _whole(expected), c.compare_options_t(atol=atol, rtol=rtol), result)
-    return Comparison(*[getattr(result, name) for name in Comparison._fields])
+    found = c.comparison_t()
+    c.tensor_compare(_whole(actual), _whole(expected), c.compare_options_t(atol=atol, rtol=rtol), found)
+    return Comparison._of(found)
+
+
+def compare_shards(
+    actual: object, expected: object, *, atol: float = 0.0, rtol: float = 0.0
+) -> list[Comparison | None]:
+    """Compares what each device holds, replicas too, with its part of `expected`. An absent shard gives None."""
+    tensor = operand(actual)
+    pairs = _shard_pairs(tensor, expected) if isinstance(tensor, MeshTensor) else [(tensor, _whole(expected))]
+    return [pair and compare(*pair, atol=atol, rtol=rtol) for pair in pairs]
+
+
+def assert_close(
+    actual: object,
+    expected: object,
+    *,
+    pcc: float | None = None,
+    rel_l2: float | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    equal_nan: bool = False,
+) -> None:
+    """Raises AssertionError unless every limit that is given holds. With none, the coarser dtype sets one.
+
+    Whatever the limits, an infinity must meet an equal one, and a NaN passes only beside a NaN with `equal_nan`.
+    A mesh tensor has to pass on each device. `tenport_close_options_t` has the details.
+    """
+    __tracebackhide__ = True
+    if pcc == 0:
+        raise ValueError("pcc is 0; it must be above 0 and at most 1")
+    if rel_l2 == 0:
+        atol = rtol = 0.0
+    options = c.close_options_t(atol=atol, rtol=rtol, pcc=pcc, rel_l2=rel_l2, equal_nan=bool(equal_nan))
+    options.elementwise = atol is not None or rtol is not None
+    tensor = operand(actual)
+    if not isinstance(tensor, MeshTensor):
+        return c.tensor_assert_close(tensor, _whole(expected), options)
+    for index, pair in enumerate(_shard_pairs(tensor, expected)):
+        try:
+            if pair:
+                c.tensor_assert_close(*pair, options)
+        except AssertionError as fault:
+            raise AssertionError(f"shard {index}: {fault}") from None

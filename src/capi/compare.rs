@@ -1,7 +1,9 @@
 use super::boundary::{Growable, guard, object, read_options, write_struct};
+use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::compare::{Comparison, Largest, Tolerance, compare};
+use crate::compare::{Comparison, Largest, Limits, Tolerance, assert_close, compare, expected_shards};
+use crate::error::{Result, ensure, error};
 
 /// A pair matches if |actual - expected| <= atol + rtol * |expected|. By default only equal values do.
 #[repr(C)]
@@ -15,7 +17,8 @@ pub struct tenport_compare_options_t {
 // SAFETY: numbers only, without padding.
 unsafe impl Growable for tenport_compare_options_t {}
 
-/// How two tensors differ. The correlation and the errors cover the pairs in which both values are finite.
+/// How two tensors differ. `pcc` and the largest errors cover only the pairs in which both values are finite, so
+/// for a verdict use tenport_tensor_assert_close.
 /// An index is row-major, the lowest of those that tie, and -1 if no such pair differs.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -36,31 +39,48 @@ pub struct tenport_comparison_t {
     pub nan_mismatch_count: i64,
     /// Pairs with an infinity and another number. Equal infinities match.
     pub inf_mismatch_count: i64,
+    /// The norm of the difference over that of `expected`. This and the next two leave out NaNs and infinities that
+    /// match, and are the worst that they can be if one does not: infinite.
+    pub rel_l2_error: f64,
+    pub mean_abs_error: f64,
+    /// The ratio of signal to quantisation noise, in decibels: -20 log10(rel_l2_error).
+    pub sqnr: f64,
+    /// 0 if a NaN or an infinity does not match. If either tensor is all zero, it is as `pcc` is for a constant.
+    pub cosine_similarity: f64,
 }
 
 // SAFETY: numbers only, without padding.
 unsafe impl Growable for tenport_comparison_t {}
 
 impl From<Comparison> for tenport_comparison_t {
-    fn from(Comparison { pcc, count, tally }: Comparison) -> Self {
+    fn from(found: Comparison) -> Self {
         let index = |largest: Largest| largest.index.map_or(-1, |index| index as i64);
+        let rel_l2_error = found.unless_special(found.relative_l2, f64::INFINITY);
         Self {
             struct_size: size_of::<Self>(),
-            pcc,
-            max_abs_error: tally.absolute.error,
-            max_abs_index: index(tally.absolute),
-            max_rel_error: tally.relative.error,
-            max_rel_index: index(tally.relative),
-            element_count: count as i64,
-            mismatch_count: tally.mismatches() as i64,
-            nan_mismatch_count: tally.nan_mismatches as i64,
-            inf_mismatch_count: tally.infinity_mismatches as i64,
+            pcc: found.pcc,
+            max_abs_error: found.absolute.error,
+            max_abs_index: index(found.absolute),
+            max_rel_error: found.relative.error,
+            max_rel_index: index(found.relative),
+            element_count: found.count as i64,
+            mismatch_count: found.mismatches() as i64,
+            nan_mismatch_count: found.counts.nan_mismatches as i64,
+            inf_mismatch_count: found.counts.infinity_mismatches as i64,
+            rel_l2_error,
+            mean_abs_error: found.unless_special(found.mean_error, f64::INFINITY),
+            sqnr: -20.0 * rel_l2_error.log10(),
+            cosine_similarity: found.unless_special(found.cosine, 0.0),
         }
     }
 }
 
-/// Compares two tensors of one shape, in any dtypes and layouts, in one pass. Integers compare exactly,
-/// 64-bit ones too. Complex numbers differ by the modulus of their difference.
+unsafe fn read_tolerance(options: *const tenport_compare_options_t) -> Result<Tolerance> {
+    read_options(options).map(|given| Tolerance { absolute: given.atol, relative: given.rtol })
+}
+
+/// Compares two tensors in any dtypes and layouts, in one pass. Their shapes may differ only by leading 1s.
+/// Integers compare exactly, 64-bit ones too. Complex numbers differ by the modulus of their difference.
 ///
 /// Errors: TENPORT_UNSUPPORTED (a dtype that cannot be cast, or device memory that no context can download).
 #[unsafe(no_mangle)]
@@ -71,12 +91,75 @@ pub unsafe extern "C" fn tenport_tensor_compare(
     out: *mut tenport_comparison_t,
 ) -> tenport_status_t {
     guard(|| {
+        let found = compare(&*object(actual, "actual")?, &*object(expected, "expected")?, read_tolerance(options)?)?;
+        write_struct(out, "out", &found.into())
+    })
+}
+
+/// Compares the shard of one device with its part of `expected`, which is the whole tensor. So it also finds a
+/// replica that differs, which a gather would not read. Per-device shards are each compared with all of `expected`.
+///
+/// Errors: as for tenport_tensor_compare, and TENPORT_UNAVAILABLE (the shard is absent).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_mesh_tensor_compare(
+    actual: *const tenport_mesh_tensor_t,
+    index: usize,
+    expected: *const tenport_tensor_t,
+    options: *const tenport_compare_options_t,
+    out: *mut tenport_comparison_t,
+) -> tenport_status_t {
+    guard(|| {
+        let (actual, expected) = (object(actual, "actual")?, object(expected, "expected")?);
+        let devices = actual.shards().len();
+        ensure!(index < devices, InvalidArgument, "index is {index}, but the mesh has {devices} devices");
+        let pair = actual.shards()[index].clone().zip(expected_shards(&actual, &expected)?.swap_remove(index));
+        let (shard, part) = pair.ok_or_else(|| error!(Unavailable, "shard {index} is absent"))?;
+        write_struct(out, "out", &compare(&shard, &part, read_tolerance(options)?)?.into())
+    })
+}
+
+/// Every limit that is not 0 has to hold. If none is given, the coarser dtype sets one: integers must be equal,
+/// floats within four roundings (but at least torch's atol and rtol), and block floats within two in `rel_l2`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_close_options_t {
+    pub struct_size: usize,
+    /// For every pair, as in tenport_compare_options_t.
+    pub atol: f64,
+    pub rtol: f64,
+    /// The least correlation, which is blind to a wrong scale or offset. Where `expected` is constant or has fewer
+    /// than three finite values, it limits the relative L2 error instead, to the noise that it allows: sqrt(1/pcc^2 - 1).
+    pub pcc: f64,
+    /// The largest relative L2 error.
+    pub rel_l2: f64,
+    /// Not 0: `atol` and `rtol` apply even if both are 0.
+    pub elementwise: u32,
+    /// Not 0: a NaN may meet a NaN.
+    pub equal_nan: u32,
+}
+
+// SAFETY: numbers only, without padding.
+unsafe impl Growable for tenport_close_options_t {}
+
+/// Succeeds if two tensors, which tenport_tensor_compare takes, are close. Whatever the limits, an infinity must
+/// meet an equal one, and there may be no NaN.
+///
+/// Errors: TENPORT_MISMATCH, with a message that says what is beyond its limit, and those of tenport_tensor_compare.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_assert_close(
+    actual: *const tenport_tensor_t,
+    expected: *const tenport_tensor_t,
+    options: *const tenport_close_options_t,
+) -> tenport_status_t {
+    guard(|| {
         let given = read_options(options)?;
-        let tolerance = Tolerance { absolute: given.atol, relative: given.rtol };
-        write_struct(
-            out,
-            "out",
-            &compare(&*object(actual, "actual")?, &*object(expected, "expected")?, tolerance)?.into(),
-        )
+        let elementwise = given.elementwise != 0 || given.atol != 0.0 || given.rtol != 0.0;
+        let limits = Limits {
+            tolerance: elementwise.then_some(Tolerance { absolute: given.atol, relative: given.rtol }),
+            pcc: Some(given.pcc).filter(|&limit| limit != 0.0),
+            relative_l2: Some(given.rel_l2).filter(|&limit| limit != 0.0),
+            equal_nan: given.equal_nan != 0,
+        };
+        assert_close(&*object(actual, "actual")?, &*object(expected, "expected")?, limits)
     })
 }

@@ -39,6 +39,8 @@ pub const TENPORT_DEVICE_ERROR: tenport_status_t = 14;
 pub const TENPORT_ABORTED: tenport_status_t = 15;
 /// A bug in the library.
 pub const TENPORT_INTERNAL_ERROR: tenport_status_t = 16;
+/// Values are not as close to the expected ones as they should be.
+pub const TENPORT_MISMATCH: tenport_status_t = 17;
 
 /// Frees the `user_data` that came with a callback or a buffer. It runs once, on any thread. NULL means
 /// that there is nothing to free.
@@ -90,7 +92,8 @@ statuses!(
     TimedOut = TENPORT_TIMED_OUT,
     Device = TENPORT_DEVICE_ERROR,
     Aborted = TENPORT_ABORTED,
-    Internal = TENPORT_INTERNAL_ERROR
+    Internal = TENPORT_INTERNAL_ERROR,
+    Mismatch = TENPORT_MISMATCH
 );
 
 thread_local! {

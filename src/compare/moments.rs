@@ -1,57 +1,60 @@
-//! Means, variances and a covariance that stay accurate however large the means are.
+//! Means, variances and a covariance that stay accurate however large the means are, and the sums of the errors.
 
-/// A real number held exactly: `rest` is what float64 loses of a 64-bit integer.
-#[derive(Clone, Copy, Default)]
-pub struct Exact {
-    pub nearest: f64,
-    pub rest: f64,
-}
+use crate::kernels::statistics::{Totals, Value};
+use std::array::from_fn;
 
-impl From<f64> for Exact {
-    fn from(nearest: f64) -> Self {
-        Self { nearest, rest: 0.0 }
-    }
-}
-
-impl Exact {
-    pub fn of_integer(value: i128) -> Self {
-        let (high, low) = ((value >> 11) as i64 as f64 * 2048.0, f64::from(value as i32 & 2047));
-        Self { nearest: high + low, rest: low - (high + low - high) }
-    }
-
-    pub fn minus(self, other: Self) -> f64 {
-        (self.nearest - other.nearest) + (self.rest - other.rest)
-    }
-}
-
+/// Of the finite pairs.
 #[derive(Clone, Copy, Default)]
 pub struct Moments {
-    count: f64,
+    pub count: f64,
     /// One of the pairs. The means are counted from it.
-    pivots: [Exact; 2],
-    means: [f64; 2],
+    pivots: [Value; 2],
+    /// The real and the imaginary part, for each side.
+    means: [[f64; 2]; 2],
     /// The sums of x·x, y·y and x·y about the means.
     pub products: [f64; 3],
+    pub error: f64,
+    pub squared_error: f64,
+}
+
+/// x·x, y·y and x·y.
+fn products([x, y]: [[f64; 2]; 2]) -> [f64; 3] {
+    [(x, x), (y, y), (x, y)].map(|(a, b)| a[0] * b[0] + a[1] * b[1])
 }
 
 impl Moments {
-    /// From the sums of x, y, x·x, y·y and x·y about the pivots.
-    pub fn of_sums(count: usize, pivots: [Exact; 2], [x, y, xx, yy, xy]: [f64; 5]) -> Self {
-        let means = [x, y].map(|sum| sum / count as f64);
-        Self { count: count as f64, pivots, means, products: [xx - x * means[0], yy - y * means[1], xy - x * means[1]] }
+    pub fn of(count: u64, pivots: [Value; 2], Totals { moments, error, squared_error }: Totals) -> Self {
+        let count = count as f64;
+        let means = from_fn(|side| moments.map(|part| part[side] / count));
+        let about_pivots: [f64; 3] = from_fn(|i| moments[0][2 + i] + moments[1][2 + i]);
+        let shift = products(means);
+        Self { count, pivots, means, products: from_fn(|i| about_pivots[i] - shift[i] * count), error, squared_error }
     }
 
     pub fn merge(&mut self, other: &Self) {
         if self.count == 0.0 {
             *self = *other;
         } else if other.count > 0.0 {
-            let [dx, dy] = [0, 1].map(|i| other.pivots[i].minus(self.pivots[i]) + (other.means[i] - self.means[i]));
-            let share = other.count / (self.count + other.count);
-            for (i, spread) in [dx * dx, dy * dy, dx * dy].into_iter().enumerate() {
-                self.products[i] += other.products[i] + spread * self.count * share;
-            }
-            self.means = [self.means[0] + dx * share, self.means[1] + dy * share];
+            let apart: [[f64; 2]; 2] = from_fn(|side| {
+                let pivots = other.pivots[side].minus(self.pivots[side]);
+                from_fn(|part| pivots[part] + (other.means[side][part] - self.means[side][part]))
+            });
+            let (share, spread) = (other.count / (self.count + other.count), products(apart));
+            self.products = from_fn(|i| self.products[i] + other.products[i] + spread[i] * self.count * share);
+            self.means = from_fn(|side| from_fn(|part| self.means[side][part] + apart[side][part] * share));
             self.count += other.count;
+            self.error += other.error;
+            self.squared_error += other.squared_error;
         }
+    }
+
+    /// The sums of x·x, y·y and x·y about zero.
+    pub fn raw_products(&self) -> [f64; 3] {
+        if self.count == 0.0 {
+            return [0.0; 3];
+        }
+        let pivots = self.pivots.map(|pivot| pivot.minus(Value::default()));
+        let shift = products(from_fn(|side| from_fn(|part| pivots[side][part] + self.means[side][part])));
+        from_fn(|i| self.products[i] + shift[i] * self.count)
     }
 }

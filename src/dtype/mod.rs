@@ -108,6 +108,22 @@ impl DType {
         if self.is_block_float() { Self::FLOAT32 } else { self }
     }
 
+    /// The most that rounding changes a value by, as a share of it, or for a block float of the largest in its block.
+    pub fn unit_roundoff(self) -> f64 {
+        let significant_bits = match (self.component().code, self.component().bits) {
+            (code::FLOAT, 64) => 53,
+            (code::FLOAT, 32) => 24,
+            (code::FLOAT, _) => 11,
+            (code::BFLOAT, _) => 8,
+            (code::BLOCK_FLOAT, bits) => u32::from(bits) - 1,
+            (code, _) => match SmallFloat::of_code(code) {
+                Some(format) => format.mantissa_bits + 1,
+                None => return 0.0,
+            },
+        };
+        1.0 / (1u64 << significant_bits) as f64
+    }
+
     /// One lane of a vector dtype.
     pub fn lane(self) -> Self {
         Self::scalar(self.code, self.bits)

@@ -19,7 +19,7 @@ enum Specials {
 pub struct SmallFloat {
     pub name: &'static str,
     pub bits: u8,
-    mantissa_bits: u32,
+    pub mantissa_bits: u32,
     bias: u32,
     specials: Specials,
 }

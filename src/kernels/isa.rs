@@ -94,7 +94,7 @@ impl Isa {
         with_set!(self, set => if bits == 8 { set.unpack::<8>() } else { set.unpack::<4>() })
     }
 
-    pub fn summer<T: Copy + Into<f64>>(self) -> SumKernel {
-        with_set!(self, set => set.sum_rows::<T>())
+    pub fn summer(self) -> SumKernel {
+        with_set!(self, set => set.sum_run())
     }
 }

@@ -60,9 +60,8 @@ pub trait KernelSet: Copy {
         block_float::unpack::<BITS>
     }
 
-    /// For float32 or float64 values.
-    fn sum_rows<T: Copy + Into<f64>>(self) -> SumKernel {
-        statistics::sum_rows::<T, [f64; 4]>
+    fn sum_run(self) -> SumKernel {
+        statistics::sum_run::<[f64; 4]>
     }
 }
 

@@ -20,6 +20,7 @@ pub const TENPORT_TIMED_OUT: i32 = 13;
 pub const TENPORT_DEVICE_ERROR: i32 = 14;
 pub const TENPORT_ABORTED: i32 = 15;
 pub const TENPORT_INTERNAL_ERROR: i32 = 16;
+pub const TENPORT_MISMATCH: i32 = 17;
 pub const TENPORT_CODE_INT: u8 = 0;
 pub const TENPORT_CODE_UINT: u8 = 1;
 pub const TENPORT_CODE_FLOAT: u8 = 2;
@@ -495,8 +496,25 @@ pub struct tenport_comparison_t {
     pub mismatch_count: i64,
     pub nan_mismatch_count: i64,
     pub inf_mismatch_count: i64,
+    pub rel_l2_error: f64,
+    pub mean_abs_error: f64,
+    pub sqnr: f64,
+    pub cosine_similarity: f64,
 }
 growable!(tenport_comparison_t);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tenport_close_options_t {
+    pub struct_size: usize,
+    pub atol: f64,
+    pub rtol: f64,
+    pub pcc: f64,
+    pub rel_l2: f64,
+    pub elementwise: u32,
+    pub equal_nan: u32,
+}
+growable!(tenport_close_options_t);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -779,6 +797,8 @@ unsafe extern "C" {
     pub fn tenport_conv_plan_weights(layer: *const tenport_conv_layer_t, config: *const tenport_conv_config_t, chip: *const tenport_chip_t, out: *mut tenport_conv_options_t, out_shape: *mut i64) -> tenport_status_t;
     pub fn tenport_conv_plan_bias(layer: *const tenport_conv_layer_t, config: *const tenport_conv_config_t, chip: *const tenport_chip_t, out: *mut tenport_conv_options_t, out_shape: *mut i64) -> tenport_status_t;
     pub fn tenport_tensor_compare(actual: *const tenport_tensor_t, expected: *const tenport_tensor_t, options: *const tenport_compare_options_t, out: *mut tenport_comparison_t) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_compare(actual: *const tenport_mesh_tensor_t, index: usize, expected: *const tenport_tensor_t, options: *const tenport_compare_options_t, out: *mut tenport_comparison_t) -> tenport_status_t;
+    pub fn tenport_tensor_assert_close(actual: *const tenport_tensor_t, expected: *const tenport_tensor_t, options: *const tenport_close_options_t) -> tenport_status_t;
     pub fn tenport_checkpoint_open(path: *const c_char, out: *mut *mut tenport_checkpoint_t) -> tenport_status_t;
     pub fn tenport_checkpoint_retain(checkpoint: *const tenport_checkpoint_t) -> *mut tenport_checkpoint_t;
     pub fn tenport_checkpoint_release(checkpoint: *mut tenport_checkpoint_t);

@@ -73,6 +73,7 @@ static void mesh_weights_are_prepared_and_saved() {
   CHECK(fails(MeshTensor::distribute(weight, mesh, {shard(0)}), TENPORT_INVALID_ARGUMENT, "placements"));
   const MeshTensor spread = MeshTensor::distribute(weight, mesh, {replicate(), shard(0)});
   CHECK(spread.convert({TENPORT_INT32})->gather()->compare(weight)->mismatch_count == 0);
+  CHECK(spread.compare(1, weight)->rel_l2_error == 0 && spread.gather()->assert_close(weight).ok());
   CHECK(spread.describe()->dims() == weight.shape() && spread.placement(1).kind == TENPORT_PLACEMENT_SHARD);
   CHECK(!MeshTensor::create(mesh, {}, {bias, Tensor()})->shard(1));
 

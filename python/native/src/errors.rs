@@ -106,6 +106,7 @@ pub fn exception(py: Python, status: tenport_status_t, message: String) -> PyErr
             TENPORT_IO_ERROR => PyOSError::type_object(py),
             TENPORT_WOULD_BLOCK => PyBlockingIOError::type_object(py),
             TENPORT_TIMED_OUT => PyTimeoutError::type_object(py),
+            TENPORT_MISMATCH => PyAssertionError::type_object(py),
             _ => PyRuntimeError::type_object(py),
         };
         PyErr::from_type(kind, message)

@@ -75,7 +75,7 @@ impl KernelSet for Avx2 {
         block_float::unpack::<BITS>
     }
 
-    fn sum_rows<T: Copy + Into<f64>>(self) -> SumKernel {
-        statistics::sum_rows::<T>
+    fn sum_run(self) -> SumKernel {
+        statistics::sum_run
     }
 }
