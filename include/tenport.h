@@ -2124,11 +2124,59 @@ tenport_status_t tenport_tensorbin_header(const tenport_tensorbin_t *contents,
  */
 tenport_status_t tenport_set_last_error(tenport_status_t status, const char *message);
 
+/* ==== ATTRIBUTE ====================================================================================== */
+
+/** What an attribute's `values` point at. Later releases may add values. */
+typedef int32_t tenport_attribute_kind_t;
+
+/** A setting of an op, such as a stride or an epsilon. */
+typedef struct tenport_attribute_t {
+  const char *name;
+  tenport_attribute_kind_t kind;
+  /** The length of a list, and otherwise 1. */
+  uint32_t count;
+  const void *values;
+} tenport_attribute_t;
+
+/** One `int64_t`. A truth value is 0 or 1. */
+#define TENPORT_ATTRIBUTE_INT 1
+
+/** One `double`. */
+#define TENPORT_ATTRIBUTE_FLOAT 2
+
+/** One `const char *`. */
+#define TENPORT_ATTRIBUTE_STRING 3
+
+/** A list of `int64_t`. */
+#define TENPORT_ATTRIBUTE_INTS 4
+
+/** A list of `double`. */
+#define TENPORT_ATTRIBUTE_FLOATS 5
+
+/** A list of `const char *`. */
+#define TENPORT_ATTRIBUTE_STRINGS 6
+
 /* ==== ANNOUNCEMENT =================================================================================== */
+
+/** What an op does with an operand. Later releases may add values. */
+typedef int32_t tenport_direction_t;
+
+/** What an operand's `extension` points at. */
+typedef struct tenport_operand_details_t {
+  size_t struct_size;
+  /** Such as "weight". It may be NULL. */
+  const char *name;
+  tenport_direction_t direction;
+  /**
+   * Nonzero if the dtype and shape are not known, as for some outputs before their op. `desc` is then any
+   * complete description without elements, and the data is unavailable.
+   */
+  uint32_t unknown_shape;
+} tenport_operand_details_t;
 
 /** An input or output of an op, without its data. It points at what the runtime keeps anyway. */
 typedef struct tenport_operand_t {
-  /** The runtime's id for the value, the same in every op that names it. */
+  /** The runtime's id for the value, the same in every op that names it, and no other value's within the run. */
   uint64_t id;
   /**
    * As tenport_desc_complete or a _describe call left it. On a mesh it describes the global tensor, or the
@@ -2141,7 +2189,7 @@ typedef struct tenport_operand_t {
   const tenport_placement_t *placements;
   /** The runtime's own, such as its buffer. */
   void *runtime_data;
-  /** NULL. Operands lie in arrays and cannot grow, so a later release puts their new fields behind this. */
+  /** NULL, or a `const tenport_operand_details_t *`. Operands lie in arrays and cannot grow, but that can. */
   const void *extension;
 } tenport_operand_t;
 
@@ -2165,6 +2213,12 @@ typedef struct tenport_op_info_t {
   size_t input_count;
   const tenport_operand_t *outputs;
   size_t output_count;
+  /** The part of the model that it belongs to, such as "layer1.0.conv1". Callbacks see "" for NULL. */
+  const char *scope;
+  const tenport_attribute_t *attributes;
+  size_t attribute_count;
+  /** NULL, or after an op that failed, the runtime's message. */
+  const char *failure;
 } tenport_op_info_t;
 
 /**
@@ -2204,6 +2258,15 @@ typedef struct tenport_operand_provider_t {
   void *user_data;
 } tenport_operand_provider_t;
 
+/** An input is only read, and an output is only written. */
+#define TENPORT_DIRECTION_PLAIN 0
+
+/** The op overwrites this input, so that afterwards it shows the new values. They are an output too, with a new id. */
+#define TENPORT_DIRECTION_IN_PLACE 1
+
+/** The runtime cannot tell whether the op reads or writes it. It is listed among the inputs. */
+#define TENPORT_DIRECTION_UNKNOWN 2
+
 /* ==== OP ============================================================================================= */
 
 /**
@@ -2221,10 +2284,10 @@ typedef uint32_t tenport_hook_point_t;
 /** After a program's last op. The outputs are its results. */
 #define TENPORT_HOOK_AFTER_PROGRAM 2
 
-/** Before an op. Its outputs have descriptions, but as a rule no data. */
+/** Before an op. Its outputs have descriptions, unless their shapes are unknown, but as a rule no data. */
 #define TENPORT_HOOK_BEFORE_OP 4
 
-/** After an op. */
+/** After an op, also one that failed. */
 #define TENPORT_HOOK_AFTER_OP 8
 
 /** The one point at which the callback was called. */
@@ -2272,6 +2335,17 @@ tenport_status_t tenport_op_snapshot(tenport_op_t *op,
 tenport_status_t tenport_op_snapshot_mesh(tenport_op_t *op,
                                           const tenport_operand_t *operand,
                                           tenport_mesh_tensor_t **out);
+
+/**
+ * The runtime's own tensor for an operand, without a download: one on a device stays there. `index` is a device's
+ * place in the operand's mesh, or 0. The caller releases the handle, and uses it only until the callback returns.
+ *
+ * Errors: TENPORT_UNAVAILABLE, TENPORT_OUT_OF_RANGE, and whatever the runtime's provider gives.
+ */
+tenport_status_t tenport_op_borrow(tenport_op_t *op,
+                                   const tenport_operand_t *operand,
+                                   size_t index,
+                                   tenport_tensor_t **out);
 
 /**
  * Gives an operand the values of `tensor`, which has its shape, converted to the runtime's dtype, layout and
@@ -2323,7 +2397,10 @@ typedef struct tenport_hooks_t tenport_hooks_t;
  */
 typedef tenport_status_t (*tenport_op_callback_t)(void *user_data, tenport_op_t *op);
 
-/** A new registry without subscribers. What is announced on it does not reach the global one. */
+/**
+ * A new registry. What is announced on it does not reach the global one. It has no subscribers, unless the
+ * environment variable TENPORT_DUMP names a folder: then every registry dumps its ops there.
+ */
 tenport_status_t tenport_hooks_create(tenport_hooks_t **out);
 
 /** The process-wide registry. It is borrowed, and lives as long as the process. */
@@ -2349,22 +2426,6 @@ tenport_status_t tenport_hooks_subscribe(tenport_hooks_t *hooks,
                                          uint64_t *out_id);
 
 /**
- * Subscribes a callback that saves the operands after each op whose name matches `filter`, a shell pattern
- * such as "*conv*". NULL matches every op. `out_id` may be NULL.
- *
- * `folder` is created if need be. Each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from
- * the files already there, with every character of the name but letters, digits and dots as '_'. It holds
- * "input0", "output0" and so on, and the op's strings and ids as metadata. Unavailable operands are left out. A
- * failed save stops the program.
- *
- * Errors: TENPORT_IO_ERROR.
- */
-tenport_status_t tenport_hooks_subscribe_dump(tenport_hooks_t *hooks,
-                                              const char *folder,
-                                              const char *filter,
-                                              uint64_t *out_id);
-
-/**
  * Ends a subscription, from any thread and also from inside a callback. It never waits: announcements under
  * way on other threads may still be in the callback, and the destructor runs when they have finished.
  *
@@ -2386,6 +2447,66 @@ tenport_status_t tenport_hooks_announce(tenport_hooks_t *hooks,
                                         tenport_hook_point_t point,
                                         const tenport_op_info_t *info,
                                         const tenport_operand_provider_t *provider);
+
+/* ==== DUMP =========================================================================================== */
+
+/** What a dump keeps, and in which form. */
+typedef int64_t tenport_dump_mode_t;
+
+typedef struct tenport_dump_options_t {
+  size_t struct_size;
+  /** A shell pattern such as "*conv*", for an op's name or its scope. NULL matches every op. */
+  const char *filter;
+  tenport_dump_mode_t mode;
+} tenport_dump_options_t;
+
+/** Every operand, in a checkpoint for each op that any safetensors reader opens. */
+#define TENPORT_DUMP_FILES 0
+
+/** Every operand, in one log for the run, where equal bytes are stored once. */
+#define TENPORT_DUMP_VALUES 1
+
+/** The same log with the values of outputs only. Inputs are never fetched. */
+#define TENPORT_DUMP_OUTPUTS 2
+
+/**
+ * Subscribes a callback that saves the operands after each op whose name or scope matches `filter`, a shell
+ * pattern such as "*conv*". NULL matches every op. `out_id` may be NULL.
+ *
+ * `folder` is created if need be. Each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from
+ * the files already there, with every character of the name but letters, digits and dots as '_'. It holds
+ * "input0", "output0" and so on, and the op's strings and ids as metadata. Unavailable operands are left out. A
+ * failed save stops the program.
+ *
+ * Errors: TENPORT_IO_ERROR.
+ */
+tenport_status_t tenport_hooks_subscribe_dump(tenport_hooks_t *hooks,
+                                              const char *folder,
+                                              const char *filter,
+                                              uint64_t *out_id);
+
+/**
+ * As tenport_hooks_subscribe_dump, in any mode. A log is `run-<number>.jsonl` with `run-<number>.bin`: each
+ * subscription, and each process, writes one of its own, from its first op on.
+ *
+ * Errors: TENPORT_IO_ERROR.
+ */
+tenport_status_t tenport_hooks_subscribe_dump_with(tenport_hooks_t *hooks,
+                                                   const char *folder,
+                                                   const tenport_dump_options_t *options,
+                                                   uint64_t *out_id);
+
+/* ==== REPLAY ========================================================================================= */
+
+/**
+ * Announces the ops of a dump again, in order, at TENPORT_HOOK_AFTER_OP. `path` is the dump's folder, or one
+ * run's `.jsonl` file. Values that the dump lacks are unavailable, and replacements are refused.
+ *
+ * Errors: TENPORT_IO_ERROR, TENPORT_BAD_FILE (also a dump without ops), TENPORT_INVALID_ARGUMENT (a folder with
+ * several runs), TENPORT_UNSUPPORTED (a newer format), and the status of a callback that stops the program.
+ */
+tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
+                                      const char *path);
 
 #ifdef __cplusplus
 } /* extern "C" */

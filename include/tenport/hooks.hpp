@@ -12,6 +12,43 @@ TENPORT_BEGIN_NAMESPACE
 using Operand = tenport_operand_t;
 using Operands = Span<const Operand>;
 
+/// What an operand's `extension` points at. It borrows the name.
+struct OperandDetails : Sized<tenport_operand_details_t> {
+  explicit OperandDetails(const char *operand_name = "", tenport_direction_t op_direction = TENPORT_DIRECTION_PLAIN) {
+    name = operand_name;
+    direction = op_direction;
+  }
+
+  /// Those of an announced operand, with defaults for what its runtime left out.
+  static OperandDetails of(const Operand &operand) {
+    const auto *given = static_cast<const tenport_operand_details_t *>(operand.extension);
+    if (!given) return OperandDetails();
+    OperandDetails details(given->name ? given->name : "", given->direction);
+    details.unknown_shape = given->unknown_shape;
+    return details;
+  }
+};
+
+/// An attribute that borrows its name and its values: a Span of int64_t, double or `const char *`.
+template <class T>
+tenport_attribute_t attribute(const char *name, Span<T> values) {
+  using Value = std::remove_const_t<T>;
+  constexpr tenport_attribute_kind_t kind = std::is_same_v<Value, int64_t>        ? TENPORT_ATTRIBUTE_INTS
+                                            : std::is_same_v<Value, double>       ? TENPORT_ATTRIBUTE_FLOATS
+                                            : std::is_same_v<Value, const char *> ? TENPORT_ATTRIBUTE_STRINGS
+                                                                                  : 0;
+  static_assert(kind != 0, "an attribute holds int64_t, double or const char *");
+  return {name, kind, static_cast<uint32_t>(values.size()), values.data()};
+}
+
+/// The same for one value.
+template <class T>
+tenport_attribute_t attribute(const char *name, const T *value) {
+  tenport_attribute_t one = attribute(name, Span<const T>(value, 1));
+  one.kind -= TENPORT_ATTRIBUTE_INTS - TENPORT_ATTRIBUTE_INT;
+  return one;
+}
+
 /// What a callback is called for, borrowed until it returns. Pass its operands by reference, not as copies.
 class Op {
  public:
@@ -23,6 +60,7 @@ class Op {
   tenport_hook_point_t point() const { return tenport_op_point(raw_); }
   const tenport_op_info_t &info() const { return *tenport_op_info(raw_); }
   std::string_view name() const { return info().name; }
+  Span<const tenport_attribute_t> attributes() const { return {info().attributes, info().attribute_count}; }
   Operands inputs() const { return Operands(info().inputs, info().input_count); }
   Operands outputs() const { return Operands(info().outputs, info().output_count); }
 
@@ -35,6 +73,9 @@ class Op {
   }
   Result<MeshTensor> snapshot_mesh(const Operand &operand) const {
     return detail::make<MeshTensor>(tenport_op_snapshot_mesh, raw_, &operand);
+  }
+  Result<Tensor> borrow(const Operand &operand, size_t shard = 0) const {
+    return detail::make<Tensor>(tenport_op_borrow, raw_, &operand, shard);
   }
   Status replace(const Operand &operand, const Tensor &values) const {
     return Status(tenport_op_replace(raw_, &operand, values.get()));
@@ -69,6 +110,9 @@ class Hooks : public Handle<Hooks, tenport_hooks_t, tenport_hooks_retain, tenpor
   template <class Callback>
   Result<Subscription> subscribe(tenport_hook_point_t points, Callback callback) const;
   Result<Subscription> subscribe_dump(const std::string &folder, const std::string &filter = "*") const;
+  Result<Subscription> subscribe_dump(const std::string &folder, const std::string &filter,
+                                      tenport_dump_mode_t mode) const;
+  Status replay(const std::string &path) const { return Status(tenport_hooks_replay(get(), path.c_str())); }
   Status unsubscribe(uint64_t id) const { return Status(tenport_hooks_unsubscribe(get(), id)); }
 
   bool is_listening(tenport_hook_point_t points) const { return tenport_hooks_is_listening(get(), points); }
@@ -149,6 +193,12 @@ Result<Subscription> Hooks::subscribe(tenport_hook_point_t points, Callback call
 
 inline Result<Subscription> Hooks::subscribe_dump(const std::string &folder, const std::string &filter) const {
   return own(detail::call<uint64_t>(tenport_hooks_subscribe_dump, get(), folder.c_str(), filter.c_str()));
+}
+
+inline Result<Subscription> Hooks::subscribe_dump(const std::string &folder, const std::string &filter,
+                                                  tenport_dump_mode_t mode) const {
+  const tenport_dump_options_t options{sizeof options, filter.c_str(), mode};
+  return own(detail::call<uint64_t>(tenport_hooks_subscribe_dump_with, get(), folder.c_str(), &options));
 }
 
 TENPORT_END_NAMESPACE

@@ -2,7 +2,8 @@
 
 import atexit
 
-from . import _bridge, _native
+from . import _bridge, _native, trace
+from ._announce import OperandInfo
 from ._interop.ttnn import from_ttnn, to_ttnn
 from ._native import check_status, from_dlpack
 from .checkpoint import Checkpoint, load, save
@@ -42,6 +43,7 @@ __all__ = [
     "MeshTensor",
     "Op",
     "Operand",
+    "OperandInfo",
     "PerDevice",
     "Replicate",
     "Shard",
@@ -76,6 +78,7 @@ __all__ = [
     "save_tensorbin",
     "set_num_threads",
     "to_ttnn",
+    "trace",
     "wrap_function",
     "zeros",
 ]

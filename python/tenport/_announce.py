@@ -1,73 +1,142 @@
 """Announcing an op whose operands are Python's tensors."""
 
+import copy
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from . import _native
-from ._abi import Handle, array, c
+from . import _attributes, _native
+from ._abi import Choices, Handle, array, c, text
+from ._ids import Ids
 from ._interop.dlpack import framework_of
 from .description import Description
 from .mesh import MeshTensor, placement_array
 from .sharded import operand
 from .tensor import Tensor
 
-_Value = Tensor | MeshTensor | Description
+DIRECTIONS = Choices("TENPORT_DIRECTION_", "direction")
+Value = Tensor | MeshTensor | Description
+Shards = Sequence[Tensor | None]
 _PROVIDE = _native.operand_callback_address()
 
 
-def _declared(number: int, value: _Value, id: int) -> c.operand_t:
-    if isinstance(value, MeshTensor):
-        described = value if value.shape is not None else next(shard for shard in value.shards if shard is not None)
-        placements = placement_array(value.placements, value.mesh, 0)
-        return c.operand_t(
-            id, ctypes.pointer(described.description._struct), value.mesh._as_parameter_, placements, number
-        )
-    description = value if isinstance(value, Description) else value.description
-    return c.operand_t(id, ctypes.pointer(description._struct), runtime_data=number)
+@dataclass(eq=False)
+class OperandInfo:
+    """An operand of `Hooks.announce` with more than its value. None is a value whose shape is not known yet.
+
+    direction: "in_place" for an input that the op overwrites. List it among the outputs too, where it gets a new id.
+    "unknown" for an input that the op may write.
+    """
+
+    value: object
+    _: KW_ONLY
+    name: str = ""
+    direction: c.DirectionName = "plain"
+    id: int | None = None
+
+    # An adapter overrides these three for what must be downloaded.
+    def _describe(self) -> Value | None:
+        if self.value is None or isinstance(self.value, Description):
+            return self.value
+        return operand(self.value, wait=False)
+
+    def _fetch(self, described: Value) -> Shards:
+        if not isinstance(described, Description):
+            described._wait()
+        return shards_of(described)
+
+    def _store(self, described: Value, new: Shards) -> None:
+        # The operand that callbacks read may be a copy, where a write would be lost. A capsule never is one, and can
+        # be imported only once.
+        if not isinstance(described, Description) and type(self.value).__name__ != "PyCapsule":
+            described = operand(self.value, copy=False)
+        writes = [(values, own) for values, own in zip(new, shards_of(described), strict=True) if values is not None]
+        if any(own is None for _, own in writes):
+            raise LookupError("the operand was announced without data, so it cannot be replaced")
+        for values, own in writes:
+            values.convert(out=own)
+        framework_of(self.value).mark_written(self.value)
 
 
-def _shards(value: _Value) -> Sequence[Tensor | None]:
+# The operands of the announcements under way, by their `runtime_data`.
+LIVE: dict[int, OperandInfo] = {}
+
+
+def shards_of(value: Value) -> Shards:
     return value.shards if isinstance(value, MeshTensor) else [value if isinstance(value, Tensor) else None]
 
 
-def _fetch(value: _Value, handles: "ctypes.Array[ctypes.c_void_p]") -> None:
-    if not isinstance(value, Description):
-        value._wait()
-    handles[:] = [c.tensor_retain(shard) for shard in _shards(value)]
+def op_info(label: Mapping[str, Any], attributes: Mapping[str, object], failure: str | None) -> c.op_info_t:
+    keep: list[object] = []
+    listed = array(c.attribute_t, [_attributes.build(name, value, keep) for name, value in attributes.items()])
+    message = None if failure is None else _attributes.c_text(failure or "it failed")
+    info = c.op_info_t(attributes=listed, attribute_count=len(listed), failure=message, **label)
+    info.keep_alive = keep
+    return info
 
 
-def _store(given: object, handles: "ctypes.Array[ctypes.c_void_p]") -> None:
-    # The operand that callbacks read may be a copy, where a write would be lost.
-    own = _shards(given if isinstance(given, Description) else operand(given, copy=False))
-    writes = [(Tensor.from_address(handle), shard) for handle, shard in zip(handles, own, strict=True) if handle]
-    if any(shard is None for _, shard in writes):
-        raise LookupError("the operand was announced without data, so it cannot be replaced")
-    for values, shard in writes:
-        values.convert(out=shard)
-    framework_of(given).mark_written(given)
+def _declared(given: OperandInfo, value: Value | None, number: int, keep: list[object]) -> c.operand_t:
+    declared = c.operand_t(number, runtime_data=id(given))
+    if given.name or given.direction != "plain" or value is None:
+        name, direction = text(given.name, "name"), DIRECTIONS.value(given.direction)
+        keep.append(details := c.operand_details_t(name=name, direction=direction, unknown_shape=value is None))
+        declared.extension = ctypes.addressof(details)
+    if isinstance(value, MeshTensor):
+        declared.mesh = value.mesh._as_parameter_
+        declared.placements = placement_array(value.placements, value.mesh, 0)  # type: ignore[assignment]
+        value = value if value.shape is not None else next(shard for shard in value.shards if shard is not None)
+    value = Description(0, "uint8") if value is None else value
+    declared.desc = ctypes.pointer((value if isinstance(value, Description) else value.description)._struct)
+    return declared
 
 
-def announce(hooks: Handle, point: int, inputs: Sequence[object], outputs: Sequence[object], **label: Any) -> None:
-    given = [*inputs, *outputs]
-    values = [x if isinstance(x, Description) else operand(x, wait=False) for x in given]
-    operands = [_declared(number, value, id(given[number])) for number, value in enumerate(values)]
+def _numbers(inputs: list[OperandInfo], outputs: list[OperandInfo], ids: Ids, has_run: bool) -> list[int]:
+    def number(given: OperandInfo) -> int:
+        return given.id if given.id is not None else ids.fresh() if given.value is None else ids.of(given.value)
+
+    numbers = [number(given) for given in inputs]
+    for given in inputs:
+        if has_run and given.direction == "in_place" and given.id is None:
+            ids.renew(given.value)
+    return numbers + [number(given) for given in outputs]
+
+
+def announce(
+    hooks: Handle,
+    point: int,
+    info: c.op_info_t,
+    inputs: Sequence[object],
+    outputs: Sequence[object],
+    ids: Ids,
+    *,
+    replaceable: bool = True,
+) -> None:
+    # Copies of the caller's, which may be in another announcement too.
+    given = [copy.copy(x) if isinstance(x, OperandInfo) else OperandInfo(x) for x in (*inputs, *outputs)]
+    values = {id(each): each._describe() for each in given}
+    numbers = _numbers(given[: len(inputs)], given[len(inputs) :], ids, point == c.HOOK_AFTER_OP)
+    keep: list[object] = []
+    operands = [_declared(each, values[id(each)], number, keep) for each, number in zip(given, numbers, strict=True)]
+    own = {id(each): each for each in given}
 
     # The provider has one `user_data` for both functions, and only a store arrives with shards.
     def provide(pointer: int, shards: int, count: int) -> None:
-        number = c.operand_t.from_address(pointer).runtime_data or 0
-        handles = (ctypes.c_void_p * count).from_address(shards)
+        key = c.operand_t.from_address(pointer).runtime_data or 0
+        handles, value = (ctypes.c_void_p * count).from_address(shards), values[key]
+        assert value is not None, "the library asks for nothing of an unknown shape"
         if any(handles):
-            # A capsule can be imported only once, and never as a copy.
-            _store(values[number] if type(given[number]).__name__ == "PyCapsule" else given[number], handles)
+            own[key]._store(value, [Tensor.from_address(handle) if handle else None for handle in handles])
         else:
-            _fetch(values[number], handles)
+            handles[:] = [c.tensor_retain(shard) for shard in own[key]._fetch(value)]
 
-    info = c.op_info_t(
-        inputs=array(c.operand_t, operands[: len(inputs)]),
-        input_count=len(inputs),
-        outputs=array(c.operand_t, operands[len(inputs) :]),
-        output_count=len(outputs),
-        **label,
-    )
-    c.hooks_announce(hooks, point, info, c.operand_provider_t(fetch=_PROVIDE, store=_PROVIDE, user_data=id(provide)))
+    lists = array(c.operand_t, operands[: len(inputs)]), array(c.operand_t, operands[len(inputs) :])
+    info.inputs, info.outputs = lists  # type: ignore[assignment]
+    info.input_count, info.output_count = len(inputs), len(outputs)
+    provider = c.operand_provider_t(fetch=_PROVIDE, store=_PROVIDE if replaceable else None, user_data=id(provide))
+    LIVE.update(own)
+    try:
+        c.hooks_announce(hooks, point, info, provider)
+    finally:
+        for key in own:
+            del LIVE[key]

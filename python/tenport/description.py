@@ -168,7 +168,7 @@ def convert_options(
 class Description:
     """A tensor without its data: what a compiler knows before it runs anything."""
 
-    __slots__ = ("_struct",)
+    __slots__ = ("__weakref__", "_struct")
 
     @lists_options
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike, **storage: Unpack[Storage]) -> None:

@@ -2,15 +2,18 @@
 
 import contextlib
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 from . import _announce, _native
-from ._abi import Handle, c, check_callable, produce, text
+from ._abi import Choices, Handle, c, check_callable, produce, text
+from ._ids import Ids
 from .checkpoint import PathLike, c_path
 from .op import POINTS, Loan, Op
 
 Callback = Callable[[Op], object]
+_DUMP_MODES = Choices("TENPORT_DUMP_", "mode")
 
 
 class Subscription:
@@ -75,12 +78,23 @@ class Hooks(Handle):
     def after_program(self, callback: Callback) -> Subscription:
         return self.subscribe(callback, "after_program")
 
-    def dump(self, folder: PathLike, filter: str = "*") -> Subscription:
-        """Saves the operands of each op whose name matches a shell pattern, as one safetensors file an op."""
+    def dump(self, folder: PathLike, filter: str = "*", *, mode: c.DumpName = "files") -> Subscription:
+        """Saves the operands of each op whose name or scope matches a shell pattern.
+
+        mode: "files" is a safetensors file for each op. "values" is one log, where equal bytes are stored once.
+        "outputs" is that log without the values of inputs.
+        """
         subscription = Subscription(self)
+        options = c.dump_options_t(mode=_DUMP_MODES.value(mode))
+        options.filter = text(filter, "filter")  # type: ignore[assignment]
         with c_path(folder) as encoded:
-            c.hooks_subscribe_dump(self, encoded, text(filter, "filter"), ctypes.byref(subscription._id))
+            c.hooks_subscribe_dump_with(self, encoded, options, ctypes.byref(subscription._id))
         return subscription
+
+    def replay(self, path: PathLike) -> None:
+        """Announces a dump's ops again, at "after_op". `path` is its folder, or one run's .jsonl file."""
+        with c_path(path) as encoded:
+            c.hooks_replay(self, encoded)
 
     def is_listening(self, *points: c.HookName) -> bool:
         return c.hooks_is_listening(self, _bits(points))
@@ -97,16 +111,26 @@ class Hooks(Handle):
         index: int = 0,
         program_id: int = 0,
         run_id: int = 0,
+        scope: str = "",
+        attributes: Mapping[str, object] | None = None,
+        failure: str | None = None,
     ) -> None:
         """Calls the subscribers, as a runtime does. A replacement is written into the operand's own memory.
 
-        An operand is a tensor, a mesh tensor, or the `Description` of one without data. Its id is `id(operand)`.
+        An operand is a tensor, a mesh tensor, the `Description` of one without data, or an `OperandInfo`. Its id is
+        `id(operand)`, unless another value has had that one. An attribute is a number, a string or a list of these;
+        anything else becomes its `str`.
         """
         if self.is_listening(point):
-            strings = {"name": name, "location": location, "debug_string": debug_string}
+            strings = {"name": name, "scope": scope, "location": location, "debug_string": debug_string}
             label: dict[str, Any] = {field: text(value, field) for field, value in strings.items()}
             label |= {"index": index, "program_id": program_id, "run_id": run_id}
-            _announce.announce(self, _bits([point]), inputs, outputs, **label)
+            info = _announce.op_info(label, attributes or {}, failure)
+            _announce.announce(self, _bits([point]), info, inputs, outputs, self._ids)
+
+    @cached_property
+    def _ids(self) -> Ids:
+        return Ids(prefer_addresses=True)
 
 
 def _bits(points: Sequence[str]) -> int:

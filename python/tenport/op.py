@@ -1,7 +1,8 @@
 """What an op callback sees."""
 
-from . import _native
-from ._abi import Choices, c, produce
+from . import _attributes, _native
+from ._abi import Choices, c, integer, produce
+from ._announce import DIRECTIONS, LIVE
 from .description import Description, DType
 from .mesh import Mesh, MeshTensor, PerDevice, Placement, placement_of
 from .sharded import operand
@@ -18,11 +19,18 @@ class Loan:
 
 
 class Operand:
-    """An input or output of an op. Its description stays valid; its data is reachable only during the callback."""
+    """An input or output of an op. Its description stays valid; its data is reachable only during the callback.
+
+    If `unknown_shape` is true, the description is only a placeholder.
+    """
 
     def __init__(self, loan: Loan, fields: c.operand_t) -> None:
         self._loan, self._fields = loan, fields
         self.id = fields.id
+        details = c.operand_details_t.from_address(fields.extension) if fields.extension else c.operand_details_t()
+        self.name = (details.name or b"").decode(errors="replace")
+        self.direction: c.DirectionName = DIRECTIONS.name(details.direction)
+        self.unknown_shape = bool(details.unknown_shape)
         self.description = Description._copy_of(fields.desc.contents)
         self.mesh = Mesh.from_address(fields.mesh) if fields.mesh else None
         axes = range(len(self.mesh.shape) if self.mesh else 0)
@@ -54,6 +62,16 @@ class Operand:
         """As `fetch`, with every shard as it is."""
         return MeshTensor._adopt(produce(c.op_snapshot_mesh if copy else c.op_fetch_mesh, *self._arguments()))
 
+    def borrow(self, shard: int = 0) -> Tensor:
+        """The runtime's own tensor for one device, without a download. Use it only during the callback."""
+        return _native.adopt(produce(c.op_borrow, *self._arguments(), integer(shard, "shard")))
+
+    @property
+    def original(self) -> object:
+        """The object that Python announced, such as a torch or ttnn tensor on its device. Otherwise None."""
+        announced = LIVE.get(self._arguments()[1].runtime_data or 0)
+        return announced.value if announced else None
+
     def replace(self, values: object) -> None:
         """Gives the runtime other values of the same shape, in the operand's dtype, layout and sharding."""
         tensor = operand(values)
@@ -70,8 +88,11 @@ class Op:
         info = c.op_info(loan.handle).contents
         self.point: c.HookName = POINTS.name(c.op_point(loan.handle))
         self.name = info.name.decode(errors="replace")
+        self.scope = info.scope.decode(errors="replace")
         self.location = info.location.decode(errors="replace")
         self.debug_string = info.debug_string.decode(errors="replace")
+        self.attributes = dict(_attributes.read(info.attributes[index]) for index in range(info.attribute_count))
+        self.failure = None if info.failure is None else info.failure.decode(errors="replace")
         self.index = info.index
         self.program_id = info.program_id
         self.run_id = info.run_id

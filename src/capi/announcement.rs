@@ -1,3 +1,4 @@
+use super::attribute::tenport_attribute_t;
 use super::boundary::{Growable, array, lend, read_struct};
 use super::callback::call_back;
 use super::desc::{TENPORT_LAYOUT_DEFAULT, TENPORT_MAX_RANK, read_desc, tenport_desc_t};
@@ -5,18 +6,43 @@ use super::mesh::{read_sharding, tenport_mesh_t, tenport_placement_t};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::error::{Result, ensure, error};
-use crate::hooks::{Announcement, Label, Operand, Shards};
+use crate::hooks::{Announcement, Attribute, Direction, Label, Operand, OperandLabel, Shards};
 use crate::layout::Desc;
 use crate::mesh::{Placement, Sharding};
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
 
+/// What an op does with an operand. Later releases may add values.
+pub type tenport_direction_t = i32;
+/// An input is only read, and an output is only written.
+pub const TENPORT_DIRECTION_PLAIN: tenport_direction_t = 0;
+/// The op overwrites this input, so that afterwards it shows the new values. They are an output too, with a new id.
+pub const TENPORT_DIRECTION_IN_PLACE: tenport_direction_t = 1;
+/// The runtime cannot tell whether the op reads or writes it. It is listed among the inputs.
+pub const TENPORT_DIRECTION_UNKNOWN: tenport_direction_t = 2;
+
+/// What an operand's `extension` points at.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_operand_details_t {
+    pub struct_size: usize,
+    /// Such as "weight". It may be NULL.
+    pub name: *const c_char,
+    pub direction: tenport_direction_t,
+    /// Nonzero if the dtype and shape are not known, as for some outputs before their op. `desc` is then any
+    /// complete description without elements, and the data is unavailable.
+    pub unknown_shape: u32,
+}
+
+// SAFETY: integers and pointers only, without padding.
+unsafe impl Growable for tenport_operand_details_t {}
+
 /// An input or output of an op, without its data. It points at what the runtime keeps anyway.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_operand_t {
-    /// The runtime's id for the value, the same in every op that names it.
+    /// The runtime's id for the value, the same in every op that names it, and no other value's within the run.
     pub id: u64,
     /// As tenport_desc_complete or a _describe call left it. On a mesh it describes the global tensor, or the
     /// first shard if an axis is per-device. For a device tensor it has the stored dtype or the logical one.
@@ -27,7 +53,7 @@ pub struct tenport_operand_t {
     pub placements: *const tenport_placement_t,
     /// The runtime's own, such as its buffer.
     pub runtime_data: *mut c_void,
-    /// NULL. Operands lie in arrays and cannot grow, so a later release puts their new fields behind this.
+    /// NULL, or a `const tenport_operand_details_t *`. Operands lie in arrays and cannot grow, but that can.
     pub extension: *const c_void,
 }
 
@@ -53,6 +79,12 @@ pub struct tenport_op_info_t {
     pub input_count: usize,
     pub outputs: *const tenport_operand_t,
     pub output_count: usize,
+    /// The part of the model that it belongs to, such as "layer1.0.conv1". Callbacks see "" for NULL.
+    pub scope: *const c_char,
+    pub attributes: *const tenport_attribute_t,
+    pub attribute_count: usize,
+    /// NULL, or after an op that failed, the runtime's message.
+    pub failure: *const c_char,
 }
 
 // SAFETY: integers and pointers only, without padding.
@@ -116,11 +148,9 @@ const FIRST_DESC_SIZE: usize = std::mem::offset_of!(tenport_desc_t, element_bits
 #[inline]
 unsafe fn check_operands(operands: *const tenport_operand_t, count: usize, name: &str) -> Result<()> {
     for (index, operand) in array(operands, count, name)?.iter().enumerate() {
-        ensure!(
-            operand.extension.is_null(),
-            Unsupported,
-            "{name}[{index}].extension is set, which needs a newer Tenport"
-        );
+        if !operand.extension.is_null() {
+            check_details(operand.extension.cast()).map_err(|error| error.context(format_args!("{name}[{index}]")))?;
+        }
         let desc = operand.desc;
         let complete = !desc.is_null()
             && (*desc).struct_size >= FIRST_DESC_SIZE
@@ -129,6 +159,15 @@ unsafe fn check_operands(operands: *const tenport_operand_t, count: usize, name:
             && (*desc).padded_rank <= TENPORT_MAX_RANK as i32;
         ensure!(complete, InvalidArgument, "{name}[{index}].desc is NULL or incomplete; see tenport_desc_complete");
     }
+    Ok(())
+}
+
+unsafe fn check_details(details: *const tenport_operand_details_t) -> Result<()> {
+    let tenport_operand_details_t { struct_size, direction, .. } = read_struct(details, "extension")?;
+    let whole = struct_size >= std::mem::offset_of!(tenport_operand_details_t, unknown_shape) + size_of::<u32>();
+    ensure!(whole, InvalidArgument, "extension->struct_size is {struct_size}; initialise the struct with TENPORT_INIT");
+    let known = (TENPORT_DIRECTION_PLAIN..=TENPORT_DIRECTION_UNKNOWN).contains(&direction);
+    ensure!(known, InvalidArgument, "direction is {direction}; it must be a TENPORT_DIRECTION_* value, 0 to 2");
     Ok(())
 }
 
@@ -141,13 +180,16 @@ impl Announced {
     ) -> Result<Self> {
         let mut info = read_struct(info, "info")?;
         info.struct_size = size_of::<tenport_op_info_t>();
-        for text in [&mut info.name, &mut info.location, &mut info.debug_string] {
+        for text in [&mut info.name, &mut info.scope, &mut info.location, &mut info.debug_string] {
             if text.is_null() {
                 *text = c"".as_ptr();
             }
         }
         check_operands(info.inputs, info.input_count, "inputs")?;
         check_operands(info.outputs, info.output_count, "outputs")?;
+        for (index, attribute) in array(info.attributes, info.attribute_count, "attributes")?.iter().enumerate() {
+            attribute.check().map_err(|error| error.context(format_args!("attributes[{index}]")))?;
+        }
         let provider = if provider.is_null() { Growable::zeroed() } else { read_struct(provider, "provider")? };
         Ok(Self { point, info, provider })
     }
@@ -156,6 +198,11 @@ impl Announced {
     pub(super) fn locate(&self, operand: *const tenport_operand_t) -> Result<Operand> {
         let found = self.label().operands().find(|&candidate| ptr::eq(self.operand(candidate), operand));
         found.ok_or_else(|| error!(InvalidArgument, "operand must point into this op's inputs or outputs"))
+    }
+
+    fn details(&self, operand: Operand) -> Option<&tenport_operand_details_t> {
+        // SAFETY: `new` checked it.
+        unsafe { self.operand(operand).extension.cast::<tenport_operand_details_t>().as_ref() }
     }
 
     fn operand(&self, operand: Operand) -> &tenport_operand_t {
@@ -169,13 +216,36 @@ impl Announced {
     }
 }
 
+unsafe fn optional_text<'a>(text: *const c_char) -> Option<&'a CStr> {
+    (!text.is_null()).then(|| CStr::from_ptr(text))
+}
+
 impl Announcement for Announced {
     fn label(&self) -> Label<'_> {
         let tenport_op_info_t { index, program_id, run_id, input_count, output_count, .. } = self.info;
-        let texts = [self.info.name, self.info.location, self.info.debug_string];
+        let texts = [self.info.name, self.info.scope, self.info.location, self.info.debug_string];
         // SAFETY: `new` left no NULL among them.
-        let [name, location, debug_string] = texts.map(|text| unsafe { CStr::from_ptr(text) });
-        Label { name, location, debug_string, index, program_id, run_id, input_count, output_count }
+        let [name, scope, location, debug_string] = texts.map(|text| unsafe { CStr::from_ptr(text) });
+        // SAFETY: it is NULL or a C string.
+        let failure = unsafe { optional_text(self.info.failure) };
+        Label { name, scope, location, debug_string, failure, index, program_id, run_id, input_count, output_count }
+    }
+
+    fn attributes(&self) -> Vec<(String, Attribute)> {
+        // SAFETY: `new` checked each of them.
+        (0..self.info.attribute_count).map(|index| unsafe { (*self.info.attributes.add(index)).read() }).collect()
+    }
+
+    fn operand_label(&self, operand: Operand) -> OperandLabel<'_> {
+        let details = self.details(operand);
+        let direction = match details.map(|details| details.direction) {
+            Some(TENPORT_DIRECTION_IN_PLACE) => Direction::InPlace,
+            Some(TENPORT_DIRECTION_UNKNOWN) => Direction::Unknown,
+            _ => Direction::Plain,
+        };
+        // SAFETY: it is NULL or a C string.
+        let name = details.and_then(|details| unsafe { optional_text(details.name) });
+        OperandLabel { name: name.unwrap_or_default(), direction }
     }
 
     fn id(&self, operand: Operand) -> u64 {
@@ -188,6 +258,8 @@ impl Announcement for Announced {
     }
 
     fn desc(&self, operand: Operand) -> Result<Desc> {
+        let known = self.details(operand).is_none_or(|details| details.unknown_shape == 0);
+        ensure!(known, Unavailable, "its shape is not known");
         // SAFETY: as above.
         unsafe { read_desc(self.operand(operand).desc, "desc") }
     }
@@ -211,7 +283,7 @@ impl Announcement for Announced {
     }
 
     fn store(&self, operand: Operand, shards: &Shards) -> Result<()> {
-        let store = self.provider.store.ok_or_else(|| error!(Unsupported, "the runtime takes no replacements"))?;
+        let store = self.provider.store.ok_or_else(|| error!(Unsupported, "the runtime takes no replacements here"))?;
         let handles: Vec<_> = shards.iter().map(|shard| shard.as_ref().map(lend).unwrap_or_default()).collect();
         // SAFETY: the call follows `tenport_operand_store_t`.
         call_back(|| unsafe { store(self.provider.user_data, self.operand(operand), handles.as_ptr(), handles.len()) })

@@ -1,14 +1,13 @@
 use super::announcement::{Announced, tenport_op_info_t, tenport_operand_provider_t};
-use super::boundary::{Handle, c_string, get, guard, lend, object, produce, release, retain};
+use super::boundary::{Handle, get, guard, lend, object, produce, release, retain};
 use super::callback::call_back;
-use super::checkpoint::read_path;
 use super::op::{TENPORT_HOOK_AFTER_OP, tenport_hook_point_t, tenport_op_t};
 use super::status::{tenport_destructor_t, tenport_status_t};
-use crate::error::{ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::hooks::{Dump, Op, Registry};
 use crate::process::Lazy;
 use crate::tensor::UserData;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
@@ -28,22 +27,33 @@ pub type tenport_op_callback_t =
 
 const ALL_POINTS: u32 = 15;
 
-unsafe fn write_id(out: *mut u64, id: u64) {
+/// A registry that the process's `TENPORT_DUMP` listens to. One that cannot start stops the first op, to say why.
+fn new_registry() -> Arc<Registry<Announced>> {
+    static DUMP: Lazy<Option<Result<Dump>>> = Lazy::new(Dump::from_environment);
+    let registry = Arc::<Registry<_>>::default();
+    if let Some(dump) = &*DUMP {
+        registry.subscribe(TENPORT_HOOK_AFTER_OP, |op| dump.as_ref().map_err(Error::clone)?.save(op), drop);
+    }
+    registry
+}
+
+pub(super) unsafe fn write_id(out: *mut u64, id: u64) {
     if !out.is_null() {
         out.write(id);
     }
 }
 
-/// A new registry without subscribers. What is announced on it does not reach the global one.
+/// A new registry. What is announced on it does not reach the global one. It has no subscribers, unless the
+/// environment variable TENPORT_DUMP names a folder: then every registry dumps its ops there.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_hooks_create(out: *mut *mut tenport_hooks_t) -> tenport_status_t {
-    produce(out, || Ok(Arc::default()))
+    produce(out, || Ok(new_registry()))
 }
 
 /// The process-wide registry. It is borrowed, and lives as long as the process.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_hooks_global() -> *mut tenport_hooks_t {
-    static GLOBAL: Lazy<Arc<Registry<Announced>>> = Lazy::new(Arc::default);
+    static GLOBAL: Lazy<Arc<Registry<Announced>>> = Lazy::new(new_registry);
     lend::<tenport_hooks_t>(&GLOBAL).cast_mut()
 }
 
@@ -81,31 +91,6 @@ pub unsafe extern "C" fn tenport_hooks_subscribe(
         let user_data = UserData::new(user_data, destructor);
         let call = move |op: &Op<_>| call_back(|| callback(user_data.pointer(), ptr::from_ref(op).cast_mut().cast()));
         hooks.subscribe(points, call, |id| write_id(out_id, id));
-        Ok(())
-    })
-}
-
-/// Subscribes a callback that saves the operands after each op whose name matches `filter`, a shell pattern
-/// such as "*conv*". NULL matches every op. `out_id` may be NULL.
-///
-/// `folder` is created if need be. Each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from
-/// the files already there, with every character of the name but letters, digits and dots as '_'. It holds
-/// "input0", "output0" and so on, and the op's strings and ids as metadata. Unavailable operands are left out. A
-/// failed save stops the program.
-///
-/// Errors: TENPORT_IO_ERROR.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenport_hooks_subscribe_dump(
-    hooks: *mut tenport_hooks_t,
-    folder: *const c_char,
-    filter: *const c_char,
-    out_id: *mut u64,
-) -> tenport_status_t {
-    guard(|| {
-        write_id(out_id, 0);
-        let hooks = object(hooks, "hooks")?;
-        let dump = Dump::new(read_path(folder, "folder")?, c_string(filter, "filter").unwrap_or(c"*"))?;
-        hooks.subscribe(TENPORT_HOOK_AFTER_OP, move |op| dump.save(op), |id| write_id(out_id, id));
         Ok(())
     })
 }

@@ -53,9 +53,15 @@ pub mod tensorbin;
 
 pub mod callback;
 
+pub mod attribute;
+
 pub mod announcement;
 
 pub mod op;
 
 pub mod function;
 pub mod hooks;
+
+pub mod dump;
+
+pub mod replay;

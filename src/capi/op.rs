@@ -14,9 +14,9 @@ pub type tenport_hook_point_t = u32;
 pub const TENPORT_HOOK_BEFORE_PROGRAM: tenport_hook_point_t = 1;
 /// After a program's last op. The outputs are its results.
 pub const TENPORT_HOOK_AFTER_PROGRAM: tenport_hook_point_t = 2;
-/// Before an op. Its outputs have descriptions, but as a rule no data.
+/// Before an op. Its outputs have descriptions, unless their shapes are unknown, but as a rule no data.
 pub const TENPORT_HOOK_BEFORE_OP: tenport_hook_point_t = 4;
-/// After an op.
+/// After an op, also one that failed.
 pub const TENPORT_HOOK_AFTER_OP: tenport_hook_point_t = 8;
 
 /// The op or program that a callback is called for. It is not reference-counted: it is borrowed until the
@@ -98,6 +98,20 @@ pub unsafe extern "C" fn tenport_op_snapshot_mesh(
     out: *mut *mut tenport_mesh_tensor_t,
 ) -> tenport_status_t {
     produce(out, || with_operand(op, operand, Op::snapshot_mesh))
+}
+
+/// The runtime's own tensor for an operand, without a download: one on a device stays there. `index` is a device's
+/// place in the operand's mesh, or 0. The caller releases the handle, and uses it only until the callback returns.
+///
+/// Errors: TENPORT_UNAVAILABLE, TENPORT_OUT_OF_RANGE, and whatever the runtime's provider gives.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_op_borrow(
+    op: *mut tenport_op_t,
+    operand: *const tenport_operand_t,
+    index: usize,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce(out, || with_operand(op, operand, |op, operand| op.borrow(operand, index)))
 }
 
 /// Gives an operand the values of `tensor`, which has its shape, converted to the runtime's dtype, layout and

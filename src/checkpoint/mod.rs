@@ -16,8 +16,9 @@ mod save;
 #[cfg(any(test, feature = "fuzz"))]
 pub use file::Contents;
 pub(crate) use file::map;
+pub use manifest::{MeshRecord, TensorRecord};
 pub use open::Checkpoint;
-pub use save::save;
+pub use save::{save, write};
 
 use crate::mesh::MeshTensor;
 use crate::tensor::Tensor;

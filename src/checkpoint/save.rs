@@ -23,17 +23,13 @@ const ALIGNMENT: usize = 64;
 pub fn save(path: &Path, tensors: &[(&str, AnyTensor)], metadata: &[(&str, &str)]) -> Result<()> {
     let contents = Contents::new(tensors)?;
     let header = contents.header(metadata)?;
-    let saved = atomic::replace(path, |file| {
-        let mut out = BufWriter::new(file);
-        out.write_all(&header)?;
-        let tensors = Tensor::sharing_downloads(contents.entries.iter().map(|entry| &entry.tensor));
-        for (entry, tensor) in contents.entries.iter().zip(tensors) {
-            let written = Plan::copy(&tensor).and_then(|plan| plan.write_to(&mut out));
-            written.map_err(|error| error.context(format_args!("tensor {:?}", entry.name)))?;
-        }
-        Ok(out.flush()?)
-    });
-    saved.map_err(|error| error.context(path.display()))
+    atomic::replace(path, |file| contents.write(&header, file)).map_err(|error| error.context(path.display()))
+}
+
+/// A checkpoint's bytes, for a caller that needs no file replaced and nothing synced.
+pub fn write(out: impl Write, tensors: &[(&str, AnyTensor)], metadata: &[(&str, &str)]) -> Result<()> {
+    let contents = Contents::new(tensors)?;
+    contents.write(&contents.header(metadata)?, out)
 }
 
 /// One tensor of the safetensors format.
@@ -101,6 +97,17 @@ impl Contents {
         }
         self.manifest.mesh_tensors.insert(name.into(), MeshRecord::new(tensor, shards));
         Ok(())
+    }
+
+    fn write(&self, header: &[u8], out: impl Write) -> Result<()> {
+        let mut out = BufWriter::new(out);
+        out.write_all(header)?;
+        let tensors = Tensor::sharing_downloads(self.entries.iter().map(|entry| &entry.tensor));
+        for (entry, tensor) in self.entries.iter().zip(tensors) {
+            let written = Plan::copy(&tensor).and_then(|plan| plan.write_to(&mut out));
+            written.map_err(|error| error.context(format_args!("tensor {:?}", entry.name)))?;
+        }
+        Ok(out.flush()?)
     }
 
     /// Everything before the data.

@@ -1,9 +1,11 @@
 //! What a runtime tells of an op, and how its operands are reached.
 
+use super::attribute::Attribute;
 use crate::error::Result;
 use crate::layout::Desc;
 use crate::mesh::Sharding;
 use crate::tensor::Tensor;
+use serde::{Deserialize, Serialize};
 use std::ffi::CStr;
 use std::fmt;
 use std::sync::Arc;
@@ -26,11 +28,30 @@ impl fmt::Display for Operand {
     }
 }
 
+/// The values are those of the C ABI.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    #[default]
+    Plain = 0,
+    /// The op overwrites it.
+    InPlace = 1,
+    /// The op may read it, write it or both.
+    Unknown = 2,
+}
+
+pub struct OperandLabel<'a> {
+    pub name: &'a CStr,
+    pub direction: Direction,
+}
+
 /// What a runtime says about an op.
 pub struct Label<'a> {
     pub name: &'a CStr,
+    pub scope: &'a CStr,
     pub location: &'a CStr,
     pub debug_string: &'a CStr,
+    pub failure: Option<&'a CStr>,
     pub index: u64,
     pub program_id: u64,
     pub run_id: u64,
@@ -48,11 +69,15 @@ impl Label<'_> {
 pub trait Announcement {
     fn label(&self) -> Label<'_>;
 
+    fn attributes(&self) -> Vec<(String, Attribute)>;
+
+    fn operand_label(&self, operand: Operand) -> OperandLabel<'_>;
+
     fn id(&self, operand: Operand) -> u64;
 
     fn device_id(&self, operand: Operand) -> i32;
 
-    /// The global tensor, or one shard where there is none.
+    /// The global tensor, or one shard where there is none. Unavailable if the runtime does not know it yet.
     fn desc(&self, operand: Operand) -> Result<Desc>;
 
     fn sharding(&self, operand: Operand) -> Result<Option<Sharding>>;

@@ -1,12 +1,16 @@
-//! Op callbacks: a runtime announces each op, and frontends look at its operands or replace them.
+//! Op callbacks: a runtime announces each op, and frontends look at its operands, replace them or dump them.
 
 mod announcement;
+mod attribute;
 mod dump;
 mod op;
+mod record;
 mod registry;
 mod replace;
 
-pub use announcement::{Announcement, Label, Operand, Shards};
-pub use dump::Dump;
+pub use announcement::{Announcement, Direction, Label, Operand, OperandLabel, Shards};
+pub use attribute::{Attribute, Float};
+pub use dump::{Dump, DumpMode, DumpReader};
 pub use op::Op;
+pub use record::{OpRecord, OperandRecord, Outline};
 pub use registry::Registry;

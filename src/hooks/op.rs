@@ -1,6 +1,6 @@
 //! What subscribers share during one announcement: each operand's data, fetched at most once.
 
-use super::announcement::{Announcement, Operand, Shards};
+use super::announcement::{Announcement, Direction, Operand, Shards};
 use crate::checkpoint::AnyTensor;
 use crate::convert::{self, Destination, Options};
 use crate::device::{self, Request};
@@ -21,6 +21,8 @@ struct Fetched {
 
 pub struct Op<A> {
     announcement: A,
+    /// What the runtime gave, before any download.
+    given: RefCell<Vec<(Operand, Result<Shards>)>>,
     /// Never borrowed while the runtime's code runs.
     fetched: RefCell<Vec<Fetched>>,
 }
@@ -28,7 +30,7 @@ pub struct Op<A> {
 impl<A: Announcement> Op<A> {
     #[inline]
     pub(super) fn new(announcement: A) -> Self {
-        Self { announcement, fetched: RefCell::default() }
+        Self { announcement, given: RefCell::default(), fetched: RefCell::default() }
     }
 
     pub fn announcement(&self) -> &A {
@@ -83,11 +85,31 @@ impl<A: Announcement> Op<A> {
         MeshTensor::new(tensor.sharding().clone(), shards, tensor.global_shape()).map(Arc::new)
     }
 
+    /// The runtime's own tensor for one device of the operand's mesh, wherever it lies.
+    pub fn borrow(&self, operand: Operand, shard: usize) -> Result<Arc<Tensor>> {
+        let borrow = || {
+            self.announcement.desc(operand)?;
+            let shards = self.given(operand, self.announcement.sharding(operand)?.as_ref())?;
+            let count = shards.len();
+            ensure!(shard < count, OutOfRange, "shard {shard} was asked for, but there are {count}");
+            shards[shard].clone().ok_or_else(|| error!(Unavailable, "the runtime has no data"))
+        };
+        borrow().map_err(|error| error.context(operand))
+    }
+
+    fn given(&self, operand: Operand, sharding: Option<&Sharding>) -> Result<Shards> {
+        if let Some((_, shards)) = self.given.borrow().iter().find(|(asked, _)| *asked == operand) {
+            return shards.clone();
+        }
+        let shards = self.announcement.fetch(operand, sharding.map_or(1, |sharding| sharding.mesh().device_count()));
+        self.given.borrow_mut().push((operand, shards.clone()));
+        shards
+    }
+
     fn ask_runtime(&self, operand: Operand) -> Result<AnyTensor> {
         let sharding = self.announcement.sharding(operand)?;
-        let count = sharding.as_ref().map_or(1, |sharding| sharding.mesh().device_count());
         let dtype = self.announcement.desc(operand)?.dtype();
-        let shards = map_distinct(&self.announcement.fetch(operand, count)?, |shard| download(shard, dtype))?;
+        let shards = map_distinct(&self.given(operand, sharding.as_ref())?, |shard| download(shard, dtype))?;
         self.assemble(operand, sharding, shards)
     }
 
@@ -118,11 +140,15 @@ impl<A: Announcement> Op<A> {
         self.fetched.borrow_mut().push(Fetched { operand, value, gathered: None });
     }
 
-    /// Also forgets operands with the same id: an op can name one value twice.
+    /// Also forgets what may be the same memory: an op can name one value twice, or write its result over an input.
     pub(super) fn forget(&self, operand: Operand) {
         let id = self.announcement.id(operand);
-        let mut fetched = self.fetched.take();
-        fetched.retain(|fetched| self.announcement.id(fetched.operand) != id);
+        let is_plain = |operand| self.announcement.operand_label(operand).direction == Direction::Plain;
+        let is_apart = |other| self.announcement.id(other) != id && is_plain(other);
+        let (mut given, mut fetched) = (self.given.take(), self.fetched.take());
+        given.retain(|(other, _)| is_apart(*other));
+        fetched.retain(|fetched| is_apart(fetched.operand));
+        self.given.replace(given);
         self.fetched.replace(fetched);
     }
 }

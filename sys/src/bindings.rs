@@ -100,10 +100,22 @@ pub const TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED: i32 = 2;
 pub const TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED: i32 = 3;
 pub const TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED: i32 = 4;
 pub const TENPORT_MEMORY_LAYOUT_ND_SHARDED: i32 = 5;
+pub const TENPORT_ATTRIBUTE_INT: i32 = 1;
+pub const TENPORT_ATTRIBUTE_FLOAT: i32 = 2;
+pub const TENPORT_ATTRIBUTE_STRING: i32 = 3;
+pub const TENPORT_ATTRIBUTE_INTS: i32 = 4;
+pub const TENPORT_ATTRIBUTE_FLOATS: i32 = 5;
+pub const TENPORT_ATTRIBUTE_STRINGS: i32 = 6;
+pub const TENPORT_DIRECTION_PLAIN: i32 = 0;
+pub const TENPORT_DIRECTION_IN_PLACE: i32 = 1;
+pub const TENPORT_DIRECTION_UNKNOWN: i32 = 2;
 pub const TENPORT_HOOK_BEFORE_PROGRAM: u32 = 1;
 pub const TENPORT_HOOK_AFTER_PROGRAM: u32 = 2;
 pub const TENPORT_HOOK_BEFORE_OP: u32 = 4;
 pub const TENPORT_HOOK_AFTER_OP: u32 = 8;
+pub const TENPORT_DUMP_FILES: i32 = 0;
+pub const TENPORT_DUMP_VALUES: i32 = 1;
+pub const TENPORT_DUMP_OUTPUTS: i32 = 2;
 pub const DLPACK_MAJOR_VERSION: u32 = 1;
 pub const DLPACK_MINOR_VERSION: u32 = 4;
 pub const DLPACK_FLAG_BITMASK_READ_ONLY: u64 = 1;
@@ -186,11 +198,14 @@ pub type tenport_slice_type_t = i32;
 pub type tenport_chip_arch_t = i32;
 pub type tenport_buffer_type_t = i32;
 pub type tenport_memory_layout_t = i32;
+pub type tenport_attribute_kind_t = i32;
+pub type tenport_direction_t = i32;
 pub type tenport_operand_fetch_t = Option<unsafe extern "C" fn(user_data: *mut c_void, operand: *const tenport_operand_t, shards: *mut *mut tenport_tensor_t, shard_count: usize) -> tenport_status_t>;
 pub type tenport_operand_store_t = Option<unsafe extern "C" fn(user_data: *mut c_void, operand: *const tenport_operand_t, shards: *const *const tenport_tensor_t, shard_count: usize) -> tenport_status_t>;
 pub type tenport_hook_point_t = u32;
 pub type tenport_function_t = Option<unsafe extern "C" fn(user_data: *mut c_void, inputs: *const *const tenport_tensor_t, input_count: usize, outputs: *mut *mut tenport_tensor_t, output_count: usize) -> tenport_status_t>;
 pub type tenport_op_callback_t = Option<unsafe extern "C" fn(user_data: *mut c_void, op: *mut tenport_op_t) -> tenport_status_t>;
+pub type tenport_dump_mode_t = i64;
 pub type DLPackManagedTensorAllocator = Option<unsafe extern "C" fn(prototype: *mut DLTensor, out: *mut *mut DLManagedTensorVersioned, error_ctx: *mut c_void, set_error: Option<unsafe extern "C" fn(error_ctx: *mut c_void, kind: *const c_char, message: *const c_char)>) -> c_int>;
 pub type DLPackManagedTensorFromPyObjectNoSync = Option<unsafe extern "C" fn(py_object: *mut c_void, out: *mut *mut DLManagedTensorVersioned) -> c_int>;
 pub type DLPackManagedTensorToPyObjectNoSync = Option<unsafe extern "C" fn(tensor: *mut DLManagedTensorVersioned, out_py_object: *mut *mut c_void) -> c_int>;
@@ -565,6 +580,25 @@ growable!(tenport_tensorbin_t);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+pub struct tenport_attribute_t {
+    pub name: *const c_char,
+    pub kind: tenport_attribute_kind_t,
+    pub count: u32,
+    pub values: *const c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tenport_operand_details_t {
+    pub struct_size: usize,
+    pub name: *const c_char,
+    pub direction: tenport_direction_t,
+    pub unknown_shape: u32,
+}
+growable!(tenport_operand_details_t);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
 pub struct tenport_operand_t {
     pub id: u64,
     pub desc: *const tenport_desc_t,
@@ -589,6 +623,10 @@ pub struct tenport_op_info_t {
     pub input_count: usize,
     pub outputs: *const tenport_operand_t,
     pub output_count: usize,
+    pub scope: *const c_char,
+    pub attributes: *const tenport_attribute_t,
+    pub attribute_count: usize,
+    pub failure: *const c_char,
 }
 growable!(tenport_op_info_t);
 
@@ -601,6 +639,15 @@ pub struct tenport_operand_provider_t {
     pub user_data: *mut c_void,
 }
 growable!(tenport_operand_provider_t);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tenport_dump_options_t {
+    pub struct_size: usize,
+    pub filter: *const c_char,
+    pub mode: tenport_dump_mode_t,
+}
+growable!(tenport_dump_options_t);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -819,6 +866,7 @@ unsafe extern "C" {
     pub fn tenport_op_fetch_mesh(op: *mut tenport_op_t, operand: *const tenport_operand_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
     pub fn tenport_op_snapshot(op: *mut tenport_op_t, operand: *const tenport_operand_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_op_snapshot_mesh(op: *mut tenport_op_t, operand: *const tenport_operand_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
+    pub fn tenport_op_borrow(op: *mut tenport_op_t, operand: *const tenport_operand_t, index: usize, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_op_replace(op: *mut tenport_op_t, operand: *const tenport_operand_t, tensor: *const tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_op_replace_mesh(op: *mut tenport_op_t, operand: *const tenport_operand_t, tensor: *const tenport_mesh_tensor_t) -> tenport_status_t;
     pub fn tenport_hooks_create(out: *mut *mut tenport_hooks_t) -> tenport_status_t;
@@ -826,10 +874,12 @@ unsafe extern "C" {
     pub fn tenport_hooks_retain(hooks: *const tenport_hooks_t) -> *mut tenport_hooks_t;
     pub fn tenport_hooks_release(hooks: *mut tenport_hooks_t);
     pub fn tenport_hooks_subscribe(hooks: *mut tenport_hooks_t, points: tenport_hook_point_t, callback: tenport_op_callback_t, user_data: *mut c_void, destructor: tenport_destructor_t, out_id: *mut u64) -> tenport_status_t;
-    pub fn tenport_hooks_subscribe_dump(hooks: *mut tenport_hooks_t, folder: *const c_char, filter: *const c_char, out_id: *mut u64) -> tenport_status_t;
     pub fn tenport_hooks_unsubscribe(hooks: *mut tenport_hooks_t, id: u64) -> tenport_status_t;
     pub fn tenport_hooks_is_listening(hooks: *const tenport_hooks_t, points: tenport_hook_point_t) -> bool;
     pub fn tenport_hooks_announce(hooks: *mut tenport_hooks_t, point: tenport_hook_point_t, info: *const tenport_op_info_t, provider: *const tenport_operand_provider_t) -> tenport_status_t;
+    pub fn tenport_hooks_subscribe_dump(hooks: *mut tenport_hooks_t, folder: *const c_char, filter: *const c_char, out_id: *mut u64) -> tenport_status_t;
+    pub fn tenport_hooks_subscribe_dump_with(hooks: *mut tenport_hooks_t, folder: *const c_char, options: *const tenport_dump_options_t, out_id: *mut u64) -> tenport_status_t;
+    pub fn tenport_hooks_replay(hooks: *mut tenport_hooks_t, path: *const c_char) -> tenport_status_t;
     pub fn tenport_dlpack_borrow(dl_tensor: *const DLTensor, flags: u64, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_dlpack_fill(tensor: *const tenport_tensor_t, out: *mut DLTensor, out_flags: *mut u64) -> tenport_status_t;
     pub fn tenport_env_allocator() -> tenport_allocator_t;

@@ -20,6 +20,7 @@ const VALID: &[(&str, &str, &str, &str)] = &[
     ("tenport_context_create_pjrt", "*", "path", "plugin_path()"),
     ("tenport_checkpoint_get_mesh", "*", "name", "\"mesh\""),
     ("tenport_tensorbin_open", "*", "path", "\"tests/data/tensorbins/scalar.tensorbin\""),
+    ("tenport_hooks_replay", "*", "path", "\"tests/data/dumps/release1.0\""),
     ("*", "tenport_tensorbin_t *", "contents", "tensorbin()"),
     ("tenport_event_wait", "*", "event", "tenport_tensor_ready(tensor())"),
     ("tenport_hooks_unsubscribe", "*", "hooks", "subscribed_hooks()"),

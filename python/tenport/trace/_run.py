@@ -1,0 +1,67 @@
+"""What the adapters share: numbering a run's ops and values, and finding the user's line."""
+
+import itertools
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from types import FrameType, ModuleType
+from typing import Any
+
+from .. import _announce
+from .._abi import c
+from .._attributes import c_text
+from .._ids import Ids
+from ..hooks import Hooks
+from ..op import POINTS
+
+_RUN_IDS = itertools.count()
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+@dataclass
+class Label:
+    name: str
+    scope: str = ""
+    location: str = ""
+    debug_string: str = ""
+    attributes: Mapping[str, object] = field(default_factory=dict)
+    index: int = 0
+
+
+class Run:
+    def __init__(self, hooks: Hooks) -> None:
+        self.hooks, self.ids = hooks, Ids()
+        self._run_id, self._indices = next(_RUN_IDS), itertools.count()
+
+    def next_index(self) -> int:
+        return next(self._indices)
+
+    def is_heard(self) -> bool:
+        return c.hooks_is_listening(self.hooks, c.HOOK_BEFORE_OP | c.HOOK_AFTER_OP)
+
+    def announce(
+        self,
+        point: c.HookName,
+        label: Label,
+        inputs: Sequence[object] = (),
+        outputs: Sequence[object] = (),
+        *,
+        failure: BaseException | None = None,
+        replaceable: bool = True,
+    ) -> None:
+        if not c.hooks_is_listening(self.hooks, bit := POINTS.value(point)):
+            return
+        fields: dict[str, Any] = {"index": label.index, "run_id": self._run_id}
+        fields |= {name: c_text(getattr(label, name)) for name in ("name", "scope", "location", "debug_string")}
+        info = _announce.op_info(fields, label.attributes, f"{type(failure).__name__}: {failure}" if failure else None)
+        _announce.announce(self.hooks, bit, info, inputs, outputs, self.ids, replaceable=replaceable)
+
+
+def source_line(runtime: ModuleType) -> str:
+    """The innermost caller that is neither in the runtime's package nor in this one."""
+    skipped = _OWN_FOLDER, os.path.dirname(runtime.__file__ or "") + os.sep
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith(skipped):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""

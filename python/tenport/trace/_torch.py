@@ -1,0 +1,193 @@
+"""torch's aten ops, through a dispatch mode."""
+
+import contextlib
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from .._announce import OperandInfo, Shards, Value
+from .._native import from_dlpack
+from ..description import Description
+from ..hooks import Hooks
+from ._run import Label, Run, source_line
+
+# Their results hold whatever the memory held.
+_ALLOCATORS = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided", "resize_"}
+
+
+@contextlib.contextmanager
+def trace(hooks: Hooks) -> Iterator[None]:
+    run, modules, registry = Run(hooks), _Modules(), torch.nn.modules.module
+    run.announce("before_program", Label("torch"))
+    with (
+        registry.register_module_forward_pre_hook(modules.enter),
+        registry.register_module_forward_hook(modules.leave, always_call=True),
+        _Mode(run, modules),
+    ):
+        yield
+    run.announce("after_program", Label("torch"))
+
+
+class _Modules(threading.local):
+    """The modules that a thread is in, by their paths from the outermost."""
+
+    def __init__(self) -> None:
+        self._paths: dict[int, str] = {}
+        self._stack: list[str] = []
+
+    @property
+    def path(self) -> str:
+        return self._stack[-1] if self._stack else ""
+
+    def enter(self, module: Any, _: object) -> None:
+        if not self._stack:
+            # No hook sees a model that is entered by a method, such as `forward` or `generate`.
+            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+            owners = [frame.f_locals.get("self") for frame in frames if frame.f_code.co_varnames[:1] == ("self",)]
+            root = [module, *(owner for owner in owners if isinstance(owner, torch.nn.Module))][-1]
+            self._paths = {id(each): path for path, each in root.named_modules()}
+        self._stack.append(self._paths.get(id(module), self.path))
+
+    def leave(self, *_: object) -> None:
+        del self._stack[-1:]
+
+
+class _Schema(NamedTuple):
+    name: str
+    text: str
+    arguments: list[str]
+    defaults: dict[str, object]
+    written: set[str]
+    destinations: set[str]
+    # None if only the call can tell.
+    result_count: int | None
+    is_view: bool
+    allocates: bool
+
+
+@cache
+def _schema(func: Any) -> _Schema:
+    arguments, results = func._schema.arguments, [str(result.type) for result in func._schema.returns]
+    return _Schema(
+        name=func._schema.name.replace("::", "."),
+        text=str(func._schema),
+        arguments=[each.name for each in arguments],
+        defaults={each.name: each.default_value for each in arguments if each.has_default_value()},
+        written={each.name for each in arguments if each.alias_info and each.alias_info.is_write},
+        destinations={each.name for each in arguments if each.is_out},
+        result_count=len(results) if set(results) <= {"Tensor"} else None,
+        is_view=func.is_view,
+        allocates=func._opname in _ALLOCATORS,
+    )
+
+
+def _tensors(name: str, value: object) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif isinstance(value, (list, tuple)):
+        for index, item in enumerate(value):
+            yield from _tensors(name and f"{name}[{index}]", item)
+
+
+class _Operand(OperandInfo):
+    value: Any
+    has_values = True
+
+    def _describe(self) -> Value | None:
+        with contextlib.suppress(BufferError, ValueError):
+            if self.has_values and self.value.is_cpu:
+                return super()._describe()
+        with contextlib.suppress(RuntimeError, TypeError, ValueError):
+            return Description(tuple(self.value.shape), self.value.dtype)
+        return None
+
+    def _is_on_device(self) -> bool:
+        x = self.value
+        is_plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.layout == torch.strided
+        return self.has_values and is_plain and not (x.is_cpu or x.is_meta)
+
+    def _fetch(self, described: Value) -> Shards:
+        return [from_dlpack(self.value.detach().cpu())] if self._is_on_device() else super()._fetch(described)
+
+    def _store(self, described: Value, new: Shards) -> None:
+        if self._is_on_device() and new[0] is not None:
+            self.value.detach().copy_(new[0].to_torch())
+        else:
+            super()._store(described, new)
+
+
+class _Mode(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, run: Run, modules: _Modules) -> None:
+        super().__init__()
+        self._run, self._modules = run, modules
+        # The ids of what the run did not make, such as weights, and of what holds no values yet. Views of them too.
+        self._foreign: set[int] = set()
+        self._unwritten: set[int] = set()
+
+    def __torch_dispatch__(self, func: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
+        run, kwargs, index = self._run, kwargs or {}, self._run.next_index()
+        if not run.is_heard() or not isinstance(func, torch._ops.OpOverload):
+            return func(*args, **kwargs)
+        schema = _schema(func)
+        given = schema.defaults | dict(zip(schema.arguments, args, strict=False)) | kwargs
+        inputs, written, attributes = self._sort(schema, given)
+        label = Label(schema.name, self._modules.path, source_line(torch), schema.text, attributes, index)
+        awaited = [OperandInfo(None, id=run.ids.fresh()) for _ in range(schema.result_count or 0)]
+
+        run.announce("before_op", label, inputs, awaited)
+        try:
+            result = func(*args, **kwargs)
+        except Exception as error:
+            run.announce("after_op", label, inputs, awaited, failure=error)
+            raise
+        made = [tensor for _, tensor in _tensors("", result)]
+        reserved = [each.id for each in awaited] if len(made) == len(awaited) else []
+        made += [tensor for tensor in written if not any(tensor is other for other in made)]
+        outputs = [_Operand(x, id=run.ids.renew(x, reserved.pop(0) if reserved else None)) for x in made]
+
+        base = inputs[0].id if schema.is_view and inputs else None
+        for output in outputs:
+            assert output.id
+            if base in self._foreign:
+                self._foreign.add(output.id)
+            if base in self._unwritten or schema.allocates:
+                self._unwritten.add(output.id)
+                output.has_values = False
+        for each in inputs:
+            each.has_values |= each.direction == "in_place" and not schema.allocates
+        # A write through a view of a weight would change the model for good.
+        is_shared = base in self._foreign or (schema.is_view and any(map(_repeats, made)))
+        run.announce("after_op", label, inputs, outputs, replaceable=not is_shared)
+        return result
+
+    def _sort(self, schema: _Schema, given: dict[str, Any]) -> tuple[list[_Operand], list[Any], dict[str, object]]:
+        """An op's arguments as its inputs, the tensors that it writes, and its attributes."""
+        inputs, written, attributes = [], [], {}
+        for argument in schema.arguments:
+            tensors = list(_tensors(argument, value := given.get(argument)))
+            if not tensors and value is not None:
+                attributes[argument] = value
+            if argument in schema.written:
+                written += [tensor for _, tensor in tensors]
+            for name, tensor in () if argument in schema.destinations else tensors:
+                if (number := self._run.ids.find(tensor)) is None:
+                    self._foreign.add(number := self._run.ids.renew(tensor))
+                is_written = argument in schema.written
+                inputs.append(_Operand(tensor, name=name, direction="in_place" if is_written else "plain", id=number))
+                # What an op computes with has been filled, if only through views.
+                if not (schema.is_view or schema.allocates or is_written or schema.name.endswith("_like")):
+                    self._unwritten.discard(number)
+                inputs[-1].has_values = number not in self._unwritten
+        return inputs, written, attributes
+
+
+def _repeats(x: Any) -> bool:
+    """Whether a view shows one element in several places."""
+    is_strided = x.layout == torch.strided and not x.is_nested
+    return is_strided and any(extent > 1 and not stride for extent, stride in zip(x.shape, x.stride(), strict=True))

@@ -1,0 +1,129 @@
+//! A checkpoint for each op, `<number>-<name>.safetensors`, as release 1.0 wrote them.
+
+use crate::checkpoint::{self, AnyTensor, Checkpoint};
+use crate::error::{Error, Result, error};
+use crate::hooks::announcement::{Direction, Operand};
+use crate::hooks::record::{OpRecord, OperandRecord, Outline};
+use serde_json::json;
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const MAX_NAME_BYTES: usize = 100;
+/// The metadata key of the whole record, for an op that says more than 1.0's keys can.
+const RECORD: &str = "op";
+
+/// The number that leads the name of an op's file.
+pub fn number(path: &Path) -> Option<u32> {
+    path.file_name()?.to_str()?.split_once('-')?.0.parse().ok()
+}
+
+pub struct Writer {
+    folder: PathBuf,
+    next_number: AtomicU64,
+}
+
+impl Writer {
+    /// Files are numbered on from those that the folder holds.
+    pub fn new(folder: PathBuf) -> Result<Self> {
+        let last = fs::read_dir(&folder)?.flatten().filter_map(|file| number(&file.path())).max();
+        Ok(Self { folder, next_number: last.map_or(0, |last| u64::from(last) + 1).into() })
+    }
+
+    pub fn save(&self, name: &CStr, op: &OpRecord, values: Vec<std::result::Result<AnyTensor, String>>) -> Result<()> {
+        let texts = [("name", &op.name), ("location", &op.location), ("debug_string", &op.debug_string)];
+        let numbers = [("index", op.index), ("program_id", op.program_id), ("run_id", op.run_id)];
+        let mut metadata = Vec::from(texts.map(|(key, text)| (key.to_owned(), text.clone())));
+        metadata.extend(numbers.map(|(key, number)| (key.to_owned(), number.to_string())));
+        let marked = op.operands().any(|(_, each)| !each.name.is_empty() || each.direction != Direction::Plain);
+        if marked || !op.scope.is_empty() || !op.attributes.is_empty() || op.failure.is_some() {
+            metadata.push((RECORD.into(), json!(op).to_string()));
+        }
+
+        let mut tensors = Vec::new();
+        for ((operand, record), values) in op.operands().zip(values) {
+            metadata.push((format!("{operand}.id"), record.id.to_string()));
+            match values {
+                Ok(tensor) => tensors.push((operand.to_string(), tensor)),
+                Err(reason) => metadata.push((format!("{operand}.unavailable"), reason)),
+            }
+        }
+        let tensors: Vec<_> = tensors.iter().map(|(name, tensor)| (&**name, tensor.clone())).collect();
+        let metadata: Vec<_> = metadata.iter().map(|(key, value)| (&**key, &**value)).collect();
+        let mut path = self.next_path(name);
+        let mut write = || {
+            let mut unfinished = tempfile::Builder::new();
+            unfinished.prefix(".tenport-").suffix(".tmp");
+            let mut file = unfinished.make_in(&self.folder, |path| File::create_new(path))?;
+            checkpoint::write(file.as_file(), &tensors, &metadata)?;
+            // Another process may dump into the same folder.
+            while let Err(failure) = file.persist_noclobber(&path) {
+                if failure.error.kind() != io::ErrorKind::AlreadyExists {
+                    return Err(Error::from(failure.error));
+                }
+                (file, path) = (failure.file, self.next_path(name));
+            }
+            Ok(())
+        };
+        write().map_err(|error| error.context(path.display()))
+    }
+
+    /// A name within the folder, whatever the op is called.
+    fn next_path(&self, op_name: &CStr) -> PathBuf {
+        let safe = |&byte: &u8| if byte.is_ascii_alphanumeric() || byte == b'.' { char::from(byte) } else { '_' };
+        let name: String = op_name.to_bytes().iter().take(MAX_NAME_BYTES).map(safe).collect();
+        let number = self.next_number.fetch_add(1, Ordering::Relaxed);
+        self.folder.join(format!("{number:06}-{name}.safetensors"))
+    }
+}
+
+pub fn read_op(path: &Path) -> Result<OpRecord> {
+    let file = Checkpoint::open(path)?;
+    let mut op = read_record(&file).map_err(|error| error.context(path.display()))?;
+    for (operand, record) in op.operands_mut() {
+        let Some(values) = find(&file, operand) else { continue };
+        record.outline = Some(Outline::of(&values));
+        record.has_values = true;
+    }
+    Ok(op)
+}
+
+pub fn load(path: &Path, operand: Operand) -> Result<AnyTensor> {
+    find(&Checkpoint::open(path)?, operand).ok_or_else(|| error!(BadFile, "{} has lost {operand}", path.display()))
+}
+
+fn find(file: &Checkpoint, operand: Operand) -> Option<AnyTensor> {
+    let name = CString::new(operand.to_string()).ok()?;
+    file.tensor(&name).map(AnyTensor::Single).or_else(|_| file.mesh_tensor(&name).map(AnyTensor::Mesh)).ok()
+}
+
+fn read_record(file: &Checkpoint) -> Result<OpRecord> {
+    let metadata: HashMap<_, _> =
+        file.metadata().iter().map(|(key, value)| (key.to_string_lossy(), value.to_string_lossy())).collect();
+    if let Some(json) = metadata.get(RECORD) {
+        return serde_json::from_str(json).map_err(|error| error!(BadFile, "the op's record is damaged: {error}"));
+    }
+    let text = |key: &str| {
+        let value = metadata.get(key).map(|value| value.to_string());
+        value.ok_or_else(|| error!(BadFile, "this is no op of a dump: its metadata lack {key:?}"))
+    };
+    let number = |key: &str| text(key)?.parse().map_err(|_| error!(BadFile, "the op's {key:?} is no number"));
+    let operands = |kind: fn(usize) -> Operand| -> Result<Vec<_>> {
+        let keys = (0..).map(|index| format!("{}.id", kind(index))).take_while(|key| metadata.contains_key(&**key));
+        keys.map(|key| Ok(OperandRecord { id: number(&key)?, ..Default::default() })).collect()
+    };
+    Ok(OpRecord {
+        name: text("name")?,
+        location: text("location")?,
+        debug_string: text("debug_string")?,
+        index: number("index")?,
+        program_id: number("program_id")?,
+        run_id: number("run_id")?,
+        inputs: operands(Operand::Input)?,
+        outputs: operands(Operand::Output)?,
+        ..Default::default()
+    })
+}

@@ -1,0 +1,205 @@
+//! A run as two files that only grow: `run-<number>.jsonl` has a line for each op, and `.bin` their tensors' bytes.
+//!
+//! Equal bytes are stored once. They are known by their hash and not by an operand's id, because a runtime may
+//! reuse an id, or write a value through an alias.
+
+use super::stored::Stored;
+use crate::checkpoint::AnyTensor;
+use crate::error::{Error, Result, ensure, error};
+use crate::hooks::record::{OpRecord, Outline};
+use crate::process::Origin;
+use arc_swap::ArcSwap;
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use twox_hash::XxHash3_128;
+
+pub const EXTENSION: &str = "jsonl";
+const VALUES_EXTENSION: &str = "bin";
+const VERSION: u64 = 1;
+const ALIGNMENT: u64 = 64;
+
+/// The first line.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    tenport_dump: u64,
+}
+
+/// Every other line.
+#[derive(Serialize, Deserialize)]
+struct Line {
+    op: OpRecord,
+    /// For the inputs, and then the outputs.
+    values: Vec<Option<Stored>>,
+}
+
+pub struct Writer {
+    folder: PathBuf,
+    /// Made for the first op. A forked child starts a run of its own, behind a new lock.
+    run: ArcSwap<(Origin, Mutex<Option<Run>>)>,
+}
+
+impl Writer {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, run: ArcSwap::from_pointee((Origin::here(), Mutex::default())) }
+    }
+
+    pub fn save(&self, mut op: OpRecord, values: Vec<Option<AnyTensor>>) -> Result<()> {
+        let seen = self.run.load();
+        if seen.0.is_inherited() {
+            self.run.compare_and_swap(&seen, Arc::new((Origin::here(), Mutex::default())));
+        }
+        let own = self.run.load();
+        let write = || {
+            let mut run = own.1.lock().unwrap_or_else(PoisonError::into_inner);
+            let run = match &mut *run {
+                Some(run) => run,
+                none => none.insert(Run::create(&self.folder)?),
+            };
+            let mut stored = Vec::with_capacity(values.len());
+            for ((operand, record), values) in op.operands_mut().zip(&values) {
+                record.outline = values.as_ref().map(Outline::of).or(record.outline.take());
+                let put = values.as_ref().map(|values| Stored::put(values, &mut |bytes| run.put(bytes)));
+                stored.push(put.transpose().map_err(|error| error.context(operand))?);
+            }
+            run.add_line(&Line { op, values: stored })
+        };
+        write().map_err(|error| error.context(self.folder.display()))
+    }
+}
+
+/// The ends move only after a whole write, so that the next one covers what a failed one left.
+struct Run {
+    lines: File,
+    lines_end: u64,
+    values: File,
+    values_end: u64,
+    offsets: HashMap<u128, u64>,
+}
+
+impl Run {
+    fn create(folder: &Path) -> Result<Self> {
+        let create = |number| {
+            let path = folder.join(format!("run-{number}.{EXTENSION}"));
+            let values = File::create_new(path.with_extension(VALUES_EXTENSION))?;
+            io::Result::Ok((File::create_new(path)?, values))
+        };
+        let is_taken = |error: &io::Error| error.kind() == io::ErrorKind::AlreadyExists;
+        let created = (0u64..).map(create).find(|created| !created.as_ref().is_err_and(is_taken));
+        let (lines, values) = created.expect("numbers do not run out")?;
+        let mut run = Self { lines, lines_end: 0, values, values_end: 0, offsets: HashMap::new() };
+        run.add_line(&Header { tenport_dump: VERSION })?;
+        Ok(run)
+    }
+
+    fn put(&mut self, bytes: &[u8]) -> Result<u64> {
+        if bytes.is_empty() {
+            return Ok(0);
+        }
+        let hash = XxHash3_128::oneshot(bytes);
+        if let Some(&offset) = self.offsets.get(&hash) {
+            return Ok(offset);
+        }
+        let offset = self.values_end.next_multiple_of(ALIGNMENT);
+        self.values.write_all_at(bytes, offset)?;
+        self.values_end = offset + bytes.len() as u64;
+        self.offsets.insert(hash, offset);
+        Ok(offset)
+    }
+
+    fn add_line(&mut self, line: &impl Serialize) -> Result<()> {
+        let mut text = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut text, line).map_err(io::Error::from)?;
+        text.push(b'\n');
+        self.lines.write_all_at(&text, self.lines_end)?;
+        self.lines_end += text.len() as u64;
+        Ok(())
+    }
+}
+
+/// A log that has been read up to its last whole op.
+pub struct Log {
+    values: File,
+    stored: Vec<Vec<Option<Stored>>>,
+    pub is_cut_short: bool,
+}
+
+impl Log {
+    pub fn open(path: &Path) -> Result<(Self, Vec<OpRecord>)> {
+        let values_path = path.with_extension(VALUES_EXTENSION);
+        let mut lines = BufReader::with_capacity(1 << 16, open_regular(path)?);
+        let mut text = Vec::new();
+        if lines.read_until(b'\n', &mut text)? > 0 {
+            check_header(&text)?;
+        }
+        let values = open_regular(&values_path).map_err(|error| error.context(values_path.display()))?;
+        let held = values.metadata()?.len();
+        let (mut log, mut ops) = (Self { values, stored: Vec::new(), is_cut_short: false }, Vec::new());
+        for number in 2u64.. {
+            text.clear();
+            lines.read_until(b'\n', &mut text)?;
+            if text.trim_ascii().is_empty() && !text.ends_with(b"\n") {
+                break;
+            }
+            match read_line(&text) {
+                Ok(Some((line, end))) if end <= held => {
+                    ops.push(line.op);
+                    log.stored.push(line.values);
+                }
+                Ok(None) => {}
+                Err(error) if text.ends_with(b"\n") => {
+                    return Err(error!(BadFile, "line {number} is damaged: {error}"));
+                }
+                _ => {
+                    log.is_cut_short = true;
+                    break;
+                }
+            }
+        }
+        Ok((log, ops))
+    }
+
+    /// `place` counts the op's inputs and then its outputs.
+    pub fn load(&self, op: usize, place: usize, outline: &Outline) -> Result<AnyTensor> {
+        self.stored[op][place].as_ref().expect("the operand has values").load(outline, &self.values)
+    }
+}
+
+/// Opening a pipe would block.
+fn open_regular(path: &Path) -> Result<File> {
+    ensure!(fs::metadata(path)?.is_file(), BadFile, "this is not a regular file");
+    Ok(File::open(path)?)
+}
+
+fn check_header(text: &[u8]) -> Result<()> {
+    let Header { tenport_dump: version } = serde_json::from_slice(text)
+        .map_err(|_| error!(BadFile, "this is no dump: it does not start with {{\"tenport_dump\":{VERSION}}}"))?;
+    ensure!(
+        version <= VERSION,
+        Unsupported,
+        "the dump has format version {version}, and needs a newer Tenport: this one reads up to version {VERSION}"
+    );
+    Ok(())
+}
+
+/// The line, and the least size of a file that holds its values. `None` for a blank one.
+fn read_line(text: &[u8]) -> Result<Option<(Line, u64)>> {
+    if text.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    let mut line: Line = serde_json::from_slice(text).map_err(|error| Error::BadFile(error.to_string()))?;
+    let (operands, entries) = (line.op.inputs.len() + line.op.outputs.len(), line.values.len());
+    ensure!(operands == entries, BadFile, "the op has {operands} operands, but {entries} entries of values");
+    let mut end = 0;
+    for ((operand, record), stored) in line.op.operands_mut().zip(&line.values) {
+        let Some(stored) = stored else { continue };
+        let outline = record.outline.as_ref().ok_or_else(|| error!(BadFile, "{operand} has values but no outline"))?;
+        end = end.max(stored.end(outline)?);
+        record.has_values = true;
+    }
+    Ok(Some((line, end)))
+}

@@ -1,0 +1,12 @@
+//! Dumps: a run's ops and their operands in a folder, as a file for each op (`files`) or as one log (`log`).
+//!
+//! Nothing is synced, and an op counts only once it is written whole. So a killed run leaves all its earlier ops.
+
+mod files;
+mod log;
+mod reader;
+mod stored;
+mod writer;
+
+pub use reader::DumpReader;
+pub use writer::{Dump, DumpMode};

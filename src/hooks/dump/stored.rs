@@ -1,0 +1,145 @@
+//! Where a log's tensors lie in its file of values, and how they get there and back.
+
+use crate::checkpoint::{AnyTensor, MeshRecord, TensorRecord};
+use crate::convert;
+use crate::error::{Result, ensure, error};
+use crate::hooks::record::Outline;
+use crate::layout::{Desc, Dims};
+use crate::tensor::{Buffer, Memory, Owner, Tensor};
+use memmap2::MmapOptions;
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::slice;
+use std::sync::Arc;
+
+/// Below this size, reading is quicker than mapping.
+const MAP_FROM: usize = 128 << 10;
+
+/// An operand's values.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stored {
+    /// Row-major, as its outline says, at this offset.
+    At(u64),
+    Tensor(Box<StoredTensor>),
+    /// The record names shards by their places in the list.
+    Mesh(Box<MeshRecord>, Vec<StoredTensor>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredTensor {
+    at: u64,
+    form: TensorRecord,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strides: Option<Vec<i64>>,
+}
+
+/// Takes bytes, and tells their offset.
+pub type Put<'a> = &'a mut dyn FnMut(&[u8]) -> Result<u64>;
+
+impl Stored {
+    pub fn put(values: &AnyTensor, put: Put) -> Result<Self> {
+        let tensor = match values {
+            AnyTensor::Single(tensor) => {
+                let (at, desc) = put_bytes(tensor, put)?;
+                let plain = desc.is_contiguous() && !desc.element().is_padded();
+                return Ok(if plain { Self::At(at) } else { Self::Tensor(StoredTensor::new(at, &desc)?.into()) });
+            }
+            AnyTensor::Mesh(tensor) => tensor,
+        };
+        let (mut names, mut shards, mut places) = (vec![None; tensor.shards().len()], Vec::new(), HashMap::new());
+        for (index, shard) in tensor.present() {
+            let place = *places.entry(Arc::as_ptr(shard)).or_insert(shards.len());
+            if place == shards.len() {
+                shards.push(put_bytes(shard, put).and_then(|(at, desc)| StoredTensor::new(at, &desc))?);
+            }
+            names[index] = Some(place.to_string());
+        }
+        Ok(Self::Mesh(MeshRecord::new(tensor, names).into(), shards))
+    }
+
+    /// Each tensor's offset and description.
+    fn parts(&self, outline: &Outline) -> Result<smallvec::SmallVec<[(u64, Desc); 1]>> {
+        match self {
+            Self::At(at) => Ok([(*at, Desc::row_major(outline.dtype, &outline.shape)?)].into()),
+            Self::Tensor(tensor) => Ok([tensor.part()?].into()),
+            Self::Mesh(_, shards) => shards.iter().map(StoredTensor::part).collect(),
+        }
+    }
+
+    /// The least size of a file that holds these values.
+    pub fn end(&self, outline: &Outline) -> Result<u64> {
+        let parts = self.parts(outline)?;
+        Ok(parts.iter().map(|(at, desc)| at.saturating_add(desc.byte_size() as u64)).max().unwrap_or(0))
+    }
+
+    /// The file reaches at least to [`Self::end`].
+    pub fn load(&self, outline: &Outline, file: &File) -> Result<AnyTensor> {
+        let mut tensors = self.parts(outline)?.into_iter().map(|(at, desc)| read(file, at, desc));
+        let values = match self {
+            Self::At(_) | Self::Tensor(_) => AnyTensor::Single(tensors.next().expect("one part")?),
+            Self::Mesh(record, _) => {
+                let named = tensors.enumerate().map(|(place, shard)| Ok((place.to_string(), shard?)));
+                let tensor = record.assemble(&named.collect::<Result<_>>()?);
+                AnyTensor::Mesh(Arc::new(tensor.map_err(|error| error!(BadFile, "{error}"))?))
+            }
+        };
+        let found = Outline::of(&values);
+        ensure!(found == *outline, BadFile, "the values are {found:?}, but the op says {outline:?}");
+        Ok(values)
+    }
+}
+
+impl StoredTensor {
+    fn new(at: u64, desc: &Desc) -> Result<Self> {
+        let strides = desc.strides().filter(|_| !desc.is_contiguous()).map(Vec::from);
+        Ok(Self { at, form: TensorRecord::new(&desc.densified()?), strides })
+    }
+
+    fn part(&self) -> Result<(u64, Desc)> {
+        let dense = self.form.desc()?;
+        let Some(strides) = &self.strides else { return Ok((self.at, dense)) };
+        ensure!(strides.len() == dense.rank(), BadFile, "strides {strides:?} do not suit shape {:?}", dense.shape());
+        let desc = Desc::strided(dense.element(), dense.shape(), strides)?;
+        ensure!(fills_its_bytes(&desc), BadFile, "strides {strides:?} leave gaps");
+        Ok((self.at, desc))
+    }
+}
+
+/// A transposed or broadcast view is stored as it lies: that costs no pass, and its bytes equal its base's.
+fn put_bytes(tensor: &Arc<Tensor>, put: Put) -> Result<(u64, Desc)> {
+    let mut tensor = tensor.to_host()?;
+    if !tensor.has_bytes_of(&tensor.desc().densified()?, 0.0) && !fills_its_bytes(tensor.desc()) {
+        tensor = convert::duplicate(&tensor)?;
+    }
+    // SAFETY: a runtime leaves its operands alone during an announcement.
+    Ok((put(unsafe { tensor.stored_bytes() }?)?, tensor.desc().clone()))
+}
+
+/// Whether the strides are row-major in some order of the dimensions, apart from those that repeat.
+fn fills_its_bytes(desc: &Desc) -> bool {
+    let Some(strides) = desc.strides().filter(|_| !desc.element().is_packed()) else { return false };
+    let moves = |dim: &i64| strides[*dim as usize] != 0 && desc.shape()[*dim as usize] > 1;
+    let mut dims: Dims = (0..desc.rank() as i64).filter(moves).collect();
+    dims.sort_by_key(|&dim| strides[dim as usize]);
+    let step = |due: i64, &dim: &i64| (strides[dim as usize] == due).then(|| due * desc.shape()[dim as usize]);
+    dims.iter().try_fold(1, step).is_some()
+}
+
+/// A mapping of its own, so that a tensor's pages leave the process with it.
+fn read(file: &File, at: u64, desc: Desc) -> Result<Arc<Tensor>> {
+    let size = desc.byte_size();
+    if size < MAP_FROM {
+        let buffer = Buffer::zeroed(size)?;
+        // SAFETY: the buffer is new, and has this size.
+        file.read_exact_at(unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), size) }, at)?;
+        return Ok(Tensor::from_buffer(desc, buffer));
+    }
+    // SAFETY: the C ABI asks that nobody shortens or rewrites a file while it is mapped.
+    let mapping = unsafe { MmapOptions::new().offset(at).len(size).populate().map(file) }?;
+    let memory = Memory { read_only: true, ..Memory::host(mapping.as_ptr().cast_mut()) };
+    // SAFETY: the mapping has the description's size, and is the owner.
+    unsafe { Tensor::wrap(desc, memory, || Owner::Shared(Arc::new(mapping))) }
+}

@@ -1,0 +1,135 @@
+"""tenport.trace.torch(), with torch's own results as the oracle."""
+
+import contextlib
+import math
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+import tenport
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 4, 3, stride=2), nn.BatchNorm2d(4), nn.ReLU(inplace=True))
+        self.head = nn.Linear(4, 2)
+
+    def forward(self, x):
+        x, self.line = self.stem(x).mean((2, 3)), sys._getframe().f_lineno
+        return self.head(x)
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    return Block().eval()
+
+
+@contextlib.contextmanager
+def traced(*points):
+    """The ops, with `values` for each output."""
+    hooks, ops = tenport.Hooks(), []
+
+    def keep(op):
+        for output in op.outputs:
+            output.values = None
+            with contextlib.suppress(LookupError):
+                output.values = output.fetch().to_torch()
+        ops.append(op)
+
+    with hooks.subscribe(keep, *points or ["after_op"]), tenport.trace.torch(hooks=hooks):
+        yield ops
+
+
+def named(ops, part):
+    return next(op for op in ops if part in op.name)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("entry", ["__call__", "forward"])
+def test_a_model(model, mode, entry):
+    x = torch.randn(2, 3, 9, 9)
+    with mode(), traced() as ops:
+        y = getattr(model, entry)(x)
+    assert torch.equal(y, model(x)) and torch.equal(ops[-1].outputs[0].values, y)
+    conv, relu, mean = (named(ops, part) for part in ("conv", "relu_", "mean"))
+    assert torch.equal(conv.outputs[0].values, model.stem[0](x))
+    assert [op.scope for op in (conv, relu, mean, ops[-1])] == ["stem.0", "stem.2", "", "head"]
+    assert conv.location == mean.location == f"{__file__}:{model.line}"
+    assert [each.name for each in conv.inputs] == ["input", "weight", "bias"] and conv.attributes["stride"] == (2, 2)
+    assert named(ops, "batch_norm").attributes["eps"] == 1e-5 and relu.inputs[0].direction == "in_place"
+    assert [op.index for op in ops] == list(range(len(ops)))
+    made = [output.id for op in ops for output in op.outputs]
+    assert len(set(made)) == len(made) and mean.inputs[0].id == relu.outputs[0].id
+    # All that no op made: the input, the parameters and the norm's two statistics.
+    assert len({each.id for op in ops for each in op.inputs} - set(made)) == 1 + len(list(model.parameters())) + 2
+
+
+def test_a_backward_pass(model):
+    x = torch.randn(2, 3, 9, 9)
+    expected = torch.autograd.grad(model(x).sum(), model.stem[0].weight)[0]
+    with traced() as ops:
+        model(x).sum().backward()
+    assert torch.equal(named(ops, "convolution_backward").outputs[0].values, expected)
+
+
+def test_lists_destinations_and_scalars():
+    a, b, out = torch.ones(2), torch.zeros(3), torch.zeros(5)
+    with traced() as ops:
+        torch.cat([a, b], out=out).split(2)
+        torch._foreach_add_([a, b], 1)
+        a.masked_fill(a > 0, -math.inf).sum().item()
+    cat, split, add = ops[:3]
+    assert [each.name for each in cat.inputs] == ["tensors[0]", "tensors[1]"]
+    assert [output.values.tolist() for output in split.outputs] == [[1, 1], [0, 0], [0]]
+    assert [output.values.tolist() for output in add.outputs] == [[2, 2], [1, 1, 1]]
+    assert named(ops, "masked_fill").attributes == {"value": -math.inf} and ops[-1].outputs == ()
+
+
+def test_before_an_op_and_after_one_that_fails():
+    x = torch.ones(2, 3)
+    with traced("before_op", "after_op") as ops:
+        x.nonzero()
+        with pytest.raises(RuntimeError, match="cannot be multiplied"):
+            x @ x
+    before, after, _, failed = ops
+    assert before.outputs[0].unknown_shape and before.outputs[0].id == after.outputs[0].id
+    assert (after.outputs[0].shape, after.failure) == ((6, 2), None)
+    assert "cannot be multiplied" in failed.failure and failed.outputs[0].values is None
+
+
+def test_what_has_no_values_is_announced_without():
+    with traced() as ops:
+        fresh = torch.empty(4)
+        fresh[:2].fill_(1)
+        fresh.resize_(100)
+        torch.ones(2, device="meta")
+        torch.ones(2).to_sparse()
+    has_values = [op.outputs[0].values is not None for op in ops]
+    assert has_values == [False, False, True, False, False, True, False] and ops[-1].outputs[0].shape == (2,)
+
+
+def test_a_replacement_flows_on_but_never_into_a_weight(model):
+    hooks, x, weight = tenport.Hooks(), torch.randn(2, 3, 9, 9), model.head.weight.clone()
+
+    @hooks.after_op
+    def zero(op):
+        if op.name == "aten.relu_":
+            op.outputs[0].replace(torch.zeros(op.outputs[0].shape))
+        if op.name == "aten.t":
+            with pytest.raises(NotImplementedError, match="no replacements"):
+                op.outputs[0].replace(torch.zeros(op.outputs[0].shape))
+
+    with tenport.trace.torch(hooks=hooks):
+        y = model(x)
+    assert torch.equal(y, model.head.bias.expand(2, 2)) and torch.equal(model.head.weight, weight)
+
+
+def test_a_callback_stops_the_model_and_the_trace_ends(model):
+    hooks = tenport.Hooks()
+    with pytest.raises(ZeroDivisionError), hooks.after_op(lambda op: 1 / 0), tenport.trace.torch(hooks=hooks):
+        model(torch.randn(2, 3, 9, 9))
+    assert not torch.nn.modules.module._global_forward_hooks and not torch._C._len_torch_dispatch_stack()
