@@ -77,7 +77,7 @@ pub struct TensorRecord {
 
 impl TensorRecord {
     /// `desc` is dense.
-    fn new(desc: &Desc) -> Self {
+    pub fn new(desc: &Desc) -> Self {
         let (tile, layout) = match desc.layout() {
             Layout::Strided(_) => (None, None),
             Layout::Tiled { tile, .. } => (Some([tile.height() as i64, tile.width() as i64]), None),
