@@ -103,7 +103,48 @@ static void gathering_into_tiles_gives_the_bytes_of_converting_the_whole(void) {
   tenport_tensor_release(whole), tenport_tensor_release(gathered);
 }
 
+static void a_later_axis_may_cut_first(void) {
+  const tenport_placement_t second = {TENPORT_PLACEMENT_ORDERED_SHARD + 9, 0};
+  tenport_tensor_t *whole = counting_tensor(1, (int64_t[]){6});
+  tenport_mesh_t *mesh;
+  tenport_mesh_tensor_t *spread;
+  OK(tenport_mesh_create((int64_t[]){2, 3}, 2, NULL, &mesh));
+  FAILS(tenport_tensor_distribute(whole, mesh, (tenport_placement_t[]){{TENPORT_PLACEMENT_ORDERED_SHARD + 64, 0}, ROWS}, &spread), TENPORT_INVALID_ARGUMENT, "kind is 320");
+  OK(tenport_tensor_distribute(whole, mesh, (tenport_placement_t[]){second, ROWS}, &spread));
+  const int8_t held[] = {0, 2, 4, 1, 3, 5};
+  for (size_t index = 0; index < 6; index++) CHECK(reads_as(tenport_mesh_tensor_shard(spread, index), TENPORT_INT8, &held[index], 1));
+  CHECK(tenport_mesh_tensor_placement(spread, 0).kind == TENPORT_PLACEMENT_ORDERED_SHARD + 1);
+  CHECK(tenport_mesh_tensor_placement(spread, 1).kind == TENPORT_PLACEMENT_SHARD);
+  tenport_mesh_tensor_release(spread), tenport_mesh_release(mesh), tenport_tensor_release(whole);
+}
+
+static void resharding_reads_only_the_shards_that_it_needs(void) {
+  const tenport_placement_t columns = {TENPORT_PLACEMENT_SHARD, 1};
+  tenport_tensor_t *whole = counting_tensor(2, (int64_t[]){4, 2});
+  tenport_mesh_t *two, *four;
+  tenport_mesh_tensor_t *rows, *moved, *half;
+  OK(tenport_mesh_create((int64_t[]){2}, 1, (int32_t[]){8, 5}, &two));
+  OK(tenport_mesh_create((int64_t[]){4}, 1, NULL, &four));
+  OK(tenport_tensor_distribute(whole, four, &ROWS, &rows));
+  OK(tenport_mesh_tensor_distribute(rows, two, &columns, NULL, 0, &moved));
+  CHECK(reads_as(tenport_mesh_tensor_shard(moved, 1), TENPORT_INT8, (int8_t[]){1, 3, 5, 7}, 4));
+  tenport_mesh_tensor_release(moved);
+
+  FAILS(tenport_mesh_tensor_distribute(rows, two, &ROWS, (int32_t[]){1}, 1, &half), TENPORT_NOT_FOUND, "no device 1");
+  OK(tenport_mesh_tensor_distribute(rows, two, &ROWS, (int32_t[]){5}, 1, &half));
+  CHECK(tenport_mesh_tensor_shard(half, 0) == NULL);
+  FAILS(tenport_mesh_tensor_distribute(half, four, &ROWS, NULL, 0, &moved), TENPORT_UNAVAILABLE, "0 at [0]");
+  OK(tenport_mesh_tensor_distribute(half, four, &ROWS, (int32_t[]){2, 3}, 2, &moved));
+  const tenport_tensor_t *last = tenport_mesh_tensor_shard(moved, 3);
+  CHECK(reads_as(last, TENPORT_INT8, (int8_t[]){6, 7}, 2));
+  CHECK(tenport_tensor_data(last) == (float *)tenport_tensor_data(tenport_mesh_tensor_shard(half, 1)) + 2);
+  tenport_mesh_tensor_release(moved), tenport_mesh_tensor_release(half), tenport_mesh_tensor_release(rows);
+  tenport_mesh_release(two), tenport_mesh_release(four), tenport_tensor_release(whole);
+}
+
 int main(void) {
+  a_later_axis_may_cut_first();
+  resharding_reads_only_the_shards_that_it_needs();
   gathering_into_tiles_gives_the_bytes_of_converting_the_whole();
   uneven_splits_follow_torch_chunk();
   absent_shards_are_skipped_and_named();

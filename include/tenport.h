@@ -837,7 +837,7 @@ typedef int32_t tenport_placement_kind_t;
 /** The placement of one mesh axis. */
 typedef struct tenport_placement_t {
   tenport_placement_kind_t kind;
-  /** The tensor dimension that TENPORT_PLACEMENT_SHARD splits. */
+  /** The tensor dimension that a shard splits. */
   int32_t dim;
 } tenport_placement_t;
 
@@ -847,8 +847,17 @@ typedef struct tenport_placement_t {
 /** The same values. */
 #define TENPORT_PLACEMENT_REPLICATE 1
 
-/** Chunks of one tensor dimension, cut as torch.chunk cuts them, with empty shards at the end if it gives too few. */
+/**
+ * Chunks of one tensor dimension, cut as torch.chunk cuts them, with empty shards at the end if it gives too few.
+ * Axes that shard the same dimension cut it from the first to the last, each within the chunks of those before.
+ */
 #define TENPORT_PLACEMENT_SHARD 2
+
+/**
+ * This plus an order from 0 to 63 is a shard that cuts after the axes of a lower order, wherever they are in the mesh.
+ * Order 0 is the same as TENPORT_PLACEMENT_SHARD, which is what the library gives for it.
+ */
+#define TENPORT_PLACEMENT_ORDERED_SHARD 256
 
 /**
  * A mesh of `rank` axes. `device_ids` has a distinct id for each device in row-major order, or is NULL
@@ -916,6 +925,23 @@ tenport_status_t tenport_tensor_distribute(const tenport_tensor_t *tensor,
                                            const tenport_mesh_t *mesh,
                                            const tenport_placement_t *placements,
                                            tenport_mesh_tensor_t **out);
+
+/**
+ * The same values under another mesh and placements, made in one pass from the shards that this process holds.
+ *
+ * Only the devices with these `device_count` ids get a shard, or all if `device_ids` is NULL. If every new shard lies
+ * within one old one, they are views, as for tenport_tensor_distribute. Otherwise they are host copies with the same
+ * tiles. Block floats become tiled bfloat16 if a seam comes or goes and any lies off a multiple of 16 columns.
+ *
+ * Errors: TENPORT_UNAVAILABLE (the message lists the absent shards that are needed), TENPORT_NOT_FOUND (a device id),
+ * TENPORT_OUT_OF_MEMORY.
+ */
+tenport_status_t tenport_mesh_tensor_distribute(const tenport_mesh_tensor_t *tensor,
+                                                const tenport_mesh_t *mesh,
+                                                const tenport_placement_t *placements,
+                                                const int32_t *device_ids,
+                                                size_t device_count,
+                                                tenport_mesh_tensor_t **out);
 
 /** Adds a reference, which the caller releases, and returns `tensor`. NULL gives NULL. */
 tenport_mesh_tensor_t *tenport_mesh_tensor_retain(const tenport_mesh_tensor_t *tensor);

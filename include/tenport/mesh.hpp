@@ -12,7 +12,10 @@ using Placements = Span<const Placement>;
 
 constexpr Placement per_device() { return {TENPORT_PLACEMENT_PER_DEVICE, 0}; }
 constexpr Placement replicate() { return {TENPORT_PLACEMENT_REPLICATE, 0}; }
-constexpr Placement shard(int32_t dim) { return {TENPORT_PLACEMENT_SHARD, dim}; }
+/// Axes that shard one dimension cut it by increasing `order`, and from the first to the last where that is equal.
+constexpr Placement shard(int32_t dim, int32_t order = 0) {
+  return {order == 0 ? TENPORT_PLACEMENT_SHARD : TENPORT_PLACEMENT_ORDERED_SHARD + order, dim};
+}
 
 class Mesh : public Handle<Mesh, tenport_mesh_t, tenport_mesh_retain, tenport_mesh_release> {
  public:
@@ -50,6 +53,12 @@ class MeshTensor
   static Result<MeshTensor> distribute(const Tensor &tensor, const Mesh &on, Placements placements = {}) {
     if (Status status = check(on, placements); !status.ok()) return status.error();
     return detail::make<MeshTensor>(tenport_tensor_distribute, tensor.get(), on.get(), or_null(placements));
+  }
+  /// Reshards in one pass. No ids mean every device.
+  Result<MeshTensor> redistribute(const Mesh &on, Placements placements = {}, Span<const int32_t> ids = {}) const {
+    if (Status status = check(on, placements); !status.ok()) return status.error();
+    return detail::make<MeshTensor>(tenport_mesh_tensor_distribute, get(), on.get(), or_null(placements), or_null(ids),
+                                    ids.size());
   }
 
   Mesh mesh() const { return Mesh::share(tenport_mesh_tensor_mesh(get())); }

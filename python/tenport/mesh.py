@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
 from . import _native
-from ._abi import Choices, Handle, array, c, integer, integers, produce, read_integers
+from ._abi import Handle, array, c, integer, integers, produce, read_integers
+from ._interop.dlpack import framework_named, framework_of, import_sharding
 from ._keywords import lists_options
 from ._native import from_dlpack
 from ._output import Writing, write_into
@@ -15,14 +16,19 @@ from .description import Conversion, Description, DType, DTypeLike, ResultLayout
 from .event import Event
 from .tensor import Tensor
 
-_KINDS = Choices("TENPORT_PLACEMENT_", "placement")
-
 
 @dataclass(frozen=True)
 class Shard:
-    """The devices along a mesh axis hold chunks of one dimension, cut as `torch.chunk` cuts them."""
+    """The devices along a mesh axis hold chunks of one dimension, cut as `torch.chunk` cuts them.
+
+    Axes that shard the same dimension cut it by increasing `order`, and from the first to the last where that is equal.
+    """
 
     dim: int
+    order: int = 0
+
+    def __repr__(self) -> str:
+        return f"Shard(dim={self.dim!r}, order={self.order!r})" if self.order else f"Shard(dim={self.dim!r})"
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,9 @@ Placement = Shard | Replicate | PerDevice
 
 
 def placement_of(fields: c.placement_t) -> Placement:
-    kind = _KINDS.name(fields.kind)
-    return Shard(fields.dim) if kind == "shard" else Replicate() if kind == "replicate" else PerDevice()
+    if fields.kind == c.PLACEMENT_SHARD or fields.kind >= c.PLACEMENT_ORDERED_SHARD:
+        return Shard(fields.dim, max(fields.kind - c.PLACEMENT_ORDERED_SHARD, 0))
+    return Replicate() if fields.kind == c.PLACEMENT_REPLICATE else PerDevice()
 
 
 class Mesh(Handle):
@@ -82,11 +89,9 @@ class Mesh(Handle):
         return f"Mesh({self.shape}, device_ids={self.device_ids})"
 
 
-MeshLike = Mesh | int | Sequence[int]
-
-
-def _as_mesh(mesh: MeshLike) -> Mesh:
-    return mesh if isinstance(mesh, Mesh) else Mesh(mesh)
+# Any stands for torch's and JAX's own types, which cannot be named without importing them.
+MeshLike = Mesh | int | Sequence[int] | Any
+Placements = Sequence[Placement] | Any
 
 
 def placement_array(
@@ -99,13 +104,25 @@ def placement_array(
 
     def fields(placement: Placement) -> tuple[int, int]:
         if isinstance(placement, Shard):
-            dim = integer(placement.dim, "a shard's dim")
-            return _KINDS.value("shard"), dim + rank if -rank <= dim < 0 else dim
+            dim, order = integer(placement.dim, "a shard's dim"), integer(placement.order, "a shard's order")
+            if not 0 <= order < c.MAX_RANK:
+                raise ValueError(f"a shard's order is {order}; it must be 0 to {c.MAX_RANK - 1}")
+            kind = c.PLACEMENT_ORDERED_SHARD + order if order else c.PLACEMENT_SHARD
+            return kind, dim + rank if -rank <= dim < 0 else dim
         if isinstance(placement, Replicate | PerDevice):
-            return _KINDS.value("replicate" if isinstance(placement, Replicate) else "per_device"), 0
-        raise TypeError(f"a placement is {placement!r}; it must be tenport's Shard, Replicate or PerDevice")
+            return c.PLACEMENT_REPLICATE if isinstance(placement, Replicate) else c.PLACEMENT_PER_DEVICE, 0
+        raise TypeError(f"a placement is {placement!r}; it must be a Shard, Replicate or PerDevice")
 
     return array(c.placement_t, [c.placement_t(*fields(placement)) for placement in placements])
+
+
+def _read_sharding(
+    mesh: MeshLike, placements: Placements | None, shape: Sequence[int]
+) -> tuple[Mesh, "ctypes.Array[c.placement_t] | None", Sequence[int] | None]:
+    """Also gives the ids of this process's devices, if the mesh is a framework's."""
+    grid, placed, held = import_sharding(mesh, placements, shape)
+    grid = grid if isinstance(grid, Mesh) else Mesh(grid)
+    return grid, placement_array(placed, grid, len(shape)), held
 
 
 class MeshTensor(Handle):
@@ -118,19 +135,19 @@ class MeshTensor(Handle):
         self,
         shards: Sequence[object],
         mesh: MeshLike | None = None,
-        placements: Sequence[Placement] | None = None,
+        placements: Placements | None = None,
         shape: Sequence[int] | None = None,
     ) -> None:
         """`shards` are in row-major order, with None where another process holds one. Placements default to
         `PerDevice`. The global `shape` is needed only if absent shards hide it."""
-        mesh = _as_mesh(len(shards) if mesh is None else mesh)
         tensors = [None if shard is None else from_dlpack(shard) for shard in shards]
         handles = (ctypes.c_void_p * len(tensors))(
             *[0 if tensor is None else tensor._as_parameter_ for tensor in tensors]
         )
         rank = max((tensor.ndim for tensor in tensors if tensor is not None), default=0)
         whole = None if shape is None else integers(shape, "shape")
-        placed = placement_array(placements, mesh, rank)
+        given = len(shards) if mesh is None else mesh
+        mesh, placed, _ = _read_sharding(given, placements, shape if shape and len(shape) == rank else (0,) * rank)
         self._own(produce(c.mesh_tensor_create, mesh, placed, handles, len(handles), whole, len(whole or ())))
 
     @property
@@ -211,6 +228,20 @@ class MeshTensor(Handle):
             fields = convert_options(dtype, layout, **options)
             return write_into(destination, result, c.mesh_tensor_gather_into, self, fields)
 
+    def to_torch(self, device_mesh: Any = None) -> Any:
+        """A `DTensor` of this rank's shard. Device ids are ranks, and nothing is sent between them.
+
+        By default `device_mesh` is the one with these ranks that Tenport was last given, or else all ranks in a row.
+        """
+        return framework_named("Torch").from_mesh(self, device_mesh)
+
+    def to_jax(self, mesh: Any = None) -> Any:
+        """A sharded `jax.Array`, with each shard on JAX's device of its id.
+
+        By default `mesh` is the one with these devices that Tenport was last given, or else a new one.
+        """
+        return framework_named("Jax").from_mesh(self, mesh)
+
     def to_ttnn(self, *, shape: Sequence[int] | None = None, device: Any = None, memory_config: Any = None) -> Any:
         """A ttnn tensor with the same shards and placements. The arguments are those of `tenport.to_ttnn`."""
         return _native.to_ttnn(self, shape, device, memory_config)
@@ -234,14 +265,30 @@ class MeshTensor(Handle):
         return f"tenport.MeshTensor(shape={self.shape}, dtype={self.dtype}, {sharding})"
 
 
-def distribute(x: object, mesh: MeshLike, placements: Sequence[Placement] | None = None) -> MeshTensor:
-    """Spreads a tensor over a mesh, as views where it can. By default every axis replicates."""
-    tensor, mesh = from_dlpack(x), _as_mesh(mesh)
-    placed = placement_array(placements, mesh, tensor.ndim)
-    # Tiles that are cut are read. Views do not wait for the tensor's transfer.
-    if tensor.tile and any(
-        fields.kind == c.PLACEMENT_SHARD and fields.dim >= tensor.ndim - 2 and devices > 1
-        for fields, devices in zip(placed or (), mesh.shape, strict=False)
-    ):
-        tensor._wait()
-    return MeshTensor._adopt(produce(c.tensor_distribute, tensor, mesh, placed))
+def distribute(
+    x: object, mesh: MeshLike, placements: Placements | None = None, *, devices: Sequence[int] | None = None
+) -> MeshTensor:
+    """Spreads a tensor over a mesh, as views where it can, or reshards a sharded one in one pass.
+
+    mesh: also torch's `DeviceMesh`, or JAX's `Mesh` or `NamedSharding`.
+    placements: also torch's, or JAX's `PartitionSpec`. By default every axis replicates.
+    devices: the ids of those that get a shard. By default all do, but of a framework's mesh only this process's.
+    """
+    framework = framework_of(x)
+    source = x if isinstance(x, MeshTensor) else framework.to_mesh(x, None) if framework.is_sharded(x) else from_dlpack(x)
+    mesh, placed, held = _read_sharding(mesh, placements, source.description.shape)
+    held = held if devices is None else devices
+    ids = None if held is None else integers(held, "devices", 32)
+    if isinstance(source, Tensor):
+        # Tiles that are cut are read. Views do not wait for the tensor's transfer.
+        if source.tile and any(
+            isinstance(placement_of(fields), Shard) and fields.dim >= source.ndim - 2 and extent > 1
+            for fields, extent in zip(placed or (), mesh.shape, strict=False)
+        ):
+            source._wait()
+        if ids is None:
+            return MeshTensor._adopt(produce(c.tensor_distribute, source, mesh, placed))
+        source = MeshTensor([source], 1, [Replicate()])
+    else:
+        source._wait()
+    return MeshTensor._adopt(produce(c.mesh_tensor_distribute, source, mesh, placed, ids, len(ids or ())))

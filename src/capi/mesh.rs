@@ -1,6 +1,7 @@
 use super::boundary::{Handle, array, get, guard, index, object, output, per_dim, produce, release, retain};
 use super::status::tenport_status_t;
 use crate::error::{Result, error};
+use crate::layout::MAX_RANK;
 use crate::mesh::{Mesh, Placement, Sharding};
 use std::sync::Arc;
 
@@ -21,38 +22,50 @@ pub const TENPORT_PLACEMENT_PER_DEVICE: tenport_placement_kind_t = 0;
 /// The same values.
 pub const TENPORT_PLACEMENT_REPLICATE: tenport_placement_kind_t = 1;
 /// Chunks of one tensor dimension, cut as torch.chunk cuts them, with empty shards at the end if it gives too few.
+/// Axes that shard the same dimension cut it from the first to the last, each within the chunks of those before.
 pub const TENPORT_PLACEMENT_SHARD: tenport_placement_kind_t = 2;
+/// This plus an order from 0 to 63 is a shard that cuts after the axes of a lower order, wherever they are in the mesh.
+/// Order 0 is the same as TENPORT_PLACEMENT_SHARD, which is what the library gives for it.
+pub const TENPORT_PLACEMENT_ORDERED_SHARD: tenport_placement_kind_t = 256;
 
 /// The placement of one mesh axis.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct tenport_placement_t {
     pub kind: tenport_placement_kind_t,
-    /// The tensor dimension that TENPORT_PLACEMENT_SHARD splits.
+    /// The tensor dimension that a shard splits.
     pub dim: i32,
 }
 
 impl tenport_placement_t {
+    /// `None` unless it is a shard.
+    fn order(self) -> Option<usize> {
+        match self.kind {
+            TENPORT_PLACEMENT_SHARD => Some(0),
+            kind => usize::try_from(kind.checked_sub(TENPORT_PLACEMENT_ORDERED_SHARD)?).ok().filter(|&n| n < MAX_RANK),
+        }
+    }
+
     fn checked(self) -> Result<Placement> {
         match self.kind {
             TENPORT_PLACEMENT_PER_DEVICE => Ok(Placement::PerDevice),
             TENPORT_PLACEMENT_REPLICATE => Ok(Placement::Replicate),
-            TENPORT_PLACEMENT_SHARD => index(self.dim, "a placement's dim").map(Placement::Shard),
+            _ if self.order().is_some() => index(self.dim, "a placement's dim").map(Placement::Shard),
             kind => Err(error!(
                 InvalidArgument,
-                "a placement's kind is {kind}; it must be a TENPORT_PLACEMENT_* value, 0 to 2"
+                "a placement's kind is {kind}; it must be a TENPORT_PLACEMENT_* value: 0 to 2, or 256 plus an order below 64"
             )),
         }
     }
-}
 
-impl From<Placement> for tenport_placement_t {
-    fn from(placement: Placement) -> Self {
-        match placement {
-            Placement::PerDevice => Self { kind: TENPORT_PLACEMENT_PER_DEVICE, dim: 0 },
-            Placement::Replicate => Self { kind: TENPORT_PLACEMENT_REPLICATE, dim: 0 },
-            Placement::Shard(dim) => Self { kind: TENPORT_PLACEMENT_SHARD, dim: dim as i32 },
-        }
+    /// `None` for an axis that the mesh lacks.
+    pub(super) fn of(sharding: &Sharding, axis: usize) -> Option<Self> {
+        Some(match (*sharding.placements().get(axis)?, sharding.order(axis) as i32) {
+            (Placement::PerDevice, _) => Self { kind: TENPORT_PLACEMENT_PER_DEVICE, dim: 0 },
+            (Placement::Replicate, _) => Self { kind: TENPORT_PLACEMENT_REPLICATE, dim: 0 },
+            (Placement::Shard(dim), 0) => Self { kind: TENPORT_PLACEMENT_SHARD, dim: dim as i32 },
+            (Placement::Shard(dim), order) => Self { kind: TENPORT_PLACEMENT_ORDERED_SHARD + order, dim: dim as i32 },
+        })
     }
 }
 
@@ -66,8 +79,9 @@ pub(super) unsafe fn read_sharding(
     if placements.is_null() {
         return Ok(Sharding::uniform(mesh, default));
     }
-    let placements = array(placements, mesh.shape().len(), "placements")?.iter().map(|placement| placement.checked());
-    Sharding::new(mesh, placements.collect::<Result<_>>()?)
+    let given = array(placements, mesh.shape().len(), "placements")?;
+    let placements = given.iter().map(|placement| placement.checked()).collect::<Result<_>>()?;
+    Ok(Sharding::new(mesh, placements)?.ordered(|axis| given[axis].order()))
 }
 
 /// A mesh of `rank` axes. `device_ids` has a distinct id for each device in row-major order, or is NULL

@@ -60,6 +60,30 @@ pub unsafe extern "C" fn tenport_tensor_distribute(
     })
 }
 
+/// The same values under another mesh and placements, made in one pass from the shards that this process holds.
+///
+/// Only the devices with these `device_count` ids get a shard, or all if `device_ids` is NULL. If every new shard lies
+/// within one old one, they are views, as for tenport_tensor_distribute. Otherwise they are host copies with the same
+/// tiles. Block floats become tiled bfloat16 if a seam comes or goes and any lies off a multiple of 16 columns.
+///
+/// Errors: TENPORT_UNAVAILABLE (the message lists the absent shards that are needed), TENPORT_NOT_FOUND (a device id),
+/// TENPORT_OUT_OF_MEMORY.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_mesh_tensor_distribute(
+    tensor: *const tenport_mesh_tensor_t,
+    mesh: *const tenport_mesh_t,
+    placements: *const tenport_placement_t,
+    device_ids: *const i32,
+    device_count: usize,
+    out: *mut *mut tenport_mesh_tensor_t,
+) -> tenport_status_t {
+    produce(out, || {
+        let sharding = read_sharding(mesh, placements, Placement::Replicate)?;
+        let device_ids = (!device_ids.is_null()).then(|| array(device_ids, device_count, "device_ids")).transpose()?;
+        object(tensor, "tensor")?.redistribute(sharding, device_ids).map(Arc::new)
+    })
+}
+
 /// Adds a reference, which the caller releases, and returns `tensor`. NULL gives NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_mesh_tensor_retain(
@@ -92,9 +116,7 @@ pub unsafe extern "C" fn tenport_mesh_tensor_placement(
     tensor: *const tenport_mesh_tensor_t,
     axis: i32,
 ) -> tenport_placement_t {
-    get(tensor, |tensor| {
-        tensor.sharding().placements().get(axis as usize).map(|&placement| placement.into()).unwrap_or_default()
-    })
+    get(tensor, |tensor| tenport_placement_t::of(tensor.sharding(), axis as usize).unwrap_or_default())
 }
 
 /// A shard by its row-major index (see tenport_mesh_index), borrowed from the mesh tensor. NULL if it is

@@ -122,23 +122,35 @@ pub struct MeshRecord {
     global_shape: Option<Vec<i64>>,
     /// The entry that holds each device's shard. Replicas can name the same one.
     pub shards: Vec<Option<String>>,
+    /// The fields above have the axes in the order in which they cut, so a reader that ignores this gets every value
+    /// on its device. Axis `i` of the mesh that was saved is their axis `axes[i]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    axes: Option<Vec<usize>>,
 }
 
 impl MeshRecord {
-    pub fn new(tensor: &MeshTensor, shards: Vec<Option<String>>) -> Self {
-        let sharding = tensor.sharding();
+    pub fn new(tensor: &MeshTensor, mut shards: Vec<Option<String>>) -> Result<Self> {
+        let (mut sharding, mut axes) = (tensor.sharding().clone(), None);
+        if let Some(sequence) = tensor.sharding().reordered_axes() {
+            let (transposed, indices) = sharding.transposed(sequence)?;
+            let mut inverse = Vec::from_iter(0..sequence.len());
+            inverse.sort_by_key(|&axis| sequence[axis]);
+            shards = indices.iter().map(|&index| shards[index].take()).collect();
+            (sharding, axes) = (transposed, Some(inverse));
+        }
         let placements = sharding.placements().iter().map(|placement| match *placement {
             Placement::PerDevice => PlacementRecord::PerDevice,
             Placement::Replicate => PlacementRecord::Replicate,
             Placement::Shard(dim) => PlacementRecord::Shard(dim),
         });
-        Self {
+        Ok(Self {
             mesh_shape: sharding.mesh().shape().to_vec(),
             device_ids: sharding.mesh().device_ids().to_vec(),
             placements: placements.collect(),
             global_shape: tensor.global_shape().map(<[i64]>::to_vec),
             shards,
-        }
+            axes,
+        })
     }
 
     pub fn assemble(&self, entries: &BTreeMap<String, Arc<Tensor>>) -> Result<MeshTensor> {
@@ -150,6 +162,10 @@ impl MeshRecord {
         let mesh = Arc::new(Mesh::new(&self.mesh_shape, Some(&self.device_ids))?);
         let find = |name: &String| entries.get(name).cloned().ok_or_else(|| error!(BadFile, "{name:?} is missing"));
         let shards = self.shards.iter().map(|name| name.as_ref().map(find).transpose()).collect::<Result<_>>()?;
-        MeshTensor::new(Sharding::new(mesh, placements.collect())?, shards, self.global_shape.as_deref())
+        let stored = MeshTensor::new(Sharding::new(mesh, placements.collect())?, shards, self.global_shape.as_deref())?;
+        let Some(axes) = &self.axes else { return Ok(stored) };
+        let (sharding, indices) = stored.sharding().transposed(axes)?;
+        let shards = indices.iter().map(|&index| stored.shards()[index].clone()).collect();
+        MeshTensor::new(sharding, shards, stored.global_shape())
     }
 }

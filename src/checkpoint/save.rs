@@ -95,7 +95,7 @@ impl Contents {
                 Some(entry)
             };
         }
-        self.manifest.mesh_tensors.insert(name.into(), MeshRecord::new(tensor, shards));
+        self.manifest.mesh_tensors.insert(name.into(), MeshRecord::new(tensor, shards)?);
         Ok(())
     }
 

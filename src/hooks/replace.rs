@@ -34,7 +34,7 @@ impl<A: Announcement> Op<A> {
     fn split(&self, operand: Operand, value: &AnyTensor, desc: &Desc, sharding: Option<&Sharding>) -> Result<Shards> {
         let whole = match (value, sharding) {
             (AnyTensor::Single(tensor), _) => tensor.clone(),
-            (AnyTensor::Mesh(tensor), Some(sharding)) if cuts_alike(tensor.sharding(), sharding) => {
+            (AnyTensor::Mesh(tensor), Some(sharding)) if tensor.sharding().cuts_like(sharding) => {
                 match tensor.global_shape() {
                     Some(shape) => check_shape(shape, desc)?,
                     None => check_shard_shapes(tensor, &*self.fetch_mesh(operand)?)?,
@@ -49,10 +49,6 @@ impl<A: Announcement> Op<A> {
             None => Ok(vec![Some(whole)]),
         }
     }
-}
-
-fn cuts_alike(a: &Sharding, b: &Sharding) -> bool {
-    a.mesh().shape() == b.mesh().shape() && a.placements() == b.placements()
 }
 
 fn check_shape(shape: &[i64], desc: &Desc) -> Result<()> {

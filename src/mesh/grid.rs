@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure, error};
 use crate::layout::{Dims, MAX_RANK};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 pub const MAX_DEVICES: usize = 65_536;
 
@@ -52,6 +52,13 @@ impl Mesh {
 
     pub fn device_count(&self) -> usize {
         self.device_ids.len()
+    }
+
+    /// The indices of the devices with these ids.
+    pub fn indices_of(&self, ids: &[i32]) -> Result<Vec<usize>> {
+        let indices: HashMap<_, _> = self.device_ids.iter().zip(0..).collect();
+        let index = |id| indices.get(id).copied().ok_or_else(|| error!(NotFound, "the mesh has no device {id}"));
+        ids.iter().map(index).collect()
     }
 
     pub fn coordinate(&self, mut index: usize) -> Dims {

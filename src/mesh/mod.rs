@@ -2,6 +2,7 @@
 
 mod grid;
 mod movement;
+mod redistribute;
 mod sharding;
 mod tensor;
 mod transfer;

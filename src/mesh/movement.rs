@@ -8,13 +8,13 @@ use crate::layout::{Desc, Element, FACE, Window};
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
-fn view(tensor: &Arc<Tensor>, window: &Window) -> Result<Arc<Tensor>> {
+pub(super) fn view(tensor: &Arc<Tensor>, window: &Window) -> Result<Arc<Tensor>> {
     let mut cut = (0..window.shape.len()).filter(|&dim| window.shape[dim] != tensor.desc().shape()[dim]);
     cut.try_fold(tensor.clone(), |view, dim| view.slice(dim, window.start[dim], window.shape[dim], 1))
 }
 
 /// A seam through a shared exponent would round block floats again. bfloat16 holds them all exactly.
-fn exact_across<'a>(element: Element, mut windows: impl Iterator<Item = &'a Window>) -> Element {
+pub(super) fn exact_across<'a>(element: Element, mut windows: impl Iterator<Item = &'a Window>) -> Element {
     let cuts_blocks =
         |window: &Window| !window.shape.contains(&0) && window.start.last().is_some_and(|col| col % FACE as i64 != 0);
     if element.dtype().is_block_float() && windows.any(cuts_blocks) { DType::BFLOAT16.into() } else { element }
@@ -32,7 +32,41 @@ fn copies(source: &Arc<Tensor>, windows: &[Window]) -> Result<Vec<Arc<Tensor>>> 
     })
 }
 
+/// One distinct part of a global tensor, which has elements.
+pub struct Chunk<'a> {
+    /// The first device that it belongs to.
+    pub index: usize,
+    pub window: Window,
+    /// Any replica that this process holds.
+    pub shard: Option<&'a Arc<Tensor>>,
+}
+
+pub(super) fn check_present(verb: &str, sharding: &Sharding, chunks: &[Chunk]) -> Result<()> {
+    let missing: Vec<_> = chunks.iter().filter(|chunk| chunk.shard.is_none()).map(|chunk| chunk.index).collect();
+    let listed: Vec<_> =
+        missing.iter().take(32).map(|&index| format!("{index} at {:?}", sharding.mesh().coordinate(index))).collect();
+    let more = if missing.len() > listed.len() { ", ..." } else { "" };
+    ensure!(
+        missing.is_empty(),
+        Unavailable,
+        "cannot {verb}: {} of the shards are missing: {}{more}",
+        missing.len(),
+        listed.join(", ")
+    );
+    Ok(())
+}
+
 impl MeshTensor {
+    pub(super) fn chunks(&self, global_shape: &[i64]) -> Vec<Chunk<'_>> {
+        let (sharding, mut held) = (self.sharding(), vec![None; self.shards().len()]);
+        for (index, shard) in self.present() {
+            held[sharding.first_replica(index)].get_or_insert(shard);
+        }
+        let firsts = held.into_iter().enumerate().filter(|&(index, _)| sharding.first_replica(index) == index);
+        let chunks = firsts.map(|(index, shard)| Chunk { index, window: sharding.window(global_shape, index), shard });
+        chunks.filter(|chunk| !chunk.window.shape.contains(&0)).collect()
+    }
+
     /// Shards are views where the layout allows, and otherwise host copies with the same tiles.
     pub fn distribute(tensor: &Arc<Tensor>, sharding: Sharding) -> Result<Self> {
         let shape = tensor.desc().shape();
@@ -52,41 +86,19 @@ impl MeshTensor {
 
     /// The global tensor on the host. Any one replica of each chunk is enough.
     pub fn gather(&self, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
-        let (sharding, global) = (self.sharding(), self.global_desc()?);
-        let mut chunks = vec![None; self.shards().len()];
-        for (index, shard) in self.present() {
-            chunks[sharding.first_replica(index)].get_or_insert(shard);
-        }
-        let windows = (0..chunks.len()).filter(|&index| sharding.first_replica(index) == index);
-        let windows = windows.map(|index| (index, sharding.window(global.shape(), index)));
-        let windows: Vec<_> = windows.filter(|(_, window)| !window.shape.contains(&0)).collect();
-
-        let missing: Vec<_> =
-            windows.iter().filter(|(index, _)| chunks[*index].is_none()).map(|(index, _)| *index).collect();
-        let listed: Vec<_> = missing
-            .iter()
-            .take(32)
-            .map(|&index| format!("{index} at {:?}", sharding.mesh().coordinate(index)))
-            .collect();
-        let more = if missing.len() > listed.len() { ", ..." } else { "" };
-        ensure!(
-            missing.is_empty(),
-            Unavailable,
-            "cannot gather: {} of the shards are missing: {}{more}",
-            missing.len(),
-            listed.join(", ")
-        );
-
-        let shards = Tensor::sharing_downloads(windows.iter().filter_map(|(index, _)| chunks[*index]));
+        let global = self.global_desc()?;
+        let chunks = self.chunks(global.shape());
+        check_present("gather", self.sharding(), &chunks)?;
+        let shards = Tensor::sharing_downloads(chunks.iter().filter_map(|chunk| chunk.shard));
         let pieces = shards
             .into_iter()
-            .zip(&windows)
-            .map(|(shard, (_, window))| Ok(Piece { at: window.start.clone(), values: shard.to_host()? }));
+            .zip(&chunks)
+            .map(|(shard, chunk)| Ok(Piece { at: chunk.window.start.clone(), values: shard.to_host()? }));
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
         let from = pieces.first().map_or(self.model(), |piece| &piece.values).desc().dtype();
         let mut result = options.result(from, global.shape())?;
         if options.dtype.is_none() && result.dtype().is_block_float() {
-            let element = exact_across(result.element(), windows.iter().map(|(_, window)| window));
+            let element = exact_across(result.element(), chunks.iter().map(|chunk| &chunk.window));
             result = Desc::dense(element, global.shape(), options.arrangement)?;
         }
         Plan::new(pieces, result, options.rounding, options.pad_value).run(destination)

@@ -92,7 +92,7 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("*", "config"),
     ("tenport_tensor_scale", "scale"),
     ("tenport_desc_print_layout", "notation"),
-    ("tenport_mesh_create", "device_ids"),
+    ("*", "device_ids"),
     ("tenport_mesh_tensor_create", "global_shape"),
     ("tenport_dlpack_fill", "out_flags"),
     ("tenport_hooks_subscribe_dump", "filter"),

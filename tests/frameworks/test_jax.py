@@ -52,7 +52,53 @@ def test_a_runtime_answers_in_jax(runtime):
     assert isinstance(result, jax.Array) and result.tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("spec", [P(), P("x"), P("y", "x"), P(None, "y"), P(("x", "y")), P(None, ("y", "x"))], ids=str)
+SPECS = [P(), P("x"), P("y", "x"), P(None, "y"), P(("x", "y")), P(None, ("y", "x"))]
+
+
+def shuffled_mesh():
+    return Mesh(np.array(jax.devices())[[2, 0, 3, 1]].reshape(2, 2), ("x", "y"))
+
+
+def by_device(x):
+    return {shard.device.id: np.asarray(shard.data).tolist() for shard in x.addressable_shards}
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=str)
+def test_mesh_tensors_go_out_as_jax_would_shard_them(spec):
+    array, mesh = np.arange(64, dtype=np.float32).reshape(8, 8), shuffled_mesh()
+    due = jax.device_put(array, NamedSharding(mesh, spec))
+    others = [jax.device_put(array, NamedSharding(mesh, other)) for other in SPECS]
+    for m in (
+        tenport.from_sharded(due),
+        tenport.distribute(array, mesh, spec).convert(layout="tile"),
+        *[tenport.distribute(other, due.sharding) for other in others],
+    ):
+        for x in m.to_jax(), m.to_jax(mesh):
+            assert x.sharding == due.sharding and by_device(x) == by_device(due)
+    assert (tenport.from_sharded(due).to_jax() @ due == due @ due).all()
+    back = tenport.from_sharded(due).to_jax()
+    pointers = [[shard.data.unsafe_buffer_pointer() for shard in x.addressable_shards] for x in (back, due)]
+    assert pointers[0] == pointers[1]
+
+
+def test_to_jax_makes_a_mesh_or_says_why_not():
+    array, rows = np.arange(8, dtype=np.float32), [tenport.Shard(0)]
+    x = tenport.distribute(array, tenport.Mesh(2, [3, 1]), rows).convert("bfloat16").to_jax()
+    assert x.dtype == "bfloat16" and by_device(x) == {3: [0, 1, 2, 3], 1: [4, 5, 6, 7]}
+    for m, mesh, error, cause in (
+        (tenport.distribute(array, 3, rows), None, ValueError, "3 do not divide dimension 0"),
+        (tenport.distribute(array, 8, rows), None, LookupError, "JAX has no device 4"),
+        (tenport.distribute(array, 2, rows, devices=[0]), None, LookupError, "shard of device 1"),
+        (tenport.distribute(array, (2, 2)), shuffled_mesh(), ValueError, "distribute it over that mesh"),
+        (tenport.MeshTensor([array, array]), None, ValueError, "PerDevice"),
+    ):
+        with pytest.raises(error, match=cause):
+            m.to_jax(mesh)
+    with pytest.raises(TypeError, match="names axes"):
+        tenport.distribute(array, 2, P("x"))
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=str)
 def test_sharded_arrays(spec):
     array, mesh = np.arange(64, dtype=np.float32).reshape(8, 8), Mesh(np.array(jax.devices()).reshape(2, 2), ("x", "y"))
     x = jax.device_put(array, NamedSharding(mesh, spec))

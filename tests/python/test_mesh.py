@@ -1,5 +1,6 @@
 """Mesh tensors and checkpoints."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,44 @@ def test_seams_through_block_floats_change_no_value():
     assert_same(tiles.convert("float32").to_numpy(), m.gather().to_numpy())
     with pytest.raises(ValueError, match="give a dtype"):
         m.gather(layout="tile", out=bytearray(tiles.nbytes))
+
+
+def test_axes_cut_a_dimension_in_any_order(tmp_path):
+    m = tenport.distribute(np.arange(7), (2, 1, 3), [Shard(0, order=5), Replicate(), Shard(-1)])
+    tenport.save(tmp_path / "m", {"m": m})
+    for same in m, pickle.loads(pickle.dumps(m)), tenport.load(tmp_path / "m")["m"]:
+        assert (same.mesh, same.placements) == (m.mesh, (Shard(0, order=1), Replicate(), Shard(0)))
+        assert [shard.to_numpy().tolist() for shard in same.shards] == [[0, 1], [3, 4], [6], [2], [5], []]
+        assert same.gather().to_numpy().tolist() == list(range(7))
+    with pytest.raises(NotImplementedError, match="without an order"):
+        tenport.save_tensorbin(tmp_path / "m", tenport.distribute(np.ones(4, "f"), (2, 2), [Shard(0, 1), Shard(0)]))
+    with pytest.raises(ValueError, match="order is -1"):
+        tenport.distribute(np.ones(4), 2, [Shard(0, -1)])
+
+
+def test_a_reader_that_knows_no_order_gets_each_value_on_its_device(tmp_path):
+    m = tenport.distribute(np.arange(12), (2, 3, 2), [Shard(0, 1), Shard(0, 2), Shard(0)])
+    tenport.save(tmp_path / "m", {"m": m})
+    assert tenport.load(tmp_path / "m")["m"].placements == (Shard(0, 1), Shard(0, 1), Shard(0))
+    (tmp_path / "old").write_bytes((tmp_path / "m").read_bytes().replace(b"axes", b"what"))
+    old = tenport.load(tmp_path / "old")["m"]
+    assert old.placements == (Shard(0),) * 3 and old.gather().to_numpy().tolist() == list(range(12))
+    assert [shard.item() for shard in old.shards] == [m.shards[id].item() for id in old.mesh.device_ids]
+
+
+def test_distribute_reshards():
+    array = sample("float32", (6, 40))
+    rows = tenport.distribute(array, 3, [Shard(0)])
+    for source in rows, rows.convert(layout="tile"), tenport.Context.host(3).upload(rows):
+        columns = tenport.distribute(source, 4, [Shard(1)])
+        for shard, due in zip(columns.shards, np.split(array, 4, axis=1), strict=True):
+            assert_same(shard.to_numpy(), due)
+    finer = tenport.distribute(rows, 6, [Shard(0)], devices=[4])
+    assert [shard is not None and shard.data_ptr for shard in finer.shards] == [*[0] * 4, array[4].ctypes.data, 0]
+    with pytest.raises(LookupError, match="5 of the shards are missing"):
+        tenport.distribute(finer, 2, [Shard(1)])
+    with pytest.raises(ValueError, match="PerDevice"):
+        tenport.distribute(tenport.MeshTensor([array, array]), 2)
 
 
 def test_absent_and_unrelated_shards():

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Unpack
 
@@ -19,6 +20,15 @@ class Shortcut(NamedTuple):
     is_numpy_array: bool = False
     table: object = None
     torch_functions: dict[str, int] | None = None
+
+
+class Sharding(NamedTuple):
+    """The arguments that say how a tensor is spread."""
+
+    mesh: Any
+    placements: Any
+    # The ids of this process's devices, where the mesh tells.
+    held: Sequence[int] | None = None
 
 
 class Framework:
@@ -45,6 +55,14 @@ class Framework:
         """A `MeshTensor` of this process's shards."""
         raise TypeError(f"{type(x).__name__} is neither a torch DTensor nor a jax.Array")
 
+    def to_sharding(self, given: Sharding, shape: Sequence[int]) -> Sharding:
+        """The same, with Tenport's mesh and placements for any that are this framework's."""
+        return given
+
+    def from_mesh(self, tensor: Any, mesh: Any) -> Any:
+        """This framework's sharded tensor for a `MeshTensor`, on its own kind of mesh."""
+        raise NotImplementedError
+
     def from_tensor(self, tensor: Tensor, like: Any) -> Any:
         """A result for a caller that passed `like`. It stays a Tensor if that type has no way in."""
         package = sys.modules.get(type(like).__module__.partition(".")[0])
@@ -65,6 +83,17 @@ def _owner_of(kind: type) -> Framework:
 def framework_of(x: object) -> Framework:
     kind: type = type(x)
     return _owner_of(kind)
+
+
+def framework_named(name: str) -> Framework:
+    return next(framework() for framework in Framework.__subclasses__() if framework.__name__ == name)
+
+
+def import_sharding(mesh: object, placements: object, shape: Sequence[int]) -> Sharding:
+    sharding = Sharding(mesh, placements)
+    for framework in Framework.__subclasses__():
+        sharding = framework().to_sharding(sharding, shape)
+    return sharding
 
 
 def is_a(kind: type, module: str, name: str) -> bool:

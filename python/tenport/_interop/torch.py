@@ -3,15 +3,18 @@
 import ctypes
 import importlib
 import sys
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from .. import _native
 from .._abi import address_of
 from ..description import Device
-from ..mesh import Mesh, MeshTensor, Placement, Replicate, Shard
+from ..mesh import Mesh, MeshTensor
 from ..tensor import Tensor, reinterpret, with_lanes
-from .dlpack import Framework, Shortcut, exportable, is_a, through_protocol
+from .dlpack import Framework, Sharding, Shortcut, exportable, is_a, through_protocol
+from .dtensor import mesh_for, own_rank, placements_on, read_mesh, read_placements
+from .meshes import global_shape, shard_on
 
 # How far into c10::StorageImpl its Python object may be.
 _STORAGE_WORDS = 12
@@ -51,17 +54,37 @@ class Torch(Framework):
     def to_mesh(self, x: Any, copy: bool | None) -> Any:
         if not self.is_sharded(x):
             return super().to_mesh(x, copy)
-        placements = [_placement(placement) for placement in x.placements]
-        mesh = Mesh(tuple(x.device_mesh.shape), x.device_mesh.mesh.flatten().tolist())
-        coordinate = x.device_mesh.get_coordinate()
-        if coordinate is None:
-            raise ValueError("this process is not in the DTensor's mesh")
-        shards: list[object] = [None] * len(mesh.device_ids)
+        mesh, rank = read_mesh(x.device_mesh), own_rank(x.device_mesh)
+        placements = read_placements(x.placements, mesh.shape, x.shape)
+        for dim, axes in getattr(x._spec, "shard_order", None) or ():
+            if list(axes) != sorted(axes):
+                raise ValueError(f"the DTensor's placements hide that axes {axes} cut dimension {dim}; redistribute it")
         local = x.detach().to_local()
-        shards[mesh.index(coordinate)] = _native.from_dlpack(
-            local.wait() if hasattr(local, "wait") else local, copy=copy
-        )
-        return MeshTensor(shards, mesh, placements, tuple(x.shape))
+        shard = _native.from_dlpack(local.wait() if hasattr(local, "wait") else local, copy=copy)
+        return MeshTensor([shard if id == rank else None for id in mesh.device_ids], mesh, placements, tuple(x.shape))
+
+    def to_sharding(self, given: Sharding, shape: Sequence[int]) -> Sharding:
+        mesh, placements, held = given
+        if is_a(type(mesh), "torch.distributed.device_mesh", "DeviceMesh"):
+            mesh, held = read_mesh(mesh), [own_rank(mesh)]
+        if isinstance(placements, Sequence) and any(
+            is_a(type(placement), "torch.distributed.tensor", "Placement") for placement in placements
+        ):
+            mesh = mesh if isinstance(mesh, Mesh) else Mesh(mesh)
+            placements = read_placements(placements, mesh.shape, shape)
+        return Sharding(mesh, placements, held)
+
+    def from_mesh(self, tensor: MeshTensor, mesh: Any) -> Any:
+        shape, mesh = global_shape(tensor, "DTensor"), mesh_for(tensor.mesh, mesh)
+        placements, shard = placements_on(mesh, tensor), shard_on(tensor, own_rank(mesh))
+        if shard.dtype == "float4_e2m1fn":
+            raise BufferError("torch holds float4_e2m1fn in pairs; convert to float4_e2m1fn_x2 before distributing")
+        # A DTensor's views assume that its shard has the strides of the whole.
+        is_row_major = shard.dim_order == tuple(range(shard.ndim))
+        local = to_torch(shard.convert() if shard.is_on_host and not is_row_major else shard, None).contiguous()
+        whole = sys.modules["torch"].empty(shape, device="meta")
+        from_local = sys.modules["torch.distributed.tensor"].DTensor.from_local
+        return from_local(local, mesh, placements, shape=whole.shape, stride=whole.stride())
 
     def from_tensor(self, tensor: Tensor, like: Any) -> Any:
         return to_torch(tensor, None)
@@ -146,11 +169,3 @@ def _check_has_strided_data(x: Any) -> None:
     last = x.storage_offset() + sum((extent - 1) * stride for extent, stride in zip(x.shape, x.stride(), strict=True))
     if x.numel() and (needed := (last + 1) * x.element_size()) > (held := x.untyped_storage().nbytes()):
         raise BufferError(f"the tensor needs {needed} bytes, but its storage has been freed or shrunk to {held}")
-
-
-def _placement(placement: Any) -> Placement:
-    if type(placement) is sys.modules["torch.distributed.tensor"].Shard:
-        return Shard(placement.dim)
-    if placement.is_replicate():
-        return Replicate()
-    raise ValueError(f"the placement {placement!r} is neither Shard nor Replicate; redistribute the DTensor first")

@@ -18,6 +18,11 @@ impl Topology {
     pub fn of(sharding: Option<&Sharding>, device_mesh: Option<&[i64]>) -> Result<Self> {
         let single = Sharding::uniform(Arc::new(Mesh::new(&[1], None)?), Placement::Replicate);
         let sharding = sharding.unwrap_or(&single);
+        ensure!(
+            sharding.reordered_axes().is_none(),
+            Unsupported,
+            "ttnn's mesh axes cut a dimension from the first to the last; distribute the tensor again without an order"
+        );
         let (grid, ids) = (sharding.mesh().shape(), sharding.mesh().device_ids());
         // ttnn's devices have two axes, and it aborts on uploading a tensor that has one.
         let own: Dims = [1].iter().filter(|_| grid.len() == 1).chain(grid).copied().collect();
