@@ -1,5 +1,9 @@
 /* Meshes: placements, absent shards, and what is refused. */
+#define _POSIX_C_SOURCE 200809L
 #include "check.h"
+
+#include <errno.h>
+#include <unistd.h>
 
 static const tenport_placement_t ROWS = {TENPORT_PLACEMENT_SHARD, 0}, REPLICATE = {TENPORT_PLACEMENT_REPLICATE, 0};
 
@@ -142,7 +146,38 @@ static void resharding_reads_only_the_shards_that_it_needs(void) {
   tenport_mesh_release(two), tenport_mesh_release(four), tenport_tensor_release(whole);
 }
 
+static tenport_status_t save_as_rank(const char *path, const tenport_mesh_tensor_t *tensor, int32_t rank) {
+  tenport_mesh_tensor_t *own;
+  OK(tenport_mesh_tensor_distribute(tensor, tenport_mesh_tensor_mesh(tensor), &ROWS, &rank, 1, &own));
+  tenport_status_t status = tenport_checkpoint_save(path, &(tenport_checkpoint_entry_t){"w", NULL, own}, 1, NULL, 0);
+  tenport_mesh_tensor_release(own);
+  return status;
+}
+
+static void ranks_save_a_file_each(void) {
+  char folder[] = "ranks-XXXXXX";
+  CHECK(chdir(getenv("TENPORT_TEST_TMPDIR")) == 0 && mkdtemp(folder) && chdir(folder) == 0);
+  tenport_tensor_t *whole = counting_tensor(1, (int64_t[]){3}), *gathered;
+  tenport_mesh_t *mesh;
+  tenport_mesh_tensor_t *spread, *joined;
+  tenport_checkpoint_t *checkpoint;
+  OK(tenport_mesh_create((int64_t[]){2}, 1, NULL, &mesh));
+  OK(tenport_tensor_distribute(whole, mesh, &ROWS, &spread));
+  OK(save_as_rank("0.safetensors", spread, 0));
+  FAILS(save_as_rank("0.safetensors", spread, 1), TENPORT_IO_ERROR, "has shard 0 of \"w\"");
+  CHECK(tenport_last_errno() == EEXIST);
+  OK(save_as_rank("1.safetensors", spread, 1));
+  OK(tenport_checkpoint_open(".", &checkpoint));
+  OK(tenport_checkpoint_get_mesh(checkpoint, "w", &joined));
+  OK(tenport_mesh_tensor_gather(joined, NULL, &gathered));
+  CHECK(reads_as(gathered, TENPORT_INT8, (int8_t[]){0, 1, 2}, 3));
+  CHECK(remove("0.safetensors") == 0 && remove("1.safetensors") == 0 && chdir("..") == 0 && rmdir(folder) == 0);
+  tenport_checkpoint_release(checkpoint), tenport_mesh_tensor_release(joined), tenport_mesh_tensor_release(spread);
+  tenport_mesh_release(mesh), tenport_tensor_release(whole), tenport_tensor_release(gathered);
+}
+
 int main(void) {
+  ranks_save_a_file_each();
   a_later_axis_may_cut_first();
   resharding_reads_only_the_shards_that_it_needs();
   gathering_into_tiles_gives_the_bytes_of_converting_the_whole();

@@ -2010,6 +2010,9 @@ tenport_checkpoint_metadata_t tenport_checkpoint_metadata(const tenport_checkpoi
  * and come back as they were from tenport_checkpoint_open. Device tensors are downloaded one at a time. Names
  * and keys must be distinct; the name "__metadata__" and the key "tenport" are reserved.
  *
+ * Processes that hold different shards of a mesh tensor save a file each, and opening their folder joins them. A save
+ * that would replace shards which it lacks is refused, with the errno EEXIST.
+ *
  * Errors: TENPORT_NOT_FOUND (no such folder), TENPORT_IO_ERROR, and those of tenport_tensor_read.
  */
 tenport_status_t tenport_checkpoint_save(const char *path,

@@ -144,6 +144,9 @@ impl Spread {
     fn of(tensor: &MeshTensor) -> Self {
         let placements = tensor.placements().map(|placement| match placement.kind {
             TENPORT_PLACEMENT_SHARD => format!("shard({})", placement.dim),
+            kind if kind > TENPORT_PLACEMENT_ORDERED_SHARD => {
+                format!("shard({}, order {})", placement.dim, kind - TENPORT_PLACEMENT_ORDERED_SHARD)
+            }
             TENPORT_PLACEMENT_REPLICATE => "replicate".into(),
             _ => "per_device".into(),
         });

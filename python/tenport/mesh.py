@@ -275,7 +275,9 @@ def distribute(
     devices: the ids of those that get a shard. By default all do, but of a framework's mesh only this process's.
     """
     framework = framework_of(x)
-    source = x if isinstance(x, MeshTensor) else framework.to_mesh(x, None) if framework.is_sharded(x) else from_dlpack(x)
+    source = (
+        x if isinstance(x, MeshTensor) else framework.to_mesh(x, None) if framework.is_sharded(x) else from_dlpack(x)
+    )
     mesh, placed, held = _read_sharding(mesh, placements, source.description.shape)
     held = held if devices is None else devices
     ids = None if held is None else integers(held, "devices", 32)

@@ -172,6 +172,9 @@ pub unsafe extern "C" fn tenport_checkpoint_metadata(
 /// and come back as they were from tenport_checkpoint_open. Device tensors are downloaded one at a time. Names
 /// and keys must be distinct; the name "__metadata__" and the key "tenport" are reserved.
 ///
+/// Processes that hold different shards of a mesh tensor save a file each, and opening their folder joins them. A save
+/// that would replace shards which it lacks is refused, with the errno EEXIST.
+///
 /// Errors: TENPORT_NOT_FOUND (no such folder), TENPORT_IO_ERROR, and those of tenport_tensor_read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_checkpoint_save(

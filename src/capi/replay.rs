@@ -107,7 +107,7 @@ impl Pointees {
             Some(AnyTensor::Single(tensor)) => (tensor.desc().clone(), vec![Some(tensor)]),
             Some(AnyTensor::Mesh(tensor)) => {
                 mesh = lend(tensor.sharding().mesh());
-                placements = self.list(tensor.sharding().placements().iter().copied().map(tenport_placement_t::from));
+                placements = self.list((0..).map_while(|axis| tenport_placement_t::of(tensor.sharding(), axis)));
                 self.list([tensor.clone()]);
                 (tensor.model().desc().with_shape(shape)?, tensor.shards().to_vec())
             }

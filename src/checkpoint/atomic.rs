@@ -3,20 +3,31 @@
 use crate::error::{Error, Result, ensure};
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
+use tempfile::{NamedTempFile, PersistError};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
 /// Follows symbolic links and keeps the old file's owner and permissions, as writing in place would.
 pub fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    replace_if(path, None, write)
+}
+
+/// Decides whether the file at a path may be replaced.
+pub type Check<'a> = &'a dyn Fn(&Path) -> Result<()>;
+
+/// The same, unless `check` fails. Among processes that all give one, none replaces a file that its check has not seen.
+pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     let path = follow_links(path)?;
     let old = fs::metadata(&path).ok();
     if old.as_ref().is_some_and(fs::Metadata::is_dir) {
         return Err(Error::Os { errno: libc::EISDIR, message: "this is a folder, not a regular file".into() });
     }
     ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), Io, "this exists and is not a regular file");
+    check.map_or(Ok(()), |check| check(&path))?;
     let folder = path.parent().unwrap_or(&path);
 
     // `tempfile_in` would hide the errno of a failure.
@@ -29,10 +40,40 @@ pub fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<(
     }
     write(file.as_file())?;
     file.as_file().sync_all()?;
-    file.persist(&path).map_err(|failure| failure.error)?;
+    match check {
+        Some(check) => persist_checked(file, &path, check)?,
+        None => persist(file, &path)?,
+    }
     // The new file is in place by now, and not every file system can sync a folder.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
+}
+
+fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
+    Ok(file.persist(path).map(drop).map_err(|failure| failure.error)?)
+}
+
+fn persist_checked(file: NamedTempFile, path: &Path, check: Check) -> Result<()> {
+    let Err(PersistError { file, .. }) = file.persist_noclobber(path) else { return Ok(()) };
+    let _locked = lock_current(path);
+    check(path)?;
+    persist(file, path)
+}
+
+/// The file that has this name, locked until it is closed. `None` where the file system or the permissions allow no lock.
+fn lock_current(path: &Path) -> Option<File> {
+    loop {
+        // NFS locks only what is open for writing.
+        let file = File::options().write(true).open(path).ok()?;
+        // SAFETY: the descriptor is open.
+        if unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX) } != 0 {
+            if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
+                return None;
+            }
+        } else if file.metadata().ok()?.ino() == fs::metadata(path).ok()?.ino() {
+            return Some(file);
+        }
+    }
 }
 
 /// The absolute path that opening `path` would reach or create.

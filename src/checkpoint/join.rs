@@ -1,9 +1,9 @@
 //! The tensors of several files as one checkpoint.
 
-use super::AnyTensor;
 use super::file::Contents;
 use super::folder::Files;
-use crate::error::{Result, ensure, error};
+use super::ranks;
+use crate::error::{Result, ensure};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -18,7 +18,7 @@ pub fn open(files: &Files) -> Result<Contents> {
             let first_path = found_in.entry(name.clone()).or_insert(path);
             if let Some(first) = joined.tensors.remove(&name) {
                 let both = format!("{name:?} is in both {} and {}", first_path.display(), path.display());
-                tensor = reconcile(first, tensor).map_err(|error| error.context(both))?;
+                tensor = ranks::join(first, tensor).map_err(|error| error.context(both))?;
             }
             joined.tensors.insert(name, tensor);
         }
@@ -31,9 +31,4 @@ pub fn open(files: &Files) -> Result<Contents> {
         ensure!(joined.tensors.contains_key(name), BadFile, "{home}: the index puts {name:?} here, but it is absent");
     }
     Ok(joined)
-}
-
-/// What a name stands for that two files have.
-fn reconcile(_first: AnyTensor, _second: AnyTensor) -> Result<AnyTensor> {
-    Err(error!(BadFile, "open one of the files"))
 }

@@ -11,6 +11,7 @@ mod join;
 mod json;
 mod manifest;
 mod open;
+mod ranks;
 mod save;
 
 #[cfg(any(test, feature = "fuzz"))]

@@ -2,6 +2,7 @@
 
 use super::format::{self, LENGTH_BYTES, MAX_HEADER_BYTES};
 use super::manifest::{self, Manifest, MeshRecord};
+use super::ranks::Partial;
 use super::{AnyTensor, atomic};
 use crate::convert::Plan;
 use crate::dtype::DType;
@@ -23,7 +24,9 @@ const ALIGNMENT: usize = 64;
 pub fn save(path: &Path, tensors: &[(&str, AnyTensor)], metadata: &[(&str, &str)]) -> Result<()> {
     let contents = Contents::new(tensors)?;
     let header = contents.header(metadata)?;
-    atomic::replace(path, |file| contents.write(&header, file)).map_err(|error| error.context(path.display()))
+    let check = Partial::among(tensors).map(|partial| move |old: &Path| partial.check_may_replace(old));
+    let saved = atomic::replace_if(path, check.as_ref().map(|check| check as _), |file| contents.write(&header, file));
+    saved.map_err(|error| error.context(path.display()))
 }
 
 /// A checkpoint's bytes, for a caller that needs no file replaced and nothing synced.

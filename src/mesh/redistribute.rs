@@ -46,9 +46,8 @@ impl MeshTensor {
 
 /// Looks at every device's shard, so that processes which hold different ones choose the same.
 fn exact_between(element: Element, shape: &[i64], shardings: [&Sharding; 2]) -> Element {
-    let [old, new] = shardings.map(|sharding| {
-        Vec::from_iter((0..sharding.mesh().device_count()).map(|index| sharding.window(shape, index)))
-    });
+    let [old, new] = shardings
+        .map(|sharding| Vec::from_iter((0..sharding.mesh().device_count()).map(|index| sharding.window(shape, index))));
     let seams = |windows: &[Window]| BTreeSet::from_iter(windows.iter().map(|window| window.start.last().copied()));
     if seams(&old) == seams(&new) { element } else { exact_across(element, old.iter().chain(&new)) }
 }
@@ -70,9 +69,8 @@ fn views(sources: &[Source], windows: &[Window], global: &Desc) -> Result<Option
 
 fn copies(sources: &[Source], windows: &[Window], global: Desc) -> Result<Vec<Arc<Tensor>>> {
     let shards = Tensor::sharing_downloads(sources.iter().map(|&(_, shard)| shard));
-    let piece = |(shard, (place, _)): (&Arc<Tensor>, &Source)| {
-        Ok(Piece { at: place.start.clone(), values: shard.to_host()? })
-    };
+    let piece =
+        |(shard, (place, _)): (&Arc<Tensor>, &Source)| Ok(Piece { at: place.start.clone(), values: shard.to_host()? });
     let pieces: Vec<_> = shards.iter().zip(sources).map(piece).collect::<Result<_>>()?;
     let whole = Plan::new(pieces, global.clone(), Rounding::default(), 0.0);
     Batch::run(|batch| {

@@ -82,7 +82,8 @@ impl Sharding {
 
     /// Whether devices of the same index hold the same part, whatever their ids.
     pub fn cuts_like(&self, other: &Self) -> bool {
-        (self.mesh.shape(), &self.placements, &self.sequence) == (other.mesh.shape(), &other.placements, &other.sequence)
+        (self.mesh.shape(), &self.placements, &self.sequence)
+            == (other.mesh.shape(), &other.placements, &other.sequence)
     }
 
     pub fn mesh(&self) -> &Arc<Mesh> {

@@ -35,7 +35,8 @@ fn assert_holds_chunks(tensor: &MeshTensor, values: &[f32], shape: &[i64]) {
         let held: Vec<_> = (0..shape.len()).map(|dim| chunk(tensor.sharding(), device, dim, shape[dim])).collect();
         assert!(shard.desc().shape().iter().zip(&held).all(|(&extent, held)| extent as usize == held.len()));
         let global = |index: Vec<i64>| index.iter().zip(&held).map(|(&at, held)| held[at as usize]).collect::<Vec<_>>();
-        let expected: Vec<f32> = indices(shard.desc().shape()).map(|index| values[flat(&global(index), shape)]).collect();
+        let expected: Vec<f32> =
+            indices(shard.desc().shape()).map(|index| values[flat(&global(index), shape)]).collect();
         assert_eq!(floats(shard), expected);
     }
 }

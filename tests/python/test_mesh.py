@@ -128,6 +128,44 @@ def test_save_and_load(tmp_path):
         tenport.load(tmp_path / "short")
 
 
+def rank_of(rank, array, placements=None, mesh=(2, 2)):
+    return tenport.distribute(array, mesh, placements or [Shard(0), Replicate()], devices=[rank])
+
+
+def test_the_files_of_ranks_are_joined(tmp_path):
+    array = sample("float32", (5, 6))
+    for rank in 0, 1, 3:
+        tenport.save(tmp_path / f"rank{rank}.safetensors", {"w": rank_of(rank, array), "bias": array[0]})
+    joined = tenport.load(tmp_path)
+    assert [shard is None for shard in joined["w"].shards] == [False, False, True, False]
+    assert_same(joined["w"].gather().to_numpy(), array)
+    assert_same(joined["bias"].to_numpy(), array[0])
+    for stale, cause in (
+        ({"bias": array[1]}, "the two differ"),
+        ({"w": array}, "only one of the two is a mesh tensor"),
+        ({"w": rank_of(3, array + 1)}, "both have shard 3"),
+        ({"w": rank_of(2, array.astype("f2"))}, "one dtype"),
+        ({"w": rank_of(2, array, [Shard(0)], 4)}, "left from another run"),
+    ):
+        tenport.save(tmp_path / "stale.safetensors", stale)
+        with pytest.raises(ValueError, match=f"rank0.safetensors and .*stale.safetensors: .*{cause}"):
+            tenport.load(tmp_path)
+        (tmp_path / "stale.safetensors").unlink()
+
+
+def test_a_save_that_would_lose_another_ranks_shards_is_refused(tmp_path):
+    path, array = tmp_path / "model", sample("float32", (5, 6))
+    for replica in 0, 1, 1:
+        tenport.save(path, {"w": rank_of(replica, array)})
+    before = path.read_bytes()
+    with pytest.raises(FileExistsError, match='shard 1 of "w"'):
+        tenport.save(path, {"w": rank_of(2, array)})
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+    tenport.save(path, {"w": rank_of(2, array, [Shard(1)], 3)})
+    tenport.save(path, {"w": tenport.distribute(array, 3, [Shard(1)])})
+    assert_same(tenport.load(path)["w"].gather().to_numpy(), array)
+
+
 def test_an_error_in_save_names_the_key(tmp_path):
     with pytest.raises(TypeError, match="tensor 'bias'"):
         tenport.save(tmp_path / "model", {"weight": np.ones(2), "bias": None})

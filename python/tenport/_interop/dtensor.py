@@ -58,10 +58,14 @@ def read_placements(theirs: Sequence[Any], grid: Sequence[int], shape: Sequence[
             later = cuts.setdefault(placement.dim % len(shape), [])
             parts = [math.prod(grid[other] for other in later[:count]) for count in range(len(later) + 1)]
             if (factor := getattr(placement, "split_factor", 1)) not in parts:
-                raise ValueError(f"{placement!r} in {tuple(theirs)} leaves gaps in a shard; redistribute the DTensor first")
+                raise ValueError(
+                    f"{placement!r} in {tuple(theirs)} leaves gaps in a shard; redistribute the DTensor first"
+                )
             later.insert(parts.index(factor), axis)
         elif not placement.is_replicate():
-            raise ValueError(f"the placement {placement!r} is neither Shard nor Replicate; redistribute the DTensor first")
+            raise ValueError(
+                f"the placement {placement!r} is neither Shard nor Replicate; redistribute the DTensor first"
+            )
     ours: list[Placement] = [Replicate()] * len(grid)
     for dim, axes in cuts.items():
         _check_unambiguous(shape[dim], axes, grid)
@@ -88,7 +92,7 @@ def _split_factors(axes: Sequence[int], grid: Sequence[int]) -> dict[int, int]:
 
 
 def _check_unambiguous(extent: int, axes: Sequence[int], grid: Sequence[int]) -> None:
-    """`distribute_tensor` cuts in strides, and `redistribute` in the order that those stand for. Uneven parts can differ."""
+    """`distribute_tensor` cuts in strides, and `redistribute` in the order that they mean. Uneven parts can differ."""
     if list(axes) == sorted(axes) or extent % math.prod(grid[axis] for axis in axes) == 0:
         return
     if _held(extent, sorted(_split_factors(axes, grid).items()), grid) != _held(extent, [(at, 1) for at in axes], grid):

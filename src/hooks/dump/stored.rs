@@ -57,7 +57,7 @@ impl Stored {
             }
             names[index] = Some(place.to_string());
         }
-        Ok(Self::Mesh(MeshRecord::new(tensor, names).into(), shards))
+        Ok(Self::Mesh(MeshRecord::new(tensor, names)?.into(), shards))
     }
 
     /// Each tensor's offset and description.
