@@ -5,6 +5,7 @@ import atexit
 from . import _bridge, _native, trace
 from ._announce import OperandInfo
 from ._interop.ttnn import from_ttnn, to_ttnn
+from ._layout_tags import LayoutTag
 from ._native import check_status, from_dlpack
 from .checkpoint import Checkpoint, load, save
 from .comparison import Comparison, assert_close, compare, compare_shards
@@ -39,6 +40,7 @@ __all__ = [
     "Device",
     "Event",
     "Hooks",
+    "LayoutTag",
     "Mesh",
     "MeshTensor",
     "Op",

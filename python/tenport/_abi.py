@@ -5,7 +5,7 @@
 
 import ctypes
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, ClassVar, ParamSpec, Self, TypeVar, TypeVarTuple
 
@@ -90,6 +90,9 @@ class Choices:
         }
         self._names = {value: name for name, value in self._values.items()}
         self._argument = argument
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
 
     def value(self, name: str | None) -> int:
         """Also takes a member of ttnn's enumeration of the same names."""

@@ -10,7 +10,7 @@ from ._interop.ttnn import to_ttnn
 from ._output import convert_into
 from ._values import formatted, item, show, to_number
 from .context import Context
-from .description import Description, Device, DType, dtype_coded, tile_sides
+from .description import Description, Device, DType, dtype_coded, result_tag, tile_sides
 from .event import Event
 from .tensor import reduce
 
@@ -29,6 +29,7 @@ __all__ = [
     "import_object",
     "item",
     "reduce",
+    "result_tag",
     "shortcuts",
     "show",
     "tile_sides",

@@ -59,12 +59,21 @@ def _first_values(tensor: Tensor) -> list[Any] | None:
         tensor = tensor if corner[1] == (1, *shape)[-1] else tensor[:1]
     else:
         rows = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
-        tensor = tensor[tuple(slice(math.ceil(_SHOWN_VALUES / row)) for row in rows)]
+        corner = [min(extent, math.ceil(_SHOWN_VALUES / row)) for extent, row in zip(shape, rows, strict=True)]
+        tensor = tensor[tuple(map(slice, corner))] if tensor.layout != "blocked" else _blocked_corner(tensor, corner)
     return _numbers(tensor.convert().reshape(-1)[:_SHOWN_VALUES])
 
 
+def _blocked_corner(tensor: Tensor, shape: list[int]) -> Tensor:
+    """No slice ends inside a block, but a description can call the rest padding."""
+    storage = tensor.description.storage
+    storage["padded_shape"] = tensor.padded_shape
+    return from_raw(tensor.raw(), shape=shape, dtype=tensor.dtype, **storage)
+
+
 def show(tensor: Tensor) -> str:
-    fields = f"shape={tensor.shape}, dtype={tensor.dtype}, layout={tensor.layout}, device={tensor.device}"
+    layout = tensor.description.storage["layout"] if tensor.layout == "blocked" else tensor.layout
+    fields = f"shape={tensor.shape}, dtype={tensor.dtype}, layout={layout}, device={tensor.device}"
     if (values := _first_values(tensor)) is not None:
         shown = [str(value) if isinstance(value, int) else f"{value:.6g}" for value in values]
         fields += f", values=[{', '.join(shown)}{', ...' * (tensor.size > len(values))}]"

@@ -1,4 +1,4 @@
-"""Convolution weights and biases in the layouts that ttnn's kernels read."""
+"""Convolution weights and biases in the layouts that ttnn's, oneDNN's or XLA's kernels read."""
 
 import ctypes
 from typing import Any, Literal, TypedDict, Unpack, cast, overload
@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict, Unpack, cast, overload
 from . import _native
 from ._abi import Choices, c, integer, memoized, produce
 from ._keywords import check_keywords, lists_options
+from ._layout_tags import AnyTag, tag_of
 from ._native import from_dlpack
 from ._output import write_into
 from .description import Description, DTypeLike, dtype_field, dtype_of
@@ -21,10 +22,10 @@ _ORDERS = Choices("TENPORT_ORDER_", "order")
 
 class ConvOptions(TypedDict, total=False):
     """The options are those of `tenport_conv_options_t`, but `mirror` is true by default. Every count is at least 1.
-    Give a bias the options of its weight.
+    `layout` may be a tag, such as "gOIhw8i8o". Give a bias the options of its weight.
     """
 
-    layout: c.WeightName
+    layout: c.WeightName | AnyTag
     dtype: DTypeLike | None
     order: Order
     transposed: bool
@@ -58,7 +59,9 @@ def _struct(**options: Unpack[ConvOptions]) -> c.conv_options_t:
         if integer(fields[name], name, 64) < 1:
             raise ValueError(f"{name} is {fields[name]}; it must be at least 1")
     fields["dtype"] = dtype_field(options.get("dtype"))
-    fields["layout"], fields["order"] = _LAYOUTS.value(options.get("layout")), _ORDERS.value(options.get("order"))
+    fields["layout_tag"] = tag = tag_of(options.get("layout"), _LAYOUTS)
+    fields["layout"] = c.WEIGHT_BLOCKED if tag else _LAYOUTS.value(options.get("layout"))
+    fields["order"] = _ORDERS.value(options.get("order"))
     fields["no_mirror"] = not fields.pop("mirror", True)
     return c.conv_options_t(**fields)
 
@@ -102,8 +105,9 @@ def prepare_conv_weights(
 def prepare_conv_weights(
     weight: object, groups: int = 1, *, out: object = None, **options: Unpack[ConvOptions]
 ) -> Tensor | MeshTensor:
-    """A grouped convolution's weight in one of ttnn's layouts, "matrix" by default. A sharded one gives a mesh tensor.
+    """A grouped convolution's weight in one of ttnn's layouts, "matrix" by default, or in that of a tag.
 
+    A sharded weight gives a mesh tensor.
     `out` is a tensor like the result (see `describe_conv_weights`), or a uint8 buffer for its bytes.
     """
     return _prepare("weights", weight, out, integer(groups, "groups", 64), _struct(**options))

@@ -5,18 +5,20 @@ import enum
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple, Self, TypedDict, TypeVarTuple, Unpack
+from typing import Any, Literal, NamedTuple, Self, TypedDict, TypeVarTuple, Unpack, cast
 
 from . import _native
 from ._abi import Choices, c, integer, integers, text
 from ._dtype_names import DTypeName, ForeignDType
 from ._keywords import check_keywords, lists_options
+from ._layout_tags import AnyTag, LayoutTag, tag_of
 
-Layout = Literal["row_major", "strided", "tile"]
-ResultLayout = Literal["row_major", "tile"]
+Layout = Literal["row_major", "strided", "tile", "blocked"]
+ResultLayout = Literal["row_major", "tile"] | AnyTag
 LAYOUTS = Choices("TENPORT_LAYOUT_", "layout")
 
 _Arguments = TypeVarTuple("_Arguments")
+_LONGEST_TAG = 1025
 _OTHER_NAMES = {"fp8_e4m3": "float8_e4m3fn", "int": "int64", "float": "float64", "complex": "complex128"}
 
 
@@ -123,14 +125,14 @@ CPU = Device(c.DEVICE_CPU)
 
 
 class Storage(TypedDict, total=False):
-    """layout: "row_major", "strided" or "tile". By default it follows from the dtype and the strides.
-    strides: in elements.
+    """layout: "row_major", "strided", "tile", or a tag such as "nChw16c". By default it follows from dtype and strides.
+    strides: in elements. With a tag, they go from block to block.
     tile: the height and width of a tile. Default (32, 32).
-    padded_shape: the extents with the tiles' padding. Default: the least.
+    padded_shape: the extents with their padding. Default: the least.
     subbyte_padded: each element of a sub-byte dtype has a byte to itself.
     """
 
-    layout: Layout | None
+    layout: Layout | AnyTag | None
     strides: Sequence[int] | None
     tile: Sequence[int] | None
     padded_shape: Sequence[int] | None
@@ -159,10 +161,19 @@ def tile_sides(tile: Any) -> Any:
     return getattr(tile, "tile_shape", tile)
 
 
+def result_tag(layout: object) -> bytes | None:
+    return tag_of(layout, LAYOUTS)
+
+
 def convert_options(
     dtype: DTypeLike | None = None, layout: ResultLayout | None = None, **options: Unpack[Conversion]
 ) -> c.convert_options_t:
     return c.convert_options_t.from_buffer_copy(_native.convert_options(dtype, layout, **options))
+
+
+def _fill(field: "ctypes.Array[ctypes.c_int64]", values: Sequence[int], name: str) -> None:
+    entries = integers(values, name)[: len(field)]
+    field[: len(entries)] = entries
 
 
 class Description:
@@ -185,16 +196,21 @@ class Description:
         tile_height, tile_width = (0, 0) if tile is None else tile
         self._struct = desc = c.desc_t(
             dtype=DType(dtype)._struct,
-            layout=LAYOUTS.value(storage.get("layout") or ("strided" if strides else None)),
             subbyte_padded=storage.get("subbyte_padded"),
             rank=integer(len(shape), "the rank"),
-            padded_rank=len(padded_shape or ()),
-            tile_height=tile_height,
-            tile_width=tile_width,
         )
-        for name, values in ("shape", shape), ("strides", strides), ("padded_shape", padded_shape):
-            entries = integers(values or (), name)[: len(desc.shape)]
-            getattr(desc, name)[: len(entries)] = entries
+        _fill(desc.shape, shape, "shape")
+        if tag := result_tag(layout := storage.get("layout")):
+            c.desc_parse_layout(desc, tag)
+            if strides and not desc.block_count:
+                raise ValueError(f"strides are {strides}, but the layout {layout!r} has no blocks and gives its own")
+        else:
+            desc.layout = LAYOUTS.value(layout or ("strided" if strides else None))
+        desc.tile_height, desc.tile_width = integers((tile_height, tile_width), "tile", 32)
+        _fill(desc.outer_strides if tag else desc.strides, strides or (0,) * len(shape), "strides")
+        if padded_shape:
+            desc.padded_rank = len(padded_shape)
+            _fill(desc.padded_shape, padded_shape, "padded_shape")
         c.desc_complete(desc)
 
     @classmethod
@@ -221,14 +237,14 @@ class Description:
 
     @property
     def layout(self) -> Layout:
-        """One of "row_major", "strided" and "tile"."""
+        """One of "row_major", "strided", "tile" and "blocked"."""
         layout: Layout = LAYOUTS.name(self._struct.layout)
         return layout
 
     @property
     def strides(self) -> tuple[int, ...] | None:
-        """In elements. None for tiles."""
-        return None if self.layout == "tile" else tuple(self._struct.strides[: self._struct.rank])
+        """In elements. None for tiles and blocks."""
+        return None if self.layout in ("tile", "blocked") else tuple(self._struct.strides[: self._struct.rank])
 
     @property
     def tile(self) -> tuple[int, int] | None:
@@ -251,13 +267,35 @@ class Description:
     def device(self) -> Device:
         return Device(self._struct.device.device_type, self._struct.device.device_id)
 
+    def tag(self, notation: str | None = None) -> LayoutTag:
+        """The layout as oneDNN's tag, such as "aBcd16b". `notation` is "xla", or the dimensions' names, like "nchw"."""
+        tag = ctypes.create_string_buffer(_LONGEST_TAG)
+        c.desc_print_layout(self._struct, text(notation, "notation"), tag, len(tag))
+        return LayoutTag(tag.value.decode())
+
     @property
     def storage(self) -> Storage:
         """The keywords that make another tensor with this layout."""
+        padded = self.subbyte_padded
         if self.layout == "tile":
-            return Storage(layout="tile", tile=self.tile, padded_shape=self.padded_shape)
+            return Storage(layout="tile", tile=self.tile, padded_shape=self.padded_shape, subbyte_padded=padded)
+        if self.layout == "blocked":
+            least = Description._copy_of(self._struct)
+            least._struct.padded_rank = least._struct.padded_shape[0] = 0
+            _fill(least._struct.outer_strides, (0,) * len(self.shape), "strides")
+            c.desc_complete(least._struct)
+            storage = Storage(layout=least.tag(), subbyte_padded=padded)
+            if least != self:
+                storage["strides"] = tuple(self._struct.outer_strides[: len(self.shape)])
+                storage["padded_shape"] = self.padded_shape
+            return storage
         strides = self.strides if self.layout == "strided" else None
-        return Storage(layout=self.layout, strides=strides, subbyte_padded=self.subbyte_padded)
+        return Storage(layout=self.layout, strides=strides, subbyte_padded=padded)
+
+    @property
+    def _copy_layout(self) -> ResultLayout:
+        """Tiles and blocks stay, and strides become row-major."""
+        return "row_major" if self.strides is not None else cast(ResultLayout, self.storage["layout"])
 
     @lists_options
     def convert(
@@ -269,6 +307,8 @@ class Description:
     def _key(self) -> tuple[object, ...]:
         desc = self._struct
         stored = desc.layout, desc.tile_height, desc.tile_width, desc.subbyte_padded, bytes(desc.dtype)
+        if desc.block_count:
+            return stored, self.shape, self.padded_shape, bytes(desc.blocks), bytes(desc.outer_strides)
         return stored, self.shape, self.strides if self.layout == "strided" else self.padded_shape
 
     def __eq__(self, other: object) -> bool:

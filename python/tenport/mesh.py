@@ -212,7 +212,7 @@ class MeshTensor(Handle):
         out: object = None,
         **options: Unpack[Conversion],
     ) -> Tensor:
-        """The global tensor on the host, in one pass. `out` is a row-major or tiled tensor, or a uint8 buffer."""
+        """The global tensor on the host, in one pass. `out` is a tensor without gaps, or a uint8 buffer."""
         self._wait()
         if out is None:
             return _native.adopt(produce(c.mesh_tensor_gather, self, convert_options(dtype, layout, **options)))
@@ -222,6 +222,8 @@ class MeshTensor(Handle):
                 dtype = destination.dtype if dtype is None else dtype
                 if tile := destination.description.tile:
                     layout, options["tile"] = layout or "tile", options.get("tile") or tile
+                elif destination.layout != "row_major":
+                    layout = layout or destination.description.tag()
             result = whole.convert(dtype, layout, **options)
             if dtype is None and result.dtype.endswith("_b"):
                 raise ValueError(f"give a dtype for out: seams between shards may turn {result.dtype} into bfloat16")

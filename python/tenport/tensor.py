@@ -76,7 +76,7 @@ def zeros(
 
 def reduce(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[object, ...]]:
     """`Tensor.__reduce__`."""
-    as_stored = tensor.layout == "tile" and tensor.is_on_host
+    as_stored = tensor.strides is None and tensor.is_on_host
     dense = tensor if as_stored else tensor.convert(subbyte_padded=tensor.description.subbyte_padded)
     return _unpickle, (bytearray(dense.raw()), dense.description)
 

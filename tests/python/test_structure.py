@@ -81,6 +81,7 @@ def test_a_type_checker_catches_mistakes(tmp_path):
         assert_type(t.T[0, ::2].convert(t.dtype), tenport.Tensor)
         assert_type(tenport.load("path")["key"], tenport.Tensor | tenport.MeshTensor)
         tenport.prepare_conv_weights(t, layout="matrix", order="HWIO")
+        t.convert(layout="nChw16c").convert(layout=tenport.LayoutTag("aB3b")).convert(layout=t.description.tag())
         t.convert("flaot32")  # type: ignore[arg-type]
         t.convert(layout="tiles")  # type: ignore[arg-type]
         t.convert(saturated=True)  # type: ignore[call-arg]

@@ -34,7 +34,7 @@ pub fn fill(object: Bound<Tensor>, view: &mut Py_buffer, flags: c_int) -> PyResu
     let asks = |flag| flags & flag == flag;
     let dtype = tensor.get(tenport_tensor_dtype);
     let (shape, Some(strides)) = (tensor.extents(), tensor.per_dim(tenport_tensor_strides, tenport_tensor_rank)) else {
-        return refuse("it is tiled; use raw() or to_numpy()");
+        return refuse("it is tiled or blocked; use raw() or to_numpy()");
     };
     let Some(format) = format(dtype) else { return refuse("its dtype has no format code; use raw() or to_numpy()") };
     if !is_host(tensor.location().0) {

@@ -53,13 +53,13 @@ impl Tensor {
         PyTuple::new(py, self.extents())
     }
 
-    /// The strides in elements, or None for tiles.
+    /// The strides in elements, or None for tiles and blocks.
     #[getter]
     fn strides<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
         self.per_dim(tenport_tensor_strides, tenport_tensor_rank).map(|strides| PyTuple::new(py, strides)).transpose()
     }
 
-    /// The extents with the tiles' padding.
+    /// The extents with the padding of tiles or blocks.
     #[getter]
     fn padded_shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
         PyTuple::new(py, self.per_dim(tenport_tensor_padded_shape, tenport_tensor_padded_rank).unwrap_or_default())
@@ -89,7 +89,7 @@ impl Tensor {
         dtype_object(py, self.get(tenport_tensor_logical_dtype))
     }
 
-    /// One of "row_major", "strided" and "tile".
+    /// One of "row_major", "strided", "tile" and "blocked". `description.tag()` spells the blocks.
     #[getter]
     fn layout(&self) -> Option<&'static str> {
         options::layout_name(self.get(tenport_tensor_layout))
@@ -178,11 +178,12 @@ impl Tensor {
         self.wait(py)
     }
 
-    /// A copy in another dtype and layout ("row_major" or "tile"), made in one pass.
+    /// A copy in another dtype and layout, made in one pass.
     ///
+    /// layout: "row_major", "tile", oneDNN's tag such as "nChw16c", or XLA's layout such as "{1,0:T(8,128)}".
     /// out: a tensor of the same shape, whose dtype and layout the result takes, or a uint8 buffer for its bytes.
     /// tile: the height and width of a tile. Default (32, 32).
-    /// pad_value: the value in the tiles' padding.
+    /// pad_value: the value in the padding.
     /// saturate: clamps what an integer or a float of at most 8 bits cannot hold.
     /// ties_away: packs block floats with ties away from zero.
     /// subbyte_padded: gives each element of a sub-byte dtype a byte to itself.

@@ -8,11 +8,12 @@ use pyo3::types::{PyBytes, PyString, PyTuple};
 use std::ffi::CString;
 use tenport_sys::*;
 
-const LAYOUTS: [(&str, tenport_layout_t); 4] = [
+const LAYOUTS: [(&str, tenport_layout_t); 5] = [
     ("default", TENPORT_LAYOUT_DEFAULT),
     ("row_major", TENPORT_LAYOUT_ROW_MAJOR),
     ("strided", TENPORT_LAYOUT_STRIDED),
     ("tile", TENPORT_LAYOUT_TILE),
+    ("blocked", TENPORT_LAYOUT_BLOCKED),
 ];
 
 pub fn layout_name(layout: tenport_layout_t) -> Option<&'static str> {
@@ -40,9 +41,8 @@ pub fn parse(
 ) -> PyResult<tenport_convert_options_t> {
     let [tile_height, tile_width] = tile.map_or(Ok([0; 2]), parse_tile)?;
     let [saturate, ties_away, subbyte_padded] = flags.map(|flag| flag.0.into());
-    Ok(tenport_convert_options_t {
+    let mut options = tenport_convert_options_t {
         dtype: dtype.map_or(Ok(TENPORT_DTYPE_DEFAULT), parse_dtype)?,
-        layout: layout.map_or(Ok(TENPORT_LAYOUT_DEFAULT), parse_layout)?,
         tile_height,
         tile_width,
         pad_value: pad_value.unwrap_or_default(),
@@ -50,7 +50,9 @@ pub fn parse(
         ties_away,
         subbyte_padded,
         ..Default::default()
-    })
+    };
+    layout.map_or(Ok(()), |layout| parse_layout(layout, &mut options))?;
+    Ok(options)
 }
 
 pub fn parse_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
@@ -62,14 +64,22 @@ pub fn parse_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
     Ok(parsed)
 }
 
-fn parse_layout(layout: &Bound<PyAny>) -> PyResult<tenport_layout_t> {
+fn parse_layout(layout: &Bound<PyAny>, options: &mut tenport_convert_options_t) -> PyResult<()> {
     // ttnn's layouts have our names.
     let named = if layout.is_instance_of::<PyString>() { None } else { layout.getattr_opt("name")? };
     let name = named.as_ref().unwrap_or(layout).extract::<&str>().unwrap_or_default();
-    LAYOUTS.iter().find(|known| known.0.eq_ignore_ascii_case(name)).map(|known| known.1).ok_or_else(|| {
+    if let Some(known) = LAYOUTS.iter().find(|known| known.0.eq_ignore_ascii_case(name)) {
+        options.layout = known.1;
+        return Ok(());
+    }
+    let tag = in_python!(layout.py(), result_tag(layout))?;
+    let tag: &[u8] = tag.extract().map_err(|_| {
         let names = LAYOUTS.map(|known| known.0).join(", ");
-        PyValueError::new_err(format!("layout is {layout:?}; it must be one of {names}"))
-    })
+        PyValueError::new_err(format!("layout is {layout:?}; it must be a tag, or one of {names}"))
+    })?;
+    options.layout = TENPORT_LAYOUT_BLOCKED;
+    options.layout_tag.iter_mut().zip(tag).for_each(|(field, &byte)| *field = byte as _);
+    Ok(())
 }
 
 fn parse_tile(tile: &Bound<PyAny>) -> PyResult<[i32; 2]> {

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Unpack
 
 from .. import _native
-from ..description import CPU, Conversion, Description, Device, ResultLayout
+from ..description import CPU, Conversion, Description, Device
 from ..tensor import Tensor, reinterpret
 
 _MAX_VERSION = (1, 4)
@@ -134,10 +134,9 @@ def _moves(own: Device, wanted: Device | None, copy: bool | None) -> bool:
 def _duplicate(tensor: Tensor) -> Tensor:
     stored = tensor.description
     try:
-        if stored.tile and tensor.is_on_host:
+        if stored.strides is None and tensor.is_on_host:
             return reinterpret(reinterpret(tensor, Description(stored.nbytes, "uint8")).convert(), stored)
-        layout: ResultLayout = "tile" if stored.tile else "row_major"
-        return tensor.convert(layout=layout, tile=stored.tile, subbyte_padded=stored.subbyte_padded)
+        return tensor.convert(layout=stored._copy_layout, tile=stored.tile, subbyte_padded=stored.subbyte_padded)
     except NotImplementedError as error:
         raise BufferError(*error.args) from None
 
@@ -178,8 +177,8 @@ def exportable(
     tensor: Tensor, reason: str | None = None, copy: bool | None = None, **options: Unpack[Conversion]
 ) -> Tensor:
     """The tensor if it is strided and there is no `reason` to copy it, or else its logical values on the host."""
-    if tensor.layout == "tile":
-        reason = "it is tiled"
+    if tensor.layout in ("tile", "blocked"):
+        reason = "it is tiled" if tensor.tile else "it is blocked"
     elif tensor.context and (tensor.device.type == CPU.type or tensor.logical_dtype != tensor.dtype):
         reason = "it is on a context's device"
     if reason and copy is False:

@@ -235,7 +235,7 @@ def _convert(
     if col_tilize:
         if not is_block or whole.ndim < 2:
             raise ValueError("col_tilize needs a block float and two dimensions")
-        whole = whole.convert() if whole.layout == "tile" else whole
+        whole = whole.convert() if whole.tile else whole
         whole = whole.permute(*range(whole.ndim - 2), -1, -2)
 
     fields = c.tensorbin_t()
