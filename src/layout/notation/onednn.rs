@@ -46,6 +46,8 @@ pub fn parse(text: &str) -> Result<(Blocking, Option<&'static str>)> {
         }
         blocks.push(Block { dim, len, step: 0 });
     }
+    // oneDNN writes a block of 1 so, as in `OhwI32o`.
+    capitals.pop_if(|capital| !blocks.is_empty() && order.last() == Some(&capital.0.into()));
     if let Some((_, here)) = capitals.iter().find(|capital| blocks.iter().all(|block| block.dim != capital.0)) {
         return Err(here.fault("is a capital, but has no block"));
     }
