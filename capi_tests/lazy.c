@@ -52,6 +52,16 @@ static void a_lazy_conversion_is_saved_as_its_result(void) {
   CHECK(HOLDS(later, 0, 2, 30, 320, 384, 4992));
   FAILS(tenport_tensor_reshape(later, (int64_t[]){1, 2, 3}, 3, &saved), TENPORT_COPY_REQUIRED, "no views");
 
+  tenport_mesh_t *mesh;
+  tenport_mesh_tensor_t *rows, *packed_rows;
+  OK(tenport_mesh_create((int64_t[]){2}, 1, NULL, &mesh));
+  OK(tenport_tensor_distribute(lazy, mesh, &(tenport_placement_t){TENPORT_PLACEMENT_SHARD, 0}, &rows));
+  OK(tenport_mesh_tensor_convert_lazy(rows, &options, &packed_rows));
+  OK(tenport_mesh_tensor_gather(packed_rows, NULL, &saved));
+  CHECK(HOLDS(saved, 0, 2, 30, 320, 384, 4992));
+  tenport_mesh_release(mesh), tenport_mesh_tensor_release(rows), tenport_mesh_tensor_release(packed_rows);
+  tenport_tensor_release(saved);
+
   char path[4096];
   tenport_checkpoint_t *checkpoint;
   snprintf(path, sizeof path, "%s/lazy.safetensors", getenv("TENPORT_TEST_TMPDIR"));
@@ -61,6 +71,20 @@ static void a_lazy_conversion_is_saved_as_its_result(void) {
   CHECK(!memcmp(tenport_tensor_data(saved), tenport_tensor_data(packed), tenport_tensor_byte_size(packed)));
   tenport_checkpoint_release(checkpoint), tenport_tensor_release(saved);
   tenport_tensor_release(lazy), tenport_tensor_release(packed), tenport_tensor_release(later);
+}
+
+static void norms_fold_into_the_weight(void) {
+  tenport_tensor_t *weight = tensor_of(TENPORT_FLOAT32, SHAPE(2, 2), (float[]){3, 8, 4, 6}), *folded, *bias;
+  tenport_tensor_t *vector = tensor_of(TENPORT_FLOAT32, SHAPE(2), (float[]){15, 255});
+  tenport_batch_norm_t norm = {sizeof norm, .mean = vector, .variance = vector, .shift = vector};
+  OK(tenport_tensor_fold_batch_norm(weight, NULL, &norm, 1, &folded, &bias));
+  CHECK(tenport_tensor_is_lazy(folded) && HOLDS(folded, 0.75, 2, 0.25, 0.375) && HOLDS(bias, 11.25, 239.0625));
+  tenport_tensor_release(folded), tenport_tensor_release(bias);
+  OK(tenport_tensor_fold_weight_norm(weight, vector, 1, TENPORT_DTYPE_DEFAULT, &folded));
+  CHECK(HOLDS(folded, 9, 204, 12, 153));
+  tenport_tensor_release(folded);
+  FAILS(tenport_tensor_fold_weight_norm(weight, vector, -1, TENPORT_FLOAT32, &folded), TENPORT_INVALID_ARGUMENT, "magnitude");
+  tenport_tensor_release(weight), tenport_tensor_release(vector);
 }
 
 static void what_does_not_fit_is_named(void) {
@@ -80,6 +104,7 @@ int main(void) {
   views_and_joins_stay_lazy();
   no_call_hands_out_memory();
   a_lazy_conversion_is_saved_as_its_result();
+  norms_fold_into_the_weight();
   what_does_not_fit_is_named();
   return 0;
 }

@@ -746,6 +746,50 @@ tenport_status_t tenport_tensor_convert_lazy(const tenport_tensor_t *tensor,
                                              const tenport_convert_options_t *options,
                                              tenport_tensor_t **out);
 
+/* ==== FOLD =========================================================================================== */
+
+/**
+ * A batch norm in inference, `(x - mean) / sqrt(variance + epsilon) * scale + shift`, and the layer before it.
+ * Each tensor is a vector with an entry for each output channel.
+ */
+typedef struct tenport_batch_norm_t {
+  size_t struct_size;
+  const tenport_tensor_t *mean;
+  const tenport_tensor_t *variance;
+  /** Default: ones. */
+  const tenport_tensor_t *scale;
+  /** Default: zeros. */
+  const tenport_tensor_t *shift;
+  /** The weight's dimension of output channels: 1 in a transposed convolution. */
+  int32_t dim;
+  /** Of both results. Default: the weight's if that is bfloat16 or float16, and otherwise float32. */
+  tenport_dtype_t dtype;
+  /** Those of a transposed convolution, in whose weight `dim` lists one group's channels. Default 1. */
+  int64_t groups;
+} tenport_batch_norm_t;
+
+/**
+ * The weight and the bias of one convolution or linear layer that does the work of such a layer and the batch norm
+ * after it. The weight is a lazy value. `bias` may be NULL. The arithmetic is float32, in torch's order.
+ */
+tenport_status_t tenport_tensor_fold_batch_norm(const tenport_tensor_t *weight,
+                                                const tenport_tensor_t *bias,
+                                                const tenport_batch_norm_t *norm,
+                                                double epsilon,
+                                                tenport_tensor_t **out_weight,
+                                                tenport_tensor_t **out_bias);
+
+/**
+ * The weight that weight normalisation keeps as a direction (torch's weight_v) and a magnitude (weight_g), as a lazy
+ * value. The direction is read now for its norm, which is over all dimensions but `dim`, or over all if that is -1.
+ * The default `dtype` is as in tenport_batch_norm_t.
+ */
+tenport_status_t tenport_tensor_fold_weight_norm(const tenport_tensor_t *direction,
+                                                 const tenport_tensor_t *magnitude,
+                                                 int32_t dim,
+                                                 tenport_dtype_t dtype,
+                                                 tenport_tensor_t **out);
+
 /* ==== DLPACK ========================================================================================= */
 
 /** When an import or an export copies. */
@@ -998,6 +1042,11 @@ tenport_status_t tenport_mesh_tensor_gather_into(const tenport_mesh_tensor_t *te
                                                  const tenport_convert_options_t *options,
                                                  void *buffer,
                                                  size_t size);
+
+/** As tenport_tensor_convert_lazy, for every present shard. */
+tenport_status_t tenport_mesh_tensor_convert_lazy(const tenport_mesh_tensor_t *tensor,
+                                                  const tenport_convert_options_t *options,
+                                                  tenport_mesh_tensor_t **out);
 
 /* ==== EVENT ========================================================================================== */
 

@@ -23,16 +23,18 @@ def main() -> None:
 
     config = json.loads(model_file(arguments.model, "config.json").read_text())
     checkpoint = tenport.load(model_file(arguments.model, "model.safetensors"))
-    # Weight normalisation keeps a weight's direction in weight_v. Its weight_g is a scale, and no kernel.
-    names = [name for name in checkpoint if name.endswith(("conv.weight", "conv.weight_v"))]
+    weights = {name: checkpoint[name] for name in checkpoint if name.endswith("conv.weight")}
+    # Weight normalisation keeps a weight as its direction, weight_v, and its magnitude, weight_g.
+    for name in (name.removesuffix("_v") for name in checkpoint if name.endswith("conv.weight_v")):
+        weights[name] = tenport.fold_weight_norm(checkpoint[f"{name}_v"], checkpoint[f"{name}_g"])
 
     prepared = {}
-    for name in tqdm(names, unit="weight"):
+    for name, weight in tqdm(weights.items(), unit="weight"):
         groups = config["num_conv_pos_embedding_groups"] if "pos_conv" in name else 1
-        prepared[name] = tenport.prepare_conv_weights(checkpoint[name], groups=groups, dtype=arguments.dtype)
+        prepared[name] = tenport.prepare_conv_weights(weight, groups=groups, dtype=arguments.dtype)
     tenport.save(arguments.output, prepared)
     for name, weight in prepared.items():
-        print(f"{name:56}{checkpoint[name].shape!s:16} -> {weight.shape!s:20}{weight.nbytes:12,} bytes")
+        print(f"{name:56}{weights[name].shape!s:16} -> {weight.shape!s:20}{weight.nbytes:12,} bytes")
 
 
 if __name__ == "__main__":

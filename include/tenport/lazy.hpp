@@ -33,6 +33,31 @@ inline Result<Tensor> stack(Span<const Tensor> tensors, int32_t dim = 0) {
   return detail::make<Tensor>(tenport_tensor_stack, detail::raw_handles(tensors).data(), tensors.size(), dim);
 }
 
+struct BatchNorm : Sized<tenport_batch_norm_t> {
+  /// It borrows the tensors.
+  BatchNorm(const Tensor &running_mean, const Tensor &running_variance) {
+    mean = running_mean.get();
+    variance = running_variance.get();
+  }
+};
+
+struct Folded {
+  Tensor weight, bias;
+};
+
+/// `bias` may be empty.
+inline Result<Folded> fold_batch_norm(const Tensor &weight, const Tensor &bias, const BatchNorm &norm, double epsilon) {
+  tenport_tensor_t *new_weight, *new_bias;
+  Status status(tenport_tensor_fold_batch_norm(weight.get(), bias.get(), &norm, epsilon, &new_weight, &new_bias));
+  if (!status.ok()) return status.error();
+  return Folded{Tensor::adopt(new_weight), Tensor::adopt(new_bias)};
+}
+
+inline Result<Tensor> fold_weight_norm(const Tensor &direction, const Tensor &magnitude, int32_t dim,
+                                       tenport_dtype_t dtype = TENPORT_DTYPE_DEFAULT) {
+  return detail::make<Tensor>(tenport_tensor_fold_weight_norm, direction.get(), magnitude.get(), dim, dtype);
+}
+
 TENPORT_END_NAMESPACE
 
 #endif

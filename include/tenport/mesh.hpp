@@ -68,6 +68,9 @@ class MeshTensor
   Tensor shard(size_t index) const { return Tensor::share(tenport_mesh_tensor_shard(get(), index)); }
   Result<Desc> describe() const { return detail::call<Desc>(tenport_mesh_tensor_describe, get()); }
 
+  Result<MeshTensor> convert_lazy(const ConvertOptions &options = {}) const {
+    return detail::make<MeshTensor>(tenport_mesh_tensor_convert_lazy, get(), &options);
+  }
   Result<MeshTensor> convert(const ConvertOptions &options = {}) const {
     return detail::make<MeshTensor>(tenport_mesh_tensor_convert, get(), &options);
   }

@@ -22,6 +22,7 @@ from .description import Description, Device, DType
 from .event import Event
 from .function import wrap_function
 from .hooks import Hooks, Subscription, after_op, after_program, before_op, before_program, global_hooks
+from .lazy import concat, converted, fold_batch_norm, fold_weight_norm, scaled, stack
 from .library import get_num_threads, isa, set_num_threads, version
 from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard, distribute
 from .op import Op, Operand
@@ -59,9 +60,13 @@ __all__ = [
     "check_status",
     "compare",
     "compare_shards",
+    "concat",
+    "converted",
     "describe_conv_bias",
     "describe_conv_weights",
     "distribute",
+    "fold_batch_norm",
+    "fold_weight_norm",
     "from_dlpack",
     "from_raw",
     "from_sharded",
@@ -78,7 +83,9 @@ __all__ = [
     "prepare_conv_weights",
     "save",
     "save_tensorbin",
+    "scaled",
     "set_num_threads",
+    "stack",
     "to_ttnn",
     "trace",
     "wrap_function",

@@ -74,7 +74,9 @@ def _blocked_corner(tensor: Tensor, shape: list[int]) -> Tensor:
 def show(tensor: Tensor) -> str:
     layout = tensor.description.storage["layout"] if tensor.layout == "blocked" else tensor.layout
     fields = f"shape={tensor.shape}, dtype={tensor.dtype}, layout={layout}, device={tensor.device}"
-    if (values := _first_values(tensor)) is not None:
+    if tensor.is_lazy:
+        fields += ", lazy"
+    elif (values := _first_values(tensor)) is not None:
         shown = [str(value) if isinstance(value, int) else f"{value:.6g}" for value in values]
         fields += f", values=[{', '.join(shown)}{', ...' * (tensor.size > len(values))}]"
     return f"tenport.Tensor({fields})"

@@ -74,8 +74,16 @@ def zeros(
     return _native.adopt(produce(c.tensor_create_zeros, description._struct))
 
 
+def computed(lazy: Tensor) -> Tensor:
+    """A lazy value in new memory, with its dtype and any tiles or blocks."""
+    if lazy.strides is None:
+        return lazy.convert(out=zeros(lazy.description))
+    return lazy.convert(subbyte_padded=lazy.description.subbyte_padded)
+
+
 def reduce(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[object, ...]]:
     """`Tensor.__reduce__`."""
+    tensor = computed(tensor) if tensor.is_lazy else tensor
     as_stored = tensor.strides is None and tensor.is_on_host
     dense = tensor if as_stored else tensor.convert(subbyte_padded=tensor.description.subbyte_padded)
     return _unpickle, (bytearray(dense.raw()), dense.description)

@@ -182,3 +182,13 @@ pub unsafe extern "C" fn tenport_mesh_tensor_gather_into(
         object(tensor, "tensor")?.gather(&read_options(options)?.checked()?, caller_buffer(buffer, size)).map(drop)
     })
 }
+
+/// As tenport_tensor_convert_lazy, for every present shard.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_mesh_tensor_convert_lazy(
+    tensor: *const tenport_mesh_tensor_t,
+    options: *const tenport_convert_options_t,
+    out: *mut *mut tenport_mesh_tensor_t,
+) -> tenport_status_t {
+    produce(out, || object(tensor, "tensor")?.postpone(&read_options(options)?.checked()?).map(Arc::new))
+}

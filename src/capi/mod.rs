@@ -23,6 +23,8 @@ pub mod convert;
 
 pub mod lazy;
 
+pub mod fold;
+
 pub mod dlpack;
 
 pub mod dltensor;

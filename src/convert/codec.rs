@@ -6,14 +6,15 @@ use super::store::{Faces, Patch, Store, Tiling};
 use crate::kernels::bits::Packed;
 use crate::kernels::block_float::{BlockKernel, Blocks};
 use crate::kernels::moves::MoveKernel;
-use crate::kernels::{Grid, Isa, Rows};
+use crate::kernels::{Grid, Isa, RowKernel, Rows};
 use crate::layout::{Element, FACE};
 use crate::tensor::Block;
 
 #[derive(Clone, Copy)]
 enum Encoding {
     Plain,
-    Packed(usize),
+    /// With the kernel for whole bytes of 4-bit elements.
+    Packed(usize, RowKernel),
     BlockFloat(BlockKernel),
 }
 
@@ -37,10 +38,16 @@ impl Codec {
         Self { writes: isa.mover(codec.size, store.streams), ..codec }
     }
 
+    /// A writer of block floats whose plain rows are bfloat16.
+    pub fn bf16_packer(bits: u8, ties_away: bool, isa: Isa) -> Self {
+        let moves = isa.mover(2, false);
+        Self { encoding: Encoding::BlockFloat(isa.bf16_packer(bits, ties_away)), size: 2, moves, writes: moves }
+    }
+
     fn new(element: Element, isa: Isa, block_kernel: impl FnOnce() -> BlockKernel) -> Self {
         let encoding = match element {
             _ if element.dtype().is_block_float() => Encoding::BlockFloat(block_kernel()),
-            _ if element.is_packed() => Encoding::Packed(element.stored_bits()),
+            _ if element.is_packed() => Encoding::Packed(element.stored_bits(), isa.nibble_splitter()),
             _ => Encoding::Plain,
         };
         let size = element.dtype().decoded().whole_bytes();
@@ -93,7 +100,11 @@ impl Codec {
                 Encoding::Plain => {
                     (self.moves)(self.in_store(store, &patch), out.grid(self.size), patch.rows, patch.cols)
                 }
-                Encoding::Packed(bits) => (0..patch.rows)
+                Encoding::Packed(4, split) if has_whole_bytes(store, &patch) => {
+                    let start = store.base.wrapping_offset((patch.offset + isize::from(store.first_bit / 4)) / 2);
+                    split(Rows { start, stride: patch.down / 2 }, out, patch.rows, patch.cols / 2);
+                }
+                Encoding::Packed(bits, _) => (0..patch.rows)
                     .for_each(|row| packed_row(store, &patch, row, bits).unpack(out.row(row), patch.cols)),
                 Encoding::BlockFloat(unpack) if patch.across == 1 && patch.cols == FACE => {
                     unpack(blocks(store, &patch), out)
@@ -111,7 +122,7 @@ impl Codec {
                 Encoding::Plain => {
                     (self.writes)(values.grid(self.size), self.in_store(store, &patch), patch.rows, patch.cols)
                 }
-                Encoding::Packed(bits) => (0..patch.rows)
+                Encoding::Packed(bits, _) => (0..patch.rows)
                     .for_each(|row| packed_row(store, &patch, row, bits).pack(values.row(row), patch.cols)),
                 Encoding::BlockFloat(pack) => {
                     assert!(patch.across == 1 && patch.cols == FACE, "block floats are written in whole blocks");
@@ -120,6 +131,12 @@ impl Codec {
             }
         });
     }
+}
+
+/// Whether each row of a patch of 4-bit elements is a run of bytes.
+fn has_whole_bytes(store: &Store, patch: &Patch) -> bool {
+    let first = isize::from(store.first_bit) + 4 * patch.offset;
+    patch.across == 1 && first % 8 == 0 && patch.cols.is_multiple_of(2) && (patch.rows == 1 || patch.down % 2 == 0)
 }
 
 fn packed_row(store: &Store, patch: &Patch, row: usize, bits: usize) -> Packed {

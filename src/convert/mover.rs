@@ -65,11 +65,21 @@ pub struct Mover {
 
 impl Mover {
     pub fn new(from: &Store, to: &Store, rounding: Rounding) -> Result<Self> {
-        let isa = Isa::current();
+        Self::pick(from, to, rounding, false)
+    }
+
+    /// `pads` says that rows must also hold a pad value, in the destination's own precision.
+    fn pick(from: &Store, to: &Store, rounding: Rounding, pads: bool) -> Result<Self> {
+        let (isa, dtypes) = (Isa::current(), (from.element.dtype(), to.element.dtype()));
+        // Block floats are packed faster from bfloat16, where that holds the source.
+        let (plain, writer) = match dtypes.1.is_block_float() && dtypes.0.fits_bfloat16() && !pads {
+            true => (DType::BFLOAT16, Codec::bf16_packer(dtypes.1.bits(), rounding.ties_away, isa)),
+            false => (dtypes.1.decoded(), Codec::writer(to, rounding.ties_away, isa)),
+        };
         Ok(Self {
-            cast: Cast::new(from.element.dtype().decoded(), to.element.dtype().decoded(), rounding.saturate, isa)?,
+            cast: Cast::new(dtypes.0.decoded(), plain, rounding.saturate, isa)?,
             reader: Codec::reader(from.element, isa),
-            writer: Codec::writer(to, rounding.ties_away, isa),
+            writer,
             pad: [0; 16],
             block_bytes: if to.streams && from.tiling.is_none() && to.tiling.is_none() {
                 LARGE_BLOCK_BYTES
@@ -81,7 +91,7 @@ impl Mover {
 
     /// One that fills tile padding with `value` instead of zero bits.
     pub fn padding(from: &Store, to: &Store, rounding: Rounding, value: f64) -> Result<Self> {
-        let mover = Self::new(from, to, rounding)?;
+        let mover = Self::pick(from, to, rounding, value.to_bits() != 0)?;
         Ok(Self { pad: pad_bits(to.element.dtype(), value, rounding)?, ..mover })
     }
 

@@ -93,6 +93,11 @@ impl DType {
         self.code == code::COMPLEX
     }
 
+    /// Whether this is a float whose every value bfloat16 has too.
+    pub fn fits_bfloat16(self) -> bool {
+        self == Self::BFLOAT16 || (self.lanes == 1 && SmallFloat::of_code(self.code).is_some())
+    }
+
     /// Whether elements can be either packed or padded to whole bytes.
     pub fn is_subbyte(self) -> bool {
         !self.element_bits().is_multiple_of(8) && !self.is_block_float()

@@ -14,6 +14,11 @@ pub struct Blocks {
 }
 
 impl Blocks {
+    #[inline(always)]
+    pub fn only(self, index: usize) -> Self {
+        Self { first: self.first + index as isize * self.step, count: 1, ..self }
+    }
+
     /// Calls `each` with every block's number, its exponent's address and its elements' address.
     #[inline(always)]
     pub fn for_each<const BITS: usize>(self, mut each: impl FnMut(usize, *mut u8, *mut u8)) {
@@ -48,9 +53,12 @@ impl Blocks {
 /// Moves each block to or from one row of 16 float32 values.
 pub type BlockKernel = unsafe fn(blocks: Blocks, values: Rows);
 
-pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool>(blocks: Blocks, values: Rows) {
+pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(blocks: Blocks, values: Rows) {
     blocks.write::<BITS>(|index, out| {
-        let words = values.row(index).cast::<[u32; FACE]>().read_unaligned();
+        let words = match FROM_BF16 {
+            true => values.row(index).cast::<[u16; FACE]>().read_unaligned().map(|half| u32::from(half) << 16),
+            false => values.row(index).cast::<[u32; FACE]>().read_unaligned(),
+        };
         let shared = words.iter().map(|word| word >> 23 & 0xFF).max().unwrap_or(0);
         let dropped = 25 - BITS as u32;
         let codes = words.map(|word| {

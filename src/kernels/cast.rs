@@ -156,6 +156,9 @@ impl Chain {
                 self.narrow_f32(to);
             }
             _ if from.is_integer() || from == DType::BOOL => with_int!(from, S => self.integer::<S>(to)),
+            (_, DType::BFLOAT16) if from.fits_bfloat16() => {
+                with_small_float!(from, CODE => self.push_kernel(with_set!(self.isa, set => set.small_to_bf16::<CODE>())))
+            }
             _ => {
                 self.widen_to_f32(from);
                 self.narrow_f32(to);
@@ -191,7 +194,9 @@ impl Chain {
             DType::FLOAT32 => {}
             DType::FLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f16_to_f32())),
             DType::BFLOAT16 => self.push_kernel(with_set!(self.isa, set => set.bf16_to_f32())),
-            _ => with_small_float!(from, CODE => self.push_kernel(map_rows::<SmallToF32<CODE>>)),
+            _ => {
+                with_small_float!(from, CODE => self.push_kernel(with_set!(self.isa, set => set.small_to_f32::<CODE>())))
+            }
         }
     }
 

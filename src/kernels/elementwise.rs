@@ -153,6 +153,8 @@ steps! {
         let rounded = if value.is_nan() { bits | 0x40_0000 } else { bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) };
         ((rounded >> 16) as i16, true)
     }
+    /// Two packed elements of four bits, as a byte each.
+    SplitNibbles: |pair: u8| -> u16 { (((u16::from(pair) | u16::from(pair) << 4) & 0x0F0F).to_le(), true) }
     RealToComplex<T: Int>: |value: T| -> [T; 2] { ([value, T::store(0)], true) }
 }
 
@@ -166,6 +168,19 @@ impl<const CODE: u8> Step for SmallToF32<CODE> {
     fn apply(value: u8) -> (f32, bool) {
         let values = &const { SmallFloat::of_code(CODE).unwrap().values() };
         (values[usize::from(value)], true)
+    }
+}
+
+/// bfloat16 holds every value of every small float.
+pub struct SmallToBf16<const CODE: u8>;
+
+impl<const CODE: u8> Step for SmallToBf16<CODE> {
+    type In = u8;
+    type Out = u16;
+
+    #[inline(always)]
+    fn apply(value: u8) -> (u16, bool) {
+        ((SmallToF32::<CODE>::apply(value).0.to_bits() >> 16) as u16, true)
     }
 }
 

@@ -4,7 +4,9 @@ use super::arithmetic::{Operation, RunKernel};
 #[cfg(target_arch = "x86_64")]
 use super::avx2::Avx2;
 use super::block_float::BlockKernel;
+use super::elementwise::SplitNibbles;
 use super::moves::{self, MoveKernel, ZeroKernel};
+use super::rows::RowKernel;
 use super::set::{KernelSet, Portable};
 use super::statistics::SumKernel;
 use crate::process::Lazy;
@@ -88,6 +90,20 @@ impl Isa {
             (_, false) => set.pack::<4, false>(),
             (_, true) => set.pack::<4, true>(),
         })
+    }
+
+    pub fn bf16_packer(self, bits: u8, ties_away: bool) -> BlockKernel {
+        with_set!(self, set => match (bits, ties_away) {
+            (8, false) => set.pack_bf16::<8, false>(),
+            (8, true) => set.pack_bf16::<8, true>(),
+            (_, false) => set.pack_bf16::<4, false>(),
+            (_, true) => set.pack_bf16::<4, true>(),
+        })
+    }
+
+    /// Its columns are bytes, each of which becomes two.
+    pub fn nibble_splitter(self) -> RowKernel {
+        with_set!(self, set => set.step::<SplitNibbles>())
     }
 
     pub fn unpacker(self, bits: u8) -> BlockKernel {

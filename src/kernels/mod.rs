@@ -21,4 +21,4 @@ pub mod statistics;
 pub use float_mode::DefaultFloatMode;
 pub use isa::Isa;
 pub use moves::finish_streaming;
-pub use rows::{Grid, Rows};
+pub use rows::{Grid, RowKernel, Rows};

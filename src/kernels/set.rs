@@ -2,7 +2,7 @@
 
 use super::arithmetic::{self, RunKernel};
 use super::block_float::{self, BlockKernel};
-use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Step, map_rows};
+use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, Step, map_rows};
 use super::moves::{self, MoveKernel, PortableTransposer, ZeroKernel};
 use super::rows::RowKernel;
 use super::statistics::{self, SumKernel};
@@ -47,13 +47,27 @@ pub trait KernelSet: Copy {
         self.step::<F32ToBf16>()
     }
 
+    /// `CODE` is a small float's.
+    fn small_to_f32<const CODE: u8>(self) -> RowKernel {
+        map_rows::<SmallToF32<CODE>>
+    }
+
+    fn small_to_bf16<const CODE: u8>(self) -> RowKernel {
+        map_rows::<SmallToBf16<CODE>>
+    }
+
     /// `OPERATION` is an [`arithmetic::Operation`].
     fn by_runs<const OPERATION: u8>(self) -> RunKernel {
         arithmetic::by_runs::<OPERATION>
     }
 
     fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        block_float::pack::<BITS, TIES_AWAY>
+        block_float::pack::<BITS, TIES_AWAY, false>
+    }
+
+    /// The same from rows of bfloat16.
+    fn pack_bf16<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
+        block_float::pack::<BITS, TIES_AWAY, true>
     }
 
     fn unpack<const BITS: usize>(self) -> BlockKernel {

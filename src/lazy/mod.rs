@@ -3,9 +3,11 @@
 //! Each is a strided view of a [`Formula`](crate::tensor::Formula), which stands in for a row-major buffer.
 
 mod cut;
+mod fold;
 mod joined;
 mod operand;
 mod scaled;
 
+pub use fold::{BatchNorm, fold_weight_norm};
 pub use joined::{concat, reshape, stack};
 pub use scaled::{Affine, scaled};

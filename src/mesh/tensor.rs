@@ -132,6 +132,11 @@ impl MeshTensor {
         Ok(shards.map(|(index, shard)| shard.as_ref().and(made[first_replica(index)].clone())).collect())
     }
 
+    pub fn postpone(&self, options: &convert::Options) -> Result<Self> {
+        let shards = self.map_shards(|_, shard| convert::postpone(shard, options))?;
+        Self::new(self.sharding.clone(), shards, self.global_shape())
+    }
+
     pub fn convert(&self, options: &convert::Options) -> Result<Self> {
         let shards = Batch::run(|batch| {
             self.map_shards(|_, shard| batch.add(&Plan::convert(shard, options)?, Destination::Fresh))

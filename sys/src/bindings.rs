@@ -306,6 +306,20 @@ growable!(tenport_scale_options_t);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+pub struct tenport_batch_norm_t {
+    pub struct_size: usize,
+    pub mean: *const tenport_tensor_t,
+    pub variance: *const tenport_tensor_t,
+    pub scale: *const tenport_tensor_t,
+    pub shift: *const tenport_tensor_t,
+    pub dim: i32,
+    pub dtype: tenport_dtype_t,
+    pub groups: i64,
+}
+growable!(tenport_batch_norm_t);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
 pub struct tenport_import_options_t {
     pub struct_size: usize,
     pub copy: tenport_copy_policy_t,
@@ -774,6 +788,8 @@ unsafe extern "C" {
     pub fn tenport_tensor_concat(tensors: *const *mut tenport_tensor_t, count: usize, dim: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_stack(tensors: *const *mut tenport_tensor_t, count: usize, dim: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_convert_lazy(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensor_fold_batch_norm(weight: *const tenport_tensor_t, bias: *const tenport_tensor_t, norm: *const tenport_batch_norm_t, epsilon: f64, out_weight: *mut *mut tenport_tensor_t, out_bias: *mut *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensor_fold_weight_norm(direction: *const tenport_tensor_t, magnitude: *const tenport_tensor_t, dim: i32, dtype: tenport_dtype_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_dlpack_import(managed: *mut DLManagedTensorVersioned, options: *const tenport_import_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_dlpack_import_legacy(managed: *mut DLManagedTensor, options: *const tenport_import_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_dlpack_export(tensor: *const tenport_tensor_t, copy: tenport_copy_policy_t, out: *mut *mut DLManagedTensorVersioned) -> tenport_status_t;
@@ -801,6 +817,7 @@ unsafe extern "C" {
     pub fn tenport_mesh_tensor_convert(tensor: *const tenport_mesh_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
     pub fn tenport_mesh_tensor_gather(tensor: *const tenport_mesh_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_mesh_tensor_gather_into(tensor: *const tenport_mesh_tensor_t, options: *const tenport_convert_options_t, buffer: *mut c_void, size: usize) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_convert_lazy(tensor: *const tenport_mesh_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
     pub fn tenport_event_create(out: *mut *mut tenport_event_t) -> tenport_status_t;
     pub fn tenport_event_retain(event: *const tenport_event_t) -> *mut tenport_event_t;
     pub fn tenport_event_release(event: *mut tenport_event_t);

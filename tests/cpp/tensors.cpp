@@ -41,6 +41,10 @@ static void lazy_values_are_read_and_have_no_data() {
   CHECK(lazy.is_lazy() && holds(lazy, {0, 0, 2, 1, 1, 6}) && fails(lazy.data<const float>(), TENPORT_COPY_REQUIRED, ""));
   CHECK(holds(concat({lazy, counting({2, 1})}, 1), {0, 0, 2, 0, 1, 1, 6, 1}) && stack({lazy, lazy}, 2)->rank() == 3);
   CHECK(lazy.convert_lazy({TENPORT_BFLOAT8_B})->padded_shape() == Dims({32, 32}));
+  const Tensor vector = Tensor::from_values<float>({2}, {3, 15});
+  const Folded folded = fold_batch_norm(lazy, {}, {vector, vector}, 1);
+  CHECK(holds(folded.weight, {0, 0, 1, 0.25, 0.25, 1.5}) && holds(folded.bias, {-1.5, -3.75}));
+  CHECK(holds(fold_weight_norm(lazy.slice(1, 2, 1, 1), vector, 0), {3, 15}));
 }
 
 static void conversions_agree() {

@@ -252,3 +252,47 @@ fn a_view_of_other_lanes_has_the_same_bits_in_the_same_order() {
     });
     assert!(granted.into_inner() > 50);
 }
+
+#[test]
+fn every_small_float_pattern_decodes_in_rows_of_any_length() {
+    let formats = DType::scalars().iter().map(|(dtype, _)| *dtype);
+    for from in formats.filter(|dtype| dtype.fits_bfloat16() && dtype.bits() <= 8) {
+        let table = crate::dtype::small_float::SmallFloat::of_code(from.code()).unwrap().values();
+        for cols in [7, 16, 23, 32, 33, 256] {
+            let desc = Desc::strided(Element::new(from, true), &[256, cols], &[cols + 2, 1]).unwrap();
+            let bytes: Vec<u8> = (0..256 * (cols + 2)).map(|at| (at / (cols + 2) + at % (cols + 2)) as u8).collect();
+            let source = Tensor::from_bytes(desc, &bytes).unwrap();
+            let values = || indices(&[256, cols]).map(|at| table[(at[0] + at[1]) as usize % 256].to_bits());
+            let (wide, narrow) =
+                (values().flat_map(u32::to_ne_bytes), values().flat_map(|bits| ((bits >> 16) as u16).to_ne_bytes()));
+            assert!(converted(&source, DType::FLOAT32, None).bytes().into_iter().eq(wide), "{from}");
+            assert!(converted(&source, DType::BFLOAT16, None).bytes().into_iter().eq(narrow), "{from}");
+        }
+    }
+}
+
+#[test]
+fn every_bfloat16_packs_as_its_float32_does_beside_any_larger_exponent() {
+    let block = |first: u16, above: u16| {
+        let largest = ((first >> 7 & 255) + above).min(255) << 7;
+        (0..16).map(move |at| if at == (first + above) % 16 { largest } else { first.wrapping_add(at) })
+    };
+    let blocks = (0..10).flat_map(|above| (0..0xFFF0).step_by(7).flat_map(move |first| block(first, above)));
+    let bytes: Vec<u8> = blocks.flat_map(u16::to_ne_bytes).collect();
+    let narrow =
+        Tensor::from_bytes(Desc::row_major(DType::BFLOAT16, &[bytes.len() as i64 / 64, 32]).unwrap(), &bytes).unwrap();
+    let wide = converted(&narrow, DType::FLOAT32, None);
+    for (dtype, ties_away) in [DType::BFLOAT8_B, DType::BFLOAT4_B].into_iter().flat_map(|to| [(to, false), (to, true)])
+    {
+        let rounding = Rounding { saturate: false, ties_away };
+        let options = Options {
+            dtype: Some(dtype),
+            arrangement: Arrangement::Tiled(Tile::default()),
+            rounding,
+            ..Options::default()
+        };
+        let [ours, expected] =
+            [&narrow, &wide].map(|source| convert::convert(source, &options, Destination::Fresh).unwrap());
+        assert!(ours.bytes() == expected.bytes(), "{dtype}, {rounding:?}");
+    }
+}

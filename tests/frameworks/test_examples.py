@@ -1,6 +1,7 @@
-import hashlib
 import subprocess
 import sys
+
+from transformers import Wav2Vec2Model
 
 import tenport
 from support import ROOT
@@ -21,10 +22,12 @@ def test_the_table_singles_out_the_faulty_op():
     ]
 
 
-def test_a_real_checkpoint_gives_ttnns_bytes(tmp_path):
+def test_a_real_checkpoint_gives_the_weight_that_transformers_uses(tmp_path):
     run_example("prepare_checkpoint.py", tmp_path / "prepared.safetensors")
     prepared = tenport.load(tmp_path / "prepared.safetensors")
-    weight = prepared["wav2vec2.encoder.pos_conv_embed.conv.weight_v"]
+    weight = prepared["wav2vec2.encoder.pos_conv_embed.conv.weight"]
     assert (len(prepared), weight.shape) == (8, (1, 1, 98304, 768))
-    digest = "fce98d95f0c8a5d94c001bb6dc2a220cba6fd62afceca1711c5cb54a3dfe8ace"
-    assert hashlib.sha256(weight.raw()).hexdigest() == digest
+    true = Wav2Vec2Model.from_pretrained("facebook/wav2vec2-base-960h").encoder.pos_conv_embed.conv.weight
+    comparison = tenport.compare(weight, tenport.prepare_conv_weights(true, groups=16, dtype="bfloat8_b"))
+    # torch sums the norm in float32, so a value that is close to a tie may round the other way.
+    assert comparison.pcc > 0.999999 and comparison.mismatch_count < true.numel() / 1000

@@ -132,7 +132,13 @@ impl Tensor {
         is_host(self.location().0) && !self.has_context()
     }
 
-    /// The address of the first element or tile. 0 while a transfer is filling the tensor.
+    /// Whether the tensor has no memory, and its values are computed each time that they are read.
+    #[getter]
+    fn is_lazy(&self) -> bool {
+        self.get(tenport_tensor_is_lazy)
+    }
+
+    /// The address of the first element or tile. 0 for a lazy value, and while a transfer is filling the tensor.
     #[getter]
     fn data_ptr(&self) -> usize {
         self.get(tenport_tensor_data) as usize

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Unpack
 
 from .. import _native
 from ..description import CPU, Conversion, Description, Device
-from ..tensor import Tensor, reinterpret
+from ..tensor import Tensor, computed, reinterpret
 
 _MAX_VERSION = (1, 4)
 _USE_SHORTCUTS = os.environ.get("TENPORT_DLPACK_EXCHANGE", "1") != "0"
@@ -132,6 +132,8 @@ def _moves(own: Device, wanted: Device | None, copy: bool | None) -> bool:
 
 
 def _duplicate(tensor: Tensor) -> Tensor:
+    if tensor.is_lazy:
+        return computed(tensor)
     stored = tensor.description
     try:
         if stored.strides is None and tensor.is_on_host:
@@ -179,6 +181,8 @@ def exportable(
     """The tensor if it is strided and there is no `reason` to copy it, or else its logical values on the host."""
     if tensor.layout in ("tile", "blocked"):
         reason = "it is tiled" if tensor.tile else "it is blocked"
+    elif tensor.is_lazy:
+        reason = "it is a lazy value"
     elif tensor.context and (tensor.device.type == CPU.type or tensor.logical_dtype != tensor.dtype):
         reason = "it is on a context's device"
     if reason and copy is False:

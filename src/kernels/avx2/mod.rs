@@ -3,6 +3,7 @@
 mod block_float;
 mod casts;
 mod moves;
+mod small_floats;
 mod statistics;
 mod streaming;
 
@@ -11,7 +12,7 @@ use super::block_float::BlockKernel;
 use super::elementwise::Step;
 use super::moves::{MoveKernel, ZeroKernel};
 use super::rows::RowKernel;
-use super::set::KernelSet;
+use super::set::{KernelSet, Portable};
 use super::statistics::SumKernel;
 use std::ffi::CStr;
 
@@ -63,12 +64,32 @@ impl KernelSet for Avx2 {
         casts::f32_to_bf16
     }
 
+    fn small_to_f32<const CODE: u8>(self) -> RowKernel {
+        if const { small_floats::has_decoder(CODE) } {
+            small_floats::to_f32::<CODE>
+        } else {
+            Portable.small_to_f32::<CODE>()
+        }
+    }
+
+    fn small_to_bf16<const CODE: u8>(self) -> RowKernel {
+        if const { small_floats::has_decoder(CODE) } {
+            small_floats::to_bf16::<CODE>
+        } else {
+            Portable.small_to_bf16::<CODE>()
+        }
+    }
+
     fn by_runs<const OPERATION: u8>(self) -> RunKernel {
         casts::by_runs::<OPERATION>
     }
 
     fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
         block_float::pack::<BITS, TIES_AWAY>
+    }
+
+    fn pack_bf16<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
+        block_float::pack_bf16::<BITS, TIES_AWAY>
     }
 
     fn unpack<const BITS: usize>(self) -> BlockKernel {
