@@ -4,19 +4,28 @@ import copy
 import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _attributes, _native
 from ._abi import Choices, Handle, array, c, text
 from ._ids import Ids
 from ._interop.dlpack import framework_of
 from .description import Description
-from .mesh import MeshTensor, placement_array
+from .mesh import Mesh, MeshTensor, Placement, placement_array
 from .sharded import operand
 from .tensor import Tensor
 
+
+class Spread(NamedTuple):
+    """A mesh tensor without its data. The description is the whole's, or a shard's if an axis is per-device."""
+
+    description: Description
+    mesh: Mesh
+    placements: Sequence[Placement]
+
+
 DIRECTIONS = Choices("TENPORT_DIRECTION_", "direction")
-Value = Tensor | MeshTensor | Description
+Value = Tensor | MeshTensor | Description | Spread
 Shards = Sequence[Tensor | None]
 _PROVIDE = _native.operand_callback_address()
 
@@ -42,20 +51,16 @@ class OperandInfo:
         return operand(self.value, wait=False)
 
     def _fetch(self, described: Value) -> Shards:
-        if not isinstance(described, Description):
+        if isinstance(described, (Tensor, MeshTensor)):
             described._wait()
         return shards_of(described)
 
     def _store(self, described: Value, new: Shards) -> None:
         # The operand that callbacks read may be a copy, where a write would be lost. A capsule never is one, and can
         # be imported only once.
-        if not isinstance(described, Description) and type(self.value).__name__ != "PyCapsule":
+        if isinstance(described, (Tensor, MeshTensor)) and type(self.value).__name__ != "PyCapsule":
             described = operand(self.value, copy=False)
-        writes = [(values, own) for values, own in zip(new, shards_of(described), strict=True) if values is not None]
-        if any(own is None for _, own in writes):
-            raise LookupError("the operand was announced without data, so it cannot be replaced")
-        for values, own in writes:
-            values.convert(out=own)
+        write_shards(new, shards_of(described))
         framework_of(self.value).mark_written(self.value)
 
 
@@ -64,7 +69,17 @@ LIVE: dict[int, OperandInfo] = {}
 
 
 def shards_of(value: Value) -> Shards:
+    if isinstance(value, Spread):
+        return [None] * len(value.mesh.device_ids)
     return value.shards if isinstance(value, MeshTensor) else [value if isinstance(value, Tensor) else None]
+
+
+def write_shards(new: Shards, own: Shards) -> None:
+    writes = [(values, shard) for values, shard in zip(new, own, strict=True) if values is not None]
+    if any(shard is None for _, shard in writes):
+        raise LookupError("the operand was announced without data, so it cannot be replaced")
+    for values, shard in writes:
+        values.convert(out=shard)
 
 
 def op_info(label: Mapping[str, Any], attributes: Mapping[str, object], failure: str | None) -> c.op_info_t:
@@ -83,9 +98,11 @@ def _declared(given: OperandInfo, value: Value | None, number: int, keep: list[o
         keep.append(details := c.operand_details_t(name=name, direction=direction, unknown_shape=value is None))
         declared.extension = ctypes.addressof(details)
     if isinstance(value, MeshTensor):
+        described = value if value.shape is not None else next(shard for shard in value.shards if shard is not None)
+        value = Spread(described.description, value.mesh, value.placements)
+    if isinstance(value, Spread):
         declared.mesh = value.mesh._as_parameter_
         declared.placements = placement_array(value.placements, value.mesh, 0)  # type: ignore[assignment]
-        value = value if value.shape is not None else next(shard for shard in value.shards if shard is not None)
     value = Description(0, "uint8") if value is None else value
     declared.desc = ctypes.pointer((value if isinstance(value, Description) else value.description)._struct)
     return declared
@@ -112,7 +129,7 @@ def announce(
     *,
     replaceable: bool = True,
 ) -> None:
-    # Copies of the caller's, which may be in another announcement too.
+    # Copies, because the caller's may be in another announcement too.
     given = [copy.copy(x) if isinstance(x, OperandInfo) else OperandInfo(x) for x in (*inputs, *outputs)]
     values = {id(each): each._describe() for each in given}
     numbers = _numbers(given[: len(inputs)], given[len(inputs) :], ids, point == c.HOOK_AFTER_OP)

@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 from torch import nn
+from traced import named, recording, unproduced
 
 import tenport
 
@@ -30,22 +31,8 @@ def model():
 
 @contextlib.contextmanager
 def traced(*points):
-    """The ops, with `values` for each output."""
-    hooks, ops = tenport.Hooks(), []
-
-    def keep(op):
-        for output in op.outputs:
-            output.values = None
-            with contextlib.suppress(LookupError):
-                output.values = output.fetch().to_torch()
-        ops.append(op)
-
-    with hooks.subscribe(keep, *points or ["after_op"]), tenport.trace.torch(hooks=hooks):
+    with recording(*points) as ops, tenport.trace.torch():
         yield ops
-
-
-def named(ops, part):
-    return next(op for op in ops if part in op.name)
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
@@ -54,18 +41,17 @@ def test_a_model(model, mode, entry):
     x = torch.randn(2, 3, 9, 9)
     with mode(), traced() as ops:
         y = getattr(model, entry)(x)
-    assert torch.equal(y, model(x)) and torch.equal(ops[-1].outputs[0].values, y)
+    assert torch.equal(y, model(x)) and torch.equal(ops[-1].outputs[0].values.to_torch(), y)
     conv, relu, mean = (named(ops, part) for part in ("conv", "relu_", "mean"))
-    assert torch.equal(conv.outputs[0].values, model.stem[0](x))
+    assert torch.equal(conv.outputs[0].values.to_torch(), model.stem[0](x))
     assert [op.scope for op in (conv, relu, mean, ops[-1])] == ["stem.0", "stem.2", "", "head"]
     assert conv.location == mean.location == f"{__file__}:{model.line}"
     assert [each.name for each in conv.inputs] == ["input", "weight", "bias"] and conv.attributes["stride"] == (2, 2)
     assert named(ops, "batch_norm").attributes["eps"] == 1e-5 and relu.inputs[0].direction == "in_place"
     assert [op.index for op in ops] == list(range(len(ops)))
-    made = [output.id for op in ops for output in op.outputs]
-    assert len(set(made)) == len(made) and mean.inputs[0].id == relu.outputs[0].id
-    # All that no op made: the input, the parameters and the norm's two statistics.
-    assert len({each.id for op in ops for each in op.inputs} - set(made)) == 1 + len(list(model.parameters())) + 2
+    assert mean.inputs[0].id == relu.outputs[0].id
+    # The input, the parameters and the norm's two statistics.
+    assert len(unproduced(ops)) == 1 + len(list(model.parameters())) + 2
 
 
 def test_a_backward_pass(model):
@@ -73,7 +59,7 @@ def test_a_backward_pass(model):
     expected = torch.autograd.grad(model(x).sum(), model.stem[0].weight)[0]
     with traced() as ops:
         model(x).sum().backward()
-    assert torch.equal(named(ops, "convolution_backward").outputs[0].values, expected)
+    assert torch.equal(named(ops, "convolution_backward").outputs[0].values.to_torch(), expected)
 
 
 def test_lists_destinations_and_scalars():
@@ -84,8 +70,8 @@ def test_lists_destinations_and_scalars():
         a.masked_fill(a > 0, -math.inf).sum().item()
     cat, split, add = ops[:3]
     assert [each.name for each in cat.inputs] == ["tensors[0]", "tensors[1]"]
-    assert [output.values.tolist() for output in split.outputs] == [[1, 1], [0, 0], [0]]
-    assert [output.values.tolist() for output in add.outputs] == [[2, 2], [1, 1, 1]]
+    assert [output.values.to_torch().tolist() for output in split.outputs] == [[1, 1], [0, 0], [0]]
+    assert [output.values.to_torch().tolist() for output in add.outputs] == [[2, 2], [1, 1, 1]]
     assert named(ops, "masked_fill").attributes == {"value": -math.inf} and ops[-1].outputs == ()
 
 

@@ -75,7 +75,8 @@ tenport.from_ttnn(x).convert(ttnn.bfloat16, ttnn.TILE_LAYOUT).to_ttnn(device=moc
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_tensors_on_a_mock_mesh():
+@pytest.mark.parametrize("file", ["tensor_checks.py", "trace_checks.py"])
+def test_on_a_mock_mesh(file):
     """A process has one cluster, so the mesh gets its own."""
-    checks = PEER / "tensor_checks.py"
+    checks = PEER / file
     subprocess.run([sys.executable, "-m", "pytest", "-q", "--show-capture=no", checks], check=True, timeout=600)

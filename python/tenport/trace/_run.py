@@ -1,9 +1,10 @@
 """What the adapters share: numbering a run's ops and values, and finding the user's line."""
 
+import contextlib
 import itertools
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FrameType, ModuleType
 from typing import Any
@@ -33,6 +34,8 @@ class Run:
     def __init__(self, hooks: Hooks) -> None:
         self.hooks, self.ids = hooks, Ids()
         self._run_id, self._indices = next(_RUN_IDS), itertools.count()
+        self._restores_exceptions = False
+        self._stopped_by: BaseException | None = None
 
     def next_index(self) -> int:
         return next(self._indices)
@@ -55,7 +58,25 @@ class Run:
         fields: dict[str, Any] = {"index": label.index, "run_id": self._run_id}
         fields |= {name: c_text(getattr(label, name)) for name in ("name", "scope", "location", "debug_string")}
         info = _announce.op_info(fields, label.attributes, f"{type(failure).__name__}: {failure}" if failure else None)
-        _announce.announce(self.hooks, bit, info, inputs, outputs, self.ids, replaceable=replaceable)
+        try:
+            _announce.announce(self.hooks, bit, info, inputs, outputs, self.ids, replaceable=replaceable)
+        except BaseException as error:
+            if self._restores_exceptions:
+                self._stopped_by = error
+            raise
+
+    @contextlib.contextmanager
+    def restoring_exceptions(self) -> Iterator[None]:
+        """For a runtime that keeps only the text of a callback's exception."""
+        self._restores_exceptions = True
+        try:
+            yield
+        except Exception as error:
+            if self._stopped_by is not None and str(self._stopped_by) in str(error):
+                raise self._stopped_by from None
+            raise
+        finally:
+            self._restores_exceptions, self._stopped_by = False, None
 
 
 def source_line(runtime: ModuleType) -> str:

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .._announce import OperandInfo, Shards, Value
-from .._native import from_dlpack
-from ..description import Description
+from .._announce import OperandInfo
 from ..hooks import Hooks
+from ._operand import RuntimeOperand, tensors_in
 from ._run import Label, Run, source_line
 
 # Their results hold whatever the memory held.
@@ -87,39 +86,17 @@ def _schema(func: Any) -> _Schema:
     )
 
 
-def _tensors(name: str, value: object) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, torch.Tensor):
-        yield name, value
-    elif isinstance(value, (list, tuple)):
-        for index, item in enumerate(value):
-            yield from _tensors(name and f"{name}[{index}]", item)
-
-
-class _Operand(OperandInfo):
-    value: Any
-    has_values = True
-
-    def _describe(self) -> Value | None:
-        with contextlib.suppress(BufferError, ValueError):
-            if self.has_values and self.value.is_cpu:
-                return super()._describe()
-        with contextlib.suppress(RuntimeError, TypeError, ValueError):
-            return Description(tuple(self.value.shape), self.value.dtype)
-        return None
-
-    def _is_on_device(self) -> bool:
+class _Operand(RuntimeOperand):
+    def is_on_device(self) -> bool:
         x = self.value
         is_plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.layout == torch.strided
-        return self.has_values and is_plain and not (x.is_cpu or x.is_meta)
+        return is_plain and not (x.is_cpu or x.is_meta)
 
-    def _fetch(self, described: Value) -> Shards:
-        return [from_dlpack(self.value.detach().cpu())] if self._is_on_device() else super()._fetch(described)
+    def download(self) -> object:
+        return self.value.detach().cpu()
 
-    def _store(self, described: Value, new: Shards) -> None:
-        if self._is_on_device() and new[0] is not None:
-            self.value.detach().copy_(new[0].to_torch())
-        else:
-            super()._store(described, new)
+    def upload(self, downloaded: Any) -> None:
+        self.value.detach().copy_(downloaded)
 
 
 class _Mode(TorchDispatchMode):  # type: ignore[misc]
@@ -146,7 +123,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         except Exception as error:
             run.announce("after_op", label, inputs, awaited, failure=error)
             raise
-        made = [tensor for _, tensor in _tensors("", result)]
+        made = [tensor for _, tensor in tensors_in(result, torch.Tensor)]
         reserved = [each.id for each in awaited] if len(made) == len(awaited) else []
         made += [tensor for tensor in written if not any(tensor is other for other in made)]
         outputs = [_Operand(x, id=run.ids.renew(x, reserved.pop(0) if reserved else None)) for x in made]
@@ -170,7 +147,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         """An op's arguments as its inputs, the tensors that it writes, and its attributes."""
         inputs, written, attributes = [], [], {}
         for argument in schema.arguments:
-            tensors = list(_tensors(argument, value := given.get(argument)))
+            tensors = list(tensors_in(value := given.get(argument), torch.Tensor, argument))
             if not tensors and value is not None:
                 attributes[argument] = value
             if argument in schema.written:
