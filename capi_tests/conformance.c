@@ -5,8 +5,9 @@
 #include "conformance_values.h"
 #include "quirky_plugin.h"
 
-/* Consumes the context. `fault` is NULL for a backend that cannot be made to fail. */
-static void conform(const char *name, tenport_context_t *context, int can_fill, const fault_t *fault) {
+/* Consumes the context. `lays_out` is 0 for a plugin without device layouts, and `fault` is NULL for a backend that
+ * cannot be made to fail. */
+static void conform(const char *name, tenport_context_t *context, int can_fill, int lays_out, const fault_t *fault) {
   size_t count = tenport_context_device_count(context);
   CHECK(*tenport_context_device_name(context, count - 1) && !tenport_context_device_name(context, count));
 
@@ -16,6 +17,8 @@ static void conform(const char *name, tenport_context_t *context, int can_fill, 
   reads_cast_and_intermediates_keep_their_dtype(context);
   a_policy_narrows_integers(context);
   a_policy_tiles_floats(context);
+  blocked_tensors_keep_their_bytes(context);
+  a_layout_is_chosen_by_transfer_or_by_name(context, lays_out);
   views_read_copy_and_export(context);
   views_of_one_buffer_are_read_together(context);
   comparing_and_preparing_download(context);
@@ -49,7 +52,7 @@ static void conform_with_traits(void) {
   for (size_t i = 0; i < COUNT(plugins); i++) {
     int destroyed = 0;
     conform(plugins[i].name, quirky_context(lender, plugins[i].platform, plugins[i].traits, &destroyed), 0,
-            &(fault_t){&quirk.failing, plugins[i].failure, "4242"});
+            !(plugins[i].traits & LEAST), &(fault_t){&quirk.failing, plugins[i].failure, "4242"});
     CHECK(reaches(&destroyed, 1));
   }
   tenport_context_release(lender);
@@ -60,11 +63,11 @@ int main(void) {
   if (other && *other) {
     tenport_context_t *context;
     OK(tenport_context_create_pjrt(other, NULL, 0, &context));
-    conform(other, context, 0, NULL);
+    conform(other, context, 0, 1, NULL);
   }
-  conform("XLA's CPU plugin", cpu_plugin_context(), 0, NULL);
-  conform("The host backend", host_context(4, 0), 1, NULL);
-  conform("The unruly C backend", unruly_context(0), 1, &(fault_t){&unruly_failing, TENPORT_DEVICE_ERROR, "link down"});
+  conform("XLA's CPU plugin", cpu_plugin_context(), 0, 1, NULL);
+  conform("The host backend", host_context(4, 0), 1, 1, NULL);
+  conform("The unruly C backend", unruly_context(0), 1, 1, &(fault_t){&unruly_failing, TENPORT_DEVICE_ERROR, "link down"});
   CHECK(reaches(&unruly_backends, 0) && load(&unruly_buffers) == 0);
   conform_with_traits();
   return 0;

@@ -110,6 +110,51 @@ static void reads_cast_and_intermediates_keep_their_dtype(tenport_context_t *con
   tenport_tensor_release(wide);
 }
 
+static void blocked_tensors_keep_their_bytes(tenport_context_t *context) {
+  const char *tags[] = {"aBc8b", "{1,2,0:T(4,8)(2,1)}"};
+  tenport_tensor_t *plain = counting_tensor(3, (int64_t[]){3, 11, 5}), *blocked;
+  for (size_t i = 0; i < COUNT(tags); i++) {
+    tenport_convert_options_t format = TENPORT_INIT(tenport_convert_options_t);
+    strcpy(format.layout_tag, tags[i]);
+    OK(tenport_tensor_convert(plain, &format, &blocked));
+    tenport_tensor_t *back = round_trip(context, blocked, &format), *values = round_trip(context, blocked, NULL);
+    CHECK(same_bytes(back, blocked) && same_bytes(values, plain));
+    tenport_tensor_release(back), tenport_tensor_release(values), tenport_tensor_release(blocked);
+  }
+  tenport_tensor_release(plain);
+}
+
+static tenport_status_t blocks_weights(void *user_data, const char *name, const tenport_desc_t *logical,
+                                       tenport_convert_options_t *stored) {
+  (void)user_data, (void)logical;
+  if (strcmp(name, "weight") == 0) strcpy(stored->layout_tag, "aB8b");
+  return TENPORT_OK;
+}
+
+static void a_layout_is_chosen_by_transfer_or_by_name(tenport_context_t *context, int lays_out) {
+  const int64_t shape[] = {under_valgrind() ? 3 : 300, 101};
+  tenport_convert_options_t columns = {.struct_size = sizeof columns, .layout_tag = "{0,1}"};
+  tenport_transfer_options_t options = {.struct_size = sizeof options, .name = "weight"};
+  OK(tenport_context_set_named_layout_policy(context, blocks_weights, NULL, NULL));
+  tenport_tensor_t *plain = moved_to(context, 0, counting_tensor(2, shape), NULL), *other, *row;
+  tenport_tensor_t *weight = moved_to(context, 1, counting_tensor(2, shape), &options);
+  CHECK(tenport_tensor_is_contiguous(plain) && tenport_tensor_layout(weight) == TENPORT_LAYOUT_BLOCKED);
+  CHECK(counts_up(plain) && counts_up(weight));
+
+  options.format = &columns;
+  FAILS(tenport_tensor_download(weight, NULL, &options, &other), TENPORT_INVALID_ARGUMENT, "no device buffer is made");
+  if (lays_out) {
+    OK(tenport_context_copy(context, weight, nth_device(context, 2), &options, &other));
+    OK(tenport_tensor_slice(other, 0, 0, 1, 1, &row));
+    CHECK(tenport_tensor_strides(other)[1] == shape[0] && counts_up(other) && counts_up(row));
+    tenport_tensor_release(other), tenport_tensor_release(row);
+  } else {
+    FAILS(tenport_context_copy(context, weight, 0, &options, &other), TENPORT_UNSUPPORTED, "device layouts");
+  }
+  OK(tenport_context_set_layout_policy(context, NULL, NULL, NULL));
+  tenport_tensor_release(plain), tenport_tensor_release(weight);
+}
+
 static void a_policy_narrows_integers(tenport_context_t *context) {
   int destroyed = 0;
   OK(tenport_context_set_layout_policy(context, narrowing_policy, &destroyed, count_call));

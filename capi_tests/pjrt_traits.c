@@ -83,7 +83,7 @@ static void a_layout_that_no_description_has_is_refused(void) {
   tiled.tiled.tile_dims = (int64_t[]){8, 128}, tiled.tiled.tile_dim_sizes = (size_t[]){2}, tiled.tiled.num_tiles = 1;
   const PJRT_Buffer_MemoryLayout layouts[] = {tiled, ordered((int64_t[]){2, 2, 0}), strided((int64_t[]){96, 32, 4}),
                                               strided((int64_t[]){48, 16, 5})};
-  const char *reasons[] = {"tiles of [8, 128]", "[2, 2, 0]", "[96, 32, 4]", "[48, 16, 5]"};
+  const char *reasons[] = {"even if it reports {2,1,0:T(8,128)}", "[2, 2, 0]", "[96, 32, 4]", "[48, 16, 5]"};
   for (size_t i = 0; i < COUNT(layouts); i++) {
     quirk.layout = &layouts[i];
     FAILS(wrap(context, NULL, owner, &tensor), TENPORT_UNSUPPORTED, reasons[i]);

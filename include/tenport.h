@@ -1145,6 +1145,12 @@ typedef tenport_status_t (*tenport_layout_policy_t)(void *user_data,
                                                     const tenport_desc_t *logical,
                                                     tenport_convert_options_t *stored);
 
+/** The same, and also given the name of the transfer's options, or "". */
+typedef tenport_status_t (*tenport_named_layout_policy_t)(void *user_data,
+                                                          const char *name,
+                                                          const tenport_desc_t *logical,
+                                                          tenport_convert_options_t *stored);
+
 /** A context on the built-in backend: CPU devices with ids from 0, each with its own memory and ordered queue. */
 tenport_status_t tenport_context_create_host(const tenport_host_options_t *options,
                                              tenport_context_t **out);
@@ -1176,13 +1182,20 @@ tenport_status_t tenport_context_set_layout_policy(tenport_context_t *context,
                                                    void *user_data,
                                                    tenport_destructor_t destructor);
 
+/** As tenport_context_set_layout_policy, whose policy it replaces, for one that chooses by the tensor's name. */
+tenport_status_t tenport_context_set_named_layout_policy(tenport_context_t *context,
+                                                         tenport_named_layout_policy_t policy,
+                                                         void *user_data,
+                                                         tenport_destructor_t destructor);
+
 /**
  * A device tensor over a buffer that the runtime has already: a backend table's handle, a PJRT_Buffer, or
  * for the host backend an address.
  *
- * `desc` is row-major or tiled, and its `device.device_id` says where the buffer is. A PJRT buffer knows its
+ * `desc` is row-major, tiled or blocked, and its `device.device_id` says where the buffer is. A PJRT buffer knows its
  * device, shape and ready event, so there `desc` may be NULL unless the buffer holds the bytes of tiles.
- * It is described as it lies, so a column-major one has those strides.
+ * It is described as it lies, so a column-major one has those strides, and a tiled one is blocked. On a device whose
+ * memory only downloads see, such as a TPU, tiles are described only if `desc` has them too.
  *
  * `logical_dtype` is what reads restore; TENPORT_DTYPE_DEFAULT means the stored one. `ready` may be NULL if
  * the contents are there. The library never frees the buffer: it calls `destructor` when it is done with it.
@@ -1245,6 +1258,12 @@ typedef struct tenport_transfer_options_t {
    * one that is read), whether they fail or not. A backend table is told, and waits for its own work.
    */
   uint32_t after_queued_work;
+  /**
+   * How an upload or a copy is to be stored, in place of the layout policy's choice. NULL, or all defaults, asks the
+   * policy. A `layout_tag` in XLA's notation, or one without blocks, is the device layout of a PJRT buffer: "{0,1}"
+   * gives a column-major one. If the plugin makes another, the transfer fails with TENPORT_UNSUPPORTED.
+   */
+  const tenport_convert_options_t *format;
 } tenport_transfer_options_t;
 
 /**
@@ -1346,7 +1365,10 @@ tenport_status_t tenport_mesh_tensor_download(const tenport_mesh_tensor_t *tenso
  */
 typedef struct tenport_transfer_t {
   size_t struct_size;
-  /** What the buffer's bytes mean: row-major or tiled, and the same on both sides. */
+  /**
+   * What the buffer's bytes mean: row-major or tiled, and the same on both sides. They are blocked or have permuted
+   * strides only if the tensor, the transfer's format or the layout policy says so.
+   */
   const tenport_desc_t *desc;
   /** The number of bytes to move, which may be 0. */
   size_t size;

@@ -22,6 +22,8 @@ struct TransferOptions {
   std::vector<Event> wait_for{};
   int32_t stream = 0;
   bool after_queued_work = false;
+  /// How an upload or a copy is stored. The defaults leave that to the layout policy.
+  ConvertOptions format{};
 };
 
 namespace detail {
@@ -35,6 +37,7 @@ class RawTransferOptions {
     raw_.wait_count = events_.size();
     raw_.stream = options.stream;
     raw_.after_queued_work = options.after_queued_work;
+    raw_.format = &options.format;
   }
   const tenport_transfer_options_t *get() const { return &raw_; }
 
@@ -91,17 +94,24 @@ class Context : public Handle<Context, tenport_context_t, tenport_context_retain
     return Status(tenport_context_set_pjrt_dtypes(get(), raw.data(), raw.size()));
   }
 
-  /// `policy(const tenport_desc_t &logical, tenport_convert_options_t &stored)`, or nullptr for none.
+  /// `policy(const tenport_desc_t &logical, tenport_convert_options_t &stored)`, which may take the tensor's
+  /// `const char *name` before those, or nullptr for none.
   template <class Policy>
   Status set_layout_policy(Policy policy) const {
-    tenport_layout_policy_t run = nullptr;
+    tenport_named_layout_policy_t run = nullptr;
     if constexpr (!std::is_null_pointer_v<Policy>) {
-      run = [](void *user_data, const tenport_desc_t *logical, tenport_convert_options_t *stored) {
-        return guard([&] { return (*static_cast<Policy *>(user_data))(*logical, *stored); });
+      run = [](void *user_data, [[maybe_unused]] const char *name, const tenport_desc_t *logical,
+               tenport_convert_options_t *stored) {
+        Policy &choose = *static_cast<Policy *>(user_data);
+        if constexpr (std::is_invocable_v<Policy &, const tenport_desc_t &, tenport_convert_options_t &>) {
+          return guard([&] { return choose(*logical, *stored); });
+        } else {
+          return guard([&] { return choose(name, *logical, *stored); });
+        }
       };
     }
     return detail::hand_over(std::move(policy), [&](void *user_data, tenport_destructor_t destructor) {
-      return Status(tenport_context_set_layout_policy(get(), run, user_data, destructor));
+      return Status(tenport_context_set_named_layout_policy(get(), run, user_data, destructor));
     });
   }
 

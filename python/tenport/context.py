@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self, TypedDict, TypeVarTuple, Unpack, overload
+from typing import Any, Literal, Self, TypedDict, TypeVarTuple, Unpack, overload
 
 from . import _native
 from ._abi import Choices, Handle, address_of, array, c, check_callable, integer, integers, produce, reference, text
@@ -19,6 +19,8 @@ from .tensor import Tensor
 _Arguments = TypeVarTuple("_Arguments")
 _OPTION_KINDS = Choices("TENPORT_PJRT_OPTION_", "kind")
 
+# The arguments of `Tensor.convert`.
+Format = Mapping[str, Any]
 PjrtOption = bool | int | float | str | Sequence[int]
 
 
@@ -35,20 +37,22 @@ class Transfer(TypedDict, total=False):
     after_queued_work: bool
 
 
-def _transfer_options(options: Transfer) -> c.transfer_options_t:
+def _transfer_options(options: Transfer, format: Format | None = None) -> c.transfer_options_t:
     check_keywords(options, Transfer)
     events = list(options.get("wait_for", ()))
     if not all(isinstance(event, Event) for event in events):
         raise TypeError(f"wait_for is {events}; it must hold only events")
     handles = (ctypes.c_size_t * len(events))(*[event._as_parameter_ for event in events])
+    stored = ctypes.pointer(convert_options(**format)) if format else None
     value = c.transfer_options_t(
         name=text(options.get("name"), "name"),
         wait_for=ctypes.addressof(handles),
         wait_count=len(events),
         stream=options.get("stream"),
         after_queued_work=options.get("after_queued_work"),
+        format=stored,
     )
-    value.keep_alive = events, handles
+    value.keep_alive = events, handles, stored
     return value
 
 
@@ -125,28 +129,39 @@ class Context(Handle):
         entries = array(c.dtype_t, [DType(dtype)._struct for dtype in dtypes])
         c.context_set_pjrt_dtypes(self, entries, len(entries))
 
-    def set_layout_policy(self, policy: Callable[[Description], Mapping[str, Any] | None] | None) -> None:
-        """`policy` gives the arguments of `Tensor.convert` for how a tensor is stored, or None to store it as it is."""
+    @overload
+    def set_layout_policy(self, policy: Callable[[Description], Format | None] | None) -> None: ...
+    @overload
+    def set_layout_policy(
+        self, policy: Callable[[Description, str], Format | None], *, named: Literal[True]
+    ) -> None: ...
+    def set_layout_policy(self, policy: Callable[..., Format | None] | None, *, named: bool = False) -> None:
+        """`policy` gives the arguments of `Tensor.convert` for how a tensor is stored, or None to store it as it is.
+
+        It gets the tensor's description and, if `named`, also the transfer's `name`, or "".
+        """
         if policy is None:
             c.context_set_layout_policy(self, None, None, None)
             return
         check_callable(policy)
 
-        def call(logical: int, stored: int) -> None:
-            if choice := policy(Description._copy_of(c.desc_t.from_address(logical))):
+        def call(name: int, logical: int, stored: int) -> None:
+            names = [ctypes.string_at(name).decode(errors="surrogateescape")] if named else []
+            if choice := policy(Description._copy_of(c.desc_t.from_address(logical)), *names):
                 options = convert_options(**choice)
                 ctypes.memmove(stored, ctypes.byref(options), ctypes.sizeof(options))
 
         _native.set_layout_policy(self._as_parameter_, call)
 
     @overload
-    def upload(self, x: MeshTensor, **options: Unpack[Transfer]) -> MeshTensor: ...
+    def upload(self, x: MeshTensor, *, format: Format | None = None, **options: Unpack[Transfer]) -> MeshTensor: ...
     @overload
     def upload(
         self,
         x: object,
         device: int | Device = 0,
         *,
+        format: Format | None = None,
         on_host_done: Callable[[], object] | None = None,
         **options: Unpack[Transfer],
     ) -> Any: ...
@@ -156,14 +171,17 @@ class Context(Handle):
         x: object,
         device: int | Device | None = None,
         *,
+        format: Format | None = None,
         on_host_done: Callable[[], object] | None = None,
         **options: Unpack[Transfer],
     ) -> Tensor | MeshTensor:
         """Copies a host tensor to a device, or each shard of a mesh tensor to the device with its id.
 
+        `format` has the arguments of `Tensor.convert` for how it is stored, in place of the layout policy's choice.
+        On PJRT, `{"layout": "{0,1}"}` asks for that device layout.
         `on_host_done` is called when the memory of `x` may be written again.
         """
-        source, request = operand(x, wait=False), _transfer_options(options)
+        source, request = operand(x, wait=False), _transfer_options(options, format)
         result: Tensor | MeshTensor
         if on_host_done is not None:
             check_callable(on_host_done)
@@ -180,9 +198,11 @@ class Context(Handle):
         return result
 
     @lists_options
-    def copy(self, tensor: Tensor, device: int | Device, **options: Unpack[Transfer]) -> Tensor:
+    def copy(
+        self, tensor: Tensor, device: int | Device, *, format: Format | None = None, **options: Unpack[Transfer]
+    ) -> Tensor:
         """Copies a device tensor, of this context or another, to a new buffer on one of this context's devices."""
-        arguments = from_dlpack(tensor), _device_id(device), _transfer_options(options)
+        arguments = from_dlpack(tensor), _device_id(device), _transfer_options(options, format)
         return _native.adopt(produce(c.context_copy, self, *arguments))
 
     @overload

@@ -16,7 +16,8 @@ use std::ptr;
 #[derive(Clone, Copy)]
 pub struct tenport_transfer_t {
     pub struct_size: usize,
-    /// What the buffer's bytes mean: row-major or tiled, and the same on both sides.
+    /// What the buffer's bytes mean: row-major or tiled, and the same on both sides. They are blocked or have permuted
+    /// strides only if the tensor, the transfer's format or the layout policy says so.
     pub desc: *const tenport_desc_t,
     /// The number of bytes to move, which may be 0.
     pub size: usize,
@@ -109,8 +110,10 @@ impl Table for Callbacks {
 
     unsafe fn start(&self, verb: Verb, call: Call) -> Result<Pointer> {
         let (Call { transfer, .. }, Self(table, user_data)) = (&call, self);
-        let desc =
-            tenport_desc_t::new(transfer.desc, Memory { device: transfer.device, ..Memory::host(ptr::null_mut()) });
+        let desc = tenport_desc_t::new(
+            &transfer.stored.desc,
+            Memory { device: transfer.device, ..Memory::host(ptr::null_mut()) },
+        );
         let lent = |event| lend::<tenport_event_t>(event).cast_mut();
         let described = tenport_transfer_t {
             struct_size: size_of::<tenport_transfer_t>(),

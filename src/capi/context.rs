@@ -3,7 +3,7 @@ use super::boundary::{
 };
 use super::callback::call_back;
 use super::convert::tenport_convert_options_t;
-use super::desc::{TENPORT_LAYOUT_DEFAULT, tenport_desc_t, tenport_device_t};
+use super::desc::{tenport_desc_t, tenport_device_t};
 use super::dtype::tenport_dtype_t;
 use super::event::{tenport_event_t, timeout};
 use super::status::{tenport_destructor_t, tenport_status_t};
@@ -12,7 +12,7 @@ use crate::device::{self, Allocation, Context, HostBackend, LayoutPolicy, Pointe
 use crate::error::ensure;
 use crate::layout::Desc;
 use crate::tensor::{Device, Memory, UserData};
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
 
@@ -47,6 +47,16 @@ unsafe impl Growable for tenport_host_options_t {}
 pub type tenport_layout_policy_t = Option<
     unsafe extern "C" fn(
         user_data: *mut c_void,
+        logical: *const tenport_desc_t,
+        stored: *mut tenport_convert_options_t,
+    ) -> tenport_status_t,
+>;
+
+/// The same, and also given the name of the transfer's options, or "".
+pub type tenport_named_layout_policy_t = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        name: *const c_char,
         logical: *const tenport_desc_t,
         stored: *mut tenport_convert_options_t,
     ) -> tenport_status_t,
@@ -108,28 +118,49 @@ pub unsafe extern "C" fn tenport_context_set_layout_policy(
     guard(|| {
         object(context, "context")?.set_policy(|| {
             let (user_data, policy) = (UserData::new(user_data, destructor), policy?);
-            Some(Arc::new(move |logical: &Desc, device: Device| {
-                let logical = tenport_desc_t::new(logical, Memory { device, ..Memory::host(ptr::null_mut()) });
-                let mut stored = tenport_convert_options_t::zeroed();
-                stored.struct_size = size_of_val(&stored);
-                call_back(|| policy(user_data.pointer(), &logical, &mut stored))
-                    .map_err(|error| error.context("the layout policy refused the tensor"))?;
-                let chosen = stored.dtype != tenport_dtype_t::default()
-                    || stored.layout != TENPORT_LAYOUT_DEFAULT
-                    || stored.subbyte_padded != 0;
-                let options = stored.checked().map_err(|error| error.context("the layout policy's choice"))?;
-                Ok(chosen.then_some(options))
-            }) as Arc<LayoutPolicy>)
+            Some(layout_policy(move |_, logical, stored| policy(user_data.pointer(), logical, stored)))
         })
+    })
+}
+
+/// As tenport_context_set_layout_policy, whose policy it replaces, for one that chooses by the tensor's name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_context_set_named_layout_policy(
+    context: *mut tenport_context_t,
+    policy: tenport_named_layout_policy_t,
+    user_data: *mut c_void,
+    destructor: tenport_destructor_t,
+) -> tenport_status_t {
+    guard(|| {
+        object(context, "context")?.set_policy(|| {
+            let (user_data, policy) = (UserData::new(user_data, destructor), policy?);
+            Some(layout_policy(move |name, logical, stored| {
+                policy(user_data.pointer(), name.as_ptr(), logical, stored)
+            }))
+        })
+    })
+}
+
+fn layout_policy(
+    policy: impl Fn(&CStr, &tenport_desc_t, &mut tenport_convert_options_t) -> tenport_status_t + Send + Sync + 'static,
+) -> Arc<LayoutPolicy> {
+    Arc::new(move |name: &CStr, logical: &Desc, device: Device| {
+        let logical = tenport_desc_t::new(logical, Memory { device, ..Memory::host(ptr::null_mut()) });
+        let mut stored = tenport_convert_options_t::zeroed();
+        stored.struct_size = size_of_val(&stored);
+        call_back(|| policy(name, &logical, &mut stored))
+            .map_err(|error| error.context("the layout policy refused the tensor"))?;
+        stored.device_format().map_err(|error| error.context("the layout policy's choice"))
     })
 }
 
 /// A device tensor over a buffer that the runtime has already: a backend table's handle, a PJRT_Buffer, or
 /// for the host backend an address.
 ///
-/// `desc` is row-major or tiled, and its `device.device_id` says where the buffer is. A PJRT buffer knows its
+/// `desc` is row-major, tiled or blocked, and its `device.device_id` says where the buffer is. A PJRT buffer knows its
 /// device, shape and ready event, so there `desc` may be NULL unless the buffer holds the bytes of tiles.
-/// It is described as it lies, so a column-major one has those strides.
+/// It is described as it lies, so a column-major one has those strides, and a tiled one is blocked. On a device whose
+/// memory only downloads see, such as a TPU, tiles are described only if `desc` has them too.
 ///
 /// `logical_dtype` is what reads restore; TENPORT_DTYPE_DEFAULT means the stored one. `ready` may be NULL if
 /// the contents are there. The library never frees the buffer: it calls `destructor` when it is done with it.

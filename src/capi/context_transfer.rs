@@ -33,6 +33,10 @@ pub struct tenport_transfer_options_t {
     /// Nonzero also waits for the transfers started earlier on the device that is written (for a download, the
     /// one that is read), whether they fail or not. A backend table is told, and waits for its own work.
     pub after_queued_work: u32,
+    /// How an upload or a copy is to be stored, in place of the layout policy's choice. NULL, or all defaults, asks the
+    /// policy. A `layout_tag` in XLA's notation, or one without blocks, is the device layout of a PJRT buffer: "{0,1}"
+    /// gives a column-major one. If the plugin makes another, the transfer fails with TENPORT_UNSUPPORTED.
+    pub format: *const tenport_convert_options_t,
 }
 
 // SAFETY: pointers and integers only, without padding.
@@ -48,6 +52,7 @@ unsafe fn read_request<'a>(options: *const tenport_transfer_options_t) -> Result
             .collect::<Result<_>>()?,
         stream: options.stream,
         after_queued_work: options.after_queued_work != 0,
+        format: read_options(options.format)?.device_format()?,
     })
 }
 

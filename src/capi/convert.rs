@@ -1,12 +1,14 @@
 use super::boundary::{Growable, guard, object, produce, read_options};
 use super::desc::{
-    TENPORT_LAYOUT_STRIDED, arrangement_of, read_source_desc, tenport_desc_t, tenport_layout_t, write_desc,
+    TENPORT_LAYOUT_DEFAULT, TENPORT_LAYOUT_STRIDED, arrangement_of, read_source_desc, tenport_desc_t, tenport_layout_t,
+    write_desc,
 };
 use super::dtype::tenport_dtype_t;
 use super::layout::{TENPORT_MAX_TAG_SIZE, read_tag};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::convert::{self, CallerBuffer, Destination, Options, Rounding};
+use crate::device::Format;
 use crate::error::{Result, ensure};
 use crate::layout::Arrangement;
 use crate::{device, dlpack};
@@ -63,6 +65,16 @@ impl tenport_convert_options_t {
             rounding: rounding(self.saturate, self.ties_away),
             pad_value: self.pad_value,
         })
+    }
+
+    /// As a choice of how a device stores a tensor. `None` if it chooses nothing.
+    pub(super) fn device_format(&self) -> Result<Option<Format>> {
+        let chooses = self.dtype != tenport_dtype_t::default()
+            || self.layout != TENPORT_LAYOUT_DEFAULT
+            || self.subbyte_padded != 0
+            || self.layout_tag[0] != 0;
+        let format = Format { options: self.checked()?, in_xla_notation: self.layout_tag[0] == b'{' as c_char };
+        Ok(chooses.then_some(format))
     }
 }
 

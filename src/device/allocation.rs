@@ -2,6 +2,7 @@
 
 use super::backend::{DeviceBuffer, Pointer};
 use super::context::Context;
+use super::format::Stored;
 use crate::error::{Result, error};
 use crate::event::{Event, lock};
 use crate::layout::Desc;
@@ -16,7 +17,7 @@ pub struct Allocation {
     buffer: OnceLock<DeviceBuffer>,
     /// Completes once there is a buffer, or there never will be.
     pub(super) made: Arc<Event>,
-    pub(super) desc: Desc,
+    pub(super) stored: Stored,
     pub(super) index: usize,
     context: Arc<Context>,
 }
@@ -35,8 +36,8 @@ impl Storage {
 }
 
 impl Allocation {
-    pub(super) fn new(context: &Arc<Context>, index: usize, desc: Desc) -> Arc<Self> {
-        Arc::new(Self { buffer: OnceLock::new(), made: Event::new(), desc, index, context: context.clone() })
+    pub(super) fn new(context: &Arc<Context>, index: usize, stored: Stored) -> Arc<Self> {
+        Arc::new(Self { buffer: OnceLock::new(), made: Event::new(), stored, index, context: context.clone() })
     }
 
     /// `None` unless the tensor is in a context.
@@ -47,7 +48,7 @@ impl Allocation {
     /// The same, but `None` for a view that is not the whole buffer as it was made.
     pub fn of_whole(tensor: &Tensor) -> Option<&Arc<Self>> {
         let at_start = tensor.on_device()?.bit_offset == 0;
-        Self::of(tensor).filter(|allocation| at_start && allocation.desc == *tensor.desc())
+        Self::of(tensor).filter(|allocation| at_start && allocation.stored.desc == *tensor.desc())
     }
 
     /// The same as [`Self::of`], for a tensor that a transfer must be able to use.
@@ -77,13 +78,14 @@ impl Allocation {
 
     /// The whole buffer as the backend reads and writes it in host memory.
     pub(super) fn host_form(&self) -> Result<Desc> {
-        self.context.repacked(&self.desc, true)
+        self.context.repacked(&self.stored.untiled()?, true)
     }
 
     /// What to download to get these bytes. `None` is the whole buffer.
     pub(super) fn part_for(&self, bytes: Range<usize>) -> Option<Range<usize>> {
-        let is_less = bytes.len() < self.desc.byte_size();
-        (bytes.is_empty() || (is_less && self.context.reads_parts(&self.desc))).then_some(bytes)
+        let is_less = bytes.len() < self.stored.desc.byte_size();
+        let reads_parts = || !self.stored.has_device_tiles() && self.context.reads_parts(&self.stored.desc);
+        (bytes.is_empty() || (is_less && reads_parts())).then_some(bytes)
     }
 }
 
@@ -120,7 +122,7 @@ impl SharedDownload {
         let reaches: Vec<_> = tensors.iter().map(|tensor| reach(tensor)).filter(|bytes| !bytes.is_empty()).collect();
         let all = reaches.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
         let cost = |bytes: &Range<usize>| {
-            allocation.part_for(bytes.clone()).map_or(allocation.desc.byte_size(), |part| part.len()) as u128
+            allocation.part_for(bytes.clone()).map_or(allocation.stored.desc.byte_size(), |part| part.len()) as u128
         };
         let saves = cost(&all) < reaches.iter().map(cost).sum();
         saves.then(|| Self { part: allocation.part_for(all), state: Mutex::new((tensors.len(), None)) })

@@ -1,5 +1,6 @@
 //! The one interface behind the host backend, PJRT plugins and C callback tables.
 
+use super::format::Stored;
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
 use crate::layout::Desc;
@@ -65,8 +66,8 @@ impl DeviceInfo {
 
 /// One move of a buffer's stored bytes.
 pub struct Transfer<'a> {
-    /// The whole buffer, which has no gaps.
-    pub desc: &'a Desc,
+    /// The whole buffer.
+    pub stored: &'a Stored,
     /// The device that is written, or for a download the one that is read.
     pub device: Device,
     pub name: &'a CStr,
@@ -77,14 +78,18 @@ pub struct Transfer<'a> {
 }
 
 pub fn check_dense(desc: &Desc) -> Result<()> {
-    ensure!(desc.is_dense(), InvalidArgument, "a device buffer is row-major or tiled; wrap it so, and take a view");
+    ensure!(
+        desc.is_dense(),
+        InvalidArgument,
+        "the buffer must be row-major, tiled or blocked, without gaps; wrap it so, and take a view"
+    );
     Ok(())
 }
 
 /// For a buffer that cannot describe itself.
-pub fn as_given(given: Option<(Desc, i32)>) -> Result<(Desc, i32)> {
-    let given = given.ok_or_else(|| error!(InvalidArgument, "desc is NULL"))?;
-    check_dense(&given.0).map(|()| given)
+pub fn as_given(given: Option<(Desc, i32)>) -> Result<(Stored, i32)> {
+    let (desc, device_id) = given.ok_or_else(|| error!(InvalidArgument, "desc is NULL"))?;
+    check_dense(&desc).map(|()| (desc.into(), device_id))
 }
 
 /// The caller of every unsafe method passes this backend's live buffers, and keeps them and any host memory
@@ -93,8 +98,13 @@ pub fn as_given(given: Option<(Desc, i32)>) -> Result<(Desc, i32)> {
 pub trait Backend: Any + Send + Sync {
     fn devices(&self) -> &[DeviceInfo];
 
+    /// Whether it will make this device layout. Otherwise it gets the bytes of `stored.desc`, and no layout.
+    fn lays_out(&self, _stored: &Stored) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Whether this upload would copy so much within its call that it needs another thread.
-    fn upload_blocks(&self, _: &Desc, _: Device) -> bool {
+    fn upload_blocks(&self, _: &Stored, _: Device) -> bool {
         false
     }
 
@@ -132,8 +142,8 @@ pub trait Backend: Any + Send + Sync {
         false
     }
 
-    /// What DLPack calls `data`, if other libraries can use the buffer as `desc` describes it.
-    unsafe fn address(&self, buffer: Pointer, _: &Desc) -> Option<*mut u8> {
+    /// What DLPack calls `data`, if other libraries can use the buffer as it is described.
+    unsafe fn address(&self, buffer: Pointer, _: &Stored) -> Option<*mut u8> {
         Some(buffer.get())
     }
 
@@ -143,7 +153,7 @@ pub trait Backend: Any + Send + Sync {
     }
 
     /// The description and device id of a runtime's own buffer, checked against those that it was given with.
-    unsafe fn describe(&self, _buffer: Pointer, given: Option<(Desc, i32)>) -> Result<(Desc, i32)> {
+    unsafe fn describe(&self, _buffer: Pointer, given: Option<(Desc, i32)>) -> Result<(Stored, i32)> {
         as_given(given)
     }
 

@@ -1,6 +1,7 @@
 //! A backend, its layout policy, and the work in flight on its devices.
 
 use super::backend::Backend;
+use super::format::{Format, Stored};
 use super::queue::Queue;
 use crate::convert::{self, Options};
 use crate::dtype::DType;
@@ -9,13 +10,14 @@ use crate::event::{self, Event, lock};
 use crate::layout::{Desc, Element};
 use crate::process::Origin;
 use crate::tensor::Device;
+use std::ffi::CStr;
 use std::mem::{self, ManuallyDrop};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-/// Picks how a device stores a tensor of this logical description. `None` keeps it as it is.
-pub type LayoutPolicy = dyn Fn(&Desc, Device) -> Result<Option<Options>> + Send + Sync;
+/// Picks how a device stores a tensor of this name and logical description. `None` keeps it as it is.
+pub type LayoutPolicy = dyn Fn(&CStr, &Desc, Device) -> Result<Option<Format>> + Send + Sync;
 
 pub struct Context {
     backend: ManuallyDrop<Box<dyn Backend>>,
@@ -76,15 +78,24 @@ impl Context {
         self.backend.devices()[index].device
     }
 
-    /// How a device stores a tensor, and the options that convert to that.
-    pub(super) fn storage_for(&self, logical: &Desc, device: Device) -> Result<(Desc, Options)> {
+    /// What the layout policy asks for.
+    pub(super) fn choose(&self, name: &CStr, logical: &Desc, device: Device) -> Result<Option<Format>> {
         let policy = lock(&self.policy).clone();
-        let Some(options) = policy.map_or(Ok(None), |policy| policy(logical, device))? else {
-            return Ok((self.repacked(logical, false)?, Options::default()));
-        };
-        let stored = convert::describe(logical, &options)?;
-        check_restorable(&stored, logical.dtype())?;
-        Ok((self.repacked(&stored, false)?, options))
+        policy.map_or(Ok(None), |policy| policy(name, logical, device))
+    }
+
+    /// How a device stores a tensor, and the options that convert to that.
+    pub(super) fn storage_for(&self, logical: &Desc, format: Option<Format>) -> Result<(Stored, Options)> {
+        let Some(format) = format else { return Ok((self.repacked(logical, false)?.into(), Options::default())) };
+        let desc = convert::describe(logical, &format.options)?;
+        check_restorable(&desc, logical.dtype())?;
+        let mut stored = Stored { desc: self.repacked(&desc, false)?, device_layout: format.device_layout() };
+        if stored.device_layout.is_some() && !self.backend.lays_out(&stored)? {
+            stored.device_layout = None;
+        }
+        let pads = stored.has_device_tiles() && format.options.pad_value.to_bits() != 0;
+        ensure!(!pads, Unsupported, "pad_value is set, but the plugin pads its own tiles");
+        Ok((stored, format.options))
     }
 
     /// A description without gaps as the backend keeps it on a device, or as it reads and writes it on the host.

@@ -67,6 +67,7 @@ pub(super) fn start_download(
     options: Options,
     request: &Request,
 ) -> Result<Arc<Event>> {
+    request.check_no_format()?;
     let allocation = Allocation::usable(source)?.clone();
     check_cast(source, &target)?;
     let part = allocation.part_for(reach(source));

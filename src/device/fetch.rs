@@ -27,7 +27,7 @@ pub fn fetch(job: Job, source: Arc<Tensor>, next: impl Next) {
         return receive_whole(job, allocation, next);
     }
     let part = shared.as_ref().map_or_else(|| allocation.part_for(reach(&source)), |shared| shared.part.clone());
-    let memory = || allocate(part.as_ref().map_or(Ok(allocation.desc.clone()), bytes)?);
+    let memory = || allocate(part.as_ref().map_or(Ok(allocation.stored.desc.clone()), bytes)?);
     let joined = match shared {
         Some(shared) => shared.join(memory).map(|((mirror, filled), is_first)| (mirror, Some(filled), is_first)),
         None => memory().map(|mirror| (mirror, None, true)),
@@ -60,7 +60,7 @@ fn bytes(part: &Range<usize>) -> Result<Desc> {
 
 /// Gives `mirror` the bytes as they lie on the device.
 fn fill(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, mirror: Arc<Tensor>, next: impl Next) {
-    if part.is_some() || !source.context().backend().packs(&source.desc) {
+    if part.is_some() || source.host_form().is_ok_and(|form| form == source.stored.desc) {
         return receive(job, source, part, mirror, next);
     }
     let queue = source.context().staging.clone();

@@ -1,6 +1,7 @@
 //! The built-in backend: devices in host memory, each with its own capacity and ordered queue.
 
 use super::backend::{Backend, DeviceBuffer, DeviceInfo, Pointer, Transfer, as_given};
+use super::format::Stored;
 use super::queue::Queue;
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
@@ -41,7 +42,7 @@ impl HostBackend {
     }
 
     fn allocate(&self, transfer: &Transfer) -> Result<DeviceBuffer> {
-        let (size, capacity) = (transfer.desc.byte_size(), self.capacity);
+        let (size, capacity) = (transfer.stored.desc.byte_size(), self.capacity);
         let used = &self.devices[transfer.device.id as usize].used;
         let mut before = used.load(Relaxed);
         loop {
@@ -95,7 +96,7 @@ impl Backend for HostBackend {
         part: Option<Range<usize>>,
         host: Pointer,
     ) -> Result<()> {
-        let part = part.unwrap_or(0..transfer.desc.byte_size());
+        let part = part.unwrap_or(0..transfer.stored.desc.byte_size());
         // SAFETY: the trait's promise, and the part lies in the buffer.
         unsafe { self.enqueue(transfer, Pointer::new(buffer.get::<u8>().add(part.start)), host, part.len()) };
         Ok(())
@@ -116,11 +117,11 @@ impl Backend for HostBackend {
 
     unsafe fn fill(&self, transfer: &Transfer, host: Pointer, _: &Arc<Event>, buffer: Pointer) -> Result<()> {
         // SAFETY: the trait's promise.
-        unsafe { self.enqueue(transfer, host, buffer, transfer.desc.byte_size()) };
+        unsafe { self.enqueue(transfer, host, buffer, transfer.stored.desc.byte_size()) };
         Ok(())
     }
 
-    unsafe fn describe(&self, buffer: Pointer, given: Option<(Desc, i32)>) -> Result<(Desc, i32)> {
+    unsafe fn describe(&self, buffer: Pointer, given: Option<(Desc, i32)>) -> Result<(Stored, i32)> {
         ensure!(buffer != Pointer::NULL, InvalidArgument, "buffer is NULL");
         as_given(given)
     }

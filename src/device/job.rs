@@ -2,7 +2,8 @@
 
 use super::allocation::Allocation;
 use super::backend::Transfer;
-use crate::error::{Error, Result, error};
+use super::format::Format;
+use crate::error::{Error, Result, ensure, error};
 use crate::event::{Event, Unfinished};
 use crate::panics;
 use crate::process::Origin;
@@ -21,12 +22,23 @@ pub struct Request<'a> {
     pub wait_for: SmallVec<[Arc<Event>; 4]>,
     pub stream: i32,
     pub after_queued_work: bool,
+    /// For a new buffer, in place of the layout policy's choice.
+    pub format: Option<Format>,
 }
 
 impl Request<'_> {
     /// Names the transfer in an error that its call returns.
     pub(super) fn labelled<T>(&self, verb: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
         body().map_err(|error| label(error, verb, self.name, ""))
+    }
+
+    pub(super) fn check_no_format(&self) -> Result<()> {
+        ensure!(
+            self.format.is_none(),
+            InvalidArgument,
+            "the transfer options have a format, but no device buffer is made"
+        );
+        Ok(())
     }
 }
 
@@ -110,7 +122,7 @@ impl Job {
     ) -> (Arc<Event>, Option<T>) {
         let done = Event::manual();
         let result = backend(&Transfer {
-            desc: &allocation.desc,
+            stored: &allocation.stored,
             device: allocation.device(),
             name: self.name.as_deref().unwrap_or_default(),
             stream: self.stream,

@@ -6,6 +6,8 @@
 //! wait for events -> fetch, if on a device -> convert, if needed -> store, if for a device -> ready
 //! ```
 
+mod format;
+
 mod backend;
 mod queue;
 
@@ -31,6 +33,7 @@ pub use allocation::Allocation;
 pub use backend::Pointer;
 pub use context::{Context, LayoutPolicy};
 pub use download::{download, download_into, read};
+pub use format::Format;
 pub use host::HostBackend;
 pub use job::Request;
 pub use storage::wait_buffer;

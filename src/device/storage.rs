@@ -17,7 +17,7 @@ impl Allocation {
     pub(super) fn tensor(self: &Arc<Self>, logical: Logical, read_only: bool, ready: Arc<Event>) -> Arc<Tensor> {
         let storage = Arc::new(Storage { allocation: self.clone(), shared: None });
         Tensor::in_storage(
-            self.desc.clone(),
+            self.stored.desc.clone(),
             self.device(),
             read_only,
             OnDevice { storage, bit_offset: 0, logical },
@@ -40,7 +40,7 @@ impl DeviceStorage for Storage {
         let Self { allocation, .. } = self;
         allocation.context().check_process().ok().filter(|()| allocation.made.has_succeeded())?;
         // SAFETY: the buffer is this backend's, and alive.
-        unsafe { allocation.context().backend().address(allocation.handle(), &allocation.desc) }
+        unsafe { allocation.context().backend().address(allocation.handle(), &allocation.stored) }
     }
 
     fn pin(self: Arc<Self>) -> Result<Arc<dyn Any + Send + Sync>> {
@@ -68,15 +68,16 @@ impl Context {
     ) -> Result<Arc<Tensor>> {
         self.check_process()?;
         // SAFETY: the caller's promise.
-        let (desc, device_id) = unsafe { self.backend().describe(buffer, given) }?;
-        let (index, mut logical) = (self.index_of(device_id)?, Logical::of(&desc));
+        let (stored, device_id) = unsafe { self.backend().describe(buffer, given) }?;
+        let desc = &stored.desc;
+        let (index, mut logical) = (self.index_of(device_id)?, Logical::of(desc));
         if let Some(dtype) = logical_dtype.filter(|&dtype| dtype != desc.dtype()) {
-            check_restorable(&desc, dtype)?;
+            check_restorable(desc, dtype)?;
             logical = Logical { element: dtype.decoded().into(), arrangement: Arrangement::RowMajor };
         }
         // SAFETY: as above.
         let (buffer, filled) = unsafe { self.backend().adopt(buffer, Box::new(owner()), ready.is_some()) };
-        let allocation = Allocation::new(self, index, desc);
+        let allocation = Allocation::new(self, index, stored);
         allocation.set_buffer(buffer);
         Ok(allocation.tensor(logical, read_only, Event::all(ready.into_iter().chain(&filled))))
     }

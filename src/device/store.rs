@@ -39,7 +39,7 @@ pub fn store(job: Job, source: Arc<Tensor>, target: Arc<Allocation>, options: Op
 /// Uploads bytes that are laid out as the backend reads them. `released` completes once `host` is let go.
 fn send(job: Job, host: Arc<Tensor>, released: Arc<Event>, target: Arc<Allocation>, fill: bool) {
     let context = target.context();
-    let queue = context.backend().upload_blocks(&target.desc, target.device()).then(|| context.staging.clone());
+    let queue = context.backend().upload_blocks(&target.stored, target.device()).then(|| context.staging.clone());
     let start = move || {
         let (backend, host_done) = (target.context().backend(), Event::manual());
         // SAFETY: `host` has the allocation's bytes, and the callbacks below keep it and the buffer long enough.

@@ -1,6 +1,7 @@
 //! The backend over a runtime's own table of callbacks.
 
 use super::backend::{Backend, DeviceBuffer, DeviceInfo, Pointer, Transfer};
+use super::format::Stored;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::layout::Desc;
@@ -31,7 +32,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     fn about(transfer: &'a Transfer) -> Self {
-        let (bytes, from) = (0..transfer.desc.byte_size(), transfer.device);
+        let (bytes, from) = (0..transfer.stored.desc.byte_size(), transfer.device);
         Self { transfer, bytes, host: Pointer::NULL, host_done: None, buffer: Pointer::NULL, from }
     }
 }
@@ -131,7 +132,7 @@ impl<T: Table> Backend for TableBackend<T> {
         unsafe { self.table.start(Verb::Fill, call) }.map(drop)
     }
 
-    unsafe fn address(&self, buffer: Pointer, _: &Desc) -> Option<*mut u8> {
+    unsafe fn address(&self, buffer: Pointer, _: &Stored) -> Option<*mut u8> {
         self.shares_memory.then(|| buffer.get())
     }
 }

@@ -8,6 +8,7 @@ use super::store::{copy, store};
 use crate::convert::{Options, Target};
 use crate::error::{Result, ensure};
 use crate::event::Event;
+use crate::layout::Desc;
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
@@ -49,20 +50,28 @@ impl Context {
     ) -> Result<Arc<Tensor>> {
         check_source(source)?;
         let (index, logical, whole) = (self.index_of(device_id)?, source.logical(), Allocation::of_whole(source));
+        let as_asked = |logical: &Desc| match request.format {
+            None => {
+                self.storage_for(logical, self.choose(request.name.unwrap_or_default(), logical, self.device(index))?)
+            }
+            format => self.storage_for(logical, format),
+        };
         let (stored, options) = match whole {
-            Some(allocation) if Arc::ptr_eq(allocation.context(), self) => {
-                (allocation.desc.densified()?, Options::default())
+            Some(own) if Arc::ptr_eq(own.context(), self) && request.format.is_none() => {
+                (own.stored.of_copy()?, Options::default())
             }
             // Tiles keep any extra padding that they have.
             _ if !source.desc().is_strided()
                 && (logical.element, logical.arrangement) == (source.desc().element(), source.desc().arrangement()) =>
             {
-                self.storage_for(&source.desc().densified()?, self.device(index))?
+                as_asked(&source.desc().densified()?)?
             }
-            _ => self.storage_for(&logical.desc(source.desc().shape())?, self.device(index))?,
+            _ => as_asked(&logical.desc(source.desc().shape())?)?,
         };
         let direct = options.pad_value.to_bits() == 0
-            && whole.is_some_and(|from| from.desc == stored && self.backend().can_copy_from(from.context().backend()));
+            && stored.device_layout.is_none()
+            && whole
+                .is_some_and(|from| from.stored == stored && self.backend().can_copy_from(from.context().backend()));
 
         let (target, mut job) = (Allocation::new(self, index, stored), Job::new(verb, self.device(index), request));
         job.host_done = host_done;
@@ -88,6 +97,7 @@ pub fn transfer_to(source: &Arc<Tensor>, destination: &Arc<Tensor>, request: &Re
             request.wait_for.push(destination.ready().clone());
             return start_download(source, unguarded, Options::default(), &request);
         };
+        request.check_no_format()?;
         check_source(source)?;
         check_source(destination)?;
         let can_fill = target.context().backend().can_fill();

@@ -14,6 +14,6 @@ pub use blocking::{Block, Blocking, MAX_BLOCKS};
 pub use desc::{Arrangement, Blocked, Desc, Digit, Layout};
 pub use dims::{Dims, MAX_RANK, Window};
 pub use element::Element;
-pub use notation::{Tag, from_xla_tiles};
+pub use notation::{Tag, from_xla_tiles, xla_tiles};
 pub use strided::row_major_strides;
 pub use tile::{FACE, Tile};

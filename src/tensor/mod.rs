@@ -277,7 +277,8 @@ impl Tensor {
         // A packed view may share its first or last byte with its neighbours.
         let whole_bytes =
             self.memory.bit_offset == 0 && (own.count() % 8 * own.element().stored_bits()).is_multiple_of(8);
-        own.is_contiguous() && desc.is_contiguous() && own.element() == desc.element() && whole_bytes
+        let in_order = if own.is_contiguous() { desc.is_contiguous() } else { own == desc && own.blocking().is_ok() };
+        in_order && own.element() == desc.element() && whole_bytes
     }
 
     /// Succeeds once the host can touch the memory in place.

@@ -190,6 +190,7 @@ pub type tenport_copy_policy_t = i32;
 pub type tenport_placement_kind_t = i32;
 pub type tenport_event_callback_t = Option<unsafe extern "C" fn(user_data: *mut c_void, status: tenport_status_t, message: *const c_char)>;
 pub type tenport_layout_policy_t = Option<unsafe extern "C" fn(user_data: *mut c_void, logical: *const tenport_desc_t, stored: *mut tenport_convert_options_t) -> tenport_status_t>;
+pub type tenport_named_layout_policy_t = Option<unsafe extern "C" fn(user_data: *mut c_void, name: *const c_char, logical: *const tenport_desc_t, stored: *mut tenport_convert_options_t) -> tenport_status_t>;
 pub type tenport_pjrt_option_kind_t = i32;
 pub type tenport_weight_layout_t = i32;
 pub type tenport_weight_order_t = i32;
@@ -353,6 +354,7 @@ pub struct tenport_transfer_options_t {
     pub wait_count: usize,
     pub stream: i32,
     pub after_queued_work: u32,
+    pub format: *const tenport_convert_options_t,
 }
 growable!(tenport_transfer_options_t);
 
@@ -833,6 +835,7 @@ unsafe extern "C" {
     pub fn tenport_context_device(context: *const tenport_context_t, index: usize) -> tenport_device_t;
     pub fn tenport_context_device_name(context: *const tenport_context_t, index: usize) -> *const c_char;
     pub fn tenport_context_set_layout_policy(context: *mut tenport_context_t, policy: tenport_layout_policy_t, user_data: *mut c_void, destructor: tenport_destructor_t) -> tenport_status_t;
+    pub fn tenport_context_set_named_layout_policy(context: *mut tenport_context_t, policy: tenport_named_layout_policy_t, user_data: *mut c_void, destructor: tenport_destructor_t) -> tenport_status_t;
     pub fn tenport_context_wrap_buffer(context: *const tenport_context_t, desc: *const tenport_desc_t, logical_dtype: tenport_dtype_t, buffer: *mut c_void, ready: *const tenport_event_t, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_context(tensor: *const tenport_tensor_t) -> *const tenport_context_t;
     pub fn tenport_tensor_buffer(tensor: *const tenport_tensor_t) -> *mut c_void;

@@ -63,6 +63,7 @@ const VALID: &[(&str, &str, &str, &str)] = &[
     ("*", "tenport_event_callback_t", "*", "on_event"),
     ("*", "tenport_op_callback_t", "*", "on_op"),
     ("*", "tenport_layout_policy_t", "*", "keep_layout"),
+    ("*", "tenport_named_layout_policy_t", "*", "NULL"),
     ("*", "tenport_allocator_t", "*", "refuse_to_allocate"),
     ("*", "tenport_dtype_t *", "dtypes", "&TENPORT_FLOAT32"),
     ("*", "tenport_dtype_t", "*", "TENPORT_FLOAT32"),
@@ -104,7 +105,7 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("tenport_dlpack_fill", "out_flags"),
     ("tenport_hooks_subscribe_dump", "filter"),
     ("tenport_hooks_announce", "provider"),
-    ("tenport_context_set_layout_policy", "policy"),
+    ("*", "policy"),
     ("tenport_context_wrap_buffer", "ready"),
     ("tenport_context_upload", "out_host_done"),
 ];

@@ -43,6 +43,20 @@ void tensors_travel(const Context &context) {
   CHECK(ready.wait().ok() && holds(download(spread)->shard(1), {2, 3}));
 }
 
+void a_layout_is_chosen_by_transfer_or_by_name() {
+  const Context context = Context::host();
+  context
+      .set_layout_policy([](const char *name, const tenport_desc_t &, tenport_convert_options_t &stored) {
+        if (name == std::string("ids")) stored.dtype = TENPORT_INT16;
+      })
+      .check();
+  TransferOptions options{"ids"};
+  CHECK(context.upload(counting({2, 3}), 0, options)->byte_size() == 12);
+  options.format = {TENPORT_DTYPE_DEFAULT, "{0,1}"};
+  const Tensor columns = context.upload(counting({2, 3}), 0, options);
+  CHECK(columns.strides()[1] == 2 && holds(columns, {0, 1, 2, 3, 4, 5}));
+}
+
 void the_host_backend_follows_a_policy() {
   const Context context = Context::host({2});
   tensors_travel(context);
@@ -118,6 +132,7 @@ void a_plugin_is_a_backend() {
 void test_devices() {
   events_report_to_lambdas();
   the_host_backend_follows_a_policy();
+  a_layout_is_chosen_by_transfer_or_by_name();
   a_class_is_a_backend();
   // The plugin is not clean under valgrind by itself.
   if (!under_valgrind()) a_plugin_is_a_backend();

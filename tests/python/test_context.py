@@ -1,6 +1,7 @@
 """Device contexts and events, on the host backend and on XLA's CPU plugin."""
 
 import importlib.util
+import itertools
 import threading
 from pathlib import Path
 
@@ -38,6 +39,35 @@ def test_upload_copy_download(ctx, name):
     assert_same(out, array.astype(float))
     with pytest.raises(LookupError, match="9"):
         ctx.upload(array, device=9)
+
+
+@pytest.mark.parametrize("name", ["float32", "bfloat16", "bool", "complex64", "int4"])
+@pytest.mark.parametrize("shape", [(2, 3, 5), (1, 3, 1), (2, 0, 3), (70, 50, 41)], ids=str)
+def test_an_upload_takes_any_order_of_dimensions(ctx, name, shape):
+    array = sample(name, shape)
+    for order in itertools.permutations(range(3)):
+        format = {"layout": "{" + ",".join(map(str, order)) + "}"}
+        lying = tenport.from_dlpack(array).convert(**format)
+        for source in array, lying:
+            d = ctx.upload(source, format=format)
+            assert d.strides == lying.strides
+            assert_same(d.to_numpy(), array)
+            assert_same(d[-1:, 1:].to_numpy(), array[-1:, 1:])
+            assert_same(ctx.copy(d, 1).to_numpy(), array)
+            assert_same(ctx.download(d, **format).to_numpy(), array)
+
+
+def test_a_policy_learns_the_name_and_a_format_overrules_it(ctx):
+    array, names = sample("float32", (8, 3)), []
+    ctx.set_layout_policy(lambda _, name: names.append(name) or {"layout": "Ab4a" if name else "ba"}, named=True)
+    try:
+        blocked, columns = ctx.upload(array, name="größe"), ctx.upload(array)
+        shards = ctx.upload(tenport.distribute(array, 4, [tenport.Shard(0)]), format={"dtype": "float64"})
+    finally:
+        ctx.set_layout_policy(None)
+    assert (names, blocked.layout, columns.strides, shards.dtype) == (["größe", ""], "blocked", (1, 8), "float64")
+    for tensor in blocked, columns, shards.gather():
+        assert_same(tensor.to_numpy(), array)
 
 
 def test_mesh_transfers(ctx):

@@ -80,7 +80,9 @@ def test_a_reader_that_knows_no_order_gets_each_value_on_its_device(tmp_path):
 def test_distribute_reshards():
     array = sample("float32", (6, 40))
     rows = tenport.distribute(array, 3, [Shard(0)])
-    for source in rows, rows.convert(layout="tile"), tenport.Context.host(3).upload(rows):
+    lazy = tenport.distribute(tenport.concat([array[:1], array[1:]]), 3, [Shard(0)])
+    on_devices = tenport.Context.host(3).upload(rows)
+    for source in rows, rows.convert(layout="tile"), rows.convert(layout="aB8b"), on_devices, lazy:
         columns = tenport.distribute(source, 4, [Shard(1)])
         for shard, due in zip(columns.shards, np.split(array, 4, axis=1), strict=True):
             assert_same(shard.to_numpy(), due)

@@ -3,7 +3,7 @@ PYTHON_PROFILE ?= release
 WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/python "$$(tools/scripts/python-env $(1))/bin/python"
 PYTEST = $(call WITH_PACKAGE,$(1)) -m pytest -q
 
-.PHONY: python-dev test-python test-frameworks test-python-install lint-python bench-exchange
+.PHONY: python-dev test-python test-frameworks test-python-install lint-python bench-exchange bench-resharding
 
 # The package gets its own copy when it is built. This one is for mypy and editors.
 python/tenport/_ffi.py: $(wildcard include/*.h tools/bindings/*.py)
@@ -24,10 +24,13 @@ test-frameworks: python-dev
 test-python-install:
 	$(call PYTEST,base) tests/install
 
-bench: bench-exchange
+bench: bench-exchange bench-resharding
 
 bench-exchange: python-dev
 	$(call WITH_PACKAGE,frameworks) benches/exchange.py
+
+bench-resharding: python-dev
+	$(call WITH_PACKAGE,frameworks) benches/resharding.py
 
 lint: lint-python
 

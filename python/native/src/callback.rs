@@ -43,17 +43,20 @@ pub unsafe fn subscribe(hooks: usize, points: u32, callback: Bound<PyAny>, out_i
     })
 }
 
-/// The policy gets the logical description, and the options to fill.
+/// The policy gets the tensor's name, its logical description, and the options to fill.
 #[pyfunction]
 pub unsafe fn set_layout_policy(context: usize, policy: Bound<PyAny>) -> PyResult<()> {
     unsafe extern "C" fn choose(
         callable: *mut c_void,
+        name: *const c_char,
         logical: *const tenport_desc_t,
         stored: *mut tenport_convert_options_t,
     ) -> tenport_status_t {
-        forward(callable, (logical as usize, stored as usize))
+        forward(callable, (name as usize, logical as usize, stored as usize))
     }
-    hand_over(policy, |data, release| tenport_context_set_layout_policy(context as _, Some(choose), data, release))
+    hand_over(policy, |data, release| {
+        tenport_context_set_named_layout_policy(context as _, Some(choose), data, release)
+    })
 }
 
 /// The callback gets an exception or None. One that it raises has nobody to go to, and is printed.

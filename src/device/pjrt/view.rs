@@ -47,7 +47,7 @@ pub fn view(context: &Arc<Context>, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>
         memory.data
     );
 
-    let (plugin, shape) = (backend.client.plugin, Shape::of(desc, backend.types()));
+    let (plugin, shape) = (backend.client.plugin, Shape::of(&desc.clone().into(), backend.types()));
     let (mut layout, kept) = (shape.layout(), Box::<Kept>::into_raw(Box::new((tensor.clone(), context.clone()))));
     // SAFETY: the plugin keeps `kept`, and so the memory, until it calls `release`. It does not if it refuses.
     unsafe {

@@ -4,7 +4,7 @@ mod onednn;
 mod scanner;
 mod xla;
 
-pub use xla::from_xla_tiles;
+pub use xla::{from_xla_tiles, tiles as xla_tiles};
 
 use super::blocking::Blocking;
 use crate::error::{Result, ensure};

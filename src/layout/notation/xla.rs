@@ -86,7 +86,7 @@ pub fn print(blocking: &Blocking) -> String {
 }
 
 /// The first tile is the cell. Each further one moves blocks to the end, until all are in their places.
-fn tiles(blocking: &Blocking) -> Vec<Dims> {
+pub fn tiles(blocking: &Blocking) -> Vec<Dims> {
     let len = |places: &[usize]| places.iter().map(|&place| i64::from(blocking.blocks()[place].len)).product();
     // Each part is a run of one dimension's blocks, the coarsest first.
     let mut moved: Vec<Vec<usize>> =
