@@ -1,7 +1,7 @@
 //! A region of a blocked tensor numbers the elements row-major in the padded shape. The layout's digits of such a
 //! number say where the element lies, so a map has plain strides for as long as no digit carries into the next.
 
-use super::index_map::{IndexMap, Pos};
+use super::index_map::{Axis, IndexMap, Pos};
 use crate::layout::Digit;
 
 /// The entries of a number's digits.
@@ -44,7 +44,7 @@ pub fn strided_boxes<const N: usize>(
     while let Some(mut maps) = pending.pop() {
         for dim in 0..maps[which].axes.len() {
             if maps[which].axes[dim].step.offset < 0 {
-                maps = maps.map(|map| map.flip(dim));
+                maps.iter_mut().for_each(|map| *map = map.clone().flip(dim));
             }
         }
         let mut units = digits.iter().scan(1, |unit, digit| {
@@ -59,17 +59,20 @@ pub fn strided_boxes<const N: usize>(
             continue;
         };
         let len = maps[which].axes[dim].len;
-        let head = match cut {
-            Cut::After(count) => count,
-            Cut::Every(period) => len / period * period,
+        let (count, head) = match cut {
+            Cut::After(count) => (count, count),
+            Cut::Every(period) => (period, len / period * period),
         };
         if head < len {
             pending.push(maps.clone().map(|map| map.narrow(dim, head, len - head)));
         }
-        pending.push(maps.map(|map| match cut {
-            Cut::After(_) => map.narrow(dim, 0, head),
-            Cut::Every(period) => map.split(dim, len / period, period),
-        }));
+        for IndexMap { axes, .. } in &mut maps {
+            axes[dim].len = count;
+            if let Cut::Every(period) = cut {
+                axes.insert(dim, Axis { len: len / period, step: axes[dim].step * period });
+            }
+        }
+        pending.push(maps);
         if boxes.len() + pending.len() > limit {
             return None;
         }

@@ -1,7 +1,8 @@
-//! Work that is spread over the threads together, and its two plainest kinds.
+//! Work that is spread over the threads together, and its plainest kinds.
 
 use super::mover::{Mover, Scratch};
 use super::options::Rounding;
+use super::permute::Permute;
 use super::pool;
 use super::region::Region;
 use super::store::{STREAM_FROM, Store};
@@ -54,12 +55,18 @@ impl Jobs {
         if from.store().digits().is_none() && to.store().digits().is_none() {
             return self.copy_box(from, to, rounding);
         }
-        Region::strided_boxes([to, from]).into_iter().try_for_each(|[to, from]| self.copy_box(from, to, rounding))
+        Region::strided_boxes([&to, &from]).try_for_each(|[to, from]| self.copy_box(from, to, rounding))
     }
 
     fn copy_box(&mut self, mut from: Region, mut to: Region, rounding: Rounding) -> Result<()> {
         from.split_wide_elements()?;
         to.split_wide_elements()?;
+        if let Some((permute, rests)) = Permute::new(&to, &from, rounding)? {
+            let bytes = permute.traffic();
+            self.push(permute, bytes);
+            let mut rests = rests.into_iter();
+            return rests.try_for_each(|[dst, src]| self.copy_box(from.remapped(src), to.remapped(dst), rounding));
+        }
         let mover = Mover::new(from.store(), to.store(), rounding)?;
         let walk = Walk::new([to.map(), from.map()], mover.capacity());
         let bytes = mover.traffic(to.map().count());
@@ -129,6 +136,21 @@ impl Job for Copy {
             fits &= unsafe { self.mover.move_block((&self.from.0, src), (&self.to.0, dst), extent, scratch) };
         });
         fits
+    }
+}
+
+impl Job for Permute {
+    fn tasks(&self) -> usize {
+        self.tasks()
+    }
+
+    fn panel_bytes(&self) -> usize {
+        self.panel_bytes()
+    }
+
+    unsafe fn run(&self, task: usize, scratch: &Scratch) -> bool {
+        // SAFETY: the same promise.
+        unsafe { self.run(task, scratch) }
     }
 }
 

@@ -5,6 +5,7 @@
 //! ```
 
 mod batch;
+mod cell;
 mod codec;
 mod destination;
 mod digits;
@@ -15,6 +16,7 @@ mod mosaic;
 mod mover;
 mod options;
 mod padding;
+mod permute;
 mod plan;
 pub mod pool;
 mod postponed;

@@ -10,13 +10,28 @@ use crate::error::{Result, ensure};
 use crate::kernels::cast::Cast;
 use crate::kernels::{DefaultFloatMode, Grid, Isa, Rows};
 use crate::tensor::Buffer;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
 
 const BLOCK_BYTES: usize = 32 << 10;
 /// Out of the cache, a transpose gains more from longer runs than it loses by leaving L1.
 const LARGE_BLOCK_BYTES: usize = 128 << 10;
 
 /// One thread's block buffers.
-pub struct Scratch(Buffer);
+pub struct Scratch(ManuallyDrop<Buffer>);
+
+thread_local! {
+    /// Allocating and freeing a buffer of this size would be a good part of a small call.
+    static SPARE: Cell<Option<Buffer>> = const { Cell::new(None) };
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let buffer = unsafe { ManuallyDrop::take(&mut self.0) };
+        _ = SPARE.try_with(|spare| spare.set(Some(buffer)));
+    }
+}
 
 impl Scratch {
     pub fn new() -> Result<Self> {
@@ -25,7 +40,9 @@ impl Scratch {
 
     /// With `bytes` more, for a job's own use.
     pub fn with_panel(bytes: usize) -> Result<Self> {
-        Buffer::new(2 * LARGE_BLOCK_BYTES + bytes).map(Self)
+        let size = 2 * LARGE_BLOCK_BYTES + bytes;
+        let spare = SPARE.try_with(Cell::take).ok().flatten().filter(|spare| spare.size() >= size);
+        Ok(Self(ManuallyDrop::new(spare.map_or_else(|| Buffer::new(size), Ok)?)))
     }
 
     pub fn panel(&self) -> *mut u8 {
@@ -165,6 +182,27 @@ impl Mover {
             self.writer.write(to, dst, staged, padded_rows, padded_cols);
         }
         fits
+    }
+
+    /// Like [`Self::move_block`] for one row. Bits that are in the cache already are streamed to a store that streams.
+    ///
+    /// # Safety
+    /// As for [`Self::move_block`].
+    pub unsafe fn move_run(
+        &self,
+        from: (&Store, &Cursor),
+        to: (&Store, &Cursor),
+        len: usize,
+        scratch: &Scratch,
+    ) -> bool {
+        // SAFETY: the same promise.
+        unsafe {
+            match self.reader.rows_in_place(from.0, from.1).filter(|_| self.cast.is_identity()) {
+                Some(values) => self.writer.write(to.0, to.1, values, 1, len),
+                None => return self.move_block(from, to, Extent::unpadded(1, len), scratch),
+            }
+        }
+        true
     }
 
     /// Like [`Self::move_block`] without padding, for a block of any size.

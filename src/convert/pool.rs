@@ -6,12 +6,15 @@ use crate::panics;
 use crate::process::PerProcess;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, TryLockError};
+use std::time::{Duration, Instant};
 
 const MAX_THREADS: usize = 1024;
 
 /// Waking a thread costs about as much as moving this many bytes.
 const BYTES_PER_THREAD: usize = 384 << 10;
+
+const PATIENCE: Duration = Duration::from_micros(50);
 
 /// 0 until it is set or first needed.
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -76,6 +79,11 @@ struct Gate(Arc<RwLock<Option<&'static Work<'static>>>>);
 
 impl Drop for Gate {
     fn drop(&mut self) {
+        // A helper's last task ends sooner than a thread that has gone to sleep wakes.
+        let start = Instant::now();
+        while matches!(self.0.try_write(), Err(TryLockError::WouldBlock)) && start.elapsed() < PATIENCE {
+            std::hint::spin_loop();
+        }
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }

@@ -81,28 +81,33 @@ impl Region {
 
     /// Cuts regions of one shape alike, into boxes in which the blocked ones have plain strides. Where blocks nest
     /// so badly that there would be too many, a region stays blocked.
-    pub fn strided_boxes<const N: usize>(regions: [Self; N]) -> Vec<[Self; N]> {
-        if regions[0].map.count() == 0 {
-            return Vec::new();
-        }
-        let (mut boxes, mut stores) = (vec![regions.each_ref().map(|region| region.map.clone())], Vec::new());
-        for (which, Self { store, .. }) in regions.iter().enumerate() {
+    pub fn strided_boxes<const N: usize>(regions: [&Self; N]) -> impl Iterator<Item = [Self; N]> {
+        let mut boxes = Vec::from_iter((regions[0].map.count() > 0).then(|| regions.map(|region| region.map.clone())));
+        let mut stores = regions.map(|region| region.store);
+        for (which, store) in stores.iter_mut().enumerate() {
             // Only strides can address the parts of a wide element.
             let limit = if has_parts(store.element) { usize::MAX } else { MAX_BOXES };
-            let cut = store.digits().and_then(|digits| digits::strided_boxes(boxes.clone(), (which, digits), limit));
-            stores.push(Store { tiling: store.tiling.filter(|_| cut.is_none()), ..*store });
-            boxes = cut.unwrap_or(boxes);
+            if let Some(cut) =
+                store.digits().and_then(|digits| digits::strided_boxes(boxes.clone(), (which, digits), limit))
+            {
+                (boxes, store.tiling) = (cut, None);
+            }
         }
-        let region = |which: usize, map: &IndexMap| Self {
-            tensor: regions[which].tensor.clone(),
-            store: stores[which],
-            map: map.clone(),
-        };
-        boxes.iter().map(|maps| std::array::from_fn(|which| region(which, &maps[which]))).collect()
+        boxes.into_iter().map(move |maps| {
+            let mut parts = regions.iter().zip(stores).zip(maps);
+            std::array::from_fn(|_| {
+                let ((whole, store), map) = parts.next().expect("there are as many of each");
+                Self { tensor: whole.tensor.clone(), store, map }
+            })
+        })
     }
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub(super) fn tensor(&self) -> &Arc<Tensor> {
+        &self.tensor
     }
 
     pub fn map(&self) -> &IndexMap {
@@ -126,6 +131,13 @@ impl Region {
         let mut within = self.clone();
         (0..self.map.axes.len()).for_each(|dim| within.narrow(dim, window.start[dim], window.shape[dim]));
         within
+    }
+
+    /// The offset past the tensor's last element, if all the memory from its first one on is the tensor's own.
+    pub(super) fn end_without_gaps(&self) -> Option<isize> {
+        let desc = self.tensor.desc();
+        let has_no_gaps = desc.is_dense() || desc.minor_to_major().is_some();
+        has_no_gaps.then(|| (desc.byte_size() / self.store.element.dtype().whole_bytes()) as isize)
     }
 
     /// What a job keeps once its walk has the map.

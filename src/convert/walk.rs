@@ -23,12 +23,12 @@ impl Extent {
 }
 
 #[derive(Clone, Copy)]
-struct Dim<const N: usize> {
-    len: usize,
+pub struct Dim<const N: usize> {
+    pub len: usize,
     padded: usize,
     /// The entries that one block takes.
     block: usize,
-    steps: [Pos; N],
+    pub steps: [Pos; N],
 }
 
 impl<const N: usize> Dim<N> {
@@ -49,21 +49,7 @@ pub struct Walk<const N: usize> {
 impl<const N: usize> Walk<N> {
     /// Blocks of at most `capacity` elements, shaped so that every region is read in long runs.
     pub fn new(regions: [&IndexMap; N], capacity: usize) -> Self {
-        let mut origin = regions.map(|region| region.origin);
-        let mut dims = dims_of(regions);
-        dims.retain(|dim| dim.len != 1);
-        for dim in dims.iter_mut().filter(|dim| dim.steps[0].offset < 0) {
-            origin = std::array::from_fn(|i| origin[i] + dim.steps[i] * dim.len.saturating_sub(1));
-            dim.steps = dim.steps.map(Pos::reversed);
-        }
-        dims.sort_by_key(|dim| std::cmp::Reverse(dim.steps[0].distance()));
-        dims.dedup_by(|inner, outer| {
-            let adjoining = inner.steps.map(|step| step * inner.len) == outer.steps;
-            if adjoining {
-                *outer = Dim { len: inner.len * outer.len, padded: inner.len * outer.len, ..*inner };
-            }
-            adjoining
-        });
+        let (origin, mut dims) = merged(regions);
         while dims.len() < 2 {
             dims.insert(0, Dim::ONE);
         }
@@ -206,6 +192,27 @@ impl<const N: usize> Walk<N> {
             }
         }
     }
+}
+
+/// The same elements in the fewest dimensions, which follow the first region's order in memory.
+#[inline]
+pub fn merged<const N: usize>(regions: [&IndexMap; N]) -> ([Pos; N], SmallVec<[Dim<N>; 6]>) {
+    let mut origin = regions.map(|region| region.origin);
+    let mut dims = dims_of(regions);
+    dims.retain(|dim| dim.len != 1);
+    for dim in dims.iter_mut().filter(|dim| dim.steps[0].offset < 0) {
+        origin = std::array::from_fn(|i| origin[i] + dim.steps[i] * dim.len.saturating_sub(1));
+        dim.steps = dim.steps.map(Pos::reversed);
+    }
+    dims.sort_by_key(|dim| std::cmp::Reverse(dim.steps[0].distance()));
+    dims.dedup_by(|inner, outer| {
+        let adjoining = inner.steps.map(|step| step * inner.len) == outer.steps;
+        if adjoining {
+            *outer = Dim { len: inner.len * outer.len, padded: inner.len * outer.len, ..*inner };
+        }
+        adjoining
+    });
+    (origin, dims)
 }
 
 fn dims_of<const N: usize>(regions: [&IndexMap; N]) -> SmallVec<[Dim<N>; 6]> {

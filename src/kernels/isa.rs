@@ -8,6 +8,7 @@ use super::elementwise::SplitNibbles;
 use super::moves::{self, MoveKernel, ZeroKernel};
 use super::rows::RowKernel;
 use super::set::{KernelSet, Portable};
+use super::shuffles::{self, ShuffleKernel, Tables};
 use super::statistics::SumKernel;
 use crate::process::Lazy;
 use std::ffi::CStr;
@@ -30,6 +31,20 @@ macro_rules! with_set {
     };
 }
 pub(super) use with_set;
+
+/// Calls a function that is generic over an element's bytes.
+macro_rules! with_size {
+    ($size:expr, $function:ident $arguments:tt) => {
+        match $size {
+            1 => $function::<1> $arguments,
+            2 => $function::<2> $arguments,
+            4 => $function::<4> $arguments,
+            8 => $function::<8> $arguments,
+            16 => $function::<16> $arguments,
+            size => unreachable!("elements of {size} bytes"),
+        }
+    };
+}
 
 impl Isa {
     /// The sets that this processor can run, the best first.
@@ -60,14 +75,24 @@ impl Isa {
         fn of_size<const SIZE: usize>(isa: Isa, streaming: bool) -> MoveKernel {
             with_set!(isa, set => if streaming { set.stream_grid::<SIZE>() } else { set.move_grid::<SIZE>() })
         }
-        match size {
-            1 => of_size::<1>(self, streaming),
-            2 => of_size::<2>(self, streaming),
-            4 => of_size::<4>(self, streaming),
-            8 => of_size::<8>(self, streaming),
-            16 => of_size::<16>(self, streaming),
-            _ => unreachable!("elements of {size} bytes"),
+        with_size!(size, of_size(self, streaming))
+    }
+
+    /// The best kernel for these tables, and one that never reads ahead.
+    pub fn shufflers(self, size: usize, tables: &Tables, streaming: bool) -> [ShuffleKernel; 2] {
+        fn of_size<const SIZE: usize>(isa: Isa, tables: &Tables, streaming: bool) -> [ShuffleKernel; 2] {
+            with_set!(isa, set => match (tables.cols.len(), tables.rows.len()) {
+                (2, _) if tables.rows_adjoin(SIZE) => [set.interleave::<SIZE, 2>(); 2],
+                (3, _) if tables.rows_adjoin(SIZE) => [set.interleave::<SIZE, 3>(); 2],
+                (4, _) if SIZE < 4 && tables.rows_adjoin(SIZE) => [set.interleave::<SIZE, 4>(); 2],
+                (_, 2) if tables.cols_adjoin(SIZE) => [set.deinterleave::<SIZE, 2>(); 2],
+                (_, 3) if tables.cols_adjoin(SIZE) => [set.deinterleave::<SIZE, 3>(); 2],
+                (_, 4) if SIZE < 4 && tables.cols_adjoin(SIZE) => [set.deinterleave::<SIZE, 4>(); 2],
+                _ if streaming => [set.transposer::<SIZE, true>(tables), shuffles::move_each::<SIZE>],
+                _ => [set.transposer::<SIZE, false>(tables), shuffles::move_each::<SIZE>],
+            })
         }
+        with_size!(size, of_size(self, tables, streaming))
     }
 
     pub fn zeroer(self, streaming: bool) -> ZeroKernel {

@@ -16,6 +16,7 @@ mod isa;
 pub mod moves;
 mod rows;
 mod set;
+pub mod shuffles;
 pub mod statistics;
 
 pub use float_mode::DefaultFloatMode;

@@ -22,8 +22,8 @@ pub trait Transposer {
     /// The destination rows and columns of a block.
     fn block(size: usize) -> (usize, usize);
 
-    /// Source row `i` becomes destination column `i`.
-    unsafe fn transpose<const SIZE: usize>(src: Rows, dst: Rows);
+    /// `src` says where each column is read, and `dst` where each row is written, until it says nowhere.
+    unsafe fn transpose<const SIZE: usize>(src: impl Fn(usize) -> *const u8, dst: impl Fn(usize) -> Option<*mut u8>);
 }
 
 pub struct PortableTransposer;
@@ -35,10 +35,11 @@ impl Transposer for PortableTransposer {
     }
 
     #[inline(always)]
-    unsafe fn transpose<const SIZE: usize>(src: Rows, dst: Rows) {
-        let block: [_; 4] = std::array::from_fn(|row| src.row(row).cast::<[[u8; SIZE]; 4]>().read());
-        for col in 0..4 {
-            dst.row(col).cast::<[[u8; SIZE]; 4]>().write(block.map(|row| row[col]));
+    unsafe fn transpose<const SIZE: usize>(src: impl Fn(usize) -> *const u8, dst: impl Fn(usize) -> Option<*mut u8>) {
+        let block: [_; 4] = std::array::from_fn(|col| src(col).cast::<[[u8; SIZE]; 4]>().read());
+        for row in 0..4 {
+            let Some(to) = dst(row) else { return };
+            to.cast::<[[u8; SIZE]; 4]>().write(block.map(|col| col[row]));
         }
     }
 }
@@ -66,7 +67,8 @@ pub unsafe fn move_grid<const SIZE: usize, T: Transposer>(
                 if (row * SIZE).is_multiple_of(64) {
                     (0..block_cols).for_each(|next| prefetch(from.row(block_cols + next), 0));
                 }
-                T::transpose::<SIZE>(from, Rows { start: dst.at(row, col), stride: dst.down });
+                let to = Rows { start: dst.at(row, col), stride: dst.down };
+                T::transpose::<SIZE>(|line| from.row(line), |line| Some(to.row(line)));
             }
         }
         return;
@@ -96,12 +98,17 @@ unsafe fn move_each<const SIZE: usize>(src: Grid, dst: Grid, rows: usize, cols: 
 
 #[inline(always)]
 unsafe fn copy_rows(src: Rows, dst: Rows, rows: usize, bytes: usize) {
+    copy_lines(src, |row| dst.row(row), rows, bytes)
+}
+
+#[inline(always)]
+pub unsafe fn copy_lines(src: Rows, dst: impl Fn(usize) -> *mut u8, rows: usize, bytes: usize) {
     /// Rows of `CHUNK` to twice `CHUNK` bytes take two overlapping moves, and no call.
     #[inline(always)]
-    unsafe fn short<const CHUNK: usize>(src: Rows, dst: Rows, rows: usize, bytes: usize) {
+    unsafe fn short<const CHUNK: usize>(src: Rows, dst: impl Fn(usize) -> *mut u8, rows: usize, bytes: usize) {
         let ahead = lookahead(src.stride);
         for row in 0..rows {
-            let (from, to) = (src.row(row), dst.row(row));
+            let (from, to) = (src.row(row), dst(row));
             if CHUNK >= 32 {
                 prefetch(from, ahead);
             }
@@ -120,6 +127,6 @@ unsafe fn copy_rows(src: Rows, dst: Rows, rows: usize, bytes: usize) {
         16..32 => short::<16>(src, dst, rows, bytes),
         32..64 => short::<32>(src, dst, rows, bytes),
         64..=128 => short::<64>(src, dst, rows, bytes),
-        _ => (0..rows).for_each(|row| dst.row(row).copy_from_nonoverlapping(src.row(row), bytes)),
+        _ => (0..rows).for_each(|row| dst(row).copy_from_nonoverlapping(src.row(row), bytes)),
     }
 }

@@ -3,8 +3,9 @@
 use super::arithmetic::{self, RunKernel};
 use super::block_float::{self, BlockKernel};
 use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, Step, map_rows};
-use super::moves::{self, MoveKernel, PortableTransposer, ZeroKernel};
+use super::moves::{self, MoveKernel, PortableTransposer, Transposer, ZeroKernel};
 use super::rows::RowKernel;
+use super::shuffles::{self, ShuffleKernel, Tables};
 use super::statistics::{self, SumKernel};
 use std::ffi::CStr;
 
@@ -20,6 +21,23 @@ pub trait KernelSet: Copy {
     /// A move that may bypass the cache.
     fn stream_grid<const SIZE: usize>(self) -> MoveKernel {
         self.move_grid::<SIZE>()
+    }
+
+    /// With `STREAM` it may bypass the cache, and cells have their [`Tables::stream_alignment`].
+    fn transposer<const SIZE: usize, const STREAM: bool>(self, tables: &Tables) -> ShuffleKernel {
+        if tables.cols.len() < PortableTransposer::block(SIZE).1 {
+            shuffles::transpose_few::<SIZE, PortableTransposer>
+        } else {
+            shuffles::transpose::<SIZE, PortableTransposer>
+        }
+    }
+
+    fn interleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
+        shuffles::interleave::<SIZE, WAYS>
+    }
+
+    fn deinterleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
+        shuffles::deinterleave::<SIZE, WAYS>
     }
 
     fn stream_zeros(self) -> ZeroKernel {

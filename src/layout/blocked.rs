@@ -105,15 +105,16 @@ fn reach(element: Element, blocking: &Blocking, cells: &[i64], strides: &[i64]) 
 
 fn digits(blocking: &Blocking, cells: &[i64], strides: &[i64]) -> Vec<Digit> {
     let mut digits: Vec<Digit> = Vec::with_capacity(cells.len() + blocking.blocks().len());
+    let mut add = |radix: usize, stride: usize| match digits.last_mut() {
+        _ if radix == 1 => {}
+        Some(finer) if finer.stride * finer.radix == stride => finer.radix *= radix,
+        _ => digits.push(Digit { radix, stride }),
+    };
     for dim in (0..cells.len()).rev() {
-        let inner = |place: usize| (blocking.blocks()[place].len.into(), blocking.volume_from(place + 1));
-        let parts = blocking.places_of(dim).into_iter().map(inner).chain([(cells[dim], strides[dim])]);
-        for (radix, stride) in parts.filter(|part| part.0 > 1).map(|part| (part.0 as usize, part.1 as usize)) {
-            match digits.last_mut() {
-                Some(finer) if finer.stride * finer.radix == stride => finer.radix *= radix,
-                _ => digits.push(Digit { radix, stride }),
-            }
+        for place in blocking.places_of(dim) {
+            add(blocking.blocks()[place].len as usize, blocking.volume_from(place + 1) as usize);
         }
+        add(cells[dim] as usize, strides[dim] as usize);
     }
     digits
 }

@@ -56,16 +56,12 @@ impl Blocking {
         let mut blocking = Self { rank: rank as u8, count: count as u8, ..Self::default() };
         blocking.order.iter_mut().zip(order).for_each(|(own, &dim)| *own = dim as u8);
         blocking.blocks.iter_mut().zip(inner_first.iter().rev()).for_each(|(own, &block)| *own = block);
-        for dim in 0..rank {
-            let mut spanned = 1;
-            for Block { len, step, .. } in blocking.places_of(dim).iter().map(|&place| blocking.blocks[place]) {
-                ensure!(
-                    step == spanned,
-                    InvalidArgument,
-                    "a block of dimension {dim} has step {step}, but the finer ones span {spanned}"
-                );
-                spanned *= len;
-            }
+        for (place, &Block { dim, step, .. }) in blocking.blocks().iter().enumerate() {
+            ensure!(
+                blocking.places_of(dim as usize).any(|nested| nested == place),
+                InvalidArgument,
+                "a block of dimension {dim} has step {step}, which is not what the finer ones span"
+            );
         }
         Ok(blocking)
     }
@@ -117,10 +113,9 @@ impl Blocking {
     }
 
     /// Where a dimension's blocks stand among all, the finest first.
-    pub(super) fn places_of(&self, dim: usize) -> SmallVec<[usize; MAX_BLOCKS]> {
-        let places = 0..self.blocks().len();
-        let mut places: SmallVec<_> = places.filter(|&place| self.blocks[place].dim as usize == dim).collect();
-        places.sort_unstable_by_key(|&place: &usize| self.blocks[place].step);
-        places
+    pub(super) fn places_of(&self, dim: usize) -> impl Iterator<Item = usize> {
+        let after =
+            move |span: i32| self.blocks().iter().position(|block| (block.dim as usize, block.step) == (dim, span));
+        std::iter::successors(after(1), move |&place| after(self.blocks[place].step * self.blocks[place].len))
     }
 }

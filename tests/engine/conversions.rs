@@ -1,6 +1,6 @@
 //! Random conversions between shapes, strides, dtypes and layouts, held to the naive reference.
 
-use crate::convert::{self, Destination, Options, Rounding};
+use crate::convert::{self, CallerBuffer, Destination, Options, Rounding};
 use crate::dtype::{DType, code};
 use crate::error::Error;
 use crate::layout::{Arrangement, Desc, Element, Tile};
@@ -295,4 +295,42 @@ fn every_bfloat16_packs_as_its_float32_does_beside_any_larger_exponent() {
             [&narrow, &wide].map(|source| convert::convert(source, &options, Destination::Fresh).unwrap());
         assert!(ours.bytes() == expected.bytes(), "{dtype}, {rounding:?}");
     }
+}
+
+/// Large enough for the table kernels, with sides near every block size. The reference is a plain gather of bytes.
+#[test]
+fn permuted_copies_of_every_element_size_keep_every_byte() {
+    for_seeds(400, |rng| {
+        let size = pick(rng, &[1usize, 1, 2, 2, 4, 4, 8, 16]);
+        // Now and then past the size from which results are streamed.
+        let least = if rng.u8(..25) == 0 { (15 << 20) / size as i64 } else { 3000 };
+        let sides = [2, 2, 3, 3, 4, 4, 5, 8, 8, 9, 16, 16, 17, 31, 32, 33, 64, 70, 128, 300];
+        let mut shape = vec![pick(rng, &sides)];
+        while let count = shape.iter().product::<i64>()
+            && count < least
+        {
+            shape.push(pick(rng, &sides).min(least / count + 1));
+        }
+        rng.shuffle(&mut shape);
+        let mut order: Vec<usize> = (0..shape.len()).collect();
+        rng.shuffle(&mut order);
+        let dtype = DType::new(code::UINT, 8, size as u16).unwrap();
+        let mut bytes = vec![0; shape.iter().product::<i64>() as usize * size];
+        rng.fill(&mut bytes);
+        let source =
+            Tensor::from_bytes(Desc::row_major(dtype, &shape).unwrap(), &bytes).unwrap().permute(&order).unwrap();
+
+        let skipped = pick(rng, &[0, 0, 16, 1]);
+        let memory = Tensor::zeros(Desc::row_major(DType::UINT8, &[(bytes.len() + skipped) as i64]).unwrap()).unwrap();
+        // SAFETY: `memory` outlives the result, which is dropped at once.
+        let buffer = unsafe { CallerBuffer::new(memory.memory().data.add(skipped), bytes.len()) };
+        convert::convert(&source, &Options::default(), Destination::Buffer(buffer)).unwrap();
+
+        let mut starts = vec![0];
+        for (&len, &stride) in source.desc().shape().iter().zip(source.desc().strides().unwrap()) {
+            starts = starts.iter().flat_map(|&at| (0..len).map(move |index| at + (index * stride) as u32)).collect();
+        }
+        let due = starts.iter().map(|&at| &bytes[at as usize * size..][..size]);
+        assert!(memory.bytes()[skipped..].chunks(size).eq(due), "{:?} at {skipped}", source.desc());
+    });
 }

@@ -3,6 +3,7 @@
 mod block_float;
 mod casts;
 mod moves;
+mod shuffles;
 mod small_floats;
 mod statistics;
 mod streaming;
@@ -13,6 +14,7 @@ use super::elementwise::Step;
 use super::moves::{MoveKernel, ZeroKernel};
 use super::rows::RowKernel;
 use super::set::{KernelSet, Portable};
+use super::shuffles::{ShuffleKernel, Tables};
 use super::statistics::SumKernel;
 use std::ffi::CStr;
 
@@ -38,6 +40,18 @@ impl KernelSet for Avx2 {
 
     fn stream_grid<const SIZE: usize>(self) -> MoveKernel {
         streaming::stream_grid::<SIZE>
+    }
+
+    fn transposer<const SIZE: usize, const STREAM: bool>(self, tables: &Tables) -> ShuffleKernel {
+        shuffles::transposer::<SIZE, STREAM>(tables)
+    }
+
+    fn interleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
+        shuffles::interleave::<SIZE, WAYS>
+    }
+
+    fn deinterleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
+        shuffles::deinterleave::<SIZE, WAYS>
     }
 
     fn stream_zeros(self) -> ZeroKernel {

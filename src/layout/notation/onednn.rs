@@ -4,6 +4,7 @@ use super::scanner::Scanner;
 use crate::error::{Result, ensure};
 use crate::layout::Dims;
 use crate::layout::blocking::{Block, Blocking};
+use smallvec::SmallVec;
 use std::cmp::Reverse;
 
 pub const PLAIN: &str = "abcdefghijkl";
@@ -16,14 +17,18 @@ const NAMES: [&str; 18] = [
 
 pub fn parse(text: &str) -> Result<(Blocking, Option<&'static str>)> {
     let mut scanner = Scanner::new(text);
-    let letters = text[..text.bytes().take_while(u8::is_ascii_alphabetic).count()].to_ascii_lowercase();
-    let shared = |names: &str| names.chars().filter(|&name| letters.contains(name)).count();
+    let letters = &text[..text.bytes().take_while(u8::is_ascii_alphabetic).count()];
+    let set = |letters: &str| letters.bytes().fold(0u32, |set, letter| set | 1 << (letter % 32));
+    let given = set(letters);
+    let shared = |names: &str| (set(names) & given).count_ones();
     let plain = &PLAIN[..letters.len().clamp(1, PLAIN.len())];
     let closeness = |names: &&str| (Reverse(shared(names)), names.len().abs_diff(letters.len()));
     let names = [plain].into_iter().chain(NAMES).min_by_key(closeness).unwrap_or(plain);
-    let dim_of = |letter: char| names.find(letter.to_ascii_lowercase()).map(|dim| dim as i64);
+    let dim_of = |letter: char| {
+        names.bytes().position(|name| char::from(name) == letter.to_ascii_lowercase()).map(|dim| dim as i64)
+    };
 
-    let (mut order, mut capitals) = (Dims::new(), Vec::new());
+    let (mut order, mut capitals) = (Dims::new(), SmallVec::<[_; 4]>::new());
     while let (here, Some(letter)) = (scanner, scanner.take_if(char::is_ascii_alphabetic)) {
         let dim = dim_of(letter).ok_or_else(|| here.fault(&format!("is no dimension of a tag such as {names:?}")))?;
         if order.contains(&dim) {
@@ -32,11 +37,11 @@ pub fn parse(text: &str) -> Result<(Blocking, Option<&'static str>)> {
         order.push(dim);
         capitals.extend(letter.is_ascii_uppercase().then_some((dim as i32, here)));
     }
-    if let Some(missing) = names.chars().find(|&name| !letters.contains(name)) {
+    if let Some(missing) = names.chars().find(|&name| given & 1 << (name as u8 % 32) == 0) {
         return Err(scanner.fault(&format!("comes before {missing:?}, which a tag such as {names:?} has too")));
     }
 
-    let mut blocks = Vec::new();
+    let mut blocks = SmallVec::<[_; 4]>::new();
     while scanner.peek().is_some() {
         let (len, here) = (scanner.number(1)?, scanner);
         let dim = scanner.take_if(char::is_ascii_lowercase).and_then(dim_of);
@@ -47,7 +52,7 @@ pub fn parse(text: &str) -> Result<(Blocking, Option<&'static str>)> {
         blocks.push(Block { dim, len, step: 0 });
     }
     // oneDNN writes a block of 1 so, as in `OhwI32o`.
-    capitals.pop_if(|capital| !blocks.is_empty() && order.last() == Some(&capital.0.into()));
+    capitals.retain(|capital| blocks.is_empty() || order.last() != Some(&capital.0.into()));
     if let Some((_, here)) = capitals.iter().find(|capital| blocks.iter().all(|block| block.dim != capital.0)) {
         return Err(here.fault("is a capital, but has no block"));
     }

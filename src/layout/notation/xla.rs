@@ -89,8 +89,8 @@ pub fn print(blocking: &Blocking) -> String {
 pub fn tiles(blocking: &Blocking) -> Vec<Dims> {
     let len = |places: &[usize]| places.iter().map(|&place| i64::from(blocking.blocks()[place].len)).product();
     // Each part is a run of one dimension's blocks, the coarsest first.
-    let mut moved: Vec<Vec<usize>> =
-        blocking.order().map(|dim| blocking.places_of(dim).into_iter().rev().collect()).collect();
+    let mut moved: Vec<Vec<usize>> = blocking.order().map(|dim| blocking.places_of(dim).collect()).collect();
+    moved.iter_mut().for_each(|part| part.reverse());
     let (mut parts, mut tiles) = (Vec::new(), Vec::new());
     while let Some(first) = moved.iter().position(|part| !part.is_empty()) {
         tiles.push(moved[first..].iter().map(|part| len(part)).collect());
