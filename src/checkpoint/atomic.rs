@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result, ensure};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
@@ -11,8 +11,38 @@ use tempfile::{NamedTempFile, PersistError};
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
+/// The bytes that are sent on to the disk at a time.
+const WRITEBACK: usize = 8 << 20;
+
+/// The new file. The disk starts on its bytes while the next are made, and not only when it is synced.
+pub struct Draft<'a> {
+    file: &'a File,
+    written: usize,
+    sent: usize,
+}
+
+impl Write for Draft<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(&bytes[..bytes.len().min(WRITEBACK)])?;
+        self.written += count;
+        let whole = (self.written - self.sent) / WRITEBACK * WRITEBACK;
+        if whole > 0 {
+            // SAFETY: the descriptor is open. This is only a hint: the sync reports what fails.
+            unsafe {
+                libc::sync_file_range(self.file.as_raw_fd(), self.sent as _, whole as _, libc::SYNC_FILE_RANGE_WRITE)
+            };
+            self.sent += whole;
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Follows symbolic links and keeps the old file's owner and permissions, as writing in place would.
-pub fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+pub fn replace(path: &Path, write: impl FnOnce(Draft) -> Result<()>) -> Result<()> {
     replace_if(path, None, write)
 }
 
@@ -20,7 +50,7 @@ pub fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<(
 pub type Check<'a> = &'a dyn Fn(&Path) -> Result<()>;
 
 /// The same, unless `check` fails. Among processes that all give one, none replaces a file that its check has not seen.
-pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(Draft) -> Result<()>) -> Result<()> {
     let path = follow_links(path)?;
     let old = fs::metadata(&path).ok();
     if old.as_ref().is_some_and(fs::Metadata::is_dir) {
@@ -38,7 +68,7 @@ pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(&File) -
         let _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
         file.as_file().set_permissions(old.permissions())?;
     }
-    write(file.as_file())?;
+    write(Draft { file: file.as_file(), written: 0, sent: 0 })?;
     file.as_file().sync_all()?;
     match check {
         Some(check) => persist_checked(file, &path, check)?,
