@@ -2008,6 +2008,18 @@ tenport_status_t tenport_tensor_assert_close(const tenport_tensor_t *actual,
 /** An open safetensors file, or all those of a model. */
 typedef struct tenport_checkpoint_t tenport_checkpoint_t;
 
+/** How a checkpoint is opened. */
+typedef struct tenport_checkpoint_options_t {
+  size_t struct_size;
+  /**
+   * Nonzero reads config.json, and gives each quantised weight as one lazy value, under the name and shape that
+   * transformers gives it. Its scales, and those of activations, are no longer listed.
+   */
+  uint32_t dequantize;
+  /** What dequantised weights round to: bfloat16, float16 or float32. Default: the config's. */
+  tenport_dtype_t dtype;
+} tenport_checkpoint_options_t;
+
 /** A name and what it stands for. Exactly one of `tensor` and `mesh_tensor` is not NULL. */
 typedef struct tenport_checkpoint_entry_t {
   /** UTF-8. */
@@ -2033,6 +2045,21 @@ typedef struct tenport_checkpoint_metadata_t {
  * TENPORT_UNSUPPORTED (a newer format version), TENPORT_OUT_OF_MEMORY.
  */
 tenport_status_t tenport_checkpoint_open(const char *path, tenport_checkpoint_t **out);
+
+/**
+ * As tenport_checkpoint_open, with options, which may be NULL.
+ *
+ * Errors: also TENPORT_UNSUPPORTED (a quantisation other than fp8, MXFP4 and those of compressed-tensors).
+ */
+tenport_status_t tenport_checkpoint_open_with(const char *path,
+                                              const tenport_checkpoint_options_t *options,
+                                              tenport_checkpoint_t **out);
+
+/**
+ * The text of the model's config.json, borrowed from the checkpoint. With `dequantize` it is that of the dequantised
+ * model. NULL if there is none, or if one file was opened as it is stored.
+ */
+const char *tenport_checkpoint_config(const tenport_checkpoint_t *checkpoint);
 
 /** Adds a reference, which the caller releases, and returns `checkpoint`. NULL gives NULL. */
 tenport_checkpoint_t *tenport_checkpoint_retain(const tenport_checkpoint_t *checkpoint);

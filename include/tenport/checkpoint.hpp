@@ -27,6 +27,12 @@ class Checkpoint
     return detail::make<Checkpoint>(tenport_checkpoint_open, path.c_str());
   }
 
+  /// Quantised weights become lazy values of `dtype`, by default the config's.
+  static Result<Checkpoint> open_dequantized(const std::string &path, tenport_dtype_t dtype = {}) {
+    const tenport_checkpoint_options_t options = {sizeof options, 1, dtype};
+    return detail::make<Checkpoint>(tenport_checkpoint_open_with, path.c_str(), &options);
+  }
+
   static Status save(const std::string &path, Span<const Entry> contents, const Metadata &pairs = {}) {
     std::vector<tenport_checkpoint_entry_t> raw_entries;
     std::vector<tenport_checkpoint_metadata_t> raw_pairs;
@@ -52,6 +58,12 @@ class Checkpoint
       all.emplace_back(entry.name, Tensor::share(entry.tensor)).mesh_tensor = MeshTensor::share(entry.mesh_tensor);
     }
     return all;
+  }
+
+  /// Empty if there is none.
+  std::string config() const {
+    const char *text = tenport_checkpoint_config(get());
+    return text ? text : "";
   }
 
   Metadata metadata() const {

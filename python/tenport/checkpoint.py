@@ -1,12 +1,16 @@
-"""Saving and loading safetensors files."""
+"""Saving and loading safetensors files, and loading models as they are shipped."""
 
 import contextlib
 import errno
+import json
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 from ._abi import Handle, array, c, produce, text
+from .description import DTypeLike, dtype_field
 from .mesh import MeshTensor
 from .sharded import operand
 from .tensor import Tensor
@@ -28,13 +32,20 @@ def c_path(path: PathLike) -> Iterator[bytes | None]:
 
 
 class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
-    """The tensors and mesh tensors of a mapped file, by name. They may outlive it."""
+    """The tensors and mesh tensors of mapped files, by name. They may outlive it."""
 
     _noun = "checkpoint"
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, *, dequantize: bool = False, dtype: DTypeLike | None = None) -> None:
+        options = c.checkpoint_options_t(dequantize=bool(dequantize), dtype=dtype_field(dtype))
         with c_path(path) as encoded:
-            self._own(produce(c.checkpoint_open, encoded))
+            self._own(produce(c.checkpoint_open_with, encoded, options))
+
+    @property
+    def config(self) -> dict[str, Any] | None:
+        """The model's config.json. With `dequantize` it is that of the dequantised model."""
+        config = c.checkpoint_config(self)
+        return json.loads(config) if config else None
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -60,9 +71,18 @@ class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
         return f"<tenport.Checkpoint of {len(self)} tensors>"
 
 
-def load(path: PathLike) -> Checkpoint:
-    """Maps a safetensors file. Its tensors are writable, and a write never reaches the file."""
-    return Checkpoint(path)
+def load(path: PathLike, *, dequantize: bool | None = None, dtype: DTypeLike | None = None) -> Checkpoint:
+    """Maps a safetensors file, or a model's folder or index. A write to a tensor never reaches the file.
+
+    dequantize: give each quantised weight as one lazy value, under the name and shape that transformers gives it.
+        False gives the stored codes and scales. So does the default, with a warning.
+    dtype: what those weights round to, as in `from_pretrained`. By default the config's.
+    """
+    checkpoint = Checkpoint(path, dequantize=bool(dequantize), dtype=dtype)
+    if dequantize is None and b'"quant_method"' in (c.checkpoint_config(checkpoint) or b""):
+        advice = "pass dequantize=True for its weights, or dequantize=False for their unscaled codes"
+        warnings.warn(f"{os.fspath(path)} is quantised: {advice}", stacklevel=2)
+    return checkpoint
 
 
 def save(path: PathLike, tensors: Mapping[str, object], metadata: Mapping[str, str] | None = None) -> None:

@@ -1,10 +1,13 @@
-use super::boundary::{Handle, array, c_string, get, guard, lend, object, produce, release, retain, text};
+use super::boundary::{
+    Growable, Handle, array, c_string, get, guard, lend, object, produce, read_options, release, retain, text,
+};
+use super::dtype::tenport_dtype_t;
 use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::checkpoint::{self, AnyTensor, Checkpoint};
+use crate::checkpoint::{self, AnyTensor, Checkpoint, Options};
 use crate::error::{Result, ensure, error};
-use std::ffi::{OsStr, c_char};
+use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
@@ -34,6 +37,21 @@ pub struct tenport_checkpoint_metadata_t {
     pub key: *const c_char,
     pub value: *const c_char,
 }
+
+/// How a checkpoint is opened.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_checkpoint_options_t {
+    pub struct_size: usize,
+    /// Nonzero reads config.json, and gives each quantised weight as one lazy value, under the name and shape that
+    /// transformers gives it. Its scales, and those of activations, are no longer listed.
+    pub dequantize: u32,
+    /// What dequantised weights round to: bfloat16, float16 or float32. Default: the config's.
+    pub dtype: tenport_dtype_t,
+}
+
+// SAFETY: integers only, without padding.
+unsafe impl Growable for tenport_checkpoint_options_t {}
 
 pub(super) unsafe fn read_path<'a>(path: *const c_char, name: &str) -> Result<&'a Path> {
     let bytes = c_string(path, name)?.to_bytes();
@@ -81,6 +99,29 @@ pub unsafe extern "C" fn tenport_checkpoint_open(
     out: *mut *mut tenport_checkpoint_t,
 ) -> tenport_status_t {
     produce(out, || Checkpoint::open(read_path(path, "path")?).map(Arc::new))
+}
+
+/// As tenport_checkpoint_open, with options, which may be NULL.
+///
+/// Errors: also TENPORT_UNSUPPORTED (a quantisation other than fp8, MXFP4 and those of compressed-tensors).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_checkpoint_open_with(
+    path: *const c_char,
+    options: *const tenport_checkpoint_options_t,
+    out: *mut *mut tenport_checkpoint_t,
+) -> tenport_status_t {
+    produce(out, || {
+        let given = read_options(options)?;
+        let options = Options { dequantize: given.dequantize != 0, dtype: given.dtype.optional()? };
+        Checkpoint::open_with(read_path(path, "path")?, &options).map(Arc::new)
+    })
+}
+
+/// The text of the model's config.json, borrowed from the checkpoint. With `dequantize` it is that of the dequantised
+/// model. NULL if there is none, or if one file was opened as it is stored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_checkpoint_config(checkpoint: *const tenport_checkpoint_t) -> *const c_char {
+    get(checkpoint, |checkpoint| checkpoint.config().map_or(ptr::null(), CStr::as_ptr))
 }
 
 /// Adds a reference, which the caller releases, and returns `checkpoint`. NULL gives NULL.

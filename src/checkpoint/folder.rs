@@ -42,7 +42,9 @@ impl Files {
             weight_map: Option<BTreeMap<String, PathBuf>>,
         }
         let (folder, shown) = (path.parent().unwrap_or(path), path.display());
-        let Some(mut homes) = json::read::<Index>(path)?.weight_map.filter(|homes| !homes.is_empty()) else {
+        let index: Index =
+            json::read(path).and_then(|text| json::parse(&text)).map_err(|error| error.context(&shown))?;
+        let Some(mut homes) = index.weight_map.filter(|homes| !homes.is_empty()) else {
             return Err(error!(BadFile, "{shown}: this is not an index: it has no \"weight_map\" with tensors in it"));
         };
         for (name, file) in &mut homes {

@@ -3,6 +3,7 @@
 //! What the format cannot describe is in a manifest in a file's metadata.
 
 pub mod atomic;
+mod config;
 mod file;
 mod folder;
 mod foreign;
@@ -11,6 +12,7 @@ mod join;
 mod json;
 mod manifest;
 mod open;
+mod quantized;
 mod ranks;
 mod save;
 
@@ -18,7 +20,7 @@ mod save;
 pub use file::Contents;
 pub(crate) use file::map;
 pub use manifest::{MeshRecord, TensorRecord};
-pub use open::Checkpoint;
+pub use open::{Checkpoint, Options};
 pub use save::{save, write};
 
 use crate::mesh::MeshTensor;

@@ -1,9 +1,12 @@
 //! An open checkpoint: one file, or all the files of a model.
 
+use super::config::{self, Config};
 use super::file::Contents;
 use super::folder::Files;
-use super::{AnyTensor, join};
-use crate::error::{Result, ensure, error};
+use super::quantized::Method;
+use super::{AnyTensor, join, json};
+use crate::dtype::DType;
+use crate::error::{Error, Result, ensure, error};
 use crate::mesh::MeshTensor;
 use crate::tensor::Tensor;
 use std::collections::BTreeMap;
@@ -11,21 +14,51 @@ use std::ffi::{CStr, CString};
 use std::path::Path;
 use std::sync::Arc;
 
+#[derive(Default)]
+pub struct Options {
+    pub dequantize: bool,
+    /// Of dequantised weights, in place of the config's.
+    pub dtype: Option<DType>,
+}
+
 /// Both lists are sorted by name.
 pub struct Checkpoint {
     tensors: Vec<(CString, AnyTensor)>,
     metadata: Vec<(CString, CString)>,
+    config: Option<CString>,
 }
 
 impl Checkpoint {
-    /// `path` is a safetensors file, an index or a folder.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::new(contents_at(path)?).map_err(|error| error.context(path.display()))
+        Self::open_with(path, &Options::default())
+    }
+
+    /// `path` is a safetensors file, an index or a folder.
+    pub fn open_with(path: &Path, options: &Options) -> Result<Self> {
+        if let Some(dtype) = options.dtype {
+            let is_usual = [DType::BFLOAT16, DType::FLOAT16, DType::FLOAT32].contains(&dtype);
+            ensure!(is_usual, InvalidArgument, "dtype is {dtype}; a model's is bfloat16, float16 or float32");
+            ensure!(
+                options.dequantize,
+                InvalidArgument,
+                "dtype is that of dequantised weights, so it needs dequantize"
+            );
+        }
+        let (mut contents, is_model) = contents_at(path)?;
+        let config = if options.dequantize {
+            dequantize(path, &mut contents, options.dtype)?
+        } else {
+            // Stored tensors do not depend on it, so a damaged one is only left out.
+            let text = is_model.then(|| json::read(&config::path_beside(path)).ok()).flatten();
+            text.filter(|text| Config::parse(text).is_ok())
+        };
+        let checkpoint = Self::new(contents).map_err(|error| error.context(path.display()))?;
+        Ok(Self { config: config.as_deref().map(c_text), ..checkpoint })
     }
 
     pub fn new(Contents { tensors, metadata }: Contents) -> Result<Self> {
         let metadata = metadata.into_iter().map(|(key, value)| (key, c_text(&value)));
-        Ok(Self { tensors: by_c_name(tensors)?, metadata: by_c_name(metadata)? })
+        Ok(Self { tensors: by_c_name(tensors)?, metadata: by_c_name(metadata)?, config: None })
     }
 
     pub fn tensors(&self) -> &[(CString, AnyTensor)] {
@@ -34,6 +67,10 @@ impl Checkpoint {
 
     pub fn metadata(&self) -> &[(CString, CString)] {
         &self.metadata
+    }
+
+    pub fn config(&self) -> Option<&CStr> {
+        self.config.as_deref()
     }
 
     fn find(&self, name: &CStr) -> Result<&AnyTensor> {
@@ -61,15 +98,34 @@ impl Checkpoint {
     }
 }
 
-fn contents_at(path: &Path) -> Result<Contents> {
-    if path.is_dir() {
-        return join::open(&Files::in_folder(path)?);
-    }
-    // A safetensors file may have any name, so the index is the second guess.
-    match Contents::open(path) {
-        Err(_) if path.extension().is_some_and(|extension| extension == "json") => join::open(&Files::in_index(path)?),
-        opened => opened,
-    }
+/// Also says whether `path` stands for a whole model, and not one file.
+fn contents_at(path: &Path) -> Result<(Contents, bool)> {
+    let files = if path.is_dir() {
+        Files::in_folder(path)?
+    } else {
+        // A safetensors file may have any name, so the index is the second guess.
+        match Contents::open(path) {
+            Err(_) if path.extension().is_some_and(|extension| extension == "json") => Files::in_index(path)?,
+            opened => return Ok((opened?, false)),
+        }
+    };
+    Ok((join::open(&files)?, true))
+}
+
+/// Returns the config of the dequantised model, if the model has one.
+fn dequantize(path: &Path, contents: &mut Contents, dtype: Option<DType>) -> Result<Option<String>> {
+    let file = config::path_beside(path);
+    let in_config = |error: Error| error.context(file.display());
+    let text = file.symlink_metadata().is_ok().then(|| json::read(&file)).transpose().map_err(in_config)?;
+    let config = text.as_deref().map_or(Ok(Config::default()), Config::parse).map_err(in_config)?;
+    let method = Method::of(&config).map_err(in_config)?;
+    let rounding = match method {
+        Method::None => None,
+        _ if dtype.is_some() => dtype,
+        _ => config.dtype().map_err(in_config)?,
+    };
+    method.dequantize(&mut contents.tensors, rounding).map_err(|error| error.context(path.display()))?;
+    Ok(text.is_some().then(|| config.dequantized(dtype)))
 }
 
 /// JSON can hold a NUL and a C string cannot, so it becomes the symbol for one.

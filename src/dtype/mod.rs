@@ -32,6 +32,8 @@ pub struct DType {
 impl DType {
     pub const BOOL: Self = Self::scalar(code::BOOL, 8);
     pub const UINT8: Self = Self::scalar(code::UINT, 8);
+    pub const INT8: Self = Self::scalar(code::INT, 8);
+    pub const INT32: Self = Self::scalar(code::INT, 32);
     pub const INT64: Self = Self::scalar(code::INT, 64);
     pub const UINT64: Self = Self::scalar(code::UINT, 64);
     pub const FLOAT16: Self = Self::scalar(code::FLOAT, 16);
@@ -41,6 +43,8 @@ impl DType {
     pub const COMPLEX128: Self = Self::scalar(code::COMPLEX, 128);
     pub const BFLOAT8_B: Self = Self::scalar(code::BLOCK_FLOAT, 8);
     pub const BFLOAT4_B: Self = Self::scalar(code::BLOCK_FLOAT, 4);
+    pub const FLOAT8_E8M0: Self = Self::scalar(code::FLOAT8_E8M0FNU, 8);
+    pub const FLOAT4: Self = Self::scalar(code::FLOAT4_E2M1FN, 4);
     /// torch's float4_e2m1fn_x2.
     pub const FLOAT4_PAIR: Self = Self { code: code::FLOAT4_E2M1FN, bits: 4, lanes: 2 };
 
@@ -87,6 +91,16 @@ impl DType {
 
     pub fn is_integer(self) -> bool {
         matches!(self.code, code::INT | code::UINT)
+    }
+
+    /// A real float of one lane, with an exponent of its own.
+    pub fn is_float(self) -> bool {
+        self.is_wide_float() || (self.lanes == 1 && SmallFloat::of_code(self.code).is_some())
+    }
+
+    /// A float of 16 bits or more.
+    pub fn is_wide_float(self) -> bool {
+        self.lanes == 1 && matches!(self.code, code::FLOAT | code::BFLOAT)
     }
 
     pub fn is_complex(self) -> bool {

@@ -550,6 +550,15 @@ growable!(tenport_close_options_t);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+pub struct tenport_checkpoint_options_t {
+    pub struct_size: usize,
+    pub dequantize: u32,
+    pub dtype: tenport_dtype_t,
+}
+growable!(tenport_checkpoint_options_t);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
 pub struct tenport_checkpoint_entry_t {
     pub name: *const c_char,
     pub tensor: *const tenport_tensor_t,
@@ -869,6 +878,8 @@ unsafe extern "C" {
     pub fn tenport_mesh_tensor_compare(actual: *const tenport_mesh_tensor_t, index: usize, expected: *const tenport_tensor_t, options: *const tenport_compare_options_t, out: *mut tenport_comparison_t) -> tenport_status_t;
     pub fn tenport_tensor_assert_close(actual: *const tenport_tensor_t, expected: *const tenport_tensor_t, options: *const tenport_close_options_t) -> tenport_status_t;
     pub fn tenport_checkpoint_open(path: *const c_char, out: *mut *mut tenport_checkpoint_t) -> tenport_status_t;
+    pub fn tenport_checkpoint_open_with(path: *const c_char, options: *const tenport_checkpoint_options_t, out: *mut *mut tenport_checkpoint_t) -> tenport_status_t;
+    pub fn tenport_checkpoint_config(checkpoint: *const tenport_checkpoint_t) -> *const c_char;
     pub fn tenport_checkpoint_retain(checkpoint: *const tenport_checkpoint_t) -> *mut tenport_checkpoint_t;
     pub fn tenport_checkpoint_release(checkpoint: *mut tenport_checkpoint_t);
     pub fn tenport_checkpoint_entry_count(checkpoint: *const tenport_checkpoint_t) -> usize;

@@ -117,7 +117,7 @@ fn fit_ranges(header: &mut Value) -> usize {
     })
 }
 
-fn descend<'a>(input: &mut Input, node: &'a mut Value) -> &'a mut Value {
+pub(super) fn descend<'a>(input: &mut Input, node: &'a mut Value) -> &'a mut Value {
     let children = node.as_array().map(Vec::len).or(node.as_object().map(|fields| fields.len())).unwrap_or(0);
     if children == 0 || input.below(6) == 5 {
         return node;

@@ -24,6 +24,11 @@ fn checkpoint() {
 }
 
 #[test]
+fn model() {
+    holds_for(3_000, super::model::check);
+}
+
+#[test]
 fn tensorbin() {
     holds_for(2_000, super::tensorbin::check);
 }

@@ -1,0 +1,70 @@
+//! A model's config.json. Values are kept as text, so that what is not edited stays as it was written.
+
+use super::json;
+use crate::dtype::DType;
+use crate::error::{Result, error};
+use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+const QUANTIZATION_KEYS: [&str; 2] = ["quantization_config", "compression_config"];
+const DTYPE_KEYS: [&str; 2] = ["dtype", "torch_dtype"];
+/// The part of a multimodal model in which transformers also looks.
+const TEXT_MODEL: &str = "text_config";
+
+/// For a model's folder, or a file in it.
+pub fn path_beside(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join("config.json") } else { path.with_file_name("config.json") }
+}
+
+#[derive(Default)]
+pub struct Config<'a> {
+    members: BTreeMap<String, &'a str>,
+    text_model: BTreeMap<String, &'a str>,
+}
+
+impl<'a> Config<'a> {
+    pub fn parse(text: &'a str) -> Result<Self> {
+        let members = json::members(text)?;
+        let text_model = members.get(TEXT_MODEL).filter(|value| value.starts_with('{'));
+        Ok(Self { text_model: text_model.map(|value| json::members(value)).transpose()?.unwrap_or_default(), members })
+    }
+
+    pub fn quantization<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.first_of(QUANTIZATION_KEYS)
+    }
+
+    pub fn dtype(&self) -> Result<Option<DType>> {
+        let Some(name) = self.first_of::<String>(DTYPE_KEYS)? else { return Ok(None) };
+        name.parse().map(Some).map_err(|_| error!(BadFile, "its dtype {name:?} is unknown"))
+    }
+
+    /// The config of the same model with plain weights, in another dtype if one is given.
+    pub fn dequantized(&self, dtype: Option<DType>) -> String {
+        let dtype = dtype.map(|dtype| format!("\"{dtype}\""));
+        let text_model = object(&self.text_model, dtype.as_deref(), "  ");
+        let mut members = self.members.clone();
+        if !self.text_model.is_empty() {
+            members.insert(TEXT_MODEL.into(), &text_model);
+        }
+        object(&members, dtype.as_deref(), "") + "\n"
+    }
+
+    fn first_of<T: DeserializeOwned>(&self, keys: [&str; 2]) -> Result<Option<T>> {
+        let places = [&self.members, &self.text_model].into_iter();
+        let mut found = places.flat_map(|members| keys.map(|key| members.get_key_value(key))).flatten();
+        let Some((key, value)) = found.find(|(_, value)| **value != "null") else { return Ok(None) };
+        json::parse(value).map_err(|error| error.context(format_args!("within {key:?}")))
+    }
+}
+
+fn object(members: &BTreeMap<String, &str>, dtype: Option<&str>, indent: &str) -> String {
+    let mut members = members.clone();
+    members.retain(|key, _| !QUANTIZATION_KEYS.contains(&key.as_str()));
+    if let Some(dtype) = dtype {
+        members.insert(DTYPE_KEYS[0].into(), dtype);
+        members.entry(DTYPE_KEYS[1].into()).and_modify(|older| *older = dtype);
+    }
+    let lines = members.iter().map(|(key, value)| format!("{indent}  {}: {value}", serde_json::json!(key)));
+    format!("{{\n{}\n{indent}}}", lines.collect::<Vec<_>>().join(",\n"))
+}

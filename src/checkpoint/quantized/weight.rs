@@ -1,0 +1,81 @@
+//! What every method comes down to: codes, and a scale for each block of them.
+
+use super::stored::unpacked;
+use crate::dtype::DType;
+use crate::error::{Error, Result, ensure, error};
+use crate::layout::Dims;
+use crate::lazy::{self, Affine};
+use crate::tensor::Tensor;
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+pub struct Weight {
+    pub codes: Arc<Tensor>,
+    /// Of the codes' rank.
+    pub scale: Arc<Tensor>,
+    pub block: Dims,
+    pub zero_point: Option<Arc<Tensor>>,
+    /// Divides every scale.
+    pub divisor: Option<Arc<Tensor>>,
+    /// What the method's own code rounds to, before the model's dtype.
+    pub rounding: Option<DType>,
+    /// The model has the last two dimensions the other way round.
+    pub transposed: bool,
+}
+
+impl Weight {
+    /// With one block until another is set. A scale of bytes holds powers of two.
+    pub fn new(codes: Arc<Tensor>, scale: &Arc<Tensor>) -> Result<Self> {
+        let (block, dtype) = (Dims::from_slice(codes.desc().shape()), scale.desc().dtype());
+        ensure!(codes.desc().count() > 0, BadFile, "its shape {block:?} is empty");
+        let scale = if dtype == DType::UINT8 { &unpacked(scale, DType::FLOAT8_E8M0)? } else { scale };
+        ensure!(scale.desc().dtype().is_float(), BadFile, "its scale is {dtype}, not a float");
+        let scale = with_rank(scale, block.len())?;
+        Ok(Self { codes, scale, block, zero_point: None, divisor: None, rounding: None, transposed: false })
+    }
+
+    pub fn values(self, dtype: DType) -> Result<Arc<Tensor>> {
+        let Self { codes, mut scale, block, zero_point, divisor, rounding, transposed } = self;
+        if divisor.is_some() {
+            scale = lazy::scaled(&scale, &Affine { scale: divisor, divide: true, ..Affine::default() })?;
+        }
+        let first = rounding.filter(|&first| first != DType::FLOAT32).unwrap_or(dtype);
+        let affine =
+            Affine { scale: Some(scale), zero_point, block: Some(block), dtype: Some(first), ..Affine::default() };
+        let mut values = lazy::scaled(&codes, &affine)?;
+        if first != dtype {
+            values = lazy::scaled(&values, &Affine { dtype: Some(dtype), ..Affine::default() })?;
+        }
+        if transposed { values.permute(&swapping_last_two(codes.desc().rank())) } else { Ok(values) }
+    }
+
+    pub fn shape(&self) -> &[i64] {
+        self.codes.desc().shape()
+    }
+
+    /// The whole block with these last sides, if the scale has one entry for each. The last may be ragged.
+    pub fn fitting(&self, last_sides: &[i64]) -> Option<Dims> {
+        let ones = repeat_n(1, self.shape().len().checked_sub(last_sides.len())?);
+        let block = ones.chain(last_sides.iter().copied()).zip(self.shape());
+        let block: Dims = block.map(|(side, &extent)| side.min(extent)).collect();
+        let counts =
+            self.shape().iter().zip(&block).map(|(&extent, &side)| (side > 0).then(|| (extent - 1) / side + 1));
+        counts.eq(self.scale.desc().shape().iter().copied().map(Some)).then_some(block)
+    }
+
+    pub fn misfit(&self, wanted: impl std::fmt::Display) -> Error {
+        let (shape, scale) = (self.shape(), self.scale.desc().shape());
+        error!(BadFile, "its shape {shape:?} and its scale's {scale:?} do not fit {wanted}")
+    }
+}
+
+/// Scales for each tensor, expert or row are stored with or without their last dimensions of 1.
+pub fn with_rank(tensor: &Arc<Tensor>, rank: usize) -> Result<Arc<Tensor>> {
+    let shape = tensor.desc().shape();
+    ensure!(shape.iter().skip(rank).all(|&extent| extent == 1), BadFile, "a scale's shape {shape:?} is above its rank");
+    tensor.reshape(&shape.iter().copied().chain(repeat_n(1, rank)).take(rank).collect::<Dims>())
+}
+
+pub fn swapping_last_two(rank: usize) -> Vec<usize> {
+    (0..rank - 2).chain([rank - 1, rank - 2]).collect()
+}
