@@ -1,6 +1,6 @@
 //! `tenport inspect`.
 
-use crate::library::{AnyTensor, DType, MeshTensor};
+use crate::library::{AnyTensor, DType, MeshTensor, Reading, layout_tag};
 use crate::source::Source;
 use crate::statistics::Statistics;
 use crate::table::{self, Align::*, counted, printable};
@@ -23,6 +23,9 @@ pub struct Arguments {
     /// List only the names that match, such as '*.mlp.*'. May be repeated
     #[arg(long = "match", value_name = "PATTERN")]
     patterns: Vec<Pattern>,
+    /// List a quantised model's weights, and not their codes and scales
+    #[arg(long)]
+    dequantize: bool,
     /// Read the values, and add their finite range and the counts of NaNs and infinities
     #[arg(long)]
     stats: bool,
@@ -35,7 +38,7 @@ pub struct Arguments {
 struct Listing {
     path: String,
     tensors: Vec<Row>,
-    bytes: usize,
+    bytes: u64,
     metadata: BTreeMap<String, String>,
 }
 
@@ -47,7 +50,7 @@ struct Row {
     shape: Vec<i64>,
     layout: String,
     mesh: Option<Spread>,
-    bytes: usize,
+    bytes: u64,
     #[serde(flatten)]
     statistics: Option<Statistics>,
 }
@@ -76,14 +79,15 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 impl Listing {
     fn of(path: &Path, arguments: &Arguments) -> Result<Self> {
-        let Source { tensors, metadata } = Source::open(path)?;
-        let wanted = |name: &str| arguments.patterns.is_empty() || arguments.patterns.iter().any(|p| p.matches(name));
-        let rows = tensors.iter().filter(|(name, _)| wanted(name)).map(|(name, tensor)| {
+        let reading = if arguments.dequantize { Reading::Dequantized(None) } else { Reading::AsStored };
+        let mut source = Source::open(path, reading)?;
+        source.retain(&arguments.patterns);
+        let rows = source.tensors.iter().map(|(name, tensor)| {
             Row::of(name, tensor, arguments.stats).with_context(|| format!("{}: tensor {name:?}", path.display()))
         });
         let tensors = rows.collect::<Result<Vec<_>>>()?;
         let bytes = tensors.iter().map(|row| row.bytes).sum();
-        Ok(Self { path: path.display().to_string(), tensors, bytes, metadata })
+        Ok(Self { path: path.display().to_string(), tensors, bytes, metadata: source.metadata })
     }
 
     fn print(&self) {
@@ -100,7 +104,7 @@ impl Listing {
             ("inf", Right),
         ];
         table::print(&columns, &self.tensors.iter().map(Row::cells).collect::<Vec<_>>());
-        println!("{}, {}", counted(self.tensors.len(), "tensor"), DecimalBytes(self.bytes as u64));
+        println!("{}, {}", counted(self.tensors.len(), "tensor"), DecimalBytes(self.bytes));
         for (key, value) in &self.metadata {
             println!("{}", printable(&format!("metadata {key}: {value}")));
         }
@@ -117,9 +121,9 @@ impl Row {
             name: name.into(),
             dtype: DType(first.dtype).to_string(),
             shape: whole.shape[..whole.rank as usize].into(),
-            layout: layout_name(&first),
+            layout: layout_name(&first)?,
             mesh: spread.map(Spread::of),
-            bytes: stored.iter().map(|shard| Ok(shard.describe()?.byte_size)).sum::<Result<_>>()?,
+            bytes: tensor.stored_size()?,
             statistics: if with_statistics { Statistics::of(&stored)? } else { None },
         })
     }
@@ -131,7 +135,7 @@ impl Row {
             format!("{:?}", self.shape),
             self.layout.clone(),
             self.mesh.as_ref().map(Spread::summary).unwrap_or_default(),
-            DecimalBytes(self.bytes as u64).to_string(),
+            DecimalBytes(self.bytes).to_string(),
         ];
         cells.extend(self.statistics.as_ref().map_or_else(Default::default, |seen| {
             [short(&seen.min), short(&seen.max), seen.nan_count.to_string(), seen.inf_count.to_string()]
@@ -160,13 +164,13 @@ impl Spread {
     }
 }
 
-fn layout_name(desc: &tenport_desc_t) -> String {
-    match desc.layout {
+fn layout_name(desc: &tenport_desc_t) -> Result<String> {
+    Ok(match desc.layout {
         TENPORT_LAYOUT_ROW_MAJOR => "row_major".into(),
         TENPORT_LAYOUT_STRIDED => "strided".into(),
         TENPORT_LAYOUT_TILE => format!("tile {}x{}", desc.tile_height, desc.tile_width),
-        other => format!("layout {other}"),
-    }
+        _ => layout_tag(desc)?,
+    })
 }
 
 /// Integers in full, and floats to four digits.

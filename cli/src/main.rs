@@ -1,5 +1,6 @@
 //! The `tenport` command. Each subcommand has a file, and reaches the shared library through `library`.
 
+mod convert;
 mod inspect;
 mod library;
 mod source;
@@ -17,6 +18,7 @@ const FAILED: u8 = 2;
 #[command(name = "tenport", version)]
 enum Command {
     Inspect(inspect::Arguments),
+    Convert(convert::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -24,6 +26,7 @@ fn main() -> ExitCode {
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     let outcome = match Command::parse() {
         Command::Inspect(arguments) => inspect::run(&arguments),
+        Command::Convert(arguments) => convert::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("tenport: {error:#}");

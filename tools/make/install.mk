@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 
-.PHONY: command install test-install
+.PHONY: command install test-install bench-convert
 
 # The `tenport` command, which links the shared library.
 command: library
@@ -24,3 +24,8 @@ test: test-install
 
 test-install: library
 	CARGO_TARGET_DIR=$(abspath $(TARGET_DIR)) tests/install/run
+
+bench: bench-convert
+
+bench-convert: python-dev
+	$(call WITH_PACKAGE,base) benches/convert.py $(ARGS)

@@ -1,4 +1,5 @@
 use super::{check, text};
+use serde::{Serialize, Serializer};
 use std::ffi::CString;
 use std::fmt;
 use std::str::FromStr;
@@ -6,6 +7,29 @@ use tenport_sys::*;
 
 #[derive(Clone, Copy)]
 pub struct DType(pub tenport_dtype_t);
+
+impl DType {
+    pub fn is_block_float(self) -> bool {
+        self.0.code == TENPORT_CODE_BLOCK_FLOAT
+    }
+
+    pub fn is_float(self) -> bool {
+        let small = TENPORT_CODE_FLOAT8_E3M4..=TENPORT_CODE_FLOAT4_E2M1FN;
+        matches!(self.0.code, TENPORT_CODE_FLOAT | TENPORT_CODE_BFLOAT | TENPORT_CODE_BLOCK_FLOAT)
+            || small.contains(&self.0.code)
+    }
+
+    /// Whether a model can be dequantised to it.
+    pub fn is_a_models(self) -> bool {
+        matches!((self.0.code, self.0.bits, self.0.lanes), (TENPORT_CODE_FLOAT | TENPORT_CODE_BFLOAT, 16 | 32, 1))
+    }
+}
+
+impl Serialize for DType {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
 
 impl FromStr for DType {
     type Err = anyhow::Error;

@@ -1,7 +1,9 @@
-use super::{MeshTensor, Tensor, c_path, check, produce, text};
+use super::{DType, MeshTensor, Tensor, c_path, check, produce, text};
 use anyhow::Result;
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::CString;
 use std::path::Path;
+use std::ptr;
 use tenport_sys::*;
 
 pub enum AnyTensor {
@@ -15,6 +17,22 @@ impl AnyTensor {
         if tensor.is_null() { Self::Mesh(MeshTensor(mesh_tensor)) } else { Self::Single(Tensor(tensor)) }
     }
 
+    fn handles(&self) -> (*mut tenport_tensor_t, *mut tenport_mesh_tensor_t) {
+        match self {
+            Self::Single(tensor) => (tensor.0, ptr::null_mut()),
+            Self::Mesh(spread) => (ptr::null_mut(), spread.0),
+        }
+    }
+
+    fn as_tensorbin(&self) -> tenport_tensorbin_t {
+        let (tensor, mesh_tensor) = self.handles();
+        tenport_tensorbin_t { tensor, mesh_tensor, ..Default::default() }
+    }
+
+    pub fn stored_size(&self) -> Result<u64> {
+        self.stored().iter().map(|shard| Ok(shard.describe()?.byte_size as u64)).sum()
+    }
+
     /// The tensors that a file stores for it: replicas that are one tensor count once.
     pub fn stored(&self) -> Vec<Tensor> {
         let mut seen = HashSet::new();
@@ -24,6 +42,13 @@ impl AnyTensor {
             Self::Mesh(spread) => spread.shards().into_iter().filter(|shard| seen.insert(shard.0)).collect(),
         }
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Reading {
+    AsStored,
+    /// To this dtype, or the config's.
+    Dequantized(Option<DType>),
 }
 
 /// Owns a reference.
@@ -37,10 +62,18 @@ impl Drop for Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn open(path: &Path) -> Result<Self> {
-        let path = c_path(path)?;
-        // SAFETY: the path is a C string.
-        produce(|out| unsafe { tenport_checkpoint_open(path.as_ptr(), out) }).map(Self)
+    pub fn open(path: &Path, reading: Reading) -> Result<Self> {
+        let (path, mut options) = (c_path(path)?, tenport_checkpoint_options_t::default());
+        if let Reading::Dequantized(dtype) = reading {
+            (options.dequantize, options.dtype) = (1, dtype.map_or(TENPORT_DTYPE_DEFAULT, |dtype| dtype.0));
+        }
+        // SAFETY: the path is a C string, and the options have their size set.
+        produce(|out| unsafe { tenport_checkpoint_open_with(path.as_ptr(), &options, out) }).map(Self)
+    }
+
+    pub fn config(&self) -> Option<String> {
+        // SAFETY: the handle is live, and lends a C string or NULL.
+        unsafe { Some(tenport_checkpoint_config(self.0)).filter(|config| !config.is_null()).map(|config| text(config)) }
     }
 
     pub fn tensors(&self) -> BTreeMap<String, AnyTensor> {
@@ -69,4 +102,38 @@ pub fn open_tensorbin(path: &Path) -> Result<AnyTensor> {
     // SAFETY: the path is a C string, and the struct has its size set.
     check(unsafe { tenport_tensorbin_open(c_path(path)?.as_ptr(), &mut contents) })?;
     Ok(AnyTensor::own(contents.tensor, contents.mesh_tensor))
+}
+
+pub fn save_tensorbin(path: &Path, tensor: &AnyTensor) -> Result<()> {
+    // SAFETY: the path is a C string, the struct has its size set, and its handle is live.
+    check(unsafe { tenport_tensorbin_save(c_path(path)?.as_ptr(), &tensor.as_tensorbin()) })
+}
+
+/// Fails if the format cannot hold the tensor.
+pub fn tensorbin_size(tensor: &AnyTensor) -> Result<u64> {
+    let (shard, mut size) = (tensor.stored()[0].describe()?, 0);
+    // SAFETY: both structs have their size set, and the handle is live.
+    produce(|out| unsafe { tenport_tensorbin_header(&tensor.as_tensorbin(), &shard, &mut size, out) }).map(Tensor)?;
+    Ok(size as u64)
+}
+
+pub fn save_safetensors(
+    path: &Path,
+    tensors: &[(&str, &AnyTensor)],
+    metadata: &BTreeMap<String, String>,
+) -> Result<()> {
+    let names = tensors.iter().map(|(name, _)| CString::new(*name)).collect::<Result<Vec<_>, _>>()?;
+    let entries = names.iter().zip(tensors).map(|(name, (_, tensor))| {
+        let (tensor, mesh_tensor) = tensor.handles();
+        tenport_checkpoint_entry_t { name: name.as_ptr(), tensor, mesh_tensor }
+    });
+    let texts = metadata.iter().map(|(key, value)| Ok((CString::new(&**key)?, CString::new(&**value)?)));
+    let texts = texts.collect::<Result<Vec<_>>>()?;
+    let pairs =
+        texts.iter().map(|(key, value)| tenport_checkpoint_metadata_t { key: key.as_ptr(), value: value.as_ptr() });
+    let (path, entries, pairs) = (c_path(path)?, Vec::from_iter(entries), Vec::from_iter(pairs));
+    // SAFETY: the strings and the handles outlive the call.
+    check(unsafe {
+        tenport_checkpoint_save(path.as_ptr(), entries.as_ptr(), entries.len(), pairs.as_ptr(), pairs.len())
+    })
 }

@@ -5,6 +5,9 @@ use tenport_sys::*;
 /// Owns a reference.
 pub struct MeshTensor(pub(super) *mut tenport_mesh_tensor_t);
 
+// SAFETY: the library's objects may be used from any thread.
+unsafe impl Sync for MeshTensor {}
+
 impl Drop for MeshTensor {
     fn drop(&mut self) {
         // SAFETY: the reference is this value's own.

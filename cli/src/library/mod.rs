@@ -6,9 +6,9 @@ mod mesh;
 mod tensor;
 
 pub use dtype::DType;
-pub use files::{AnyTensor, Checkpoint, open_tensorbin};
+pub use files::{AnyTensor, Checkpoint, Reading, open_tensorbin, save_safetensors, save_tensorbin, tensorbin_size};
 pub use mesh::MeshTensor;
-pub use tensor::Tensor;
+pub use tensor::{Tensor, layout_tag};
 
 use anyhow::{Result, ensure};
 use std::ffi::{CStr, CString, c_char};

@@ -1,9 +1,13 @@
-use super::{DType, check, produce};
+use super::{DType, check, produce, text};
 use anyhow::Result;
+use std::ptr;
 use tenport_sys::*;
 
 /// Owns a reference.
 pub struct Tensor(pub(super) *mut tenport_tensor_t);
+
+// SAFETY: the library's objects may be used from any thread.
+unsafe impl Sync for Tensor {}
 
 impl Drop for Tensor {
     fn drop(&mut self) {
@@ -36,6 +40,27 @@ impl Tensor {
         produce(|out| unsafe { tenport_tensor_slice(self.0, dim as i32, start, count, 1, out) }).map(Self)
     }
 
+    /// With the last two dimensions swapped, if it has two.
+    pub fn transposed(&self) -> Result<Self> {
+        let rank = self.describe()?.rank;
+        let mut order: Vec<i32> = (0..rank).collect();
+        order.last_chunk_mut::<2>().into_iter().for_each(|last| last.reverse());
+        // SAFETY: the handle is live, and the order has this many entries.
+        produce(|out| unsafe { tenport_tensor_permute(self.0, order.as_ptr(), rank, out) }).map(Self)
+    }
+
+    /// Lazily.
+    pub fn rounded(&self, dtype: DType) -> Result<Self> {
+        let options = tenport_scale_options_t { dtype: dtype.0, ..Default::default() };
+        // SAFETY: the handle is live, the scale is optional, and the options have their size set.
+        produce(|out| unsafe { tenport_tensor_scale(self.0, ptr::null(), &options, out) }).map(Self)
+    }
+
+    pub fn convert_lazily(&self, options: &tenport_convert_options_t) -> Result<Self> {
+        // SAFETY: the handle is live, and the options have their size set.
+        produce(|out| unsafe { tenport_tensor_convert_lazy(self.0, options, out) }).map(Self)
+    }
+
     /// Replaces `values` with the tensor's, in row-major order. Any bits must be a valid `T`.
     pub fn read<T: Copy + Default>(&self, dtype: tenport_dtype_t, values: &mut Vec<T>) -> Result<()> {
         // SAFETY: the handle is live, and the library writes no more than the buffer's size.
@@ -43,5 +68,14 @@ impl Tensor {
             values.resize(tenport_tensor_element_count(self.0) as usize, T::default());
             tenport_tensor_read(self.0, dtype, values.as_mut_ptr().cast(), size_of_val(&values[..]))
         })
+    }
+}
+
+/// Of a blocked layout.
+pub fn layout_tag(desc: &tenport_desc_t) -> Result<String> {
+    let mut tag = [0; TENPORT_MAX_TAG_SIZE];
+    // SAFETY: the buffer has this size, and holds a C string if the call succeeds.
+    unsafe {
+        check(tenport_desc_print_layout(desc, ptr::null(), tag.as_mut_ptr(), tag.len())).map(|()| text(tag.as_ptr()))
     }
 }
