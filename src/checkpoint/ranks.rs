@@ -20,7 +20,7 @@ pub fn join(first: AnyTensor, second: AnyTensor) -> Result<AnyTensor> {
         _ => return Err(error!(BadFile, "only one of the two is a mesh tensor; open one of the files")),
     };
     let hint = "is one of the files left from another run?";
-    ensure!(are_parts_of_one(a, b), BadFile, "their meshes, placements or shapes differ; {hint}");
+    ensure!(are_parts_of_one(a, b), BadFile, "their mesh shapes, placements or shapes differ; {hint}");
     let mut shards = a.shards().to_vec();
     for (index, shard) in b.present() {
         let kept = shards[index].get_or_insert_with(|| shard.clone());
@@ -30,9 +30,12 @@ pub fn join(first: AnyTensor, second: AnyTensor) -> Result<AnyTensor> {
     joined.map(|joined| AnyTensor::Mesh(Arc::new(joined))).map_err(|error| error!(BadFile, "{error}"))
 }
 
+/// Device ids may differ: where a job shards a tensor over some of its axes only, each rank names its own row of devices.
 fn are_parts_of_one(a: &MeshTensor, b: &MeshTensor) -> bool {
     let (ours, theirs) = (a.sharding(), b.sharding());
-    ours.mesh() == theirs.mesh() && ours.cuts_like(theirs) && a.global_shape() == b.global_shape()
+    let same_whole =
+        a.global_shape() == b.global_shape() && (a.global_shape().is_some() || ours.mesh() == theirs.mesh());
+    same_whole && ours.cuts_like(theirs)
 }
 
 fn are_equal(a: &Arc<Tensor>, b: &Arc<Tensor>) -> Result<bool> {

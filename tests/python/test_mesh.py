@@ -155,6 +155,18 @@ def test_the_files_of_ranks_are_joined(tmp_path):
         (tmp_path / "stale.safetensors").unlink()
 
 
+def test_ranks_that_name_different_rows_of_devices_are_replicas(tmp_path):
+    array = sample("float32", (5, 6))
+    parts = [rank_of(rank, array, [Shard(0)], tenport.Mesh(2, [rank % 2, rank % 2 + 2])) for rank in range(4)]
+    for rank, part in enumerate(parts):
+        tenport.save(tmp_path / f"rank{rank}.safetensors", {"w": part})
+    joined = tenport.load(tmp_path)["w"]
+    assert joined.mesh.device_ids == (0, 2)
+    assert_same(joined.gather().to_numpy(), array)
+    with pytest.raises(FileExistsError):
+        tenport.save(tmp_path / "rank0.safetensors", {"w": parts[3]})
+
+
 def test_a_save_that_would_lose_another_ranks_shards_is_refused(tmp_path):
     path, array = tmp_path / "model", sample("float32", (5, 6))
     for replica in 0, 1, 1:
