@@ -84,7 +84,9 @@ class TvmInstrument {
     if (call->values.empty()) return false;
     call->name = name;
     call->index = next_index_++;
-    for (Operand &input : call->inputs) input.extension = call->outputs.empty() && !is_view(*call) ? &unknown_ : nullptr;
+    if (call->outputs.empty() && !is_view(*call)) {
+      for (Operand &input : call->inputs) input.extension = &unknown_;
+    }
     announce(TENPORT_HOOK_BEFORE_OP, *call);
     if (call->outputs.empty()) return awaited_ = std::move(call), false;
     // The VM would tell nobody of a failure, so the kernel runs here. It has no result but its destinations.

@@ -10,7 +10,7 @@ use super::status::{TENPORT_OK, tenport_status_t};
 use super::tensor::tenport_tensor_t;
 use crate::checkpoint::AnyTensor;
 use crate::dtype::DType;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::hooks::{Attribute, DumpReader, OpRecord, Operand, OperandRecord, Outline, Shards};
 use crate::layout::{Arrangement, Desc};
 use crate::tensor::Memory;
@@ -103,7 +103,10 @@ impl Pointees {
         let &Outline { dtype, ref shape } = record.outline.as_ref().unwrap_or(&placeholder);
         let (mut mesh, mut placements) = (ptr::null(), ptr::null());
         let (desc, shards) = match values {
-            None => (Desc::dense(dtype.into(), shape, Arrangement::default_for(dtype))?, Vec::new()),
+            None => {
+                let desc = Desc::dense(dtype.into(), shape, Arrangement::default_for(dtype));
+                (desc.map_err(|error| error!(BadFile, "operand {} is damaged: {error}", record.id))?, Vec::new())
+            }
             Some(AnyTensor::Single(tensor)) => (tensor.desc().clone(), vec![Some(tensor)]),
             Some(AnyTensor::Mesh(tensor)) => {
                 mesh = lend(tensor.sharding().mesh());

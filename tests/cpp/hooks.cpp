@@ -1,6 +1,9 @@
 // Lambdas as op callbacks and as providers.
 #include "suite.hpp"
 
+#include <unistd.h>
+
+#include <filesystem>
 #include <stdexcept>
 
 namespace {
@@ -65,9 +68,35 @@ void failures_cross_the_abi_as_statuses() {
 #endif
 }
 
+void details_come_back_from_a_dump() {
+  Runtime runtime;
+  const std::string folder = std::string(std::getenv("TENPORT_TEST_TMPDIR")) + "/dump" + std::to_string(getpid());
+  const OperandDetails details("out", TENPORT_DIRECTION_UNKNOWN);
+  const double epsilon = 0.5;
+  const int64_t stride[] = {2, 3};
+  const tenport_attribute_t attributes[] = {attribute("eps", &epsilon), attribute("stride", Dims(stride))};
+  runtime.output.extension = &details;
+  OpInfo info("op", {}, Operands(&runtime.output, 1));
+  info.attributes = attributes, info.attribute_count = 2;
+  Subscription subscription = runtime.hooks.subscribe_dump(folder, "*", TENPORT_DUMP_OUTPUTS);
+  auto fetch = [&](const Operand &, Span<Tensor> shards) { shards[0] = runtime.value; };
+  CHECK(runtime.hooks.announce(TENPORT_HOOK_AFTER_OP, info, fetch).ok());
+
+  subscription = runtime.hooks.subscribe(TENPORT_HOOK_AFTER_OP, [](const Op &op) {
+    const OperandDetails seen = OperandDetails::of(op.outputs()[0]);
+    CHECK(std::string(seen.name) == "out" && seen.direction == TENPORT_DIRECTION_UNKNOWN);
+    CHECK(op.attributes()[0].kind == TENPORT_ATTRIBUTE_FLOAT && op.attributes()[1].count == 2);
+    CHECK(holds(op.borrow(op.outputs()[0]), {0, 1, 2}));
+    return Error(TENPORT_ABORTED, "seen");
+  });
+  CHECK(fails(runtime.hooks.replay(folder), TENPORT_ABORTED, "seen"));
+  std::filesystem::remove_all(folder);
+}
+
 }  // namespace
 
 void test_hooks() {
   a_lambda_lives_as_long_as_its_subscription();
   failures_cross_the_abi_as_statuses();
+  details_come_back_from_a_dump();
 }

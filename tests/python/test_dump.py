@@ -76,7 +76,7 @@ def test_every_kind_of_tensor_comes_back(tmp_path, mode):
     tensor = tenport.from_dlpack(big)
     packed = tenport.from_dlpack(sample("int8", (3, 5))).convert("int4")
     tensors = [tensor.convert("bfloat8_b"), tensor.convert("bfloat16", "tile"), packed, packed[1:], packed.T]
-    tensors.append(tenport.Context.host(1).upload(tensor))
+    tensors += [tensor.convert(layout="aBc8b"), tenport.Context.host(1).upload(tensor)]
     mesh = tenport.distribute(tensor, tenport.Mesh((2, 2), [3, 1, 0, 2]), [tenport.Replicate(), tenport.Shard(2)])
     write(tmp_path, *arrays, *tensors, mesh, mode=mode)
     *singles, spread = (op.outputs[0].values for op in replayed(tmp_path))
@@ -88,15 +88,15 @@ def test_every_kind_of_tensor_comes_back(tmp_path, mode):
 
 
 def test_equal_bytes_are_stored_once_and_a_changed_value_again(tmp_path):
-    hooks, x = tenport.Hooks(), np.arange(4096, dtype=np.float32).reshape(64, 64)
+    hooks, x = tenport.Hooks(), np.arange(600 * 600, dtype=np.float32).reshape(600, 600)
     with hooks.dump(tmp_path, mode="values"):
         hooks.announce("after_op", "views", [x], [x.T, x.reshape(-1), x.copy()])
-        x[63, 63] = -1
+        x[-1, -1] = -1
         hooks.announce("after_op", "reader", [x])
     assert (tmp_path / "run-0.bin").stat().st_size == 2 * x.nbytes
     views, reader = replayed(tmp_path)
     assert views.inputs[0].id == reader.inputs[0].id
-    assert (views.inputs[0].values[63, 63].item(), reader.inputs[0].values[63, 63].item()) == (4095, -1)
+    assert [op.inputs[0].values[-1, -1].item() for op in (views, reader)] == [x.size - 1, -1]
 
 
 def test_a_filter_takes_names_and_scopes(tmp_path):

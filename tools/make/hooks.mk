@@ -1,4 +1,4 @@
-.PHONY: example-runtime demo-hooks bench-hooks test-hooks-tsan
+.PHONY: example-runtime demo-hooks bench-hooks bench-dump test-hooks-tsan
 
 HOOKS_LINK := -Iinclude -L$(RELEASE_DIR) -ltenport -Wl,-rpath,'$$ORIGIN'
 
@@ -14,6 +14,10 @@ demo-hooks: example-runtime
 bench-hooks: library
 	$(CC) -std=c99 -O2 $(STRICT) benches/hooks.c $(HOOKS_LINK) -o $(RELEASE_DIR)/bench_hooks
 	$(RELEASE_DIR)/bench_hooks
+
+bench-dump: library python-dev
+	$(CXX) -std=c++17 -O2 $(STRICT) benches/dump.cpp $(HOOKS_LINK) -o $(RELEASE_DIR)/bench_dump
+	$(call WITH_PACKAGE,frameworks) benches/dump.py $(RELEASE_DIR)/bench_dump
 
 # The stress test with the library and Rust's own instrumented for data races. It needs a nightly toolchain
 # with rust-src, so `make test` leaves it out.

@@ -1,27 +1,23 @@
 //! A run as two files that only grow: `run-<number>.jsonl` has a line for each op, and `.bin` their tensors' bytes.
-//!
-//! Equal bytes are stored once. They are known by their hash and not by an operand's id, because a runtime may
-//! reuse an id, or write a value through an alias.
 
 use super::stored::Stored;
+use super::values::Values;
 use crate::checkpoint::AnyTensor;
 use crate::error::{Error, Result, ensure, error};
 use crate::hooks::record::{OpRecord, Outline};
 use crate::process::Origin;
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use twox_hash::XxHash3_128;
 
 pub const EXTENSION: &str = "jsonl";
 const VALUES_EXTENSION: &str = "bin";
 const VERSION: u64 = 1;
-const ALIGNMENT: u64 = 64;
+const MAX_HEADER_BYTES: u64 = 4096;
 
 /// The first line.
 #[derive(Serialize, Deserialize)]
@@ -63,7 +59,7 @@ impl Writer {
             let mut stored = Vec::with_capacity(values.len());
             for ((operand, record), values) in op.operands_mut().zip(&values) {
                 record.outline = values.as_ref().map(Outline::of).or(record.outline.take());
-                let put = values.as_ref().map(|values| Stored::put(values, &mut |bytes| run.put(bytes)));
+                let put = values.as_ref().map(|values| Stored::put(values, &mut |bytes| run.values.put(bytes)));
                 stored.push(put.transpose().map_err(|error| error.context(operand))?);
             }
             run.add_line(&Line { op, values: stored })
@@ -72,13 +68,11 @@ impl Writer {
     }
 }
 
-/// The ends move only after a whole write, so that the next one covers what a failed one left.
 struct Run {
     lines: File,
+    /// As with the values, a line that failed is overwritten.
     lines_end: u64,
-    values: File,
-    values_end: u64,
-    offsets: HashMap<u128, u64>,
+    values: Values,
 }
 
 impl Run {
@@ -91,24 +85,9 @@ impl Run {
         let is_taken = |error: &io::Error| error.kind() == io::ErrorKind::AlreadyExists;
         let created = (0u64..).map(create).find(|created| !created.as_ref().is_err_and(is_taken));
         let (lines, values) = created.expect("numbers do not run out")?;
-        let mut run = Self { lines, lines_end: 0, values, values_end: 0, offsets: HashMap::new() };
+        let mut run = Self { lines, lines_end: 0, values: Values::new(values) };
         run.add_line(&Header { tenport_dump: VERSION })?;
         Ok(run)
-    }
-
-    fn put(&mut self, bytes: &[u8]) -> Result<u64> {
-        if bytes.is_empty() {
-            return Ok(0);
-        }
-        let hash = XxHash3_128::oneshot(bytes);
-        if let Some(&offset) = self.offsets.get(&hash) {
-            return Ok(offset);
-        }
-        let offset = self.values_end.next_multiple_of(ALIGNMENT);
-        self.values.write_all_at(bytes, offset)?;
-        self.values_end = offset + bytes.len() as u64;
-        self.offsets.insert(hash, offset);
-        Ok(offset)
     }
 
     fn add_line(&mut self, line: &impl Serialize) -> Result<()> {
@@ -133,7 +112,7 @@ impl Log {
         let values_path = path.with_extension(VALUES_EXTENSION);
         let mut lines = BufReader::with_capacity(1 << 16, open_regular(path)?);
         let mut text = Vec::new();
-        if lines.read_until(b'\n', &mut text)? > 0 {
+        if lines.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut text)? > 0 {
             check_header(&text)?;
         }
         let values = open_regular(&values_path).map_err(|error| error.context(values_path.display()))?;

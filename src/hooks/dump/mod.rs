@@ -6,6 +6,7 @@ mod files;
 mod log;
 mod reader;
 mod stored;
+mod values;
 mod writer;
 
 pub use reader::DumpReader;

@@ -3,7 +3,7 @@
 use super::files;
 use super::log::{self, Log};
 use crate::checkpoint::AnyTensor;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::hooks::announcement::Operand;
 use crate::hooks::record::OpRecord;
 use std::fs;
@@ -23,7 +23,7 @@ pub struct DumpReader {
 impl DumpReader {
     /// `path` is a dump's folder, or one run's log.
     pub fn open(path: &Path) -> Result<Self> {
-        let named = |error: crate::error::Error| error.context(path.display());
+        let named = |error: Error| error.context(path.display());
         let (source, ops) = match find_source(path).map_err(named)? {
             Found::Files(paths) => {
                 let ops = paths.iter().map(|path| files::read_op(path)).collect::<Result<_>>()?;

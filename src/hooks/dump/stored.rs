@@ -8,6 +8,7 @@ use crate::layout::{Desc, Dims};
 use crate::tensor::{Buffer, Memory, Owner, Tensor};
 use memmap2::MmapOptions;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -61,7 +62,7 @@ impl Stored {
     }
 
     /// Each tensor's offset and description.
-    fn parts(&self, outline: &Outline) -> Result<smallvec::SmallVec<[(u64, Desc); 1]>> {
+    fn parts(&self, outline: &Outline) -> Result<SmallVec<[(u64, Desc); 1]>> {
         match self {
             Self::At(at) => Ok([(*at, Desc::row_major(outline.dtype, &outline.shape)?)].into()),
             Self::Tensor(tensor) => Ok([tensor.part()?].into()),

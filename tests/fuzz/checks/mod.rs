@@ -6,6 +6,7 @@
 pub mod checkpoint;
 pub mod convert;
 pub mod dlpack_import;
+pub mod dump;
 pub mod model;
 pub mod tensorbin;
 

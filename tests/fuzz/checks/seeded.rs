@@ -32,3 +32,8 @@ fn model() {
 fn tensorbin() {
     holds_for(2_000, super::tensorbin::check);
 }
+
+#[test]
+fn dump() {
+    holds_for(2_000, super::dump::check);
+}
