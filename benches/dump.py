@@ -16,6 +16,7 @@ gpt = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
 for name, model, x in [
     ("resnet18, one image", resnet, torch.randn(1, 3, 224, 224)),
     ("distilgpt2, 128 tokens", gpt, torch.randint(50_000, (1, 128))),
+    ("ops on 1 KiB each", torch.nn.Sequential(*[torch.nn.Softsign()] * 1000), torch.randn(256)),
 ]:
     with tempfile.TemporaryDirectory() as folder:
         with torch.no_grad(), tenport.global_hooks.dump(f"{folder}/recorded", mode="values"), tenport.trace.torch():

@@ -108,7 +108,7 @@ static void callbacks_see_what_was_announced(void) {
   tenport_operand_t input = {.id = 9, .desc = &desc};
   /* An older runtime's struct ends before the outputs. */
   tenport_op_info_t info = {
-      offsetof(tenport_op_info_t, outputs), "add", "model.py:3", NULL, 1, 2, 3, trace, &input, 1, NULL, 5};
+      offsetof(tenport_op_info_t, outputs), "add", "model.py:3", NULL, 1, 2, 3, trace, &input, 1, .output_count = 5};
   OK(tenport_hooks_subscribe(hooks, TENPORT_HOOK_BEFORE_OP, check_info, &info, NULL, &own_id));
   FAILS(tenport_hooks_announce(hooks, TENPORT_HOOK_BEFORE_OP, &info, NULL), TENPORT_INVALID_ARGUMENT, "inputs[0].desc");
   OK(tenport_desc_complete(&desc));

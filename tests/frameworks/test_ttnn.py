@@ -70,6 +70,7 @@ def test_a_program_exits_silently():
 import mock_chip, numpy, tenport.ttnn, ttnn
 x = tenport.ttnn.from_torch(numpy.ones((300, 300), "f4"), ttnn.bfloat8_b)
 tenport.from_ttnn(x).convert(ttnn.bfloat16, ttnn.TILE_LAYOUT).to_ttnn(device=mock_chip.device())
+tenport.compare(x, x)
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=PEER, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stderr) == (0, "")

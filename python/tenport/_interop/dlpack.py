@@ -1,5 +1,6 @@
 """What holds for any DLPack producer. Each framework's file subclasses `Framework` with its exceptions to it."""
 
+import atexit
 import os
 import sys
 from collections.abc import Sequence
@@ -78,6 +79,10 @@ class Framework:
 def _owner_of(kind: type) -> Framework:
     frameworks: list[type[Framework]] = [*Framework.__subclasses__(), Framework]
     return next(framework() for framework in frameworks if framework().owns(kind))
+
+
+# nanobind reports a type that outlives the interpreter as a leak.
+atexit.register(_owner_of.cache_clear)
 
 
 def framework_of(x: object) -> Framework:

@@ -100,6 +100,9 @@ class _Operand(RuntimeOperand):
 
 
 class _Mode(TorchDispatchMode):  # type: ignore[misc]
+    # Such as torch.cond. They run unannounced, where torch would otherwise refuse them.
+    supports_higher_order_operators = True
+
     def __init__(self, run: Run, modules: _Modules) -> None:
         super().__init__()
         self._run, self._modules = run, modules
