@@ -4,16 +4,16 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
+from timing import interleave
 
 import tenport
-from timing import interleave
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
 
 JOBS = {
     "rows to columns": (P(("x", "y")), P(None, ("x", "y"))),
-    "2×2 blocks to rows": (P("x", "y"), P(("x", "y"))),
+    "2x2 blocks to rows": (P("x", "y"), P(("x", "y"))),
     "rows to replicas": (P(("x", "y")), P()),
 }
 

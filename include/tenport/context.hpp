@@ -98,20 +98,20 @@ class Context : public Handle<Context, tenport_context_t, tenport_context_retain
   /// `const char *name` before those, or nullptr for none.
   template <class Policy>
   Status set_layout_policy(Policy policy) const {
-    tenport_named_layout_policy_t run = nullptr;
-    if constexpr (!std::is_null_pointer_v<Policy>) {
-      run = [](void *user_data, [[maybe_unused]] const char *name, const tenport_desc_t *logical,
-               tenport_convert_options_t *stored) {
-        Policy &choose = *static_cast<Policy *>(user_data);
-        if constexpr (std::is_invocable_v<Policy &, const tenport_desc_t &, tenport_convert_options_t &>) {
-          return guard([&] { return choose(*logical, *stored); });
-        } else {
-          return guard([&] { return choose(name, *logical, *stored); });
-        }
-      };
-    }
     return detail::hand_over(std::move(policy), [&](void *user_data, tenport_destructor_t destructor) {
-      return Status(tenport_context_set_named_layout_policy(get(), run, user_data, destructor));
+      if constexpr (std::is_null_pointer_v<Policy>) {
+        return Status(tenport_context_set_layout_policy(get(), nullptr, user_data, destructor));
+      } else if constexpr (std::is_invocable_v<Policy &, const tenport_desc_t &, tenport_convert_options_t &>) {
+        auto run = [](void *own, const tenport_desc_t *logical, tenport_convert_options_t *stored) {
+          return guard([&] { return (*static_cast<Policy *>(own))(*logical, *stored); });
+        };
+        return Status(tenport_context_set_layout_policy(get(), run, user_data, destructor));
+      } else {
+        auto run = [](void *own, const char *name, const tenport_desc_t *logical, tenport_convert_options_t *stored) {
+          return guard([&] { return (*static_cast<Policy *>(own))(name, *logical, *stored); });
+        };
+        return Status(tenport_context_set_named_layout_policy(get(), run, user_data, destructor));
+      }
     });
   }
 

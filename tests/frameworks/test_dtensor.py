@@ -88,6 +88,15 @@ def test_a_mesh_with_its_axes_in_another_order_is_recognised():
         assert x.placements == (_StridedShard(0, split_factor=3), Shard(0)) and x.to_local().tolist() == [6, 7]
 
 
+def test_the_mesh_that_was_given_is_the_default_while_its_process_group_lasts():
+    with as_rank(2, torch.arange(4)):
+        grid = DeviceMesh("cpu", [[0, 1], [2, 3]], mesh_dim_names=("dp", "tp"))
+        m = tenport.distribute(torch.arange(4.0), grid["tp"], [Shard(0)]).convert("int32")
+        assert m.to_torch().device_mesh == grid["tp"] and m.to_torch().to_local().tolist() == [0, 1]
+    with as_rank(2, torch.arange(4)), pytest.raises(ValueError, match="give the device_mesh"):
+        m.to_torch()
+
+
 def test_what_no_dtensor_can_be_is_refused():
     whole = torch.arange(8.0)
     with pytest.raises(ValueError, match="needs a process group"):

@@ -8,31 +8,48 @@ import importlib
 import math
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
-from weakref import WeakValueDictionary
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from ..mesh import Mesh, MeshTensor, Placement, Replicate, Shard
 from .meshes import axes_in, cutting_axes
 
-# The DeviceMesh that was last given for each of ours. Making one is a collective call.
-_MESHES: WeakValueDictionary[Mesh, Any] = WeakValueDictionary()
+
+class _Known(NamedTuple):
+    # The DeviceMesh that was last given for each of ours. Making one is a collective call.
+    theirs: dict[Mesh, Any]
+    # torch works out a mesh's ranks each time, which costs more than resharding most weights.
+    ours: dict[Any, Mesh]
+
+
+@lru_cache(1)
+def _known_in(world: object) -> _Known:
+    return _Known({}, {})
+
+
+def _known() -> _Known:
+    """Meshes do not outlast their process group."""
+    return _known_in(sys.modules["torch.distributed"].group.WORLD)
 
 
 def read_mesh(theirs: Any) -> Mesh:
-    ours = Mesh(tuple(theirs.shape), theirs.mesh.flatten().tolist())
-    _MESHES[ours] = theirs
+    known = _known()
+    if (ours := known.ours.get(theirs)) is None:
+        ours = known.ours[theirs] = Mesh(tuple(theirs.shape), theirs.mesh.flatten().tolist())
+    known.theirs[ours] = theirs
     return ours
 
 
 def own_rank(theirs: Any) -> int:
     if (coordinate := theirs.get_coordinate()) is None:
         raise ValueError("this process is not in the DeviceMesh")
-    return int(theirs.mesh[tuple(coordinate)])
+    ours = read_mesh(theirs)
+    return ours.device_ids[ours.index(coordinate)]
 
 
 def mesh_for(ours: Mesh, given: Any) -> Any:
     kind = importlib.import_module("torch.distributed.tensor").DeviceMesh
-    if (theirs := _MESHES.get(ours) if given is None else given) is not None:
+    if (theirs := _known().theirs.get(ours) if given is None else given) is not None:
         if not isinstance(theirs, kind):
             raise TypeError(f"device_mesh is {theirs!r}; it must be a DeviceMesh")
         return theirs

@@ -5,7 +5,6 @@ import math
 import sys
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakValueDictionary
 
 from .._native import from_dlpack
 from ..description import CPU, Device, DType
@@ -15,7 +14,7 @@ from .dlpack import Framework, Sharding, exportable, is_a, through_protocol
 from .meshes import axes_in, cutting_axes, global_shape, shard_on, transposed
 
 # JAX's mesh that was last given for each of ours. It has the names of the axes.
-_MESHES: WeakValueDictionary[Mesh, Any] = WeakValueDictionary()
+_MESHES: dict[Mesh, Any] = {}
 
 
 class Jax(Framework):
