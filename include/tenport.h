@@ -2635,6 +2635,144 @@ tenport_status_t tenport_hooks_subscribe_dump_with(tenport_hooks_t *hooks,
 tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
                                       const char *path);
 
+/* ==== DIFF =========================================================================================== */
+
+/** A run's ops beside those of a golden run, and which of them is at fault. */
+typedef struct tenport_diff_t tenport_diff_t;
+
+typedef struct tenport_diff_options_t {
+  size_t struct_size;
+  /**
+   * The relative error that one op may add, where that is more than its dtypes explain: for quantised weights,
+   * or for arithmetic that is coarser than the dtype.
+   */
+  double tolerance;
+  /** For tenport_hooks_subscribe_diff only. Not 0: put the golden values in after each op, and never stop. */
+  uint64_t repair;
+} tenport_diff_options_t;
+
+/** A list of a diff's ops. */
+typedef int32_t tenport_diff_list_t;
+
+/** What was found of an op. Later releases may add values. */
+typedef int32_t tenport_verdict_t;
+
+/** The strings are never NULL, and live as long as the diff. */
+typedef struct tenport_diff_op_t {
+  size_t struct_size;
+  tenport_verdict_t verdict;
+  /** The output that the figures are about, or -1 if none was compared. They are NaN then. */
+  int32_t output;
+  uint64_t index;
+  const char *name;
+  const char *scope;
+  const char *location;
+  /** Of its golden counterpart: 0 and "" if it is unpaired. */
+  uint64_t golden_index;
+  const char *golden_name;
+  /** The relative L2 error, without masked values. It is infinite if a NaN or an infinity meets another value. */
+  double error;
+  /** The largest such error among its inputs. */
+  double carried_error;
+  /** As in tenport_comparison_t, to about six digits. */
+  double pcc;
+  double max_abs_error;
+  /** Why it is a culprit, or "". */
+  const char *reason;
+} tenport_diff_op_t;
+
+/** The form of a report. */
+typedef int32_t tenport_report_format_t;
+
+/** Its inputs and dtypes explain its error. */
+#define TENPORT_VERDICT_SOUND 0
+
+/** They do not, or it failed, or it gave another shape. */
+#define TENPORT_VERDICT_CULPRIT 1
+
+/** It follows a culprit that was not repaired, or has no values, or gave indices that rounding may have changed. */
+#define TENPORT_VERDICT_UNJUDGED 2
+
+/** The golden run has no such op. */
+#define TENPORT_VERDICT_UNPAIRED 3
+
+/** It is a golden op, and the actual run has no such op. */
+#define TENPORT_VERDICT_MISSING 4
+
+/** The actual run's, in order. */
+#define TENPORT_DIFF_OPS 0
+
+/** The culprits among them. There is at most one, unless the run was repaired. */
+#define TENPORT_DIFF_CULPRITS 1
+
+/** The golden ops that stayed unpaired. */
+#define TENPORT_DIFF_MISSING 2
+
+/** The verdict and a short table. */
+#define TENPORT_REPORT_TEXT 0
+
+/** One line of JSON with every op. */
+#define TENPORT_REPORT_JSON 1
+
+/** A page that needs no other file, with charts of the error. */
+#define TENPORT_REPORT_HTML 2
+
+/**
+ * Compares two dumps, each a folder or one run's log, from the same runtime or from different ones. The culprit is
+ * the first op whose error is beyond what its inputs carried and its dtypes explain. Finding one is a success.
+ *
+ * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE, and TENPORT_INVALID_ARGUMENT if no outputs pair.
+ */
+tenport_status_t tenport_diff_create(const char *golden,
+                                     const char *actual,
+                                     const tenport_diff_options_t *options,
+                                     tenport_diff_t **out);
+
+/**
+ * Subscribes a callback that compares each op with the one of the same name, scope and shapes in the dump `golden`,
+ * and adds it to the new diff. It stops the program at the culprit with TENPORT_MISMATCH. With `repair` it puts the
+ * golden values in where the runtime allows, so that one run finds every fault. `out_id` may be NULL.
+ *
+ * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE.
+ */
+tenport_status_t tenport_hooks_subscribe_diff(tenport_hooks_t *hooks,
+                                              const char *golden,
+                                              const tenport_diff_options_t *options,
+                                              uint64_t *out_id,
+                                              tenport_diff_t **out);
+
+/** Adds a reference, which the caller releases, and returns `diff`. NULL gives NULL. */
+tenport_diff_t *tenport_diff_retain(const tenport_diff_t *diff);
+
+/** Drops a reference. NULL is fine. */
+void tenport_diff_release(tenport_diff_t *diff);
+
+/**
+ * Succeeds if the actual run passes, as far as it has come.
+ *
+ * Errors: TENPORT_MISMATCH, which says why: there is a culprit, the run ends before the golden one's last result,
+ * or no op has been compared.
+ */
+tenport_status_t tenport_diff_check(const tenport_diff_t *diff);
+
+/** The length of a list, which is 0 for one that is not known. */
+size_t tenport_diff_op_count(const tenport_diff_t *diff, tenport_diff_list_t list);
+
+/**
+ * One op of a list.
+ *
+ * Errors: TENPORT_NOT_FOUND past its end. So for index 0 of the culprits, that means that there is none.
+ */
+tenport_status_t tenport_diff_op(const tenport_diff_t *diff,
+                                 tenport_diff_list_t list,
+                                 size_t index,
+                                 tenport_diff_op_t *out);
+
+/** A report in UTF-8, which lives as long as the diff. */
+tenport_status_t tenport_diff_report(const tenport_diff_t *diff,
+                                     tenport_report_format_t format,
+                                     const char **out);
+
 #ifdef __cplusplus
 } /* extern "C" */
 #endif

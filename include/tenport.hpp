@@ -16,6 +16,7 @@
 #include "tenport/context.hpp"
 #include "tenport/conv.hpp"
 #include "tenport/conv_plan.hpp"
+#include "tenport/diff.hpp"
 #include "tenport/function.hpp"
 #include "tenport/hooks.hpp"
 #include "tenport/lazy.hpp"

@@ -38,6 +38,8 @@ mod ttnn;
 
 mod hooks;
 
+mod diff;
+
 pub mod capi;
 
 // Tests of the private modules are compiled with them.

@@ -1,6 +1,7 @@
 //! The `tenport` command. Each subcommand has a file, and reaches the shared library through `library`.
 
 mod convert;
+mod diff;
 mod inspect;
 mod library;
 mod source;
@@ -13,12 +14,13 @@ use std::process::ExitCode;
 /// As clap's, for bad arguments. Status 1 is left for a subcommand's own verdict.
 const FAILED: u8 = 2;
 
-/// Works on checkpoints and ttnn's .tensorbin files.
+/// Works on checkpoints, ttnn's .tensorbin files and dumps of ops.
 #[derive(Parser)]
 #[command(name = "tenport", version)]
 enum Command {
     Inspect(inspect::Arguments),
     Convert(convert::Arguments),
+    Diff(diff::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
+        Command::Diff(arguments) => diff::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("tenport: {error:#}");

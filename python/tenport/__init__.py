@@ -18,6 +18,7 @@ from .conv import (
     prepare_conv_weights,
 )
 from .conv_plan import ConvLayer, plan_conv_bias, plan_conv_weights
+from .culprit import Diff, DiffOp, LiveDiff, diff, diff_live
 from .description import Description, Device, DType
 from .event import Event
 from .function import wrap_function
@@ -39,9 +40,12 @@ __all__ = [
     "DType",
     "Description",
     "Device",
+    "Diff",
+    "DiffOp",
     "Event",
     "Hooks",
     "LayoutTag",
+    "LiveDiff",
     "Mesh",
     "MeshTensor",
     "Op",
@@ -64,6 +68,8 @@ __all__ = [
     "converted",
     "describe_conv_bias",
     "describe_conv_weights",
+    "diff",
+    "diff_live",
     "distribute",
     "fold_batch_norm",
     "fold_weight_norm",

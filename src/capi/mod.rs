@@ -67,3 +67,5 @@ pub mod hooks;
 pub mod dump;
 
 pub mod replay;
+
+pub mod diff;

@@ -52,7 +52,7 @@ fn check_shapes(actual: &[i64], expected: &[i64]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_limit(name: &str, value: f64) -> Result<()> {
+pub fn check_limit(name: &str, value: f64) -> Result<()> {
     let valid = value >= 0.0 && value.is_finite();
     ensure!(valid, InvalidArgument, "{name} is {value}; it must be finite and not negative");
     Ok(())

@@ -7,6 +7,6 @@ mod tally;
 mod verdict;
 
 pub use crate::kernels::statistics::Tolerance;
-pub use comparison::{Comparison, compare, expected_shards};
+pub use comparison::{Comparison, check_limit, compare, expected_shards, without_leading_ones};
 pub use tally::Largest;
-pub use verdict::{Limits, assert_close};
+pub use verdict::{Limits, assert_close, coordinates};

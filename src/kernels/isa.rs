@@ -6,6 +6,7 @@ use super::avx2::Avx2;
 use super::block_float::BlockKernel;
 use super::elementwise::SplitNibbles;
 use super::moves::{self, MoveKernel, ZeroKernel};
+use super::profile::ProfileKernel;
 use super::rows::RowKernel;
 use super::set::{KernelSet, Portable};
 use super::shuffles::{self, ShuffleKernel, Tables};
@@ -137,5 +138,9 @@ impl Isa {
 
     pub fn summer(self) -> SumKernel {
         with_set!(self, set => set.sum_run())
+    }
+
+    pub fn profiler(self) -> ProfileKernel {
+        with_set!(self, set => set.profile())
     }
 }

@@ -14,6 +14,7 @@ mod elementwise;
 mod float_mode;
 mod isa;
 pub mod moves;
+pub mod profile;
 mod rows;
 mod set;
 pub mod shuffles;

@@ -4,6 +4,7 @@ use super::arithmetic::{self, RunKernel};
 use super::block_float::{self, BlockKernel};
 use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, Step, map_rows};
 use super::moves::{self, MoveKernel, PortableTransposer, Transposer, ZeroKernel};
+use super::profile::{self, ProfileKernel};
 use super::rows::RowKernel;
 use super::shuffles::{self, ShuffleKernel, Tables};
 use super::statistics::{self, SumKernel};
@@ -94,6 +95,10 @@ pub trait KernelSet: Copy {
 
     fn sum_run(self) -> SumKernel {
         statistics::sum_run::<[f64; 4]>
+    }
+
+    fn profile(self) -> ProfileKernel {
+        profile::profile
     }
 }
 

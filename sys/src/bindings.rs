@@ -117,6 +117,17 @@ pub const TENPORT_HOOK_AFTER_OP: u32 = 8;
 pub const TENPORT_DUMP_FILES: i32 = 0;
 pub const TENPORT_DUMP_VALUES: i32 = 1;
 pub const TENPORT_DUMP_OUTPUTS: i32 = 2;
+pub const TENPORT_VERDICT_SOUND: i32 = 0;
+pub const TENPORT_VERDICT_CULPRIT: i32 = 1;
+pub const TENPORT_VERDICT_UNJUDGED: i32 = 2;
+pub const TENPORT_VERDICT_UNPAIRED: i32 = 3;
+pub const TENPORT_VERDICT_MISSING: i32 = 4;
+pub const TENPORT_DIFF_OPS: i32 = 0;
+pub const TENPORT_DIFF_CULPRITS: i32 = 1;
+pub const TENPORT_DIFF_MISSING: i32 = 2;
+pub const TENPORT_REPORT_TEXT: i32 = 0;
+pub const TENPORT_REPORT_JSON: i32 = 1;
+pub const TENPORT_REPORT_HTML: i32 = 2;
 pub const DLPACK_MAJOR_VERSION: u32 = 1;
 pub const DLPACK_MINOR_VERSION: u32 = 4;
 pub const DLPACK_FLAG_BITMASK_READ_ONLY: u64 = 1;
@@ -208,6 +219,9 @@ pub type tenport_hook_point_t = u32;
 pub type tenport_function_t = Option<unsafe extern "C" fn(user_data: *mut c_void, inputs: *const *const tenport_tensor_t, input_count: usize, outputs: *mut *mut tenport_tensor_t, output_count: usize) -> tenport_status_t>;
 pub type tenport_op_callback_t = Option<unsafe extern "C" fn(user_data: *mut c_void, op: *mut tenport_op_t) -> tenport_status_t>;
 pub type tenport_dump_mode_t = i64;
+pub type tenport_diff_list_t = i32;
+pub type tenport_verdict_t = i32;
+pub type tenport_report_format_t = i32;
 pub type DLPackManagedTensorAllocator = Option<unsafe extern "C" fn(prototype: *mut DLTensor, out: *mut *mut DLManagedTensorVersioned, error_ctx: *mut c_void, set_error: Option<unsafe extern "C" fn(error_ctx: *mut c_void, kind: *const c_char, message: *const c_char)>) -> c_int>;
 pub type DLPackManagedTensorFromPyObjectNoSync = Option<unsafe extern "C" fn(py_object: *mut c_void, out: *mut *mut DLManagedTensorVersioned) -> c_int>;
 pub type DLPackManagedTensorToPyObjectNoSync = Option<unsafe extern "C" fn(tensor: *mut DLManagedTensorVersioned, out_py_object: *mut *mut c_void) -> c_int>;
@@ -223,6 +237,7 @@ opaque!(tenport_context_t);
 opaque!(tenport_checkpoint_t);
 opaque!(tenport_op_t);
 opaque!(tenport_hooks_t);
+opaque!(tenport_diff_t);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -677,6 +692,35 @@ growable!(tenport_dump_options_t);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+pub struct tenport_diff_options_t {
+    pub struct_size: usize,
+    pub tolerance: f64,
+    pub repair: u64,
+}
+growable!(tenport_diff_options_t);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tenport_diff_op_t {
+    pub struct_size: usize,
+    pub verdict: tenport_verdict_t,
+    pub output: i32,
+    pub index: u64,
+    pub name: *const c_char,
+    pub scope: *const c_char,
+    pub location: *const c_char,
+    pub golden_index: u64,
+    pub golden_name: *const c_char,
+    pub error: f64,
+    pub carried_error: f64,
+    pub pcc: f64,
+    pub max_abs_error: f64,
+    pub reason: *const c_char,
+}
+growable!(tenport_diff_op_t);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
 pub struct DLPackVersion {
     pub major: u32,
     pub minor: u32,
@@ -913,6 +957,14 @@ unsafe extern "C" {
     pub fn tenport_hooks_subscribe_dump(hooks: *mut tenport_hooks_t, folder: *const c_char, filter: *const c_char, out_id: *mut u64) -> tenport_status_t;
     pub fn tenport_hooks_subscribe_dump_with(hooks: *mut tenport_hooks_t, folder: *const c_char, options: *const tenport_dump_options_t, out_id: *mut u64) -> tenport_status_t;
     pub fn tenport_hooks_replay(hooks: *mut tenport_hooks_t, path: *const c_char) -> tenport_status_t;
+    pub fn tenport_diff_create(golden: *const c_char, actual: *const c_char, options: *const tenport_diff_options_t, out: *mut *mut tenport_diff_t) -> tenport_status_t;
+    pub fn tenport_hooks_subscribe_diff(hooks: *mut tenport_hooks_t, golden: *const c_char, options: *const tenport_diff_options_t, out_id: *mut u64, out: *mut *mut tenport_diff_t) -> tenport_status_t;
+    pub fn tenport_diff_retain(diff: *const tenport_diff_t) -> *mut tenport_diff_t;
+    pub fn tenport_diff_release(diff: *mut tenport_diff_t);
+    pub fn tenport_diff_check(diff: *const tenport_diff_t) -> tenport_status_t;
+    pub fn tenport_diff_op_count(diff: *const tenport_diff_t, list: tenport_diff_list_t) -> usize;
+    pub fn tenport_diff_op(diff: *const tenport_diff_t, list: tenport_diff_list_t, index: usize, out: *mut tenport_diff_op_t) -> tenport_status_t;
+    pub fn tenport_diff_report(diff: *const tenport_diff_t, format: tenport_report_format_t, out: *mut *const c_char) -> tenport_status_t;
     pub fn tenport_dlpack_borrow(dl_tensor: *const DLTensor, flags: u64, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
     pub fn tenport_dlpack_fill(tensor: *const tenport_tensor_t, out: *mut DLTensor, out_flags: *mut u64) -> tenport_status_t;
     pub fn tenport_env_allocator() -> tenport_allocator_t;

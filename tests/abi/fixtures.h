@@ -48,6 +48,10 @@ FIXTURE(tenport_mesh_tensor_t, on_devices, tenport_context_upload_mesh(context()
 FIXTURE(DLManagedTensorVersioned, versioned, tenport_dlpack_export(tensor(), TENPORT_COPY_NEVER, &made))
 FIXTURE(DLManagedTensor, legacy, tenport_dlpack_export_legacy(tensor(), TENPORT_COPY_NEVER, &made))
 
+static const char a_dump[] = "tests/data/dumps/release1.0";
+
+FIXTURE(tenport_diff_t, diff, tenport_diff_create(a_dump, a_dump, NULL, &made))
+
 static const char *saved_path(void) {
   static char path[4096];
   const tenport_checkpoint_entry_t entries[] = {{"float32", tensor(), NULL}, {"mesh", NULL, mesh_tensor()}};

@@ -93,9 +93,25 @@ void details_come_back_from_a_dump() {
   std::filesystem::remove_all(folder);
 }
 
+void a_diff_names_the_op_that_changed() {
+  Runtime runtime;
+  std::string golden = getenv("TENPORT_TEST_TMPDIR") + std::string("/golden-XXXXXX");
+  CHECK(mkdtemp(golden.data()));
+  Subscription dump = runtime.hooks.subscribe_dump(golden);
+  CHECK(runtime.run().ok());
+  dump = {};
+  CHECK(Diff::create(golden, golden)->check().ok() && !Diff::create(golden, golden)->culprit());
+
+  auto [live, subscription] = Diff::subscribe(runtime.hooks, golden).value();
+  runtime.value = Tensor::zeros(runtime.value.describe());
+  CHECK(fails(runtime.run(), TENPORT_MISMATCH, "The culprit is"));
+  CHECK(live.culprit()->error == 1 && live.ops().size() == 1 && live.report()->find("100%") != std::string::npos);
+}
+
 }  // namespace
 
 void test_hooks() {
+  a_diff_names_the_op_that_changed();
   a_lambda_lives_as_long_as_its_subscription();
   failures_cross_the_abi_as_statuses();
   details_come_back_from_a_dump();

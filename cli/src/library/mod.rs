@@ -1,10 +1,12 @@
 //! The parts of the C ABI that the command uses, made safe.
 
+mod diff;
 mod dtype;
 mod files;
 mod mesh;
 mod tensor;
 
+pub use diff::Diff;
 pub use dtype::DType;
 pub use files::{AnyTensor, Checkpoint, Reading, open_tensorbin, save_safetensors, save_tensorbin, tensorbin_size};
 pub use mesh::MeshTensor;

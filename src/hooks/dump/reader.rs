@@ -44,8 +44,11 @@ impl DumpReader {
         &self.ops
     }
 
+    pub fn into_ops(self) -> Vec<OpRecord> {
+        self.ops
+    }
+
     /// Whether an op after the last was written only in part.
-    #[allow(dead_code)]
     pub fn is_cut_short(&self) -> bool {
         matches!(&self.source, Source::Log(log) if log.is_cut_short)
     }

@@ -139,7 +139,7 @@ fn read(file: &File, at: u64, desc: Desc) -> Result<Arc<Tensor>> {
         return Ok(Tensor::from_buffer(desc, buffer));
     }
     // SAFETY: the C ABI asks that nobody shortens or rewrites a file while it is mapped.
-    let mapping = unsafe { MmapOptions::new().offset(at).len(size).populate().map(file) }?;
+    let mapping = unsafe { MmapOptions::new().offset(at).len(size).map(file) }?;
     let memory = Memory { read_only: true, ..Memory::host(mapping.as_ptr().cast_mut()) };
     // SAFETY: the mapping has the description's size, and is the owner.
     unsafe { Tensor::wrap(desc, memory, || Owner::Shared(Arc::new(mapping))) }

@@ -3,6 +3,7 @@
 mod block_float;
 mod casts;
 mod moves;
+mod profile;
 mod shuffles;
 mod small_floats;
 mod statistics;
@@ -12,6 +13,7 @@ use super::arithmetic::RunKernel;
 use super::block_float::BlockKernel;
 use super::elementwise::Step;
 use super::moves::{MoveKernel, ZeroKernel};
+use super::profile::ProfileKernel;
 use super::rows::RowKernel;
 use super::set::{KernelSet, Portable};
 use super::shuffles::{ShuffleKernel, Tables};
@@ -112,5 +114,9 @@ impl KernelSet for Avx2 {
 
     fn sum_run(self) -> SumKernel {
         statistics::sum_run
+    }
+
+    fn profile(self) -> ProfileKernel {
+        profile::profile
     }
 }

@@ -1,0 +1,37 @@
+//! `tenport diff`.
+
+use crate::library::Diff;
+use anyhow::{Context, Result};
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use tenport_sys::*;
+
+/// Finds the first wrong op of a run, by comparing its dump with a golden one.
+///
+/// The exit status is 0 if the run passes, 1 if it has a culprit or ends early, and 2 if the dumps cannot be compared.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The dump of the run that is trusted: a folder, or one run's .jsonl file
+    golden: PathBuf,
+    /// The dump of the run to check, from the same runtime or from another
+    actual: PathBuf,
+    /// Print one line of JSON with every op, in place of the table
+    #[arg(long)]
+    json: bool,
+    /// Also write a page with the error along the run, and the culprit's heat map
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// The relative error that one op may add, where that is more than its dtypes explain
+    #[arg(long, default_value_t = 0.0, value_name = "ERROR")]
+    tolerance: f64,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let diff = Diff::of(&arguments.golden, &arguments.actual, arguments.tolerance)?;
+    if let Some(path) = &arguments.html {
+        fs::write(path, diff.report(TENPORT_REPORT_HTML)?).with_context(|| path.display().to_string())?;
+    }
+    print!("{}", diff.report(if arguments.json { TENPORT_REPORT_JSON } else { TENPORT_REPORT_TEXT })?);
+    Ok(u8::from(!diff.has_passed()).into())
+}

@@ -1,0 +1,51 @@
+// Finding the first wrong op of a run, from its dump or as it happens.
+// SPDX-License-Identifier: Apache-2.0
+#ifndef TENPORT_DIFF_HPP
+#define TENPORT_DIFF_HPP
+
+#include "hooks.hpp"
+
+TENPORT_BEGIN_NAMESPACE
+
+using DiffOptions = Sized<tenport_diff_options_t>;
+/// Its strings live as long as the diff.
+using DiffOp = Sized<tenport_diff_op_t>;
+
+class Diff : public Handle<Diff, tenport_diff_t, tenport_diff_retain, tenport_diff_release> {
+ public:
+  static Result<Diff> create(const std::string &golden, const std::string &actual, const DiffOptions &options = {}) {
+    return detail::make<Diff>(tenport_diff_create, golden.c_str(), actual.c_str(), &options);
+  }
+  /// The diff grows for as long as the subscription lasts.
+  static Result<std::pair<Diff, Subscription>> subscribe(const Hooks &hooks, const std::string &golden,
+                                                         const DiffOptions &options = {}) {
+    uint64_t id = 0;
+    auto diff = detail::make<Diff>(tenport_hooks_subscribe_diff, hooks.get(), golden.c_str(), &options, &id);
+    if (!diff.ok()) return diff.error();
+    return std::pair(std::move(diff).value(), Subscription(hooks, id));
+  }
+
+  Status check() const { return Status(tenport_diff_check(get())); }
+
+  std::vector<DiffOp> ops(tenport_diff_list_t list = TENPORT_DIFF_OPS) const {
+    std::vector<DiffOp> all(tenport_diff_op_count(get(), list));
+    size_t count = 0;
+    while (count < all.size() && tenport_diff_op(get(), list, count, &all[count]) == TENPORT_OK) count++;
+    all.resize(count);
+    return all;
+  }
+  std::optional<DiffOp> culprit() const {
+    const std::vector<DiffOp> all = ops(TENPORT_DIFF_CULPRITS);
+    return all.empty() ? std::nullopt : std::optional(all[0]);
+  }
+
+  Result<std::string> report(tenport_report_format_t format = TENPORT_REPORT_TEXT) const {
+    auto text = detail::call<const char *>(tenport_diff_report, get(), format);
+    if (!text.ok()) return text.error();
+    return std::string(text.value());
+  }
+};
+
+TENPORT_END_NAMESPACE
+
+#endif

@@ -1,0 +1,31 @@
+//! A diff that announcements may add to while others read it.
+
+use super::outcome::Diff;
+use std::collections::HashSet;
+use std::ffi::{CString, c_char};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub struct SharedDiff {
+    diff: Mutex<Diff>,
+    lent: Mutex<HashSet<CString>>,
+}
+
+impl SharedDiff {
+    pub fn new(diff: Diff) -> Self {
+        Self { diff: Mutex::new(diff), lent: Mutex::default() }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Diff> {
+        self.diff.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A C string that lives as long as this does.
+    pub fn lend(&self, text: &str) -> *const c_char {
+        let text = CString::new(text.replace('\0', "\\0")).unwrap_or_default();
+        let mut lent = self.lent.lock().unwrap_or_else(PoisonError::into_inner);
+        if !lent.contains(&text) {
+            lent.insert(text.clone());
+        }
+        lent.get(&text).expect("it was just added").as_ptr()
+    }
+}
