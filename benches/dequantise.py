@@ -2,8 +2,9 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/frameworks/ttnn_peer"))
 
@@ -19,52 +20,64 @@ from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 import tenport
 import tenport.ttnn
 
-Job = tuple[str, harness.Call, harness.Call]
+# Its name, the peers' dequantised values, ours, and the dtype that both are packed to.
+Job = tuple[str, Callable[[], torch.Tensor], Callable[[], tenport.Tensor], Any]
 
 
 def fp8_blocks() -> Job:
     weight, scale = (torch.randn(2048, 7168) * 100).clamp(-448, 448).to(torch.float8_e4m3fn), torch.rand(16, 56) / 1000
 
-    def theirs() -> object:
-        values = Fp8Dequantize(None)._dequantize_one(weight, scale, torch.bfloat16)
-        return ttnn.from_torch(values.T.contiguous(), ttnn.bfloat8_b, layout=ttnn.TILE_LAYOUT)
+    def theirs() -> torch.Tensor:
+        return Fp8Dequantize(None)._dequantize_one(weight, scale, torch.bfloat16).T
 
-    def ours() -> object:
-        values = tenport.scaled(weight, scale, block=(128, 128), dtype="bfloat16")
-        return tenport.ttnn.from_torch(values.T, ttnn.bfloat8_b, layout=ttnn.TILE_LAYOUT)
+    def ours() -> tenport.Tensor:
+        return tenport.scaled(weight, scale, block=(128, 128), dtype="bfloat16").T
 
-    return "fp8 [2048, 7168], 128x128 scales, transposed, to bfloat8_b", theirs, ours
+    return "fp8 [2048, 7168], 128x128 scales, transposed, to bfloat8_b", theirs, ours, ttnn.bfloat8_b
 
 
 def mxfp4() -> Job:
     blocks = torch.randint(256, (2, 2880, 90, 16), dtype=torch.uint8)
     scales = torch.randint(118, 125, (2, 2880, 90), dtype=torch.uint8)
 
-    def theirs() -> object:
-        return ttnn.from_torch(convert_moe_packed_tensors(blocks, scales), ttnn.bfloat4_b, layout=ttnn.TILE_LAYOUT)
+    def theirs() -> torch.Tensor:
+        return convert_moe_packed_tensors(blocks, scales)
 
-    def ours() -> object:
+    def ours() -> tenport.Tensor:
         codes = blocks.flatten(2).view(torch.float4_e2m1fn_x2)
-        values = tenport.scaled(codes, scales.view(torch.float8_e8m0fnu), block=32, dtype="bfloat16")
-        return tenport.ttnn.from_torch(values.permute(0, 2, 1), ttnn.bfloat4_b, layout=ttnn.TILE_LAYOUT)
+        return tenport.scaled(codes, scales.view(torch.float8_e8m0fnu), block=32, dtype="bfloat16").permute(0, 2, 1)
 
-    return "MXFP4, 2 experts of 2880x2880, transposed, to bfloat4_b", theirs, ours
+    return "MXFP4, 2 experts of 2880x2880, transposed, to bfloat4_b", theirs, ours, ttnn.bfloat4_b
 
 
 def int4_groups() -> Job:
     packed, scale = torch.randint(-(2**31), 2**31, (2048, 896), dtype=torch.int32), torch.rand(2048, 56).bfloat16()
     groups = QuantizationArgs(num_bits=4, group_size=128)
 
-    def theirs() -> object:
-        values = dequantize(unpack_from_int32(packed, 4, torch.Size((2048, 7168))), scale, args=groups)
-        return ttnn.from_torch(values.T.contiguous(), ttnn.bfloat4_b, layout=ttnn.TILE_LAYOUT)
+    def theirs() -> torch.Tensor:
+        return dequantize(unpack_from_int32(packed, 4, torch.Size((2048, 7168))), scale, args=groups).T
 
-    def ours() -> object:
+    def ours() -> tenport.Tensor:
         codes = tenport.from_raw(packed, shape=(2048, 7168), dtype="uint4")
-        values = tenport.scaled(codes, scale, zero_point=8, block=128, dtype="bfloat16")
-        return tenport.ttnn.from_torch(values.T, ttnn.bfloat4_b, layout=ttnn.TILE_LAYOUT)
+        return tenport.scaled(codes, scale, zero_point=8, block=128, dtype="bfloat16").T
 
-    return "int4 [2048, 7168], groups of 128, transposed, to bfloat4_b", theirs, ours
+    return "int4 [2048, 7168], groups of 128, transposed, to bfloat4_b", theirs, ours, ttnn.bfloat4_b
+
+
+def measure(
+    name: str, theirs: Callable[[], torch.Tensor], ours: Callable[[], tenport.Tensor], dtype: Any, rounds: int
+) -> None:
+    """The peers get the faster of their two ways: with and without making the transpose contiguous."""
+    calls = {
+        "own": lambda: tenport.ttnn.from_torch(ours(), dtype, layout=ttnn.TILE_LAYOUT),
+        "view": lambda: ttnn.from_torch(theirs(), dtype, layout=ttnn.TILE_LAYOUT),
+        "copy": lambda: ttnn.from_torch(theirs().contiguous(), dtype, layout=ttnn.TILE_LAYOUT),
+    }
+    if len({peer.raw_bytes(call()).tobytes() for call in calls.values()}) > 1:
+        sys.exit(f"{name}: the bytes differ")
+    own, *ways = harness.interleave(calls, rounds).values()
+    peers = min(ways, key=lambda timing: timing.median)
+    print(f"| {name} | {peers} | {own} | {peers.median / own.median:.1f} |", flush=True)
 
 
 def casts() -> Iterator[tuple[str, harness.Call]]:
@@ -81,11 +94,8 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     torch.manual_seed(0)
     print(f"| job, {tenport.get_num_threads()} threads | peers, ms | Tenport, ms | ratio |\n| --- | --- | --- | --- |")
-    for name, theirs, ours in (job() for job in (fp8_blocks, mxfp4, int4_groups)):
-        if peer.raw_bytes(theirs()).tobytes() != peer.raw_bytes(ours()).tobytes():
-            sys.exit(f"{name}: the bytes differ")
-        peers, own = harness.interleave({"peers": theirs, "own": ours}, rounds).values()
-        print(f"| {name} | {peers} | {own} | {peers.median / own.median:.1f} |", flush=True)
+    for job in (fp8_blocks, mxfp4, int4_groups):
+        measure(*job(), rounds)
     for dtype, time in harness.interleave(dict(casts()), rounds).items():
         print(f"{dtype} [2048, 7168] into bfloat16: {time} ms")
 

@@ -98,13 +98,14 @@ impl<const N: usize> Walk<N> {
         dims.iter_mut().zip(padded).for_each(|(dim, &padded)| dim.padded = padded as usize);
         let in_order =
             regions.iter().all(|region| !region.crosses_tiles() && region.axes[col_dim].step.distance() <= 1);
-        Self::cut(
-            regions.map(|region| region.origin),
-            dims,
-            (row_dim, col_dim),
-            if in_order { 1 } else { 32 },
-            capacity,
-        )
+        // A source that is transposed is read a column at a time, which should fill a cache line even at four bits.
+        let is_turned = |region: &&IndexMap| region.axes[row_dim].step == Pos::linear(1) && !region.crosses_tiles();
+        let least_rows = match () {
+            () if in_order => 1,
+            () if regions.iter().any(is_turned) => 128,
+            () => 32,
+        };
+        Self::cut(regions.map(|region| region.origin), dims, (row_dim, col_dim), least_rows, capacity)
     }
 
     fn cut(

@@ -41,9 +41,11 @@ fn apply<const OPERATION: u8>(value: f32, operand: f32) -> f32 {
 unsafe fn line<const OPERATION: u8>(values: *mut f32, len: usize, operand: impl Fn(usize) -> f32) {
     let mut at = 0;
     while at + 16 <= len {
-        let group = values.add(at).cast::<[f32; 16]>();
-        let before = group.read();
-        group.write(std::array::from_fn(|i| apply::<OPERATION>(before[i], operand(at + i))));
+        let mut group = values.add(at).cast::<[f32; 16]>().read();
+        for (index, value) in group.iter_mut().enumerate() {
+            *value = apply::<OPERATION>(*value, operand(at + index));
+        }
+        values.add(at).cast::<[f32; 16]>().write(group);
         at += 16;
     }
     for at in at..len {

@@ -4,7 +4,6 @@ use super::arithmetic::{Operation, RunKernel};
 #[cfg(target_arch = "x86_64")]
 use super::avx2::Avx2;
 use super::block_float::BlockKernel;
-use super::elementwise::SplitNibbles;
 use super::moves::{self, MoveKernel, ZeroKernel};
 use super::profile::ProfileKernel;
 use super::rows::RowKernel;
@@ -127,9 +126,8 @@ impl Isa {
         })
     }
 
-    /// Its columns are bytes, each of which becomes two.
     pub fn nibble_splitter(self) -> RowKernel {
-        with_set!(self, set => set.step::<SplitNibbles>())
+        with_set!(self, set => set.split_nibbles())
     }
 
     pub fn unpacker(self, bits: u8) -> BlockKernel {

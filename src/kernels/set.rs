@@ -2,7 +2,9 @@
 
 use super::arithmetic::{self, RunKernel};
 use super::block_float::{self, BlockKernel};
-use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, Step, map_rows};
+use super::elementwise::{
+    Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, SplitNibbles, Step, map_rows,
+};
 use super::moves::{self, MoveKernel, PortableTransposer, Transposer, ZeroKernel};
 use super::profile::{self, ProfileKernel};
 use super::rows::RowKernel;
@@ -64,6 +66,11 @@ pub trait KernelSet: Copy {
 
     fn f32_to_bf16(self) -> RowKernel {
         self.step::<F32ToBf16>()
+    }
+
+    /// Its columns are bytes, each of which becomes two.
+    fn split_nibbles(self) -> RowKernel {
+        self.step::<SplitNibbles>()
     }
 
     /// `CODE` is a small float's.

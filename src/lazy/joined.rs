@@ -2,9 +2,10 @@
 
 use super::cut::{Bounds, Place, cut};
 use super::operand::Operand;
+use super::order::{dense_in, stored_order};
 use crate::convert::Region;
 use crate::error::{Error, Result, ensure, error};
-use crate::layout::{Desc, Dims, Element};
+use crate::layout::{Dims, Element};
 use crate::tensor::{Block, Formula, Tensor};
 use std::ptr;
 use std::sync::Arc;
@@ -51,7 +52,7 @@ pub fn concat(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
         );
         shape[dim] = shape[dim].saturating_add(other[dim]);
     }
-    join(tensors, &shape, dim)
+    join(tensors, &shape, dim, true)
 }
 
 pub fn stack(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
@@ -62,14 +63,14 @@ pub fn stack(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
     }
     let mut shape = Dims::from_slice(first);
     shape.insert(dim, tensors.len() as i64);
-    join(tensors, &shape, dim)
+    join(tensors, &shape, dim, true)
 }
 
 /// [`Tensor::reshape`], but a lazy value whose strides cannot express the shape is first made row-major, lazily.
 pub fn reshape(tensor: &Arc<Tensor>, shape: &[i64]) -> Result<Arc<Tensor>> {
     match tensor.reshape(shape) {
         Err(Error::CopyRequired(_)) if tensor.is_lazy() && tensor.as_postponed().is_none() => {
-            join(std::slice::from_ref(tensor), tensor.desc().shape(), 0)?.reshape(shape)
+            join(std::slice::from_ref(tensor), tensor.desc().shape(), 0, false)?.reshape(shape)
         }
         view => view,
     }
@@ -79,7 +80,8 @@ fn first_of(tensors: &[Arc<Tensor>]) -> Result<&Arc<Tensor>> {
     tensors.first().ok_or_else(|| error!(InvalidArgument, "there are no tensors to join"))
 }
 
-fn join(tensors: &[Arc<Tensor>], shape: &[i64], dim: usize) -> Result<Arc<Tensor>> {
+/// The tensors lack dimension `dim` of `shape` if they are stacked. `keeps_order` follows how the largest is stored.
+fn join(tensors: &[Arc<Tensor>], shape: &[i64], dim: usize, keeps_order: bool) -> Result<Arc<Tensor>> {
     let dtype = tensors[0].logical_dtype();
     for (index, other) in tensors.iter().map(|tensor| tensor.logical_dtype()).enumerate() {
         ensure!(
@@ -91,13 +93,22 @@ fn join(tensors: &[Arc<Tensor>], shape: &[i64], dim: usize) -> Result<Arc<Tensor
     let bits = dtype.element_bits();
     let is_plain = bits <= 8 || (bits.is_power_of_two() && bits <= 128);
     ensure!(is_plain, Unsupported, "{dtype} cannot be joined, but a view of its lanes can");
-    let desc = Desc::row_major(Element::new(dtype, tensors[0].logical().element.is_padded()), shape)?;
+    let element = Element::new(dtype, tensors[0].logical().element.is_padded());
 
     let tensors = Tensor::sharing_downloads(tensors).iter().map(Tensor::to_host).collect::<Result<Vec<_>>>()?;
-    let rows = shape[..dim].iter().product::<i64>().max(1) as isize;
+    let largest = tensors.iter().max_by_key(|tensor| tensor.desc().count()).filter(|_| keeps_order);
+    let own_order = largest.map_or_else(|| (0..shape.len()).collect(), |tensor| stored_order(&Region::of(tensor)));
+    let mut order = own_order.clone();
+    if order.len() < shape.len() {
+        order.iter_mut().filter(|own| **own >= dim).for_each(|own| *own += 1);
+        order.insert(dim, dim);
+    }
+    let desc = dense_in(&order, element, shape)?;
+
+    let rows = order.iter().take_while(|&&outer| outer != dim).map(|&outer| shape[outer] as isize).product();
     let (mut pieces, mut seams) = (Vec::new(), vec![0]);
     for tensor in tensors.iter().filter(|tensor| tensor.desc().count() > 0) {
-        pieces.push(Operand::new(Region::of(tensor), dtype)?);
+        pieces.push(Operand::new(Region::of(tensor), &own_order, dtype)?);
         seams.push(seams[seams.len() - 1] + tensor.desc().count() as isize / rows);
     }
     let joined = Joined { lens: [seams[pieces.len()], rows], pieces, seams, size: dtype.whole_bytes() };

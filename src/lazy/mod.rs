@@ -1,11 +1,12 @@
 //! Lazy values: scaled and joined tensors, which the engine computes a block at a time while it reads them.
 //!
-//! Each is a strided view of a [`Formula`](crate::tensor::Formula), which stands in for a row-major buffer.
+//! Each is a strided view of a [`Formula`](crate::tensor::Formula), which stands in for a dense buffer.
 
 mod cut;
 mod fold;
 mod joined;
 mod operand;
+mod order;
 mod scaled;
 
 pub use fold::{BatchNorm, fold_weight_norm};

@@ -1,4 +1,4 @@
-//! Reads a tensor by row-major position. Each of its elements may stand for a block of positions, as a scale does.
+//! Reads a tensor by its position in a formula. Each of its elements may stand for a block of positions, as a scale does.
 
 use super::cut::{Bounds, Place, cut};
 use crate::convert::{Codec, Cursor, Pos, Region};
@@ -35,7 +35,7 @@ impl Dim {
 
     /// Whether the columns run through this dimension's blocks, and cross their edges at one place in every row.
     fn has_runs(self, place: &Place) -> bool {
-        self.block > 1 && place.across == 1 && self.keeps_pace(place.down)
+        (1..self.block).contains(&place.across) && self.block % place.across == 0 && self.keeps_pace(place.down)
     }
 
     fn moved(self, positions: isize) -> Pos {
@@ -56,20 +56,22 @@ pub struct Operand {
 }
 
 impl Operand {
-    /// Each of the region's elements, as `dtype`.
-    pub fn new(region: Region, dtype: DType) -> Result<Self> {
-        let map = region.map().clone();
-        let dims = map.axes.iter().map(|axis| Dim { len: axis.len as isize, block: 1, step: axis.step });
+    /// Each of the region's elements, as `dtype`. Positions run through its dimensions in `order`.
+    pub fn new(region: Region, order: &[usize], dtype: DType) -> Result<Self> {
+        let axes = region.map().axes.clone();
+        let dims = order.iter().map(|&dim| Dim { len: axes[dim].len as isize, block: 1, step: axes[dim].step });
         Self::with_dims(region, dims, dtype)
     }
 
-    /// The elements of `region` as float32, each for a block of `shape`. It may lack leading dimensions.
-    pub fn of_blocks(region: Region, shape: &[i64], block: &[i64]) -> Result<Self> {
-        let map = region.map().clone();
-        let axis = |dim: usize| (dim + map.axes.len()).checked_sub(shape.len()).map(|dim| map.axes[dim]);
-        let dims = shape.iter().zip(block).enumerate().map(|(dim, (&len, &block))| match axis(dim) {
-            Some(axis) if axis.len > 1 => Dim { len: len as isize, block: block as isize, step: axis.step },
-            _ => Dim { len: len as isize, block: len as isize, step: Pos::default() },
+    /// The same as float32, each for a block of `shape`. The region may lack leading dimensions.
+    pub fn of_blocks(region: Region, order: &[usize], shape: &[i64], block: &[i64]) -> Result<Self> {
+        let axes = region.map().axes.clone();
+        let dims = order.iter().map(|&dim| {
+            let len = shape[dim] as isize;
+            match (dim + axes.len()).checked_sub(shape.len()).map(|dim| axes[dim]) {
+                Some(axis) if axis.len > 1 => Dim { len, block: block[dim] as isize, step: axis.step },
+                _ => Dim { len, block: len, step: Pos::default() },
+            }
         });
         Self::with_dims(region, dims, DType::FLOAT32)
     }
@@ -96,26 +98,12 @@ impl Operand {
         })
     }
 
-    /// Roughly how many stored elements a step of `positions` skips.
-    pub fn distance(&self, positions: isize) -> usize {
-        let mut rest = positions.abs();
-        self.dims.iter().fold(0, |distance: usize, dim| {
-            let here = rest % dim.len;
-            rest /= dim.len;
-            distance.saturating_add(dim.moved(here).distance())
-        })
-    }
-
     /// Calls `each` with parts of the block, their elements, and the runs of columns that share one.
     #[inline]
     fn parts(&self, block: Block, mut each: impl FnMut(Block, Cursor, Runs)) {
         // Runs need columns that move in one dimension only.
-        let may_run = block.across > 0
-            && self
-                .lens
-                .iter()
-                .scan(1, |unit, len| Some(std::mem::replace(unit, *unit * len)))
-                .any(|unit| unit == block.across);
+        let moved = |rest: &mut isize, len: &isize| Some(std::mem::replace(rest, *rest / len) % len != 0);
+        let may_run = self.lens.iter().scan(block.across, moved).filter(|&moves| moves).count() == 1;
         let bounds = |dim: usize, place: &Place| {
             let dim = self.dims[dim];
             let reach = |is_free: bool| {
@@ -132,7 +120,8 @@ impl Operand {
                 let pace = |step| if dim.keeps_pace(step) { dim.moved(step) } else { Pos::default() };
                 (cursor.at, cursor.down) = (cursor.at + dim.moved(place.index), cursor.down + pace(place.down));
                 if may_run && dim.has_runs(place) {
-                    runs = Runs { first: (dim.block - place.index % dim.block) as usize, len: dim.block as usize };
+                    let columns = |positions: isize| (positions as usize).div_ceil(place.across as usize);
+                    runs = Runs { first: columns(dim.block - place.index % dim.block), len: columns(dim.block) };
                     cursor.across = dim.step;
                 } else {
                     cursor.across = cursor.across + pace(place.across);

@@ -1,6 +1,7 @@
 //! `(value - zero_point) * scale + offset`, with each step rounded to float32 and the result to a dtype, as torch does it.
 
 use super::operand::{Operand, out_of};
+use super::order::{dense_in, stored_order};
 use crate::convert::Region;
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
@@ -8,7 +9,7 @@ use crate::kernels::arithmetic::{Operation, RunKernel};
 use crate::kernels::cast::Cast;
 use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Isa, Rows};
-use crate::layout::{Desc, Dims};
+use crate::layout::Dims;
 use crate::tensor::{Block, Formula, Tensor};
 use std::sync::Arc;
 
@@ -38,12 +39,10 @@ struct Scaled {
     size: usize,
 }
 
-impl Scaled {
-    /// Whether the stored values lie closer together down the block than across it.
-    fn reads_better_turned(&self, block: &Block) -> bool {
-        let (down, across) = (self.values.distance(block.down), self.values.distance(block.across));
-        block.rows > 1 && (block.cols == 1 || (down > 0 && down < across && block.rows >= 8))
-    }
+/// Whether the values lie closer together down the block than across it.
+fn reads_better_turned(block: &Block) -> bool {
+    let runs_down = block.down != 0 && block.down.abs() < block.across.abs() && block.rows >= 8;
+    block.rows > 1 && (block.cols == 1 || runs_down)
 }
 
 impl Formula for Scaled {
@@ -52,7 +51,7 @@ impl Formula for Scaled {
             return;
         }
         let (mut out, mut block) = (out_of(&block).grid(self.size), block);
-        let turned = self.reads_better_turned(&block);
+        let turned = reads_better_turned(&block);
         if turned {
             out = out.transposed();
             block = Block { down: block.across, across: block.down, rows: block.cols, cols: block.rows, ..block };
@@ -108,23 +107,24 @@ pub fn scaled(values: &Arc<Tensor>, affine: &Affine) -> Result<Arc<Tensor>> {
     ];
 
     let (mut operands, mut steps) = (vec![readable("values", values)?], Vec::new());
+    let order = stored_order(&Region::of(&operands[0]));
     for (name, operation, tensor) in given {
         let Some(tensor) = tensor else { continue };
         check_shape(name, tensor.desc().shape(), shape, &block)?;
         let tensor = readable(name, tensor)?;
-        steps.push((isa.arithmetic(operation), Operand::of_blocks(Region::of(&tensor), shape, &block)?));
+        steps.push((isa.arithmetic(operation), Operand::of_blocks(Region::of(&tensor), &order, shape, &block)?));
         operands.push(tensor);
     }
     let size = dtype.whole_bytes();
     let formula = Scaled {
-        values: Operand::new(Region::of(&operands[0]), DType::FLOAT32)?,
+        values: Operand::new(Region::of(&operands[0]), &order, DType::FLOAT32)?,
         steps,
         round: Cast::new(DType::FLOAT32, dtype, false, isa)?,
         moves: isa.mover(size, false),
         size,
     };
     let steps = 1 + operands.iter().map(|operand| operand.steps()).sum::<usize>();
-    Tensor::from_formula(Desc::row_major(dtype, shape)?, formula, &operands, steps)
+    Tensor::from_formula(dense_in(&order, dtype.into(), shape)?, formula, &operands, steps)
 }
 
 fn is_real(dtype: DType) -> bool {

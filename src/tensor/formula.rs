@@ -1,6 +1,6 @@
 //! How a lazy tensor gives its values.
 
-/// Some of a formula's elements, and where to put them. Positions count its elements in row-major order.
+/// Some of a formula's elements, and where to put them. Positions count elements.
 #[derive(Clone, Copy)]
 pub struct Block {
     pub at: isize,
@@ -22,7 +22,7 @@ impl Block {
     }
 }
 
-/// Stands in for a row-major buffer that is never made.
+/// Stands in for a dense buffer that is never made.
 pub trait Formula: Send + Sync {
     /// # Safety
     /// The block lies among the formula's elements, and `out` has room for it.

@@ -22,7 +22,7 @@ impl Lazy {
 }
 
 impl Tensor {
-    /// `desc` is row-major. One element takes `steps` operations, those of lazy operands included.
+    /// `desc` covers the formula's elements densely. One element takes `steps` operations, those of lazy operands included.
     pub fn from_formula<'a>(
         desc: Desc,
         formula: impl Formula + 'static,

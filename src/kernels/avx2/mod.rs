@@ -80,6 +80,10 @@ impl KernelSet for Avx2 {
         casts::f32_to_bf16
     }
 
+    fn split_nibbles(self) -> RowKernel {
+        small_floats::split_nibbles
+    }
+
     fn small_to_f32<const CODE: u8>(self) -> RowKernel {
         if const { small_floats::has_decoder(CODE) } {
             small_floats::to_f32::<CODE>

@@ -1,7 +1,7 @@
-//! Decoders for the floats of 8 and 4 bits. bfloat16 holds all their values, so they are worked out in 16-bit lanes.
+//! Decoders for elements of 8 and 4 bits. bfloat16 holds all the floats' values, so they are worked out in 16-bit lanes.
 
 use crate::dtype::small_float::SmallFloat;
-use crate::kernels::elementwise::{SmallToBf16, SmallToF32, map_row};
+use crate::kernels::elementwise::{SmallToBf16, SmallToF32, SplitNibbles, map_row};
 use crate::kernels::rows::{Rows, prefetch};
 use std::arch::x86_64::*;
 
@@ -89,14 +89,41 @@ unsafe fn decode<const CODE: u8>(bytes: __m256i) -> [__m256i; 2] {
     [value(0), value(1)]
 }
 
+/// How far on the next call will read: further along long rows, and below short ones, which are being transposed.
+#[inline(always)]
+fn next_rows(src: Rows, rows: usize, bytes: usize) -> usize {
+    if rows == 1 || bytes >= 256 { bytes.min(2048) } else { src.stride.wrapping_mul(32) as usize }
+}
+
+#[target_feature(enable = "avx2,f16c")]
+pub unsafe fn split_nibbles(src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
+    let ahead = next_rows(src, rows, cols);
+    for row in 0..rows {
+        let (from, to) = (src.row(row), dst.row(row).cast::<u16>());
+        prefetch(from.wrapping_add(cols).wrapping_sub(1), ahead);
+        let mut col = 0;
+        while col + 16 <= cols {
+            prefetch(from.add(col), ahead);
+            let pairs = _mm256_cvtepu8_epi16(_mm_loadu_si128(from.add(col).cast()));
+            let spread = _mm256_or_si256(pairs, _mm256_slli_epi16(pairs, 4));
+            _mm256_storeu_si256(to.add(col).cast(), _mm256_and_si256(spread, _mm256_set1_epi8(15)));
+            col += 16;
+        }
+        map_row::<SplitNibbles>(from.add(col), to.add(col), cols - col);
+    }
+    true
+}
+
 /// Calls `each` for 32 elements at a time. The last 32 of a row overlap those before them.
 #[inline(always)]
 unsafe fn by_thirty_twos(src: Rows, rows: usize, cols: usize, each: impl Fn(__m256i, usize, usize)) {
+    let ahead = next_rows(src, rows, cols);
     for row in 0..rows {
         let from = src.row(row);
-        prefetch(from, cols.max(128));
+        prefetch(from.add(cols - 1), ahead);
         let mut col = 0;
         while col < cols - 32 {
+            prefetch(from.add(col), ahead);
             each(_mm256_loadu_si256(from.add(col).cast()), row, col);
             col += 32;
         }
