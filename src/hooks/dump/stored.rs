@@ -112,7 +112,8 @@ impl StoredTensor {
 /// A transposed or broadcast view is stored as it lies: that costs no pass, and its bytes equal its base's.
 fn put_bytes(tensor: &Arc<Tensor>, put: Put) -> Result<(u64, Desc)> {
     let mut tensor = tensor.to_host()?;
-    if !tensor.has_bytes_of(&tensor.desc().densified()?, 0.0) && !fills_its_bytes(tensor.desc()) {
+    let is_compact = tensor.has_bytes_of(&tensor.desc().densified()?, 0.0) || fills_its_bytes(tensor.desc());
+    if !is_compact || tensor.is_lazy() {
         tensor = convert::duplicate(&tensor)?;
     }
     // SAFETY: a runtime leaves its operands alone during an announcement.

@@ -50,7 +50,8 @@ def test_the_signatures_are_ttnns(name):
 def test_any_source_gives_ttnns_bytes():
     channels_last = WEIGHT.contiguous(memory_format=torch.channels_last)
     tiled = ttnn.from_torch(WEIGHT, layout=ttnn.TILE_LAYOUT)
-    for source in WEIGHT, torch.nn.Parameter(WEIGHT), channels_last, WEIGHT.numpy(), tiled:
+    lazy = tenport.scaled(WEIGHT * 4, 0.25)
+    for source in WEIGHT, torch.nn.Parameter(WEIGHT), channels_last, WEIGHT.numpy(), tiled, lazy:
         assert_same(source, ttnn.from_torch(WEIGHT))
     for dtype in torch.float16, torch.float64:
         assert_same(WEIGHT.to(dtype), ttnn.from_torch(WEIGHT.to(dtype), ttnn.bfloat16))
