@@ -70,7 +70,7 @@ pub fn schedule(
     let [.., down, across] = result.map().axes[..] else { unreachable!("the result is a matrix") };
 
     let max_rows = MAX_PANEL_BYTES / (WIDTH * dtype.whole_bytes());
-    let panel_channels = (256 / taps).next_multiple_of(32).max(32).min(1 << (max_rows / taps).max(8).ilog2());
+    let panel_channels = (512 / taps).next_multiple_of(32).max(32).min(1 << (max_rows / taps).max(8).ilog2());
     let panel_taps = taps.min(max_rows / panel_channels);
     let strips = geometry.outputs.len().div_ceil(matrix.run_outputs) * matrix.run_outputs.div_ceil(WIDTH);
 

@@ -62,7 +62,8 @@ impl Cell {
         let mut outer: Spans = spans.collect();
         let run = if outer.first()?.steps == [1, 1] { outer.remove(0).len } else { 1 };
         let (size, adjoins) = (size * run, |side: usize| outer.iter().any(|span| span.steps[side] == run as isize));
-        if !(size.is_power_of_two() && size <= 16 && adjoins(TO) && adjoins(FROM)) {
+        let fills_rows = outer.first().is_some_and(|span| span.steps[FROM] == 0 && span.len * size >= 64);
+        if fills_rows || !(size.is_power_of_two() && size <= 16 && adjoins(TO) && adjoins(FROM)) {
             return None;
         }
         let mut cell = Self { origin: origin.map(|at| at.offset), run, groups: Default::default(), outer };

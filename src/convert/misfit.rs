@@ -50,7 +50,8 @@ impl RangeCheck {
             let scratch = Scratch::new()?;
             // SAFETY: the walk stays inside the source and the reader's capacity.
             let fits = |block: &Cursor, rows, cols| unsafe { reader.read(block, rows, cols, &scratch).1 };
-            for task in tasks {
+            // From the end, so that the cast which follows starts with what is still in the cache.
+            for task in tasks.map(|task| walk.tasks() - 1 - task) {
                 walk.for_each_block(task, |[indices, block], extent| {
                     if indices.at.offset as usize >= first.load(Relaxed) || fits(block, extent.rows, extent.cols) {
                         return;

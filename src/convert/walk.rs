@@ -56,12 +56,13 @@ impl<const N: usize> Walk<N> {
 
         let mut col_dim = dims.len() - 1;
         // A dimension that another region stores more densely than the columns.
-        let crossing = (1..N).find_map(|region| {
+        let crossing = (1..N).filter(|&region| dims[col_dim].steps[region].distance() > 0).find_map(|region| {
             let moving = (0..dims.len()).rev().filter(|&dim| dims[dim].steps[region].distance() > 0);
             moving.min_by_key(|&dim| dims[dim].steps[region].distance()).filter(|&dim| dim != col_dim)
         });
         let mut row_dim = crossing.unwrap_or(col_dim - 1);
-        if dims[row_dim].len * dims[col_dim].len < 256 {
+        let has_long_rows = crossing.is_none() && dims[col_dim].len >= 64;
+        if dims[row_dim].len * dims[col_dim].len < if has_long_rows { capacity / 4 } else { 256 } {
             // Tiny blocks would cost more to start than to move.
             row_dim = (0..col_dim).max_by_key(|&dim| dims[dim].len.min(64)).unwrap_or(row_dim);
         }
@@ -102,7 +103,7 @@ impl<const N: usize> Walk<N> {
         let is_turned = |region: &&IndexMap| region.axes[row_dim].step == Pos::linear(1) && !region.crosses_tiles();
         let least_rows = match () {
             () if in_order => 1,
-            () if regions.iter().any(is_turned) => 128,
+            () if regions.iter().any(is_turned) => (capacity / 64).max(128),
             () => 32,
         };
         Self::cut(regions.map(|region| region.origin), dims, (row_dim, col_dim), least_rows, capacity)

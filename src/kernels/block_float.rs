@@ -19,13 +19,6 @@ impl Blocks {
         Self { first: self.first + start as isize * self.step, count, ..self }
     }
 
-    /// Whether these are the rows of one 16×16 face, whose exponents adjoin, as do their elements.
-    #[inline(always)]
-    pub fn is_whole_face(self) -> bool {
-        let starts_one = self.tile.face_height() == FACE && (self.first as usize).is_multiple_of(FACE * FACE);
-        starts_one && self.count == FACE && self.step == FACE as isize
-    }
-
     /// Calls `each` with every block's number, its exponent's address and its elements' address.
     #[inline(always)]
     pub fn for_each<const BITS: usize>(self, mut each: impl FnMut(usize, *mut u8, *mut u8)) {

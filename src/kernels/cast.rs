@@ -21,8 +21,8 @@ struct Stage {
 
 #[derive(Clone)]
 pub struct Cast {
-    stages: SmallVec<[Stage; 3]>,
-    sizes: (usize, usize),
+    chain: Chain,
+    dtypes: (DType, DType),
 }
 
 /// Runs `$body` with `$int` as the Rust type of an integer or bool dtype.
@@ -37,6 +37,14 @@ macro_rules! with_int {
             $($pattern => { type $int = $type; $body })+
             _ => unreachable!("{} is not an integer", $dtype),
         }
+    };
+}
+
+/// The same for the integers of whole bytes.
+macro_rules! with_whole_int {
+    ($dtype:expr, $int:ident => $body:expr) => {
+        with_int!($dtype, $int => $body, (code::INT, 8) i8, (code::INT, 16) i16, (code::INT, 32) i32, (code::INT, 64) i64,
+            (code::UINT, 8) u8, (code::UINT, 16) u16, (code::UINT, 32) u32, (code::UINT, 64) u64)
     };
 }
 
@@ -76,47 +84,66 @@ impl Cast {
     }
 
     /// Both dtypes are held in whole bytes, so neither is a block float. Integers always clamp.
+    #[inline]
     pub fn new(from: DType, to: DType, saturate: bool, isa: Isa) -> Result<Self> {
         Self::check(from, to)?;
-        let mut chain = Chain { stages: SmallVec::new(), parts: if from.is_complex() { 2 } else { 1 }, saturate, isa };
+        // Whoever asks for clamping expects values that need it.
+        Ok(Self::chained(from, to, saturate, isa, !(saturate && Self::can_overflow(from, to))))
+    }
+
+    fn chained(from: DType, to: DType, saturate: bool, isa: Isa, may_guess: bool) -> Self {
+        let parts = if from.is_complex() { 2 } else { 1 };
+        let mut chain = Chain { stages: SmallVec::new(), parts, saturate, isa, may_guess, has_guessed: false };
         chain.real(from.component(), to.component());
         chain.parts = 1;
         match (from.is_complex(), to.is_complex(), to.bits()) {
-            (false, true, 32) => chain.push::<RealToComplex<u16>>(),
-            (false, true, 64) => chain.push::<RealToComplex<u32>>(),
-            (false, true, _) => chain.push::<RealToComplex<u64>>(),
+            // The imaginary part is the upper half.
+            (false, true, 32) => chain.push::<IntToInt<u16, u32>>(),
+            (false, true, 64) => chain.push::<IntToInt<u32, u64>>(),
+            (false, true, _) => chain.push::<RealToComplex128>(),
             (true, false, _) => chain.push::<IntToBool<u16>>(),
             _ => {}
         }
-        Ok(Self { stages: chain.stages, sizes: (from.whole_bytes(), to.whole_bytes()) })
+        Self { chain, dtypes: (from, to) }
+    }
+
+    pub fn steps(&self) -> usize {
+        self.chain.stages.len()
     }
 
     /// A cast of a dtype to itself has nothing to run.
     pub fn is_identity(&self) -> bool {
-        self.stages.is_empty()
+        self.chain.stages.is_empty()
     }
 
     /// Returns false if a value did not fit and was clamped.
     #[inline]
     pub unsafe fn run(&self, src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
-        match self.stages[..] {
+        let fits = match self.chain.stages[..] {
             [only] => (only.kernel)(src, dst, rows, cols * only.parts),
             _ => self.run_in_chunks(src, dst, rows, cols),
-        }
+        };
+        fits || (self.chain.has_guessed && self.run_exactly(src, dst, rows, cols))
+    }
+
+    #[cold]
+    unsafe fn run_exactly(&self, src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
+        Self::chained(self.dtypes.0, self.dtypes.1, self.chain.saturate, self.chain.isa, false)
+            .run(src, dst, rows, cols)
     }
 
     unsafe fn run_in_chunks(&self, src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
         let mut between = MaybeUninit::<[[u64; CHUNK]; 2]>::uninit();
         let between = between.as_mut_ptr().cast::<[u64; CHUNK]>();
-        let chunk_cols = cols.clamp(1, CHUNK);
+        let (chunk_cols, stages) = (cols.clamp(1, CHUNK), &self.chain.stages[..]);
         let mut fits = true;
         for row in (0..rows).step_by(CHUNK / chunk_cols) {
             for col in (0..cols).step_by(chunk_cols) {
                 let (height, width) = ((CHUNK / chunk_cols).min(rows - row), chunk_cols.min(cols - col));
-                let mut from = src.at(row, col * self.sizes.0);
-                for (index, stage) in self.stages.iter().enumerate() {
-                    let to = if index + 1 == self.stages.len() {
-                        dst.at(row, col * self.sizes.1)
+                let mut from = src.at(row, col * self.dtypes.0.whole_bytes());
+                for (index, stage) in stages.iter().enumerate() {
+                    let to = if index + 1 == stages.len() {
+                        dst.at(row, col * self.dtypes.1.whole_bytes())
                     } else {
                         Rows { start: between.add(index % 2).cast(), stride: width as isize * 8 }
                     };
@@ -129,16 +156,30 @@ impl Cast {
     }
 }
 
+#[derive(Clone)]
 struct Chain {
     stages: SmallVec<[Stage; 3]>,
     parts: usize,
     saturate: bool,
     isa: Isa,
+    may_guess: bool,
+    has_guessed: bool,
 }
 
 impl Chain {
     fn push<S: Step>(&mut self) {
         self.push_kernel(with_set!(self.isa, set => set.step::<S>()));
+    }
+
+    /// A step that is right for the values that most tensors hold. Where one does not fit, the exact chain runs after all.
+    fn guess<S: Step>(&mut self) {
+        self.push::<S>();
+        self.has_guessed = true;
+    }
+
+    /// Whether a float may become this dtype by a guess.
+    fn guesses(&self, dtype: DType) -> bool {
+        self.may_guess && dtype.is_integer() && dtype.bits() >= 8
     }
 
     fn push_kernel(&mut self, kernel: RowKernel) {
@@ -150,10 +191,16 @@ impl Chain {
             _ if from == to => {}
             (DType::FLOAT64, DType::FLOAT32) => self.push::<F64ToF32>(),
             (DType::FLOAT64, DType::BOOL) => self.push::<F64ToBool>(),
+            (DType::FLOAT64, _) if self.guesses(to) => with_whole_int!(to, D => self.guess::<Truncate<f64, D>>()),
             (DType::FLOAT64, _) if to.is_integer() => with_int!(to, D => self.push::<F64ToInt<D>>()),
             (DType::FLOAT64, _) => {
                 self.push::<F64ToOddF32>();
                 self.narrow_f32(to);
+            }
+            // Before AVX-512, no vector instruction makes floats of 64-bit integers.
+            (DType::INT64, _) if self.may_guess && !to.is_integer() && to != DType::BOOL => {
+                self.guess::<IntToInt<i64, i32>>();
+                self.integer::<i32>(to);
             }
             _ if from.is_integer() || from == DType::BOOL => with_int!(from, S => self.integer::<S>(to)),
             (_, DType::BFLOAT16) if from.fits_bfloat16() => {
@@ -171,13 +218,7 @@ impl Chain {
             DType::BOOL => self.push::<IntToBool<S>>(),
             DType::FLOAT32 => self.push::<IntToF32<S>>(),
             DType::FLOAT64 => self.push::<IntToF64<S>>(),
-            _ if to.is_integer() && const { size_of::<S>() >= 4 } => with_int!(to, D => self.push::<IntToInt<S, D>>()),
-            _ if to.is_integer() => {
-                self.push::<IntToInt<S, i32>>();
-                if (to.code(), to.bits()) != (code::INT, 32) {
-                    self.integer::<i32>(to);
-                }
-            }
+            _ if to.is_integer() => with_int!(to, D => self.push::<IntToInt<S, D>>()),
             _ => {
                 if size_of::<S>() >= 4 {
                     self.push::<IntToOddF32<S>>()
@@ -207,6 +248,7 @@ impl Chain {
             DType::FLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f32_to_f16())),
             DType::BFLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f32_to_bf16())),
             DType::BOOL => self.push::<F32ToBool>(),
+            _ if self.guesses(to) => with_whole_int!(to, D => self.guess::<Truncate<f32, D>>()),
             _ if to.is_integer() => with_int!(to, D => self.push::<F32ToInt<D>>()),
             _ if self.saturate => with_small_float!(to, CODE => self.push::<F32ToSmall<CODE, true>>()),
             _ => with_small_float!(to, CODE => self.push::<F32ToSmall<CODE, false>>()),

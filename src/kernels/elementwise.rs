@@ -20,9 +20,8 @@ pub unsafe fn map_rows<S: Step>(src: Rows, dst: Rows, rows: usize, cols: usize) 
         let (from, to) = (src.row(row).cast::<S::In>(), dst.row(row).cast::<S::Out>());
         if cols == 16 {
             // A face row. The fixed length lets the compiler use whole vectors.
-            let results = from.cast::<[S::In; 16]>().read_unaligned().map(S::apply);
-            fits &= results.iter().fold(true, |all, result| all & result.1);
-            to.cast::<[S::Out; 16]>().write_unaligned(results.map(|result| result.0));
+            let values = from.cast::<[S::In; 16]>().read_unaligned();
+            fits &= map_row::<S>(values.as_ptr(), to, 16);
         } else {
             fits &= map_row::<S>(from, to, cols);
         }
@@ -127,6 +126,13 @@ steps! {
     IntToF64<S: Int>: |value: S| -> f64 { (value.value() as f64, true) }
     /// Rounds to odd: the last bit records that bits were lost, so a later rounding is the only one.
     IntToOddF32<S: Int>: |value: S| -> f32 {
+        if size_of::<S>() == 4 {
+            // Keeping 17 bits and more is enough for what follows, and needs no count of zeros.
+            let bits = value.value() as u32;
+            let is_exact = if S::MIN < 0 { bits.wrapping_add(1 << 24) < 1 << 25 } else { bits < 1 << 24 };
+            let odd = if is_exact { bits } else { (bits | ((bits & 0xFF) + 0xFF)) & !0xFF };
+            return (if S::MIN < 0 { odd as i32 as f32 } else { odd as f32 }, true);
+        }
         let magnitude = value.value().unsigned_abs() as u64;
         let lost = 40u32.saturating_sub(magnitude.leading_zeros());
         let sticky = u64::from(magnitude & ((1 << lost) - 1) != 0);
@@ -155,8 +161,33 @@ steps! {
     }
     /// Two packed elements of four bits, as a byte each.
     SplitNibbles: |pair: u8| -> u16 { (((u16::from(pair) | u16::from(pair) << 4) & 0x0F0F).to_le(), true) }
-    RealToComplex<T: Int>: |value: T| -> [T; 2] { ([value, T::store(0)], true) }
+    RealToComplex128: |value: u64| -> [u64; 2] { ([value, 0], true) }
 }
+
+/// Toward zero through int32, the one integer that every instruction set converts vectors to. It is a guess: a value
+/// that does not fit is not clamped, and one of 2^30 or more is said not to fit.
+pub struct Truncate<F, D>(PhantomData<(F, D)>);
+
+macro_rules! quick_truncation {
+    ($($float:ty),+) => {$(
+        impl<D: Int> Step for Truncate<$float, D> {
+            type In = $float;
+            type Out = D;
+
+            #[inline(always)]
+            fn apply(value: $float) -> (D, bool) {
+                // Any float holds 2^30 exactly. NaN becomes the lower bound.
+                let (below, above) = ((D::MIN - 1).max(-1 << 30) as $float, (D::MAX + 1).min(1 << 30) as $float);
+                let raised = if value > below { value } else { below };
+                // SAFETY: both bounds fit int32.
+                let whole = unsafe { if raised < above { raised } else { above }.to_int_unchecked::<i32>() };
+                (D::store(whole.into()), (whole > below as i32) & (whole < above as i32))
+            }
+        }
+    )+};
+}
+
+quick_truncation!(f32, f64);
 
 pub struct SmallToF32<const CODE: u8>;
 

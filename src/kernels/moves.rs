@@ -1,6 +1,6 @@
 //! Moves elements of 1, 2, 4, 8 or 16 bytes between any two grids, unchanged.
 
-use super::rows::{Grid, Rows, lookahead, prefetch};
+use super::rows::{Grid, Rows, for_each_start, lookahead, prefetch};
 
 pub type MoveKernel = unsafe fn(src: Grid, dst: Grid, rows: usize, cols: usize);
 pub type ZeroKernel = unsafe fn(start: *mut u8, len: usize);
@@ -59,29 +59,47 @@ pub unsafe fn move_grid<const SIZE: usize, T: Transposer>(
         (src, dst, rows, cols) = (src.transposed(), dst.transposed(), cols, rows);
     }
     let (block_rows, block_cols) = T::block(SIZE);
-    if dst.across == unit && src.down == unit && rows >= block_rows && cols >= block_cols {
-        // The last block of each direction overlaps the one before it, so there are no edge loops.
-        for col in (0..cols).step_by(block_cols).map(|col| col.min(cols - block_cols)) {
-            for row in (0..rows).step_by(block_rows).map(|row| row.min(rows - block_rows)) {
-                let from = Rows { start: src.at(row, col), stride: src.across };
-                if (row * SIZE).is_multiple_of(64) {
-                    (0..block_cols).for_each(|next| prefetch(from.row(block_cols + next), 0));
+    if dst.across == unit && src.down == unit && src.across != 0 && rows >= block_rows && cols >= block_cols {
+        for_each_start(
+            cols,
+            block_cols,
+            #[inline(always)]
+            |col| {
+                let (from, to) = (Rows { start: src.at(0, col), stride: src.across }, dst.rows().at(0, col * SIZE));
+                for line in (0..rows * SIZE).step_by(64) {
+                    (0..block_cols).for_each(|next| prefetch(from.row(block_cols + next), line));
                 }
-                let to = Rows { start: dst.at(row, col), stride: dst.down };
-                T::transpose::<SIZE>(|line| from.row(line), |line| Some(to.row(line)));
-            }
-        }
+                for_each_start(
+                    rows,
+                    block_rows,
+                    #[inline(always)]
+                    |row| {
+                        let (from, to) = (from.at(0, row * SIZE), to.at(row, 0));
+                        T::transpose::<SIZE>(|line| from.row(line), |line| Some(to.row(line)));
+                    },
+                );
+            },
+        );
         return;
     }
     if cols < 8 && rows > cols {
         (src, dst, rows, cols) = (src.transposed(), dst.transposed(), cols, rows);
     }
-    // Constant steps let the compiler vectorise broadcasts, reversals and every other element.
+    if cols == 0 {
+        return;
+    }
+    // Constant steps let the compiler vectorise broadcasts, reversals and every second or third element.
     match (src.across, dst.across) {
-        (0, across) if across == unit => move_each::<SIZE>(src, dst, rows, cols, (0, unit)),
+        (0, across) if across == unit => {
+            for row in 0..rows {
+                let (value, to) = (src.at(row, 0).cast::<[u8; SIZE]>().read(), dst.at(row, 0).cast::<[u8; SIZE]>());
+                (0..cols).for_each(|col| to.add(col).write(value));
+            }
+        }
         steps if steps == (unit, unit) => copy_rows(src.rows(), dst.rows(), rows, cols * SIZE),
         steps if steps == (-unit, unit) => move_each::<SIZE>(src, dst, rows, cols, (-unit, unit)),
         steps if steps == (2 * unit, unit) => move_each::<SIZE>(src, dst, rows, cols, (2 * unit, unit)),
+        steps if steps == (3 * unit, unit) && SIZE <= 4 => move_each::<SIZE>(src, dst, rows, cols, (3 * unit, unit)),
         steps => move_each::<SIZE>(src, dst, rows, cols, steps),
     }
 }

@@ -57,16 +57,30 @@ pub type RowKernel = unsafe fn(src: Rows, dst: Rows, rows: usize, cols: usize) -
 /// one stream; distant rows are each a stream of their own, which later faces follow.
 #[inline(always)]
 pub fn lookahead(stride: isize) -> usize {
-    if stride <= 128 { 4096 } else { 512 }
+    if stride <= 128 { 4096 } else { 384 }
 }
 
-/// Asks for the cache line `ahead` bytes on. It need not be valid memory.
+/// Asks for the cache line `ahead` bytes on. It need not be valid memory. It goes no nearer than L2: in L1, rows
+/// whose distance is a power of two would evict each other.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T, ahead: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch cannot fault.
     unsafe {
-        std::arch::x86_64::_mm_prefetch(address.wrapping_byte_add(ahead).cast(), std::arch::x86_64::_MM_HINT_T0)
+        std::arch::x86_64::_mm_prefetch(address.wrapping_byte_add(ahead).cast(), std::arch::x86_64::_MM_HINT_T1)
     };
     let _ = (address, ahead);
+}
+
+/// Calls `each` with the starts of blocks that cover `len`. The last overlaps the one before it, so there are no edge loops.
+#[inline(always)]
+pub fn for_each_start(len: usize, block: usize, mut each: impl FnMut(usize)) {
+    let (last, mut start) = (len.saturating_sub(block), 0);
+    loop {
+        each(start);
+        if start == last {
+            return;
+        }
+        start = last.min(start + block);
+    }
 }

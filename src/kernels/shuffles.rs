@@ -1,7 +1,7 @@
 //! Transposes a cell of any number of dimensions, whose rows and columns are listed in tables.
 
 use super::moves::{Transposer, copy_lines};
-use super::rows::{Rows, prefetch};
+use super::rows::{Rows, for_each_start, prefetch};
 
 pub const LINE: usize = 64;
 
@@ -51,19 +51,6 @@ pub unsafe fn move_each<const SIZE: usize>(src: *const u8, dst: *mut u8, tables:
                 dst.offset(to).add(col * SIZE).copy_from_nonoverlapping(src.offset(from).add(row * SIZE), SIZE);
             }
         }
-    }
-}
-
-/// Calls `each` with the starts of blocks that cover `len`. The last overlaps the one before it, so there are no edge loops.
-#[inline(always)]
-pub fn for_each_start(len: usize, block: usize, mut each: impl FnMut(usize)) {
-    let (last, mut start) = (len.saturating_sub(block), 0);
-    loop {
-        each(start);
-        if start == last {
-            return;
-        }
-        start = last.min(start + block);
     }
 }
 

@@ -145,7 +145,7 @@ fn a_dtype_to_itself_keeps_every_bit() {
 
 #[test]
 fn block_floats_pack_and_unpack_any_bits() {
-    for_seeds(40, |rng| {
+    for_seeds(120, |rng| {
         let dtype = pick(rng, &[DType::BFLOAT8_B, DType::BFLOAT4_B]);
         let mut image = garbage(rng, Desc::tiled(dtype, &[32, 64], Tile::default(), None).unwrap());
         let decoded = floats(&converted(&tensor_of(rng, &image), DType::FLOAT32, None));
@@ -155,7 +155,8 @@ fn block_floats_pack_and_unpack_any_bits() {
             assert!(value.to_bits() == exact.to_bits() || (value.is_nan() && exact.is_nan()), "{value} for {exact}");
         }
 
-        let mask = pick(rng, &[u32::MAX, 0x83FF_FFFF, 0xC1FF_0000]);
+        // Any bits; tiny, small and huge blocks; ties; and near ties, whose last bits the format drops.
+        let mask = pick(rng, &[u32::MAX, 0x83FF_FFFF, 0x8CFF_FFFF, 0xFF7F_FFFF, 0xC1FF_0000, 0xC3F1_0003]);
         let values: Vec<f32> = (0..32 * 64)
             .map(|_| f32::from_bits(rng.u32(..) & mask))
             .map(|x| if x.is_nan() { 0.0 } else { x })

@@ -51,6 +51,9 @@ def check_integer_casts(values, exact):
         assert cast(values, name, saturate=True).astype("u8" if name[0] == "u" else "i8").tolist() == clamped.tolist()
         fits = (clamped == truncated) & ~np.isnan(np.array(exact, float))
         assert cast(values[fits], name).tobytes() == cast(values[fits], name, saturate=True).tobytes()
+        # Without a huge value beside them, floats take the quick way.
+        modest = values[fits & (abs(truncated) < 2**30 - 1)]
+        assert cast(modest, name).tobytes() == cast(modest, name, saturate=True).tobytes()
         misfits = np.flatnonzero(~fits)
         nearest = sorted(misfits[:: 1 + len(misfits) // 2000], key=lambda i: abs(truncated[i] - clamped[i]))[:3]
         for index in [*misfits[:1], *misfits[-1:], *nearest]:
@@ -146,11 +149,14 @@ def test_wide_integers_against_exact_arithmetic(source):
     np.testing.assert_array_equal(cast(values, "bool"), values != 0)
     for name in FLOATS:
         check_float_cast(values[:: 5 if name in SMALL_FLOATS else 1], name)
+        if source == "int64" and name not in SMALL_FLOATS:
+            # Without a wider value beside them, these go through int32.
+            check_float_cast(values[values == values.astype(np.int32)], name)
 
 
 @pytest.mark.parametrize("source", ["float32", "float64"])
 def test_wide_floats_truncate_to_integers(source):
-    points = [float(2**bits + nudge) for bits in (0, 3, 4, 7, 8, 15, 16, 31, 32, 63, 64) for nudge in (-1, 0, 1)]
+    points = [float(2**bits + nudge) for bits in (0, 3, 4, 7, 8, 15, 16, 30, 31, 32, 63, 64) for nudge in (-1, 0, 1)]
     values = around(np.array([*points, 0.5, np.inf, np.nan], source))
     check_integer_casts(values, values.tolist())
     np.testing.assert_array_equal(cast(values, "bool"), values != 0)

@@ -1,13 +1,14 @@
 //! The kernels for AVX2 and F16C.
 
-mod block_float;
 mod casts;
 mod moves;
+mod pack;
 mod profile;
 mod shuffles;
 mod small_floats;
 mod statistics;
 mod streaming;
+mod unpack;
 
 use super::arithmetic::RunKernel;
 use super::block_float::BlockKernel;
@@ -105,15 +106,15 @@ impl KernelSet for Avx2 {
     }
 
     fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        block_float::pack::<BITS, TIES_AWAY>
+        pack::pack::<BITS, TIES_AWAY, false>
     }
 
     fn pack_bf16<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        block_float::pack_bf16::<BITS, TIES_AWAY>
+        pack::pack::<BITS, TIES_AWAY, true>
     }
 
     fn unpack<const BITS: usize>(self) -> BlockKernel {
-        block_float::unpack::<BITS>
+        unpack::unpack::<BITS>
     }
 
     fn sum_run(self) -> SumKernel {

@@ -1,7 +1,7 @@
 use super::moves::{Tall, Wide, store, wide_rows};
 use crate::kernels::moves::Transposer;
-use crate::kernels::rows::prefetch;
-use crate::kernels::shuffles::{self, LINE, ShuffleKernel, Tables, for_each_start};
+use crate::kernels::rows::{for_each_start, prefetch};
+use crate::kernels::shuffles::{self, LINE, ShuffleKernel, Tables};
 use std::arch::x86_64::*;
 
 pub fn transposer<const SIZE: usize, const STREAM: bool>(tables: &Tables) -> ShuffleKernel {
