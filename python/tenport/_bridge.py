@@ -7,7 +7,7 @@ from ._interop.jax import to_jax
 from ._interop.numpy import as_array, to_numpy
 from ._interop.torch import to_torch
 from ._interop.ttnn import to_ttnn
-from ._output import convert_into
+from ._output import convert_into, mark_written
 from ._values import formatted, item, show, to_number
 from .context import Context
 from .description import Description, Device, DType, dtype_coded, result_tag, tile_sides
@@ -28,6 +28,7 @@ __all__ = [
     "formatted",
     "import_object",
     "item",
+    "mark_written",
     "reduce",
     "result_tag",
     "shortcuts",

@@ -30,7 +30,11 @@ class Writing:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         # A call that is refused has written nothing, but Ctrl-C is heard after the write.
         if kind is None or not issubclass(kind, Exception):
-            framework_of(self._out).mark_written(self._out)
+            mark_written(self._out)
+
+
+def mark_written(out: object) -> None:
+    framework_of(out).mark_written(out)
 
 
 def _is_bytes(tensor: Tensor) -> bool:

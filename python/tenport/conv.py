@@ -87,6 +87,9 @@ def _prepare(noun: str, x: object, out: object, *arguments: Any) -> Tensor | Mes
         return MeshTensor._adopt(produce(getattr(c, f"conv_prepare_mesh_{noun}"), source, *arguments))
     if out is None:
         return _native.adopt(produce(getattr(c, f"conv_prepare_{noun}"), source, *arguments))
+    groups = arguments[0] if noun == "weights" else None
+    if (written := _native.prepare_into(source, groups, ctypes.addressof(arguments[-1]), out)) is not None:
+        return written
     result = Description._filled_by(getattr(c, f"conv_describe_{noun}"), _described(source), *arguments)
     return write_into(out, result, getattr(c, f"conv_prepare_{noun}_into"), source, *arguments)
 

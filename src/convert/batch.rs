@@ -7,6 +7,7 @@ use super::mosaic::Mosaic;
 use super::padding;
 use super::plan::{Piece, Plan};
 use super::region::Region;
+use super::shortcut;
 use crate::error::{Result, ensure};
 use crate::kernels::cast::Cast;
 use crate::layout::{Dims, Layout, Window};
@@ -102,11 +103,17 @@ impl Batch {
 
 impl Plan {
     pub fn run(&self, destination: Destination) -> Result<Arc<Tensor>> {
-        Batch::run(|batch| batch.add(self, destination))
+        let target = destination.provide(self.result.clone())?;
+        self.fill(&target).map(|()| target.tensor)
     }
 
     /// `target` has the result's description.
     pub(super) fn fill(&self, target: &Target) -> Result<()> {
+        if let Some(source) = self.only_piece()
+            && shortcut::fill(source, target, self.rounding)?
+        {
+            return Ok(());
+        }
         Batch::run(|batch| batch.fill(self, target))
     }
 

@@ -36,12 +36,12 @@ pub fn are_entangled(digits: &[Digit], steps: [isize; 2]) -> bool {
 /// Cuts maps of one shape into boxes within which map `which` never carries, and gives it its offsets in storage.
 /// `None` if that takes more than `limit` boxes.
 pub fn strided_boxes<const N: usize>(
-    mut pending: Vec<[IndexMap; N]>,
+    whole: &[[IndexMap; N]],
     (which, digits): (usize, &[Digit]),
     limit: usize,
 ) -> Option<Vec<[IndexMap; N]>> {
-    let mut boxes = Vec::with_capacity(1);
-    while let Some(mut maps) = pending.pop() {
+    let (mut boxes, mut pending) = (Vec::with_capacity(1), whole.to_vec());
+    while let Some(maps) = pending.last_mut() {
         for dim in 0..maps[which].axes.len() {
             if maps[which].axes[dim].step.offset < 0 {
                 maps.iter_mut().for_each(|map| *map = map.clone().flip(dim));
@@ -55,7 +55,7 @@ pub fn strided_boxes<const N: usize>(
             let (map, place) = (&mut maps[which], |pos: Pos| Pos::linear(stored(digits, pos.offset)));
             map.origin = place(map.origin);
             map.axes.iter_mut().for_each(|axis| axis.step = place(axis.step));
-            boxes.push(maps);
+            boxes.extend(pending.pop());
             continue;
         };
         let len = maps[which].axes[dim].len;
@@ -63,16 +63,14 @@ pub fn strided_boxes<const N: usize>(
             Cut::After(count) => (count, count),
             Cut::Every(period) => (period, len / period * period),
         };
-        if head < len {
-            pending.push(maps.clone().map(|map| map.narrow(dim, head, len - head)));
-        }
-        for IndexMap { axes, .. } in &mut maps {
+        let tail = (head < len).then(|| maps.clone().map(|map| map.narrow(dim, head, len - head)));
+        for IndexMap { axes, .. } in maps {
             axes[dim].len = count;
             if let Cut::Every(period) = cut {
                 axes.insert(dim, Axis { len: len / period, step: axes[dim].step * period });
             }
         }
-        pending.push(maps);
+        pending.extend(tail);
         if boxes.len() + pending.len() > limit {
             return None;
         }

@@ -22,6 +22,7 @@ pub mod pool;
 mod postponed;
 mod ranges;
 mod region;
+mod shortcut;
 mod store;
 mod walk;
 

@@ -112,9 +112,9 @@ impl Mover {
         Ok(Self { pad: pad_bits(to.element.dtype(), value, rounding)?, ..mover })
     }
 
-    /// About how many bytes moving `count` elements reads and writes.
+    /// About how many bytes moving `count` elements reads and writes, those between the steps of a cast included.
     pub fn traffic(&self, count: usize) -> usize {
-        count.saturating_mul(self.reader.size + self.writer.size)
+        count.saturating_mul(self.reader.size + self.writer.size + 4 * self.cast.steps())
     }
 
     /// The most elements, padding included, that a block may have.

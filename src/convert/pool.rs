@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 const MAX_THREADS: usize = 1024;
 
 /// Waking a thread costs about as much as moving this many bytes.
-const BYTES_PER_THREAD: usize = 384 << 10;
+pub(super) const BYTES_PER_THREAD: usize = 384 << 10;
 
 const PATIENCE: Duration = Duration::from_micros(50);
 

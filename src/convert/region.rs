@@ -87,9 +87,7 @@ impl Region {
         for (which, store) in stores.iter_mut().enumerate() {
             // Only strides can address the parts of a wide element.
             let limit = if has_parts(store.element) { usize::MAX } else { MAX_BOXES };
-            if let Some(cut) =
-                store.digits().and_then(|digits| digits::strided_boxes(boxes.clone(), (which, digits), limit))
-            {
+            if let Some(cut) = store.digits().and_then(|digits| digits::strided_boxes(&boxes, (which, digits), limit)) {
                 (boxes, store.tiling) = (cut, None);
             }
         }

@@ -58,7 +58,7 @@ impl Desc {
 
     /// False when no two elements can share an address. Dimensions that interleave count as overlapping.
     pub fn may_overlap_itself(&self) -> bool {
-        let Some(strides) = self.strides().filter(|_| self.count > 0) else { return false };
+        let Some(strides) = self.strides().filter(|_| !self.is_contiguous()) else { return false };
         let moving = strides.iter().zip(&self.shape).filter(|(_, extent)| **extent > 1);
         let mut dims: Vec<(i64, i64)> = moving.map(|(stride, &extent)| (stride.abs(), extent)).collect();
         dims.sort_unstable();

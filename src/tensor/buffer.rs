@@ -6,16 +6,17 @@ use std::ptr;
 
 const ALIGNMENT: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
-const PAGE_MULTIPLE: usize = 64 << 10;
 
 /// From this size on, malloc maps fresh pages anyway, so mapping them aligned to huge pages only gains.
-const MAP_FROM: usize = 30 << 20;
+const MAP_FROM: usize = (30 << 20) - 4096;
 
 /// 64-byte aligned memory. Running out of it is an error, never an abort.
 pub struct Buffer {
     start: *mut u8,
     len: usize,
     alignment: usize,
+    /// Where the allocation begins. Aligning by hand keeps to malloc's fast path.
+    first: *mut u8,
 }
 
 // SAFETY: a buffer is plain memory that it owns alone.
@@ -31,16 +32,18 @@ impl Buffer {
 
     /// `alignment` is a power of two, at most a page.
     pub fn aligned(len: usize, alignment: usize) -> Result<Self> {
-        let alignment = alignment.max(ALIGNMENT);
+        // A head that is no whole huge page would be faulted in a small page at a time.
+        let alignment = if len >= 2 * HUGE_PAGE { HUGE_PAGE } else { alignment.max(ALIGNMENT) };
         // SAFETY: the layout is never empty.
-        let start = if len >= MAP_FROM { map(len) } else { unsafe { alloc::alloc(heap_layout(len, alignment)) } };
-        if start.is_null() {
+        let first = if len >= MAP_FROM { map(len) } else { unsafe { alloc::alloc(heap_layout(len, alignment)) } };
+        if first.is_null() {
             return Err(error!(OutOfMemory, "cannot allocate {len} bytes"));
         }
+        let start = first.wrapping_add(first.addr().wrapping_neg() & (alignment - 1));
         if len >= 2 * HUGE_PAGE {
             advise_huge_pages(start, if len >= MAP_FROM { len.next_multiple_of(HUGE_PAGE) } else { len });
         }
-        Ok(Self { start, len, alignment })
+        Ok(Self { start, len, alignment, first })
     }
 
     pub fn zeroed(len: usize) -> Result<Self> {
@@ -72,14 +75,14 @@ impl Drop for Buffer {
             if self.len >= MAP_FROM {
                 libc::munmap(self.start.cast(), self.len.next_multiple_of(HUGE_PAGE));
             } else {
-                alloc::dealloc(self.start, heap_layout(self.len, self.alignment));
+                alloc::dealloc(self.first, heap_layout(self.len, self.alignment));
             }
         }
     }
 }
 
 fn heap_layout(len: usize, alignment: usize) -> Layout {
-    Layout::from_size_align(len.max(1), alignment).expect("heap buffers are small")
+    Layout::from_size_align(len + alignment, 1).expect("heap buffers are small")
 }
 
 /// Maps whole, aligned huge pages.
@@ -102,11 +105,9 @@ fn map(len: usize) -> *mut u8 {
 }
 
 fn advise_huge_pages(start: *mut u8, len: usize) {
-    let head = start.addr().next_multiple_of(PAGE_MULTIPLE) - start.addr();
-    let whole_pages = (len - head) / PAGE_MULTIPLE * PAGE_MULTIPLE;
     #[cfg(target_os = "linux")]
     // SAFETY: advice on pages inside the buffer changes no contents.
     unsafe {
-        libc::madvise(start.add(head).cast(), whole_pages, libc::MADV_HUGEPAGE);
+        libc::madvise(start.cast(), len / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
     }
 }

@@ -104,26 +104,48 @@ impl ConvPlan {
 
     /// The shape that `source` has once it is prepared.
     fn padded_shape(&self, py: Python, source: &Tensor) -> PyResult<(i64, i64, i64, i64)> {
-        let (mut given, mut result) = (tenport_desc_t::default(), tenport_desc_t::default());
-        // SAFETY: the pointers are live.
-        let status = unsafe {
-            tenport_tensor_describe(source.handle(), &mut given);
-            match self.groups {
-                Some(groups) => tenport_conv_describe_weights(&given, groups, &self.options, &mut result),
-                None => tenport_conv_describe_bias(&given, &self.options, &mut result),
-            }
-        };
-        check_status(py, status).map(|()| std::array::from_fn::<_, 4, _>(|dim| result.shape[dim]).into())
+        let result = source.prepared(py, self.groups, &self.options)?;
+        Ok(std::array::from_fn::<_, 4, _>(|dim| result.shape[dim]).into())
     }
 
     /// `address` is writable for `size` bytes.
     unsafe fn prepare_into(&self, py: Python, source: &Tensor, address: usize, size: usize) -> PyResult<()> {
-        let status = py.detach(|| match self.groups {
-            Some(groups) => {
-                tenport_conv_prepare_weights_into(source.handle(), groups, &self.options, address as _, size)
+        check_status(py, source.prepare_into(py, self.groups, &self.options, (address, size)))
+    }
+}
+
+/// As a weight, or without `groups` as a bias.
+impl Tensor {
+    pub fn prepared(
+        &self,
+        py: Python,
+        groups: Option<i64>,
+        options: &tenport_conv_options_t,
+    ) -> PyResult<tenport_desc_t> {
+        let (mut given, mut result) = (tenport_desc_t::default(), tenport_desc_t::default());
+        // SAFETY: the pointers are live.
+        let status = unsafe {
+            tenport_tensor_describe(self.handle(), &mut given);
+            match groups {
+                Some(groups) => tenport_conv_describe_weights(&given, groups, options, &mut result),
+                None => tenport_conv_describe_bias(&given, options, &mut result),
             }
-            None => tenport_conv_prepare_bias_into(source.handle(), &self.options, address as _, size),
-        });
-        check_status(py, status)
+        };
+        check_status(py, status).map(|()| result)
+    }
+
+    /// # Safety
+    /// `address` is writable for `size` bytes.
+    pub unsafe fn prepare_into(
+        &self,
+        py: Python,
+        groups: Option<i64>,
+        options: &tenport_conv_options_t,
+        (address, size): (usize, usize),
+    ) -> tenport_status_t {
+        py.detach(|| match groups {
+            Some(groups) => tenport_conv_prepare_weights_into(self.handle(), groups, options, address as _, size),
+            None => tenport_conv_prepare_bias_into(self.handle(), options, address as _, size),
+        })
     }
 }

@@ -26,7 +26,7 @@ pub fn from_dlpack<'py>(
         if let Ok(tensor) = x.cast_exact::<Tensor>() {
             return Ok(tensor.clone());
         }
-        if let Some(tensor) = attempt(x, Producer::of(x)?, None)? {
+        if let Some(tensor) = share_quietly(x, Producer::of(x)?, None)? {
             return Bound::new(x.py(), tensor);
         }
     }
@@ -45,7 +45,7 @@ pub fn share(x: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
 /// An argument of a C function.
 #[inline]
 pub fn argument(x: &Bound<PyAny>, producer: Producer, loan: Option<&Loan>) -> PyResult<Tensor> {
-    match attempt(x, producer, loan)? {
+    match share_quietly(x, producer, loan)? {
         Some(tensor) => Ok(tensor),
         None => Ok(import_in_python(x, None, None)?.get().retained()),
     }
@@ -62,7 +62,7 @@ fn import_in_python<'py>(
 
 /// After a shortcut fails, Python either has another way or a better message.
 #[inline]
-fn attempt(x: &Bound<PyAny>, producer: Producer, loan: Option<&Loan>) -> PyResult<Option<Tensor>> {
+pub fn share_quietly(x: &Bound<PyAny>, producer: Producer, loan: Option<&Loan>) -> PyResult<Option<Tensor>> {
     take_shortcut(x, producer, loan)
         .or_else(|error| if error.is_instance_of::<PyException>(x.py()) { Ok(None) } else { Err(error) })
 }

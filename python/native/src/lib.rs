@@ -18,6 +18,7 @@ mod interpreter;
 mod members;
 mod numpy;
 mod options;
+mod output;
 mod package;
 mod producer;
 mod reference;
@@ -40,6 +41,7 @@ mod _native {
         import::{from_dlpack, share},
         interpreter::Closer,
         options::convert_options,
+        output::prepare_into,
         package::{bind, to_ttnn},
         reference::{Reference, adopt},
         tensor::Tensor,

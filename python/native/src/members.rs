@@ -4,7 +4,7 @@ use crate::errors::check_status;
 use crate::options::{self, Flag};
 use crate::package::{Memo, in_python};
 use crate::tensor::{Tensor, is_host};
-use crate::{buffer, capsule, table, view};
+use crate::{buffer, capsule, output, table, view};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -221,13 +221,16 @@ impl Tensor {
             return in_python!(py, cast_pairs(this, options::as_bytes(py, &options), out));
         }
         if let Some(out) = out {
-            return in_python!(py, convert_into(this, options::as_bytes(py, &options), out));
+            return match output::convert_into(tensor, &options, out)? {
+                Some(written) => Ok(written.into_any()),
+                None => in_python!(py, convert_into(this, options::as_bytes(py, &options), out)),
+            };
         }
         // SAFETY: the pointers are live.
         let converted = unsafe {
             Self::produce(py, 0, |out| {
                 let out = &raw mut *out as usize;
-                py.detach(|| tenport_tensor_convert(tensor.handle(), &options, out as _))
+                tensor.work(py, || tenport_tensor_convert(tensor.handle(), &options, out as _))
             })
         };
         Ok(Bound::new(py, converted?)?.into_any())

@@ -1,11 +1,13 @@
 //! From Python's arguments to the options of a conversion.
 
 use crate::errors::check_status;
+use crate::interpreter::UnderGil;
 use crate::package::in_python;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
-use std::ffi::CString;
+use std::collections::VecDeque;
+use std::ffi::{CString, c_char};
 use tenport_sys::*;
 
 const LAYOUTS: [(&str, tenport_layout_t); 5] = [
@@ -32,6 +34,7 @@ impl FromPyObject<'_, '_> for Flag {
 }
 
 /// The arguments of `Tensor.convert`, with the flags in its order.
+#[inline(always)]
 pub fn parse(
     dtype: Option<&Bound<PyAny>>,
     layout: Option<&Bound<PyAny>>,
@@ -51,11 +54,43 @@ pub fn parse(
         subbyte_padded,
         ..Default::default()
     };
-    layout.map_or(Ok(()), |layout| parse_layout(layout, &mut options))?;
+    if let Some(layout) = layout {
+        static RECENT: Recent<(tenport_layout_t, Tag)> = Recent::new();
+        (options.layout, options.layout_tag) = RECENT.get(layout, || parse_layout(layout))?;
+    }
     Ok(options)
 }
 
+/// What the last few objects meant. Names and dtypes never change, and a program passes the same ones again and again.
+struct Recent<T>(UnderGil<VecDeque<(Py<PyAny>, T)>>);
+
+impl<T: Copy + Send> Recent<T> {
+    const fn new() -> Self {
+        Self(UnderGil::new(VecDeque::new()))
+    }
+
+    #[inline]
+    fn get(&self, object: &Bound<PyAny>, parse: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+        let py = object.py();
+        if let Some(known) = self.0.with(py, |recent| Some(recent.iter().find(|entry| entry.0.is(object))?.1)) {
+            return Ok(known);
+        }
+        let meaning = parse()?;
+        let _evicted = self.0.with(py, |recent| {
+            recent.push_front((object.clone().unbind(), meaning));
+            recent.split_off(recent.len().min(16))
+        });
+        Ok(meaning)
+    }
+}
+
+#[inline]
 pub fn parse_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
+    static RECENT: Recent<tenport_dtype_t> = Recent::new();
+    RECENT.get(dtype, || parse_new_dtype(dtype))
+}
+
+fn parse_new_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
     let py = dtype.py();
     let name = if dtype.is_instance_of::<PyString>() { dtype.clone() } else { in_python!(py, dtype_for(dtype))? };
     let (name, mut parsed) = (CString::new(name.extract::<&str>()?)?, TENPORT_DTYPE_DEFAULT);
@@ -64,22 +99,21 @@ pub fn parse_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
     Ok(parsed)
 }
 
-fn parse_layout(layout: &Bound<PyAny>, options: &mut tenport_convert_options_t) -> PyResult<()> {
+type Tag = [c_char; TENPORT_MAX_TAG_SIZE];
+
+fn parse_layout(layout: &Bound<PyAny>) -> PyResult<(tenport_layout_t, Tag)> {
     // ttnn's layouts have our names.
     let named = if layout.is_instance_of::<PyString>() { None } else { layout.getattr_opt("name")? };
     let name = named.as_ref().unwrap_or(layout).extract::<&str>().unwrap_or_default();
     if let Some(known) = LAYOUTS.iter().find(|known| known.0.eq_ignore_ascii_case(name)) {
-        options.layout = known.1;
-        return Ok(());
+        return Ok((known.1, [0; TENPORT_MAX_TAG_SIZE]));
     }
     let tag = in_python!(layout.py(), result_tag(layout))?;
     let tag: &[u8] = tag.extract().map_err(|_| {
         let names = LAYOUTS.map(|known| known.0).join(", ");
         PyValueError::new_err(format!("layout is {layout:?}; it must be a tag, or one of {names}"))
     })?;
-    options.layout = TENPORT_LAYOUT_BLOCKED;
-    options.layout_tag.iter_mut().zip(tag).for_each(|(field, &byte)| *field = byte as _);
-    Ok(())
+    Ok((TENPORT_LAYOUT_BLOCKED, std::array::from_fn(|at| tag.get(at).map_or(0, |&byte| byte as c_char))))
 }
 
 fn parse_tile(tile: &Bound<PyAny>) -> PyResult<[i32; 2]> {
@@ -92,15 +126,21 @@ fn parse_tile(tile: &Bound<PyAny>) -> PyResult<[i32; 2]> {
     }
 }
 
-/// An options struct. Those can grow, so they have no padding.
-pub trait Options {}
+/// A struct of the C ABI that has no padding.
+pub trait Unpadded {}
 
-impl Options for tenport_convert_options_t {}
-impl Options for tenport_conv_options_t {}
+impl Unpadded for tenport_convert_options_t {}
+impl Unpadded for tenport_conv_options_t {}
+impl Unpadded for tenport_desc_t {}
+impl Unpadded for tenport_dtype_t {}
 
-pub fn as_bytes<'py>(py: Python<'py>, options: &impl Options) -> Bound<'py, PyBytes> {
+pub fn bytes_of(fields: &impl Unpadded) -> &[u8] {
     // SAFETY: every byte belongs to a field.
-    PyBytes::new(py, unsafe { std::slice::from_raw_parts((&raw const *options).cast(), size_of_val(options)) })
+    unsafe { std::slice::from_raw_parts((&raw const *fields).cast(), size_of_val(fields)) }
+}
+
+pub fn as_bytes<'py>(py: Python<'py>, fields: &impl Unpadded) -> Bound<'py, PyBytes> {
+    PyBytes::new(py, bytes_of(fields))
 }
 
 /// The bytes of a `tenport_convert_options_t`, for the calls that go through ctypes.

@@ -112,6 +112,17 @@ impl Tensor {
         self.location() == (kDLCPU, 0) && !self.get(tenport_tensor_data).is_null()
     }
 
+    /// Makes a call that goes through the elements once. Other threads may run meanwhile, unless letting them would
+    /// take as long as the call.
+    #[inline]
+    pub fn work(&self, py: Python, call: impl FnOnce() -> tenport_status_t + Send) -> tenport_status_t {
+        if self.get(tenport_tensor_element_count) <= 1 << 14 && self.is_at_hand() && !self.has_context() {
+            call()
+        } else {
+            py.detach(call)
+        }
+    }
+
     pub fn wait(&self, py: Python) -> PyResult<()> {
         // SAFETY: the handle is live.
         unsafe { wait_for_tensor(py, self.handle()) }

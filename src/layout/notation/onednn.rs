@@ -15,15 +15,21 @@ const NAMES: [&str; 18] = [
     "ldio", "ldgo", "ldigo",
 ];
 
+/// A bit for each letter, whatever its case.
+fn set(letters: &str) -> u32 {
+    letters.bytes().fold(0, |set, letter| set | 1 << (letter % 32))
+}
+
 pub fn parse(text: &str) -> Result<(Blocking, Option<&'static str>)> {
     let mut scanner = Scanner::new(text);
     let letters = &text[..text.bytes().take_while(u8::is_ascii_alphabetic).count()];
-    let set = |letters: &str| letters.bytes().fold(0u32, |set, letter| set | 1 << (letter % 32));
     let given = set(letters);
     let shared = |names: &str| (set(names) & given).count_ones();
     let plain = &PLAIN[..letters.len().clamp(1, PLAIN.len())];
     let closeness = |names: &&str| (Reverse(shared(names)), names.len().abs_diff(letters.len()));
-    let names = [plain].into_iter().chain(NAMES).min_by_key(closeness).unwrap_or(plain);
+    let closest = || [plain].into_iter().chain(NAMES).min_by_key(closeness).unwrap_or(plain);
+    let is_exact = |names: &&str| names.len() == letters.len() && set(names) == given;
+    let names = Some(plain).filter(is_exact).or_else(|| NAMES.iter().copied().find(is_exact)).unwrap_or_else(closest);
     let dim_of = |letter: char| {
         names.bytes().position(|name| char::from(name) == letter.to_ascii_lowercase()).map(|dim| dim as i64)
     };
