@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -82,7 +82,7 @@ def measure(row: Row, rounds: int) -> Result:
     return Result(row.name, traffic, max(0, peak - written), interleave(calls, rounds, repeats))
 
 
-def table(rows: Iterator[Row], rounds: int) -> list[Result]:
+def table(rows: Iterable[Row], rounds: int) -> list[Result]:
     """Measures the rows and prints them as Markdown, in milliseconds."""
     columns = ["fresh", "into", "limit", "ttnn", "torch", "NumPy"]
     print("| row |", " | ".join(columns), "| fastest peer / fresh | into / limit | extra MiB |")

@@ -86,6 +86,11 @@ def tilize(x: torch.Tensor, dtype: str, tile: tuple[int, int]) -> dict[str, Call
     return found
 
 
+def pack_transposed(x: torch.Tensor) -> dict[str, Calls]:
+    pack = partial(ttnn.from_torch, dtype=ttnn.bfloat8_b, layout=ttnn.TILE_LAYOUT)
+    return {"ttnn": [lambda: pack(x.T), lambda: pack(x.T.contiguous())]}
+
+
 def untilize(x: torch.Tensor, dtype: str) -> dict[str, Calls]:
     """From the 32x32 tiles of a matrix."""
     held = ttnn.from_torch(x, dtype=getattr(ttnn, dtype), layout=ttnn.TILE_LAYOUT)

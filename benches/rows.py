@@ -1,7 +1,7 @@
 """What is measured: the headline rows, and a sweep that looks for cliffs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,6 @@ from harness import Row
 
 import tenport
 
-SQUARE = (4096, 4096)
 WEIGHTS = [
     ((1024, 32, 3, 3), 32),
     ((960, 1, 3, 3), 960),
@@ -41,6 +40,12 @@ def conv(shape: tuple[int, ...], groups: int, dtype: str = "bfloat16", **options
     job = "transposed " * ("transposed" in options) + options.get("layout", "matrix")
     name = f"{job} {_label(shape, source, dtype)}, groups {groups}"
     return Row(name, call, weight.nbytes, peers.conv(weight, groups, dtype, options))
+
+
+def pack_transposed(shape: tuple[int, int]) -> Row:
+    """As every linear weight is prepared."""
+    x, name = _random(shape, "bfloat16"), f"transpose and tilize {_label(shape, 'bfloat16', 'bfloat8_b')}"
+    return Row(name, partial(tenport.from_dlpack(x).T.convert, "bfloat8_b"), x.nbytes, peers.pack_transposed(x))
 
 
 def tilize(
@@ -85,19 +90,30 @@ def weights(dtype: str) -> Iterator[Row]:
     return (conv(shape, groups, dtype) for shape, groups in WEIGHTS)
 
 
+def _both_sides(row: Callable[[Any], Row], result_size: int) -> Iterator[Row]:
+    """From 32 MiB on glibc gives the peers fresh pages for every result, which flatters Tenport. At 28 it does not."""
+    return (row((mib * 256 // result_size, 4096)) for mib in (28, 32))
+
+
 # Each with its targets: the speed-up over the fastest peer, and the most that "into" may take over the limit.
-CONVERSIONS = [
-    (partial(tilize, SQUARE, "bfloat16"), 4, 1.5),
-    (partial(untilize, SQUARE, "bfloat16"), 4, 1.5),
-    (partial(tilize, SQUARE, "float32", "bfloat16"), 4, 1.5),
-    (partial(tilize, SQUARE, "float32", "bfloat8_b"), 25, 2.5),
-    (partial(tilize, SQUARE, "float32", "bfloat4_b"), 25, 2.5),
-    (partial(untilize, SQUARE, "bfloat8_b"), 10, 1.5),
-    (partial(copy, SQUARE, "float32", order=(1, 0)), 3, 2.5),
-    (partial(copy, (32, 64, 56, 56), "float32", order=(0, 2, 3, 1)), 1.3, 2.5),
-    (partial(copy, SQUARE, "float32", "bfloat16"), 1.5, 1.5),
-    (partial(compare, SQUARE), 5, 1.5),
+CONVERSIONS: list[tuple[Callable[[], Iterable[Row]], float, float]] = [
+    (partial(_both_sides, partial(tilize, source="bfloat16"), 2), 4, 1.5),
+    (partial(_both_sides, partial(untilize, source="bfloat16"), 2), 4, 1.5),
+    (partial(_both_sides, partial(tilize, source="float32", dtype="bfloat16"), 2), 4, 1.5),
+    (partial(_both_sides, partial(tilize, source="float32", dtype="bfloat8_b"), 4), 25, 2.5),
+    (partial(_both_sides, partial(tilize, source="float32", dtype="bfloat4_b"), 4), 25, 2.5),
+    (partial(_both_sides, partial(untilize, source="bfloat8_b"), 4), 10, 1.5),
+    (lambda: [tilize((2048, 7168), "bfloat16", "bfloat8_b")], 30, 1.5),
+    (lambda: [pack_transposed((2048, 7168))], 30, 1.5),
+    (partial(_both_sides, partial(copy, source="float32", order=(1, 0)), 4), 3, 2.5),
+    (lambda: [copy((32, 64, 56, 56), "float32", order=(0, 2, 3, 1))], 1.3, 2.5),
+    (partial(_both_sides, partial(copy, source="float32", dtype="bfloat16"), 2), 1.5, 1.5),
+    (partial(_both_sides, compare, 4), 5, 1.5),
 ]
+
+
+def conversions() -> Iterator[Row]:
+    return (row for sizes, _, _ in CONVERSIONS for row in sizes())
 
 
 def sweep() -> Iterator[Row]:

@@ -31,9 +31,11 @@ def check_memory(results: list[Result]) -> None:
 
 def headline(arguments: argparse.Namespace) -> None:
     plain, packed = (table(rows.weights(dtype), arguments.rounds) for dtype in ("bfloat16", "bfloat8_b"))
-    conversions = table((row() for row, _, _ in rows.CONVERSIONS), arguments.rounds)
+    conversions = [min(table(sizes(), arguments.rounds), key=Result.speedup) for sizes, _, _ in rows.CONVERSIONS]
     at_least("weights to bfloat16 over ttnn, geometric mean", geometric_mean(r.speedup("ttnn") for r in plain), 20)
     at_least("weights to bfloat8_b over ttnn, geometric mean", geometric_mean(r.speedup("ttnn") for r in packed), 60)
+    for ungrouped, target in (plain[-1], 14), (packed[-1], 30):
+        at_least(f"{ungrouped.name}, over ttnn", ungrouped.speedup("ttnn"), target)
     targets = [(3, 1.5)] * len(plain) + [(0, 2.5)] * len(packed) + [target[1:] for target in rows.CONVERSIONS]
     for result, (speedup, slack) in zip(plain + packed + conversions, targets, strict=True):
         if speedup:
@@ -60,12 +62,13 @@ def scale(arguments: argparse.Namespace) -> None:
         for form in ("fresh", "into"):
             growth = large.times[form].median / large.traffic / (small.times[form].median / small.traffic)
             at_most(f"{large.name}, {form}, time a byte over that at a tenth of the size", growth, 1.3)
+        at_most(f"{large.name}, into / limit", large.over_limit or 0, 1.3)
     at_least("the worst row over the fastest peer", min(map(Result.speedup, results)), 1)
     check_memory(results)
 
 
 def portable(arguments: argparse.Namespace) -> None:
-    every = chain(rows.weights("bfloat16"), rows.weights("bfloat8_b"), (row() for row, _, _ in rows.CONVERSIONS))
+    every = chain(rows.weights("bfloat16"), rows.weights("bfloat8_b"), rows.conversions())
     results = table((replace(r, peers={"ttnn": r.peers["ttnn"]}) for r in every if "ttnn" in r.peers), arguments.rounds)
     at_least("the worst row over ttnn", min(map(Result.speedup, results)), 1)
 
@@ -95,8 +98,24 @@ def meshes(arguments: argparse.Namespace) -> None:
     tenport.set_num_threads(threads)
 
 
+def small(arguments: argparse.Namespace) -> None:
+    x, weight = torch.randn(24, 40), tenport.from_dlpack(torch.randn(32, 4, 3, 3))
+    tensor, prepared = tenport.from_dlpack(x), tenport.prepare_conv_weights(weight)
+    calls = {
+        "convert": partial(tensor.convert, "bfloat16"),
+        "import and convert": lambda: tenport.from_dlpack(x).convert("bfloat16"),
+        "torch": partial(x.to, torch.bfloat16),
+        "prepare": partial(tenport.prepare_conv_weights, weight),
+        "prepare into": partial(tenport.prepare_conv_weights, weight, out=prepared),
+    }
+    micros = {name: time.median * 1e6 for name, time in interleave(calls, arguments.rounds, 2000).items()}
+    print(*(f"- {name}: {time:.2f} µs" for name, time in micros.items()), sep="\n")
+    at_least("[24,40] float32 → bfloat16 over torch", micros["torch"] / micros["convert"], 1)
+    at_most("µs that `out` adds to a weight", micros["prepare into"] - micros["prepare"], 3)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (headline, sweep, scale, portable, meshes)}
+    parts = {part.__name__: part for part in (headline, sweep, scale, portable, meshes, small)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--rounds", type=int, default=15, help="samples of each contender")

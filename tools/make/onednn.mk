@@ -1,8 +1,8 @@
-# Blocked layouts, beside oneDNN. Its build needs its own libstdc++, which must be found before the system's.
+# Blocked layouts and the cliff search, beside oneDNN. Its build needs its own libstdc++, which must be found before the system's.
 WITH_ONEDNN = export ONEDNN_PREFIX="$$(tools/scripts/onednn-prefix)" && test -n "$$ONEDNN_PREFIX" && \
 	export LD_LIBRARY_PATH="$$ONEDNN_PREFIX/lib" &&
 
-.PHONY: demo-onednn differential-onednn bench-onednn
+.PHONY: demo-onednn differential-onednn bench-onednn bench-cliffs
 
 test-frameworks: demo-onednn differential-onednn
 
@@ -16,7 +16,11 @@ differential-onednn: python-dev
 	$(WITH_ONEDNN) $(call WITH_PACKAGE,base) tests/frameworks/onednn_peer/differential.py $(ARGS) && \
 	TENPORT_ISA=portable $(call WITH_PACKAGE,base) tests/frameworks/onednn_peer/differential.py $(ARGS)
 
-bench: bench-onednn
+bench: bench-onednn bench-cliffs
 
 bench-onednn: python-dev
 	$(WITH_ONEDNN) $(call WITH_PACKAGE,base) benches/blocked.py $(ARGS)
+
+# make bench-cliffs ARGS="--only-random --jobs 100 --seed 500"
+bench-cliffs: python-dev
+	$(WITH_ONEDNN) $(call WITH_PACKAGE,frameworks) benches/cliffs.py $(ARGS)
