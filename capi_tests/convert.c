@@ -66,7 +66,7 @@ static void the_callers_float_mode_changes_nothing(void) {
   const unsigned before = _mm_getcsr(), flush_and_round_up = 0x8040 | 0x4000;
   _mm_setcsr(before | flush_and_round_up);
   CHECK(reads_as(values, TENPORT_FLOAT32, (uint32_t[]){1 << 9, 0x3F800000}, 8));
-  tenport_convert_options_t padded = {sizeof padded, TENPORT_FLOAT32, TENPORT_LAYOUT_TILE, 1, 16, 0.7, 0, 0, 0, 0};
+  tenport_convert_options_t padded = {sizeof padded, TENPORT_FLOAT32, TENPORT_LAYOUT_TILE, 1, 16, .pad_value = 0.7};
   uint32_t tile[16];
   OK(tenport_tensor_convert_into(values, &padded, tile, sizeof tile));
   CHECK(tile[15] == 0x3F333333 && (_mm_getcsr() & flush_and_round_up) == flush_and_round_up);

@@ -10,13 +10,13 @@ use crate::tensor::Tensor;
 use std::sync::Arc;
 
 fn recipe(source: DType, shape: &[i64], options: &WeightOptions) -> Result<Recipe> {
-    let is_vector = shape.split_last().is_some_and(|(_, leading)| leading.iter().all(|&extent| extent == 1));
-    ensure!(is_vector, InvalidArgument, "the bias has shape {shape:?}; it must be [O], or [1, ..., 1, O]");
     ensure!(
         !matches!(options.layout, WeightLayout::Blocked(_)),
         InvalidArgument,
         "the bias of a blocked weight is a plain vector; convert it to the dtype instead"
     );
+    let is_vector = shape.split_last().is_some_and(|(_, leading)| leading.iter().all(|&extent| extent == 1));
+    ensure!(is_vector, InvalidArgument, "the bias has shape {shape:?}; it must be [O], or [1, ..., 1, O]");
     let WeightOptions { dtype, out_channels_multiple, block_w, out_splits, rounding, .. } = *options;
     let layout = if out_splits > 1 { WeightLayout::BlockSharded } else { WeightLayout::Matrix };
     let options =
