@@ -66,6 +66,7 @@ def test_only_floats_are_cast_and_only_those_that_match(quantized, tmp_path):
     assert result("--match", "a.*") == (["float16", "int64", "float32"], "bfloat16")
     assert result("--only", "*.weight", "--match", "n*") == (["bfloat16", "float16"], None)
     assert 'no tensor matches "b.*"' in refusal("convert", quantized, tmp_path / "x", "--only", "b.*")
+    assert "must be a float" in refusal("convert", quantized, tmp_path / "x", "--dtype", "int8")
     assert "--match needs" in refusal("convert", quantized, tmp_path / "x", "--match", "a.*")
 
 
@@ -132,7 +133,8 @@ def test_a_killed_run_leaves_whole_files_and_resumes(layers, tmp_path):
     whole, visible = contents(tmp_path / "whole"), {k: v for k, v in contents(out).items() if k[0] != "."}
     assert visible == {name: whole[name] for name in names[:3]} and len(contents(out)) == 5
     assert written(layers, out, *SHARDED) == names[3:] and contents(out) == whole
-    assert written(layers, out, *SHARDED) == []
+    (layers / "notes.txt").write_text("The tensors are as they were.")
+    assert written(layers, out, *SHARDED) == ["model.safetensors.index.json", "notes.txt", "config.json"]
 
 
 def test_a_failed_write_is_reported_and_cleared_away(layers, tmp_path):

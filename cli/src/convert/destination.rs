@@ -33,15 +33,16 @@ impl Destination {
         if let Some(output) = outputs.iter().find(|output| origin.includes(&path.join(&output.name))) {
             bail!("{} is one of the source's files; give another destination", path.join(&output.name).display());
         }
-        Ok(Self { folder: path.into(), source_changed: Some(origin.changed()) })
+        Ok(Self { folder: path.into(), source_changed: origin.changed() })
     }
 
-    /// Whether an earlier run has written the file. If not, clears away what it left.
+    /// Whether an earlier run has written these tensors. If not, clears away what it left.
     pub fn resume(&self, output: &Output) -> Result<bool> {
         let (path, workplace) = (self.folder.join(&output.name), self.workplace(output));
         unless_absent(fs::remove_dir_all(&workplace)).with_context(|| workplace.display().to_string())?;
         let Some(changed) = self.source_changed else { return Ok(false) };
-        let is_done = fs::metadata(&path).and_then(|file| file.modified()).is_ok_and(|written| written >= changed);
+        let written = fs::metadata(&path).and_then(|file| file.modified());
+        let is_done = output.tensor_count() > 0 && written.is_ok_and(|written| written > changed);
         if !is_done {
             // So that a run that stops cannot leave files of two versions of the source.
             unless_absent(fs::remove_file(&path)).with_context(|| path.display().to_string())?;

@@ -9,7 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-const WEIGHTS: [&str; 2] = [".safetensors", ".tensorbin"];
+const MODEL: [&str; 3] = [".index.json", ".safetensors", ".tensorbin"];
 /// Tokenizers, templates, generation settings, a model's own code and its terms.
 const COMPANIONS: [&str; 9] = [".jinja", ".json", ".md", ".model", ".py", ".tiktoken", ".txt", "LICENSE", "NOTICE"];
 
@@ -32,7 +32,7 @@ impl Origin {
             for entry in fs::read_dir(folder)? {
                 let (path, name) =
                     entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
-                let belongs = (is_model && ends_in(&name, &WEIGHTS)) || (has_config && ends_in(&name, &COMPANIONS));
+                let belongs = (is_model && ends_in(&name, &MODEL)) || (has_config && ends_in(&name, &COMPANIONS));
                 if (path == source || (belongs && !name.starts_with('.')))
                     && let Some(file) = fs::metadata(&path).ok().filter(Metadata::is_file)
                 {
@@ -50,23 +50,22 @@ impl Origin {
         fs::metadata(path).is_ok_and(|other| own.any(|own| (own.dev(), own.ino()) == (other.dev(), other.ino())))
     }
 
-    /// When a file was last written or replaced. Unlike the time of modification, no copy can set this back.
-    pub fn changed(&self) -> SystemTime {
-        let times = self.files.values().map(|(_, file)| Duration::new(file.ctime() as u64, file.ctime_nsec() as u32));
-        SystemTime::UNIX_EPOCH + times.max().unwrap_or_default()
+    /// When the tensors last changed, by the time that no copy can set back. Unknown if they are in other folders.
+    pub fn changed(&self) -> Option<SystemTime> {
+        self.weights().next()?;
+        let files = self.files.iter().filter(|(name, _)| !is_companion(name)).map(|(_, (_, file))| file);
+        let latest = files.map(|file| Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)).max()?;
+        SystemTime::UNIX_EPOCH.checked_add(latest)
     }
 
-    /// But for the config and indexes, which describe the source's own tensors.
     pub fn companions(&self) -> impl Iterator<Item = (&str, &Path)> {
-        let is_copied =
-            |name: &str| ends_in(name, &COMPANIONS) && name != "config.json" && !name.ends_with(".index.json");
-        self.files.iter().filter(move |(name, _)| is_copied(name)).map(|(name, (path, _))| (&**name, &**path))
+        self.files.iter().filter(|(name, _)| is_companion(name)).map(|(name, (path, _))| (&**name, &**path))
     }
 
     /// The same for every copy of a model, wherever it is.
     pub fn fingerprint(&self) -> io::Result<u64> {
         let mut hasher = DefaultHasher::new();
-        for (_, (path, file)) in self.files.iter().filter(|(name, _)| !ends_in(name, &COMPANIONS)) {
+        for (path, file) in self.weights() {
             let (opened, mut sample) = (File::open(path)?, vec![0; file.len().min(SAMPLE_BYTES) as usize]);
             hasher.write_u64(file.len());
             for index in 0..=SAMPLES {
@@ -76,6 +75,15 @@ impl Origin {
         }
         Ok(hasher.finish())
     }
+
+    fn weights(&self) -> impl Iterator<Item = &(PathBuf, Metadata)> {
+        self.files.iter().filter(|(name, _)| !ends_in(name, &COMPANIONS)).map(|(_, file)| file)
+    }
+}
+
+/// Not the config and indexes, which describe the source's own tensors.
+fn is_companion(name: &str) -> bool {
+    ends_in(name, &COMPANIONS) && name != "config.json" && !name.ends_with(".index.json")
 }
 
 fn ends_in(name: &str, ends: &[&str]) -> bool {

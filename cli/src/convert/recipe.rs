@@ -38,6 +38,9 @@ impl Recipe {
     pub fn apply(&self, path: &Path) -> Result<Source> {
         let changes = self.dtype.is_some() || self.layout.is_some() || self.transpose;
         ensure!(changes || self.patterns.is_empty(), "--match needs --dtype, --layout or --transpose; or use --only");
+        if let Some(dtype) = self.dtype {
+            ensure!(dtype.is_float(), "--dtype is {dtype}; it must be a float, since a cast makes no scales");
+        }
         let mut model = Source::open(path, Reading::Dequantized(None))?;
         for pattern in self.patterns.iter().chain(&self.only) {
             let hint = model.tensors.keys().next_back().map(|name| format!("; one name is {name:?}"));
