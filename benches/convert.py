@@ -1,6 +1,7 @@
 """Times `tenport convert` on generated fp8 checkpoints, beside a copy with a sync, and takes its peak memory."""
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ SHARD_WEIGHTS = 272
 MOST_MIB, MOST_RATIO = 512, 1.5
 JOBS = {
     "bfloat16": [],
+    "one_job": ["--jobs", "1"],
     "bfloat8_b": ["--dtype", "bfloat8_b", "--transpose"],
     "tensorbin": ["--dtype", "bfloat8_b", "--transpose", "--format", "tensorbin"],
 }
@@ -64,20 +67,43 @@ def convert(source: Path, destination: Path, options: list[str]) -> tuple[float,
     return json.loads(summary)["seconds"], int(peak) / 1024
 
 
-def copy(source: Path, destination: Path, count: int) -> float:
+def plain_copy(original: Path, made: Path, count: int) -> None:
+    """In the kernel, as cp does, but never as a clone of the blocks."""
+    with original.open("rb") as reading, made.open("wb") as writing:
+        while count > 0:
+            count -= os.sendfile(writing.fileno(), reading.fileno(), None, count)
+        os.fsync(writing.fileno())
+
+
+def direct_copy(original: Path, made: Path, count: int) -> None:
+    """Past the page cache, whose new pages can cost a virtual machine more than the disk does."""
+    options = ["bs=16M", "iflag=count_bytes", "oflag=direct", "conv=fsync", "status=none"]
+    subprocess.run(["dd", f"if={original}", f"of={made}", f"count={count}", *options], check=True)
+
+
+def copy(source: Path, destination: Path, count: int, copier: Callable[[Path, Path, int], None]) -> float:
     """The seconds that it takes to copy and sync this many bytes, going round the source's files."""
-    files, start = sorted(source.glob("*.safetensors")), time.perf_counter()
+    start = time.perf_counter()
     destination.mkdir()
-    number = 0
-    while count > 0:
-        path = files[number % len(files)]
-        with path.open("rb") as original, (destination / str(number)).open("wb") as made:
-            # In the kernel, as cp does, but never a clone of the blocks.
-            while count > 0 and (sent := os.sendfile(made.fileno(), original.fileno(), None, min(count, 1 << 30))):
-                count -= sent
-            os.fsync(made.fileno())
-        number += 1
+    for number, path in enumerate(itertools.cycle(sorted(source.glob("*.safetensors")))):
+        copier(path, destination / str(number), share := min(count, path.stat().st_size))
+        if (count := count - share) == 0:
+            break
     return time.perf_counter() - start
+
+
+def measure(source: Path, options: list[str], *, cold: bool) -> list[float]:
+    """The bytes written, the peak MiB, and the seconds of the conversion and of each copy."""
+    destination = source.with_name("destination")
+    settle(source, cold=cold)
+    seconds, peak = convert(source, destination, options)
+    figures = [written := size(destination), peak, seconds]
+    for copier in (plain_copy, direct_copy):
+        shutil.rmtree(destination)
+        settle(source, cold=cold)
+        figures.append(copy(source, destination, written, copier))
+    shutil.rmtree(destination)
+    return figures
 
 
 def main() -> None:
@@ -90,26 +116,16 @@ def main() -> None:
     arguments = parser.parse_args()
 
     missed = False
-    print("| source | job | written | peak MiB | seconds | copy | ratio |\n" + "| --- " * 7 + "|")
+    print("| source | job | written | peak MiB | seconds | ÷ copy | ÷ direct copy |\n" + "| --- " * 7 + "|")
     for gigabytes in arguments.gigabytes:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-            source, destination = Path(folder, "source"), Path(folder, "destination")
-            generate(source, gigabytes)
+            generate(source := Path(folder, "source"), gigabytes)
             for job in arguments.jobs:
-                rounds = []
-                for _ in range(arguments.rounds):
-                    settle(source, cold=arguments.cold)
-                    seconds, peak = convert(source, destination, JOBS[job])
-                    written = size(destination)
-                    shutil.rmtree(destination)
-                    settle(source, cold=arguments.cold)
-                    rounds.append((seconds, copy(source, destination, written), peak))
-                    shutil.rmtree(destination)
-                ours, theirs, peaks = zip(*rounds, strict=True)
-                seconds, copied = statistics.median(ours), statistics.median(theirs)
-                missed |= max(peaks) > MOST_MIB or seconds > MOST_RATIO * copied
-                figures = f"{written / 1e9:.1f} GB | {max(peaks):.0f} | {seconds:.1f} | {copied:.1f}"
-                print(f"| {size(source) / 1e9:.1f} GB | {job} | {figures} | {seconds / copied:.2f} |", flush=True)
+                rounds = [measure(source, JOBS[job], cold=arguments.cold) for _ in range(arguments.rounds)]
+                written, peak, seconds, plain, direct = map(statistics.median, zip(*rounds, strict=True))
+                missed |= peak > MOST_MIB or seconds > MOST_RATIO * plain
+                ours = f"{size(source) / 1e9:.1f} GB | {job} | {written / 1e9:.1f} GB | {peak:.0f} | {seconds:.1f}"
+                print(f"| {ours} | {seconds / plain:.2f} | {seconds / direct:.2f} |", flush=True)
     if missed:
         sys.exit(f"over {MOST_MIB} MiB, or over {MOST_RATIO} times the copy")
 

@@ -3,6 +3,7 @@
 
 use super::origin::Origin;
 use super::outputs::{Format, Output};
+use super::progress::uncache;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use std::fs::{self, File};
@@ -60,6 +61,7 @@ impl Destination {
         fs::create_dir_all(&workplace).with_context(shown)?;
         let written = output.write(&draft).and_then(|()| fs::rename(&draft, &path).with_context(shown));
         let _ = fs::remove_dir_all(&workplace);
+        let _ = File::open(&path).map(|file| uncache(&file, output.size));
         // Not every file system can sync a folder.
         let _ = File::open(&self.folder).and_then(|folder| folder.sync_all());
         written
