@@ -2018,6 +2018,8 @@ typedef struct tenport_checkpoint_options_t {
   uint32_t dequantize;
   /** What dequantised weights round to: bfloat16, float16 or float32. Default: the config's. */
   tenport_dtype_t dtype;
+  /** Nonzero makes the tensors read-only. A save can then also give back the pages that a tensor shares with others. */
+  uint64_t read_only;
 } tenport_checkpoint_options_t;
 
 /** A name and what it stands for. Exactly one of `tensor` and `mesh_tensor` is not NULL. */

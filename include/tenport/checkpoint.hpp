@@ -9,6 +9,8 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+using CheckpointOptions = Sized<tenport_checkpoint_options_t>;
+
 class Checkpoint
     : public Handle<Checkpoint, tenport_checkpoint_t, tenport_checkpoint_retain, tenport_checkpoint_release> {
  public:
@@ -27,9 +29,7 @@ class Checkpoint
     return detail::make<Checkpoint>(tenport_checkpoint_open, path.c_str());
   }
 
-  /// Quantised weights become lazy values of `dtype`, by default the config's.
-  static Result<Checkpoint> open_dequantized(const std::string &path, tenport_dtype_t dtype = {}) {
-    const tenport_checkpoint_options_t options = {sizeof options, 1, dtype};
+  static Result<Checkpoint> open(const std::string &path, const CheckpointOptions &options) {
     return detail::make<Checkpoint>(tenport_checkpoint_open_with, path.c_str(), &options);
   }
 

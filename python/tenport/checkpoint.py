@@ -36,8 +36,12 @@ class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
 
     _noun = "checkpoint"
 
-    def __init__(self, path: PathLike, *, dequantize: bool = False, dtype: DTypeLike | None = None) -> None:
-        options = c.checkpoint_options_t(dequantize=bool(dequantize), dtype=dtype_field(dtype))
+    def __init__(
+        self, path: PathLike, *, dequantize: bool = False, dtype: DTypeLike | None = None, read_only: bool = False
+    ) -> None:
+        options = c.checkpoint_options_t(
+            dequantize=bool(dequantize), dtype=dtype_field(dtype), read_only=bool(read_only)
+        )
         with c_path(path) as encoded:
             self._own(produce(c.checkpoint_open_with, encoded, options))
 
@@ -71,14 +75,17 @@ class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
         return f"<tenport.Checkpoint of {len(self)} tensors>"
 
 
-def load(path: PathLike, *, dequantize: bool | None = None, dtype: DTypeLike | None = None) -> Checkpoint:
+def load(
+    path: PathLike, *, dequantize: bool | None = None, dtype: DTypeLike | None = None, read_only: bool = False
+) -> Checkpoint:
     """Maps a safetensors file, or a model's folder or index. A write to a tensor never reaches the file.
 
     dequantize: give each quantised weight as one lazy value, under the name and shape that transformers gives it.
         False gives the stored codes and scales. So does the default, with a warning.
     dtype: what those weights round to, as in `from_pretrained`. By default the config's.
+    read_only: the tensors cannot be written, and saving them leaves none of their pages resident.
     """
-    checkpoint = Checkpoint(path, dequantize=bool(dequantize), dtype=dtype)
+    checkpoint = Checkpoint(path, dequantize=bool(dequantize), dtype=dtype, read_only=read_only)
     if dequantize is None and b'"quant_method"' in (c.checkpoint_config(checkpoint) or b""):
         advice = "pass dequantize=True for its weights, or dequantize=False for their unscaled codes"
         warnings.warn(f"{os.fspath(path)} is quantised: {advice}", stacklevel=2)

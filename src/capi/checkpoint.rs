@@ -48,6 +48,8 @@ pub struct tenport_checkpoint_options_t {
     pub dequantize: u32,
     /// What dequantised weights round to: bfloat16, float16 or float32. Default: the config's.
     pub dtype: tenport_dtype_t,
+    /// Nonzero makes the tensors read-only. A save can then also give back the pages that a tensor shares with others.
+    pub read_only: u64,
 }
 
 // SAFETY: integers only, without padding.
@@ -112,7 +114,11 @@ pub unsafe extern "C" fn tenport_checkpoint_open_with(
 ) -> tenport_status_t {
     produce(out, || {
         let given = read_options(options)?;
-        let options = Options { dequantize: given.dequantize != 0, dtype: given.dtype.optional()? };
+        let options = Options {
+            dequantize: given.dequantize != 0,
+            dtype: given.dtype.optional()?,
+            read_only: given.read_only != 0,
+        };
         Checkpoint::open_with(read_path(path, "path")?, &options).map(Arc::new)
     })
 }

@@ -21,9 +21,9 @@ pub struct Contents {
 }
 
 impl Contents {
-    /// Maps the file private and writable, so that a write never reaches it.
-    pub fn open(path: &Path) -> Result<Self> {
-        map(path).and_then(|file| Self::parse(&file)).map_err(|error| error.context(path.display()))
+    /// Maps the file private, so that a write never reaches it.
+    pub fn open(path: &Path, read_only: bool) -> Result<Self> {
+        map_as(path, read_only).and_then(|file| Self::parse(&file)).map_err(|error| error.context(path.display()))
     }
 
     /// `file` is a uint8 vector that nothing else writes.
@@ -40,7 +40,8 @@ impl Contents {
         let mut entries = BTreeMap::new();
         for (name, info) in header.tensors() {
             let desc = describe(&name, info, &manifest).map_err(|error| blame_file(&name, &error))?;
-            let memory = Memory::host(file.memory().data.wrapping_add(data_start + info.data_offsets.0));
+            let memory =
+                Memory { data: file.memory().data.wrapping_add(data_start + info.data_offsets.0), ..file.memory() };
             // SAFETY: the header's ranges lie within the file, and `desc` has its range's size.
             entries.insert(name, unsafe { Tensor::wrap(desc, memory, || Owner::Base(file.clone())) }?);
         }
@@ -61,6 +62,10 @@ impl Contents {
 
 /// The whole file as a uint8 vector.
 pub(crate) fn map(path: &Path) -> Result<Arc<Tensor>> {
+    map_as(path, false)
+}
+
+fn map_as(path: &Path, read_only: bool) -> Result<Arc<Tensor>> {
     // Checked first, because opening a pipe would block.
     ensure!(fs::metadata(path)?.is_file(), BadFile, "this is not a regular file");
     let file = File::open(path)?;
@@ -69,8 +74,9 @@ pub(crate) fn map(path: &Path) -> Result<Arc<Tensor>> {
     let mapping = unsafe { MmapOptions::new().no_reserve_swap().map_copy(&file) };
     let mapping = MmapRaw::from(mapping?);
     let desc = Desc::row_major(DType::UINT8, &[mapping.len() as i64])?;
+    let memory = Memory { read_only, ..Memory::host(mapping.as_mut_ptr()) };
     // SAFETY: the mapping is writable, has this length, and is the owner.
-    unsafe { Tensor::wrap(desc, Memory::host(mapping.as_mut_ptr()), || Owner::Mapped(Box::new(mapping))) }
+    unsafe { Tensor::wrap(desc, memory, || Owner::Mapped(Box::new(mapping))) }
 }
 
 /// The header, and where the data starts. Its tensors cover the rest of the file exactly.

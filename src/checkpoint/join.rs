@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 /// Where the files' metadata differ, the first file's counts.
-pub fn open(files: &Files) -> Result<Contents> {
+pub fn open(files: &Files, read_only: bool) -> Result<Contents> {
     let (mut joined, mut found_in) = (Contents::default(), BTreeMap::<String, &Path>::new());
     for path in &files.paths {
-        let Contents { tensors, metadata } = Contents::open(path)?;
+        let Contents { tensors, metadata } = Contents::open(path, read_only)?;
         // A tensor that the index puts in another file is a stale copy.
         let current = tensors.into_iter().filter(|(name, _)| files.homes.get(name).is_none_or(|home| home == path));
         for (name, mut tensor) in current {

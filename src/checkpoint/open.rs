@@ -19,6 +19,7 @@ pub struct Options {
     pub dequantize: bool,
     /// Of dequantised weights, in place of the config's.
     pub dtype: Option<DType>,
+    pub read_only: bool,
 }
 
 /// Both lists are sorted by name.
@@ -44,7 +45,7 @@ impl Checkpoint {
                 "dtype is that of dequantised weights, so it needs dequantize"
             );
         }
-        let (mut contents, is_model) = contents_at(path)?;
+        let (mut contents, is_model) = contents_at(path, options.read_only)?;
         let config = if options.dequantize {
             dequantize(path, &mut contents, options.dtype)?
         } else {
@@ -99,17 +100,17 @@ impl Checkpoint {
 }
 
 /// Also says whether `path` stands for a whole model, and not one file.
-fn contents_at(path: &Path) -> Result<(Contents, bool)> {
+fn contents_at(path: &Path, read_only: bool) -> Result<(Contents, bool)> {
     let files = if path.is_dir() {
         Files::in_folder(path)?
     } else {
         // A safetensors file may have any name, so the index is the second guess.
-        match Contents::open(path) {
+        match Contents::open(path, read_only) {
             Err(_) if path.extension().is_some_and(|extension| extension == "json") => Files::in_index(path)?,
             opened => return Ok((opened?, false)),
         }
     };
-    Ok((join::open(&files)?, true))
+    Ok((join::open(&files, read_only)?, true))
 }
 
 /// Returns the config of the dequantised model, if the model has one.

@@ -57,7 +57,7 @@ impl<'a> Partial<'a> {
 
     /// Fails if the file has values of these tensors that they lack, as when two ranks save to one path.
     pub fn check_may_replace(&self, path: &Path) -> Result<()> {
-        let Ok(old) = Contents::open(path) else { return Ok(()) };
+        let Ok(old) = Contents::open(path, true) else { return Ok(()) };
         for &(name, new) in &self.0 {
             let old = match old.tensors.get(name) {
                 Some(AnyTensor::Mesh(old)) if are_parts_of_one(old, new) => old,

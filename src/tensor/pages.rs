@@ -9,18 +9,22 @@ use std::sync::Arc;
 /// The pages whose state is read at a time.
 const BATCH: usize = 8192;
 
+/// A fault maps the pages around it too, but none beyond an aligned run of this size.
+const FAULT_REACH: usize = 2 << 20;
+
 /// Bits of an entry of Linux's `pagemap`.
 const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
 const OF_FILE: u64 = 1 << 61;
 
 impl Tensor {
-    fn is_mapped(self: &Arc<Self>) -> bool {
+    /// The whole mapped file that the tensor is in.
+    fn mapping(self: &Arc<Self>) -> Option<&Arc<Self>> {
         let mut tensor = self;
         while let Owner::Base(base) = &tensor.owner {
             tensor = base;
         }
-        matches!(tensor.owner, Owner::Mapped(_))
+        matches!(tensor.owner, Owner::Mapped(_)).then_some(tensor)
     }
 }
 
@@ -30,15 +34,21 @@ pub struct Pages(Option<File>);
 
 impl Pages {
     pub fn for_any(tensors: &[Arc<Tensor>]) -> Self {
-        Self(tensors.iter().any(Tensor::is_mapped).then(|| File::open("/proc/self/pagemap").ok()).flatten())
+        let may_be_written = tensors.iter().filter_map(Tensor::mapping).any(|file| !file.memory.read_only);
+        Self(may_be_written.then(|| File::open("/proc/self/pagemap").ok()).flatten())
     }
 
-    /// Unmaps the unwritten pages that lie wholly within `bytes` of a mapped tensor's stored bytes.
+    /// Unmaps the unwritten pages that lie wholly within `bytes` of a mapped tensor's stored bytes. In a read-only
+    /// file, also those around them.
     ///
     /// # Safety
     /// No thread writes those bytes meanwhile.
     pub unsafe fn give_back(&self, tensor: &Arc<Tensor>, bytes: Range<usize>) {
-        let Some(pagemap) = self.0.as_ref().filter(|_| tensor.is_mapped()) else { return };
+        let Some(file) = tensor.mapping() else { return };
+        if file.memory.read_only {
+            return give_back_around(file, tensor, bytes);
+        }
+        let Some(pagemap) = &self.0 else { return };
         // SAFETY: the call has no conditions.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let start = tensor.stored_range().start;
@@ -61,5 +71,15 @@ impl Pages {
                 at += unwritten.len() + 1;
             }
         }
+    }
+}
+
+fn give_back_around(file: &Tensor, tensor: &Tensor, bytes: Range<usize>) {
+    let (whole, start) = (file.stored_range(), tensor.stored_range().start.addr());
+    let first = ((start + bytes.start) / FAULT_REACH * FAULT_REACH).max(whole.start.addr());
+    let end = (start + bytes.end.min(tensor.byte_size())).next_multiple_of(FAULT_REACH).min(whole.end.addr());
+    if tensor.byte_size() > 0 && first < end {
+        // SAFETY: the pages lie in the mapping, and hold the file's bytes, which the next read brings back.
+        unsafe { libc::madvise(whole.start.with_addr(first).cast(), end - first, libc::MADV_DONTNEED) };
     }
 }

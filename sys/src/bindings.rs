@@ -569,6 +569,7 @@ pub struct tenport_checkpoint_options_t {
     pub struct_size: usize,
     pub dequantize: u32,
     pub dtype: tenport_dtype_t,
+    pub read_only: u64,
 }
 growable!(tenport_checkpoint_options_t);
 

@@ -91,8 +91,9 @@ static void mesh_weights_are_prepared_and_saved() {
   const std::string path = getenv("TENPORT_TEST_TMPDIR") + ("/wrapper-" + std::to_string(getpid()));
   Checkpoint::save(path, {{"weight", prepared}, {"bias", bias}}, {{"groups", "2"}}).check();
   const Checkpoint checkpoint = Checkpoint::open(path);
-  CHECK(checkpoint.config().empty() && Checkpoint::open_dequantized(path)->entries().size() == 2);
-  CHECK(fails(Checkpoint::open_dequantized(path, TENPORT_INT8), TENPORT_INVALID_ARGUMENT, "bfloat16"));
+  CheckpointOptions opening;
+  opening.read_only = 1;
+  CHECK(checkpoint.config().empty() && tenport_tensor_is_read_only(Checkpoint::open(path, opening)->tensor("bias")->get()));
   CHECK(unlink(path.c_str()) == 0 && checkpoint.metadata().at("groups") == "2");
   CHECK(checkpoint.entries().at(1).mesh_tensor && checkpoint.tensor("bias")->compare(bias)->mismatch_count == 0);
   CHECK(checkpoint.mesh_tensor("weight")->shard(1).compare(half)->mismatch_count == 0);

@@ -2,7 +2,9 @@
 
 import json
 import pickle
+import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,3 +128,16 @@ def test_other_files_are_named_as_what_they_are(model, tmp_path):
         for path in (folder, folder / name):
             with pytest.raises(ValueError, match=f"{name}: this is .*{kind}"):
                 tenport.load(path)
+
+
+def test_saving_a_read_only_model_leaves_none_of_it_resident(tmp_path):
+    arrays = {f"t{number}": np.full(3000 + number, number, np.float32) for number in range(500)}
+    tenport.save(source := tmp_path / "a.safetensors", arrays)
+    model = tenport.load(source, read_only=True)
+    assert model["t1"].readonly and not tenport.load(source)["t1"].readonly
+    tenport.save(tmp_path / "b.safetensors", model)
+    resident = re.search(
+        rf"{re.escape(str(source))}\n.*?Rss: +(\d+) kB", Path("/proc/self/smaps").read_text(), re.DOTALL
+    )
+    assert resident[1] == "0" and source.read_bytes() == (tmp_path / "b.safetensors").read_bytes()
+    assert model["t499"].to_numpy().min() == 499

@@ -41,28 +41,32 @@ impl Recipe {
         if let Some(dtype) = self.dtype {
             ensure!(dtype.is_float(), "--dtype is {dtype}; it must be a float, since a cast makes no scales");
         }
-        let mut model = Source::open(path, Reading::Dequantized(None))?;
+        let mut model = self.open(path)?;
         for pattern in self.patterns.iter().chain(&self.only) {
             let hint = model.tensors.keys().next_back().map(|name| format!("; one name is {name:?}"));
             let is_used = model.tensors.keys().any(|name| pattern.matches(name));
             ensure!(is_used, "no tensor matches {:?}{}", pattern.as_str(), hint.unwrap_or_default());
         }
         model.retain(&self.only);
-
-        // As in transformers, a weight is dequantised straight to the dtype, and not through the config's.
-        let model_dtype = self.dtype.filter(|dtype| dtype.is_a_models());
-        if let Some(dtype) = model_dtype {
-            let Source { tensors, config, .. } = Source::open(path, Reading::Dequantized(Some(dtype)))?;
-            let chosen = tensors.into_iter().filter(|(name, _)| self.selects(name) && model.tensors.contains_key(name));
-            model.tensors.extend(chosen.collect::<Vec<_>>());
-            model.config = if self.patterns.is_empty() { config } else { model.config };
-        }
         for (name, tensor) in model.tensors.iter_mut().filter(|(name, _)| changes && self.selects(name)) {
             *tensor = self.change(tensor).with_context(|| format!("tensor {name:?}"))?;
         }
         let is_packed = self.dtype.is_some_and(DType::is_block_float);
         let is_rearranged = self.layout.as_ref().is_some_and(|layout| layout != "row_major");
         model.config.take_if(|_| is_packed || is_rearranged || self.transpose || !self.only.is_empty());
+        Ok(model)
+    }
+
+    /// As in transformers, a weight is dequantised straight to the dtype that is asked for, not through the config's.
+    fn open(&self, path: &Path) -> Result<Source> {
+        let dtype = self.dtype.filter(|dtype| dtype.is_a_models());
+        let mut chosen = Source::open(path, Reading::Dequantized(dtype))?;
+        if dtype.is_none() || self.patterns.is_empty() {
+            return Ok(chosen);
+        }
+        chosen.retain(&self.patterns);
+        let mut model = Source::open(path, Reading::Dequantized(None))?;
+        model.tensors.extend(chosen.tensors);
         Ok(model)
     }
 

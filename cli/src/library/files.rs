@@ -63,7 +63,7 @@ impl Drop for Checkpoint {
 
 impl Checkpoint {
     pub fn open(path: &Path, reading: Reading) -> Result<Self> {
-        let (path, mut options) = (c_path(path)?, tenport_checkpoint_options_t::default());
+        let (path, mut options) = (c_path(path)?, tenport_checkpoint_options_t { read_only: 1, ..Default::default() });
         if let Reading::Dequantized(dtype) = reading {
             (options.dequantize, options.dtype) = (1, dtype.map_or(TENPORT_DTYPE_DEFAULT, |dtype| dtype.0));
         }
