@@ -606,7 +606,7 @@ typedef struct tenport_convert_options_t {
   /** Default 32. */
   int32_t tile_width;
   /**
-   * The value in the padding. With 0, tiles and blocks that are copied as they are keep their padding.
+   * The value in the padding. With 0, tiles that are copied as they are keep their padding.
    * In a block float it counts toward the shared exponent, so a huge one wipes out the values beside it.
    */
   double pad_value;
@@ -1688,8 +1688,9 @@ tenport_status_t tenport_conv_prepare_weights_into(const tenport_tensor_t *weigh
 
 /**
  * Prepares every present shard, on the same mesh. Replicas are prepared once and share the result.
- * Replicated axes stay replicated and sharded ones become per-device; only a dense or blocked result with
- * `global_groups` and no channel multiples stays sharded. A layout that keeps groups apart needs whole ones in each shard.
+ * Replicated axes stay replicated and sharded ones become per-device; with `global_groups`, a blocked result
+ * stays sharded, and so does a dense one without channel multiples. A layout that keeps groups apart needs whole
+ * ones in each shard.
  *
  * Errors: TENPORT_UNSUPPORTED (`global_groups` with `transposed`, with `target_groups` above 1, or with
  * another sharding), and those of tenport_conv_prepare_weights.

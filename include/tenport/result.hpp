@@ -14,15 +14,16 @@
 #include <type_traits>
 #include <utility>
 
-// The two modes have different inline code, which one program may hold side by side.
+// Each minor release, whose structs may be larger, and each of the two modes has its own inline code. One program may
+// hold them side by side.
 #if defined(__cpp_exceptions)
 #define TENPORT_BEGIN_NAMESPACE \
   namespace tenport {           \
-  inline namespace v1 {
+  inline namespace v1_1 {
 #else
 #define TENPORT_BEGIN_NAMESPACE \
   namespace tenport {           \
-  inline namespace v1_no_exceptions {
+  inline namespace v1_1_no_exceptions {
 #endif
 #define TENPORT_END_NAMESPACE \
   }                           \

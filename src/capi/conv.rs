@@ -269,8 +269,9 @@ pub unsafe extern "C" fn tenport_conv_prepare_weights_into(
 }
 
 /// Prepares every present shard, on the same mesh. Replicas are prepared once and share the result.
-/// Replicated axes stay replicated and sharded ones become per-device; only a dense or blocked result with
-/// `global_groups` and no channel multiples stays sharded. A layout that keeps groups apart needs whole ones in each shard.
+/// Replicated axes stay replicated and sharded ones become per-device; with `global_groups`, a blocked result
+/// stays sharded, and so does a dense one without channel multiples. A layout that keeps groups apart needs whole
+/// ones in each shard.
 ///
 /// Errors: TENPORT_UNSUPPORTED (`global_groups` with `transposed`, with `target_groups` above 1, or with
 /// another sharding), and those of tenport_conv_prepare_weights.

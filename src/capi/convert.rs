@@ -30,7 +30,7 @@ pub struct tenport_convert_options_t {
     pub tile_height: i32,
     /// Default 32.
     pub tile_width: i32,
-    /// The value in the padding. With 0, tiles and blocks that are copied as they are keep their padding.
+    /// The value in the padding. With 0, tiles that are copied as they are keep their padding.
     /// In a block float it counts toward the shared exponent, so a huge one wipes out the values beside it.
     pub pad_value: f64,
     /// Nonzero clamps what an integer dtype cannot hold (NaN gives 0) instead of failing, and clamps
@@ -175,8 +175,10 @@ pub unsafe extern "C" fn tenport_tensor_copy_to(
         ensure!(
             options.dtype.is_none_or(|dtype| dtype == desc.dtype()) && has_layout,
             InvalidArgument,
-            "options ask for another dtype or layout than the destination's, which is {}",
-            desc.dtype()
+            "options ask for another dtype or layout than the destination's, which is {} {:?} and {}",
+            desc.dtype(),
+            desc.shape(),
+            desc.arrangement()
         );
         convert::assign(&*object(tensor, "tensor")?, &destination, options.rounding, options.pad_value)
     })

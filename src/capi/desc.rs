@@ -139,7 +139,7 @@ pub(super) fn arrangement_of(
     let arrangement = match (layout, blocking) {
         (TENPORT_LAYOUT_DEFAULT | TENPORT_LAYOUT_BLOCKED, Some(blocking)) => Ok(Arrangement::Blocked(blocking)),
         (TENPORT_LAYOUT_BLOCKED, None) => {
-            Err(error!(InvalidArgument, "layout is blocked, but no tag or blocks say how"))
+            Err(error!(InvalidArgument, "layout is blocked, but no tag or blocks say how; give a tag such as nChw16c"))
         }
         (TENPORT_LAYOUT_DEFAULT, None) if dtype.is_some_and(DType::is_block_float) => return tiled(),
         (TENPORT_LAYOUT_TILE, None) => return tiled(),

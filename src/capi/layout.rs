@@ -4,6 +4,7 @@ use super::status::tenport_status_t;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Blocking, Desc, Tag, from_xla_tiles};
 use std::ffi::{CStr, c_char};
+use std::mem::offset_of;
 
 /// The bytes of a `layout_tag` field, with its NUL.
 pub const TENPORT_MAX_TAG_SIZE: usize = 96;
@@ -22,12 +23,12 @@ pub(super) fn read_tag(field: &[c_char; TENPORT_MAX_TAG_SIZE]) -> Result<Option<
 /// `blocking` gets the rank.
 unsafe fn lay_out(desc: *mut tenport_desc_t, blocking: impl FnOnce(usize) -> Result<Blocking>) -> Result<()> {
     let given = read_struct(desc, "desc")?;
-    let has_blocks = desc.cast::<usize>().read() >= size_of::<tenport_desc_t>();
+    let (size, least) =
+        (desc.cast::<usize>().read(), offset_of!(tenport_desc_t, outer_strides) + size_of_val(&given.outer_strides));
     ensure!(
-        has_blocks,
+        size >= least,
         InvalidArgument,
-        "desc->struct_size leaves no room for blocks; it must be {}",
-        size_of_val(&given)
+        "desc->struct_size is {size}, which leaves no room for blocks; they need {least}"
     );
     let shape = &given.shape[..checked_rank(given.rank, "rank")?];
     write_struct(

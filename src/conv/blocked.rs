@@ -15,7 +15,8 @@ pub fn shape(tag: &Tag, geometry: &Geometry) -> Result<Dims> {
     ensure!(
         tag.blocking.rank() == due.len() && tag.names.is_none_or(|names| names == due),
         InvalidArgument,
-        "the layout {} does not fit a weight with a {kernel}-D kernel, which has the dimensions {} or {grouped}",
+        "the layout {} does not fit a weight with a {kernel}-D kernel, which has the dimensions {} or {grouped}; \
+         a grouped weight is given as [O, I / groups, kernel...] too",
         tag.names.map_or_else(|| Ok(tag.blocking.to_string()), |names| tag.blocking.spelt(names))?,
         &grouped[1..]
     );

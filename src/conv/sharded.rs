@@ -6,6 +6,7 @@ use crate::convert::{Batch, Destination};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::mesh::{MeshTensor, Placement};
+use crate::tensor::Tensor;
 
 /// What `groups` counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,13 +55,16 @@ fn prepare_whole_groups(weight: &MeshTensor, groups: i64, options: &WeightOption
         Unsupported,
         "global groups cannot be merged in a layout that keeps groups apart"
     );
-    let (shape, dim, _) = check_global(weight, groups, &options)?;
-    let (whole, group_outputs) = (Recipe::new(DType::UINT8, shape, groups, &options, None)?, shape[dim] / groups);
+    let ((shape, dim, _), dtype) = (check_global(weight, groups, &options)?, weight.model().logical().element.dtype());
+    let (whole, group_outputs) = (Recipe::new(dtype, shape, groups, &options, None)?, shape[dim] / groups);
     let shards = Batch::run(|batch| {
         weight.map_shards(|index, shard| {
             let (first, outputs) = (weight.sharding().window(shape, index).start[dim], shard.desc().shape()[dim]);
+            if outputs == 0 {
+                return Tensor::zeros(whole.result.with_shape(&[&[0], &whole.result.shape()[1..]].concat())?);
+            }
             ensure!(
-                outputs > 0 && first % group_outputs == 0 && outputs % group_outputs == 0,
+                first % group_outputs == 0 && outputs % group_outputs == 0,
                 Unsupported,
                 "it has {outputs} output channels from {first} on, but this layout needs whole groups of {group_outputs}"
             );

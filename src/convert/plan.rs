@@ -4,7 +4,7 @@ use super::jobs::Jobs;
 use super::options::{Options, Rounding};
 use super::region::Region;
 use crate::error::Result;
-use crate::layout::{Desc, Dims};
+use crate::layout::{Desc, Dims, Layout};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 use std::any::Any;
@@ -44,13 +44,23 @@ pub struct Plan {
     pub(super) origin: Dims,
     pub(super) rounding: Rounding,
     pub(super) pad_value: f64,
+    /// Blocks that are copied as they are keep their padding. A conversion writes it, since oneDNN relies on its zeros.
+    is_copy: bool,
 }
 
 impl Plan {
     /// The pieces hold each of the result's elements once.
     #[inline]
     pub fn new(pieces: impl IntoIterator<Item = Piece>, result: Desc, rounding: Rounding, pad_value: f64) -> Self {
-        Self { pieces: pieces.into_iter().collect(), scatter: None, result, origin: Dims::new(), rounding, pad_value }
+        Self {
+            pieces: pieces.into_iter().collect(),
+            scatter: None,
+            result,
+            origin: Dims::new(),
+            rounding,
+            pad_value,
+            is_copy: false,
+        }
     }
 
     /// Any tensor's values in another dtype and layout. A device tensor is downloaded now.
@@ -67,7 +77,7 @@ impl Plan {
         }
         let source = source.to_host()?;
         let result = source.desc().densified()?;
-        Ok(Self::new([Piece::whole(source)], result, Rounding::default(), 0.0))
+        Ok(Self { is_copy: true, ..Self::new([Piece::whole(source)], result, Rounding::default(), 0.0) })
     }
 
     /// Any tensor's values, where `scatter` puts them in a dense result.
@@ -95,6 +105,9 @@ impl Plan {
 
     /// A tensor whose stored bytes are the result's.
     pub(super) fn ready_made(&self) -> Option<&Arc<Tensor>> {
-        self.only_piece().filter(|values| values.has_bytes_of(&self.result, self.pad_value))
+        let result = &self.result;
+        let pads =
+            matches!(result.layout(), Layout::Blocked(_)) && result.padded_shape() != result.shape() && !self.is_copy;
+        self.only_piece().filter(|values| !pads && values.has_bytes_of(result, self.pad_value))
     }
 }

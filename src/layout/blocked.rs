@@ -20,7 +20,7 @@ impl Desc {
         ensure!(
             shape.len() == rank && strides.is_none_or(|strides| strides.len() == rank),
             InvalidArgument,
-            "the layout {blocking} has {rank} dimensions, but the shape {shape:?} has {}",
+            "the layout has {rank} dimensions, but the shape {shape:?} has {}",
             shape.len()
         );
         let count = checked_count(element, shape)?;

@@ -3,6 +3,7 @@
 use super::{Blocking, Dims, Element, MAX_RANK, Tile};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
+use std::fmt;
 
 /// Match on it without a wildcard, or ask one of [`Desc`]'s questions, so that a new layout cannot pass for another.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +49,16 @@ impl Arrangement {
     /// The default for a dtype: row-major, unless it exists only in tiles.
     pub fn default_for(dtype: DType) -> Self {
         if dtype.is_block_float() { Self::Tiled(Tile::default()) } else { Self::RowMajor }
+    }
+}
+
+impl fmt::Display for Arrangement {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::RowMajor => write!(out, "row-major or strided"),
+            Self::Tiled(tile) => write!(out, "in {}x{} tiles", tile.height(), tile.width()),
+            Self::Blocked(blocking) => write!(out, "laid out as {blocking}"),
+        }
     }
 }
 

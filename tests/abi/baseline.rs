@@ -131,6 +131,7 @@ fn additions_pass_and_changes_fail() {
 fn record() {
     let (include, release) =
         (Path::new(env!("OUT_DIR")), concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR")));
+    assert_ne!(release, "1.0", "1.0 is released: raise the minor version first");
     let facts = facts_of(include);
     let breaks = breaks_of_the_baseline(&facts);
     if !breaks.is_empty() {

@@ -80,6 +80,7 @@ fn a_bad_tag_names_the_character_at_fault() {
         ("{1,0:T(8,128)E(4)}", "'E' at character 14"),
         ("{1,0:T(8,128", "the end stands where ')' is due"),
         ("{1,0}x", "'x' at character 6"),
+        ("f32[2,3]{1,0}", "only the part in braces"),
         ("{1,1}", "must name each of 2 dimensions once"),
         ("{0:T(8,128)}", "more dimensions than the tensor"),
         ("{1,0:T(8,128)(3,1)}", "does not divide"),

@@ -115,9 +115,6 @@ fn any_numeric_layout_converts_to_any_other() {
             (Rounding { saturate: true, ties_away: rng.bool() }, pick(rng, &[0.0, 0.0, -0.0, 3.0, -1.5]));
         convert::assign(&tensor, &destination, rounding, pad).unwrap();
         fill(&mut expected, rounding.ties_away, pad, |index| source.get(index));
-        if !expected.desc.is_strided() && tensor.has_bytes_of(&expected.desc, pad) {
-            expected.bytes = source.bytes;
-        }
         assert!(destination.bytes() == expected.bytes, "{:?} to {:?}", source.desc, expected.desc);
     });
 }

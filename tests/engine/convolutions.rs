@@ -288,6 +288,7 @@ fn a_layout_that_keeps_groups_apart_is_sharded_over_whole_groups() {
     };
     let gathered = prepare(3).unwrap().gather(&Options::default(), Destination::Fresh).unwrap();
     assert_eq!((gathered.desc().shape(), floats(&gathered)), (&[6, 3, 5, 3, 3][..], floats(&weight)));
+    assert_eq!(prepare(7).unwrap().shards()[6].as_ref().unwrap().desc().shape(), [0, 3, 5, 3, 3]);
     assert!(prepare(4).err().unwrap().to_string().contains("whole groups of 3"));
 }
 

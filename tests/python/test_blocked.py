@@ -30,6 +30,12 @@ def test_the_bytes_are_the_padded_and_permuted_array(blocked):
     assert "layout=aBcd8b" in repr(blocked) and "values=[0, 1, 2, 3, 4, 5, ...]" in repr(blocked)
 
 
+def test_a_conversion_to_the_same_layout_writes_the_padding_and_a_copy_keeps_it(blocked):
+    zero_padded = tenport.from_dlpack(VALUES).convert(layout="nChw8c")
+    assert blocked.convert(layout="nChw8c").raw() == zero_padded.raw() != blocked.raw()
+    assert tenport.from_dlpack(blocked, copy=True).raw() == blocked.raw()
+
+
 def test_a_tag_without_blocks_gives_strides():
     channels_last = tenport.from_dlpack(VALUES).convert(layout="nhwc")
     assert bytes(channels_last.raw()) == VALUES.transpose(0, 2, 3, 1).tobytes()

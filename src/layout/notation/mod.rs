@@ -29,6 +29,8 @@ impl Tag {
             InvalidArgument,
             "the layout has {bytes} bytes; the limit is {MAX_TEXT_BYTES}"
         );
+        let is_shape = text.contains("]{");
+        ensure!(!is_shape, InvalidArgument, "layout {text:?} is one of XLA's shapes; give only the part in braces");
         let parsed =
             if text.starts_with('{') { xla::parse(text).map(|blocking| (blocking, None)) } else { onednn::parse(text) };
         let (blocking, names) = parsed.map_err(|error| error.context(format_args!("layout {text:?}")))?;

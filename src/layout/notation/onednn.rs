@@ -60,7 +60,7 @@ pub fn parse(text: &str) -> Result<(Blocking, Option<&'static str>)> {
     // oneDNN writes a block of 1 so, as in `OhwI32o`.
     capitals.retain(|capital| blocks.is_empty() || order.last() != Some(&capital.0.into()));
     if let Some((_, here)) = capitals.iter().find(|capital| blocks.iter().all(|block| block.dim != capital.0)) {
-        return Err(here.fault("is a capital, but has no block"));
+        return Err(here.fault("is a capital, but has no block; write it in lower case"));
     }
     Ok((Blocking::new(&order, &blocks)?, (names != plain).then_some(names)))
 }
