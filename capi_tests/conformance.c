@@ -5,7 +5,7 @@
 #include "conformance_values.h"
 #include "quirky_plugin.h"
 
-/* Consumes the context. `lays_out` is 0 for a plugin without device layouts, and `fault` is NULL for a backend that
+/* Consumes the context. `lays_out` is 0 for a backend without device layouts, and `fault` is NULL for a backend that
  * cannot be made to fail. */
 static void conform(const char *name, tenport_context_t *context, int can_fill, int lays_out, const fault_t *fault) {
   size_t count = tenport_context_device_count(context);
@@ -67,7 +67,7 @@ int main(void) {
   }
   conform("XLA's CPU plugin", cpu_plugin_context(), 0, 1, NULL);
   conform("The host backend", host_context(4, 0), 1, 1, NULL);
-  conform("The unruly C backend", unruly_context(0), 1, 1, &(fault_t){&unruly_failing, TENPORT_DEVICE_ERROR, "link down"});
+  conform("The unruly C backend", unruly_context(0), 1, 0, &(fault_t){&unruly_failing, TENPORT_DEVICE_ERROR, "link down"});
   CHECK(reaches(&unruly_backends, 0) && load(&unruly_buffers) == 0);
   conform_with_traits();
   return 0;

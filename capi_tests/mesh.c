@@ -130,15 +130,15 @@ static void resharding_reads_only_the_shards_that_it_needs(void) {
   OK(tenport_mesh_create((int64_t[]){2}, 1, (int32_t[]){8, 5}, &two));
   OK(tenport_mesh_create((int64_t[]){4}, 1, NULL, &four));
   OK(tenport_tensor_distribute(whole, four, &ROWS, &rows));
-  OK(tenport_mesh_tensor_distribute(rows, two, &columns, NULL, 0, &moved));
+  OK(tenport_mesh_tensor_redistribute(rows, two, &columns, NULL, 0, &moved));
   CHECK(reads_as(tenport_mesh_tensor_shard(moved, 1), TENPORT_INT8, (int8_t[]){1, 3, 5, 7}, 4));
   tenport_mesh_tensor_release(moved);
 
-  FAILS(tenport_mesh_tensor_distribute(rows, two, &ROWS, (int32_t[]){1}, 1, &half), TENPORT_NOT_FOUND, "no device 1");
-  OK(tenport_mesh_tensor_distribute(rows, two, &ROWS, (int32_t[]){5}, 1, &half));
+  FAILS(tenport_mesh_tensor_redistribute(rows, two, &ROWS, (int32_t[]){1}, 1, &half), TENPORT_NOT_FOUND, "no device 1");
+  OK(tenport_mesh_tensor_redistribute(rows, two, &ROWS, (int32_t[]){5}, 1, &half));
   CHECK(tenport_mesh_tensor_shard(half, 0) == NULL);
-  FAILS(tenport_mesh_tensor_distribute(half, four, &ROWS, NULL, 0, &moved), TENPORT_UNAVAILABLE, "0 at [0]");
-  OK(tenport_mesh_tensor_distribute(half, four, &ROWS, (int32_t[]){2, 3}, 2, &moved));
+  FAILS(tenport_mesh_tensor_redistribute(half, four, &ROWS, NULL, 0, &moved), TENPORT_UNAVAILABLE, "0 at [0]");
+  OK(tenport_mesh_tensor_redistribute(half, four, &ROWS, (int32_t[]){2, 3}, 2, &moved));
   const tenport_tensor_t *last = tenport_mesh_tensor_shard(moved, 3);
   CHECK(reads_as(last, TENPORT_INT8, (int8_t[]){6, 7}, 2));
   CHECK(tenport_tensor_data(last) == (float *)tenport_tensor_data(tenport_mesh_tensor_shard(half, 1)) + 2);
@@ -148,7 +148,7 @@ static void resharding_reads_only_the_shards_that_it_needs(void) {
 
 static tenport_status_t save_as_rank(const char *path, const tenport_mesh_tensor_t *tensor, int32_t rank) {
   tenport_mesh_tensor_t *own;
-  OK(tenport_mesh_tensor_distribute(tensor, tenport_mesh_tensor_mesh(tensor), &ROWS, &rank, 1, &own));
+  OK(tenport_mesh_tensor_redistribute(tensor, tenport_mesh_tensor_mesh(tensor), &ROWS, &rank, 1, &own));
   tenport_status_t status = tenport_checkpoint_save(path, &(tenport_checkpoint_entry_t){"w", NULL, own}, 1, NULL, 0);
   tenport_mesh_tensor_release(own);
   return status;

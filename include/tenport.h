@@ -973,19 +973,19 @@ tenport_status_t tenport_tensor_distribute(const tenport_tensor_t *tensor,
 /**
  * The same values under another mesh and placements, made in one pass from the shards that this process holds.
  *
- * Only the devices with these `device_count` ids get a shard, or all if `device_ids` is NULL. If every new shard lies
+ * Only the devices with these `device_count` ids get a shard, or all for NULL and 0. If every new shard lies
  * within one old one, they are views, as for tenport_tensor_distribute. Otherwise they are host copies with the same
  * tiles. Block floats become tiled bfloat16 if a seam comes or goes and any lies off a multiple of 16 columns.
  *
  * Errors: TENPORT_UNAVAILABLE (the message lists the absent shards that are needed), TENPORT_NOT_FOUND (a device id),
  * TENPORT_OUT_OF_MEMORY.
  */
-tenport_status_t tenport_mesh_tensor_distribute(const tenport_mesh_tensor_t *tensor,
-                                                const tenport_mesh_t *mesh,
-                                                const tenport_placement_t *placements,
-                                                const int32_t *device_ids,
-                                                size_t device_count,
-                                                tenport_mesh_tensor_t **out);
+tenport_status_t tenport_mesh_tensor_redistribute(const tenport_mesh_tensor_t *tensor,
+                                                  const tenport_mesh_t *mesh,
+                                                  const tenport_placement_t *placements,
+                                                  const int32_t *device_ids,
+                                                  size_t device_count,
+                                                  tenport_mesh_tensor_t **out);
 
 /** Adds a reference, which the caller releases, and returns `tensor`. NULL gives NULL. */
 tenport_mesh_tensor_t *tenport_mesh_tensor_retain(const tenport_mesh_tensor_t *tensor);
@@ -1366,8 +1366,8 @@ tenport_status_t tenport_mesh_tensor_download(const tenport_mesh_tensor_t *tenso
 typedef struct tenport_transfer_t {
   size_t struct_size;
   /**
-   * What the buffer's bytes mean: row-major or tiled, and the same on both sides. They are blocked or have permuted
-   * strides only if the tensor, the transfer's format or the layout policy says so.
+   * What the buffer's bytes mean: row-major, tiled or blocked, and the same on both sides. Strides are never
+   * permuted. A blocked tensor stays blocked, so move the bytes of a layout that you do not know as they are.
    */
   const tenport_desc_t *desc;
   /** The number of bytes to move, which may be 0. */

@@ -54,10 +54,15 @@ class MeshTensor
     if (Status status = check(on, placements); !status.ok()) return status.error();
     return detail::make<MeshTensor>(tenport_tensor_distribute, tensor.get(), on.get(), or_null(placements));
   }
-  /// Reshards in one pass. No ids mean every device.
-  Result<MeshTensor> redistribute(const Mesh &on, Placements placements = {}, Span<const int32_t> ids = {}) const {
+  /// Reshards in one pass, for every device.
+  Result<MeshTensor> redistribute(const Mesh &on, Placements placements = {}) const {
+    return redistribute(on, placements, on.device_ids());
+  }
+  /// The same for only the devices with these ids. None is an invalid argument.
+  Result<MeshTensor> redistribute(const Mesh &on, Placements placements, Span<const int32_t> ids) const {
     if (Status status = check(on, placements); !status.ok()) return status.error();
-    return detail::make<MeshTensor>(tenport_mesh_tensor_distribute, get(), on.get(), or_null(placements), or_null(ids),
+    if (ids.empty()) return Error(TENPORT_INVALID_ARGUMENT, "ids is empty; a mesh tensor needs a shard");
+    return detail::make<MeshTensor>(tenport_mesh_tensor_redistribute, get(), on.get(), or_null(placements), ids.data(),
                                     ids.size());
   }
 

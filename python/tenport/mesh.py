@@ -295,4 +295,4 @@ def distribute(
         source = MeshTensor([source], 1, [Replicate()])
     else:
         source._wait()
-    return MeshTensor._adopt(produce(c.mesh_tensor_distribute, source, mesh, placed, ids, len(ids or ())))
+    return MeshTensor._adopt(produce(c.mesh_tensor_redistribute, source, mesh, placed, ids, len(ids or ())))

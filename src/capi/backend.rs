@@ -16,8 +16,8 @@ use std::ptr;
 #[derive(Clone, Copy)]
 pub struct tenport_transfer_t {
     pub struct_size: usize,
-    /// What the buffer's bytes mean: row-major or tiled, and the same on both sides. They are blocked or have permuted
-    /// strides only if the tensor, the transfer's format or the layout policy says so.
+    /// What the buffer's bytes mean: row-major, tiled or blocked, and the same on both sides. Strides are never
+    /// permuted. A blocked tensor stays blocked, so move the bytes of a layout that you do not know as they are.
     pub desc: *const tenport_desc_t,
     /// The number of bytes to move, which may be 0.
     pub size: usize,

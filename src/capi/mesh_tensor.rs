@@ -62,14 +62,14 @@ pub unsafe extern "C" fn tenport_tensor_distribute(
 
 /// The same values under another mesh and placements, made in one pass from the shards that this process holds.
 ///
-/// Only the devices with these `device_count` ids get a shard, or all if `device_ids` is NULL. If every new shard lies
+/// Only the devices with these `device_count` ids get a shard, or all for NULL and 0. If every new shard lies
 /// within one old one, they are views, as for tenport_tensor_distribute. Otherwise they are host copies with the same
 /// tiles. Block floats become tiled bfloat16 if a seam comes or goes and any lies off a multiple of 16 columns.
 ///
 /// Errors: TENPORT_UNAVAILABLE (the message lists the absent shards that are needed), TENPORT_NOT_FOUND (a device id),
 /// TENPORT_OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenport_mesh_tensor_distribute(
+pub unsafe extern "C" fn tenport_mesh_tensor_redistribute(
     tensor: *const tenport_mesh_tensor_t,
     mesh: *const tenport_mesh_t,
     placements: *const tenport_placement_t,
@@ -79,7 +79,8 @@ pub unsafe extern "C" fn tenport_mesh_tensor_distribute(
 ) -> tenport_status_t {
     produce(out, || {
         let sharding = read_sharding(mesh, placements, Placement::Replicate)?;
-        let device_ids = (!device_ids.is_null()).then(|| array(device_ids, device_count, "device_ids")).transpose()?;
+        let is_listed = !device_ids.is_null() || device_count > 0;
+        let device_ids = is_listed.then(|| array(device_ids, device_count, "device_ids")).transpose()?;
         object(tensor, "tensor")?.redistribute(sharding, device_ids).map(Arc::new)
     })
 }

@@ -2,7 +2,7 @@
 
 use super::backend::{Backend, DeviceBuffer, DeviceInfo, Pointer, Transfer};
 use super::format::Stored;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::event::Event;
 use crate::layout::Desc;
 use crate::tensor::Device;
@@ -92,6 +92,13 @@ impl<T: Table> Backend for TableBackend<T> {
     unsafe fn upload(&self, transfer: &Transfer, host: Pointer, host_done: &Arc<Event>) -> Result<DeviceBuffer> {
         // SAFETY: the trait's promise.
         unsafe { self.make(Verb::Upload, Call { host, host_done: Some(host_done), ..Call::about(transfer) }) }
+    }
+
+    /// A table is promised row-major strides, and may rely on them.
+    fn lays_out(&self, stored: &Stored) -> Result<bool> {
+        let refusal = "a backend table has no device layouts, so its strides stay row-major; upload a permuted view";
+        ensure!(!stored.desc.is_strided(), Unsupported, "{refusal}");
+        Ok(false)
     }
 
     fn reads_parts(&self, _: &Desc) -> bool {

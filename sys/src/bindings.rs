@@ -862,7 +862,7 @@ unsafe extern "C" {
     pub fn tenport_mesh_index(mesh: *const tenport_mesh_t, coordinate: *const i64, rank: i32, out: *mut usize) -> tenport_status_t;
     pub fn tenport_mesh_tensor_create(mesh: *const tenport_mesh_t, placements: *const tenport_placement_t, shards: *const *mut tenport_tensor_t, shard_count: usize, global_shape: *const i64, global_rank: i32, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
     pub fn tenport_tensor_distribute(tensor: *const tenport_tensor_t, mesh: *const tenport_mesh_t, placements: *const tenport_placement_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_distribute(tensor: *const tenport_mesh_tensor_t, mesh: *const tenport_mesh_t, placements: *const tenport_placement_t, device_ids: *const i32, device_count: usize, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_redistribute(tensor: *const tenport_mesh_tensor_t, mesh: *const tenport_mesh_t, placements: *const tenport_placement_t, device_ids: *const i32, device_count: usize, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
     pub fn tenport_mesh_tensor_retain(tensor: *const tenport_mesh_tensor_t) -> *mut tenport_mesh_tensor_t;
     pub fn tenport_mesh_tensor_release(tensor: *mut tenport_mesh_tensor_t);
     pub fn tenport_mesh_tensor_mesh(tensor: *const tenport_mesh_tensor_t) -> *const tenport_mesh_t;

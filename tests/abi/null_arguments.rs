@@ -103,7 +103,7 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("*", "config"),
     ("tenport_tensor_scale", "scale"),
     ("tenport_desc_print_layout", "notation"),
-    ("*", "device_ids"),
+    ("tenport_mesh_create", "device_ids"),
     ("tenport_tensor_fold_batch_norm", "bias"),
     ("tenport_mesh_tensor_create", "global_shape"),
     ("tenport_dlpack_fill", "out_flags"),

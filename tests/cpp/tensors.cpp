@@ -80,6 +80,7 @@ static void mesh_weights_are_prepared_and_saved() {
   CHECK(spread.compare(1, weight)->rel_l2_error == 0 && spread.gather()->assert_close(weight).ok());
   CHECK(spread.describe()->dims() == weight.shape() && spread.placement(1).kind == TENPORT_PLACEMENT_SHARD);
   const MeshTensor moved = spread.redistribute(mesh, {shard(1, 1), shard(1)}, {3});
+  CHECK(fails(spread.redistribute(mesh, {}, {}), TENPORT_INVALID_ARGUMENT, "ids is empty"));
   CHECK(!moved.shard(0) && moved.shard(1).compare(weight.slice(1, 1, 1).value())->mismatch_count == 0);
   CHECK(!MeshTensor::create(mesh, {}, {bias, Tensor()})->shard(1));
 
