@@ -13,6 +13,7 @@ static tenport_hooks_t *hooks;
 static tenport_tensor_t *on_device;
 static tenport_desc_t desc = TENPORT_INIT(tenport_desc_t);
 static int fetches, calls;
+static const char *failure;
 
 static tenport_operand_details_t in_place = {sizeof in_place, "self", TENPORT_DIRECTION_IN_PLACE, 0};
 static const tenport_operand_details_t unknown = {sizeof unknown, NULL, TENPORT_DIRECTION_PLAIN, 1};
@@ -36,7 +37,7 @@ static tenport_status_t announce(void) {
                                         {.id = 2, .desc = &desc},
                                         {.id = 3, .desc = &nothing, .extension = &unknown}};
   tenport_op_info_t info = TENPORT_INIT(tenport_op_info_t);
-  info.name = "norm_", info.scope = "block.0", info.failure = "out of memory";
+  info.name = "norm_", info.scope = "block.0", info.failure = failure;
   info.inputs = operands, info.input_count = 1;
   info.outputs = operands + 1, info.output_count = 2;
   info.attributes = attributes, info.attribute_count = COUNT(attributes);
@@ -45,7 +46,7 @@ static tenport_status_t announce(void) {
 
 static tenport_status_t check_op(void *input_status, tenport_op_t *op) {
   const tenport_op_info_t *info = tenport_op_info(op);
-  CHECK(!strcmp(info->scope, "block.0") && !strcmp(info->failure, "out of memory") && info->attribute_count == 3);
+  CHECK(!strcmp(info->scope, "block.0") && !info->failure && info->attribute_count == 3);
   const tenport_attribute_t *seen = info->attributes;
   CHECK(seen[0].kind == TENPORT_ATTRIBUTE_INTS && seen[0].count == 2 && ((const int64_t *)seen[0].values)[1] == 3);
   CHECK(!strcmp(seen[1].name, "eps") && *(const double *)seen[1].values == epsilon);
@@ -106,6 +107,22 @@ static void a_dump_replays(tenport_dump_mode_t mode) {
   CHECK(chdir("..") == 0 && rmdir(folder) == 0);
 }
 
+static tenport_status_t see_failure(void *unused, tenport_op_t *op) {
+  const tenport_op_info_t *info = tenport_op_info(op);
+  tenport_tensor_t *tensor;
+  (void)unused;
+  FAILS(tenport_op_fetch(op, info->outputs, &tensor), TENPORT_UNAVAILABLE, "the op failed");
+  FAILS(tenport_op_borrow(op, info->outputs, 0, &tensor), TENPORT_UNAVAILABLE, "the op failed");
+  FAILS(tenport_op_replace(op, info->outputs, on_device), TENPORT_UNAVAILABLE, "the op failed");
+  return tenport_set_last_error(TENPORT_ABORTED, info->failure);
+}
+
+static void a_failed_op_has_no_outputs(void) {
+  failure = "out of memory";
+  OK(tenport_hooks_subscribe(hooks, TENPORT_HOOK_AFTER_OP, see_failure, NULL, NULL, NULL));
+  FAILS(announce(), TENPORT_ABORTED, failure);
+}
+
 static void unsound_details_are_refused(void) {
   const struct {
     tenport_attribute_t attribute;
@@ -139,6 +156,7 @@ int main(void) {
   a_dump_replays(TENPORT_DUMP_FILES);
   a_dump_replays(TENPORT_DUMP_VALUES);
   a_dump_replays(TENPORT_DUMP_OUTPUTS);
+  a_failed_op_has_no_outputs();
   unsound_details_are_refused();
   tenport_tensor_release(on_device);
   tenport_tensor_release(host);

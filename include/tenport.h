@@ -2350,7 +2350,7 @@ typedef struct tenport_op_info_t {
   const char *scope;
   const tenport_attribute_t *attributes;
   size_t attribute_count;
-  /** NULL, or after an op that failed, the runtime's message. */
+  /** NULL, or after an op that failed, the runtime's message. Its outputs are then unavailable. */
   const char *failure;
 } tenport_op_info_t;
 

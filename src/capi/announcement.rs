@@ -83,7 +83,7 @@ pub struct tenport_op_info_t {
     pub scope: *const c_char,
     pub attributes: *const tenport_attribute_t,
     pub attribute_count: usize,
-    /// NULL, or after an op that failed, the runtime's message.
+    /// NULL, or after an op that failed, the runtime's message. Its outputs are then unavailable.
     pub failure: *const c_char,
 }
 

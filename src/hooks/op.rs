@@ -97,7 +97,15 @@ impl<A: Announcement> Op<A> {
         borrow().map_err(|error| error.context(operand))
     }
 
+    /// A subscriber that knows nothing of failures must not take unwritten memory for a result.
+    pub(super) fn check_exists(&self, operand: Operand) -> Result<()> {
+        let exists = matches!(operand, Operand::Input(_)) || self.announcement.label().failure.is_none();
+        ensure!(exists, Unavailable, "the op failed");
+        Ok(())
+    }
+
     fn given(&self, operand: Operand, sharding: Option<&Sharding>) -> Result<Shards> {
+        self.check_exists(operand)?;
         if let Some((_, shards)) = self.given.borrow().iter().find(|(asked, _)| *asked == operand) {
             return shards.clone();
         }
@@ -144,7 +152,7 @@ impl<A: Announcement> Op<A> {
     pub(super) fn forget(&self, operand: Operand) {
         let id = self.announcement.id(operand);
         let is_plain = |operand| self.announcement.operand_label(operand).direction == Direction::Plain;
-        let is_apart = |other| self.announcement.id(other) != id && is_plain(other);
+        let is_apart = |other| self.announcement.id(other) != id && is_plain(other) && is_plain(operand);
         let (mut given, mut fetched) = (self.given.take(), self.fetched.take());
         given.retain(|(other, _)| is_apart(*other));
         fetched.retain(|fetched| is_apart(fetched.operand));
@@ -155,6 +163,10 @@ impl<A: Announcement> Op<A> {
 
 /// Done once for all subscribers. A runtime may announce a device tensor by its stored dtype or by its logical one.
 fn download(shard: &Arc<Tensor>, announced: DType) -> Result<Arc<Tensor>> {
+    if shard.is_lazy() {
+        // Subscribers may read a fetched tensor's memory.
+        return shard.to_host().and_then(|host| if host.is_lazy() { convert::duplicate(&host) } else { Ok(host) });
+    }
     if shard.on_device().is_none() {
         // Foreign device memory is passed on as it is.
         return shard.wait().map(|()| shard.clone());

@@ -14,6 +14,7 @@ impl<A: Announcement> Op<A> {
     /// Everything is converted and checked before the runtime is given any of it.
     pub fn replace(&self, operand: Operand, value: &AnyTensor) -> Result<()> {
         let replace = || {
+            self.check_exists(operand)?;
             let (desc, sharding) = (self.announcement().desc(operand)?, self.announcement().sharding(operand)?);
             let shards = self.split(operand, value, &desc, sharding.as_ref())?;
             let shards = map_distinct(&shards, |shard| conform(shard, &desc))?;

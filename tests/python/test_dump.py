@@ -235,3 +235,34 @@ def test_a_device_tensor_is_lent_without_a_download():
     with hooks.after_op(lambda op: seen.extend([op.outputs[0].borrow().context, op.outputs[0].original])):
         hooks.announce("after_op", "op", outputs=[uploaded])
     assert seen[0] == uploaded.context and seen[1] is uploaded
+
+
+@pytest.mark.parametrize("mode", ["files", "values"])
+def test_a_lazy_operand_is_fetched_into_memory(tmp_path, mode):
+    hooks, x, seen = tenport.Hooks(), sample("float32"), []
+
+    def read(op):
+        seen.extend([op.outputs[0].fetch(copy=False).data_ptr, op.outputs[0].borrow().is_lazy])
+
+    with hooks.after_op(read), hooks.dump(tmp_path, mode=mode):
+        hooks.announce("after_op", "op", outputs=[tenport.concat([x, x])])
+    assert seen[0] and seen[1]
+    assert_same(replayed(tmp_path)[0].outputs[0].values.to_numpy(), np.concatenate([x, x]))
+
+
+def test_replacing_an_overwritten_input_shows_in_the_output():
+    class Copied(OperandInfo):
+        """As a download is."""
+
+        def _fetch(self, described):
+            return [described.convert()]
+
+    def replace(op):
+        seen.append(op.outputs[0].fetch().item())
+        op.inputs[0].replace(np.ones(1))
+        seen.append(op.outputs[0].fetch().item())
+
+    hooks, x, seen = tenport.Hooks(), np.zeros(1), []
+    with hooks.after_op(replace):
+        hooks.announce("after_op", "op_", [Copied(x, direction="in_place")], [Copied(x)])
+    assert seen == [0, 1]

@@ -113,7 +113,7 @@ impl StoredTensor {
 fn put_bytes(tensor: &Arc<Tensor>, put: Put) -> Result<(u64, Desc)> {
     let mut tensor = tensor.to_host()?;
     let is_compact = tensor.has_bytes_of(&tensor.desc().densified()?, 0.0) || fills_its_bytes(tensor.desc());
-    if !is_compact || tensor.is_lazy() {
+    if !is_compact {
         tensor = convert::duplicate(&tensor)?;
     }
     // SAFETY: a runtime leaves its operands alone during an announcement.
