@@ -2112,7 +2112,7 @@ tenport_checkpoint_metadata_t tenport_checkpoint_metadata(const tenport_checkpoi
  * and keys must be distinct; the name "__metadata__" and the key "tenport" are reserved.
  *
  * Pages that have been read from a checkpoint's or a .tensorbin's mapping are given back, unless they were written.
- * So no thread may write within the address range of such a source meanwhile, gaps included.
+ * No thread may write any part of a lazy value's operands meanwhile, even if only a slice of it is saved.
  *
  * Processes that hold different shards of a mesh tensor save a file each, and opening their folder joins them. A save
  * that would replace shards which it lacks is refused, with the errno EEXIST.

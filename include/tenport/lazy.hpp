@@ -33,12 +33,11 @@ inline Result<Tensor> stack(Span<const Tensor> tensors, int32_t dim = 0) {
   return detail::make<Tensor>(tenport_tensor_stack, detail::raw_handles(tensors).data(), tensors.size(), dim);
 }
 
-struct BatchNorm : Sized<tenport_batch_norm_t> {
-  /// It borrows the tensors.
-  BatchNorm(const Tensor &running_mean, const Tensor &running_variance) {
-    mean = running_mean.get();
-    variance = running_variance.get();
-  }
+struct BatchNorm {
+  Tensor mean, variance, scale{}, shift{};
+  int32_t dim = 0;
+  int64_t groups = 1;
+  tenport_dtype_t dtype = TENPORT_DTYPE_DEFAULT;
 };
 
 struct Folded {
@@ -47,8 +46,16 @@ struct Folded {
 
 /// `bias` may be empty.
 inline Result<Folded> fold_batch_norm(const Tensor &weight, const Tensor &bias, const BatchNorm &norm, double epsilon) {
+  Sized<tenport_batch_norm_t> given;
+  given.mean = norm.mean.get();
+  given.variance = norm.variance.get();
+  given.scale = norm.scale.get();
+  given.shift = norm.shift.get();
+  given.dim = norm.dim;
+  given.groups = norm.groups;
+  given.dtype = norm.dtype;
   tenport_tensor_t *new_weight, *new_bias;
-  Status status(tenport_tensor_fold_batch_norm(weight.get(), bias.get(), &norm, epsilon, &new_weight, &new_bias));
+  Status status(tenport_tensor_fold_batch_norm(weight.get(), bias.get(), &given, epsilon, &new_weight, &new_bias));
   if (!status.ok()) return status.error();
   return Folded{Tensor::adopt(new_weight), Tensor::adopt(new_bias)};
 }

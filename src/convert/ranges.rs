@@ -48,7 +48,7 @@ impl Plan {
             let target = Target::staging(unsafe { Tensor::wrap(desc.clone(), memory, || Owner::Borrowed) }?);
             self.part(&start, desc).fill(&target)?;
             if elements_read >= GIVE_BACK_AFTER || range + 1 == ranges.count() {
-                // SAFETY: callers of the library keep writers away from the address range of a tensor that is saved.
+                // SAFETY: callers of the library keep writers away from a tensor that is saved, and from its operands.
                 sources.iter().for_each(|source| unsafe { pages.give_back(source, 0..usize::MAX) });
                 elements_read = 0;
             }

@@ -38,17 +38,19 @@ impl Pages {
         Self(may_be_written.then(|| File::open("/proc/self/pagemap").ok()).flatten())
     }
 
-    /// Unmaps the unwritten pages that lie wholly within `bytes` of a mapped tensor's stored bytes. In a read-only
-    /// file, also those around them.
+    /// Unmaps the unwritten pages that lie wholly within `bytes` of a mapped tensor's stored bytes, if it has no
+    /// gaps. In a read-only file, those of any tensor, and those around them.
     ///
     /// # Safety
-    /// No thread writes those bytes meanwhile.
+    /// No thread writes the tensor meanwhile.
     pub unsafe fn give_back(&self, tensor: &Arc<Tensor>, bytes: Range<usize>) {
         let Some(file) = tensor.mapping() else { return };
         if file.memory.read_only {
             return give_back_around(file, tensor, bytes);
         }
-        let Some(pagemap) = &self.0 else { return };
+        // Gaps belong to other tensors, whose first write to a page could fall between the check and the unmapping.
+        let has_no_gaps = tensor.desc.is_dense() || tensor.desc.minor_to_major().is_some();
+        let Some(pagemap) = self.0.as_ref().filter(|_| has_no_gaps) else { return };
         // SAFETY: the call has no conditions.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let start = tensor.stored_range().start;
