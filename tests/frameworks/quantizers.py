@@ -21,6 +21,13 @@ def llama(dtype=torch.bfloat16, **sizes):
     return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
 
 
+def qwen_moe():
+    torch.manual_seed(0)
+    experts = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 128, "num_key_value_heads": 2}
+    config = transformers.Qwen3MoeConfig(**SIZES, **experts)
+    return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+
+
 def gpt_oss():
     torch.manual_seed(0)
     experts = {"num_local_experts": 3, "num_experts_per_tok": 2, "num_key_value_heads": 2}
@@ -40,10 +47,10 @@ def write(folder, model, tensors, quantization):
     (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": homes}))
 
 
-def write_fp8(folder, model, **options):
+def write_fp8(folder, model, plain=None, **options):
     config = transformers.FineGrainedFP8Config(**options)
     quantize, tensors = Fp8Quantize(SimpleNamespace(quantization_config=config)), {}
-    for name, value in model.named_parameters():
+    for name, value in (plain or dict(model.named_parameters())).items():
         tensors |= quantize.convert({name: value}) if name.endswith("_proj.weight") else {name: value}
     write(folder, model, tensors, config.to_dict())
 

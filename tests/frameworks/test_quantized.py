@@ -125,6 +125,15 @@ def test_ragged_fp8_blocks_are_the_configs(tmp_path):
     )
 
 
+def test_transformers_fuses_the_experts_of_a_converted_model(tmp_path):
+    (model := quantizers.qwen_moe()).save_pretrained(tmp_path / "original")
+    plain = load_file(tmp_path / "original/model.safetensors")
+    quantizers.write_fp8(tmp_path / "fp8", model, plain)
+    assert set(tenport.load(tmp_path / "fp8", dequantize=True)) == set(plain) != set(model.state_dict())
+    command("convert", tmp_path / "fp8", tmp_path / "plain")
+    assert_same_bits(quantizers.read(tmp_path / "plain").state_dict(), quantizers.read(tmp_path / "fp8").state_dict())
+
+
 def test_a_real_model_goes_through_the_command(tmp_path):
     snapshot = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["[!/]*.json", "*.safetensors"])
     original = quantizers.read(snapshot)

@@ -133,6 +133,8 @@ def test_a_killed_run_leaves_whole_files_and_resumes(layers, tmp_path):
     whole, visible = contents(tmp_path / "whole"), {k: v for k, v in contents(out).items() if k[0] != "."}
     assert visible == {name: whole[name] for name in names[:3]} and len(contents(out)) == 5
     assert written(layers, out, *SHARDED) == names[3:] and contents(out) == whole
+    os.truncate(out / names[1], 1000)
+    assert written(layers, out, *SHARDED) == [names[1], *names[-2:]] and contents(out) == whole
     (layers / "notes.txt").write_text("The tensors are as they were.")
     assert written(layers, out, *SHARDED) == ["model.safetensors.index.json", "notes.txt", "config.json"]
 

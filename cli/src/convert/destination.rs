@@ -6,7 +6,7 @@ use super::outputs::{Format, Output};
 use super::progress::uncache;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind::*, Write};
 use std::path::{self, Path, PathBuf};
 use std::time::SystemTime;
@@ -42,8 +42,9 @@ impl Destination {
         let (path, workplace) = (self.folder.join(&output.name), self.workplace(output));
         unless_absent(fs::remove_dir_all(&workplace)).with_context(|| workplace.display().to_string())?;
         let Some(changed) = self.source_changed else { return Ok(false) };
-        let written = fs::metadata(&path).and_then(|file| file.modified());
-        let is_done = output.tensor_count() > 0 && written.is_ok_and(|written| written > changed);
+        // The size tells a file that was cut short since, as by a copy from another machine.
+        let is_current = |file: Metadata| file.len() >= output.size && file.modified().is_ok_and(|time| time > changed);
+        let is_done = output.tensor_count() > 0 && fs::metadata(&path).is_ok_and(is_current);
         if !is_done {
             // So that a run that stops cannot leave files of two versions of the source.
             unless_absent(fs::remove_file(&path)).with_context(|| path.display().to_string())?;
