@@ -37,6 +37,8 @@ pub unsafe fn import<M: Managed>(managed: *mut M, options: ImportOptions) -> Res
     }
 }
 
+/// Out of line: beside it, the plain import would copy its description three more times.
+///
 /// # Safety
 /// As for [`borrow`].
 #[inline(never)]
@@ -48,8 +50,7 @@ unsafe fn import_as_required(
 ) -> Result<Arc<Tensor>> {
     // SAFETY: the caller's promise.
     unsafe {
-        let mut desc = Desc::byte();
-        let memory = parse(&*tensor, flags, &mut desc)?;
+        let (desc, memory) = parse(&*tensor, flags)?;
         if !needs_copy(&desc, memory, options)? {
             return Tensor::wrap(desc, memory, owner);
         }
@@ -83,18 +84,15 @@ fn needs_copy(desc: &Desc, memory: Memory, options: ImportOptions) -> Result<boo
 pub unsafe fn borrow(tensor: *const DLTensor, flags: u64, owner: impl FnOnce() -> Owner) -> Result<Arc<Tensor>> {
     // SAFETY: the caller's promise.
     unsafe {
-        Tensor::wrap_described(
-            #[inline(always)]
-            |desc| parse(&*tensor, flags, desc),
-            owner,
-        )
+        let (desc, memory) = parse(&*tensor, flags)?;
+        Tensor::wrap(desc, memory, owner)
     }
 }
 
 /// # Safety
 /// The shape and any strides have `ndim` entries.
 #[inline(always)]
-unsafe fn parse(tensor: &DLTensor, flags: u64, desc: &mut Desc) -> Result<Memory> {
+unsafe fn parse(tensor: &DLTensor, flags: u64) -> Result<(Desc, Memory)> {
     let DLTensor { data, device, ndim, dtype, shape, strides, byte_offset } = *tensor;
     ensure!((0..=MAX_RANK as i32).contains(&ndim), InvalidArgument, "ndim is {ndim}; it must be 0 to {MAX_RANK}");
     ensure!(ndim == 0 || !shape.is_null(), InvalidArgument, "shape is NULL, but ndim is {ndim}");
@@ -106,12 +104,13 @@ unsafe fn parse(tensor: &DLTensor, flags: u64, desc: &mut Desc) -> Result<Memory
         _ => unsafe { slice::from_raw_parts(values, ndim as usize) },
     };
     let row_major = strides.is_null().then(|| row_major_strides(per_dim(shape)));
-    desc.set_strided(element, per_dim(shape), row_major.as_deref().unwrap_or_else(|| per_dim(strides)))?;
+    let desc = Desc::strided(element, per_dim(shape), row_major.as_deref().unwrap_or_else(|| per_dim(strides)))?;
     let overflow = || error!(InvalidArgument, "byte_offset {byte_offset} overflows the address space");
-    Ok(Memory {
+    let memory = Memory {
         data: data.cast(),
         bit_offset: byte_offset.checked_mul(8).ok_or_else(overflow)?,
         device: Device::new(device.device_type, device.device_id)?,
         read_only: flags & DLPACK_FLAG_BITMASK_READ_ONLY != 0,
-    })
+    };
+    Ok((desc, memory))
 }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 pub const MAX_RANK: usize = 64;
 
-const INLINE_RANK: usize = 5;
+pub(super) const INLINE_RANK: usize = 5;
 
 pub type Dims = SmallVec<[i64; INLINE_RANK]>;
 

@@ -1,6 +1,7 @@
 //! Strided descriptions, and the questions asked of their strides.
 
 use super::desc::{checked_count, fits_memory};
+use super::dims::INLINE_RANK;
 use super::{Desc, Dims, Element, Layout, MAX_RANK};
 use crate::dtype::DType;
 use crate::error::{Error, Result, error};
@@ -18,38 +19,14 @@ impl Desc {
         Self::strided(element, shape, &row_major_strides(shape))
     }
 
+    /// Every import comes through here, so it is one loop, and finding what was wrong is left to a failure.
     #[inline(always)]
     pub fn strided(element: impl Into<Element>, shape: &[i64], strides: &[i64]) -> Result<Self> {
-        let mut desc = Self::byte();
-        desc.set_strided(element.into(), shape, strides).map(|()| desc)
-    }
-
-    /// One uint8. It owns no memory, so it can hold the place of a description that is made where it will stay.
-    #[inline(always)]
-    pub fn byte() -> Self {
-        Self {
-            element: DType::UINT8.into(),
-            shape: Dims::new(),
-            layout: Layout::Strided(Dims::new()),
-            count: 1,
-            reach: (0, 1),
-        }
-    }
-
-    /// Replaces [`Self::byte`]. Every import comes through here, so finding what was wrong is left to a failure.
-    #[inline(always)]
-    pub fn set_strided(&mut self, element: Element, shape: &[i64], strides: &[i64]) -> Result<()> {
-        let (Some((count, reach)), Layout::Strided(own_strides)) = (measure(element, shape, strides), &mut self.layout)
-        else {
+        let element = element.into();
+        let Some((count, reach)) = measure(element, shape, strides) else {
             return Err(refusal(element, shape, strides));
         };
-        // One at a time, because a call to memcpy takes longer.
-        for (&extent, &stride) in shape.iter().zip(strides) {
-            self.shape.push(extent);
-            own_strides.push(stride);
-        }
-        (self.element, self.count, self.reach) = (element, count, reach);
-        Ok(())
+        Ok(Self { element, shape: copy_of(shape), layout: Layout::Strided(copy_of(strides)), count, reach })
     }
 
     /// Row-major without gaps. The stride of a size-1 dimension means nothing.
@@ -179,4 +156,13 @@ fn refusal(element: Element, shape: &[i64], strides: &[i64]) -> Error {
     let overflow =
         || error!(InvalidArgument, "strides {strides:?} do not fit shape {shape:?} of {dtype} into the address space");
     checked_count(element, shape).err().unwrap_or_else(overflow)
+}
+
+/// Without the call to memcpy that `from_slice` makes.
+#[inline(always)]
+fn copy_of(values: &[i64]) -> Dims {
+    match values.len() {
+        len @ ..=INLINE_RANK => Dims::from_buf_and_len(std::array::from_fn(|dim| *values.get(dim).unwrap_or(&0)), len),
+        _ => Dims::from_slice(values),
+    }
 }

@@ -22,7 +22,6 @@ use memmap2::MmapRaw;
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
-use std::{mem, ptr};
 
 /// What keeps a tensor's memory alive.
 #[expect(dead_code, reason = "most owners are only ever dropped")]
@@ -122,33 +121,6 @@ impl Memory {
     pub fn host(data: *mut u8) -> Self {
         Self { data, bit_offset: 0, device: Device::CPU, read_only: false }
     }
-
-    /// Checks that it can hold `desc`, and adds the whole bytes of its offset to an address.
-    #[inline(always)]
-    fn checked_for(mut self, desc: &Desc) -> Result<Self> {
-        let first_bit = (self.bit_offset % 8) as u8;
-        let packed = desc.element().is_packed() && desc.is_strided();
-        ensure!(
-            first_bit == 0 || packed,
-            InvalidArgument,
-            "bit_offset is {}; only packed strided elements can start inside a byte",
-            self.bit_offset
-        );
-        if self.device.has_addresses() {
-            let (start, len) = desc.byte_range(first_bit);
-            let skipped = (self.bit_offset / 8) as usize;
-            ensure!(len == 0 || !self.data.is_null(), InvalidArgument, "data is NULL, but the tensor has {len} bytes");
-            let lowest = self.data.addr().checked_add(skipped).and_then(|first| first.checked_add_signed(start));
-            ensure!(
-                lowest.and_then(|lowest| lowest.checked_add(len)).is_some(),
-                InvalidArgument,
-                "data {:p} with its offset and strides overflows the address space",
-                self.data
-            );
-            (self.data, self.bit_offset) = (self.data.wrapping_add(skipped), first_bit.into());
-        }
-        Ok(self)
-    }
 }
 
 pub struct Tensor {
@@ -181,45 +153,41 @@ impl Tensor {
     #[inline(always)]
     unsafe fn wrap_awaiting(
         desc: Desc,
-        memory: Memory,
+        mut memory: Memory,
         owner: impl FnOnce() -> Owner,
         ready: Option<Arc<Event>>,
     ) -> Result<Arc<Self>> {
-        let memory = memory.checked_for(&desc)?;
-        Ok(Self::in_place(|| Self { desc, memory, owner: owner(), ready }))
-    }
-
-    /// Like [`Self::wrap`], for an import. `describe` makes the description inside the tensor, since copying it there
-    /// would take as long as all else.
-    ///
-    /// # Safety
-    /// As for [`Self::wrap`].
-    #[inline(always)]
-    pub unsafe fn wrap_described(
-        describe: impl FnOnce(&mut Desc) -> Result<Memory>,
-        owner: impl FnOnce() -> Owner,
-    ) -> Result<Arc<Self>> {
-        let shared = Self::in_place(|| Self {
-            desc: Desc::byte(),
-            memory: Memory::host(ptr::null_mut()),
-            owner: Owner::Borrowed,
-            ready: None,
-        });
-        // SAFETY: nobody else has the new tensor.
-        let tensor = unsafe { &mut *Arc::as_ptr(&shared).cast_mut() };
-        tensor.memory = describe(&mut tensor.desc)?.checked_for(&tensor.desc)?;
-        mem::forget(mem::replace(&mut tensor.owner, owner()));
-        Ok(shared)
-    }
-
-    /// `Arc::new` would copy the tensor twice.
-    #[inline(always)]
-    fn in_place(make: impl FnOnce() -> Self) -> Arc<Self> {
+        let first_bit = (memory.bit_offset % 8) as u8;
+        let packed = desc.element().is_packed() && desc.is_strided();
+        ensure!(
+            first_bit == 0 || packed,
+            InvalidArgument,
+            "bit_offset is {}; only packed strided elements can start inside a byte",
+            memory.bit_offset
+        );
+        if memory.device.has_addresses() {
+            let (start, len) = desc.byte_range(first_bit);
+            let skipped = (memory.bit_offset / 8) as usize;
+            ensure!(
+                len == 0 || !memory.data.is_null(),
+                InvalidArgument,
+                "data is NULL, but the tensor has {len} bytes"
+            );
+            let lowest = memory.data.addr().checked_add(skipped).and_then(|first| first.checked_add_signed(start));
+            ensure!(
+                lowest.and_then(|lowest| lowest.checked_add(len)).is_some(),
+                InvalidArgument,
+                "data {:p} with its offset and strides overflows the address space",
+                memory.data
+            );
+            (memory.data, memory.bit_offset) = (memory.data.wrapping_add(skipped), first_bit.into());
+        }
+        // Built in place: `Arc::new` would copy it twice, which is most of an import's time.
         let tensor = Arc::<Self>::new_uninit();
         // SAFETY: nobody else has the new allocation, and the write fills it.
         unsafe {
-            Arc::as_ptr(&tensor).cast::<Self>().cast_mut().write(make());
-            tensor.assume_init()
+            Arc::as_ptr(&tensor).cast::<Self>().cast_mut().write(Self { desc, memory, owner: owner(), ready });
+            Ok(tensor.assume_init())
         }
     }
 
