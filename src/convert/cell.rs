@@ -141,9 +141,9 @@ impl Cell {
         IndexMap { origin: Pos::linear(self.origin[side]), axes: axes.chain([run]).collect() }
     }
 
-    /// Moves one side into a buffer without gaps. Returns how many elements adjoin there as they did before, and
-    /// where each run of so many was.
-    pub fn stage(&mut self, side: usize) -> (usize, Vec<isize>) {
+    /// Moves one side into a buffer without gaps. Returns how many elements adjoin there as they did before, the
+    /// next dimension as it was, and the offsets of all others.
+    pub fn stage(&mut self, side: usize) -> (usize, Span, Vec<isize>) {
         let mut spans: SmallVec<[&mut Span; 8]> = self.groups.iter_mut().flatten().collect();
         spans.sort_by_key(|span| (span.steps[side] <= 0, span.steps[side]));
         let (mut entries, mut apart) = (self.run, Spans::new());
@@ -153,7 +153,8 @@ impl Cell {
             }
             (span.steps[side], entries) = (entries as isize, entries * span.len);
         }
-        (entries / count(&apart), offsets(&apart, side, 1))
+        let (lines, others) = apart.split_first().unwrap_or((&Span { len: 1, steps: [0; 2] }, &[]));
+        (entries / count(&apart), *lines, offsets(others, side, 1))
     }
 
     /// For elements of `size` bytes.

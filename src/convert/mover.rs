@@ -184,22 +184,22 @@ impl Mover {
         fits
     }
 
-    /// Like [`Self::move_block`] for one row. Bits that are in the cache already are streamed to a store that streams.
+    /// Like [`Self::move_block`] without padding. Plain rows are in the cache, so they go to a store that streams as such.
     ///
     /// # Safety
     /// As for [`Self::move_block`].
-    pub unsafe fn move_run(
+    pub unsafe fn move_cached(
         &self,
         from: (&Store, &Cursor),
         to: (&Store, &Cursor),
-        len: usize,
+        (rows, cols): (usize, usize),
         scratch: &Scratch,
     ) -> bool {
         // SAFETY: the same promise.
         unsafe {
             match self.reader.rows_in_place(from.0, from.1).filter(|_| self.cast.is_identity()) {
-                Some(values) => self.writer.write(to.0, to.1, values, 1, len),
-                None => return self.move_block(from, to, Extent::unpadded(1, len), scratch),
+                Some(values) => self.writer.write(to.0, to.1, values, rows, cols),
+                None => return self.move_block(from, to, Extent::unpadded(rows, cols), scratch),
             }
         }
         true

@@ -1,7 +1,7 @@
 //! A copy that transposes, a cell at a time. A kernel moves plain elements straight to their places. To be unpacked or
 //! computed, or to be cast, packed or streamed, a cell passes through a buffer.
 
-use super::cell::{self, Cell, FROM, Spans, TO};
+use super::cell::{self, Cell, FROM, Span, Spans, TO};
 use super::index_map::{Cursor, IndexMap, Pos};
 use super::mover::{Mover, Scratch};
 use super::options::Rounding;
@@ -23,7 +23,8 @@ const LEAST_ELEMENTS: usize = 2048;
 struct Stage {
     mover: Mover,
     run: usize,
-    /// Of each run in the store.
+    /// The runs that lie evenly apart in the store, and where each such set starts.
+    lines: Span,
     offsets: Vec<isize>,
 }
 
@@ -63,8 +64,8 @@ impl Permute {
             return Ok(None);
         }
         let mut stage = |side: usize, from: &Store, to: &Store| {
-            let (run, offsets) = cell.stage(side);
-            Mover::new(from, to, rounding).map(|mover| Box::new(Stage { mover, run, offsets }))
+            let (run, lines, offsets) = cell.stage(side);
+            Mover::new(from, to, rounding).map(|mover| Box::new(Stage { mover, run, lines, offsets }))
         };
         let stages = [
             stages_result.then(|| stage(TO, &buffer, result)).transpose()?,
@@ -164,16 +165,19 @@ fn can_stream(cell: &Cell, result: &Store, size: usize) -> bool {
 impl Stage {
     /// Returns false if a value did not fit its integer dtype.
     unsafe fn run(&self, side: usize, store: &Store, cell: isize, buffer: &Store, scratch: &Scratch) -> bool {
-        let (capacity, mut fits) = (self.mover.capacity(), true);
+        let (run, lines, mut fits) = (self.run, self.lines, true);
+        let (cols, down) = (run.min(self.mover.capacity()), Pos::linear(lines.steps[side]));
+        let rows = self.mover.capacity() / cols;
         for (index, offset) in self.offsets.iter().enumerate() {
-            let mut done = 0;
-            while done < self.run {
-                let (held, len) = (Cursor::dense(index * self.run + done, 0), capacity.min(self.run - done));
-                let stored = Cursor { at: Pos::linear(cell + offset + done as isize), ..held };
-                let ends = [(store, &stored), (buffer, &held)];
-                // SAFETY: the run is a part of the cell.
-                fits &= unsafe { self.mover.move_run(ends[1 - side], ends[side], len, scratch) };
-                done += len;
+            let held = Cursor::dense(index * lines.len * run, run);
+            let stored = Cursor { at: Pos::linear(cell + offset), down, ..held };
+            for (row, col) in
+                (0..lines.len).step_by(rows).flat_map(|row| (0..run).step_by(cols).map(move |col| (row, col)))
+            {
+                let ends = [(store, &stored.moved(row, col)), (buffer, &held.moved(row, col))];
+                let size = (rows.min(lines.len - row), cols.min(run - col));
+                // SAFETY: these runs are a part of the cell.
+                fits &= unsafe { self.mover.move_cached(ends[1 - side], ends[side], size, scratch) };
             }
         }
         fits
