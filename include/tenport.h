@@ -2756,8 +2756,8 @@ void tenport_diff_release(tenport_diff_t *diff);
 /**
  * Succeeds if the actual run passes, as far as it has come.
  *
- * Errors: TENPORT_MISMATCH, which says why: there is a culprit, the run ends before the golden one's last result,
- * or no op has been compared.
+ * Errors: TENPORT_MISMATCH, which says why: there is a culprit, the run ends before the golden one's last result
+ * or goes on for as long again, or no op has been compared.
  */
 tenport_status_t tenport_diff_check(const tenport_diff_t *diff);
 

@@ -1,7 +1,7 @@
 //! `tenport diff`.
 
 use crate::library::Diff;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,7 +9,7 @@ use tenport_sys::*;
 
 /// Finds the first wrong op of a run, by comparing its dump with a golden one.
 ///
-/// The exit status is 0 if the run passes, 1 if it has a culprit or ends early, and 2 if the dumps cannot be compared.
+/// The exit status is 0 if the run passes, 1 if it does not, and 2 if the dumps cannot be compared.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The dump of the run that is trusted: a folder, or one run's .jsonl file
@@ -22,9 +22,19 @@ pub struct Arguments {
     /// Also write a page with the error along the run, and the culprit's heat map
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// The relative error that one op may add, where that is more than its dtypes explain
-    #[arg(long, default_value_t = 0.0, value_name = "ERROR")]
+    /// The relative error that one op may add, as 0.05 or 5%, where that is more than its dtypes explain
+    #[arg(long, default_value_t = 0.0, value_name = "ERROR", value_parser = share)]
     tolerance: f64,
+}
+
+fn share(text: &str) -> Result<f64> {
+    if let Some(percent) = text.strip_suffix('%') {
+        return Ok(percent.parse::<f64>()? / 100.0);
+    }
+    let share: f64 = text.parse()?;
+    // Whoever types 5 means 5%, and every run would pass.
+    ensure!(share < 1.0, "a plain number must be under 1; write {text}% for a percentage");
+    Ok(share)
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {

@@ -38,7 +38,7 @@ class Diff(Handle):
 
     @property
     def passed(self) -> bool:
-        """False if there is a culprit, if the run ends before the golden one's last result, or if nothing paired."""
+        """False if there is a culprit, if the run ends early or goes on for as long again, or if nothing paired."""
         try:
             c.diff_check(self)
         except AssertionError:

@@ -169,8 +169,8 @@ pub unsafe extern "C" fn tenport_diff_release(diff: *mut tenport_diff_t) {
 
 /// Succeeds if the actual run passes, as far as it has come.
 ///
-/// Errors: TENPORT_MISMATCH, which says why: there is a culprit, the run ends before the golden one's last result,
-/// or no op has been compared.
+/// Errors: TENPORT_MISMATCH, which says why: there is a culprit, the run ends before the golden one's last result
+/// or goes on for as long again, or no op has been compared.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_diff_check(diff: *const tenport_diff_t) -> tenport_status_t {
     guard(|| object(diff, "diff")?.lock().check())

@@ -89,6 +89,12 @@ impl Diff {
         self.ledger.findings.iter().filter(|finding| finding.verdict == verdict).count()
     }
 
+    /// The ops after the last pair. An error of theirs reaches nothing that is compared.
+    fn tail(&self) -> &[OpRecord] {
+        let last = self.ledger.findings.iter().rposition(|finding| finding.golden.is_some());
+        &self.ops[last.map_or(0, |last| last + 1)..]
+    }
+
     /// Why the actual run does not pass, in one sentence.
     pub fn objection(&self) -> Option<String> {
         if let Some(first) = self.ledger.culprits.first() {
@@ -101,6 +107,9 @@ impl Diff {
             })
         } else if self.count(Verdict::Sound) == 0 {
             Some("No op could be compared with a golden one.".into())
+        } else if self.tail().len() >= self.golden.ops().len().max(2) {
+            let (count, first) = (self.tail().len(), Title(&self.tail()[0]));
+            Some(format!("The run goes on unchecked for {count} ops, from {first}. Did the program run twice?"))
         } else {
             let last = self.ops.last().filter(|_| self.ends_early);
             last.map(|last| {
@@ -112,12 +121,16 @@ impl Diff {
     pub fn headline(&self) -> String {
         self.objection().unwrap_or_else(|| {
             let sound = self.rows().filter(|row| row.finding.verdict == Verdict::Sound);
-            match sound.filter_map(|row| row.error()).fold(0.0, f64::max) {
+            let verdict = match sound.filter_map(|row| row.error()).fold(0.0, f64::max) {
                 0.0 => "No culprit: every output that was judged is equal.".into(),
                 error => format!(
                     "No culprit: inputs and dtypes explain every error, of which the largest is {}.",
                     Share(error)
                 ),
+            };
+            match self.tail().first() {
+                Some(first) => format!("{verdict} Nothing is checked from {} on.", Title(first)),
+                None => verdict,
             }
         })
     }

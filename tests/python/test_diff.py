@@ -243,6 +243,20 @@ def test_a_run_that_was_killed_does_not_pass(golden, tmp_path):
         assert "ends with op 4, add in layer1" in str(found)
 
 
+def test_what_follows_the_last_pair_is_not_passed_in_silence(diff):
+    found = diff(other=lambda runtime: runtime.op("sum", lambda x: x.sum(0), layers(runtime)))
+    assert found.passed and "Nothing is checked from op 12, sum on." in str(found)
+    found = diff(other=lambda runtime: (layers(runtime), layers(runtime, WEIGHTS[::-1])))
+    assert not found.passed and "goes on unchecked for 12 ops, from op 12" in str(found)
+
+
+def test_the_command_takes_a_tolerance_as_a_share_or_a_percentage(golden, tmp_path):
+    faulty = record(tmp_path / "faulty", faults={4: scale})
+    codes = [run("diff", golden, faulty, "--tolerance", each).returncode for each in ("0.3", "30%", "0.3%")]
+    assert codes == [0, 0, 1]
+    assert "write 30% for a percentage" in run("diff", golden, faulty, "--tolerance", "30").stderr
+
+
 def test_dumps_of_release_1_0_diff():
     old = ROOT / "tests/data/dumps/release1.0"
     found = tenport.diff(old, old)
