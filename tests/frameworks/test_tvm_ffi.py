@@ -1,4 +1,5 @@
 import pytest
+import tvm
 import tvm_ffi
 import tvm_ffi.testing
 
@@ -28,5 +29,6 @@ def test_tvm_ffi_consumes_the_exchange_table(monkeypatch):
 
 def test_a_runtime_answers_in_tvm_ffi(runtime):
     result = tenport.wrap_function(runtime.to_float32)(tvm_ffi.from_dlpack(sample("int32")))
-    assert isinstance(result, tvm_ffi.Tensor)
+    # Importing TVM makes every tensor one of its own subclass.
+    assert type(result) is tvm.runtime.Tensor
     assert_same(tenport.from_dlpack(result).to_numpy(), sample("float32"))

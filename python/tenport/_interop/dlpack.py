@@ -66,10 +66,11 @@ class Framework:
 
     def from_tensor(self, tensor: Tensor, like: Any) -> Any:
         """A result for a caller that passed `like`. It stays a Tensor if that type has no way in."""
-        package = sys.modules.get(type(like).__module__.partition(".")[0])
-        namespace = like.__array_namespace__() if hasattr(like, "__array_namespace__") else package
-        from_dlpack = getattr(type(like), "from_dlpack", None) or getattr(namespace, "from_dlpack", None)
-        return from_dlpack(exportable(tensor)) if from_dlpack else tensor
+        # A subclass, such as TVM's of tvm-ffi's tensor, may live in a package that has no way in.
+        packages = [sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(like).__mro__]
+        namespaces = [like.__array_namespace__()] if hasattr(like, "__array_namespace__") else packages
+        owner: Any = next((each for each in [type(like), *namespaces] if hasattr(each, "from_dlpack")), None)
+        return tensor if owner is None else owner.from_dlpack(exportable(tensor))
 
     def mark_written(self, x: Any) -> None:
         """Tenport has written into `x`."""
