@@ -144,7 +144,7 @@ impl Scheme {
         // The package computes in the scale's dtype, and in bfloat16 if that is too narrow.
         let scale = weight.scale.desc().dtype();
         let narrow = weight.codes.desc().dtype() == DType::FLOAT4 || !scale.is_wide_float();
-        Ok(Weight { rounding: Some(if narrow { DType::BFLOAT16 } else { scale }), ..weight })
+        Ok(Weight { rounding: if narrow { DType::BFLOAT16 } else { scale }, ..weight })
     }
 
     fn codes(&self, Parts { values, packed, shape, .. }: &Parts) -> Result<Arc<Tensor>> {

@@ -18,7 +18,7 @@ pub struct Weight {
     /// Divides every scale.
     pub divisor: Option<Arc<Tensor>>,
     /// What the method's own code rounds to, before the model's dtype.
-    pub rounding: Option<DType>,
+    pub rounding: DType,
     /// The model has the last two dimensions the other way round.
     pub transposed: bool,
 }
@@ -31,7 +31,7 @@ impl Weight {
         let scale = if dtype == DType::UINT8 { &unpacked(scale, DType::FLOAT8_E8M0)? } else { scale };
         ensure!(scale.desc().dtype().is_float(), BadFile, "its scale is {dtype}, not a float");
         let scale = with_rank(scale, block.len())?;
-        Ok(Self { codes, scale, block, zero_point: None, divisor: None, rounding: None, transposed: false })
+        Ok(Self { codes, scale, block, zero_point: None, divisor: None, rounding: DType::FLOAT32, transposed: false })
     }
 
     pub fn values(self, dtype: DType) -> Result<Arc<Tensor>> {
@@ -39,7 +39,7 @@ impl Weight {
         if divisor.is_some() {
             scale = lazy::scaled(&scale, &Affine { scale: divisor, divide: true, ..Affine::default() })?;
         }
-        let first = rounding.filter(|&first| first != DType::FLOAT32).unwrap_or(dtype);
+        let first = if rounding == DType::FLOAT32 { dtype } else { rounding };
         let affine =
             Affine { scale: Some(scale), zero_point, block: Some(block), dtype: Some(first), ..Affine::default() };
         let mut values = lazy::scaled(&codes, &affine)?;
