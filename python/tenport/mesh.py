@@ -99,6 +99,8 @@ def placement_array(
 ) -> "ctypes.Array[c.placement_t] | None":
     if placements is None:
         return None
+    if isinstance(placements, Shard | Replicate | PerDevice):
+        raise TypeError(f"placements is a list with one for each axis of the mesh, such as [{placements!r}]")
     if len(placements) != len(mesh.shape):
         raise ValueError(f"there are {len(placements)} placements for a mesh of {len(mesh.shape)} axes")
 

@@ -30,6 +30,8 @@ def test_distribute_and_gather():
     assert tenport.distribute(array, 2, [Shard(-1)]).placements == (Shard(1),)
     with pytest.raises(ValueError, match="1 placements for a mesh of 2 axes"):
         tenport.distribute(array, (2, 2), [Shard(0)])
+    with pytest.raises(TypeError, match="one for each axis of the mesh"):
+        tenport.distribute(array, 2, Shard(0))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "bfloat8_b", "bfloat4_b"])
