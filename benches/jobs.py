@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -115,8 +116,9 @@ class Job:
         if {self.source, self.dtype} <= onednn.DTYPES.keys() and not (self.steps or truncates or array.ndim > 6):
             plain = "".join(LETTERS[dim] for dim in self.order or range(array.ndim))
             tags = (self._tag, plain) if self.from_blocks else (plain, self._tag)
-            reorder = onednn.Reorder(self.shape, *zip((self.source, self.dtype), tags, strict=True))
-            calls["oneDNN"] = reorder.between(array, out)
+            with suppress(NotImplementedError):  # It lacks some pairs of dtypes.
+                reorder = onednn.Reorder(self.shape, *zip((self.source, self.dtype), tags, strict=True))
+                calls["oneDNN"] = reorder.between(array, out)
         return calls
 
     def sample(self, result: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ DTYPES = {"float16": 1, "bfloat16": 2, "float32": 3, "int32": 4, "int8": 5, "uin
 _LIBRARY = ctypes.CDLL("libdnnl.so.3")
 _LIBRARY.dnnl_memory_desc_get_size.restype = ctypes.c_size_t
 _CPU, _IN_ORDER, _SOURCE, _DESTINATION = 1, 1, 1, 17
+_UNIMPLEMENTED = 3
 
 
 class _Argument(ctypes.Structure):
@@ -22,7 +23,8 @@ class _Argument(ctypes.Structure):
 def _create(name, *arguments):
     handle = ctypes.c_void_p()
     if status := getattr(_LIBRARY, f"dnnl_{name}")(ctypes.byref(handle), *arguments):
-        raise RuntimeError(f"dnnl_{name} gave status {status}")
+        kind = NotImplementedError if status == _UNIMPLEMENTED else RuntimeError
+        raise kind(f"dnnl_{name} gave status {status}")
     return handle
 
 
