@@ -24,7 +24,8 @@ static struct {
   int failing, callbacks_running, lent_uploads;
   intptr_t stream;
   pthread_mutex_t lock;
-  PJRT_Buffer *asked[1024];
+  /* Room for the longest chain of copies, whose buffers may all still await their disposal. */
+  PJRT_Buffer *asked[4096];
 } quirk = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Replaces one entry of the buffers whose ready event was asked for, and says whether it was there. */
@@ -47,7 +48,10 @@ static inline PJRT_Error *quirky_upload(PJRT_Client_BufferFromHostBuffer_Args *a
 }
 
 static inline PJRT_Error *quirky_ready_event(PJRT_Buffer_ReadyEvent_Args *args) {
-  if (quirk.traits & STRICT) CHECK(!quirk_replace(args->buffer, args->buffer) && quirk_replace(NULL, args->buffer));
+  if (quirk.traits & STRICT) {
+    CHECK(!quirk_replace(args->buffer, args->buffer));
+    CHECK(quirk_replace(NULL, args->buffer));
+  }
   return real->PJRT_Buffer_ReadyEvent(args);
 }
 
