@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
-use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use twox_hash::XxHash3_128;
 
 const MODEL: [&str; 3] = [".index.json", ".safetensors", ".tensorbin"];
 /// Tokenizers, templates, generation settings, a model's own code and its terms.
@@ -62,18 +62,18 @@ impl Origin {
         self.files.iter().filter(|(name, _)| is_companion(name)).map(|(name, (path, _))| (&**name, &**path))
     }
 
-    /// The same for every copy of a model, wherever it is.
+    /// The same for every copy of a model, wherever it is. It is saved, so it must not change with the compiler.
     pub fn fingerprint(&self) -> io::Result<u64> {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = XxHash3_128::new();
         for (path, file) in self.weights() {
             let (opened, mut sample) = (File::open(path)?, vec![0; file.len().min(SAMPLE_BYTES) as usize]);
-            hasher.write_u64(file.len());
+            hasher.write(&file.len().to_le_bytes());
             for index in 0..=SAMPLES {
                 opened.read_exact_at(&mut sample, (file.len() - SAMPLE_BYTES.min(file.len())) / SAMPLES * index)?;
                 hasher.write(&sample);
             }
         }
-        Ok(hasher.finish())
+        Ok(hasher.finish_128() as u64)
     }
 
     fn weights(&self) -> impl Iterator<Item = &(PathBuf, Metadata)> {
