@@ -97,6 +97,7 @@ impl Diff {
 
     /// Why the actual run does not pass, in one sentence.
     pub fn objection(&self) -> Option<String> {
+        let tail = self.tail();
         if let Some(first) = self.ledger.culprits.first() {
             let others = self.ledger.culprits.len() - 1;
             let title = Title(&self.ops[first.op]);
@@ -107,8 +108,8 @@ impl Diff {
             })
         } else if self.count(Verdict::Sound) == 0 {
             Some("No op could be compared with a golden one.".into())
-        } else if self.tail().len() >= self.golden.ops().len().max(2) {
-            let (count, first) = (self.tail().len(), Title(&self.tail()[0]));
+        } else if tail.len() >= self.golden.ops().len().max(2) {
+            let (count, first) = (tail.len(), Title(&tail[0]));
             Some(format!("The run goes on unchecked for {count} ops, from {first}. Did the program run twice?"))
         } else {
             let last = self.ops.last().filter(|_| self.ends_early);

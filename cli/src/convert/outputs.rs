@@ -105,7 +105,10 @@ pub fn model_folder<'a>(model: &'a Source, shard_size: u64, origin: &Origin) -> 
         filled += size;
         match shards.last_mut() {
             Some(shard) if filled <= shard_size => shard.push((name, tensor)),
-            _ => (filled, ()) = (size, shards.push(vec![(name, tensor)])),
+            _ => {
+                shards.push(vec![(name, tensor)]);
+                filled = size;
+            }
         }
     }
 
