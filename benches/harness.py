@@ -61,7 +61,9 @@ def peak_memory(call: Call) -> tuple[Any, int]:
 
 
 def measure(row: Row, rounds: int) -> Result:
+    held = row.tenport()  # Takes any memory that the library keeps for reuse, which would hide some of the peak.
     ours, peak = peak_memory(row.tenport)
+    del held
     written = ours.nbytes if isinstance(ours, tenport.Tensor) else 0
     traffic = row.source_bytes + written
     calls: dict[str, Call] = {"fresh": row.tenport, "into": row.tenport}

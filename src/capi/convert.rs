@@ -51,6 +51,7 @@ pub struct tenport_convert_options_t {
 unsafe impl Growable for tenport_convert_options_t {}
 
 impl tenport_convert_options_t {
+    #[inline(always)]
     pub(super) fn checked(&self) -> Result<Options> {
         ensure!(
             self.layout != TENPORT_LAYOUT_STRIDED,

@@ -114,6 +114,10 @@ impl Plan {
         {
             return Ok(());
         }
+        self.fill_in_jobs(target)
+    }
+
+    pub(super) fn fill_in_jobs(&self, target: &Target) -> Result<()> {
         Batch::run(|batch| batch.fill(self, target))
     }
 

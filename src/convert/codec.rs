@@ -94,8 +94,21 @@ impl Codec {
             return unsafe { lazy.as_ref().compute(block) };
         }
         // SAFETY: the patches lie within the block, which the caller vouches for.
-        store.patches(block, rows, cols, |patch| unsafe {
-            let out = self.in_block(out, &patch);
+        store.patches(
+            block,
+            rows,
+            cols,
+            #[inline(always)]
+            |patch| unsafe { self.read_patch(store, patch, out) },
+        );
+    }
+
+    /// Out of line, the patch would be read back from the stack, and wait there for the stores of the one before it.
+    #[inline(always)]
+    unsafe fn read_patch(&self, store: &Store, patch: Patch, out: Rows) {
+        let out = self.in_block(out, &patch);
+        // SAFETY: the patch lies in the store, and `out` has its shape.
+        unsafe {
             match self.encoding {
                 Encoding::Plain => {
                     (self.moves)(self.in_store(store, &patch), out.grid(self.size), patch.rows, patch.cols)
@@ -111,13 +124,25 @@ impl Codec {
                 }
                 Encoding::BlockFloat(unpack) => pick_from_blocks(unpack, store, patch, out.grid(self.size)),
             }
-        });
+        }
     }
 
     pub unsafe fn write(&self, store: &Store, block: &Cursor, values: Rows, rows: usize, cols: usize) {
         // SAFETY: the patches lie within the block, which the caller vouches for.
-        store.patches(block, rows, cols, |patch| unsafe {
-            let values = self.in_block(values, &patch);
+        store.patches(
+            block,
+            rows,
+            cols,
+            #[inline(always)]
+            |patch| unsafe { self.write_patch(store, patch, values) },
+        );
+    }
+
+    #[inline(always)]
+    unsafe fn write_patch(&self, store: &Store, patch: Patch, values: Rows) {
+        let values = self.in_block(values, &patch);
+        // SAFETY: the patch lies in the store, and `values` has its shape.
+        unsafe {
             match self.encoding {
                 Encoding::Plain => {
                     (self.writes)(values.grid(self.size), self.in_store(store, &patch), patch.rows, patch.cols)
@@ -129,7 +154,7 @@ impl Codec {
                     pack(blocks(store, &patch), values)
                 }
             }
-        });
+        }
     }
 }
 

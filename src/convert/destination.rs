@@ -44,6 +44,7 @@ pub struct Target {
 
 impl Destination {
     /// Memory for a dense description.
+    #[inline]
     pub fn provide(self, desc: Desc) -> Result<Target> {
         let tensor = match self {
             Self::Fresh => return Target::fresh(desc, 1),
@@ -69,6 +70,7 @@ impl Destination {
 }
 
 impl Target {
+    #[inline]
     fn fresh(desc: Desc, alignment: usize) -> Result<Self> {
         let buffer = Buffer::aligned(desc.byte_size(), alignment);
         let buffer = buffer.map_err(|error| error.context(format_args!("{} {:?}", desc.dtype(), desc.shape())))?;

@@ -135,6 +135,11 @@ impl IndexMap {
         self.axes.iter().any(|axis| (axis.step.row, axis.step.col) != (0, 0))
     }
 
+    /// Whether these are strided matrices whose columns adjoin in memory.
+    pub(super) fn is_transposed(&self) -> bool {
+        matches!(self.axes[..], [.., rows, _] if rows.step == Pos::linear(1)) && !self.crosses_tiles()
+    }
+
     /// Whether every offset, row and column lies between the least and the greatest of `other`.
     pub(super) fn lies_within(&self, other: &Self) -> bool {
         let Some(own) = self.bounds() else { return true };

@@ -84,6 +84,8 @@ impl Jobs {
         pad_value: f64,
     ) -> Result<()> {
         let mover = Mover::padding(from.store(), to.store(), rounding, pad_value)?;
+        let transposes_from_memory = from.store().streams && from.store().lazy.is_none() && from.map().is_transposed();
+        let mover = if transposes_from_memory { mover.with_large_blocks() } else { mover };
         let walk = Walk::over_tiles([to.map(), from.map()], padded, mover.capacity());
         let bytes = mover.traffic(padded.iter().product::<i64>() as usize);
         self.push(Copy { from: from.into_store(), to: to.into_store(), mover, walk }, bytes);

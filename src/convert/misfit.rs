@@ -1,16 +1,17 @@
 //! Finds the first value that an integer dtype cannot hold.
 
-use super::index_map::{Cursor, Pos};
+use super::index_map::{Axis, Cursor, IndexMap, Pos};
 use super::mover::{BlockReader, Scratch};
 use super::pool;
 use super::region::Region;
+use super::store::Store;
 use super::walk::Walk;
 use crate::dtype::{DType, code};
 use crate::error::{Result, error};
 use crate::layout::Dims;
 use crate::tensor::Tensor;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 pub struct RangeCheck {
     source: Arc<Tensor>,
@@ -40,7 +41,42 @@ impl RangeCheck {
         Err(error!(OutOfRange, "the value {value} at index {index} does not fit {dtype}; the saturate option clamps"))
     }
 
+    /// Each value once, in the order that is quickest to read.
+    fn as_stored(&self) -> (Store, IndexMap) {
+        let (region, desc) = (Region::of(&self.source), self.source.desc());
+        let (mut store, mut map) = (*region.store(), region.map().clone());
+        let has_only_values = desc.is_dense() && desc.padded_shape().iter().product::<i64>() == desc.count() as i64;
+        if store.tiling.is_some() && has_only_values && !desc.dtype().is_block_float() {
+            (store.tiling, map.axes) = (None, [Axis { len: desc.count(), step: Pos::linear(1) }].into_iter().collect());
+        }
+        map.axes.iter_mut().filter(|axis| axis.step == Pos::default()).for_each(|axis| axis.len = axis.len.min(1));
+        (store, map)
+    }
+
+    fn all_fit(&self) -> Result<bool> {
+        let (store, map) = self.as_stored();
+        let reader = BlockReader::new(store, self.dtype)?;
+        let (walk, fit) = (Walk::new([&map], reader.capacity()), AtomicBool::new(true));
+        pool::run(walk.tasks(), map.count().saturating_mul(store.element.dtype().whole_bytes() + 4), |tasks| {
+            let scratch = Scratch::new()?;
+            // From the end, so that the cast which follows starts with what is still in the cache.
+            for task in tasks.map(|task| walk.tasks() - 1 - task) {
+                walk.for_each_block(task, |[block], extent| {
+                    // SAFETY: the walk stays inside the source and the reader's capacity.
+                    if !unsafe { reader.read(block, extent.rows, extent.cols, &scratch) }.1 {
+                        fit.store(false, Relaxed);
+                    }
+                });
+            }
+            Ok(())
+        })?;
+        Ok(fit.into_inner())
+    }
+
     fn first_misfit(&self) -> Result<Option<(Dims, String)>> {
+        if self.all_fit()? {
+            return Ok(None);
+        }
         let region = Region::of(&self.source);
         let map = region.map();
         let reader = BlockReader::new(*region.store(), self.dtype)?;
@@ -50,8 +86,7 @@ impl RangeCheck {
             let scratch = Scratch::new()?;
             // SAFETY: the walk stays inside the source and the reader's capacity.
             let fits = |block: &Cursor, rows, cols| unsafe { reader.read(block, rows, cols, &scratch).1 };
-            // From the end, so that the cast which follows starts with what is still in the cache.
-            for task in tasks.map(|task| walk.tasks() - 1 - task) {
+            for task in tasks {
                 walk.for_each_block(task, |[indices, block], extent| {
                     if indices.at.offset as usize >= first.load(Relaxed) || fits(block, extent.rows, extent.cols) {
                         return;

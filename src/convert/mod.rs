@@ -49,7 +49,9 @@ pub fn describe(source: &Desc, options: &Options) -> Result<Desc> {
 }
 
 pub fn convert(source: &Arc<Tensor>, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
-    Plan::convert(source, options)?.run(destination)
+    let result = options.result(source.logical().element.dtype(), source.desc().shape())?;
+    let (values, target) = (source.to_host()?, destination.provide(result)?);
+    fill(values, &target, options.rounding, options.pad_value).map(|()| target.tensor)
 }
 
 /// A copy in new memory: tiles as they are, anything else row-major.
@@ -66,5 +68,14 @@ pub fn assign(source: &Arc<Tensor>, destination: &Arc<Tensor>, rounding: Roundin
     let (from, to) = (source.desc().shape(), destination.desc().shape());
     ensure!(from == to, InvalidArgument, "the source has shape {from:?}, but the destination has {to:?}");
     let target = Target::existing(destination)?;
-    Plan::new([Piece::whole(source.to_host()?)], destination.desc().clone(), rounding, pad_value).fill(&target)
+    fill(source.to_host()?, &target, rounding, pad_value)
+}
+
+/// Making a plan would be a fifth of a small call.
+#[inline]
+fn fill(values: Arc<Tensor>, target: &Target, rounding: Rounding, pad_value: f64) -> Result<()> {
+    if shortcut::fill(&values, target, rounding)? {
+        return Ok(());
+    }
+    Plan::new([Piece::whole(values)], target.tensor.desc().clone(), rounding, pad_value).fill_in_jobs(target)
 }

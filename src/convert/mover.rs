@@ -112,6 +112,10 @@ impl Mover {
         Ok(Self { pad: pad_bits(to.element.dtype(), value, rounding)?, ..mover })
     }
 
+    pub fn with_large_blocks(self) -> Self {
+        Self { block_bytes: LARGE_BLOCK_BYTES, ..self }
+    }
+
     /// About how many bytes moving `count` elements reads and writes, those between the steps of a cast included.
     pub fn traffic(&self, count: usize) -> usize {
         count.saturating_mul(self.reader.size + self.writer.size + 4 * self.cast.steps())
@@ -161,14 +165,21 @@ impl Mover {
                 if self.cast.is_identity() {
                     self.reader.read(from, src, staged, rows, cols);
                 } else {
-                    let source = self.fetch(from, src, rows, cols, scratch);
+                    let source = self.fetch_for_cast(from, src, rows, cols, scratch);
                     let has_rows = dst.across == if to.tiling.is_some() { Pos::COL } else { Pos::linear(1) };
-                    if !padded && self.writer.is_plain() && has_rows {
-                        to.patches(dst, rows, cols, |patch| {
-                            let (values, stored) =
-                                (self.reader.in_block(source, &patch), self.writer.in_store(to, &patch));
-                            fits &= self.cast.run(values, stored.rows(), patch.rows, patch.cols);
-                        });
+                    let suits_cast = !are_short(rows, cols) || dst.down == Pos::linear(cols as isize);
+                    if !padded && self.writer.is_plain() && has_rows && suits_cast {
+                        to.patches(
+                            dst,
+                            rows,
+                            cols,
+                            #[inline(always)]
+                            |patch| {
+                                let (values, stored) =
+                                    (self.reader.in_block(source, &patch), self.writer.in_store(to, &patch));
+                                fits &= self.cast.run(values, stored.rows(), patch.rows, patch.cols);
+                            },
+                        );
                         return fits;
                     }
                     fits = self.cast.run(source, staged, rows, cols);
@@ -227,13 +238,33 @@ impl Mover {
     /// The block as plain rows: where it is, if it is stored so, and otherwise in a buffer.
     #[inline]
     unsafe fn fetch(&self, from: &Store, src: &Cursor, rows: usize, cols: usize, scratch: &Scratch) -> Rows {
-        self.reader.rows_in_place(from, src).unwrap_or_else(|| {
-            let buffer = scratch.rows(0, cols * self.reader.size);
-            // SAFETY: the block lies inside the store, and a buffer holds any block within the capacity.
-            unsafe { self.reader.read(from, src, buffer, rows, cols) };
-            buffer
-        })
+        // SAFETY: the same promise.
+        self.reader.rows_in_place(from, src).unwrap_or_else(|| unsafe { self.buffered(from, src, rows, cols, scratch) })
     }
+
+    #[inline]
+    unsafe fn fetch_for_cast(&self, from: &Store, src: &Cursor, rows: usize, cols: usize, scratch: &Scratch) -> Rows {
+        // SAFETY: the same promise.
+        unsafe {
+            match are_short(rows, cols) && src.down != Pos::linear(cols as isize) {
+                true => self.buffered(from, src, rows, cols, scratch),
+                false => self.fetch(from, src, rows, cols, scratch),
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn buffered(&self, from: &Store, src: &Cursor, rows: usize, cols: usize, scratch: &Scratch) -> Rows {
+        let buffer = scratch.rows(0, cols * self.reader.size);
+        // SAFETY: the block lies inside the store, and a buffer holds any block within the capacity.
+        unsafe { self.reader.read(from, src, buffer, rows, cols) };
+        buffer
+    }
+}
+
+/// A cast would spend its time on the ends of such rows, so they are laid end to end for it.
+fn are_short(rows: usize, cols: usize) -> bool {
+    rows > 1 && cols < 128 && !cols.is_multiple_of(16)
 }
 
 /// Reads blocks of a store as plain rows of one dtype.
@@ -258,13 +289,14 @@ impl BlockReader {
     /// # Safety
     /// The block lies inside the store and within [`Self::capacity`].
     pub unsafe fn read(&self, block: &Cursor, rows: usize, cols: usize, scratch: &Scratch) -> (Rows, bool) {
-        // SAFETY: promised by the caller.
-        let source = unsafe { self.mover.fetch(&self.store, block, rows, cols, scratch) };
-        if self.mover.cast.is_identity() {
-            return (source, true);
+        // SAFETY: promised by the caller. `values` is the other buffer, which holds any block within the capacity.
+        unsafe {
+            if self.mover.cast.is_identity() {
+                return (self.mover.fetch(&self.store, block, rows, cols, scratch), true);
+            }
+            let source = self.mover.fetch_for_cast(&self.store, block, rows, cols, scratch);
+            let values = scratch.rows(1, cols * self.dtype.whole_bytes());
+            (values, self.mover.cast.run(source, values, rows, cols))
         }
-        let values = scratch.rows(1, cols * self.dtype.whole_bytes());
-        // SAFETY: `values` is the other buffer, which holds any block within the capacity.
-        (values, unsafe { self.mover.cast.run(source, values, rows, cols) })
     }
 }

@@ -40,6 +40,7 @@ impl Options {
     }
 
     /// The description of the result, which has `shape` and comes from elements of `from`.
+    #[inline]
     pub fn result(&self, from: DType, shape: &[i64]) -> Result<Desc> {
         let dtype = self.dtype.unwrap_or(match self.arrangement {
             Arrangement::RowMajor | Arrangement::Blocked(_) => from.decoded(),

@@ -62,7 +62,7 @@ impl<const N: usize> Walk<N> {
         });
         let mut row_dim = crossing.unwrap_or(col_dim - 1);
         let has_long_rows = crossing.is_none() && dims[col_dim].len >= 64;
-        if dims[row_dim].len * dims[col_dim].len < if has_long_rows { capacity / 4 } else { 256 } {
+        if dims[row_dim].len * dims[col_dim].len < if has_long_rows { 512 } else { 256 } {
             // Tiny blocks would cost more to start than to move.
             row_dim = (0..col_dim).max_by_key(|&dim| dims[dim].len.min(64)).unwrap_or(row_dim);
         }
@@ -99,11 +99,10 @@ impl<const N: usize> Walk<N> {
         dims.iter_mut().zip(padded).for_each(|(dim, &padded)| dim.padded = padded as usize);
         let in_order =
             regions.iter().all(|region| !region.crosses_tiles() && region.axes[col_dim].step.distance() <= 1);
-        // A source that is transposed is read a column at a time, which should fill a cache line even at four bits.
-        let is_turned = |region: &&IndexMap| region.axes[row_dim].step == Pos::linear(1) && !region.crosses_tiles();
         let least_rows = match () {
             () if in_order => 1,
-            () if regions.iter().any(is_turned) => (capacity / 64).max(128),
+            // A transposed source is read a column at a time, so a block is one tile wide and as tall as it can be.
+            () if regions.iter().any(|region| region.is_transposed()) => (capacity / 32).max(128),
             () => 32,
         };
         Self::cut(regions.map(|region| region.origin), dims, (row_dim, col_dim), least_rows, capacity)

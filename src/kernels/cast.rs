@@ -1,11 +1,13 @@
 //! Any numeric cast, as a short chain of steps through a few wide types.
 
 use super::elementwise::*;
+use super::guesses::{IntToBf16, ToInteger, Truncate, Wrap};
 use super::isa::{Isa, with_set};
 use super::rows::{RowKernel, Rows};
 use super::set::KernelSet;
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
+use half::bf16;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 
@@ -119,6 +121,9 @@ impl Cast {
     /// Returns false if a value did not fit and was clamped.
     #[inline]
     pub unsafe fn run(&self, src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
+        let adjoin = |rows: Rows, dtype: DType| rows.stride == (cols * dtype.whole_bytes()) as isize;
+        let is_one_run = rows > 1 && adjoin(src, self.dtypes.0) && adjoin(dst, self.dtypes.1);
+        let (rows, cols) = if is_one_run { (1, rows * cols) } else { (rows, cols) };
         let fits = match self.chain.stages[..] {
             [only] => (only.kernel)(src, dst, rows, cols * only.parts),
             _ => self.run_in_chunks(src, dst, rows, cols),
@@ -172,12 +177,16 @@ impl Chain {
     }
 
     /// A step that is right for the values that most tensors hold. Where one does not fit, the exact chain runs after all.
-    fn guess<S: Step>(&mut self) {
-        self.push::<S>();
+    fn push_guess(&mut self, kernel: RowKernel) {
+        self.push_kernel(kernel);
         self.has_guessed = true;
     }
 
-    /// Whether a float may become this dtype by a guess.
+    fn guess<S: ToInteger>(&mut self) {
+        self.push_guess(with_set!(self.isa, set => set.to_integer::<S>()));
+    }
+
+    /// Whether this is an integer that a guess may read or write.
     fn guesses(&self, dtype: DType) -> bool {
         self.may_guess && dtype.is_integer() && dtype.bits() >= 8
     }
@@ -199,10 +208,14 @@ impl Chain {
             }
             // Before AVX-512, no vector instruction makes floats of 64-bit integers.
             (DType::INT64, _) if self.may_guess && !to.is_integer() && to != DType::BOOL => {
-                self.guess::<IntToInt<i64, i32>>();
+                self.guess::<Wrap<i64, i32>>();
                 self.integer::<i32>(to);
             }
+            _ if self.guesses(from) && self.guesses(to) && Cast::can_overflow(from, to) => {
+                with_whole_int!(from, S => with_whole_int!(to, D => self.guess::<Wrap<S, D>>()))
+            }
             _ if from.is_integer() || from == DType::BOOL => with_int!(from, S => self.integer::<S>(to)),
+            (DType::BFLOAT16, _) if self.guesses(to) => with_whole_int!(to, D => self.guess::<Truncate<bf16, D>>()),
             (_, DType::BFLOAT16) if from.fits_bfloat16() => {
                 with_small_float!(from, CODE => self.push_kernel(with_set!(self.isa, set => set.small_to_bf16::<CODE>())))
             }
@@ -218,6 +231,9 @@ impl Chain {
             DType::BOOL => self.push::<IntToBool<S>>(),
             DType::FLOAT32 => self.push::<IntToF32<S>>(),
             DType::FLOAT64 => self.push::<IntToF64<S>>(),
+            DType::BFLOAT16 if self.may_guess && size_of::<S>() <= 4 => {
+                self.push_guess(with_set!(self.isa, set => set.step::<IntToBf16<S>>()))
+            }
             _ if to.is_integer() => with_int!(to, D => self.push::<IntToInt<S, D>>()),
             _ => {
                 if size_of::<S>() >= 4 {

@@ -1,16 +1,19 @@
 //! The steps that casts are built from. Each is a scalar function, inlined into a loop that vectorises.
 
-use super::rows::Rows;
+use super::rows::{Rows, lookahead, prefetch};
 use crate::dtype::small_float::SmallFloat;
 use half::f16;
+use std::hint::black_box;
 use std::marker::PhantomData;
+use std::ops::BitOr;
 
 pub trait Step {
     type In: Copy;
     type Out: Copy;
+    /// Zero if a value fitted. One as wide as the value gathers in a vector without being narrowed.
+    type Misfit: Copy + Default + PartialEq + BitOr<Output = Self::Misfit>;
 
-    /// The result, and whether the value fitted.
-    fn apply(value: Self::In) -> (Self::Out, bool);
+    fn apply(value: Self::In) -> (Self::Out, Self::Misfit);
 }
 
 #[inline(always)]
@@ -23,7 +26,9 @@ pub unsafe fn map_rows<S: Step>(src: Rows, dst: Rows, rows: usize, cols: usize) 
             let values = from.cast::<[S::In; 16]>().read_unaligned();
             fits &= map_row::<S>(values.as_ptr(), to, 16);
         } else {
-            fits &= map_row::<S>(from, to, cols);
+            // Hiding the stride makes the compiler test each row for overlap. Its test of all rows at once fails, and
+            // leaves the loop scalar, when they run backwards or interleave.
+            fits &= map_row::<S>(black_box(from), black_box(to), cols);
         }
     }
     fits
@@ -31,11 +36,38 @@ pub unsafe fn map_rows<S: Step>(src: Rows, dst: Rows, rows: usize, cols: usize) 
 
 #[inline(always)]
 pub unsafe fn map_row<S: Step>(from: *const S::In, to: *mut S::Out, count: usize) -> bool {
-    let mut fits = true;
+    let mut misfits = S::Misfit::default();
     for i in 0..count {
-        let (result, fitted) = S::apply(from.add(i).read_unaligned());
+        let (result, misfit) = S::apply(from.add(i).read_unaligned());
         to.add(i).write_unaligned(result);
-        fits &= fitted;
+        misfits = misfits | misfit;
+    }
+    misfits == S::Misfit::default()
+}
+
+/// Runs `sixteen` over each row. The last vector overlaps the one before it. Shorter rows take the scalar step,
+/// and the result says whether their values fitted.
+#[inline(always)]
+pub unsafe fn by_sixteens<S: Step>(
+    (src, dst): (Rows, Rows),
+    rows: usize,
+    cols: usize,
+    mut sixteen: impl FnMut(*const S::In, *mut S::Out),
+) -> bool {
+    let (ahead, mut fits) = (lookahead(src.stride), true);
+    for row in 0..rows {
+        let (from, to) = (src.row(row).cast::<S::In>(), dst.row(row).cast::<S::Out>());
+        if cols < 16 {
+            fits &= map_row::<S>(from, to, cols);
+            continue;
+        }
+        let mut col = 0;
+        while col < cols - 16 {
+            sixteen(from.add(col), to.add(col));
+            col += 16;
+        }
+        prefetch(from, ahead);
+        sixteen(from.add(cols - 16), to.add(cols - 16));
     }
     fits
 }
@@ -91,6 +123,7 @@ macro_rules! steps {
         impl $(<$($param: $bound),+>)? Step for $name $(<$($param),+>)? {
             type In = $from;
             type Out = $to;
+            type Misfit = bool;
             #[inline(always)]
             fn apply($value: $from) -> ($to, bool) $body
         }
@@ -113,17 +146,17 @@ macro_rules! truncate {
             }
         });
         let clamped = if $value > 0.0 { <$int>::store(max) } else { <$int>::store(if $value < 0.0 { min } else { 0 }) };
-        (if fits { exact } else { clamped }, fits)
+        (if fits { exact } else { clamped }, !fits)
     }};
 }
 
 steps! {
     IntToInt<S: Int, D: Int>: |value: S| -> D {
-        (D::store(value.value().max(D::MIN).min(D::MAX)), (value.value() >= D::MIN) & (value.value() <= D::MAX))
+        (D::store(value.value().max(D::MIN).min(D::MAX)), (value.value() < D::MIN) | (value.value() > D::MAX))
     }
-    IntToBool<S: Int>: |value: S| -> u8 { ((value.value() != 0).into(), true) }
-    IntToF32<S: Int>: |value: S| -> f32 { (value.value() as f32, true) }
-    IntToF64<S: Int>: |value: S| -> f64 { (value.value() as f64, true) }
+    IntToBool<S: Int>: |value: S| -> u8 { ((value.value() != 0).into(), false) }
+    IntToF32<S: Int>: |value: S| -> f32 { (value.value() as f32, false) }
+    IntToF64<S: Int>: |value: S| -> f64 { (value.value() as f64, false) }
     /// Rounds to odd: the last bit records that bits were lost, so a later rounding is the only one.
     IntToOddF32<S: Int>: |value: S| -> f32 {
         if size_of::<S>() == 4 {
@@ -131,74 +164,50 @@ steps! {
             let bits = value.value() as u32;
             let is_exact = if S::MIN < 0 { bits.wrapping_add(1 << 24) < 1 << 25 } else { bits < 1 << 24 };
             let odd = if is_exact { bits } else { (bits | ((bits & 0xFF) + 0xFF)) & !0xFF };
-            return (if S::MIN < 0 { odd as i32 as f32 } else { odd as f32 }, true);
+            return (if S::MIN < 0 { odd as i32 as f32 } else { odd as f32 }, false);
         }
         let magnitude = value.value().unsigned_abs() as u64;
         let lost = 40u32.saturating_sub(magnitude.leading_zeros());
         let sticky = u64::from(magnitude & ((1 << lost) - 1) != 0);
         let rounded = ((magnitude >> lost | sticky) << lost) as f32;
-        (if value.value() < 0 { -rounded } else { rounded }, true)
+        (if value.value() < 0 { -rounded } else { rounded }, false)
     }
     /// Rounds to odd.
     F64ToOddF32: |value: f64| -> f32 {
         let nearest = value as f32;
         let (above, below) = (f64::from(nearest).abs() > value.abs(), f64::from(nearest).abs() < value.abs());
-        (f32::from_bits((nearest.to_bits() - u32::from(above)) | u32::from(above | below)), true)
+        (f32::from_bits((nearest.to_bits() - u32::from(above)) | u32::from(above | below)), false)
     }
     F32ToInt<D: Int>: |value: f32| -> D { truncate!(value: f32 => D) }
     F64ToInt<D: Int>: |value: f64| -> D { truncate!(value: f64 => D) }
-    F32ToBool: |value: f32| -> u8 { ((value != 0.0).into(), true) }
-    F64ToBool: |value: f64| -> u8 { ((value != 0.0).into(), true) }
-    F32ToF64: |value: f32| -> f64 { (value.into(), true) }
-    F64ToF32: |value: f64| -> f32 { (value as f32, true) }
-    F16ToF32: |value: u16| -> f32 { (f16::from_bits(value).to_f32_const(), true) }
-    F32ToF16: |value: f32| -> u16 { (f16::from_f32_const(value).to_bits(), true) }
-    Bf16ToF32: |value: u16| -> u32 { (u32::from(value) << 16, true) }
+    F32ToBool: |value: f32| -> u8 { ((value != 0.0).into(), false) }
+    F64ToBool: |value: f64| -> u8 { ((value != 0.0).into(), false) }
+    F32ToF64: |value: f32| -> f64 { (value.into(), false) }
+    F64ToF32: |value: f64| -> f32 { (value as f32, false) }
+    F16ToF32: |value: u16| -> f32 { (f16::from_bits(value).to_f32_const(), false) }
+    F32ToF16: |value: f32| -> u16 { (f16::from_f32_const(value).to_bits(), false) }
+    Bf16ToF32: |value: u16| -> u32 { (u32::from(value) << 16, false) }
     F32ToBf16: |value: f32| -> i16 {
         let bits = value.to_bits() as i32;
         let rounded = if value.is_nan() { bits | 0x40_0000 } else { bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) };
-        ((rounded >> 16) as i16, true)
+        ((rounded >> 16) as i16, false)
     }
     /// Two packed elements of four bits, as a byte each.
-    SplitNibbles: |pair: u8| -> u16 { (((u16::from(pair) | u16::from(pair) << 4) & 0x0F0F).to_le(), true) }
-    RealToComplex128: |value: u64| -> [u64; 2] { ([value, 0], true) }
+    SplitNibbles: |pair: u8| -> u16 { (((u16::from(pair) | u16::from(pair) << 4) & 0x0F0F).to_le(), false) }
+    RealToComplex128: |value: u64| -> [u64; 2] { ([value, 0], false) }
 }
-
-/// Toward zero through int32, the one integer that every instruction set converts vectors to. It is a guess: a value
-/// that does not fit is not clamped, and one of 2^30 or more is said not to fit.
-pub struct Truncate<F, D>(PhantomData<(F, D)>);
-
-macro_rules! quick_truncation {
-    ($($float:ty),+) => {$(
-        impl<D: Int> Step for Truncate<$float, D> {
-            type In = $float;
-            type Out = D;
-
-            #[inline(always)]
-            fn apply(value: $float) -> (D, bool) {
-                // Any float holds 2^30 exactly. NaN becomes the lower bound.
-                let (below, above) = ((D::MIN - 1).max(-1 << 30) as $float, (D::MAX + 1).min(1 << 30) as $float);
-                let raised = if value > below { value } else { below };
-                // SAFETY: both bounds fit int32.
-                let whole = unsafe { if raised < above { raised } else { above }.to_int_unchecked::<i32>() };
-                (D::store(whole.into()), (whole > below as i32) & (whole < above as i32))
-            }
-        }
-    )+};
-}
-
-quick_truncation!(f32, f64);
 
 pub struct SmallToF32<const CODE: u8>;
 
 impl<const CODE: u8> Step for SmallToF32<CODE> {
     type In = u8;
     type Out = f32;
+    type Misfit = bool;
 
     #[inline(always)]
     fn apply(value: u8) -> (f32, bool) {
         let values = &const { SmallFloat::of_code(CODE).unwrap().values() };
-        (values[usize::from(value)], true)
+        (values[usize::from(value)], false)
     }
 }
 
@@ -208,10 +217,11 @@ pub struct SmallToBf16<const CODE: u8>;
 impl<const CODE: u8> Step for SmallToBf16<CODE> {
     type In = u8;
     type Out = u16;
+    type Misfit = bool;
 
     #[inline(always)]
     fn apply(value: u8) -> (u16, bool) {
-        ((SmallToF32::<CODE>::apply(value).0.to_bits() >> 16) as u16, true)
+        ((SmallToF32::<CODE>::apply(value).0.to_bits() >> 16) as u16, false)
     }
 }
 
@@ -220,9 +230,10 @@ pub struct F32ToSmall<const CODE: u8, const SATURATE: bool>;
 impl<const CODE: u8, const SATURATE: bool> Step for F32ToSmall<CODE, SATURATE> {
     type In = f32;
     type Out = u8;
+    type Misfit = bool;
 
     #[inline(always)]
     fn apply(value: f32) -> (u8, bool) {
-        (const { SmallFloat::of_code(CODE).unwrap() }.encode(value, SATURATE), true)
+        (const { SmallFloat::of_code(CODE).unwrap() }.encode(value, SATURATE), false)
     }
 }

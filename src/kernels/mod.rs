@@ -12,6 +12,7 @@ pub mod block_float;
 pub mod cast;
 mod elementwise;
 mod float_mode;
+mod guesses;
 mod isa;
 pub mod moves;
 pub mod profile;

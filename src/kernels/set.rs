@@ -5,6 +5,7 @@ use super::block_float::{self, BlockKernel};
 use super::elementwise::{
     Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, SplitNibbles, Step, map_rows,
 };
+use super::guesses::ToInteger;
 use super::moves::{self, MoveKernel, PortableTransposer, Transposer, ZeroKernel};
 use super::profile::{self, ProfileKernel};
 use super::rows::RowKernel;
@@ -50,6 +51,10 @@ pub trait KernelSet: Copy {
     /// Any step of a cast.
     fn step<S: Step>(self) -> RowKernel {
         map_rows::<S>
+    }
+
+    fn to_integer<S: ToInteger>(self) -> RowKernel {
+        self.step::<S>()
     }
 
     fn f16_to_f32(self) -> RowKernel {

@@ -181,6 +181,7 @@ impl Desc {
     }
 
     /// With the least padding.
+    #[inline]
     pub fn dense(element: Element, shape: &[i64], arrangement: Arrangement) -> Result<Self> {
         match arrangement {
             Arrangement::RowMajor => Self::row_major(element, shape),

@@ -6,10 +6,11 @@ use super::{Desc, Dims, Element, Layout, MAX_RANK};
 use crate::dtype::DType;
 use crate::error::{Error, Result, error};
 
+#[inline]
 pub fn row_major_strides(shape: &[i64]) -> Dims {
-    let mut strides = Dims::from_elem(1, shape.len());
-    for dim in (1..shape.len()).rev() {
-        strides[dim - 1] = strides[dim].saturating_mul(shape[dim].max(1));
+    let (mut strides, mut stride) = (copy_of(shape), 1i64);
+    for entry in strides.iter_mut().rev() {
+        (*entry, stride) = (stride, stride.saturating_mul((*entry).max(1)));
     }
     strides
 }

@@ -1,11 +1,10 @@
 //! Host memory that the library owns.
 
-use crate::error::{Result, error};
+use super::huge_pages::{self, HUGE_PAGE};
+use crate::error::{Result, ensure};
 use std::alloc::{self, Layout};
-use std::ptr;
 
 const ALIGNMENT: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
 
 /// From this size on, malloc maps fresh pages anyway, so mapping them aligned to huge pages only gains.
 const MAP_FROM: usize = (30 << 20) - 4096;
@@ -14,9 +13,10 @@ const MAP_FROM: usize = (30 << 20) - 4096;
 pub struct Buffer {
     start: *mut u8,
     len: usize,
-    alignment: usize,
     /// Where the allocation begins. Aligning by hand keeps to malloc's fast path.
     first: *mut u8,
+    alignment: u32,
+    starts_zeroed: bool,
 }
 
 // SAFETY: a buffer is plain memory that it owns alone.
@@ -32,31 +32,38 @@ impl Buffer {
 
     /// `alignment` is a power of two, at most a page.
     pub fn aligned(len: usize, alignment: usize) -> Result<Self> {
+        if len >= MAP_FROM {
+            return huge_pages::reuse(len).map_or_else(|| Self::zeroed(len), |start| Self::mapped(start, len, false));
+        }
         // A head that is no whole huge page would be faulted in a small page at a time.
         let alignment = if len >= 2 * HUGE_PAGE { HUGE_PAGE } else { alignment.max(ALIGNMENT) };
         // SAFETY: the layout is never empty.
-        let first = if len >= MAP_FROM { map(len) } else { unsafe { alloc::alloc(heap_layout(len, alignment)) } };
-        if first.is_null() {
-            return Err(error!(OutOfMemory, "cannot allocate {len} bytes"));
-        }
+        let first = unsafe { alloc::alloc(heap_layout(len, alignment)) };
+        ensure!(!first.is_null(), OutOfMemory, "cannot allocate {len} bytes");
         let start = first.wrapping_add(first.addr().wrapping_neg() & (alignment - 1));
         if len >= 2 * HUGE_PAGE {
-            advise_huge_pages(start, if len >= MAP_FROM { len.next_multiple_of(HUGE_PAGE) } else { len });
+            huge_pages::advise(start, len);
         }
-        Ok(Self { start, len, alignment, first })
+        Ok(Self { start, len, first, alignment: alignment as u32, starts_zeroed: false })
     }
 
     pub fn zeroed(len: usize) -> Result<Self> {
-        let buffer = Self::new(len)?;
-        if !buffer.starts_zeroed() {
-            // SAFETY: the buffer is `len` bytes long.
-            unsafe { buffer.start.write_bytes(0, len) };
+        if len >= MAP_FROM {
+            return Self::mapped(huge_pages::map(len), len, true);
         }
+        let buffer = Self::new(len)?;
+        // SAFETY: the buffer is `len` bytes long.
+        unsafe { buffer.start.write_bytes(0, len) };
         Ok(buffer)
     }
 
+    fn mapped(start: *mut u8, len: usize, starts_zeroed: bool) -> Result<Self> {
+        ensure!(!start.is_null(), OutOfMemory, "cannot allocate {len} bytes");
+        Ok(Self { start, len, first: start, alignment: HUGE_PAGE as u32, starts_zeroed })
+    }
+
     pub fn starts_zeroed(&self) -> bool {
-        self.len >= MAP_FROM
+        self.starts_zeroed
     }
 
     pub fn as_ptr(&self) -> *mut u8 {
@@ -73,9 +80,9 @@ impl Drop for Buffer {
         // SAFETY: these undo exactly what `aligned` did for this length.
         unsafe {
             if self.len >= MAP_FROM {
-                libc::munmap(self.start.cast(), self.len.next_multiple_of(HUGE_PAGE));
+                huge_pages::give_back(self.start, self.len);
             } else {
-                alloc::dealloc(self.first, heap_layout(self.len, self.alignment));
+                alloc::dealloc(self.first, heap_layout(self.len, self.alignment as usize));
             }
         }
     }
@@ -83,31 +90,4 @@ impl Drop for Buffer {
 
 fn heap_layout(len: usize, alignment: usize) -> Layout {
     Layout::from_size_align(len + alignment, 1).expect("heap buffers are small")
-}
-
-/// Maps whole, aligned huge pages.
-fn map(len: usize) -> *mut u8 {
-    let kept = len.next_multiple_of(HUGE_PAGE);
-    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: a new anonymous mapping, from which only the unused head and tail are cut.
-    unsafe {
-        let mapped = libc::mmap(ptr::null_mut(), kept + HUGE_PAGE, protection, flags, -1, 0);
-        if mapped == libc::MAP_FAILED {
-            return ptr::null_mut();
-        }
-        let head = mapped.addr().next_multiple_of(HUGE_PAGE) - mapped.addr();
-        if head > 0 {
-            libc::munmap(mapped, head);
-        }
-        libc::munmap(mapped.byte_add(head + kept), HUGE_PAGE - head);
-        mapped.byte_add(head).cast()
-    }
-}
-
-fn advise_huge_pages(start: *mut u8, len: usize) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: advice on pages inside the buffer changes no contents.
-    unsafe {
-        libc::madvise(start.cast(), len / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
-    }
 }

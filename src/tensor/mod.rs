@@ -2,6 +2,7 @@
 
 mod buffer;
 mod formula;
+mod huge_pages;
 mod lazy;
 mod location;
 mod on_device;

@@ -295,13 +295,13 @@ fn every_bfloat16_packs_as_its_float32_does_beside_any_larger_exponent() {
     }
 }
 
-/// Large enough for the table kernels, with sides near every block size. The reference is a plain gather of bytes.
+/// Small enough for the shortcut or large enough for the table kernels, with sides near every block size. The reference is a plain gather of bytes.
 #[test]
 fn permuted_copies_of_every_element_size_keep_every_byte() {
-    for_seeds(400, |rng| {
+    for_seeds(600, |rng| {
         let size = pick(rng, &[1usize, 1, 2, 2, 4, 4, 8, 16]);
         // Now and then past the size from which results are streamed.
-        let least = if rng.u8(..25) == 0 { (15 << 20) / size as i64 } else { 3000 };
+        let least = if rng.u8(..40) == 0 { (15 << 20) / size as i64 } else { pick(rng, &[40, 1500, 5000, 5000]) };
         let sides = [2, 2, 3, 3, 4, 4, 5, 8, 8, 9, 16, 16, 17, 31, 32, 33, 64, 70, 128, 300];
         let mut shape = vec![pick(rng, &sides)];
         while let count = shape.iter().product::<i64>()

@@ -59,6 +59,11 @@ def check_integer_casts(values, exact):
         for index in [*misfits[:1], *misfits[-1:], *nearest]:
             with pytest.raises(OverflowError, match="at index 0 "):
                 cast(values[index : index + 1], name)
+            among_zeros = np.zeros(100, values.dtype)
+            among_zeros[place := index % 100] = values[index]
+            if values.dtype != dtype("float8_e8m0fnu"):
+                with pytest.raises(OverflowError, match=f"at index {place} "):
+                    cast(among_zeros, name)
 
 
 @pytest.mark.parametrize("source", NARROW)
@@ -149,6 +154,10 @@ def test_wide_integers_against_exact_arithmetic(source):
     np.testing.assert_array_equal(cast(values, "bool"), values != 0)
     for name in FLOATS:
         check_float_cast(values[:: 5 if name in SMALL_FLOATS else 1], name)
+        if name == "bfloat16":
+            # Up to 2^24 they are rounded as float32.
+            for most in (2**24 - 1, 2**25 - 1):
+                check_float_cast(values[abs(values.astype(float)) <= most], name)
         if source == "int64" and name not in SMALL_FLOATS:
             # Without a wider value beside them, these go through int32.
             check_float_cast(values[values == values.astype(np.int32)], name)

@@ -1,6 +1,6 @@
 use crate::kernels::arithmetic::{self, Runs};
-use crate::kernels::elementwise::{self, Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Step, map_row};
-use crate::kernels::rows::{Rows, lookahead, prefetch};
+use crate::kernels::elementwise::{self, Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Step, by_sixteens};
+use crate::kernels::rows::Rows;
 use std::arch::x86_64::*;
 
 /// The portable loop, compiled for wider vectors.
@@ -12,32 +12,6 @@ pub unsafe fn map_rows<S: Step>(src: Rows, dst: Rows, rows: usize, cols: usize) 
 #[target_feature(enable = "avx2,f16c")]
 pub unsafe fn by_runs<const OPERATION: u8>(values: Rows, operands: Rows, rows: usize, cols: usize, runs: Runs) {
     arithmetic::by_runs::<OPERATION>(values, operands, rows, cols, runs)
-}
-
-/// Runs `sixteen` over each row. The last vector overlaps the one before it.
-#[inline(always)]
-unsafe fn by_sixteens<S: Step>(
-    (src, dst): (Rows, Rows),
-    rows: usize,
-    cols: usize,
-    sixteen: impl Fn(*const S::In, *mut S::Out),
-) -> bool {
-    let ahead = lookahead(src.stride);
-    for row in 0..rows {
-        let (from, to) = (src.row(row).cast::<S::In>(), dst.row(row).cast::<S::Out>());
-        if cols < 16 {
-            map_row::<S>(from, to, cols);
-            continue;
-        }
-        let mut col = 0;
-        while col < cols - 16 {
-            sixteen(from.add(col), to.add(col));
-            col += 16;
-        }
-        prefetch(from, ahead);
-        sixteen(from.add(cols - 16), to.add(cols - 16));
-    }
-    true
 }
 
 #[target_feature(enable = "avx2,f16c")]

@@ -1,6 +1,7 @@
 //! The kernels for AVX2 and F16C.
 
 mod casts;
+mod integers;
 mod moves;
 mod pack;
 mod profile;
@@ -13,6 +14,7 @@ mod unpack;
 use super::arithmetic::RunKernel;
 use super::block_float::BlockKernel;
 use super::elementwise::Step;
+use super::guesses::ToInteger;
 use super::moves::{MoveKernel, ZeroKernel};
 use super::profile::ProfileKernel;
 use super::rows::RowKernel;
@@ -63,6 +65,10 @@ impl KernelSet for Avx2 {
 
     fn step<S: Step>(self) -> RowKernel {
         casts::map_rows::<S>
+    }
+
+    fn to_integer<S: ToInteger>(self) -> RowKernel {
+        if const { integers::suit_int32::<S>() } { integers::through_int32::<S> } else { self.step::<S>() }
     }
 
     fn f16_to_f32(self) -> RowKernel {

@@ -14,6 +14,9 @@ pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bo
         let (rows, mut is_packed) = (values.at(done, 0), false);
         (0..8).for_each(|block| prefetch(rows.row(block), ahead));
         blocks.part(done, 1).for_each::<BITS>(|_, exponents, codes| {
+            // The next tile, which a transpose comes to only after those below this one.
+            prefetch(codes, 144 * BITS);
+            prefetch(codes, 144 * BITS + 64);
             is_packed = pack_eight::<BITS, TIES_AWAY, FROM_BF16>(rows, exponents, codes)
         });
         if !is_packed {
