@@ -149,6 +149,8 @@ impl Mover {
         if self.cast.is_identity() && !padded {
             // Narrow rows lie close together, so they can be filled in any order.
             let in_order = src.across.distance() <= 2 && from.tiling.is_none();
+            // A row of one value is made in the cache, and then streamed.
+            let in_order = in_order && !(to.streams && src.across == Pos::default());
             let near = self.writer.rows_in_place(to, dst).filter(|rows| rows.stride <= 512 || in_order);
             // SAFETY: the block lies inside both stores.
             unsafe {
