@@ -6,13 +6,23 @@ project(tenport VERSION ${version} LANGUAGES NONE)
 
 find_program(TENPORT_CARGO cargo HINTS "$ENV{CARGO_HOME}/bin" "$ENV{HOME}/.cargo/bin" REQUIRED)
 set(TENPORT_CARGO_TARGET_DIR "${CMAKE_CURRENT_BINARY_DIR}/cargo" CACHE PATH "Where Cargo builds Tenport")
-set(built "${TENPORT_CARGO_TARGET_DIR}/release")
+set(cross_target "")
+if(CMAKE_CROSSCOMPILING)
+  set(cross_target "${CMAKE_SYSTEM_PROCESSOR}-unknown-linux-gnu")
+endif()
+set(TENPORT_RUST_TARGET "${cross_target}" CACHE STRING "Rust's name of the target, or empty for this machine")
+set(for_target "")
+if(TENPORT_RUST_TARGET)
+  enable_language(C)
+  set(for_target --target ${TENPORT_RUST_TARGET} --config "target.${TENPORT_RUST_TARGET}.linker=\"${CMAKE_C_COMPILER}\"")
+endif()
+set(built "${TENPORT_CARGO_TARGET_DIR}/${TENPORT_RUST_TARGET}/release")
 set(shared "${CMAKE_CURRENT_BINARY_DIR}/libtenport.so.1")
 set(static "${CMAKE_CURRENT_BINARY_DIR}/libtenport.a")
 
 # Cargo knows what is out of date, so it is asked at every build.
 add_custom_target(tenport_cargo
-  COMMAND "${TENPORT_CARGO}" build --release --lib --locked --target-dir "${TENPORT_CARGO_TARGET_DIR}"
+  COMMAND "${TENPORT_CARGO}" build --release --lib --locked --target-dir "${TENPORT_CARGO_TARGET_DIR}" ${for_target}
   COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/libtenport.so" "${shared}"
   COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/libtenport.a" "${static}"
   BYPRODUCTS "${shared}" "${static}"

@@ -1,26 +1,42 @@
 # Each file in tools/make/ adds the targets of one part of the project.
 CARGO ?= cargo
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
-RELEASE_DIR := $(TARGET_DIR)/release
+# To cross-build: make TARGET=aarch64-unknown-linux-gnu. CC links, and defaults to that target's gcc.
+TARGET :=
+RELEASE_DIR := $(TARGET_DIR)$(if $(TARGET),/$(TARGET))/release
+ifneq ($(TARGET),)
+ifeq ($(origin CC),default)
+CC := $(subst -unknown,,$(TARGET))-gcc
+endif
+FOR_TARGET := --target $(TARGET) --config 'target.$(TARGET).linker="$(CC)"'
+endif
 STRICT := -Wall -Wextra -Werror -pedantic
 
-.PHONY: all library header test test-rust test-valgrind lint lint-rust clean
+.PHONY: all build-tools test-tools library header test test-rust test-valgrind lint lint-rust clean
 
 all: library command
 
-library:
-	$(CARGO) build --release --lib
+library: | build-tools
+	$(CARGO) build --release --lib $(FOR_TARGET)
 	ln -sf libtenport.so $(RELEASE_DIR)/libtenport.so.1
 
-# Copies the headers that build.rs generates over the committed ones, and declares them in Rust.
+# Copies the headers that build.rs generates over the committed ones, and declares them for Rust and other languages.
 header:
 	messages=$$($(CARGO) check --lib --message-format=json-render-diagnostics) && \
 		cp "$$(printf '%s\n' "$$messages" | sed -n 's/.*TENPORT_TARGET.*"out_dir":"\([^"]*\)".*/\1/p')"/tenport*.h include/
 	python3 tools/bindings rust sys/src/bindings.rs
+	python3 tools/bindings ffi include/tenport_ffi.h
+
+# What has to come from the system. The tests install all else under target/.
+build-tools:
+	@tools/scripts/require $(firstword $(CARGO)) $(firstword $(CC))
+
+test-tools:
+	@tools/scripts/require $(firstword $(CARGO)) $(firstword $(CC)) $(firstword $(CXX)) python3 git npm readelf flock
 
 test: test-rust
 
-test-rust:
+test-rust: | test-tools
 	$(CARGO) test
 
 test-valgrind:
@@ -30,6 +46,7 @@ lint: lint-rust
 
 lint-rust:
 	$(CARGO) fmt --all --check
+	rustfmt --edition 2024 --check tests/generators/client.rs
 	PYO3_NO_PYTHON=1 $(CARGO) clippy --workspace --all-targets -- -D warnings
 
 clean:

@@ -68,26 +68,21 @@ static void a_verdict_says_what_is_beyond_its_limit(void) {
   FAILS(verdict(4, right, right, (tenport_close_options_t){.pcc = 99}), TENPORT_INVALID_ARGUMENT, "pcc is 99");
 }
 
-static void a_replica_that_differs_is_found(void) {
+static void the_metrics_of_a_whole_tensor(void) {
   const int64_t two[] = {2};
-  tenport_tensor_t *shards[] = {tensor_of(TENPORT_FLOAT32, 1, two, (float[]){3, 4}), tensor_of(TENPORT_FLOAT32, 1, two, (float[]){3, 5})};
-  tenport_mesh_t *mesh;
-  tenport_mesh_tensor_t *spread;
-  OK(tenport_mesh_create(two, 1, NULL, &mesh));
-  OK(tenport_mesh_tensor_create(mesh, &(tenport_placement_t){TENPORT_PLACEMENT_REPLICATE, 0}, shards, 2, NULL, 0, &spread));
+  tenport_tensor_t *right = tensor_of(TENPORT_FLOAT32, 1, two, (float[]){3, 4});
+  tenport_tensor_t *wrong = tensor_of(TENPORT_FLOAT32, 1, two, (float[]){3, 5});
   tenport_comparison_t result = TENPORT_INIT(tenport_comparison_t);
-  OK(tenport_mesh_tensor_compare(spread, 0, shards[0], NULL, &result));
+  OK(tenport_tensor_compare(right, right, NULL, &result));
   CHECK(result.rel_l2_error == 0 && result.sqnr == INFINITY && result.cosine_similarity == 1);
-  OK(tenport_mesh_tensor_compare(spread, 1, shards[0], NULL, &result));
+  OK(tenport_tensor_compare(wrong, right, NULL, &result));
   CHECK(result.rel_l2_error == 0.2 && result.mean_abs_error == 0.5 && result.max_abs_index == 1);
-  FAILS(tenport_mesh_tensor_compare(spread, 2, shards[0], NULL, &result), TENPORT_INVALID_ARGUMENT, "2 devices");
-  tenport_mesh_tensor_release(spread), tenport_mesh_release(mesh);
-  tenport_tensor_release(shards[0]), tenport_tensor_release(shards[1]);
+  tenport_tensor_release(right), tenport_tensor_release(wrong);
 }
 
 int main(void) {
   a_verdict_says_what_is_beyond_its_limit();
-  a_replica_that_differs_is_found();
+  the_metrics_of_a_whole_tensor();
   the_first_largest_error_is_found_in_tiles();
   special_values_are_counted_apart();
   integers_compare_exactly_and_constants_have_a_correlation();

@@ -141,6 +141,8 @@ static void a_layout_is_chosen_by_transfer_or_by_name(tenport_context_t *context
   CHECK(tenport_tensor_is_contiguous(plain) && tenport_tensor_layout(weight) == TENPORT_LAYOUT_BLOCKED);
   CHECK(counts_up(plain) && counts_up(weight));
 
+  options.format = &(tenport_convert_options_t){.struct_size = sizeof columns, .saturate = 1};
+  FAILS(tenport_context_copy(context, weight, 0, &options, &other), TENPORT_INVALID_ARGUMENT, "no dtype or layout");
   options.format = &columns;
   FAILS(tenport_tensor_download(weight, NULL, &options, &other), TENPORT_INVALID_ARGUMENT, "no device buffer is made");
   if (lays_out) {

@@ -25,7 +25,7 @@ static void the_stored_rows_outnumber_the_logical_ones(void) {
   tenport_conv_layer_t layer = square(64, 128, 56, 3);
   tenport_conv_config_t config = DEFAULTS;
   tenport_desc_t weight = desc_of(TENPORT_FLOAT32, 4, (int64_t[]){128, 64, 3, 3}), result = TENPORT_INIT(tenport_desc_t);
-  config.shard_layout = TENPORT_SHARD_BLOCK;
+  config.shard_layout = TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED;
   OK(plan(layer, config));
   OK(tenport_conv_describe_weights(&weight, 1, &options, &result));
   CHECK(options.layout == TENPORT_WEIGHT_BLOCK_SHARDED && options.in_splits == 8 && options.out_splits == 4);
@@ -41,7 +41,7 @@ static void the_chip_decides(void) {
   tenport_conv_layer_t layer = square(416, 416, 14, 3);
   tenport_conv_config_t config = DEFAULTS;
   tenport_chip_t chip = WORMHOLE;
-  config.shard_layout = TENPORT_SHARD_BLOCK;
+  config.shard_layout = TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED;
   chip.arch = TENPORT_CHIP_BLACKHOLE;
   OK(tenport_conv_plan_weights(&layer, &config, &chip, &options, shape));
   CHECK(options.out_splits == 13);
@@ -59,10 +59,10 @@ static void a_field_without_an_exact_answer_is_named(void) {
   tenport_conv_config_t config = DEFAULTS;
   config.enable_activation_reuse = 1;
   FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "enable_activation_reuse");
-  config.shard_layout = TENPORT_SHARD_HEIGHT;
+  config.shard_layout = TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED;
   config.override_sharding_config = 1;
   OK(plan(layer, config));
-  config.shard_layout = TENPORT_SHARD_BLOCK;
+  config.shard_layout = TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED;
   FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "override_sharding_config");
   config = DEFAULTS;
   config.reshard_if_not_optimal = 1;
@@ -77,7 +77,7 @@ static void a_field_without_an_exact_answer_is_named(void) {
 static void what_breaks_ttnn_is_refused(void) {
   tenport_conv_layer_t layer = square(32, 32, 64, 1);
   tenport_conv_config_t config = DEFAULTS;
-  config.shard_layout = TENPORT_SHARD_WIDTH;
+  config.shard_layout = TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED;
   config.act_block_w_div = 2;
   FAILS(plan(layer, config), TENPORT_INVALID_ARGUMENT, "act_block_w_div is 2");
   config = DEFAULTS;

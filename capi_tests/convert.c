@@ -60,21 +60,45 @@ static void float64_rounds_once(void) {
   tenport_tensor_release(value);
 }
 
-static void the_callers_float_mode_changes_nothing(void) {
+/* Flush to zero, and round upward. */
 #ifdef __x86_64__
+enum { ODD_MODE = 0x8040 | 0x4000 };
+static uint64_t float_mode(void) { return _mm_getcsr(); }
+static void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
+#else
+/* Also the other half-precision format, and default NaNs. */
+enum { ODD_MODE = 1 << 24 | 1 << 22 | 1 << 26 | 1 << 25 };
+static uint64_t float_mode(void) {
+  uint64_t mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+static void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#endif
+
+static void the_callers_float_mode_changes_nothing(void) {
   tenport_tensor_t *values = vector_of(TENPORT_FLOAT64, 2, (double[]){0x1p-140, 1 + 0x1p-30});
-  const unsigned before = _mm_getcsr(), flush_and_round_up = 0x8040 | 0x4000;
-  _mm_setcsr(before | flush_and_round_up);
+  tenport_tensor_t *huge = vector_of(TENPORT_FLOAT32, 16, (float[16]){1e5f, NAN});
+  const uint64_t before = float_mode();
+  set_float_mode(before | ODD_MODE);
   CHECK(reads_as(values, TENPORT_FLOAT32, (uint32_t[]){1 << 9, 0x3F800000}, 8));
+  CHECK(reads_as(huge, TENPORT_FLOAT16, (uint16_t[16]){0x7C00, 0x7E00}, 32));
   tenport_convert_options_t padded = {sizeof padded, TENPORT_FLOAT32, TENPORT_LAYOUT_TILE, 1, 16, .pad_value = 0.7};
   uint32_t tile[16];
   OK(tenport_tensor_convert_into(values, &padded, tile, sizeof tile));
-  CHECK(tile[15] == 0x3F333333 && (_mm_getcsr() & flush_and_round_up) == flush_and_round_up);
-  _mm_setcsr(before);
-  tenport_tensor_release(values);
+  CHECK(tile[15] == 0x3F333333 && (float_mode() & ODD_MODE) == ODD_MODE);
+  set_float_mode(before);
+  tenport_tensor_release(values), tenport_tensor_release(huge);
+}
+
+static void the_kernel_set_is_named(void) {
+  const char *asked = getenv("TENPORT_ISA");
+#ifdef __x86_64__
+  const char *best = __builtin_cpu_supports("avx2") ? "avx2" : "portable";
 #else
-  puts("WARNING: the float mode is tested only on x86-64");
+  const char *best = "neon";
 #endif
+  CHECK(strcmp(tenport_isa(), asked ? asked : best) == 0);
 }
 
 static void the_thread_count_changes_nothing(void) {
@@ -148,6 +172,7 @@ int main(void) {
   packed_vectors_are_not_misread_as_padded_ones();
   float64_rounds_once();
   if (!under_valgrind()) the_callers_float_mode_changes_nothing(); /* valgrind does not model the mode. */
+  the_kernel_set_is_named();
   the_thread_count_changes_nothing();
   return 0;
 }

@@ -49,7 +49,10 @@ static void two_dumps_give_a_culprit_and_reports(void) {
   tenport_diff_op_t op = TENPORT_INIT(tenport_diff_op_t);
   const char *text, *json, *html;
   record("faulty", OPS, 1 << 2);
+  const tenport_diff_options_t repairing = {.struct_size = sizeof repairing, .repair = 1};
+  FAILS(tenport_diff_create("golden", "faulty", &repairing, &diff), TENPORT_INVALID_ARGUMENT, "repair");
   OK(tenport_diff_create("golden", "faulty", NULL, &diff));
+  tenport_diff_release(tenport_diff_retain(diff));
   FAILS(tenport_diff_check(diff), TENPORT_MISMATCH, "The culprit is op 2, add.");
   CHECK(tenport_diff_op_count(diff, TENPORT_DIFF_OPS) == OPS && tenport_diff_op_count(diff, TENPORT_DIFF_CULPRITS) == 1);
   OK(tenport_diff_op(diff, TENPORT_DIFF_CULPRITS, 0, &op));
@@ -81,7 +84,7 @@ static void a_live_run_stops_or_is_repaired(void) {
     tenport_hooks_t *hooks;
     tenport_diff_t *diff;
     OK(tenport_hooks_create(&hooks));
-    OK(tenport_hooks_subscribe_diff(hooks, "golden", &(tenport_diff_options_t){sizeof(tenport_diff_options_t), 0, repair}, NULL, &diff));
+    OK(tenport_hooks_subscribe_diff(hooks, "golden", &(tenport_diff_options_t){sizeof(tenport_diff_options_t), 0, repair}, &diff, NULL));
     FAILS(run(hooks, OPS, 1 << 1 | 1 << 3), repair ? TENPORT_OK : TENPORT_MISMATCH, "The culprit is op 1");
     tenport_hooks_release(hooks);
     CHECK(tenport_diff_op_count(diff, TENPORT_DIFF_CULPRITS) == 1 + repair && (!repair || values[OPS][0] == OPS));

@@ -69,7 +69,7 @@ static tenport_status_t borrow(void *unused, tenport_op_t *op) {
   const tenport_operand_t *output = tenport_op_info(op)->outputs;
   tenport_tensor_t *tensor;
   (void)unused;
-  FAILS(tenport_op_borrow(op, output, 1, &tensor), TENPORT_OUT_OF_RANGE, "shard 1");
+  FAILS(tenport_op_borrow(op, output, 1, &tensor), TENPORT_INVALID_ARGUMENT, "shard 1");
   OK(tenport_op_borrow(op, output, 0, &tensor));
   CHECK(tensor == on_device);
   tenport_tensor_release(tensor);

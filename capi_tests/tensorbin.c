@@ -156,7 +156,7 @@ static void a_label_keeps_every_byte(void) {
   tenport_tensor_t *header;
   size_t file_size;
   memset(tenport_tensor_data(file.tensor), 0xAB, desc.byte_size);
-  OK(tenport_tensorbin_header(&file, &desc, &file_size, &header));
+  OK(tenport_tensorbin_make_header(&file, &desc, &header, &file_size));
   const size_t start = tenport_tensor_byte_size(header);
   CHECK(read_file(scratch, bytes, sizeof bytes) == file_size && start % 64 == 0);
   CHECK(memcmp(bytes, tenport_tensor_data(header), start) == 0);
@@ -176,6 +176,11 @@ static void what_ttnn_cannot_hold_is_named(void) {
   tenport_tensor_t *values = counting_tensor(1, (int64_t[]){5});
   contents.tensor = converted(values, TENPORT_FLOAT64, TENPORT_LAYOUT_DEFAULT);
   FAILS(tenport_tensorbin_save(scratch, &contents), TENPORT_UNSUPPORTED, "float64");
+  release(&contents);
+  contents.tensor = counting_tensor(2, (int64_t[]){2, 4});
+  contents.memory_layout = 1;
+  FAILS(tenport_tensorbin_save(scratch, &contents), TENPORT_INVALID_ARGUMENT, "memory layout 1");
+  contents.memory_layout = TENPORT_MEMORY_LAYOUT_INTERLEAVED;
   release(&contents);
   contents.tensor = counting_tensor(2, (int64_t[]){0, 3});
   FAILS(tenport_tensorbin_save(scratch, &contents), TENPORT_UNSUPPORTED, "empty");

@@ -1,6 +1,6 @@
 /* Tenport: the tensor boundary between ML compiler runtimes and their frontends.
  * SPDX-License-Identifier: Apache-2.0
- * Generated from src/capi by `make header`.
+ * Generated from src/capi by `make header`. For cffi, bindgen and their like, use tenport_ffi.h.
  *
  * These rules hold for every function, unless its own comment says otherwise.
  *
@@ -36,9 +36,9 @@
 #include <stdint.h>
 
 #define TENPORT_VERSION_MAJOR 1
-#define TENPORT_VERSION_MINOR 0
+#define TENPORT_VERSION_MINOR 1
 #define TENPORT_VERSION_PATCH 0
-#define TENPORT_VERSION_STRING "1.0.0"
+#define TENPORT_VERSION_STRING "1.1.0"
 
 /* tenport_desc_t desc = TENPORT_INIT(tenport_desc_t); zeroes a struct and sets its size. */
 #ifdef __cplusplus
@@ -162,16 +162,25 @@ const char *tenport_status_name(tenport_status_t status);
 /* ==== LIBRARY ======================================================================================== */
 
 /**
- * The version of the library that is running, such as "1.0.0", as a static string.
+ * The version of the library that is running, such as "1.1.0", as a static string.
  * TENPORT_VERSION_STRING is the version of the header.
  */
 const char *tenport_version(void);
 
 /**
- * The kernel set in use, "avx2" or "portable", as a static string. It is chosen once, from the
+ * The kernel set in use, "avx2", "neon" or "portable", as a static string. It is chosen once, from the
  * processor; TENPORT_ISA=portable in the environment forces the portable one. Results do not depend on it.
  */
 const char *tenport_isa(void);
+
+/**
+ * Succeeds unless another copy of Tenport is loaded in this process. Each copy has its own global hooks, so callbacks
+ * on one never hear the ops that are announced to another. It finds shared libraries of any release, and static
+ * ones from 1.1 on. It looks anew at each call, so call it once the runtimes are loaded.
+ *
+ * Errors: TENPORT_UNSUPPORTED (the message names each file that holds a copy).
+ */
+tenport_status_t tenport_library_check_unique(void);
 
 /** How many threads, the caller's included, a large conversion uses. */
 int32_t tenport_threads_count(void);
@@ -1224,7 +1233,7 @@ void *tenport_tensor_buffer(const tenport_tensor_t *tensor);
 /**
  * Waits only until that buffer exists, which as a rule is when the upload or copy has started. Its contents arrive
  * with tenport_tensor_ready, and PJRT runs a program that is queued on it after them. `timeout_ns` is as for
- * tenport_event_wait.
+ * tenport_event_wait. `*out` is borrowed from the tensor: do not destroy it.
  *
  * Errors: those of tenport_event_wait on the ready event; TENPORT_INVALID_ARGUMENT (a view, or a tensor in no context).
  */
@@ -1261,7 +1270,8 @@ typedef struct tenport_transfer_options_t {
   /**
    * How an upload or a copy is to be stored, in place of the layout policy's choice. NULL, or all defaults, asks the
    * policy. A `layout_tag` in XLA's notation, or one without blocks, is the device layout of a PJRT buffer: "{0,1}"
-   * gives a column-major one. If the plugin makes another, the transfer fails with TENPORT_UNSUPPORTED.
+   * gives a column-major one. If the plugin makes another, the transfer fails with TENPORT_UNSUPPORTED. Rounding or
+   * padding needs a dtype or a layout beside it.
    */
   const tenport_convert_options_t *format;
 } tenport_transfer_options_t;
@@ -1771,8 +1781,8 @@ typedef struct tenport_conv_layer_t {
   uint32_t transposed;
 } tenport_conv_layer_t;
 
-/** What ttnn divides among the cores. */
-typedef int32_t tenport_shard_layout_t;
+/** ttnn's TensorMemoryLayout: how a tensor is spread over the cores of one chip. Later releases may add values. */
+typedef int32_t tenport_memory_layout_t;
 
 /** Whether ttnn folds the stride into the channels. */
 typedef int32_t tenport_folding_t;
@@ -1796,18 +1806,19 @@ typedef struct tenport_conv_config_t {
   /** Nonzero if the input is interleaved in L1. A sharded input is always in L1. */
   uint32_t input_in_l1;
   /** Set if the input is sharded already. The next four fields then describe its shards. */
-  tenport_shard_layout_t input_shard_layout;
+  tenport_memory_layout_t input_shard_layout;
   uint32_t input_shards_col_major;
   /** Under height and width sharding only the product matters. */
   int32_t input_grid_x;
   int32_t input_grid_y;
   /** The channels on a core. */
   int32_t input_shard_width;
-  tenport_shard_layout_t shard_layout;
+  /** By height, width or blocks. Default: ttnn chooses. */
+  tenport_memory_layout_t shard_layout;
   tenport_folding_t enable_kernel_stride_folding;
   int64_t act_block_h_override;
   int32_t act_block_w_div;
-  /** The size of core_grid, if override_output_sharding_config is set. */
+  /** The size of core_grid. Giving one stands for ttnn's override_output_sharding_config. */
   int32_t output_grid_x;
   int32_t output_grid_y;
   uint32_t override_sharding_config;
@@ -1845,17 +1856,16 @@ typedef struct tenport_chip_t {
   int32_t free_l1;
 } tenport_chip_t;
 
-/** In a config, ttnn chooses. An input is interleaved. */
-#define TENPORT_SHARD_NONE 0
+#define TENPORT_MEMORY_LAYOUT_INTERLEAVED 0
 
-/** Pixels. */
-#define TENPORT_SHARD_HEIGHT 1
+#define TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED 2
 
-/** Pixels and channels. */
-#define TENPORT_SHARD_BLOCK 2
+#define TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED 3
 
-/** Channels. */
-#define TENPORT_SHARD_WIDTH 3
+#define TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED 4
+
+/** Any config that was made from an NdShardSpec. */
+#define TENPORT_MEMORY_LAYOUT_ND_SHARDED 5
 
 /** There is no slice config, so ttnn slices an input in DRAM as it sees fit. */
 #define TENPORT_SLICE_NONE 0
@@ -1884,7 +1894,7 @@ typedef struct tenport_chip_t {
 /**
  * The options with which tenport_conv_prepare_weights gives the bytes of ttnn 0.81.1's prepare_conv_weights, or of
  * its prepare_conv_transpose2d_weights. Afterwards set what concerns the source, such as `order` and `no_mirror`.
- * `config` may be NULL.
+ * `config` and `out_shape` may be NULL. Later releases keep giving that ttnn's bytes, unless a new field asks otherwise.
  *
  * `out_shape` gets the 4 extents of ttnn's logical shape. The prepared tensor's own shape is its padded shape
  * there, and weights lie in all of it: the logical shape is only a label, which ttnn's matmul checks.
@@ -1951,7 +1961,8 @@ typedef struct tenport_comparison_t {
 
 /**
  * Every limit that is not 0 has to hold. If none is given, the coarser dtype sets one: integers must be equal,
- * floats within four roundings (but at least torch's atol and rtol), and block floats within two in `rel_l2`.
+ * floats within four roundings (but at least torch's atol and rtol, and at most an rtol of 0.25), and block floats
+ * within two in `rel_l2`.
  */
 typedef struct tenport_close_options_t {
   size_t struct_size;
@@ -1983,20 +1994,8 @@ tenport_status_t tenport_tensor_compare(const tenport_tensor_t *actual,
                                         tenport_comparison_t *out);
 
 /**
- * Compares the shard of one device with its part of `expected`, which is the whole tensor. So it also finds a
- * replica that differs, which a gather would not read. Per-device shards are each compared with all of `expected`.
- *
- * Errors: as for tenport_tensor_compare, and TENPORT_UNAVAILABLE (the shard is absent).
- */
-tenport_status_t tenport_mesh_tensor_compare(const tenport_mesh_tensor_t *actual,
-                                             size_t index,
-                                             const tenport_tensor_t *expected,
-                                             const tenport_compare_options_t *options,
-                                             tenport_comparison_t *out);
-
-/**
  * Succeeds if two tensors, which tenport_tensor_compare takes, are close. Whatever the limits, an infinity must
- * meet an equal one, and there may be no NaN.
+ * meet an equal one, and there may be no NaN, unless `equal_nan` lets it meet another.
  *
  * Errors: TENPORT_MISMATCH, with a message that says what is beyond its limit, and those of tenport_tensor_compare.
  */
@@ -2133,8 +2132,8 @@ tenport_status_t tenport_checkpoint_save(const char *path,
 /** ttnn's BufferType. Later releases may add values. */
 typedef int32_t tenport_buffer_type_t;
 
-/** ttnn's TensorMemoryLayout: how a tensor is spread over the cores of one chip. Later releases may add values. */
-typedef int32_t tenport_memory_layout_t;
+/** ttnn's ShardDistributionStrategy. Later releases may add values. */
+typedef int32_t tenport_shard_strategy_t;
 
 /** A rectangle of cores, from the first to the last, both included. */
 typedef struct tenport_core_range_t {
@@ -2172,8 +2171,8 @@ typedef struct tenport_tensorbin_t {
   tenport_memory_layout_t memory_layout;
   /** Nonzero for ShardOrientation::COL_MAJOR. */
   uint32_t column_major;
-  /** For TENPORT_MEMORY_LAYOUT_ND_SHARDED, ShardDistributionStrategy: 0 round robin, 1 grid, 2 contiguous. */
-  uint32_t shard_strategy;
+  /** Only for TENPORT_MEMORY_LAYOUT_ND_SHARDED. */
+  tenport_shard_strategy_t shard_strategy;
   /** Nonzero for ttnn's allocation mode of this name. */
   uint32_t per_core_allocation;
   /** Nonzero for ttnn's allocation mode of this name. */
@@ -2196,16 +2195,11 @@ typedef struct tenport_tensorbin_t {
 
 #define TENPORT_BUFFER_TYPE_TRACE 4
 
-#define TENPORT_MEMORY_LAYOUT_INTERLEAVED 0
+#define TENPORT_SHARD_STRATEGY_ROUND_ROBIN 0
 
-#define TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED 2
+#define TENPORT_SHARD_STRATEGY_GRID 1
 
-#define TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED 3
-
-#define TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED 4
-
-/** Any config that was made from an NdShardSpec. */
-#define TENPORT_MEMORY_LAYOUT_ND_SHARDED 5
+#define TENPORT_SHARD_STRATEGY_CONTIGUOUS 2
 
 /**
  * Opens a .tensorbin file and checks its whole header. The caller releases `out->tensor` and `out->mesh_tensor`.
@@ -2242,10 +2236,10 @@ tenport_status_t tenport_tensorbin_save(const char *path,
  *
  * Errors: TENPORT_UNSUPPORTED, as tenport_tensorbin_save.
  */
-tenport_status_t tenport_tensorbin_header(const tenport_tensorbin_t *contents,
-                                          const tenport_desc_t *shard,
-                                          size_t *out_file_size,
-                                          tenport_tensor_t **out);
+tenport_status_t tenport_tensorbin_make_header(const tenport_tensorbin_t *contents,
+                                               const tenport_desc_t *shard,
+                                               tenport_tensor_t **out,
+                                               size_t *out_file_size);
 
 /* ==== CALLBACK ======================================================================================= */
 
@@ -2473,7 +2467,7 @@ tenport_status_t tenport_op_snapshot_mesh(tenport_op_t *op,
  * The runtime's own tensor for an operand, without a download: one on a device stays there. `index` is a device's
  * place in the operand's mesh, or 0. The caller releases the handle, and uses it only until the callback returns.
  *
- * Errors: TENPORT_UNAVAILABLE, TENPORT_OUT_OF_RANGE, and whatever the runtime's provider gives.
+ * Errors: TENPORT_UNAVAILABLE, and whatever the runtime's provider gives.
  */
 tenport_status_t tenport_op_borrow(tenport_op_t *op,
                                    const tenport_operand_t *operand,
@@ -2635,8 +2629,9 @@ tenport_status_t tenport_hooks_subscribe_dump_with(tenport_hooks_t *hooks,
  * Announces the ops of a dump again, in order, at TENPORT_HOOK_AFTER_OP. `path` is the dump's folder, or one
  * run's `.jsonl` file. Values that the dump lacks are unavailable, and replacements are refused.
  *
- * Errors: TENPORT_IO_ERROR, TENPORT_BAD_FILE (also a dump without ops), TENPORT_INVALID_ARGUMENT (a folder with
- * several runs), TENPORT_UNSUPPORTED (a newer format), and the status of a callback that stops the program.
+ * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (also a dump without ops), TENPORT_INVALID_ARGUMENT (a
+ * folder with several runs), TENPORT_UNSUPPORTED (a newer format), and the status of a callback that stops
+ * the program.
  */
 tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
                                       const char *path);
@@ -2727,7 +2722,7 @@ typedef int32_t tenport_report_format_t;
  * Compares two dumps, each a folder or one run's log, from the same runtime or from different ones. The culprit is
  * the first op whose error is beyond what its inputs carried and its dtypes explain. Finding one is a success.
  *
- * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE, and TENPORT_INVALID_ARGUMENT if no outputs pair.
+ * Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if no outputs pair.
  */
 tenport_status_t tenport_diff_create(const char *golden,
                                      const char *actual,
@@ -2739,13 +2734,13 @@ tenport_status_t tenport_diff_create(const char *golden,
  * and adds it to the new diff. It stops the program at the culprit with TENPORT_MISMATCH. With `repair` it puts the
  * golden values in where the runtime allows, so that one run finds every fault. `out_id` may be NULL.
  *
- * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE.
+ * Errors: those with which tenport_hooks_replay refuses a dump.
  */
 tenport_status_t tenport_hooks_subscribe_diff(tenport_hooks_t *hooks,
                                               const char *golden,
                                               const tenport_diff_options_t *options,
-                                              uint64_t *out_id,
-                                              tenport_diff_t **out);
+                                              tenport_diff_t **out,
+                                              uint64_t *out_id);
 
 /** Adds a reference, which the caller releases, and returns `diff`. NULL gives NULL. */
 tenport_diff_t *tenport_diff_retain(const tenport_diff_t *diff);
@@ -2774,7 +2769,7 @@ tenport_status_t tenport_diff_op(const tenport_diff_t *diff,
                                  size_t index,
                                  tenport_diff_op_t *out);
 
-/** A report in UTF-8, which lives as long as the diff. */
+/** A report in UTF-8, which lives as long as the diff. So a live diff keeps each different report that it has given. */
 tenport_status_t tenport_diff_report(const tenport_diff_t *diff,
                                      tenport_report_format_t format,
                                      const char **out);

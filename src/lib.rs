@@ -4,6 +4,8 @@
 
 mod error;
 
+mod copies;
+
 mod panics;
 
 mod process;

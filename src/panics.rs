@@ -2,6 +2,7 @@
 //!
 //! A program that links the library statically shares its panic hook, so each thread notes whose code it is running.
 
+use crate::copies;
 use crate::error::{Error, Result, error};
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -50,6 +51,8 @@ fn hook() {
     if thread::panicking() || HOOKED.swap(true, Relaxed) {
         return;
     }
+    // Every use of the library comes here, so a static link keeps the mark.
+    std::hint::black_box(&copies::MARK);
     let programs = panic::take_hook();
     panic::set_hook(Box::new(move |info| match info.location() {
         Some(place) if IN_LIBRARY.get() => {

@@ -11,6 +11,11 @@ fn main() {
     names.retain(|name| name.ends_with(".c") || name.ends_with(".cpp"));
     names.sort();
     let trials = names.into_iter().map(|name| {
+        let source = fs::read_to_string(support::root().join("capi_tests").join(&name)).unwrap();
+        let lacks_plugin = support::arm_library().is_some() && source.to_lowercase().contains("cpu_plugin");
+        if lacks_plugin {
+            eprintln!("WARNING: {name} is not run, because XLA's plugin is installed only for this machine");
+        }
         Trial::test(name.clone(), move || {
             let program = support::build(&name.replace('.', "_"), &[&format!("capi_tests/{name}")], &[]);
             print!("{}", support::run(support::program(&program).env("TENPORT_NUM_THREADS", "2")));
@@ -19,6 +24,7 @@ fn main() {
             }
             Ok(())
         })
+        .with_ignored_flag(lacks_plugin)
     });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
 }

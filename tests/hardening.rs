@@ -13,6 +13,11 @@ fn running_out_of_memory_is_a_status() {
 }
 
 #[test]
+fn input_past_a_limit_is_refused_without_being_read() {
+    passes("limits");
+}
+
+#[test]
 fn a_forked_child_can_use_the_library() {
     passes("fork");
 }

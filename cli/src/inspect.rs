@@ -21,7 +21,7 @@ pub struct Arguments {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// List only the names that match, such as '*.mlp.*'. May be repeated
-    #[arg(long = "match", value_name = "PATTERN")]
+    #[arg(long = "only", value_name = "PATTERN")]
     patterns: Vec<Pattern>,
     /// List a quantised model's weights, and not their codes and scales
     #[arg(long)]

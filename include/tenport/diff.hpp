@@ -20,7 +20,9 @@ class Diff : public Handle<Diff, tenport_diff_t, tenport_diff_retain, tenport_di
   static Result<std::pair<Diff, Subscription>> subscribe(const Hooks &hooks, const std::string &golden,
                                                          const DiffOptions &options = {}) {
     uint64_t id = 0;
-    auto diff = detail::make<Diff>(tenport_hooks_subscribe_diff, hooks.get(), golden.c_str(), &options, &id);
+    auto diff = detail::make<Diff>([&](tenport_diff_t **out) {
+      return tenport_hooks_subscribe_diff(hooks.get(), golden.c_str(), &options, out, &id);
+    });
     if (!diff.ok()) return diff.error();
     return std::pair(std::move(diff).value(), Subscription(hooks, id));
   }

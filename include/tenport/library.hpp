@@ -9,6 +9,7 @@ TENPORT_BEGIN_NAMESPACE
 
 inline const char *version() { return tenport_version(); }
 inline const char *isa() { return tenport_isa(); }
+inline Status check_unique() { return Status(tenport_library_check_unique()); }
 inline int32_t thread_count() { return tenport_threads_count(); }
 inline Status set_thread_count(int32_t count) { return Status(tenport_threads_set_count(count)); }
 

@@ -85,9 +85,6 @@ class MeshTensor
   Status gather_into(const ConvertOptions &options, void *buffer, size_t size) const {
     return Status(tenport_mesh_tensor_gather_into(get(), &options, buffer, size));
   }
-  Result<Comparison> compare(size_t index, const Tensor &expected, const CompareOptions &options = {}) const {
-    return detail::call<Comparison>(tenport_mesh_tensor_compare, get(), index, expected.get(), &options);
-  }
 
  private:
   static Status check(const Mesh &on, Placements placements) {

@@ -40,7 +40,8 @@ struct Tensorbin {
   Result<Header> header(const Desc &each_shard) const {
     const tenport_tensorbin_t raw = contents();
     size_t file_size = 0;
-    auto bytes = detail::make<Tensor>(tenport_tensorbin_header, &raw, &each_shard, &file_size);
+    auto bytes = detail::make<Tensor>(
+        [&](tenport_tensor_t **out) { return tenport_tensorbin_make_header(&raw, &each_shard, out, &file_size); });
     if (!bytes.ok()) return bytes.error();
     return Header{bytes.value(), file_size};
   }

@@ -24,7 +24,7 @@ from .event import Event
 from .function import wrap_function
 from .hooks import Hooks, Subscription, after_op, after_program, before_op, before_program, global_hooks
 from .lazy import concat, converted, fold_batch_norm, fold_weight_norm, scaled, stack
-from .library import get_num_threads, isa, set_num_threads, version
+from .library import _warn_of_other_copies, get_num_threads, isa, set_num_threads, version
 from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard, distribute
 from .op import Op, Operand
 from .sharded import from_sharded
@@ -100,3 +100,4 @@ __all__ = [
 
 _native.bind(_bridge)
 atexit.register(_native.Closer())
+_warn_of_other_copies(stacklevel=2)

@@ -83,10 +83,12 @@ def check_callable(callback: object) -> None:
 class Choices:
     """The constants with one prefix, by their lower-case names."""
 
-    def __init__(self, prefix: str, argument: str) -> None:
+    def __init__(self, prefix: str, argument: str, suffix: str = "") -> None:
         prefix, named = prefix.removeprefix("TENPORT_"), vars(c).items()
         self._values: dict[str, int] = {
-            name.removeprefix(prefix).lower(): value for name, value in named if name.startswith(prefix)
+            name.removeprefix(prefix).removesuffix(suffix).lower(): value
+            for name, value in named
+            if name.startswith(prefix)
         }
         self._names = {value: name for name, value in self._values.items()}
         self._argument = argument

@@ -1,7 +1,7 @@
 """Numerical comparison of two tensors."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ._abi import c
 from .mesh import MeshTensor, distribute
@@ -35,6 +35,11 @@ class Comparison(_Fields):
         comparison = cls(*[getattr(found, name) for name in cls._fields])
         vars(comparison).update({name: getattr(found, name) for name in Comparison.__annotations__})
         return comparison
+
+    def _replace(self, /, **changes: Any) -> "Comparison":
+        changed = Comparison(**(self._asdict() | changes))
+        vars(changed).update(vars(self))
+        return changed
 
     def __repr__(self) -> str:
         return f"Comparison({', '.join(f'{name}={value!r}' for name, value in (self._asdict() | vars(self)).items())})"

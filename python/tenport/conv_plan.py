@@ -14,7 +14,7 @@ ShardLayout = Literal["height", "block", "width"]
 Arch = Literal["wormhole", "blackhole"]
 
 _ARCHS = Choices("TENPORT_CHIP_", "chip")
-_SHARDS = Choices("TENPORT_SHARD_", "the shard layout")
+_SHARDS = Choices("TENPORT_MEMORY_LAYOUT_", "the shard layout", suffix="_SHARDED")
 _SLICES = Choices("TENPORT_SLICE_", "slice_type")
 _FOLDINGS = Choices("TENPORT_FOLDING_", "enable_kernel_stride_folding")
 

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ._abi import Choices, Handle, c, produce, text
+from ._abi import Choices, Handle, c, produce, reference, text
 from .checkpoint import PathLike, c_path
 from .hooks import Hooks, Subscription, global_hooks
 
@@ -132,6 +132,8 @@ def diff_live(
     """
     subscription, options = Subscription(hooks), c.diff_options_t(tolerance=tolerance, repair=bool(repair))
     with c_path(golden) as path:
-        live = LiveDiff._adopt(produce(c.hooks_subscribe_diff, hooks, path, options, ctypes.byref(subscription._id)))
+        made = reference("diff")
+        c.hooks_subscribe_diff(hooks, path, options, made.slot, ctypes.byref(subscription._id))
+    live = LiveDiff._adopt(made)
     live._subscription = subscription
     return live

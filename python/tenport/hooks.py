@@ -10,6 +10,7 @@ from . import _announce, _native
 from ._abi import Choices, Handle, c, check_callable, produce, text
 from ._ids import Ids
 from .checkpoint import PathLike, c_path
+from .library import _warn_of_other_copies
 from .op import POINTS, Loan, Op
 
 Callback = Callable[[Op], object]
@@ -22,6 +23,9 @@ class Subscription:
     def __init__(self, hooks: "Hooks", callback: Callback | None = None, registered: object = None) -> None:
         self._hooks, self._callback, self._registered = hooks, callback, registered
         self._id = ctypes.c_uint64()
+        if hooks is global_hooks:
+            # A runtime that was loaded after the import may have brought its own.
+            _warn_of_other_copies(stacklevel=3)
 
     def close(self) -> None:
         """Works from any thread, from inside the callback, and more than once."""

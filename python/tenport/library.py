@@ -1,5 +1,7 @@
 """The library's settings."""
 
+import warnings
+
 from ._abi import c, integer
 
 
@@ -13,8 +15,16 @@ def set_num_threads(count: int) -> None:
     c.threads_set_count(integer(count, "count"))
 
 
+def _warn_of_other_copies(stacklevel: int) -> None:
+    """`stacklevel` is as the caller would give it to `warnings.warn`."""
+    try:
+        c.library_check_unique()
+    except NotImplementedError as copies:
+        warnings.warn(str(copies), RuntimeWarning, stacklevel + 1)
+
+
 def isa() -> str:
-    """The kernel set in use: "avx2" or "portable"."""
+    """The kernel set in use: "avx2", "neon" or "portable"."""
     return c.isa().decode()
 
 

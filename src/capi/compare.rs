@@ -1,9 +1,8 @@
 use super::boundary::{Growable, guard, object, read_options, write_struct};
-use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::compare::{Comparison, Largest, Limits, Tolerance, assert_close, compare, expected_shards};
-use crate::error::{Result, ensure, error};
+use crate::compare::{Comparison, Largest, Limits, Tolerance, assert_close, compare};
+use crate::error::Result;
 
 /// A pair matches if |actual - expected| <= atol + rtol * |expected|. By default only equal values do.
 #[repr(C)]
@@ -96,30 +95,9 @@ pub unsafe extern "C" fn tenport_tensor_compare(
     })
 }
 
-/// Compares the shard of one device with its part of `expected`, which is the whole tensor. So it also finds a
-/// replica that differs, which a gather would not read. Per-device shards are each compared with all of `expected`.
-///
-/// Errors: as for tenport_tensor_compare, and TENPORT_UNAVAILABLE (the shard is absent).
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenport_mesh_tensor_compare(
-    actual: *const tenport_mesh_tensor_t,
-    index: usize,
-    expected: *const tenport_tensor_t,
-    options: *const tenport_compare_options_t,
-    out: *mut tenport_comparison_t,
-) -> tenport_status_t {
-    guard(|| {
-        let (actual, expected) = (object(actual, "actual")?, object(expected, "expected")?);
-        let devices = actual.shards().len();
-        ensure!(index < devices, InvalidArgument, "index is {index}, but the mesh has {devices} devices");
-        let pair = actual.shards()[index].clone().zip(expected_shards(&actual, &expected)?.swap_remove(index));
-        let (shard, part) = pair.ok_or_else(|| error!(Unavailable, "shard {index} is absent"))?;
-        write_struct(out, "out", &compare(&shard, &part, read_tolerance(options)?)?.into())
-    })
-}
-
 /// Every limit that is not 0 has to hold. If none is given, the coarser dtype sets one: integers must be equal,
-/// floats within four roundings (but at least torch's atol and rtol), and block floats within two in `rel_l2`.
+/// floats within four roundings (but at least torch's atol and rtol, and at most an rtol of 0.25), and block floats
+/// within two in `rel_l2`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_close_options_t {
@@ -142,7 +120,7 @@ pub struct tenport_close_options_t {
 unsafe impl Growable for tenport_close_options_t {}
 
 /// Succeeds if two tensors, which tenport_tensor_compare takes, are close. Whatever the limits, an infinity must
-/// meet an equal one, and there may be no NaN.
+/// meet an equal one, and there may be no NaN, unless `equal_nan` lets it meet another.
 ///
 /// Errors: TENPORT_MISMATCH, with a message that says what is beyond its limit, and those of tenport_tensor_compare.
 #[unsafe(no_mangle)]

@@ -207,7 +207,7 @@ pub unsafe extern "C" fn tenport_tensor_buffer(tensor: *const tenport_tensor_t) 
 
 /// Waits only until that buffer exists, which as a rule is when the upload or copy has started. Its contents arrive
 /// with tenport_tensor_ready, and PJRT runs a program that is queued on it after them. `timeout_ns` is as for
-/// tenport_event_wait.
+/// tenport_event_wait. `*out` is borrowed from the tensor: do not destroy it.
 ///
 /// Errors: those of tenport_event_wait on the ready event; TENPORT_INVALID_ARGUMENT (a view, or a tensor in no context).
 #[unsafe(no_mangle)]

@@ -7,7 +7,7 @@ use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::device::{self, Request};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::event::Event;
 use std::ffi::{c_char, c_void};
 use std::ptr;
@@ -35,7 +35,8 @@ pub struct tenport_transfer_options_t {
     pub after_queued_work: u32,
     /// How an upload or a copy is to be stored, in place of the layout policy's choice. NULL, or all defaults, asks the
     /// policy. A `layout_tag` in XLA's notation, or one without blocks, is the device layout of a PJRT buffer: "{0,1}"
-    /// gives a column-major one. If the plugin makes another, the transfer fails with TENPORT_UNSUPPORTED.
+    /// gives a column-major one. If the plugin makes another, the transfer fails with TENPORT_UNSUPPORTED. Rounding or
+    /// padding needs a dtype or a layout beside it.
     pub format: *const tenport_convert_options_t,
 }
 
@@ -45,6 +46,13 @@ unsafe impl Growable for tenport_transfer_options_t {}
 unsafe fn read_request<'a>(options: *const tenport_transfer_options_t) -> Result<Request<'a>> {
     let options = read_options(options)?;
     let events = array(options.wait_for, options.wait_count, "wait_for")?.iter();
+    let asked = read_options(options.format)?;
+    let format = asked.device_format()?;
+    ensure!(
+        format.is_some() || (asked.saturate, asked.ties_away, asked.pad_value.to_bits()) == (0, 0, 0),
+        InvalidArgument,
+        "format sets how values are rounded or padded, but no dtype or layout; give one, or leave all to the policy"
+    );
     Ok(Request {
         name: (!options.name.is_null()).then(|| c_string(options.name, "name")).transpose()?,
         wait_for: events
@@ -52,7 +60,7 @@ unsafe fn read_request<'a>(options: *const tenport_transfer_options_t) -> Result
             .collect::<Result<_>>()?,
         stream: options.stream,
         after_queued_work: options.after_queued_work != 0,
-        format: read_options(options.format)?.device_format()?,
+        format,
     })
 }
 

@@ -1,4 +1,4 @@
-use super::boundary::{Growable, guard, output, read_struct, write_struct};
+use super::boundary::{Growable, guard, read_struct, write_struct};
 use super::conv::{choice, count, optional, tenport_conv_options_t};
 use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
@@ -40,16 +40,14 @@ pub struct tenport_conv_layer_t {
 // SAFETY: integers only, without padding.
 unsafe impl Growable for tenport_conv_layer_t {}
 
-/// What ttnn divides among the cores.
-pub type tenport_shard_layout_t = i32;
-/// In a config, ttnn chooses. An input is interleaved.
-pub const TENPORT_SHARD_NONE: tenport_shard_layout_t = 0;
-/// Pixels.
-pub const TENPORT_SHARD_HEIGHT: tenport_shard_layout_t = 1;
-/// Pixels and channels.
-pub const TENPORT_SHARD_BLOCK: tenport_shard_layout_t = 2;
-/// Channels.
-pub const TENPORT_SHARD_WIDTH: tenport_shard_layout_t = 3;
+/// ttnn's TensorMemoryLayout: how a tensor is spread over the cores of one chip. Later releases may add values.
+pub type tenport_memory_layout_t = i32;
+pub const TENPORT_MEMORY_LAYOUT_INTERLEAVED: tenport_memory_layout_t = 0;
+pub const TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED: tenport_memory_layout_t = 2;
+pub const TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED: tenport_memory_layout_t = 3;
+pub const TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED: tenport_memory_layout_t = 4;
+/// Any config that was made from an NdShardSpec.
+pub const TENPORT_MEMORY_LAYOUT_ND_SHARDED: tenport_memory_layout_t = 5;
 
 /// The type of ttnn's slice config.
 pub type tenport_slice_type_t = i32;
@@ -81,7 +79,7 @@ pub struct tenport_conv_config_t {
     /// Nonzero if the input is interleaved in L1. A sharded input is always in L1.
     pub input_in_l1: u32,
     /// Set if the input is sharded already. The next four fields then describe its shards.
-    pub input_shard_layout: tenport_shard_layout_t,
+    pub input_shard_layout: tenport_memory_layout_t,
     pub input_shards_col_major: u32,
     /// Under height and width sharding only the product matters.
     pub input_grid_x: i32,
@@ -89,11 +87,12 @@ pub struct tenport_conv_config_t {
     /// The channels on a core.
     pub input_shard_width: i32,
 
-    pub shard_layout: tenport_shard_layout_t,
+    /// By height, width or blocks. Default: ttnn chooses.
+    pub shard_layout: tenport_memory_layout_t,
     pub enable_kernel_stride_folding: tenport_folding_t,
     pub act_block_h_override: i64,
     pub act_block_w_div: i32,
-    /// The size of core_grid, if override_output_sharding_config is set.
+    /// The size of core_grid. Giving one stands for ttnn's override_output_sharding_config.
     pub output_grid_x: i32,
     pub output_grid_y: i32,
     pub override_sharding_config: u32,
@@ -145,11 +144,11 @@ pub struct tenport_chip_t {
 // SAFETY: integers only, without padding.
 unsafe impl Growable for tenport_chip_t {}
 
-const SHARDS: [(tenport_shard_layout_t, Option<Shard>); 4] = [
-    (TENPORT_SHARD_NONE, None),
-    (TENPORT_SHARD_HEIGHT, Some(Shard::Height)),
-    (TENPORT_SHARD_BLOCK, Some(Shard::Block)),
-    (TENPORT_SHARD_WIDTH, Some(Shard::Width)),
+const SHARDS: [(tenport_memory_layout_t, Option<Shard>); 4] = [
+    (TENPORT_MEMORY_LAYOUT_INTERLEAVED, None),
+    (TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED, Some(Shard::Height)),
+    (TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED, Some(Shard::Block)),
+    (TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED, Some(Shard::Width)),
 ];
 
 const FOLDINGS: [(tenport_folding_t, Option<bool>); 3] =
@@ -165,8 +164,8 @@ fn amount(value: impl Into<i64>, name: &str) -> Result<usize> {
     Ok(optional(value.into(), name)?.unwrap_or(0))
 }
 
-fn shard(value: tenport_shard_layout_t, name: &str) -> Result<Option<Shard>> {
-    choice(&SHARDS, value, name, "SHARD")
+fn shard(value: tenport_memory_layout_t, name: &str) -> Result<Option<Shard>> {
+    choice(&SHARDS, value, name, "MEMORY_LAYOUT")
 }
 
 impl tenport_conv_layer_t {
@@ -217,7 +216,7 @@ impl tenport_conv_config_t {
         };
         let shards = [self.input_grid_x, self.input_grid_y, self.input_shard_width, self.input_shards_col_major as i32];
         ensure!(
-            self.input_shard_layout != TENPORT_SHARD_NONE || shards == [0; 4],
+            self.input_shard_layout != TENPORT_MEMORY_LAYOUT_INTERLEAVED || shards == [0; 4],
             InvalidArgument,
             "the input's shards are described, but input_shard_layout is not set"
         );
@@ -286,7 +285,6 @@ unsafe fn answer(
 ) -> tenport_status_t {
     guard(|| {
         let (layer, chip) = (read_struct(layer, "layer")?.checked()?, read_struct(chip, "chip")?.checked()?);
-        let out_shape = output(out_shape.cast::<[i64; 4]>(), "out_shape")?;
         let config = if config.is_null() { Growable::zeroed() } else { read_struct(config, "config")? };
         ensure!(
             out.is_null() || out.cast::<usize>().read() > offset_of!(tenport_conv_options_t, broadcast_h),
@@ -295,14 +293,16 @@ unsafe fn answer(
         );
         let Planned { options, shape } = plan(&layer, &config.checked()?, &chip)?;
         write_struct(out, "out", &tenport_conv_options_t::from(options))?;
-        out_shape.write(shape.map(|extent| extent as i64));
+        if !out_shape.is_null() {
+            out_shape.cast::<[i64; 4]>().write(shape.map(|extent| extent as i64));
+        }
         Ok(())
     })
 }
 
 /// The options with which tenport_conv_prepare_weights gives the bytes of ttnn 0.81.1's prepare_conv_weights, or of
 /// its prepare_conv_transpose2d_weights. Afterwards set what concerns the source, such as `order` and `no_mirror`.
-/// `config` may be NULL.
+/// `config` and `out_shape` may be NULL. Later releases keep giving that ttnn's bytes, unless a new field asks otherwise.
 ///
 /// `out_shape` gets the 4 extents of ttnn's logical shape. The prepared tensor's own shape is its padded shape
 /// there, and weights lie in all of it: the logical shape is only a label, which ttnn's matmul checks.

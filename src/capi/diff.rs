@@ -6,7 +6,7 @@ use super::hooks::{tenport_hooks_t, write_id};
 use super::op::TENPORT_HOOK_AFTER_OP;
 use super::status::tenport_status_t;
 use crate::diff::{self, Checker, Row, SharedDiff};
-use crate::error::error;
+use crate::error::{ensure, error};
 use std::ffi::c_char;
 use std::ptr;
 use std::sync::Arc;
@@ -117,7 +117,7 @@ pub const TENPORT_REPORT_HTML: tenport_report_format_t = 2;
 /// Compares two dumps, each a folder or one run's log, from the same runtime or from different ones. The culprit is
 /// the first op whose error is beyond what its inputs carried and its dtypes explain. Finding one is a success.
 ///
-/// Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE, and TENPORT_INVALID_ARGUMENT if no outputs pair.
+/// Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if no outputs pair.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_diff_create(
     golden: *const c_char,
@@ -127,7 +127,13 @@ pub unsafe extern "C" fn tenport_diff_create(
 ) -> tenport_status_t {
     produce(out, || {
         let (golden, actual) = (read_path(golden, "golden")?, read_path(actual, "actual")?);
-        let found = diff::diff(golden, actual, read_options(options)?.tolerance)?;
+        let options = read_options(options)?;
+        ensure!(
+            options.repair == 0,
+            InvalidArgument,
+            "repair is set, but only a run that is under way can be repaired"
+        );
+        let found = diff::diff(golden, actual, options.tolerance)?;
         Ok(Arc::new(SharedDiff::new(found)))
     })
 }
@@ -136,14 +142,14 @@ pub unsafe extern "C" fn tenport_diff_create(
 /// and adds it to the new diff. It stops the program at the culprit with TENPORT_MISMATCH. With `repair` it puts the
 /// golden values in where the runtime allows, so that one run finds every fault. `out_id` may be NULL.
 ///
-/// Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE.
+/// Errors: those with which tenport_hooks_replay refuses a dump.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_hooks_subscribe_diff(
     hooks: *mut tenport_hooks_t,
     golden: *const c_char,
     options: *const tenport_diff_options_t,
-    out_id: *mut u64,
     out: *mut *mut tenport_diff_t,
+    out_id: *mut u64,
 ) -> tenport_status_t {
     write_id(out_id, 0);
     produce(out, || {
@@ -211,7 +217,7 @@ pub unsafe extern "C" fn tenport_diff_op(
     })
 }
 
-/// A report in UTF-8, which lives as long as the diff.
+/// A report in UTF-8, which lives as long as the diff. So a live diff keeps each different report that it has given.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_diff_report(
     diff: *const tenport_diff_t,

@@ -1,21 +1,32 @@
 use super::boundary::{guard, index};
 use super::status::tenport_status_t;
 use crate::convert::pool;
+use crate::copies;
 use crate::kernels::Isa;
 use std::ffi::c_char;
 
-/// The version of the library that is running, such as "1.0.0", as a static string.
+/// The version of the library that is running, such as "1.1.0", as a static string.
 /// TENPORT_VERSION_STRING is the version of the header.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// The kernel set in use, "avx2" or "portable", as a static string. It is chosen once, from the
+/// The kernel set in use, "avx2", "neon" or "portable", as a static string. It is chosen once, from the
 /// processor; TENPORT_ISA=portable in the environment forces the portable one. Results do not depend on it.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_isa() -> *const c_char {
     Isa::current().name().as_ptr()
+}
+
+/// Succeeds unless another copy of Tenport is loaded in this process. Each copy has its own global hooks, so callbacks
+/// on one never hear the ops that are announced to another. It finds shared libraries of any release, and static
+/// ones from 1.1 on. It looks anew at each call, so call it once the runtimes are loaded.
+///
+/// Errors: TENPORT_UNSUPPORTED (the message names each file that holds a copy).
+#[unsafe(no_mangle)]
+pub extern "C" fn tenport_library_check_unique() -> tenport_status_t {
+    guard(copies::check_unique)
 }
 
 /// How many threads, the caller's included, a large conversion uses.

@@ -103,7 +103,7 @@ pub unsafe extern "C" fn tenport_op_snapshot_mesh(
 /// The runtime's own tensor for an operand, without a download: one on a device stays there. `index` is a device's
 /// place in the operand's mesh, or 0. The caller releases the handle, and uses it only until the callback returns.
 ///
-/// Errors: TENPORT_UNAVAILABLE, TENPORT_OUT_OF_RANGE, and whatever the runtime's provider gives.
+/// Errors: TENPORT_UNAVAILABLE, and whatever the runtime's provider gives.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_op_borrow(
     op: *mut tenport_op_t,

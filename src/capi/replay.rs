@@ -21,8 +21,9 @@ use std::ptr;
 /// Announces the ops of a dump again, in order, at TENPORT_HOOK_AFTER_OP. `path` is the dump's folder, or one
 /// run's `.jsonl` file. Values that the dump lacks are unavailable, and replacements are refused.
 ///
-/// Errors: TENPORT_IO_ERROR, TENPORT_BAD_FILE (also a dump without ops), TENPORT_INVALID_ARGUMENT (a folder with
-/// several runs), TENPORT_UNSUPPORTED (a newer format), and the status of a callback that stops the program.
+/// Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (also a dump without ops), TENPORT_INVALID_ARGUMENT (a
+/// folder with several runs), TENPORT_UNSUPPORTED (a newer format), and the status of a callback that stops
+/// the program.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_hooks_replay(hooks: *mut tenport_hooks_t, path: *const c_char) -> tenport_status_t {
     guard(|| {

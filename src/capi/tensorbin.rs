@@ -1,5 +1,6 @@
 use super::boundary::{Growable, checked_rank, guard, into_handle, object, output, produce, read_struct, write_struct};
 use super::checkpoint::{read_any_tensor, read_path};
+use super::conv_plan::tenport_memory_layout_t;
 use super::desc::{TENPORT_MAX_RANK, read_desc, tenport_desc_t};
 use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
@@ -26,14 +27,11 @@ pub const TENPORT_BUFFER_TYPE_SYSTEM_MEMORY: tenport_buffer_type_t = 2;
 pub const TENPORT_BUFFER_TYPE_L1_SMALL: tenport_buffer_type_t = 3;
 pub const TENPORT_BUFFER_TYPE_TRACE: tenport_buffer_type_t = 4;
 
-/// ttnn's TensorMemoryLayout: how a tensor is spread over the cores of one chip. Later releases may add values.
-pub type tenport_memory_layout_t = i32;
-pub const TENPORT_MEMORY_LAYOUT_INTERLEAVED: tenport_memory_layout_t = 0;
-pub const TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED: tenport_memory_layout_t = 2;
-pub const TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED: tenport_memory_layout_t = 3;
-pub const TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED: tenport_memory_layout_t = 4;
-/// Any config that was made from an NdShardSpec.
-pub const TENPORT_MEMORY_LAYOUT_ND_SHARDED: tenport_memory_layout_t = 5;
+/// ttnn's ShardDistributionStrategy. Later releases may add values.
+pub type tenport_shard_strategy_t = i32;
+pub const TENPORT_SHARD_STRATEGY_ROUND_ROBIN: tenport_shard_strategy_t = 0;
+pub const TENPORT_SHARD_STRATEGY_GRID: tenport_shard_strategy_t = 1;
+pub const TENPORT_SHARD_STRATEGY_CONTIGUOUS: tenport_shard_strategy_t = 2;
 
 /// A rectangle of cores, from the first to the last, both included.
 #[repr(C)]
@@ -69,8 +67,8 @@ pub struct tenport_tensorbin_t {
     pub memory_layout: tenport_memory_layout_t,
     /// Nonzero for ShardOrientation::COL_MAJOR.
     pub column_major: u32,
-    /// For TENPORT_MEMORY_LAYOUT_ND_SHARDED, ShardDistributionStrategy: 0 round robin, 1 grid, 2 contiguous.
-    pub shard_strategy: u32,
+    /// Only for TENPORT_MEMORY_LAYOUT_ND_SHARDED.
+    pub shard_strategy: tenport_shard_strategy_t,
     /// Nonzero for ttnn's allocation mode of this name.
     pub per_core_allocation: u32,
     /// Nonzero for ttnn's allocation mode of this name.
@@ -195,11 +193,11 @@ pub unsafe extern "C" fn tenport_tensorbin_save(
 ///
 /// Errors: TENPORT_UNSUPPORTED, as tenport_tensorbin_save.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenport_tensorbin_header(
+pub unsafe extern "C" fn tenport_tensorbin_make_header(
     contents: *const tenport_tensorbin_t,
     shard: *const tenport_desc_t,
-    out_file_size: *mut usize,
     out: *mut *mut tenport_tensor_t,
+    out_file_size: *mut usize,
 ) -> tenport_status_t {
     produce(out, || {
         let (contents, file_size) = (read_struct(contents, "contents")?, output(out_file_size, "out_file_size")?);

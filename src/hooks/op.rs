@@ -91,7 +91,7 @@ impl<A: Announcement> Op<A> {
             self.announcement.desc(operand)?;
             let shards = self.given(operand, self.announcement.sharding(operand)?.as_ref())?;
             let count = shards.len();
-            ensure!(shard < count, OutOfRange, "shard {shard} was asked for, but there are {count}");
+            ensure!(shard < count, InvalidArgument, "shard {shard} was asked for, but there are {count}");
             shards[shard].clone().ok_or_else(|| error!(Unavailable, "the runtime has no data"))
         };
         borrow().map_err(|error| error.context(operand))

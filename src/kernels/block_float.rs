@@ -14,6 +14,7 @@ pub struct Blocks {
 }
 
 impl Blocks {
+    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     pub fn part(self, start: usize, count: usize) -> Self {
         Self { first: self.first + start as isize * self.step, count, ..self }

@@ -42,7 +42,28 @@ mod arch {
     }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(target_arch = "aarch64")]
+mod arch {
+    use std::arch::asm;
+
+    /// All of FPCR: rounding, flushing, default NaNs, the other half-precision format, and traps.
+    pub const CONTROL: u64 = u64::MAX;
+    pub const DEFAULT: u64 = 0;
+
+    pub fn get() -> u64 {
+        let mode;
+        // SAFETY: it only reads a register.
+        unsafe { asm!("mrs {}, fpcr", out(reg) mode, options(nostack)) };
+        mode
+    }
+
+    pub fn set(mode: u64) {
+        // SAFETY: `mode` is the default, or what this thread had before.
+        unsafe { asm!("msr fpcr, {}", in(reg) mode, options(nostack)) };
+    }
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod arch {
     pub const CONTROL: u64 = 0;
     pub const DEFAULT: u64 = 0;

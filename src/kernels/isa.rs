@@ -5,6 +5,8 @@ use super::arithmetic::{Operation, RunKernel};
 use super::avx2::Avx2;
 use super::block_float::BlockKernel;
 use super::moves::{self, MoveKernel, ZeroKernel};
+#[cfg(target_arch = "aarch64")]
+use super::neon::Neon;
 use super::profile::ProfileKernel;
 use super::rows::RowKernel;
 use super::set::{KernelSet, Portable};
@@ -17,6 +19,8 @@ use std::ffi::CStr;
 pub enum Isa {
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
     Portable(Portable),
 }
 
@@ -26,6 +30,8 @@ macro_rules! with_set {
         match $isa {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2($set) => $body,
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon($set) => $body,
             Isa::Portable($set) => $body,
         }
     };
@@ -52,6 +58,8 @@ impl Isa {
         let mut sets = Vec::new();
         #[cfg(target_arch = "x86_64")]
         sets.extend(Avx2::detect().map(Self::Avx2));
+        #[cfg(target_arch = "aarch64")]
+        sets.extend([Self::Neon(Neon)]);
         sets.extend([Self::Portable(Portable)]);
         sets
     }

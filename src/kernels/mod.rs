@@ -10,11 +10,15 @@ mod avx2;
 pub mod bits;
 pub mod block_float;
 pub mod cast;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod decoder;
 mod elementwise;
 mod float_mode;
 mod guesses;
 mod isa;
 pub mod moves;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 pub mod profile;
 mod rows;
 mod set;

@@ -69,6 +69,12 @@ pub fn prefetch<T>(address: *const T, ahead: usize) {
     unsafe {
         std::arch::x86_64::_mm_prefetch(address.wrapping_byte_add(ahead).cast(), std::arch::x86_64::_MM_HINT_T1)
     };
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        let line = address.addr().wrapping_add(ahead);
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) line, options(nomem, nostack, preserves_flags))
+    };
     let _ = (address, ahead);
 }
 

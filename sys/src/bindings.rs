@@ -1,7 +1,7 @@
 // Generated from include/ by `make header`.
 
 pub const TENPORT_VERSION_MAJOR: i32 = 1;
-pub const TENPORT_VERSION_MINOR: i32 = 0;
+pub const TENPORT_VERSION_MINOR: i32 = 1;
 pub const TENPORT_VERSION_PATCH: i32 = 0;
 pub const TENPORT_OK: i32 = 0;
 pub const TENPORT_INVALID_ARGUMENT: i32 = 1;
@@ -76,10 +76,11 @@ pub const TENPORT_WEIGHT_BLOCKED: i32 = 7;
 pub const TENPORT_ORDER_OIHW: i32 = 0;
 pub const TENPORT_ORDER_HWIO: i32 = 1;
 pub const TENPORT_ORDER_OHWI: i32 = 2;
-pub const TENPORT_SHARD_NONE: i32 = 0;
-pub const TENPORT_SHARD_HEIGHT: i32 = 1;
-pub const TENPORT_SHARD_BLOCK: i32 = 2;
-pub const TENPORT_SHARD_WIDTH: i32 = 3;
+pub const TENPORT_MEMORY_LAYOUT_INTERLEAVED: i32 = 0;
+pub const TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED: i32 = 2;
+pub const TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED: i32 = 3;
+pub const TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED: i32 = 4;
+pub const TENPORT_MEMORY_LAYOUT_ND_SHARDED: i32 = 5;
 pub const TENPORT_SLICE_NONE: i32 = 0;
 pub const TENPORT_SLICE_L1_FULL: i32 = 1;
 pub const TENPORT_SLICE_DRAM_HEIGHT: i32 = 2;
@@ -96,11 +97,9 @@ pub const TENPORT_BUFFER_TYPE_L1: i32 = 1;
 pub const TENPORT_BUFFER_TYPE_SYSTEM_MEMORY: i32 = 2;
 pub const TENPORT_BUFFER_TYPE_L1_SMALL: i32 = 3;
 pub const TENPORT_BUFFER_TYPE_TRACE: i32 = 4;
-pub const TENPORT_MEMORY_LAYOUT_INTERLEAVED: i32 = 0;
-pub const TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED: i32 = 2;
-pub const TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED: i32 = 3;
-pub const TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED: i32 = 4;
-pub const TENPORT_MEMORY_LAYOUT_ND_SHARDED: i32 = 5;
+pub const TENPORT_SHARD_STRATEGY_ROUND_ROBIN: i32 = 0;
+pub const TENPORT_SHARD_STRATEGY_GRID: i32 = 1;
+pub const TENPORT_SHARD_STRATEGY_CONTIGUOUS: i32 = 2;
 pub const TENPORT_ATTRIBUTE_INT: i32 = 1;
 pub const TENPORT_ATTRIBUTE_FLOAT: i32 = 2;
 pub const TENPORT_ATTRIBUTE_STRING: i32 = 3;
@@ -205,12 +204,12 @@ pub type tenport_named_layout_policy_t = Option<unsafe extern "C" fn(user_data: 
 pub type tenport_pjrt_option_kind_t = i32;
 pub type tenport_weight_layout_t = i32;
 pub type tenport_weight_order_t = i32;
-pub type tenport_shard_layout_t = i32;
+pub type tenport_memory_layout_t = i32;
 pub type tenport_folding_t = i32;
 pub type tenport_slice_type_t = i32;
 pub type tenport_chip_arch_t = i32;
 pub type tenport_buffer_type_t = i32;
-pub type tenport_memory_layout_t = i32;
+pub type tenport_shard_strategy_t = i32;
 pub type tenport_attribute_kind_t = i32;
 pub type tenport_direction_t = i32;
 pub type tenport_operand_fetch_t = Option<unsafe extern "C" fn(user_data: *mut c_void, operand: *const tenport_operand_t, shards: *mut *mut tenport_tensor_t, shard_count: usize) -> tenport_status_t>;
@@ -483,12 +482,12 @@ pub struct tenport_conv_config_t {
     pub output_dtype: tenport_dtype_t,
     pub input_tiled: u32,
     pub input_in_l1: u32,
-    pub input_shard_layout: tenport_shard_layout_t,
+    pub input_shard_layout: tenport_memory_layout_t,
     pub input_shards_col_major: u32,
     pub input_grid_x: i32,
     pub input_grid_y: i32,
     pub input_shard_width: i32,
-    pub shard_layout: tenport_shard_layout_t,
+    pub shard_layout: tenport_memory_layout_t,
     pub enable_kernel_stride_folding: tenport_folding_t,
     pub act_block_h_override: i64,
     pub act_block_w_div: i32,
@@ -610,7 +609,7 @@ pub struct tenport_tensorbin_t {
     pub buffer_type: tenport_buffer_type_t,
     pub memory_layout: tenport_memory_layout_t,
     pub column_major: u32,
-    pub shard_strategy: u32,
+    pub shard_strategy: tenport_shard_strategy_t,
     pub per_core_allocation: u32,
     pub range_lockstep_allocation: u32,
     pub shard_rank: i32,
@@ -796,6 +795,7 @@ unsafe extern "C" {
     pub fn tenport_status_name(status: tenport_status_t) -> *const c_char;
     pub fn tenport_version() -> *const c_char;
     pub fn tenport_isa() -> *const c_char;
+    pub fn tenport_library_check_unique() -> tenport_status_t;
     pub fn tenport_threads_count() -> i32;
     pub fn tenport_threads_set_count(count: i32) -> tenport_status_t;
     pub fn tenport_dtype_parse(name: *const c_char, out: *mut tenport_dtype_t) -> tenport_status_t;
@@ -920,7 +920,6 @@ unsafe extern "C" {
     pub fn tenport_conv_plan_weights(layer: *const tenport_conv_layer_t, config: *const tenport_conv_config_t, chip: *const tenport_chip_t, out: *mut tenport_conv_options_t, out_shape: *mut i64) -> tenport_status_t;
     pub fn tenport_conv_plan_bias(layer: *const tenport_conv_layer_t, config: *const tenport_conv_config_t, chip: *const tenport_chip_t, out: *mut tenport_conv_options_t, out_shape: *mut i64) -> tenport_status_t;
     pub fn tenport_tensor_compare(actual: *const tenport_tensor_t, expected: *const tenport_tensor_t, options: *const tenport_compare_options_t, out: *mut tenport_comparison_t) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_compare(actual: *const tenport_mesh_tensor_t, index: usize, expected: *const tenport_tensor_t, options: *const tenport_compare_options_t, out: *mut tenport_comparison_t) -> tenport_status_t;
     pub fn tenport_tensor_assert_close(actual: *const tenport_tensor_t, expected: *const tenport_tensor_t, options: *const tenport_close_options_t) -> tenport_status_t;
     pub fn tenport_checkpoint_open(path: *const c_char, out: *mut *mut tenport_checkpoint_t) -> tenport_status_t;
     pub fn tenport_checkpoint_open_with(path: *const c_char, options: *const tenport_checkpoint_options_t, out: *mut *mut tenport_checkpoint_t) -> tenport_status_t;
@@ -936,7 +935,7 @@ unsafe extern "C" {
     pub fn tenport_checkpoint_save(path: *const c_char, entries: *const tenport_checkpoint_entry_t, entry_count: usize, metadata: *const tenport_checkpoint_metadata_t, metadata_count: usize) -> tenport_status_t;
     pub fn tenport_tensorbin_open(path: *const c_char, out: *mut tenport_tensorbin_t) -> tenport_status_t;
     pub fn tenport_tensorbin_save(path: *const c_char, contents: *const tenport_tensorbin_t) -> tenport_status_t;
-    pub fn tenport_tensorbin_header(contents: *const tenport_tensorbin_t, shard: *const tenport_desc_t, out_file_size: *mut usize, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensorbin_make_header(contents: *const tenport_tensorbin_t, shard: *const tenport_desc_t, out: *mut *mut tenport_tensor_t, out_file_size: *mut usize) -> tenport_status_t;
     pub fn tenport_set_last_error(status: tenport_status_t, message: *const c_char) -> tenport_status_t;
     pub fn tenport_op_point(op: *const tenport_op_t) -> tenport_hook_point_t;
     pub fn tenport_op_info(op: *const tenport_op_t) -> *const tenport_op_info_t;
@@ -959,7 +958,7 @@ unsafe extern "C" {
     pub fn tenport_hooks_subscribe_dump_with(hooks: *mut tenport_hooks_t, folder: *const c_char, options: *const tenport_dump_options_t, out_id: *mut u64) -> tenport_status_t;
     pub fn tenport_hooks_replay(hooks: *mut tenport_hooks_t, path: *const c_char) -> tenport_status_t;
     pub fn tenport_diff_create(golden: *const c_char, actual: *const c_char, options: *const tenport_diff_options_t, out: *mut *mut tenport_diff_t) -> tenport_status_t;
-    pub fn tenport_hooks_subscribe_diff(hooks: *mut tenport_hooks_t, golden: *const c_char, options: *const tenport_diff_options_t, out_id: *mut u64, out: *mut *mut tenport_diff_t) -> tenport_status_t;
+    pub fn tenport_hooks_subscribe_diff(hooks: *mut tenport_hooks_t, golden: *const c_char, options: *const tenport_diff_options_t, out: *mut *mut tenport_diff_t, out_id: *mut u64) -> tenport_status_t;
     pub fn tenport_diff_retain(diff: *const tenport_diff_t) -> *mut tenport_diff_t;
     pub fn tenport_diff_release(diff: *mut tenport_diff_t);
     pub fn tenport_diff_check(diff: *const tenport_diff_t) -> tenport_status_t;

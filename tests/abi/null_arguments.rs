@@ -101,6 +101,8 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("*", "out_id"),
     ("*", "out_ready"),
     ("*", "config"),
+    ("tenport_conv_plan_weights", "out_shape"),
+    ("tenport_conv_plan_bias", "out_shape"),
     ("tenport_tensor_scale", "scale"),
     ("tenport_desc_print_layout", "notation"),
     ("tenport_mesh_create", "device_ids"),

@@ -26,7 +26,9 @@ def blocks():
         for match in FENCE.finditer(text):
             line = text.count("\n", 0, match.start()) + 1
             if match[3] not in NOT_PROGRAMS:
-                yield pytest.param(match[3], textwrap.dedent(match[4]), id=f"{page.relative_to(ROOT)}:{line}")
+                marks = [pytest.mark.frameworks] if match[3] == "python" and NEEDS_FRAMEWORKS.search(match[4]) else []
+                name = f"{page.relative_to(ROOT)}:{line}"
+                yield pytest.param(match[3], textwrap.dedent(match[4]), id=name, marks=marks)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ mod blocked;
 mod checkpoints;
 mod conversions;
 mod convolutions;
+mod kernel_sets;
 mod lazy_values;
 mod meshes;
 mod plans;
@@ -20,7 +21,15 @@ fn every_test_passes_on_every_kernel_set_with_1_and_2_threads() {
     }
     for (isa, threads) in Isa::available().into_iter().flat_map(|isa| [(isa, "1"), (isa, "2")]) {
         let (isa, mut tests) = (isa.name().to_str().unwrap(), Command::new(std::env::current_exe().unwrap()));
-        tests.args(["engine_tests::", "--skip", "every_test_passes", "--skip", "checkpoints::"]);
+        tests.args([
+            "engine_tests::",
+            "--skip",
+            "every_test_passes",
+            "--skip",
+            "checkpoints::",
+            "--skip",
+            "kernel_sets::",
+        ]);
         let output = tests.env("TENPORT_ISA", isa).env("TENPORT_NUM_THREADS", threads).output().unwrap();
         let printed = String::from_utf8_lossy(&output.stdout);
         assert!(output.status.success() && printed.contains("vectors::"), "{isa}, {threads} threads:\n{printed}");

@@ -1,8 +1,6 @@
 /* Under a cap on the address space, an allocation that fails is a status, and the library goes on working. */
 #define _DEFAULT_SOURCE
 
-#include <sys/resource.h>
-
 #include <tenport_dlpack.h>
 
 #include "child.h"
@@ -11,14 +9,6 @@
 #define RUNS_OUT(call, out) \
   FAILS(call, TENPORT_OUT_OF_MEMORY, ""); \
   CHECK(out == NULL)
-
-static void leave_only(size_t bytes) {
-  size_t pages;
-  FILE *statm = fopen("/proc/self/statm", "r");
-  CHECK(statm && fscanf(statm, "%zu", &pages) == 1 && fclose(statm) == 0);
-  struct rlimit cap = {pages * (size_t)sysconf(_SC_PAGESIZE) + bytes, RLIM_INFINITY};
-  CHECK(setrlimit(RLIMIT_AS, &cap) == 0);
-}
 
 /* Many ones that take no memory. */
 static tenport_tensor_t *ones(int32_t rank, const int64_t *shape) {

@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tenport
-from support import ROOT
+from support import ROOT, run_python
 from tenport import _ffi
 
 PREFIX = Path(tenport.__file__).parent
@@ -36,9 +37,10 @@ def test_structs_and_constants_are_the_compilers():
     subprocess.run(["cc", "-fsyntax-only", f"-I{PREFIX}/include", "-xc", "-"], input=source, text=True, check=True)
 
 
-def test_the_rust_declarations_are_current(tmp_path):
-    subprocess.run([sys.executable, ROOT / "tools/bindings", "rust", tmp_path / "bindings.rs"], check=True)
-    assert (tmp_path / "bindings.rs").read_text() == (ROOT / "sys/src/bindings.rs").read_text(), "run `make header`"
+@pytest.mark.parametrize(("language", "path"), [("rust", "sys/src/bindings.rs"), ("ffi", "include/tenport_ffi.h")])
+def test_the_generated_declarations_are_current(tmp_path, language, path):
+    subprocess.run([sys.executable, ROOT / "tools/bindings", language, tmp_path / "fresh"], check=True)
+    assert (tmp_path / "fresh").read_text() == (ROOT / path).read_text(), "run `make header`"
 
 
 def test_the_extension_holds_no_second_core():
@@ -58,3 +60,28 @@ def test_python_hears_a_rust_runtime(tmp_path):
         result = run(np.array([1.0, 257.0]))
     [(name, values)] = heard
     assert (name, values.dtype.name, values.tolist(), result.tolist()) == ("rust.cast", "bfloat16", [1, 256], [1, 256])
+
+
+def test_a_second_copy_is_named_at_the_import_and_by_a_subscription(tmp_path):
+    # The loader takes a library with the same SONAME for the one that the extension needs.
+    other, library = tmp_path / "other.so", (PREFIX / "lib/libtenport.so.1").read_bytes()
+    other.write_bytes(library.replace(b"libtenport.so.1\0", b"libtenpork.so.1\0"))
+    code = """
+        import ctypes, sys, warnings
+        with warnings.catch_warnings(record=True) as heard:
+            for step in sys.argv[2:]:
+                exec(step)
+        print(*[f"{warning.filename}: {warning.message}" for warning in heard])
+    """
+    load, listen = "ctypes.CDLL(sys.argv[1])", "tenport.after_op(print)"
+    assert run_python(code, other, "import tenport", listen) == ""
+    for steps in [load, "import tenport"], ["import tenport", load, listen]:
+        said = run_python(code, other, *steps)
+        assert "2 copies" in said and str(other) in said and str(PREFIX) in said
+
+
+def test_a_copy_of_release_1_0_is_known_by_its_exports(tmp_path):
+    source = 'const char *tenport_version(void) { return "1.0.0"; }'
+    subprocess.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "old.so"], input=source, text=True, check=True)
+    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); sys.stderr = sys.stdout; import tenport"
+    assert "old.so" in run_python(code, tmp_path / "old.so")

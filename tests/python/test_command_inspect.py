@@ -41,8 +41,8 @@ def test_the_table(mixed):
 def test_json_and_patterns(mixed):
     mesh = {"shape": [2, 2], "placements": ["shard(0)", "replicate"], "present_shards": 4}
     row = {"dtype": "float32", "shape": [40, 64], "layout": "row_major", "mesh": mesh, "bytes": 10240}
-    assert rows(mixed, "--match", "s*") == {"spread": row}
-    assert list(rows(mixed, "--match", "*ed", "--match", "p?ain")) == ["packed", "plain"]
+    assert rows(mixed, "--only", "s*") == {"spread": row}
+    assert list(rows(mixed, "--only", "*ed", "--only", "p?ain")) == ["packed", "plain"]
 
 
 def test_statistics_are_numpys(tmp_path):

@@ -19,8 +19,16 @@ pub fn run(command: &mut Command) -> String {
     stdout
 }
 
+/// The folder of the library that `make test-aarch64` built. Programs are then built for it, and run under qemu.
+pub fn arm_library() -> Option<PathBuf> {
+    env::var_os("TENPORT_TEST_ARM_LIBRARY").map(PathBuf::from)
+}
+
 /// A folder that holds the fresh library under its link name and its SONAME.
 pub static LIBRARY_DIR: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(folder) = arm_library() {
+        return folder;
+    }
     // `cargo test` does not refresh the cdylib, so build it and take its path from Cargo.
     let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
     let mut cargo = Command::new(env!("CARGO"));
@@ -55,9 +63,10 @@ pub static SITE_PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// The strict C99 or C++17 compiler, with Tenport's, DLPack's and PJRT's headers on its path.
 pub fn compiler(cpp: bool) -> Command {
-    let target = env!("TENPORT_TARGET");
+    let host = env!("TENPORT_TARGET");
+    let target = if arm_library().is_some() { "aarch64-unknown-linux-gnu" } else { host };
     let mut build = cc::Build::new();
-    build.cpp(cpp).std(if cpp { "c++17" } else { "c99" }).target(target).host(target).opt_level(1).debug(true);
+    build.cpp(cpp).std(if cpp { "c++17" } else { "c99" }).target(target).host(host).opt_level(1).debug(true);
     let mut command = build.cargo_metadata(false).emit_rerun_if_env_changed(false).get_compiler().to_command();
     command
         .args(["-gdwarf-4", "-Wall", "-Wextra", "-Werror", "-pedantic", "-pthread", "-I"])
@@ -88,8 +97,12 @@ pub fn under_valgrind() -> bool {
 
 /// A command that runs a test program from the repository's root.
 pub fn program(path: &Path) -> Command {
-    let mut command = Command::new(if under_valgrind() { Path::new("valgrind") } else { path });
-    if under_valgrind() {
+    let mut command = Command::new(path);
+    if arm_library().is_some() {
+        command = Command::new("qemu-aarch64");
+        command.arg(path);
+    } else if under_valgrind() {
+        command = Command::new("valgrind");
         // The pool's threads outlive main, so their stacks are only "possibly" lost.
         command.args(["--quiet", "--error-exitcode=99", "--fair-sched=yes", "--leak-check=full"]);
         command.arg("--suppressions=capi_tests/valgrind.supp");

@@ -1,10 +1,11 @@
-"""Writes the C ABI's declarations in another language: `python3 tools/bindings python|rust FILE`."""
+"""Writes the C ABI's declarations in another language: `python3 tools/bindings python|rust|ffi FILE`."""
 
 import sys
 from pathlib import Path
 
+import as_ffi
 import as_python
 import as_rust
 
 language, path = sys.argv[1:]
-Path(path).write_text({"python": as_python.generate, "rust": as_rust.generate}[language]())
+Path(path).write_text({"python": as_python, "rust": as_rust, "ffi": as_ffi}[language].generate())

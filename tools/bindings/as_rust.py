@@ -3,19 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from header import Array, Function, Header, Pointer, Type, read
+from header import Array, Function, Header, Pointer, Type, constant_type, read
 
 _PRIMITIVES = {"size_t": "usize", "float": "f32", "double": "f64", "int": "c_int", "char": "c_char", "void": "c_void"}
 _KEYWORDS = {"as", "box", "fn", "gen", "impl", "in", "loop", "match", "mod", "move", "ref", "type", "use", "where"}
-
-# C's macros have no type. These, by how they start, are not used as int32_t.
-_CONSTANT_TYPES = {
-    "u8": ("TENPORT_CODE_",),
-    "u32": ("TENPORT_HOOK_", "DLPACK_MAJOR_", "DLPACK_MINOR_"),
-    "i64": ("TENPORT_NO_STRIDE", "TENPORT_WAIT_"),
-    "u64": ("DLPACK_FLAG_",),
-    "usize": ("TENPORT_MAX_", "TENPORT_DTYPE_NAME_SIZE"),
-}
 
 
 def generate() -> str:
@@ -25,8 +16,7 @@ def generate() -> str:
 def _lines(header: Header) -> Iterator[str]:
     yield "// Generated from include/ by `make header`.\n"
     for name, value in header.constants.items():
-        kind = next((kind for kind, starts in _CONSTANT_TYPES.items() if name.startswith(starts)), "i32")
-        yield f"pub const {name}: {kind} = {value};"
+        yield f"pub const {name}: {_type(constant_type(name))} = {value};"
     for name, (code, bits, lanes) in header.dtypes.items():
         yield f"pub const {name}: tenport_dtype_t = tenport_dtype_t {{ code: {code}, bits: {bits}, lanes: {lanes} }};"
     for name, members in header.enums.items():

@@ -6,6 +6,15 @@ from pathlib import Path
 
 INCLUDE = Path(__file__).resolve().parents[2] / "include"
 
+# C's macros have no type. These, by how they start, are not used as int32_t.
+_CONSTANT_TYPES = {
+    "uint8_t": ("TENPORT_CODE_",),
+    "uint32_t": ("TENPORT_HOOK_", "DLPACK_MAJOR_", "DLPACK_MINOR_"),
+    "int64_t": ("TENPORT_NO_STRIDE", "TENPORT_WAIT_"),
+    "uint64_t": ("DLPACK_FLAG_",),
+    "size_t": ("TENPORT_MAX_", "TENPORT_DTYPE_NAME_SIZE"),
+}
+
 
 @dataclass
 class Pointer:
@@ -52,6 +61,10 @@ def read(*names: str) -> Header:
     for statement in _split(re.sub(r"(?m)^#.*", "", text), ";"):
         _add(header, statement)
     return header
+
+
+def constant_type(name: str) -> str:
+    return next((kind for kind, starts in _CONSTANT_TYPES.items() if name.startswith(starts)), "int32_t")
 
 
 def _add(header: Header, statement: str) -> None:

@@ -6,7 +6,7 @@ INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 
 # The `tenport` command, which links the shared library.
 command: library
-	TENPORT_LIB_DIR=$(abspath $(RELEASE_DIR)) $(CARGO) build --release -p tenport-cli
+	TENPORT_LIB_DIR=$(abspath $(RELEASE_DIR)) $(CARGO) build --release -p tenport-cli $(FOR_TARGET)
 
 # Under sudo there is often no cargo, and then what `make` built is installed as it is.
 install: $(if $(shell command -v $(CARGO)),command)

@@ -3,7 +3,7 @@ PYTHON_PROFILE ?= release
 WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/python "$$(tools/scripts/python-env $(1))/bin/python"
 PYTEST = $(call WITH_PACKAGE,$(1)) -m pytest -q
 
-.PHONY: python-dev test-python test-frameworks test-python-install lint-python bench-exchange bench-resharding
+.PHONY: python-dev wheel test-python test-frameworks test-python-install lint-python bench-exchange bench-resharding
 
 # The package gets its own copy when it is built. This one is for mypy and editors.
 python/tenport/_ffi.py: $(wildcard include/*.h tools/bindings/*.py)
@@ -11,6 +11,18 @@ python/tenport/_ffi.py: $(wildcard include/*.h tools/bindings/*.py)
 
 python-dev: python/tenport/_ffi.py
 	CARGO=$(CARGO) "$$(tools/scripts/python-env base)/bin/python" tools/packaging/stage.py build/python $(PYTHON_PROFILE)
+
+# Wheels for any Linux with glibc 2.28, and the sdist. make wheel ARCHS=x86_64 makes one.
+ARCHS ?= x86_64 aarch64
+DIST ?= dist
+
+wheel: | build-tools
+	tools=$$(tools/scripts/python-env wheel)/bin && "$$tools/python" -m hatchling build -t sdist -d "$(DIST)" && \
+	for arch in $(ARCHS); do \
+		rust=$$(tools/scripts/rust-for $$arch) && \
+		PATH="$$tools:$$rust:$$PATH" CARGO_TARGET_DIR="$(abspath $(TARGET_DIR))/wheel" TENPORT_MANYLINUX_ARCH=$$arch \
+			python -m hatchling build -t wheel -d "$(DIST)" || exit; \
+	done
 
 test: test-python
 
@@ -20,7 +32,7 @@ test-python: python-dev
 test-frameworks: python-dev
 	$(call PYTEST,frameworks) tests/frameworks
 
-# Installs the wheel, the sdist and a git URL, each into a clean environment.
+# Makes both wheels. Installs one, the sdist and a git URL, each into a clean environment.
 test-python-install:
 	$(call PYTEST,base) tests/install
 

@@ -1,5 +1,6 @@
 """Puts the staged package into the wheel."""
 
+import os
 import runpy
 import sysconfig
 import tempfile
@@ -16,10 +17,12 @@ class StageHook(BuildHookInterface):
                 "Tenport has no editable install: run `make python-dev` and put build/python on PYTHONPATH"
             )
         self.folder = tempfile.TemporaryDirectory()
-        stage = runpy.run_path(str(Path(self.root) / "tools/packaging/stage.py"))["stage"]
-        build_data["force_include"][str(stage(Path(self.folder.name)))] = "tenport"
+        staging = runpy.run_path(str(Path(self.root) / "tools/packaging/stage.py"))
+        arch = os.environ.get("TENPORT_MANYLINUX_ARCH", "")  # `make wheel` sets it.
+        build_data["force_include"][str(staging["stage"](Path(self.folder.name), manylinux_arch=arch))] = "tenport"
+        platform = f"manylinux_{staging['GLIBC']}_{arch}" if arch else sysconfig.get_platform()
         build_data["pure_python"] = False
-        build_data["tag"] = "cp311-abi3-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data["tag"] = "cp311-abi3-" + platform.replace("-", "_").replace(".", "_")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.folder.cleanup()

@@ -9,27 +9,34 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+GLIBC = "2.28"
 
 
-def cargo(*arguments: str | Path, **environment: str) -> None:
-    program = os.environ.get("CARGO", "cargo")
+def stage(folder: Path, profile: str = "release", manylinux_arch: str = "") -> Path:
+    """Replaces `folder`/tenport, which is also an installation prefix with bin/, include/ and lib/.
+
+    With `manylinux_arch`, zig links for that processor and for an old glibc, whatever this machine has.
+    """
+    program = "cargo-zigbuild" if manylinux_arch else os.environ.get("CARGO", "cargo")
     if not shutil.which(program):
-        sys.exit("Building Tenport needs Rust's cargo, which is not on the PATH.")
-    subprocess.run([program, *arguments], cwd=ROOT, env=os.environ | environment, check=True)
-
-
-def stage(folder: Path, profile: str = "release") -> Path:
-    """Replaces `folder`/tenport, which is also an installation prefix with bin/, include/ and lib/."""
+        sys.exit(f"Building Tenport needs Rust's {program}, which is not on the PATH.")
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         sys.exit("Tenport does not run on free-threaded CPython, which lacks the stable ABI. Use a build with the GIL.")
     target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
     common: list[str | Path] = ["--locked", "--target-dir", target]
+    if manylinux_arch:
+        common += ["--target", f"{manylinux_arch}-unknown-linux-gnu.{GLIBC}"]
+        target /= f"{manylinux_arch}-unknown-linux-gnu"
     built = target / ("debug" if profile == "dev" else profile)
-    cargo("build", "--lib", *common, "--profile", profile)
-    cargo("build", "-p", "tenport-cli", *common, "--profile", profile, TENPORT_LIB_DIR=str(built))
+
+    def cargo(*arguments: str, **environment: str) -> None:
+        subprocess.run([program, "rustc", *common, *arguments], cwd=ROOT, env=os.environ | environment, check=True)
+
+    cargo("--lib", "--profile", profile)
+    cargo("-p", "tenport-cli", "--profile", profile, TENPORT_LIB_DIR=str(built))
     extension = ["-p", "tenport-python", "--profile", "python-extension", "--", "-Clink-arg=-Wl,-rpath,$ORIGIN/lib"]
     # The extension uses CPython's stable ABI, so one build serves every interpreter.
-    cargo("rustc", "--lib", *common, *extension, PYO3_NO_PYTHON="1", TENPORT_LIB_DIR=str(built))
+    cargo("--lib", *extension, PYO3_NO_PYTHON="1", TENPORT_LIB_DIR=str(built))
 
     package = folder / "tenport"
     shutil.rmtree(package, ignore_errors=True)

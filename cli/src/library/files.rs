@@ -113,7 +113,8 @@ pub fn save_tensorbin(path: &Path, tensor: &AnyTensor) -> Result<()> {
 pub fn tensorbin_size(tensor: &AnyTensor) -> Result<u64> {
     let (shard, mut size) = (tensor.stored()[0].describe()?, 0);
     // SAFETY: both structs have their size set, and the handle is live.
-    produce(|out| unsafe { tenport_tensorbin_header(&tensor.as_tensorbin(), &shard, &mut size, out) }).map(Tensor)?;
+    produce(|out| unsafe { tenport_tensorbin_make_header(&tensor.as_tensorbin(), &shard, out, &mut size) })
+        .map(Tensor)?;
     Ok(size as u64)
 }
 

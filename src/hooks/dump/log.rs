@@ -18,6 +18,7 @@ pub const EXTENSION: &str = "jsonl";
 const VALUES_EXTENSION: &str = "bin";
 const VERSION: u64 = 1;
 const MAX_HEADER_BYTES: u64 = 4096;
+const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// The first line.
 #[derive(Serialize, Deserialize)]
@@ -94,6 +95,8 @@ impl Run {
         let mut text = Vec::with_capacity(1024);
         serde_json::to_writer(&mut text, line).map_err(io::Error::from)?;
         text.push(b'\n');
+        let bytes = text.len();
+        ensure!(bytes <= MAX_LINE_BYTES, Unsupported, "the op's line has {bytes} bytes; the limit is {MAX_LINE_BYTES}");
         self.lines.write_all_at(&text, self.lines_end)?;
         self.lines_end += text.len() as u64;
         Ok(())
@@ -120,7 +123,8 @@ impl Log {
         let (mut log, mut ops) = (Self { values, stored: Vec::new(), is_cut_short: false }, Vec::new());
         for number in 2u64.. {
             text.clear();
-            lines.read_until(b'\n', &mut text)?;
+            let bytes = lines.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut text)?;
+            ensure!(bytes <= MAX_LINE_BYTES, BadFile, "line {number} is too long; the limit is {MAX_LINE_BYTES} bytes");
             if text.trim_ascii().is_empty() && !text.ends_with(b"\n") {
                 break;
             }

@@ -13,6 +13,7 @@ mod unpack;
 
 use super::arithmetic::RunKernel;
 use super::block_float::BlockKernel;
+use super::decoder::has_decoder;
 use super::elementwise::Step;
 use super::guesses::ToInteger;
 use super::moves::{MoveKernel, ZeroKernel};
@@ -92,19 +93,11 @@ impl KernelSet for Avx2 {
     }
 
     fn small_to_f32<const CODE: u8>(self) -> RowKernel {
-        if const { small_floats::has_decoder(CODE) } {
-            small_floats::to_f32::<CODE>
-        } else {
-            Portable.small_to_f32::<CODE>()
-        }
+        if const { has_decoder(CODE) } { small_floats::to_f32::<CODE> } else { Portable.small_to_f32::<CODE>() }
     }
 
     fn small_to_bf16<const CODE: u8>(self) -> RowKernel {
-        if const { small_floats::has_decoder(CODE) } {
-            small_floats::to_bf16::<CODE>
-        } else {
-            Portable.small_to_bf16::<CODE>()
-        }
+        if const { has_decoder(CODE) } { small_floats::to_bf16::<CODE> } else { Portable.small_to_bf16::<CODE>() }
     }
 
     fn by_runs<const OPERATION: u8>(self) -> RunKernel {

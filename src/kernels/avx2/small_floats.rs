@@ -1,60 +1,9 @@
-//! Decoders for elements of 8 and 4 bits. bfloat16 holds all the floats' values, so they are worked out in 16-bit lanes.
+//! Decoders for elements of 8 and 4 bits.
 
-use crate::dtype::small_float::SmallFloat;
+use crate::kernels::decoder::Decoder;
 use crate::kernels::elementwise::{SmallToBf16, SmallToF32, SplitNibbles, map_row};
 use crate::kernels::rows::{Rows, prefetch};
 use std::arch::x86_64::*;
-
-/// A format as a line through its normal numbers, and a table of corrections for the 16 magnitudes around zero:
-/// the subnormals above it, and the infinities and NaNs that wrap around below it.
-struct Decoder {
-    shift: i32,
-    base: u16,
-    /// The patterns at the top that the table covers.
-    wrapped: u8,
-    /// The low and the high bytes. A 4-bit format has whole values here.
-    table: [[u8; 16]; 2],
-    /// What the pattern 0x80 has beyond its sign.
-    negative_zero: u16,
-}
-
-impl Decoder {
-    /// `None` if the format needs a larger table.
-    const fn of(code: u8) -> Option<Self> {
-        let format = SmallFloat::of_code(code).unwrap();
-        let values = format.values();
-        let mut words = [0u16; 256];
-        let mut at = 0;
-        while at < 256 {
-            (words[at], at) = ((values[at].to_bits() >> 16) as u16, at + 1);
-        }
-        let step = words[65].wrapping_sub(words[64]);
-        let (shift, base) = (step.trailing_zeros() as i32, words[64].wrapping_sub(step.wrapping_mul(64)));
-        let wrapped = if format.bits == 4 { 0 } else { 8 };
-        let mut table = [[0; 16]; 2];
-        at = 0;
-        while at < if format.bits == 4 { 16 } else { 128 } {
-            let line = if format.bits == 4 { 0 } else { base.wrapping_add(step.wrapping_mul(at as u16)) };
-            let (entry, [low, high]) = ((at + wrapped) % 128, words[at].wrapping_sub(line).to_le_bytes());
-            if entry < 16 {
-                (table[0][entry], table[1][entry]) = (low, high);
-            } else if line != words[at] {
-                return None;
-            }
-            at += 1;
-        }
-        let is_signed = format.bits == 4 || (format.bits == 8 && words[192] == words[64] | 0x8000);
-        if is_signed {
-            Some(Self { shift, base, wrapped: wrapped as u8, table, negative_zero: words[128] & 0x7FFF })
-        } else {
-            None
-        }
-    }
-}
-
-pub const fn has_decoder(code: u8) -> bool {
-    Decoder::of(code).is_some()
-}
 
 /// Each 128-bit lane's first eight values, and its last eight.
 #[inline]
@@ -77,7 +26,7 @@ unsafe fn decode<const CODE: u8>(bytes: __m256i) -> [__m256i; 2] {
         (look_up(0, index), _mm256_xor_si256(look_up(1, index), _mm256_and_si256(bytes, splat(0x80))));
     if decoder.negative_zero != 0 {
         let is_nan = _mm256_cmpeq_epi8(bytes, splat(0x80));
-        let [nan_low, nan_high] = (decoder.negative_zero | 0x8000).wrapping_sub(decoder.base).to_le_bytes();
+        let [nan_low, nan_high] = decoder.nan_correction();
         (low, high) =
             (_mm256_blendv_epi8(low, splat(nan_low), is_nan), _mm256_blendv_epi8(high, splat(nan_high), is_nan));
     }

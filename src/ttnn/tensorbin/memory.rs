@@ -123,7 +123,8 @@ impl MemoryConfig {
 
     /// Refuses what ttnn would refuse when it loads the file.
     pub(super) fn check(&self, tensor: &Desc, padded: &[i64]) -> Result<()> {
-        self.check_known()?;
+        // In a file such a value is a newer ttnn's. Here it is the caller's mistake.
+        self.check_known().map_err(|unknown| error!(InvalidArgument, "{unknown}"))?;
         let ShardSpec { shape, cores, .. } = &self.shards;
         if self.layout == INTERLEAVED {
             let unsharded = self.shards == ShardSpec::default();

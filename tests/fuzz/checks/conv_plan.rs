@@ -32,14 +32,14 @@ unsafe fn layer(input: &mut Input) -> tenport_conv_layer_t {
 
 unsafe fn config(input: &mut Input) -> tenport_conv_config_t {
     let mut number = |usual: &[i64]| input.number(usual) as i32;
-    let (input_shard_layout, slice_type) = (number(&[0, 0, 0, 0, 1, 2, 3]), number(&[0, 0, 0, 1, 2, 3]));
+    let (input_shard_layout, slice_type) = (number(&[0, 0, 0, 0, 2, 3, 4]), number(&[0, 0, 0, 1, 2, 3]));
     let sharded = i32::from(input_shard_layout != 0);
     tenport_conv_config_t {
         input_shard_layout,
         input_grid_x: sharded * number(&[1, 8]),
         input_grid_y: sharded * number(&[1, 5]),
         input_shard_width: sharded * number(&[8, 24, 32]),
-        shard_layout: number(&[0, 0, 1, 2, 3]),
+        shard_layout: number(&[0, 0, 2, 3, 4]),
         enable_kernel_stride_folding: number(&[0, 0, 1, 2]),
         act_block_w_div: number(&[0, 0, 2]),
         slice_type,

@@ -24,6 +24,11 @@ fn checkpoint() {
 }
 
 #[test]
+fn layout() {
+    holds_for(20_000, super::layout::check);
+}
+
+#[test]
 fn model() {
     holds_for(3_000, super::model::check);
 }

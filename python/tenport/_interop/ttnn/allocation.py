@@ -6,7 +6,7 @@ import mmap
 import os
 from typing import Any
 
-from ..._abi import c, produce
+from ..._abi import c, reference
 from ..._native import adopt
 from ...description import Description
 from ...mesh import MeshTensor
@@ -54,7 +54,9 @@ def _allocate_on_host(
 def load_blank(shard: Description, spread: MeshTensor | None, fields: c.tensorbin_t) -> Any:
     """Zeros of any form and topology, with no device: ttnn loads a .tensorbin that is a header and a hole."""
     fields.mesh_tensor, size = None if spread is None else spread._as_parameter_, ctypes.c_size_t()
-    header = adopt(produce(c.tensorbin_header, fields, shard._struct, ctypes.byref(size)))
+    made = reference("tensor")
+    c.tensorbin_make_header(fields, shard._struct, made.slot, ctypes.byref(size))
+    header = adopt(made)
     with open(os.memfd_create("tenport"), "wb", buffering=0) as file:
         file.write(header.raw())
         file.truncate(size.value)

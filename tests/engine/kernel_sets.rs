@@ -1,0 +1,110 @@
+//! Each vector kernel against the portable one, on any bits: NaNs and their payloads too.
+
+use crate::dtype::DType;
+use crate::kernels::block_float::Blocks;
+use crate::kernels::cast::Cast;
+use crate::kernels::profile::{LANES, Profile};
+use crate::kernels::statistics::{Errors, Format, RUN, Run, Tolerance};
+use crate::kernels::{Isa, Rows};
+use crate::layout::Tile;
+use crate::naive::{for_seeds, pick};
+use fastrand::Rng;
+use std::fmt::Debug;
+use std::mem::MaybeUninit;
+
+fn assert_all_agree<T: PartialEq>(what: impl Debug, mut run: impl FnMut(Isa) -> T) {
+    let sets = Isa::available();
+    let (portable, others) = sets.split_last().unwrap();
+    let due = run(*portable);
+    others.iter().for_each(|&isa| assert!(run(isa) == due, "{:?} differs for {what:?}", isa.name()));
+}
+
+/// A mask makes small values, ties or near exponents common.
+fn any_bits(rng: &mut Rng, len: usize) -> Vec<u8> {
+    let masks = [u64::MAX, 0x7F, 0x7F_0000_007F, 0xC3F1_8003_C3F1_8003, 0x8CFF_8CFF_8CFF_8CFF, 0xC05F_0000_0000_0000];
+    let mask = pick(rng, &masks);
+    std::iter::repeat_with(|| rng.u64(..) & mask).flat_map(u64::to_ne_bytes).take(len).collect()
+}
+
+fn rows_of(bytes: *const u8, stride: usize) -> Rows {
+    Rows { start: bytes.cast_mut(), stride: stride as isize }
+}
+
+#[test]
+fn casts_agree() {
+    let all = DType::scalars().iter().map(|(dtype, _)| *dtype);
+    let all: Vec<_> = all.filter(|dtype| dtype.is_numeric() && !dtype.is_block_float()).collect();
+    for_seeds(6, |rng| {
+        for (&from, &to) in all.iter().flat_map(|from| all.iter().map(move |to| (from, to))) {
+            let (rows, cols, saturate) = (rng.usize(1..4), pick(rng, &[5, 16, 23, 32, 70, 200]), rng.bool());
+            let strides = [from, to].map(|dtype| (cols + 1) * dtype.whole_bytes());
+            let source = any_bits(rng, rows * strides[0]);
+            assert_all_agree((from, to, cols), |isa| {
+                let (cast, mut result) = (Cast::new(from, to, saturate, isa).ok()?, vec![0; rows * strides[1]]);
+                let (src, dst) = (rows_of(source.as_ptr(), strides[0]), rows_of(result.as_mut_ptr(), strides[1]));
+                // SAFETY: both have these rows.
+                Some((unsafe { cast.run(src, dst, rows, cols) }, result))
+            });
+        }
+    });
+}
+
+#[test]
+fn packers_and_unpackers_agree() {
+    for_seeds(300, |rng| {
+        let (bits, ties_away, is_narrow) = (pick(rng, &[8, 4]), rng.bool(), rng.bool());
+        let (values, stored) = (any_bits(rng, 64 * 64), any_bits(rng, 1088));
+        let tile =
+            |base: *const u8| Blocks { base: base.cast_mut(), tile: Tile::default(), first: 0, step: 16, count: 64 };
+        assert_all_agree((bits, ties_away, is_narrow), |isa| {
+            let pack = if is_narrow { isa.bf16_packer(bits, ties_away) } else { isa.packer(bits, ties_away) };
+            let (mut packed, mut unpacked) = (vec![0; 1088], vec![0; 64 * 64]);
+            // SAFETY: each buffer holds one tile.
+            unsafe {
+                pack(tile(packed.as_mut_ptr()), rows_of(values.as_ptr(), 64));
+                isa.unpacker(bits)(tile(stored.as_ptr()), rows_of(unpacked.as_mut_ptr(), 64));
+            }
+            (packed, unpacked)
+        });
+    });
+}
+
+/// Debug prints every digit of a float, and all NaNs alike.
+#[test]
+fn sums_agree() {
+    use Format::*;
+    for_seeds(300, |rng| {
+        let formats = [(); 2].map(|()| pick(rng, &[Float32, Float64, Int64, UInt64, Complex64, Complex128]));
+        let formats = if rng.bool() { formats } else { [formats[0]; 2] };
+        let (rows, cols) = (rng.usize(1..4), rng.usize(1..RUN / 4));
+        let values = [(); 2].map(|()| any_bits(rng, RUN * 16));
+        let (sides, pivots) = (values.each_ref().map(|bytes| rows_of(bytes.as_ptr(), cols * 16)), Default::default());
+        let tolerance = Tolerance { absolute: 1.0, relative: 0.5 };
+        let run = Run { sides, formats, rows, cols, pivots, tolerance, has_specials: true };
+        assert_all_agree((rows, cols), |isa| {
+            let mut errors: Errors = [[MaybeUninit::uninit(); RUN + 3]; 2];
+            // SAFETY: both sides have these rows.
+            let sums = unsafe { isa.summer()(&run, &mut errors) };
+            let totals = (sums.totals.moments, sums.totals.error, sums.totals.squared_error);
+            format!("{totals:?} {:?} {:?}", sums.largest, sums.counts)
+        });
+    });
+}
+
+#[test]
+fn profiles_agree() {
+    for_seeds(300, |rng| {
+        let (narrow, cols) = ([rng.bool(), rng.bool()], rng.usize(1..40));
+        let cols = if narrow.contains(&true) { cols.next_multiple_of(LANES) } else { cols };
+        let values = [(); 2].map(|()| any_bits(rng, 3 * 160));
+        assert_all_agree((narrow, cols), |isa| {
+            let (mut row_sums, mut col_sums) = ([[0.0; 2]; 3], [[0.0; 40]; 2]);
+            let sides = values.each_ref().map(|bytes| rows_of(bytes.as_ptr(), 160));
+            let columns = col_sums.each_mut().map(|sums| &mut sums[..]);
+            let profile = Profile { sides, narrow, cols, mask_level: -1.0, row_sums: &mut row_sums, col_sums: columns };
+            // SAFETY: both sides have three rows.
+            let found = unsafe { isa.profiler()(profile) };
+            format!("{:?} {:?} {row_sums:?} {col_sums:?}", found.sums, found.largest)
+        });
+    });
+}
