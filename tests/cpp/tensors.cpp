@@ -77,7 +77,8 @@ static void mesh_weights_are_prepared_and_saved() {
   CHECK(fails(MeshTensor::distribute(weight, mesh, {shard(0)}), TENPORT_INVALID_ARGUMENT, "placements"));
   const MeshTensor spread = MeshTensor::distribute(weight, mesh, {replicate(), shard(0)});
   CHECK(spread.convert({TENPORT_INT32})->gather()->compare(weight)->mismatch_count == 0);
-  CHECK(spread.compare(1, weight)->rel_l2_error == 0 && spread.gather()->assert_close(weight).ok());
+  CHECK(spread.gather()->compare(weight)->rel_l2_error == 0 && spread.gather()->assert_close(weight).ok());
+  CHECK(tenport::check_unique().ok());
   CHECK(spread.describe()->dims() == weight.shape() && spread.placement(1).kind == TENPORT_PLACEMENT_SHARD);
   const MeshTensor moved = spread.redistribute(mesh, {shard(1, 1), shard(1)}, {3});
   CHECK(fails(spread.redistribute(mesh, {}, {}), TENPORT_INVALID_ARGUMENT, "ids is empty"));

@@ -102,7 +102,7 @@ def test_a_wheel_is_whole_and_fit_for_old_systems(sources, tmp_path, arch):
 
 
 def test_the_wheel_passes_the_tests_that_end_threads_and_processes(sources, tmp_path):
-    """zig links it with another unwinder than the system's."""
+    """They crash if zig has linked its own unwinder."""
     run(tmp_path, sys.executable, "-m", "pip", "install", "--target", "site", sources["wheel"])
     chosen = [ROOT / f"tests/python/test_{name}.py" for name in ("process", "interrupts")]
     assert " passed" in run(
@@ -117,7 +117,7 @@ def test_c_programs_build_against_the_wheel(sources, tmp_path):
     (tmp_path / "client.c").write_text(C_PROGRAM)
     (tmp_path / "CMakeLists.txt").write_text(CMAKE_PROJECT)
 
-    cmake, pkgconf = (tools("base") / name for name in ("cmake", "pkgconf"))
+    cmake, pkgconf = (tools("base") / name for name in ("cmake", "pkgconf-pypi"))
     run(tmp_path, cmake, "-B", "build", f"-Dtenport_DIR={cmake_dir}")
     run(tmp_path, cmake, "--build", "build")
     assert run(tmp_path, "build/client") == version

@@ -12,6 +12,15 @@ ROOT = Path(__file__).resolve().parents[2]
 GLIBC = "2.28"
 
 
+def _system_unwinder(arch: str, folder: Path) -> str:
+    """The option that makes rustc link libgcc_s."""
+    folder.mkdir(parents=True, exist_ok=True)
+    zig = [sys.executable, "-m", "ziglang", "cc", "-target", f"{arch}-linux-gnu.{GLIBC}", "-shared", "-nostdlib"]
+    source, library = ROOT / "tools/packaging/unwinder.c", folder / "unwinder.so"
+    subprocess.run([*zig, "-Wl,-soname,libgcc_s.so.1", source, "-o", library], check=True)
+    return f"-Clink-arg={library}"
+
+
 def stage(folder: Path, profile: str = "release", manylinux_arch: str = "") -> Path:
     """Replaces `folder`/tenport, which is also an installation prefix with bin/, include/ and lib/.
 
@@ -24,19 +33,24 @@ def stage(folder: Path, profile: str = "release", manylinux_arch: str = "") -> P
         sys.exit("Tenport does not run on free-threaded CPython, which lacks the stable ABI. Use a build with the GIL.")
     target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
     common: list[str | Path] = ["--locked", "--target-dir", target]
+    linking = []
     if manylinux_arch:
         common += ["--target", f"{manylinux_arch}-unknown-linux-gnu.{GLIBC}"]
         target /= f"{manylinux_arch}-unknown-linux-gnu"
+        linking.append(_system_unwinder(manylinux_arch, target))
     built = target / ("debug" if profile == "dev" else profile)
 
     def cargo(*arguments: str, **environment: str) -> None:
-        subprocess.run([program, "rustc", *common, *arguments], cwd=ROOT, env=os.environ | environment, check=True)
+        command = [program, "rustc", *common, *arguments, "--", *linking]
+        subprocess.run(command, cwd=ROOT, env=os.environ | environment, check=True)
 
     cargo("--lib", "--profile", profile)
     cargo("-p", "tenport-cli", "--profile", profile, TENPORT_LIB_DIR=str(built))
-    extension = ["-p", "tenport-python", "--profile", "python-extension", "--", "-Clink-arg=-Wl,-rpath,$ORIGIN/lib"]
+    linking.append("-Clink-arg=-Wl,-rpath,$ORIGIN/lib")
     # The extension uses CPython's stable ABI, so one build serves every interpreter.
-    cargo("--lib", *extension, PYO3_NO_PYTHON="1", TENPORT_LIB_DIR=str(built))
+    cargo(
+        "--lib", "-p", "tenport-python", "--profile", "python-extension", PYO3_NO_PYTHON="1", TENPORT_LIB_DIR=str(built)
+    )
 
     package = folder / "tenport"
     shutil.rmtree(package, ignore_errors=True)

@@ -37,8 +37,10 @@ pub fn check(data: &[u8]) {
     let path = CString::new(file.path().as_os_str().as_bytes()).unwrap();
     unsafe {
         let Some(contents) = open(&path) else { return };
-        // Saving waits for the disk, so only some inputs do it.
-        let saved = data.len().is_multiple_of(8) && succeeds(tenport_tensorbin_save(path.as_ptr(), &contents));
+        // Saving waits for the disk, so only some inputs do it. It pads rows to whole shards, however wide.
+        let is_modest = contents.shard_shape.iter().all(|&extent| extent <= MAX_ELEMENTS as i64);
+        let saved =
+            is_modest && data.len().is_multiple_of(8) && succeeds(tenport_tensorbin_save(path.as_ptr(), &contents));
         let values = into_values(contents);
         if saved {
             let again = open(&path).unwrap_or_else(|| panic!("our own file is refused: {}", last_error()));
