@@ -149,7 +149,7 @@ unsafe fn struct_size<T: Growable>(pointer: *const T, name: &str) -> Result<usiz
     ensure!(
         (size_of::<usize>()..=MAX_STRUCT_SIZE).contains(&size) && size.is_multiple_of(4),
         InvalidArgument,
-        "{name}->struct_size is {size}; initialise the struct with TENPORT_INIT, which sets {}",
+        "{name}->struct_size is {size}; zero the struct and set that to {}, as TENPORT_INIT does",
         size_of::<T>()
     );
     Ok(size)

@@ -101,5 +101,6 @@ fn why_empty(folder: &Path, names: &BTreeSet<String>) -> Error {
     let snapshot =
         fs::read_to_string(folder.join("refs/main")).map(|commit| folder.join("snapshots").join(commit.trim()));
     let hint = snapshot.map(|path| format!("; it is a hub cache, whose model is in {}", path.display()));
-    error!(BadFile, "{}: this folder has no .safetensors file{}", folder.display(), hint.unwrap_or_default())
+    let (folder, hint) = (folder.display(), hint.unwrap_or_default());
+    error!(BadFile, "{folder}: this is not a regular file, but a folder with no .safetensors file{hint}")
 }

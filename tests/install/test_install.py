@@ -94,6 +94,7 @@ def test_a_wheel_is_whole_and_fit_for_old_systems(sources, tmp_path, arch):
     verdict = " ".join(run(tmp_path, tools("wheel") / "auditwheel", "show", sources[arch]).split())
     assert int(re.search(rf'consistent with the following platform tag: "manylinux_2_(\d+)_{arch}"', verdict)[1]) <= 28
     run(tmp_path, sys.executable, "-m", "zipfile", "--extract", sources[arch], ".")
+    assert {path.name.split("-")[0] for path in tmp_path.iterdir()} == {"tenport"}
     assert all((tmp_path / "tenport" / name).exists() for name in ["py.typed", "_native.pyi", "include/tenport.hpp"])
     (command := tmp_path / "tenport/bin/tenport").chmod(0o755)
     emulator = [] if arch == platform.machine() else [f"qemu-{arch}", "-L", f"/usr/{arch}-linux-gnu"]

@@ -39,7 +39,10 @@ pub unsafe fn profile(Profile { sides, narrow, cols, mask_level, row_sums, col_s
 unsafe fn load(row: *const u8, narrow: bool, col: usize, left: usize) -> Halves {
     if narrow {
         let words = row.add(2 * col).cast::<uint16x8_t>().read_unaligned();
-        return transmute([vshll_n_u16::<16>(vget_low_u16(words)), vshll_high_n_u16::<16>(words)]);
+        return transmute::<[uint32x4_t; 2], Halves>([
+            vshll_n_u16::<16>(vget_low_u16(words)),
+            vshll_high_n_u16::<16>(words),
+        ]);
     }
     if left >= LANES {
         return row.add(4 * col).cast::<Halves>().read_unaligned();

@@ -30,7 +30,8 @@ pub fn check(data: &[u8]) {
     for (name, entry) in checkpoint.tensors() {
         match entry {
             AnyTensor::Single(tensor) => {
-                assert!(tensor.bytes() == theirs.tensor(name.to_str().unwrap()).unwrap().data());
+                let stored = theirs.iter().find(|(stored, _)| stored.replace('\0', "␀").as_bytes() == name.to_bytes());
+                assert!(tensor.bytes() == stored.unwrap().1.data());
                 read(tensor);
             }
             AnyTensor::Mesh(tensor) => {

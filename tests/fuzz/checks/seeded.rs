@@ -21,6 +21,8 @@ fn convert() {
 #[test]
 fn checkpoint() {
     holds_for(3_000, super::checkpoint::check);
+    let header = br#"{"a\u0000":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}"#;
+    super::checkpoint::check(&[&header.len().to_le_bytes()[..], header, &[7]].concat());
 }
 
 #[test]
