@@ -12,7 +12,10 @@ use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// A small transfer ends sooner than a thread that has gone to sleep wakes.
+const PATIENCE: Duration = Duration::from_micros(20);
 
 type Callback = Box<dyn FnOnce(Result<()>) + Send>;
 type Due = (Callback, Result<()>);
@@ -129,6 +132,10 @@ impl Event {
         }
         if timeout != Some(Duration::ZERO) {
             check_may_wait()?;
+            let start = Instant::now();
+            while self.outcome.get().is_none() && start.elapsed() < PATIENCE {
+                std::hint::spin_loop();
+            }
             let pending = |waiting: &mut Waiting| {
                 waiting.has_sleepers = true;
                 self.outcome.get().is_none()

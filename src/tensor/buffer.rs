@@ -3,11 +3,15 @@
 use super::huge_pages::{self, HUGE_PAGE};
 use crate::error::{Result, ensure};
 use std::alloc::{self, Layout};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const ALIGNMENT: usize = 64;
 
 /// From this size on, malloc maps fresh pages anyway, so mapping them aligned to huge pages only gains.
 const MAP_FROM: usize = (30 << 20) - 4096;
+
+/// The largest buffer that has come from malloc. A larger one mostly gets new pages, which calloc need not clear.
+static LARGEST: AtomicUsize = AtomicUsize::new(0);
 
 /// 64-byte aligned memory. Running out of it is an error, never an abort.
 pub struct Buffer {
@@ -36,15 +40,17 @@ impl Buffer {
             return huge_pages::reuse(len).map_or_else(|| Self::zeroed(len), |start| Self::mapped(start, len, false));
         }
         // A head that is no whole huge page would be faulted in a small page at a time.
-        let alignment = if len >= 2 * HUGE_PAGE { HUGE_PAGE } else { alignment.max(ALIGNMENT) };
+        let is_huge = len >= 2 * HUGE_PAGE;
+        let alignment = if is_huge { HUGE_PAGE } else { alignment.max(ALIGNMENT) };
+        let (layout, starts_zeroed) = (heap_layout(len, alignment), is_huge && LARGEST.fetch_max(len, Relaxed) < len);
         // SAFETY: the layout is never empty.
-        let first = unsafe { alloc::alloc(heap_layout(len, alignment)) };
+        let first = unsafe { if starts_zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) } };
         ensure!(!first.is_null(), OutOfMemory, "cannot allocate {len} bytes");
         let start = first.wrapping_add(first.addr().wrapping_neg() & (alignment - 1));
-        if len >= 2 * HUGE_PAGE {
+        if is_huge {
             huge_pages::advise(start, len);
         }
-        Ok(Self { start, len, first, alignment: alignment as u32, starts_zeroed: false })
+        Ok(Self { start, len, first, alignment: alignment as u32, starts_zeroed })
     }
 
     pub fn zeroed(len: usize) -> Result<Self> {
