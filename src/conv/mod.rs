@@ -96,6 +96,12 @@ impl Recipe {
             Unsupported,
             "{dtype} has no zero to pad a weight with; pick another dtype"
         );
+        ensure!(
+            matrix.is_none() || !result.element().has_parts(),
+            Unsupported,
+            "the {} layout cannot hold {dtype}; it takes elements of up to 8, or 16, 32, 64 or 128 bits",
+            options.layout.name()
+        );
         let has_zeros = values != result.count() || result.padded_shape() != result.shape();
         Ok(Self { options: *options, geometry, matrix, has_zeros, result, is_bias: false })
     }

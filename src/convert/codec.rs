@@ -45,6 +45,7 @@ impl Codec {
     }
 
     fn new(element: Element, isa: Isa, block_kernel: impl FnOnce() -> BlockKernel) -> Self {
+        assert!(!element.has_parts(), "{} must be moved in parts", element.dtype());
         let encoding = match element {
             _ if element.dtype().is_block_float() => Encoding::BlockFloat(block_kernel()),
             _ if element.is_packed() => Encoding::Packed(element.stored_bits(), isa.nibble_splitter()),

@@ -5,7 +5,7 @@ use super::index_map::{Axis, IndexMap, Pos};
 use super::store::{Faces, STREAM_FROM, Store, Tiling};
 use crate::dtype::{DType, code};
 use crate::error::Result;
-use crate::layout::{Element, Layout, Window, row_major_strides};
+use crate::layout::{Layout, Window, row_major_strides};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -86,7 +86,7 @@ impl Region {
         let mut stores = regions.map(|region| region.store);
         for (which, store) in stores.iter_mut().enumerate() {
             // Only strides can address the parts of a wide element.
-            let limit = if has_parts(store.element) { usize::MAX } else { MAX_BOXES };
+            let limit = if store.element.has_parts() { usize::MAX } else { MAX_BOXES };
             if let Some(cut) = store.digits().and_then(|digits| digits::strided_boxes(&boxes, (which, digits), limit)) {
                 (boxes, store.tiling) = (cut, None);
             }
@@ -143,9 +143,9 @@ impl Region {
         (self.store, self.tensor)
     }
 
-    /// Kernels move elements of up to 8 bits or of 2, 4, 8 or 16 bytes. Other vectors gain a dimension of parts.
+    /// Vectors that no kernel moves whole gain a dimension of parts.
     pub(super) fn split_wide_elements(&mut self) -> Result<()> {
-        if has_parts(self.store.element) {
+        if self.store.element.has_parts() {
             let bits = self.store.element.stored_bits();
             let part = DType::new(code::UINT, 1 << bits.trailing_zeros().min(6), 1)?;
             let (parts, map) = (bits / part.element_bits(), &mut self.map);
@@ -156,9 +156,4 @@ impl Region {
         }
         Ok(())
     }
-}
-
-fn has_parts(element: Element) -> bool {
-    let bits = element.stored_bits();
-    bits > 8 && !(bits.is_power_of_two() && bits <= 128)
 }

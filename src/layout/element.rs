@@ -31,6 +31,12 @@ impl Element {
     pub fn stored_bits(self) -> usize {
         if self.padded { self.dtype.whole_bytes() * 8 } else { self.dtype.element_bits() }
     }
+
+    /// Kernels move elements of up to 8 bits or of 2, 4, 8 or 16 bytes. Other vectors must be moved in parts.
+    pub fn has_parts(self) -> bool {
+        let bits = self.stored_bits();
+        bits > 8 && !(bits.is_power_of_two() && bits <= 128)
+    }
 }
 
 impl From<DType> for Element {

@@ -8,10 +8,9 @@ impl Desc {
     /// Without `padded`, each matrix is padded to the fewest whole tiles.
     pub fn tiled(element: impl Into<Element>, shape: &[i64], tile: Tile, padded: Option<&[i64]>) -> Result<Self> {
         let element = element.into();
-        let (dtype, bits) = (element.dtype(), element.stored_bits());
-        let plain = bits <= 8 || (bits.is_power_of_two() && bits <= 128);
+        let dtype = element.dtype();
         ensure!(
-            plain,
+            !element.has_parts(),
             Unsupported,
             "{dtype} cannot be tiled; tiles hold elements of up to 8, or 16, 32, 64 or 128 bits"
         );

@@ -90,9 +90,7 @@ fn join(tensors: &[Arc<Tensor>], shape: &[i64], dim: usize, keeps_order: bool) -
             "tensor {index} is {other}, but tensor 0 is {dtype}; they must be alike"
         );
     }
-    let bits = dtype.element_bits();
-    let is_plain = bits <= 8 || (bits.is_power_of_two() && bits <= 128);
-    ensure!(is_plain, Unsupported, "{dtype} cannot be joined, but a view of its lanes can");
+    ensure!(!Element::from(dtype).has_parts(), Unsupported, "{dtype} cannot be joined, but a view of its lanes can");
     let element = Element::new(dtype, tensors[0].logical().element.is_padded());
 
     let tensors = Tensor::sharing_downloads(tensors).iter().map(Tensor::to_host).collect::<Result<Vec<_>>>()?;

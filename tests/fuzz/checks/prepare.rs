@@ -64,13 +64,16 @@ unsafe fn prepared(weight: &Arc<Tensor>, groups: i64, options: &tenport_conv_opt
     )
 }
 
-/// Preparation only moves values, so without a cast it keeps the number of each nonzero byte.
+/// Preparation only moves values, so without a cast it keeps the number of each nonzero byte, or of set bits.
 unsafe fn assert_only_moved(source: &Arc<Tensor>, result: &Tensor, repeats: usize) -> Option<()> {
     let dtype = source.desc().dtype();
-    if dtype == result.desc().dtype() && !dtype.is_subbyte() && !dtype.is_block_float() {
+    if dtype == result.desc().dtype() && !dtype.is_block_float() {
         let census = |tensor: &Tensor, times: usize| {
             let mut counts = [0; 256];
-            tensor.bytes().iter().for_each(|&byte| counts[usize::from(byte)] += times);
+            for &byte in tensor.bytes().iter() {
+                let (kind, count) = if dtype.is_subbyte() { (1, byte.count_ones()) } else { (byte, 1) };
+                counts[usize::from(kind)] += count as usize * times;
+            }
             counts[1..].to_vec()
         };
         assert!(census(&*converted(source, &init())?, repeats) == census(result, 1), "{:?}", source.desc());
