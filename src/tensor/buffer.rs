@@ -58,8 +58,10 @@ impl Buffer {
             return Self::mapped(huge_pages::map(len), len, true);
         }
         let buffer = Self::new(len)?;
-        // SAFETY: the buffer is `len` bytes long.
-        unsafe { buffer.start.write_bytes(0, len) };
+        if !buffer.starts_zeroed {
+            // SAFETY: the buffer is `len` bytes long.
+            unsafe { buffer.start.write_bytes(0, len) };
+        }
         Ok(buffer)
     }
 
