@@ -132,10 +132,7 @@ impl Event {
         }
         if timeout != Some(Duration::ZERO) {
             check_may_wait()?;
-            let start = Instant::now();
-            while self.outcome.get().is_none() && start.elapsed() < PATIENCE {
-                std::hint::spin_loop();
-            }
+            spin_while(PATIENCE, || self.outcome.get().is_none());
             let pending = |waiting: &mut Waiting| {
                 waiting.has_sleepers = true;
                 self.outcome.get().is_none()
@@ -147,6 +144,14 @@ impl Event {
         }
         let timed_out = || Err(error!(TimedOut, "the event is still pending after {:?}", timeout.unwrap_or_default()));
         self.outcome().unwrap_or_else(timed_out)
+    }
+}
+
+/// Waits without sleeping, for at most `patience`.
+pub fn spin_while(patience: Duration, pending: impl Fn() -> bool) {
+    let start = Instant::now();
+    while pending() && start.elapsed() < patience {
+        std::hint::spin_loop();
     }
 }
 

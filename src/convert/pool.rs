@@ -1,13 +1,14 @@
 //! The private thread pool. It starts with the first large job, and the calling thread always helps.
 
 use crate::error::{Result, ensure};
+use crate::event::spin_while;
 use crate::kernels::DefaultFloatMode;
 use crate::panics;
 use crate::process::PerProcess;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, TryLockError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const MAX_THREADS: usize = 1024;
 
@@ -80,10 +81,7 @@ struct Gate(Arc<RwLock<Option<&'static Work<'static>>>>);
 impl Drop for Gate {
     fn drop(&mut self) {
         // A helper's last task ends sooner than a thread that has gone to sleep wakes.
-        let start = Instant::now();
-        while matches!(self.0.try_write(), Err(TryLockError::WouldBlock)) && start.elapsed() < PATIENCE {
-            std::hint::spin_loop();
-        }
+        spin_while(PATIENCE, || matches!(self.0.try_write(), Err(TryLockError::WouldBlock)));
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }

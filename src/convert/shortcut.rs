@@ -71,7 +71,7 @@ fn suits_gather(desc: &Desc) -> bool {
             && matches!(desc.strides(), Some([.., 0 | 1]))
             && count * size <= MAX_GATHERED_BYTES
     };
-    size.is_power_of_two() && size <= 16 && (count <= MAX_SCATTERED_ELEMENTS || has_long_rows())
+    !desc.element().has_parts() && (count <= MAX_SCATTERED_ELEMENTS || has_long_rows())
 }
 
 /// The fewest dimensions that give the elements in row-major order, the innermost first. Their steps count bytes.
