@@ -45,17 +45,23 @@ int main(void) {
   write_model();
 
   tenport_checkpoint_t *model;
-  OK(tenport_checkpoint_open_with("model.safetensors.index.json", NULL, &model));
+  tenport_checkpoint_options_t stored = TENPORT_INIT(tenport_checkpoint_options_t);
+  stored.as_stored = 1;
+  OK(tenport_checkpoint_open_with("model.safetensors.index.json", &stored, &model));
   CHECK(tenport_checkpoint_entry_count(model) == 2 && strstr(tenport_checkpoint_config(model), "quant_method"));
   tenport_checkpoint_release(model);
 
+  stored.dequantize = 1;
+  FAILS(tenport_checkpoint_open_with(".", &stored, &model), TENPORT_INVALID_ARGUMENT, "both set");
+
+  weight_is(NULL, 256);
   tenport_checkpoint_options_t options = TENPORT_INIT(tenport_checkpoint_options_t);
   options.dequantize = 1;
   weight_is(&options, 256);
   options.dtype = TENPORT_FLOAT32;
   weight_is(&options, 257);
 
-  FAILS(tenport_checkpoint_open_with("a.safetensors", &options, &model), TENPORT_BAD_FILE, "open the folder");
+  FAILS(tenport_checkpoint_open("a.safetensors", &model), TENPORT_BAD_FILE, "open the folder");
   write_text("config.json", "{\"quantization_config\": {\"quant_method\": \"gptq\"}}");
   FAILS(tenport_checkpoint_open_with(".", &options, &model), TENPORT_UNSUPPORTED, "gptq");
   CHECK(unlink("b.safetensors") == 0);

@@ -2012,14 +2012,18 @@ typedef struct tenport_checkpoint_t tenport_checkpoint_t;
 typedef struct tenport_checkpoint_options_t {
   size_t struct_size;
   /**
-   * Nonzero reads config.json, and gives each quantised weight as one lazy value, under the name and shape that
-   * transformers gives it. Its scales, and those of activations, are no longer listed.
+   * Nonzero insists on weights. The default differs only for files that belong to no model: codes and scales that
+   * Tenport saved without a config open as they were saved, and one file without codes needs no sound config.
    */
   uint32_t dequantize;
   /** What dequantised weights round to: bfloat16, float16 or float32. Default: the config's. */
   tenport_dtype_t dtype;
   /** Nonzero makes the tensors read-only. A save can then also give back the pages that a tensor shares with others. */
   uint64_t read_only;
+  /** Nonzero gives the tensors as the files hold them, so a quantised weight is unscaled codes beside their scales. */
+  uint32_t as_stored;
+  /** Nonzero joins the files of a job's ranks even if their metadata disagree. */
+  uint32_t ignore_metadata;
 } tenport_checkpoint_options_t;
 
 /** A name and what it stands for. Exactly one of `tensor` and `mesh_tensor` is not NULL. */
@@ -2037,29 +2041,31 @@ typedef struct tenport_checkpoint_metadata_t {
 } tenport_checkpoint_metadata_t;
 
 /**
- * Opens a safetensors file, or a model's folder or index, and checks every header. No tensor data is read.
+ * Opens a safetensors file, or a model's folder or index, and checks every header.
+ *
+ * A model that config.json calls quantised is dequantised, also if `path` is one of its files: each weight is one lazy
+ * value, under the name and shape that transformers gives it, and the scales of weights and activations are not listed.
+ * Codes that cannot be dequantised are refused. The option `as_stored` gives them.
  *
  * The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
  * the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.
  * A NUL in a name or in the metadata reads as U+2400, the symbol for one.
  *
  * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
- * TENPORT_UNSUPPORTED (a newer format version), TENPORT_OUT_OF_MEMORY.
+ * TENPORT_UNSUPPORTED (a newer format version, or a quantisation other than fp8, MXFP4 and those of
+ * compressed-tensors), TENPORT_OUT_OF_MEMORY.
  */
-tenport_status_t tenport_checkpoint_open(const char *path, tenport_checkpoint_t **out);
+tenport_status_t tenport_checkpoint_open(const char *path,
+                                         tenport_checkpoint_t **out);
 
-/**
- * As tenport_checkpoint_open, with options, which may be NULL.
- *
- * Errors: also TENPORT_UNSUPPORTED (a quantisation other than fp8, MXFP4 and those of compressed-tensors).
- */
+/** As tenport_checkpoint_open, with options, which may be NULL. */
 tenport_status_t tenport_checkpoint_open_with(const char *path,
                                               const tenport_checkpoint_options_t *options,
                                               tenport_checkpoint_t **out);
 
 /**
- * The text of the model's config.json, borrowed from the checkpoint. With `dequantize` it is that of the dequantised
- * model. NULL if there is none, or if one file was opened as it is stored.
+ * The text of the model's config.json, borrowed from the checkpoint. It is that of the dequantised model, unless
+ * `as_stored` was set. NULL if there is none, and with `as_stored` also for one file or a damaged config.
  */
 const char *tenport_checkpoint_config(const tenport_checkpoint_t *checkpoint);
 

@@ -558,6 +558,8 @@ struct tenport_checkpoint_options_t {
   uint32_t dequantize;
   tenport_dtype_t dtype;
   uint64_t read_only;
+  uint32_t as_stored;
+  uint32_t ignore_metadata;
 };
 
 struct tenport_checkpoint_entry_t {

@@ -4,7 +4,6 @@ import contextlib
 import errno
 import json
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -37,17 +36,27 @@ class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
     _noun = "checkpoint"
 
     def __init__(
-        self, path: PathLike, *, dequantize: bool = False, dtype: DTypeLike | None = None, read_only: bool = False
+        self,
+        path: PathLike,
+        *,
+        dequantize: bool | None = None,
+        dtype: DTypeLike | None = None,
+        read_only: bool = False,
+        ignore_metadata: bool = False,
     ) -> None:
         options = c.checkpoint_options_t(
-            dequantize=bool(dequantize), dtype=dtype_field(dtype), read_only=bool(read_only)
+            dequantize=bool(dequantize),
+            dtype=dtype_field(dtype),
+            read_only=bool(read_only),
+            as_stored=dequantize is not None and not dequantize,
+            ignore_metadata=bool(ignore_metadata),
         )
         with c_path(path) as encoded:
             self._own(produce(c.checkpoint_open_with, encoded, options))
 
     @property
     def config(self) -> dict[str, Any] | None:
-        """The model's config.json. With `dequantize` it is that of the dequantised model."""
+        """The model's config.json. It is that of the dequantised model, unless the codes were asked for."""
         config = c.checkpoint_config(self)
         return json.loads(config) if config else None
 
@@ -76,20 +85,24 @@ class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
 
 
 def load(
-    path: PathLike, *, dequantize: bool | None = None, dtype: DTypeLike | None = None, read_only: bool = False
+    path: PathLike,
+    *,
+    dequantize: bool | None = None,
+    dtype: DTypeLike | None = None,
+    read_only: bool = False,
+    ignore_metadata: bool = False,
 ) -> Checkpoint:
     """Maps a safetensors file, or a model's folder or index. A write to a tensor never reaches the file.
 
-    dequantize: give each quantised weight as one lazy value, under the name and shape that transformers gives it.
-        False gives the stored codes and scales. So does the default, with a warning.
-    dtype: what those weights round to, as in `from_pretrained`. By default the config's.
+    Each quantised weight is one lazy value, under the name and shape that transformers gives it. Codes that cannot be
+    dequantised are refused.
+
+    dequantize: False gives the stored codes and scales. True also refuses those that `save` wrote without a config.
+    dtype: what quantised weights round to, as in `from_pretrained`. By default the config's.
     read_only: the tensors cannot be written, and saving them leaves none of their pages resident.
+    ignore_metadata: join the files of a job's ranks even if their metadata disagree.
     """
-    checkpoint = Checkpoint(path, dequantize=bool(dequantize), dtype=dtype, read_only=read_only)
-    if dequantize is None and b'"quant_method"' in (c.checkpoint_config(checkpoint) or b""):
-        advice = "pass dequantize=True for its weights, or dequantize=False for their unscaled codes"
-        warnings.warn(f"{os.fspath(path)} is quantised: {advice}", stacklevel=2)
-    return checkpoint
+    return Checkpoint(path, dequantize=dequantize, dtype=dtype, read_only=read_only, ignore_metadata=ignore_metadata)
 
 
 def save(path: PathLike, tensors: Mapping[str, object], metadata: Mapping[str, str] | None = None) -> None:

@@ -5,7 +5,7 @@ use super::dtype::tenport_dtype_t;
 use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::checkpoint::{self, AnyTensor, Checkpoint, Options};
+use crate::checkpoint::{self, AnyTensor, Checkpoint, Options, Reading};
 use crate::error::{Result, ensure, error};
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -43,13 +43,17 @@ pub struct tenport_checkpoint_metadata_t {
 #[derive(Clone, Copy)]
 pub struct tenport_checkpoint_options_t {
     pub struct_size: usize,
-    /// Nonzero reads config.json, and gives each quantised weight as one lazy value, under the name and shape that
-    /// transformers gives it. Its scales, and those of activations, are no longer listed.
+    /// Nonzero insists on weights. The default differs only for files that belong to no model: codes and scales that
+    /// Tenport saved without a config open as they were saved, and one file without codes needs no sound config.
     pub dequantize: u32,
     /// What dequantised weights round to: bfloat16, float16 or float32. Default: the config's.
     pub dtype: tenport_dtype_t,
     /// Nonzero makes the tensors read-only. A save can then also give back the pages that a tensor shares with others.
     pub read_only: u64,
+    /// Nonzero gives the tensors as the files hold them, so a quantised weight is unscaled codes beside their scales.
+    pub as_stored: u32,
+    /// Nonzero joins the files of a job's ranks even if their metadata disagree.
+    pub ignore_metadata: u32,
 }
 
 // SAFETY: integers only, without padding.
@@ -87,25 +91,28 @@ impl tenport_checkpoint_metadata_t {
     }
 }
 
-/// Opens a safetensors file, or a model's folder or index, and checks every header. No tensor data is read.
+/// Opens a safetensors file, or a model's folder or index, and checks every header.
+///
+/// A model that config.json calls quantised is dequantised, also if `path` is one of its files: each weight is one lazy
+/// value, under the name and shape that transformers gives it, and the scales of weights and activations are not listed.
+/// Codes that cannot be dequantised are refused. The option `as_stored` gives them.
 ///
 /// The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
 /// the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.
 /// A NUL in a name or in the metadata reads as U+2400, the symbol for one.
 ///
 /// Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
-/// TENPORT_UNSUPPORTED (a newer format version), TENPORT_OUT_OF_MEMORY.
+/// TENPORT_UNSUPPORTED (a newer format version, or a quantisation other than fp8, MXFP4 and those of
+/// compressed-tensors), TENPORT_OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_checkpoint_open(
     path: *const c_char,
     out: *mut *mut tenport_checkpoint_t,
 ) -> tenport_status_t {
-    produce(out, || Checkpoint::open(read_path(path, "path")?).map(Arc::new))
+    tenport_checkpoint_open_with(path, ptr::null(), out)
 }
 
 /// As tenport_checkpoint_open, with options, which may be NULL.
-///
-/// Errors: also TENPORT_UNSUPPORTED (a quantisation other than fp8, MXFP4 and those of compressed-tensors).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_checkpoint_open_with(
     path: *const c_char,
@@ -114,17 +121,24 @@ pub unsafe extern "C" fn tenport_checkpoint_open_with(
 ) -> tenport_status_t {
     produce(out, || {
         let given = read_options(options)?;
+        let reading = match (given.dequantize, given.as_stored) {
+            (0, 0) => Reading::Default,
+            (_, 0) => Reading::Dequantized,
+            (0, _) => Reading::AsStored,
+            _ => return Err(error!(InvalidArgument, "dequantize and as_stored are both set; choose one")),
+        };
         let options = Options {
-            dequantize: given.dequantize != 0,
+            reading,
             dtype: given.dtype.optional()?,
             read_only: given.read_only != 0,
+            ignore_metadata: given.ignore_metadata != 0,
         };
         Checkpoint::open_with(read_path(path, "path")?, &options).map(Arc::new)
     })
 }
 
-/// The text of the model's config.json, borrowed from the checkpoint. With `dequantize` it is that of the dequantised
-/// model. NULL if there is none, or if one file was opened as it is stored.
+/// The text of the model's config.json, borrowed from the checkpoint. It is that of the dequantised model, unless
+/// `as_stored` was set. NULL if there is none, and with `as_stored` also for one file or a damaged config.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_checkpoint_config(checkpoint: *const tenport_checkpoint_t) -> *const c_char {
     get(checkpoint, |checkpoint| checkpoint.config().map_or(ptr::null(), CStr::as_ptr))

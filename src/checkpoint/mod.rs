@@ -20,7 +20,7 @@ mod save;
 pub use file::Contents;
 pub(crate) use file::map;
 pub use manifest::{MeshRecord, TensorRecord};
-pub use open::{Checkpoint, Options};
+pub use open::{Checkpoint, Options, Reading};
 pub use save::{save, write};
 
 use crate::mesh::MeshTensor;

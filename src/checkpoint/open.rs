@@ -14,12 +14,23 @@ use std::ffi::{CStr, CString};
 use std::path::Path;
 use std::sync::Arc;
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Reading {
+    /// Dequantized, but files that belong to no model open as they were saved.
+    #[default]
+    Default,
+    Dequantized,
+    AsStored,
+}
+
 #[derive(Default)]
 pub struct Options {
-    pub dequantize: bool,
+    pub reading: Reading,
     /// Of dequantised weights, in place of the config's.
     pub dtype: Option<DType>,
     pub read_only: bool,
+    /// Joins rank files whose metadata disagree.
+    pub ignore_metadata: bool,
 }
 
 /// Both lists are sorted by name.
@@ -30,8 +41,8 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::open_with(path, &Options::default())
+    pub fn open_as_stored(path: &Path) -> Result<Self> {
+        Self::open_with(path, &Options { reading: Reading::AsStored, ..Options::default() })
     }
 
     /// `path` is a safetensors file, an index or a folder.
@@ -40,13 +51,13 @@ impl Checkpoint {
             let is_usual = [DType::BFLOAT16, DType::FLOAT16, DType::FLOAT32].contains(&dtype);
             ensure!(is_usual, InvalidArgument, "dtype is {dtype}; a model's is bfloat16, float16 or float32");
             ensure!(
-                options.dequantize,
+                options.reading != Reading::AsStored,
                 InvalidArgument,
-                "dtype is that of dequantised weights, so it needs dequantize"
+                "dtype is that of dequantised weights, but the stored codes are asked for"
             );
         }
-        let (mut contents, is_model) = contents_at(path, options.read_only)?;
-        let config = if options.dequantize {
+        let (mut contents, is_model) = contents_at(path, options)?;
+        let config = if options.reading != Reading::AsStored {
             dequantize(path, &mut contents, options.dtype)?
         } else {
             // Stored tensors do not depend on it, so a damaged one is only left out.
@@ -100,17 +111,17 @@ impl Checkpoint {
 }
 
 /// Also says whether `path` stands for a whole model, and not one file.
-fn contents_at(path: &Path, read_only: bool) -> Result<(Contents, bool)> {
+fn contents_at(path: &Path, options: &Options) -> Result<(Contents, bool)> {
     let files = if path.is_dir() {
         Files::in_folder(path)?
     } else {
         // A safetensors file may have any name, so the index is the second guess.
-        match Contents::open(path, read_only) {
+        match Contents::open(path, options.read_only) {
             Err(_) if path.extension().is_some_and(|extension| extension == "json") => Files::in_index(path)?,
             opened => return Ok((opened?, false)),
         }
     };
-    Ok((join::open(&files, read_only)?, true))
+    Ok((join::open(&files, options.read_only, options.ignore_metadata)?, true))
 }
 
 /// Returns the config of the dequantised model, if the model has one.

@@ -5,9 +5,35 @@ use super::file::Contents;
 use crate::error::{Error, Result, ensure, error};
 use crate::mesh::MeshTensor;
 use crate::tensor::Tensor;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
+
+/// A metadata key with one of these in it describes the process that saved the file.
+const PROCESS_WORDS: [&str; 7] = ["device", "host", "node", "pid", "process", "rank", "worker"];
+
+/// What the ranks' files have said so far, which is all that can tell one step of a job from another.
+#[derive(Default)]
+pub struct Steps<'a>(BTreeMap<String, (String, &'a Path)>);
+
+impl<'a> Steps<'a> {
+    pub fn check(&mut self, path: &'a Path, metadata: &BTreeMap<String, String>) -> Result<()> {
+        for (key, value) in metadata {
+            let is_own =
+                key.split(|c: char| !c.is_alphabetic()).any(|word| PROCESS_WORDS.contains(&&*word.to_lowercase()));
+            let (first, first_path) = self.0.entry(key.clone()).or_insert_with(|| (value.clone(), path));
+            ensure!(
+                is_own || first == value,
+                BadFile,
+                "the metadata {key:?} is {first:?} in {}, but {value:?} in {}; is one of the files left from another \
+                 step? If they belong together, set ignore_metadata",
+                first_path.display(),
+                path.display()
+            );
+        }
+        Ok(())
+    }
+}
 
 /// What a name stands for that two files have: the shards of both. What both hold must be the same.
 pub fn join(first: AnyTensor, second: AnyTensor) -> Result<AnyTensor> {

@@ -569,6 +569,8 @@ pub struct tenport_checkpoint_options_t {
     pub dequantize: u32,
     pub dtype: tenport_dtype_t,
     pub read_only: u64,
+    pub as_stored: u32,
+    pub ignore_metadata: u32,
 }
 growable!(tenport_checkpoint_options_t);
 

@@ -75,7 +75,7 @@ fn summary(tensor: &AnyTensor) -> String {
 
 fn assert_holds(path: &Path, mut expected: Vec<(&str, AnyTensor)>) {
     expected.sort_by_key(|(name, _)| *name);
-    let checkpoint = Checkpoint::open(path).unwrap();
+    let checkpoint = Checkpoint::open_as_stored(path).unwrap();
     assert_eq!(checkpoint.tensors().len(), expected.len());
     for ((name, tensor), (expected_name, expected)) in checkpoint.tensors().iter().zip(&expected) {
         assert_eq!((name.to_str().unwrap(), summary(tensor)), (*expected_name, summary(expected)));
@@ -100,7 +100,7 @@ fn every_dtype_round_trips_aligned() {
     let tensors: Vec<_> = dtypes.map(|(_, name)| (&**name, AnyTensor::Single(row_major(name, &[3, 8])))).collect();
     let path = saved(&tensors);
     assert_holds(&path, tensors);
-    let checkpoint = Checkpoint::open(&path).unwrap();
+    let checkpoint = Checkpoint::open_as_stored(&path).unwrap();
     for (name, _) in checkpoint.tensors() {
         let tensor = checkpoint.tensor(name).unwrap();
         assert_eq!(tensor.memory().data.addr() % tensor.desc().dtype().whole_bytes(), 0, "{name:?}");
@@ -118,7 +118,10 @@ fn strided_tensors_are_stored_row_major_range_by_range() {
         row_major("int4", &[8]).slice(0, 0, 3, 1),
     ];
     for view in views.map(Result::unwrap) {
-        let loaded = Checkpoint::open(&saved(&[("x", AnyTensor::Single(view.clone()))])).unwrap().tensor(c"x").unwrap();
+        let loaded = Checkpoint::open_as_stored(&saved(&[("x", AnyTensor::Single(view.clone()))]))
+            .unwrap()
+            .tensor(c"x")
+            .unwrap();
         let expected = convert::convert(&view, &Options::default(), Destination::Fresh).unwrap();
         assert_eq!(loaded.desc(), expected.desc());
         assert!(loaded.bytes() == expected.bytes(), "{:?}", view.desc());

@@ -1,4 +1,4 @@
-"""`load(dequantize=True)`: configs, and what is refused."""
+"""Loading quantised models: configs, and what is refused."""
 
 import math
 
@@ -20,23 +20,24 @@ def compressed(*schemes, **more):
 def test_scales_are_applied_and_no_longer_listed(tmp_path):
     one, learnt = np.ones(1, np.float32), np.ones(4, np.float32)
     others = {"a.activation_scale": one, "attention.k_scale": one, "b.q_scale": learnt, "b.output_scale": one}
-    model = tenport.load(write_model(tmp_path, fp8_tensors() | others, FP8, dtype="bfloat16"), dequantize=True)
+    model = tenport.load(write_model(tmp_path, fp8_tensors() | others, FP8, dtype="bfloat16"))
     assert list(model) == ["a.weight", "b.output_scale", "b.q_scale", "norm.weight"]
     assert (model["a.weight"].dtype, model["norm.weight"].dtype) == ("bfloat16", "float32")
     assert np.array_equal(floats(model["a.weight"]), WEIGHT) and model.config == {"dtype": "bfloat16"}
 
 
-def test_codes_come_with_a_warning_unless_they_are_asked_for(tmp_path, recwarn):
+def test_codes_come_only_when_they_are_asked_for(tmp_path):
     write_model(tmp_path, fp8_tensors(), FP8)
     assert tenport.load(tmp_path, dequantize=False).config == {"quantization_config": FP8}
-    assert tenport.load(tmp_path / "model.safetensors").config is None and not recwarn
-    with pytest.warns(UserWarning, match="pass dequantize=True"):
-        assert np.array_equal(floats(tenport.load(tmp_path)["a.weight"]), CODES)
+    for path in (tmp_path, tmp_path / "model.safetensors"):
+        assert np.array_equal(floats(tenport.load(path, dequantize=False)["a.weight"]), CODES)
+        for model in (tenport.load(path), tenport.Checkpoint(path)):
+            assert np.array_equal(floats(model["a.weight"]), WEIGHT) and model.config == {}
 
 
 def test_the_dtype_is_the_callers_the_configs_or_the_plain_weights(tmp_path):
     def dtype(options=None, **config):
-        model = tenport.load(write_model(tmp_path, fp8_tensors(), FP8, **config), dequantize=True, **options or {})
+        model = tenport.load(write_model(tmp_path, fp8_tensors(), FP8, **config), **options or {})
         return model["a.weight"].dtype, model.config
 
     assert dtype() == ("float32", {})
@@ -45,8 +46,8 @@ def test_the_dtype_is_the_callers_the_configs_or_the_plain_weights(tmp_path):
     assert dtype({"dtype": "bfloat16"}, torch_dtype="float16") == ("bfloat16", both)
     with pytest.raises(ValueError, match="bfloat16, float16 or float32"):
         dtype({"dtype": "int8"})
-    with pytest.raises(ValueError, match="needs dequantize"):
-        tenport.load(tmp_path, dtype="float16")
+    with pytest.raises(ValueError, match="stored codes are asked for"):
+        tenport.load(tmp_path, dequantize=False, dtype="float16")
 
 
 def test_a_config_that_was_saved_again(tmp_path):
@@ -55,23 +56,23 @@ def test_a_config_that_was_saved_again(tmp_path):
     text = (config := tmp_path / "config.json").read_text()
     for same in (text, text.replace("\n", "\r\n"), "\ufeff" + text):
         config.write_bytes(same.encode())
-        model = tenport.load(tmp_path, dequantize=True)
+        model = tenport.load(tmp_path)
         assert model.config == plain and np.array_equal(floats(model["a.weight"]), WEIGHT)
     for contents, cause in {text.encode("utf-16"): "not UTF-8", text[:-1].encode(): "EOF", b"[]": "a map"}.items():
         config.write_bytes(contents)
         with pytest.raises(ValueError, match=f"config.json: .*{cause}"):
-            tenport.load(tmp_path, dequantize=True)
-        assert tenport.load(tmp_path).config is None
+            tenport.load(tmp_path)
+        assert tenport.load(tmp_path, dequantize=False).config is None
 
 
 def test_a_plain_model_is_left_as_it_is(tmp_path):
     tensors = {"a.weight": CODES, "a.weight_scale": SCALES, "b.k_scale": np.ones(1), "codes": fp8(CODES)}
-    assert set(tenport.load(write_model(tmp_path, tensors), dequantize=True)) == set(tensors)
+    assert set(tenport.load(write_model(tmp_path, tensors))) == set(tensors)
 
 
 def test_experts_of_4_bit_floats_in_an_fp8_model(tmp_path):
     tensors = {"e.weight": np.array([[0x21, 0xF7]], np.uint8).view(np.int8), "e.scale": np.array([[128, 126]], "u1")}
-    model = tenport.load(write_model(tmp_path, tensors, FP8), dequantize=True)
+    model = tenport.load(write_model(tmp_path, tensors, FP8))
     assert floats(model["e.weight"]).tolist() == [[1, 2, 3, -3]]
 
 
@@ -104,4 +105,4 @@ def test_experts_of_4_bit_floats_in_an_fp8_model(tmp_path):
 )
 def test_what_cannot_be_read_exactly_is_refused(quantization, tensors, cause, tmp_path):
     with pytest.raises((ValueError, NotImplementedError), match=cause):
-        tenport.load(write_model(tmp_path, tensors, quantization), dequantize=True)
+        tenport.load(write_model(tmp_path, tensors, quantization))

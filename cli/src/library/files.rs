@@ -64,8 +64,11 @@ impl Drop for Checkpoint {
 impl Checkpoint {
     pub fn open(path: &Path, reading: Reading) -> Result<Self> {
         let (path, mut options) = (c_path(path)?, tenport_checkpoint_options_t { read_only: 1, ..Default::default() });
-        if let Reading::Dequantized(dtype) = reading {
-            (options.dequantize, options.dtype) = (1, dtype.map_or(TENPORT_DTYPE_DEFAULT, |dtype| dtype.0));
+        match reading {
+            Reading::AsStored => options.as_stored = 1,
+            Reading::Dequantized(dtype) => {
+                (options.dequantize, options.dtype) = (1, dtype.map_or(TENPORT_DTYPE_DEFAULT, |dtype| dtype.0));
+            }
         }
         // SAFETY: the path is a C string, and the options have their size set.
         produce(|out| unsafe { tenport_checkpoint_open_with(path.as_ptr(), &options, out) }).map(Self)

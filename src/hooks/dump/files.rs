@@ -81,7 +81,7 @@ impl Writer {
 }
 
 pub fn read_op(path: &Path) -> Result<OpRecord> {
-    let file = Checkpoint::open(path)?;
+    let file = Checkpoint::open_as_stored(path)?;
     let mut op = read_record(&file).map_err(|error| error.context(path.display()))?;
     for (operand, record) in op.operands_mut() {
         let Some(values) = find(&file, operand) else { continue };
@@ -92,7 +92,8 @@ pub fn read_op(path: &Path) -> Result<OpRecord> {
 }
 
 pub fn load(path: &Path, operand: Operand) -> Result<AnyTensor> {
-    find(&Checkpoint::open(path)?, operand).ok_or_else(|| error!(BadFile, "{} has lost {operand}", path.display()))
+    find(&Checkpoint::open_as_stored(path)?, operand)
+        .ok_or_else(|| error!(BadFile, "{} has lost {operand}", path.display()))
 }
 
 fn find(file: &Checkpoint, operand: Operand) -> Option<AnyTensor> {

@@ -77,7 +77,7 @@ fn assert_survives_a_save(checkpoint: &Checkpoint) {
         });
         entries.collect()
     };
-    assert_eq!(summary(&Checkpoint::open(&path).unwrap()), summary(checkpoint));
+    assert_eq!(summary(&Checkpoint::open_as_stored(&path).unwrap()), summary(checkpoint));
 }
 
 fn edited(input: &mut Input) -> Vec<u8> {

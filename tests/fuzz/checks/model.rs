@@ -57,7 +57,7 @@ pub fn check(data: &[u8]) {
     fs::write(folder.join("config.json"), spliced(input, &config, splices[1])).unwrap();
     write_shards(input, &stored, &folder);
 
-    match Checkpoint::open_with(&folder, &Options { dequantize: true, dtype: None, read_only: input.any() }) {
+    match Checkpoint::open_with(&folder, &Options { read_only: input.any(), ..Options::default() }) {
         Ok(model) => assert_usable(&model),
         Err(error) => {
             assert!(edits > 0 && !matches!(error, Error::Internal(_) | Error::OutOfMemory(_)), "{error:?}");
