@@ -107,8 +107,20 @@ pub(super) fn errors_recorded() -> u64 {
     ERRORS_RECORDED.get()
 }
 
+/// Every message leaves the library here. It may quote a file or a path, so whatever would steer a terminal is escaped.
 pub(super) fn message_of(error: &Error) -> CString {
-    CString::new(error.to_string().replace('\0', "\\0")).unwrap_or_default()
+    // These pass on the words of a backend or a callback.
+    let may_have_lines = matches!(error, Error::Device(_) | Error::Aborted(_));
+    let mut message = String::new();
+    for character in error.to_string().chars() {
+        let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (character.is_control() || sets_direction) && !(may_have_lines && character == '\n') {
+            message.extend(character.escape_debug());
+        } else {
+            message.push(character);
+        }
+    }
+    CString::new(message).unwrap_or_default()
 }
 
 #[cold]
@@ -121,7 +133,8 @@ pub(super) fn record_error(error: &Error) -> tenport_status_t {
 
 /// The message of the calling thread's last failed call, or "" if none has failed. Never NULL.
 ///
-/// The string is borrowed, and valid until this thread's next failing call.
+/// The string is borrowed, and valid until this thread's next failing call. It is safe to print: the control characters
+/// of a file or a path are escaped.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_last_error() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
