@@ -146,10 +146,11 @@ static void resharding_reads_only_the_shards_that_it_needs(void) {
   tenport_mesh_release(two), tenport_mesh_release(four), tenport_tensor_release(whole);
 }
 
-static tenport_status_t save_as_rank(const char *path, const tenport_mesh_tensor_t *tensor, int32_t rank) {
+static tenport_status_t save_as_rank(const char *path, const tenport_mesh_tensor_t *tensor, int32_t rank, const char *step) {
   tenport_mesh_tensor_t *own;
   OK(tenport_mesh_tensor_redistribute(tensor, tenport_mesh_tensor_mesh(tensor), &ROWS, &rank, 1, &own));
-  tenport_status_t status = tenport_checkpoint_save(path, &(tenport_checkpoint_entry_t){"w", NULL, own}, 1, NULL, 0);
+  const tenport_checkpoint_metadata_t pair = {"step", step};
+  tenport_status_t status = tenport_checkpoint_save(path, &(tenport_checkpoint_entry_t){"w", NULL, own}, 1, &pair, 1);
   tenport_mesh_tensor_release(own);
   return status;
 }
@@ -163,10 +164,15 @@ static void ranks_save_a_file_each(void) {
   tenport_checkpoint_t *checkpoint;
   OK(tenport_mesh_create((int64_t[]){2}, 1, NULL, &mesh));
   OK(tenport_tensor_distribute(whole, mesh, &ROWS, &spread));
-  OK(save_as_rank("0.safetensors", spread, 0));
-  FAILS(save_as_rank("0.safetensors", spread, 1), TENPORT_IO_ERROR, "has shard 0 of \"w\"");
+  OK(save_as_rank("0.safetensors", spread, 0, "200"));
+  FAILS(save_as_rank("0.safetensors", spread, 1, "200"), TENPORT_IO_ERROR, "has shard 0 of \"w\"");
   CHECK(tenport_last_errno() == EEXIST);
-  OK(save_as_rank("1.safetensors", spread, 1));
+  OK(save_as_rank("1.safetensors", spread, 1, "100"));
+  FAILS(tenport_checkpoint_open(".", &checkpoint), TENPORT_BAD_FILE, "another step");
+  const tenport_checkpoint_options_t anyway = {.struct_size = sizeof anyway, .ignore_metadata = 1};
+  OK(tenport_checkpoint_open_with(".", &anyway, &checkpoint));
+  tenport_checkpoint_release(checkpoint);
+  OK(save_as_rank("1.safetensors", spread, 1, "200"));
   OK(tenport_checkpoint_open(".", &checkpoint));
   OK(tenport_checkpoint_get_mesh(checkpoint, "w", &joined));
   OK(tenport_mesh_tensor_gather(joined, NULL, &gathered));

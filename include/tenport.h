@@ -149,7 +149,8 @@ typedef void (*tenport_destructor_t)(void *user_data);
 /**
  * The message of the calling thread's last failed call, or "" if none has failed. Never NULL.
  *
- * The string is borrowed, and valid until this thread's next failing call.
+ * The string is borrowed, and valid until this thread's next failing call. It is safe to print: the control characters
+ * of a file or a path are escaped.
  */
 const char *tenport_last_error(void);
 
@@ -2045,7 +2046,8 @@ typedef struct tenport_checkpoint_metadata_t {
  *
  * A model that config.json calls quantised is dequantised, also if `path` is one of its files: each weight is one lazy
  * value, under the name and shape that transformers gives it, and the scales of weights and activations are not listed.
- * Codes that cannot be dequantised are refused. The option `as_stored` gives them.
+ * Codes that cannot be dequantised are refused. The option `as_stored` gives them. The files of a job's ranks are joined,
+ * unless their metadata disagree on more than which process saved them.
  *
  * The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
  * the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.

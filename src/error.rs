@@ -57,6 +57,17 @@ impl From<std::io::Error> for Error {
 impl Error {
     /// The same error, its message led by what was being worked on.
     pub fn context(mut self, subject: impl std::fmt::Display) -> Self {
+        self.message_mut().insert_str(0, &format!("{subject}: "));
+        self
+    }
+
+    /// The same error, its message followed by the way forward.
+    pub fn advising(mut self, advice: &str) -> Self {
+        self.message_mut().extend([". ", advice]);
+        self
+    }
+
+    fn message_mut(&mut self) -> &mut String {
         use Error::*;
         let (InvalidArgument(message)
         | Unsupported(message)
@@ -75,9 +86,8 @@ impl Error {
         | Aborted(message)
         | Internal(message)
         | Mismatch(message)
-        | Os { message, .. }) = &mut self;
-        *message = format!("{subject}: {message}");
-        self
+        | Os { message, .. }) = self;
+        message
     }
 }
 

@@ -25,6 +25,7 @@ class Checkpoint
   };
   using Metadata = std::map<std::string, std::string>;
 
+  /// Dequantises a quantised model. The option `as_stored` gives its codes.
   static Result<Checkpoint> open(const std::string &path) {
     return detail::make<Checkpoint>(tenport_checkpoint_open, path.c_str());
   }

@@ -17,7 +17,13 @@ pub fn path_beside(path: &Path) -> PathBuf {
     if path.is_dir() { path.join("config.json") } else { path.with_file_name("config.json") }
 }
 
-#[derive(Default)]
+/// The text of the config there, if there is one. It is a JSON object.
+pub fn read_beside(path: &Path) -> Result<Option<String>> {
+    let file = path_beside(path);
+    let read = || json::read(&file).and_then(|text| Config::parse(&text).map(drop).and(Ok(text)));
+    file.symlink_metadata().is_ok().then(read).transpose().map_err(|error| error.context(file.display()))
+}
+
 pub struct Config<'a> {
     members: BTreeMap<String, &'a str>,
     text_model: BTreeMap<String, &'a str>,
@@ -31,11 +37,16 @@ impl<'a> Config<'a> {
     }
 
     pub fn quantization<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        self.first_of(QUANTIZATION_KEYS)
+        self.first_of(&QUANTIZATION_KEYS)
+    }
+
+    /// The file or index that transformers opens in place of the usual ones.
+    pub fn weights_file(&self) -> Result<Option<PathBuf>> {
+        self.first_of(&["transformers_weights"])
     }
 
     pub fn dtype(&self) -> Result<Option<DType>> {
-        let Some(name) = self.first_of::<String>(DTYPE_KEYS)? else { return Ok(None) };
+        let Some(name) = self.first_of::<String>(&DTYPE_KEYS)? else { return Ok(None) };
         name.parse().map(Some).map_err(|_| error!(BadFile, "its dtype {name:?} is unknown"))
     }
 
@@ -50,10 +61,10 @@ impl<'a> Config<'a> {
         object(&members, dtype.as_deref(), "") + "\n"
     }
 
-    fn first_of<T: DeserializeOwned>(&self, keys: [&str; 2]) -> Result<Option<T>> {
+    fn first_of<T: DeserializeOwned>(&self, keys: &[&str]) -> Result<Option<T>> {
         let places = [&self.members, &self.text_model].into_iter();
-        let mut found = places.flat_map(|members| keys.map(|key| members.get_key_value(key))).flatten();
-        let Some((key, value)) = found.find(|(_, value)| **value != "null") else { return Ok(None) };
+        let mut found = places.flat_map(|members| keys.iter().map(|&key| members.get_key_value(key))).flatten();
+        let Some((key, value)) = found.find(|(_, value)| !["null", "{}"].contains(value)) else { return Ok(None) };
         json::parse(value).map_err(|error| error.context(format_args!("within {key:?}")))
     }
 }

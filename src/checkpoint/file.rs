@@ -1,8 +1,9 @@
 //! Reading one file. Everything that the header claims is checked when the file is opened.
 
+use super::foreign;
 use super::format::{self, LENGTH_BYTES, MAX_HEADER_BYTES};
 use super::manifest::{self, Manifest};
-use super::{AnyTensor, foreign};
+use super::mesh_record::Shards;
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
@@ -16,8 +17,12 @@ use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Contents {
-    pub tensors: BTreeMap<String, AnyTensor>,
+    pub tensors: BTreeMap<String, Arc<Tensor>>,
+    /// Under other names than the tensors.
+    pub meshes: BTreeMap<String, Shards>,
     pub metadata: BTreeMap<String, String>,
+    /// Tenport saved it.
+    pub is_tenports: bool,
 }
 
 impl Contents {
@@ -29,7 +34,9 @@ impl Contents {
     /// `file` is a uint8 vector that nothing else writes.
     pub fn parse(file: &Arc<Tensor>) -> Result<Self> {
         // SAFETY: no tensor of the checkpoint exists yet, and nothing else writes the file.
-        let (header, data_start) = read_header(unsafe { file.stored_bytes() }?)?;
+        let bytes = unsafe { file.stored_bytes() }?;
+        let (header, data_start) = read_header(bytes)?;
+        let is_tenports = format::is_tenports(&bytes[..data_start], &header);
         let mut metadata: BTreeMap<_, _> = header.metadata().clone().into_iter().flatten().collect();
         let manifest = metadata.remove(manifest::KEY).map(|json| Manifest::parse(&json));
         let manifest = manifest.transpose()?.unwrap_or_default();
@@ -46,17 +53,17 @@ impl Contents {
             entries.insert(name, unsafe { Tensor::wrap(desc, memory, || Owner::Base(file.clone())) }?);
         }
 
-        let mut tensors: BTreeMap<_, _> =
-            entries.iter().map(|(name, tensor)| (name.clone(), AnyTensor::Single(tensor.clone()))).collect();
-        for shard in manifest.mesh_tensors.values().flat_map(|record| record.shards.iter().flatten()) {
-            tensors.remove(shard);
-        }
+        let mut meshes = BTreeMap::new();
         for (name, record) in &manifest.mesh_tensors {
-            let tensor = record.assemble(&entries).map_err(|error| blame_file(name, &error))?;
-            let unique = tensors.insert(name.clone(), AnyTensor::Mesh(Arc::new(tensor))).is_none();
-            ensure!(unique, BadFile, "{name:?} is both a tensor and a mesh tensor");
+            meshes.insert(name.clone(), record.find_shards(&entries).map_err(|error| blame_file(name, &error))?);
         }
-        Ok(Self { tensors, metadata })
+        for shard in manifest.mesh_tensors.values().flat_map(|record| record.shards.iter().flatten()) {
+            entries.remove(shard);
+        }
+        if let Some(name) = meshes.keys().find(|&name| entries.contains_key(name)) {
+            return Err(error!(BadFile, "{name:?} is both a tensor and a mesh tensor"));
+        }
+        Ok(Self { tensors: entries, meshes, metadata, is_tenports })
     }
 }
 
@@ -116,6 +123,6 @@ fn describe(name: &str, info: &TensorInfo, manifest: &Manifest) -> Result<Desc> 
     Ok(desc)
 }
 
-fn blame_file(name: &str, error: &Error) -> Error {
+pub fn blame_file(name: &str, error: &Error) -> Error {
     error!(BadFile, "tensor {name:?}: {error}")
 }

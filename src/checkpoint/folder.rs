@@ -8,8 +8,11 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-const SINGLE_FILE: &str = "model.safetensors";
+/// transformers' and diffusers'.
+const SINGLE_FILES: [&str; 2] = ["model.safetensors", "diffusion_pytorch_model.safetensors"];
 const INDEX: &str = "model.safetensors.index.json";
+const PIPELINE_INDEXES: [&str; 2] = ["model_index.json", "modular_model_index.json"];
+const FOREIGN_ENDINGS: [&str; 8] = [".bin", ".ckpt", ".gguf", ".npy", ".npz", ".onnx", ".pt", ".pth"];
 
 pub struct Files {
     pub paths: BTreeSet<PathBuf>,
@@ -23,8 +26,11 @@ impl Files {
         let names = visible_names(folder).map_err(|error| error.context(folder.display()))?;
         let ending = |end: &str| names.iter().filter(|name| name.ends_with(end)).cloned().collect::<BTreeSet<_>>();
         let (indexes, files) = (ending(".safetensors.index.json"), ending(".safetensors"));
+        if let Some(single) = SINGLE_FILES.into_iter().find(|&name| files.contains(name)) {
+            return Self::named(folder, single.as_ref());
+        }
         let chosen = match indexes.get(INDEX).or(indexes.first()) {
-            _ if files.contains(SINGLE_FILE) => BTreeSet::from([SINGLE_FILE.to_owned()]),
+            None if PIPELINE_INDEXES.iter().any(|&name| names.contains(name)) => return Err(pipeline(folder)),
             Some(index) if index == INDEX || indexes.len() == 1 => return Self::in_index(&folder.join(index)),
             Some(_) => {
                 return Err(error!(BadFile, "{}: there are several indexes, {indexes:?}; open one", folder.display()));
@@ -36,27 +42,44 @@ impl Files {
         Self::new(folder, paths.map(|name| folder.join(name)).collect(), BTreeMap::new())
     }
 
+    /// One file or index of the folder.
+    pub fn named(folder: &Path, name: &Path) -> Result<Self> {
+        ensure!(is_inside(name), BadFile, "{}: its config names {name:?}, which is outside it", folder.display());
+        let path = folder.join(name);
+        if name.extension().is_some_and(|extension| extension == "json") {
+            return Self::in_index(&path);
+        }
+        Self::new(folder, BTreeSet::from([path]), BTreeMap::new())
+    }
+
     pub fn in_index(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Index {
             weight_map: Option<BTreeMap<String, PathBuf>>,
         }
         let (folder, shown) = (path.parent().unwrap_or(path), path.display());
+        if PIPELINE_INDEXES.iter().any(|name| path.ends_with(name)) && path.exists() {
+            return Err(pipeline(&path.with_file_name(".")));
+        }
         let index: Index =
             json::read(path).and_then(|text| json::parse(&text)).map_err(|error| error.context(&shown))?;
         let Some(mut homes) = index.weight_map.filter(|homes| !homes.is_empty()) else {
             return Err(error!(BadFile, "{shown}: this is not an index: it has no \"weight_map\" with tensors in it"));
         };
         for (name, file) in &mut homes {
-            let inside = file.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
             ensure!(
-                inside,
+                is_inside(file),
                 BadFile,
                 "{shown}: {name:?} is said to be in {file:?}, which is outside the index's folder"
             );
             *file = folder.join(&file);
         }
         Self::new(path, homes.values().cloned().collect(), homes)
+    }
+
+    /// What an index leaves out or puts in another file is left over from an earlier model.
+    pub fn counts(&self, tensor: &str, file: &Path) -> bool {
+        self.homes.is_empty() || self.homes.get(tensor).is_some_and(|home| home == file)
     }
 
     fn new(origin: &Path, paths: BTreeSet<PathBuf>, homes: BTreeMap<String, PathBuf>) -> Result<Self> {
@@ -70,6 +93,10 @@ impl Files {
         let (origin, name) = (origin.display(), first.file_name().unwrap_or_default());
         Err(error!(NotFound, "{origin}: the shard {name:?}{link} is missing{others}"))
     }
+}
+
+fn is_inside(relative: &Path) -> bool {
+    relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 /// Hidden files are other programs' notes, and saves that are under way.
@@ -89,11 +116,21 @@ fn neighbours(name: &str, names: &BTreeSet<String>) -> Option<impl Iterator<Item
     Some([number.wrapping_sub(1), number.wrapping_add(1)].into_iter().filter(move |n| due.contains(n)).map(named))
 }
 
+fn pipeline(folder: &Path) -> Error {
+    let mut parts = visible_names(folder).unwrap_or_default();
+    parts.retain(|part| folder.join(part).join("config.json").exists());
+    error!(
+        BadFile,
+        "{}: this is a diffusers pipeline; open the folder of one of its models, {parts:?}",
+        folder.display()
+    )
+}
+
 fn why_empty(folder: &Path, names: &BTreeSet<String>) -> Error {
-    let weights = names.iter().filter(|name| [".bin", ".pt", ".pth", ".gguf"].iter().any(|end| name.ends_with(end)));
+    let weights = names.iter().filter(|name| FOREIGN_ENDINGS.iter().any(|end| name.ends_with(end)));
     for path in weights.map(|name| folder.join(name)).filter(|path| path.is_file()) {
         let mut start = Vec::new();
-        let _ = File::open(&path).and_then(|file| file.take(64).read_to_end(&mut start));
+        let _ = File::open(&path).and_then(|file| file.take(1024).read_to_end(&mut start));
         if let Err(error) = foreign::refuse(&start) {
             return error.context(path.display());
         }

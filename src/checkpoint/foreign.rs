@@ -9,14 +9,27 @@ pub fn refuse(start: &[u8]) -> Result<()> {
             "a Git LFS pointer, not the file that it stands for; run `git lfs pull`"
         }
         [b'G', b'G', b'U', b'F', ..] => "a GGUF file, which Tenport does not read; use the model's safetensors files",
+        [b'P', b'K', 3, 4, ..] if first_member(start).is_some_and(|name| name.ends_with(b".npy")) => {
+            "a NumPy .npz archive; load it with NumPy"
+        }
         [b'P', b'K', 3, 4, ..] => {
             "a zip archive, as torch.save makes of a pickle, which Tenport does not run; save it as safetensors"
         }
         // The start of torch's older files, and of any pickle with frames.
         [0x80, 2, 0x8a, ..] | [0x80, 4 | 5, 0x95, ..] => "a pickle, which Tenport does not run; save it as safetensors",
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "a NumPy .npy file; load it with NumPy",
+        // A protobuf of the IR version, and then the producer, domain, model version, graph or operator set.
+        [0x08, 1..=0x1f, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => {
+            "an ONNX model, which Tenport does not read; use the model's safetensors files"
+        }
         [b'<', b'!' | b'h' | b'?', ..] => "a web page, probably from a download that failed",
         _ => return Ok(()),
     };
     Err(error!(BadFile, "this is {kind}"))
+}
+
+/// The name of a zip archive's first file.
+fn first_member(archive: &[u8]) -> Option<&[u8]> {
+    let length = u16::from_le_bytes(*archive.get(26..)?.first_chunk()?);
+    archive.get(30..)?.get(..length.into())
 }

@@ -4,12 +4,15 @@ use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::layout::{Desc, Dims};
 use crate::process::Lazy;
-use safetensors::Dtype;
+use safetensors::tensor::{Dtype, Metadata};
+use std::cmp::Reverse;
 
 /// A file starts with its header's length, as a little-endian u64.
 pub const LENGTH_BYTES: usize = 8;
 /// Other readers refuse a longer header.
 pub const MAX_HEADER_BYTES: usize = 100_000_000;
+/// Tenport starts a file's data at a multiple of this.
+pub const ALIGNMENT: usize = 64;
 
 static DTYPES: Lazy<[(Dtype, DType); 22]> = Lazy::new(|| {
     [
@@ -55,4 +58,22 @@ pub fn describe(dtype: Dtype, shape: &[usize]) -> Result<Desc> {
     let known = DTYPES.iter().find(|(theirs, _)| *theirs == dtype);
     let shape: Dims = shape.iter().map(|&extent| extent.try_into().unwrap_or(-1)).collect();
     Desc::row_major(known.ok_or_else(|| error!(BadFile, "dtype {dtype} is unknown"))?.1, &shape)
+}
+
+/// Sorts the tensors of Tenport's files. The format allows no gaps, so the sizes that keep alignment best go first.
+pub fn place(name: &str, byte_size: usize) -> impl Ord {
+    (Reverse((byte_size | ALIGNMENT).trailing_zeros()), name)
+}
+
+/// Whether a file has the padding, the order of fields and the order of tensors that every release of Tenport writes.
+/// `start` is all that comes before the data.
+pub fn is_tenports(start: &[u8], header: &Metadata) -> bool {
+    const ENTRY: &[u8] = br#":{"data_offsets":["#;
+    start.len().is_multiple_of(ALIGNMENT) && start.windows(ENTRY.len()).any(|text| text == ENTRY) && {
+        let names = header.offset_keys();
+        let sizes = names
+            .iter()
+            .filter_map(|name| header.info(name).map(|info| (name, info.data_offsets.1 - info.data_offsets.0)));
+        sizes.filter(|&(_, size)| size > 0).map(|(name, size)| place(name, size)).is_sorted()
+    }
 }

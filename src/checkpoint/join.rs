@@ -1,41 +1,52 @@
 //! The tensors of several files as one checkpoint.
 
-use super::AnyTensor;
 use super::file::Contents;
 use super::folder::Files;
 use super::ranks::{self, Steps};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::Path;
 
-/// Where the files' metadata differ, the first file's counts.
+/// Where the files' metadata may differ, the first file's counts.
 pub fn open(files: &Files, read_only: bool, ignore_metadata: bool) -> Result<Contents> {
-    let (mut joined, mut found_in) = (Contents::default(), BTreeMap::<String, &Path>::new());
-    let mut steps = Steps::default();
+    let mut joined = Contents { is_tenports: true, ..Contents::default() };
+    let (mut found_in, mut steps) = (BTreeMap::<String, &Path>::new(), Steps::default());
     for path in &files.paths {
-        let Contents { tensors, metadata } = Contents::open(path, read_only)?;
-        let is_a_ranks =
-            tensors.values().any(|it| matches!(it, AnyTensor::Mesh(it) if it.shards().iter().any(Option::is_none)));
-        if is_a_ranks && files.homes.is_empty() && !ignore_metadata {
+        let Contents { tensors, meshes, metadata, is_tenports } = Contents::open(path, read_only)?;
+        if files.homes.is_empty() && !ignore_metadata && meshes.values().any(|shards| shards.are_partial()) {
             steps.check(path, &metadata)?;
         }
-        // A tensor that the index puts in another file is a stale copy.
-        let current = tensors.into_iter().filter(|(name, _)| files.homes.get(name).is_none_or(|home| home == path));
-        for (name, mut tensor) in current {
-            let first_path = found_in.entry(name.clone()).or_insert(path);
-            if let Some(first) = joined.tensors.remove(&name) {
-                let both = format!("{name:?} is in both {} and {}", first_path.display(), path.display());
-                tensor = ranks::join(first, tensor).map_err(|error| error.context(both))?;
-            }
-            joined.tensors.insert(name, tensor);
+        let mut note = |name: &String, joining: Result<()>| {
+            let first_path = found_in.entry(name.clone()).or_insert(path).display();
+            joining
+                .map_err(|error| error.context(format_args!("{name:?} is in both {first_path} and {}", path.display())))
+        };
+        let mixed = || Err(error!(BadFile, "only one of the two is a mesh tensor; open one of the files"));
+        for (name, tensor) in tensors.into_iter().filter(|(name, _)| files.counts(name, path)) {
+            let is_mixed = joined.meshes.contains_key(&name);
+            let first = joined.tensors.entry(name.clone()).or_insert_with(|| tensor.clone());
+            note(&name, if is_mixed { mixed() } else { ranks::check_copies(first, &tensor) })?;
+        }
+        for (name, shards) in meshes.into_iter().filter(|(name, _)| files.counts(name, path)) {
+            let joining = match joined.meshes.entry(name.clone()) {
+                _ if joined.tensors.contains_key(&name) => mixed(),
+                Entry::Occupied(first) => ranks::join(first.into_mut(), shards),
+                Entry::Vacant(place) => {
+                    place.insert(shards);
+                    Ok(())
+                }
+            };
+            note(&name, joining)?;
         }
         for (key, value) in metadata {
             joined.metadata.entry(key).or_insert(value);
         }
+        joined.is_tenports &= is_tenports;
     }
     for (name, home) in &files.homes {
         let home = home.display();
-        ensure!(joined.tensors.contains_key(name), BadFile, "{home}: the index puts {name:?} here, but it is absent");
+        ensure!(found_in.contains_key(name), BadFile, "{home}: the index puts {name:?} here, but it is absent");
     }
     Ok(joined)
 }

@@ -1,16 +1,17 @@
 //! The JSON under the metadata key `tenport`. Files outlive releases: version 1 must be read like this for good.
 
+use super::mesh_record::MeshRecord;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Element, Layout, Tag, Tile};
-use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
-use crate::tensor::Tensor;
+use crate::mesh::MeshTensor;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 pub const KEY: &str = "tenport";
-/// Version 2 adds what a reader of version 1 would misread. A file that has none of it stays version 1.
-const VERSION: u64 = 2;
+/// Each version adds what a reader of the last would misread. A file has the lowest version that can hold it.
+const VERSION: u64 = 3;
+/// With more absent shards than this, a mesh tensor's record lists only the others.
+const MAX_LISTED_ABSENT: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -53,6 +54,18 @@ impl Manifest {
         let record = TensorRecord::new(desc);
         self.version = self.version.max(if record.layout.is_some() { 2 } else { 1 });
         self.tensors.insert(name.into(), record);
+    }
+
+    /// `shards` has the entry of each device's shard.
+    pub fn add_mesh(&mut self, name: &str, tensor: &MeshTensor, shards: Vec<Option<String>>) -> Result<()> {
+        let is_sparse = shards.iter().filter(|shard| shard.is_none()).count() > MAX_LISTED_ABSENT;
+        let mut record = MeshRecord::new(tensor, shards)?;
+        if is_sparse {
+            record.make_sparse();
+            self.version = self.version.max(3);
+        }
+        self.mesh_tensors.insert(name.into(), record);
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -103,69 +116,5 @@ impl TensorRecord {
             (None, None) => Err(error!(BadFile, "there is a padded shape but no tile")),
             (Some(_), Some(_)) => Err(error!(BadFile, "there is both a tile and a blocked layout")),
         }
-    }
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum PlacementRecord {
-    PerDevice,
-    Replicate,
-    Shard(usize),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct MeshRecord {
-    mesh_shape: Vec<i64>,
-    device_ids: Vec<i32>,
-    placements: Vec<PlacementRecord>,
-    global_shape: Option<Vec<i64>>,
-    /// The entry that holds each device's shard. Replicas can name the same one.
-    pub shards: Vec<Option<String>>,
-    /// The fields above have the axes in the order in which they cut, so a reader that ignores this gets every value
-    /// on its device. Axis `i` of the mesh that was saved is their axis `axes[i]`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    axes: Option<Vec<usize>>,
-}
-
-impl MeshRecord {
-    pub fn new(tensor: &MeshTensor, mut shards: Vec<Option<String>>) -> Result<Self> {
-        let (mut sharding, mut axes) = (tensor.sharding().clone(), None);
-        if let Some(sequence) = tensor.sharding().reordered_axes() {
-            let (transposed, indices) = sharding.transposed(sequence)?;
-            let mut inverse = Vec::from_iter(0..sequence.len());
-            inverse.sort_by_key(|&axis| sequence[axis]);
-            shards = indices.iter().map(|&index| shards[index].take()).collect();
-            (sharding, axes) = (transposed, Some(inverse));
-        }
-        let placements = sharding.placements().iter().map(|placement| match *placement {
-            Placement::PerDevice => PlacementRecord::PerDevice,
-            Placement::Replicate => PlacementRecord::Replicate,
-            Placement::Shard(dim) => PlacementRecord::Shard(dim),
-        });
-        Ok(Self {
-            mesh_shape: sharding.mesh().shape().to_vec(),
-            device_ids: sharding.mesh().device_ids().to_vec(),
-            placements: placements.collect(),
-            global_shape: tensor.global_shape().map(<[i64]>::to_vec),
-            shards,
-            axes,
-        })
-    }
-
-    pub fn assemble(&self, entries: &BTreeMap<String, Arc<Tensor>>) -> Result<MeshTensor> {
-        let placements = self.placements.iter().map(|placement| match *placement {
-            PlacementRecord::PerDevice => Placement::PerDevice,
-            PlacementRecord::Replicate => Placement::Replicate,
-            PlacementRecord::Shard(dim) => Placement::Shard(dim),
-        });
-        let mesh = Arc::new(Mesh::new(&self.mesh_shape, Some(&self.device_ids))?);
-        let find = |name: &String| entries.get(name).cloned().ok_or_else(|| error!(BadFile, "{name:?} is missing"));
-        let shards = self.shards.iter().map(|name| name.as_ref().map(find).transpose()).collect::<Result<_>>()?;
-        let stored = MeshTensor::new(Sharding::new(mesh, placements.collect())?, shards, self.global_shape.as_deref())?;
-        let Some(axes) = &self.axes else { return Ok(stored) };
-        let (sharding, indices) = stored.sharding().transposed(axes)?;
-        let shards = indices.iter().map(|&index| stored.shards()[index].clone()).collect();
-        MeshTensor::new(sharding, shards, stored.global_shape())
     }
 }

@@ -11,6 +11,7 @@ mod format;
 mod join;
 mod json;
 mod manifest;
+mod mesh_record;
 mod open;
 mod quantized;
 mod ranks;
@@ -19,7 +20,8 @@ mod save;
 #[cfg(any(test, feature = "fuzz"))]
 pub use file::Contents;
 pub(crate) use file::map;
-pub use manifest::{MeshRecord, TensorRecord};
+pub use manifest::TensorRecord;
+pub use mesh_record::MeshRecord;
 pub use open::{Checkpoint, Options, Reading};
 pub use save::{save, write};
 

@@ -1,18 +1,23 @@
 //! An open checkpoint: one file, or all the files of a model.
 
 use super::config::{self, Config};
-use super::file::Contents;
+use super::file::{Contents, blame_file};
 use super::folder::Files;
-use super::quantized::Method;
-use super::{AnyTensor, join, json};
+use super::quantized::{Method, Notes, could_hold_codes};
+use super::{AnyTensor, join};
 use crate::dtype::DType;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 use crate::mesh::MeshTensor;
 use crate::tensor::Tensor;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+
+const AS_STORED: &str = "To get the tensors as they are stored, pass dequantize=False in Python, or as_stored in C";
+/// Absent shards take memory, but no room in a file.
+const MAX_SHARDS: usize = 1 << 27;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Reading {
@@ -56,21 +61,41 @@ impl Checkpoint {
                 "dtype is that of dequantised weights, but the stored codes are asked for"
             );
         }
-        let (mut contents, is_model) = contents_at(path, options)?;
-        let config = if options.reading != Reading::AsStored {
-            dequantize(path, &mut contents, options.dtype)?
-        } else {
+        let text = config::read_beside(path);
+        let (contents, is_model) = contents_at(path, text.as_ref().ok().and_then(Option::as_deref), options)?;
+        let mut tensors = assemble(&contents).map_err(|error| error.context(path.display()))?;
+        let notes = Notes::beside(path, &contents.metadata);
+        let config = match options.reading {
             // Stored tensors do not depend on it, so a damaged one is only left out.
-            let text = is_model.then(|| json::read(&config::path_beside(path)).ok()).flatten();
-            text.filter(|text| Config::parse(text).is_ok())
+            Reading::AsStored => text.ok().flatten().filter(|_| is_model),
+            Reading::Default if contents.is_tenports && matches!(text, Ok(None)) && !notes.describe_a_model() => None,
+            reading => {
+                let is_named_as_model = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"model"));
+                let needs_config =
+                    reading == Reading::Dequantized || is_model || is_named_as_model || could_hold_codes(&tensors);
+                let recipe = Recipe::of(path, text, options.dtype);
+                let recipe = if needs_config { recipe } else { Ok(recipe.unwrap_or_default()) };
+                let Recipe { method, dtype, config } = recipe.map_err(|error| error.advising(AS_STORED))?;
+                let dequantized = method.dequantize(&mut tensors, dtype, &notes);
+                dequantized.map_err(|error| error.context(path.display()).advising(AS_STORED))?;
+                config
+            }
         };
-        let checkpoint = Self::new(contents).map_err(|error| error.context(path.display()))?;
-        Ok(Self { config: config.as_deref().map(c_text), ..checkpoint })
+        Self::named(tensors, contents.metadata, config).map_err(|error| error.context(path.display()))
     }
 
-    pub fn new(Contents { tensors, metadata }: Contents) -> Result<Self> {
+    #[cfg(any(test, feature = "fuzz"))]
+    pub fn new(contents: Contents) -> Result<Self> {
+        Self::named(assemble(&contents)?, contents.metadata, None)
+    }
+
+    fn named(
+        tensors: BTreeMap<String, AnyTensor>,
+        metadata: BTreeMap<String, String>,
+        config: Option<String>,
+    ) -> Result<Self> {
         let metadata = metadata.into_iter().map(|(key, value)| (key, c_text(&value)));
-        Ok(Self { tensors: by_c_name(tensors)?, metadata: by_c_name(metadata)?, config: None })
+        Ok(Self { tensors: by_c_name(tensors)?, metadata: by_c_name(metadata)?, config: config.as_deref().map(c_text) })
     }
 
     pub fn tensors(&self) -> &[(CString, AnyTensor)] {
@@ -111,9 +136,13 @@ impl Checkpoint {
 }
 
 /// Also says whether `path` stands for a whole model, and not one file.
-fn contents_at(path: &Path, options: &Options) -> Result<(Contents, bool)> {
+fn contents_at(path: &Path, config: Option<&str>, options: &Options) -> Result<(Contents, bool)> {
     let files = if path.is_dir() {
-        Files::in_folder(path)?
+        let named = config.map_or(Ok(None), |text| Config::parse(text)?.weights_file());
+        match named.map_err(|error| error.context(config::path_beside(path).display()))? {
+            Some(name) => Files::named(path, &name)?,
+            None => Files::in_folder(path)?,
+        }
     } else {
         // A safetensors file may have any name, so the index is the second guess.
         match Contents::open(path, options.read_only) {
@@ -124,20 +153,37 @@ fn contents_at(path: &Path, options: &Options) -> Result<(Contents, bool)> {
     Ok((join::open(&files, options.read_only, options.ignore_metadata)?, true))
 }
 
-/// Returns the config of the dequantised model, if the model has one.
-fn dequantize(path: &Path, contents: &mut Contents, dtype: Option<DType>) -> Result<Option<String>> {
-    let file = config::path_beside(path);
-    let in_config = |error: Error| error.context(file.display());
-    let text = file.symlink_metadata().is_ok().then(|| json::read(&file)).transpose().map_err(in_config)?;
-    let config = text.as_deref().map_or(Ok(Config::default()), Config::parse).map_err(in_config)?;
-    let method = Method::of(&config).map_err(in_config)?;
-    let rounding = match method {
-        Method::None => None,
-        _ if dtype.is_some() => dtype,
-        _ => config.dtype().map_err(in_config)?,
-    };
-    method.dequantize(&mut contents.tensors, rounding).map_err(|error| error.context(path.display()))?;
-    Ok(text.is_some().then(|| config.dequantized(dtype)))
+fn assemble(contents: &Contents) -> Result<BTreeMap<String, AnyTensor>> {
+    let shards: usize = contents.meshes.values().map(|shards| shards.devices).sum();
+    ensure!(shards <= MAX_SHARDS, BadFile, "its mesh tensors have {shards} shards in all; the limit is {MAX_SHARDS}");
+    let singles = contents.tensors.iter().map(|(name, tensor)| Ok((name.clone(), AnyTensor::Single(tensor.clone()))));
+    let meshes = contents.meshes.iter().map(|(name, shards)| {
+        let tensor = shards.assemble().map_err(|error| blame_file(name, &error))?;
+        Ok((name.clone(), AnyTensor::Mesh(Arc::new(tensor))))
+    });
+    singles.chain(meshes).collect()
+}
+
+/// What a config says about reading the weights.
+#[derive(Default)]
+struct Recipe {
+    method: Method,
+    dtype: Option<DType>,
+    /// That of the dequantised model.
+    config: Option<String>,
+}
+
+impl Recipe {
+    fn of(path: &Path, text: Result<Option<String>>, dtype: Option<DType>) -> Result<Self> {
+        let Some(text) = text? else { return Ok(Self::default()) };
+        let read = || -> Result<Self> {
+            let config = Config::parse(&text)?;
+            let method = Method::of(&config)?;
+            let rounding = if dtype.is_some() || matches!(method, Method::None) { dtype } else { config.dtype()? };
+            Ok(Self { method, dtype: rounding, config: Some(config.dequantized(dtype)) })
+        };
+        read().map_err(|error| error.context(config::path_beside(path).display()))
+    }
 }
 
 /// JSON can hold a NUL and a C string cannot, so it becomes the symbol for one.

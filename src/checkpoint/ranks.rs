@@ -2,7 +2,8 @@
 
 use super::AnyTensor;
 use super::file::Contents;
-use crate::error::{Error, Result, ensure, error};
+use super::mesh_record::{MeshRecord, Shards};
+use crate::error::{Error, Result, ensure};
 use crate::mesh::MeshTensor;
 use crate::tensor::Tensor;
 use std::collections::{BTreeMap, HashSet};
@@ -35,33 +36,22 @@ impl<'a> Steps<'a> {
     }
 }
 
-/// What a name stands for that two files have: the shards of both. What both hold must be the same.
-pub fn join(first: AnyTensor, second: AnyTensor) -> Result<AnyTensor> {
-    let (a, b) = match (&first, &second) {
-        (AnyTensor::Mesh(a), AnyTensor::Mesh(b)) => (a, b),
-        (AnyTensor::Single(a), AnyTensor::Single(b)) => {
-            ensure!(are_equal(a, b)?, BadFile, "the two differ; open one of the files");
-            return Ok(first);
-        }
-        _ => return Err(error!(BadFile, "only one of the two is a mesh tensor; open one of the files")),
-    };
+/// Adds another file's shards of the same tensor. What both hold must be the same.
+pub fn join(first: &mut Shards, second: Shards) -> Result<()> {
     let hint = "is one of the files left from another run?";
-    ensure!(are_parts_of_one(a, b), BadFile, "their mesh shapes, placements or shapes differ; {hint}");
-    let mut shards = a.shards().to_vec();
-    for (index, shard) in b.present() {
-        let kept = shards[index].get_or_insert_with(|| shard.clone());
-        ensure!(are_equal(kept, shard)?, BadFile, "both have shard {index}, with different values; {hint}");
+    ensure!(first.record.cuts_like(&second.record), BadFile, "their mesh shapes, placements or shapes differ; {hint}");
+    ensure!(first.dtype() == second.dtype(), BadFile, "their dtypes differ, but shards share one dtype; {hint}");
+    for (index, shard) in second.present {
+        let kept = first.present.entry(index).or_insert_with(|| shard.clone());
+        ensure!(are_equal(kept, &shard)?, BadFile, "both have shard {index}, with different values; {hint}");
     }
-    let joined = MeshTensor::new(a.sharding().clone(), shards, a.global_shape());
-    joined.map(|joined| AnyTensor::Mesh(Arc::new(joined))).map_err(|error| error!(BadFile, "{error}"))
+    Ok(())
 }
 
-/// Device ids may differ: where a job shards a tensor over some of its axes only, each rank names its own row of devices.
-fn are_parts_of_one(a: &MeshTensor, b: &MeshTensor) -> bool {
-    let (ours, theirs) = (a.sharding(), b.sharding());
-    let same_whole =
-        a.global_shape() == b.global_shape() && (a.global_shape().is_some() || ours.mesh() == theirs.mesh());
-    same_whole && ours.cuts_like(theirs)
+/// For a plain tensor that two files have.
+pub fn check_copies(first: &Arc<Tensor>, second: &Arc<Tensor>) -> Result<()> {
+    ensure!(are_equal(first, second)?, BadFile, "the two differ; open one of the files");
+    Ok(())
 }
 
 fn are_equal(a: &Arc<Tensor>, b: &Arc<Tensor>) -> Result<bool> {
@@ -85,9 +75,10 @@ impl<'a> Partial<'a> {
     pub fn check_may_replace(&self, path: &Path) -> Result<()> {
         let Ok(old) = Contents::open(path, true) else { return Ok(()) };
         for &(name, new) in &self.0 {
-            let old = match old.tensors.get(name) {
-                Some(AnyTensor::Mesh(old)) if are_parts_of_one(old, new) => old,
-                _ => continue,
+            let record = MeshRecord::new(new, vec![None; new.shards().len()])?;
+            let Some(Ok(old)) = old.meshes.get(name).filter(|old| old.record.cuts_like(&record)).map(Shards::assemble)
+            else {
+                continue;
             };
             let chunk = |index| new.sharding().first_replica(index);
             let kept: HashSet<_> = new.present().map(|(index, _)| chunk(index)).collect();

@@ -1,7 +1,7 @@
 //! Writing. The same tensors always give the same bytes.
 
-use super::format::{self, LENGTH_BYTES, MAX_HEADER_BYTES};
-use super::manifest::{self, Manifest, MeshRecord};
+use super::format::{self, ALIGNMENT, LENGTH_BYTES, MAX_HEADER_BYTES};
+use super::manifest::{self, Manifest};
 use super::ranks::Partial;
 use super::{AnyTensor, atomic};
 use crate::convert::Plan;
@@ -12,14 +12,12 @@ use crate::mesh::MeshTensor;
 use crate::tensor::Tensor;
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde_json::json;
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 const METADATA: &str = "__metadata__";
-const ALIGNMENT: usize = 64;
 
 pub fn save(path: &Path, tensors: &[(&str, AnyTensor)], metadata: &[(&str, &str)]) -> Result<()> {
     let contents = Contents::new(tensors)?;
@@ -43,6 +41,12 @@ struct Entry {
     stored: Desc,
 }
 
+impl Entry {
+    fn place(&self) -> impl Ord {
+        format::place(&self.name, self.stored.byte_size())
+    }
+}
+
 #[derive(Default)]
 struct Contents {
     /// In the file's order.
@@ -64,9 +68,7 @@ impl Contents {
                 AnyTensor::Mesh(tensor) => contents.add_mesh(name, tensor)?,
             }
         }
-        // The format allows no gaps, so the sizes that keep alignment best go first.
-        let alignment = |entry: &Entry| Reverse((entry.stored.byte_size() | ALIGNMENT).trailing_zeros());
-        contents.entries.sort_by(|a, b| (alignment(a), &a.name).cmp(&(alignment(b), &b.name)));
+        contents.entries.sort_by(|a, b| a.place().cmp(&b.place()));
         Ok(contents)
     }
 
@@ -98,8 +100,7 @@ impl Contents {
                 Some(entry)
             };
         }
-        self.manifest.mesh_tensors.insert(name.into(), MeshRecord::new(tensor, shards)?);
-        Ok(())
+        self.manifest.add_mesh(name, tensor, shards)
     }
 
     fn write(&self, header: &[u8], out: impl Write) -> Result<()> {

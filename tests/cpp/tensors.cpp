@@ -94,7 +94,7 @@ static void mesh_weights_are_prepared_and_saved() {
   Checkpoint::save(path, {{"weight", prepared}, {"bias", bias}}, {{"groups", "2"}}).check();
   const Checkpoint checkpoint = Checkpoint::open(path);
   CheckpointOptions opening;
-  opening.read_only = 1;
+  opening.read_only = opening.as_stored = 1;
   CHECK(checkpoint.config().empty() && tenport_tensor_is_read_only(Checkpoint::open(path, opening)->tensor("bias")->get()));
   CHECK(unlink(path.c_str()) == 0 && checkpoint.metadata().at("groups") == "2");
   CHECK(checkpoint.entries().at(1).mesh_tensor && checkpoint.tensor("bias")->compare(bias)->mismatch_count == 0);

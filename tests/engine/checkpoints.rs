@@ -216,8 +216,8 @@ fn open_forged(header: Value, manifest: Option<Value>, data_bytes: usize) -> Err
 
 #[test]
 fn a_newer_version_is_refused() {
-    let error = open_forged(json!({}), Some(json!({"version": 3, "tensors": "changed"})), 0);
-    assert!(matches!(&error, Error::Unsupported(message) if message.contains("version 3")), "{error:?}");
+    let error = open_forged(json!({}), Some(json!({"version": 4, "tensors": "changed"})), 0);
+    assert!(matches!(&error, Error::Unsupported(message) if message.contains("version 4")), "{error:?}");
 }
 
 #[test]
@@ -225,6 +225,11 @@ fn lying_headers_are_refused() {
     let entry =
         |dtype, shape: Value, end: u64| json!({"x": {"dtype": dtype, "shape": shape, "data_offsets": [0, end]}});
     let bytes = || entry("U8", json!([4]), 4);
+    let sparse = |indices, strides| {
+        let record = json!({"mesh_shape": [2], "device_ids": [0], "device_strides": strides,
+            "placements": ["replicate"], "shards": ["x"], "shard_indices": indices});
+        Some(json!({"version": 3, "mesh_tensors": {"m": record}}))
+    };
     let described = |name: &str, record| Some(json!({"version": 1, "tensors": {name: record}}));
     let meshed = |name: &str, placement: Value, shard: &str| {
         let record = json!({"mesh_shape": [1], "device_ids": [0], "placements": [placement], "shards": [shard]});
@@ -246,6 +251,10 @@ fn lying_headers_are_refused() {
         (entry("F4", json!([2, 3]), 3), Some(json!({"version": 1, "float4_pairs": ["x"]})), 3, "whole number"),
         (bytes(), meshed("m", json!("replicate"), "y"), 4, "missing"),
         (bytes(), meshed("m", json!({"shard": 1}), "x"), 4, "dimension 1"),
+        (bytes(), sparse(json!([2]), json!([1])), 4, "outside the mesh"),
+        (bytes(), sparse(json!([0, 1]), json!([1])), 4, "1 shards for 2 devices"),
+        (bytes(), sparse(json!([1]), json!([])), 4, "an axis each"),
+        (bytes(), sparse(json!([1]), json!([0])), 4, "appears twice"),
     ];
     for (header, manifest, data_bytes, cause) in cases {
         let error = open_forged(header, manifest, data_bytes);

@@ -63,7 +63,7 @@ def assert_same_bits(ours, theirs):
 @pytest.mark.parametrize("kind", WRITERS)
 def test_values_are_transformers_and_bytes_are_ttnns(kind, tmp_path):
     WRITERS[kind](tmp_path)
-    ours, theirs = tenport.load(tmp_path, dequantize=True), quantizers.read(tmp_path).state_dict()
+    ours, theirs = tenport.load(tmp_path), quantizers.read(tmp_path).state_dict()
     assert_same_bits(ours, theirs)
     quantized = [name for name in ours if ours[name].is_lazy]
     assert len(quantized) == (2 if kind == "mxfp4" else 7)
@@ -82,7 +82,7 @@ def test_values_are_transformers_and_bytes_are_ttnns(kind, tmp_path):
 def test_another_dtype_is_from_pretraineds(kind, dtype, tmp_path):
     WRITERS[kind](tmp_path / "source")
     theirs = quantizers.read(tmp_path / "source", dtype=dtype).state_dict()
-    ours = tenport.load(tmp_path / "source", dequantize=True, dtype=dtype)
+    ours = tenport.load(tmp_path / "source", dtype=dtype)
     quantized = [name for name in ours if ours[name].is_lazy]
     assert_same_bits({name: ours[name] for name in quantized}, {name: theirs[name] for name in quantized})
     command("convert", tmp_path / "source", tmp_path / "plain", "--dtype", dtype)
@@ -95,7 +95,7 @@ def test_several_schemes_in_one_model(tmp_path):
     groups = [("W4A16", "re:.*[qk]_proj"), ("W8A16", "re:.*[vo]_proj"), ("NVFP4A16", "re:.*(up|gate)_proj")]
     quantizers.write_compressed(tmp_path, model, *groups, ("FP8_DYNAMIC", "re:.*down_proj")).decompress_model(model)
     theirs = {name: value for name, value in model.state_dict().items() if name.endswith(".weight")}
-    assert_same_bits(tenport.load(tmp_path, dequantize=True), theirs)
+    assert_same_bits(tenport.load(tmp_path), theirs)
 
 
 @pytest.mark.parametrize(("method", "ending"), [("fp8", "_scale_inv"), ("fbgemm_fp8", "_scale")])
@@ -108,9 +108,7 @@ def test_fp8_per_channel(method, ending, tmp_path):
     quantizers.write(tmp_path / "theirs", model, tensors, {"quant_method": "fp8", "weight_block_size": None})
     renamed = {name.replace("_scale_inv", ending): value for name, value in tensors.items()}
     quantizers.write(tmp_path / "ours", model, renamed, {"quant_method": method})
-    assert_same_bits(
-        tenport.load(tmp_path / "ours", dequantize=True), quantizers.read(tmp_path / "theirs").state_dict()
-    )
+    assert_same_bits(tenport.load(tmp_path / "ours"), quantizers.read(tmp_path / "theirs").state_dict())
 
 
 def test_ragged_fp8_blocks_are_the_configs(tmp_path):
@@ -120,16 +118,14 @@ def test_ragged_fp8_blocks_are_the_configs(tmp_path):
     renamed = {name.replace("_scale", "_scale_inv"): value for name, value in stored.items()}
     config = {"quant_method": "fp8", "weight_block_size": [128, 128]}
     quantizers.write(tmp_path / "ours", quantizers.llama(intermediate_size=192), renamed, config)
-    assert_same_bits(
-        tenport.load(tmp_path / "ours", dequantize=True), quantizers.read(tmp_path / "theirs").state_dict()
-    )
+    assert_same_bits(tenport.load(tmp_path / "ours"), quantizers.read(tmp_path / "theirs").state_dict())
 
 
 def test_transformers_fuses_the_experts_of_a_converted_model(tmp_path):
     (model := quantizers.qwen_moe()).save_pretrained(tmp_path / "original")
     plain = load_file(tmp_path / "original/model.safetensors")
     quantizers.write_fp8(tmp_path / "fp8", model, plain)
-    assert set(tenport.load(tmp_path / "fp8", dequantize=True)) == set(plain) != set(model.state_dict())
+    assert set(tenport.load(tmp_path / "fp8")) == set(plain) != set(model.state_dict())
     command("convert", tmp_path / "fp8", tmp_path / "plain")
     assert_same_bits(quantizers.read(tmp_path / "plain").state_dict(), quantizers.read(tmp_path / "fp8").state_dict())
 

@@ -1,5 +1,6 @@
 """Loading quantised models: configs, and what is refused."""
 
+import json
 import math
 
 import numpy as np
@@ -67,13 +68,62 @@ def test_a_config_that_was_saved_again(tmp_path):
 
 def test_a_plain_model_is_left_as_it_is(tmp_path):
     tensors = {"a.weight": CODES, "a.weight_scale": SCALES, "b.k_scale": np.ones(1), "codes": fp8(CODES)}
-    assert set(tenport.load(write_model(tmp_path, tensors))) == set(tensors)
+    for config in ({}, {"quantization_config": None}, {"quantization_config": {}}):
+        assert set(tenport.load(write_model(tmp_path, tensors, **config))) == set(tensors)
 
 
 def test_experts_of_4_bit_floats_in_an_fp8_model(tmp_path):
     tensors = {"e.weight": np.array([[0x21, 0xF7]], np.uint8).view(np.int8), "e.scale": np.array([[128, 126]], "u1")}
     model = tenport.load(write_model(tmp_path, tensors, FP8))
     assert floats(model["e.weight"]).tolist() == [[1, 2, 3, -3]]
+
+
+@pytest.mark.parametrize("scale", [np.full((), 2, "f4"), np.array([1, 2, 4], "f4"), np.array([[1], [2], [4]], "f4")])
+def test_a_scale_for_the_tensor_or_each_row_needs_no_block(scale, tmp_path):
+    model = tenport.load(write_model(tmp_path, {"a.weight": fp8(CODES), "a.weight_scale_inv": scale}, FP8))
+    assert np.array_equal(floats(model["a.weight"]), CODES * scale.reshape(-1, 1))
+
+
+@pytest.mark.parametrize(("method", "side"), [("fp8", 128), ("mxfp8", 32)])
+def test_a_config_without_a_block_has_its_methods(method, side, tmp_path):
+    tensors = {"a.weight": fp8(np.ones((1, side + 2), "f4")), "a.weight_scale_inv": np.array([[1, 2]], "f4")}
+    model = tenport.load(write_model(tmp_path, tensors, {"quant_method": method}))
+    assert floats(model["a.weight"]).tolist() == [[1] * side + [2, 2]]
+
+
+@pytest.mark.parametrize("inputs", [3, 4, 6])
+def test_llama4s_experts_have_a_scale_for_each_output(inputs, tmp_path):
+    codes, scale = np.ones((2, inputs, 3), "f4"), np.arange(1, 7, dtype="f4").reshape(2, 1, 3)
+    tensors = {"e.down_proj": fp8(codes), "e.down_proj_scale": scale.reshape(2, 3, 1)}
+    tensors |= {"e.gate_up_proj": fp8(codes), "e.gate_up_proj_scale": scale}
+    model = tenport.load(write_model(tmp_path, tensors, {"quant_method": "fbgemm_fp8"}))
+    assert len(model) == 2 and all(np.array_equal(floats(weight), codes * scale) for weight in model.values())
+
+
+def test_the_parts_of_an_embedding_share_its_scale(tmp_path):
+    parts = {f"table.shard_{number}.weight": fp8(CODES) for number in range(2)}
+    model = tenport.load(write_model(tmp_path, parts | {"table.weight_scale": np.array([0.5], "f4")}, FP8))
+    assert list(model) == list(parts) and all(np.array_equal(floats(part), CODES / 2) for part in model.values())
+
+
+def test_a_scale_that_the_index_leaves_out_is_not_applied(tmp_path):
+    (write_model(tmp_path, fp8_tensors(), FP8) / "model.safetensors").rename(tmp_path / "old.safetensors")
+    tenport.save(tmp_path / "patch.safetensors", {"a.weight": CODES})
+    homes = {"a.weight": "patch.safetensors", "norm.weight": "old.safetensors"}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
+    assert np.array_equal(floats(tenport.load(tmp_path)["a.weight"]), CODES)
+
+
+@pytest.mark.parametrize("config", ["{,}", json.dumps({"quantization_config": {"quant_method": "gptq"}})])
+def test_only_a_file_without_codes_that_is_not_the_models_needs_no_config(config, tmp_path):
+    cache = {"a.weight": tenport.from_dlpack(CODES).convert("bfloat8_b")}
+    for name, tensors in {"model": cache, "cache": cache, "codes": fp8_tensors()}.items():
+        tenport.save(tmp_path / f"{name}.safetensors", tensors)
+    (tmp_path / "config.json").write_text(config)
+    assert np.array_equal(floats(tenport.load(tmp_path / "cache.safetensors")["a.weight"]), CODES)
+    for name, options in ("", {}), ("model", {}), ("codes", {}), ("cache", {"dequantize": True}):
+        with pytest.raises((ValueError, NotImplementedError), match=r"config\.json: .*dequantize=False"):
+            tenport.load(tmp_path / (name and f"{name}.safetensors"), **options)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +137,9 @@ def test_experts_of_4_bit_floats_in_an_fp8_model(tmp_path):
         (FP8, {"a.weight": fp8(CODES)}, '"a.weight" is part .* open the folder'),
         (FP8, {"a.weight_scale_inv": SCALES}, "other tensors are missing"),
         (FP8, fp8_tensors() | {"a.weight_scale_inv": np.ones((2, 3), "f4")}, r"do not fit blocks of \[2, 4\]"),
+        (FP8, {"a.weight": fp8(np.ones((12, 4), "f4")), "a.weight_scale_inv": np.ones((4, 1), "f4")}, "do not fit"),
+        (FP8, fp8_tensors() | {"a.weight_scale_2": np.ones(1, "f4")}, '"a.weight_scale_2", which its method'),
+        (FP8, fp8_tensors() | {"b.W_q": np.ones((4, 4), "u1"), "b.s": np.ones(4, "f4")}, "method does not read"),
         (FP8, fp8_tensors() | {"a.weight_scale_inv": np.ones((2, 2), "i4")}, "not a float"),
         ({"quant_method": "mxfp4"}, {"e_blocks": np.zeros((1, 1, 1, 16), "u1")}, '"e_scales" is missing'),
         (compressed(INT8, format="marlin-24"), INT8_TENSORS, "marlin-24"),

@@ -52,6 +52,45 @@ def test_a_single_file_comes_before_an_index_as_in_transformers(model):
     assert values(model) == {"whole": [1]}
 
 
+def test_the_config_may_name_the_file_or_the_index(model):
+    tenport.save(model / "model.safetensors", {"usual": np.ones(1)})
+    tenport.save(model / "other.safetensors", {"other": np.ones(1)})
+
+    def naming(name):
+        (model / "config.json").write_text(json.dumps({"transformers_weights": name}))
+        return values(model)
+
+    assert naming("other.safetensors") == {"other": [1]} and naming(INDEX) == VALUES and naming(None) == {"usual": [1]}
+    with pytest.raises(ValueError, match="outside it"):
+        naming(f"../{model.name}/other.safetensors")
+    with pytest.raises(FileNotFoundError, match=r"gone\.safetensors"):
+        naming("gone.safetensors")
+
+
+def test_a_pipeline_is_named_with_its_models(tmp_path):
+    for part in ("unet", "vae", "scheduler"):
+        (tmp_path / part).mkdir()
+    for part in ("unet", "vae"):
+        (tmp_path / part / "config.json").write_text("{}")
+    tenport.save(tmp_path / "unet/diffusion_pytorch_model.safetensors", {"a": np.ones(1)})
+    for name in ("unet/diffusion_pytorch_model.fp16.safetensors", "example_lora.safetensors"):
+        tenport.save(tmp_path / name, {"a": np.zeros(1)})
+    (tmp_path / "model_index.json").write_text("{}")
+    for path in (tmp_path, tmp_path / "model_index.json"):
+        with pytest.raises(ValueError, match=r'diffusers pipeline.*\{"unet", "vae"\}'):
+            tenport.load(path)
+    assert values(tmp_path / "unet") == {"a": [1]}
+
+
+def test_a_message_has_no_control_characters(tmp_path):
+    text = "\x1b[2J\x07\n\x9b\u202e"
+    header = json.dumps({"a": {"dtype": text, "shape": [], "data_offsets": [0, 0]}}).encode()
+    (path := tmp_path / f"é{text}").write_bytes(len(header).to_bytes(8, "little") + header)
+    with pytest.raises(ValueError, match=r"é\\u\{1b\}\[2J.*damaged.*\\u\{1b\}\[2J") as caught:
+        tenport.load(path)
+    assert str(caught.value).isprintable()
+
+
 def test_a_safetensors_file_may_have_any_name(tmp_path):
     tenport.save(tmp_path / INDEX, {"a": np.ones(1)})
     assert values(tmp_path / INDEX) == {"a": [1]}
@@ -84,7 +123,7 @@ def test_a_missing_shard_is_named_with_or_without_the_index(model, gone):
 
 def test_the_index_decides_between_copies(model):
     tenport.save(model / SHARDS[0], {"a": np.array([0, 1]), "b": np.zeros(1), "unlisted": np.ones(1)})
-    assert values(model) == VALUES | {"unlisted": [1]}
+    assert values(model) == VALUES
     write_index(model, HOMES | {"a": SHARDS[1], "unlisted": SHARDS[0]})
     with pytest.raises(ValueError, match=r'00002.*the index puts "a" here'):
         tenport.load(model)
@@ -114,7 +153,10 @@ def test_other_files_are_named_as_what_they_are(model, tmp_path):
     pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
     with zipfile.ZipFile(tmp_path / "zipped", "w") as archive:
         archive.writestr("archive/data.pkl", b"")
+    np.savez(tmp_path / "arrays.npz", **{"layer" * 20: np.ones(2)})
     files = [
+        ("weights.npz", (tmp_path / "arrays.npz").read_bytes(), "NumPy .npz"),
+        ("model.onnx", b"\x08\x0a\x12\x07pytorch\x1a\x032.9", "ONNX"),
         ("model.safetensors", pointer, "Git LFS pointer"),
         (INDEX, pointer, "Git LFS pointer"),
         ("pytorch_model.bin", (tmp_path / "zipped").read_bytes(), "pickle"),

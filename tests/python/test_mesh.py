@@ -157,6 +157,54 @@ def test_the_files_of_ranks_are_joined(tmp_path):
         (tmp_path / "stale.safetensors").unlink()
 
 
+def test_the_files_of_two_steps_are_not_joined(tmp_path):
+    array = sample("float32", (5, 6))
+
+    def save(rank, **metadata):
+        tenport.save(tmp_path / f"{rank}.safetensors", {"w": rank_of(rank, array)}, {"rank": str(rank)} | metadata)
+
+    for rank in 0, 2:
+        save(rank, step="100", host_name=f"n{rank}")
+    save(3)
+    assert tenport.load(tmp_path).metadata["step"] == "100"
+    save(0, step="200")
+    for dequantize in None, False:
+        with pytest.raises(ValueError, match=r'"step" is "200" in .*0.safetensors, but "100" in .*2.safetensors'):
+            tenport.load(tmp_path, dequantize=dequantize)
+    assert_same(tenport.load(tmp_path, ignore_metadata=True)["w"].gather().to_numpy(), array)
+
+
+def test_a_ranks_file_does_not_grow_with_the_job(tmp_path):
+    def size(ranks):
+        mesh = tenport.Mesh((ranks // 4, 4), (np.arange(ranks).reshape(4, -1).T + 5).ravel().tolist())
+        own = rank_of(5, np.ones((ranks, 2)), [Shard(0), Shard(0)], mesh)
+        tenport.save(path := tmp_path / f"{ranks}.safetensors", {"w": own})
+        assert tenport.load(path)["w"].mesh.device_ids == mesh.device_ids
+        return path.stat().st_size
+
+    assert size(65536) <= size(128) + 64
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_files_of_many_ranks_are_joined(shuffled, tmp_path):
+    array, placements = sample("float32", (140, 2)), (Shard(0, order=1), Shard(0))
+    mesh = tenport.Mesh((2, 35), (np.random.default_rng(0).permutation(70) if shuffled else np.arange(70)).tolist())
+    for rank in range(70):
+        tenport.save(tmp_path / f"{rank}.safetensors", {"w": rank_of(rank, array, placements, mesh)})
+    joined = tenport.load(tmp_path)["w"]
+    assert (joined.mesh.device_ids, joined.placements) == (mesh.device_ids, placements)
+    assert_same(joined.gather().to_numpy(), array)
+    with pytest.raises(FileExistsError):
+        tenport.save(tmp_path / "0.safetensors", {"w": rank_of(1, array, placements, mesh)})
+
+
+def test_a_version_3_file_opens():
+    """Never write it again: every later release must read it."""
+    own = tenport.load(Path(__file__).parents[1] / "data/checkpoints/version3.safetensors")["w"]
+    assert own.mesh.device_ids == tuple(range(3, 203, 2)) and own.placements == (Shard(0), Replicate())
+    assert {at: shard.to_numpy().tolist() for at, shard in enumerate(own.shards) if shard is not None} == {7: [6, 7]}
+
+
 def test_ranks_that_name_different_rows_of_devices_are_replicas(tmp_path):
     array = sample("float32", (5, 6))
     parts = [rank_of(rank, array, [Shard(0)], tenport.Mesh(2, [rank % 2, rank % 2 + 2])) for rank in range(4)]

@@ -13,6 +13,7 @@ SAVED = ROOT / "tests/data/release1.1"
 VALUES = np.arange(8 * 6, dtype=np.float32).reshape(8, 6)
 LAYOUTS = ["AB4b2a", "{0,1:T(2,4)(2,1)}"]
 ORDERED = (Shard(0, order=1), Shard(0))
+CODES = {"a.weight": VALUES.astype(np.int8), "a.weight_scale": np.ones(8, np.float32), "b": np.ones(16, np.float32)}
 ATTRIBUTES = {"axis": -1, "epsilon": 0.5, "mode": "same"}
 
 
@@ -22,6 +23,7 @@ def save_all(folder):
     blocked = {layout: tensor.convert("bfloat16", layout) for layout in LAYOUTS}
     tenport.save(folder / "version2.safetensors", blocked | {"ordered": ordered})
     (folder / "blocked.pickle").write_bytes(pickle.dumps(blocked))
+    tenport.save(folder / "codes.safetensors", CODES)
     (folder / "ranks").mkdir()
     for rank in range(2):
         own = tenport.distribute(VALUES, 2, [Shard(1)], devices=[rank])
@@ -58,6 +60,10 @@ def test_a_pickle_with_blocks():
 def test_a_file_for_each_rank():
     weight = tenport.load(SAVED / "ranks")["weight"]
     assert weight.placements == (Shard(1),) and holds_values(weight)
+
+
+def test_codes_and_scales_without_a_config():
+    assert list(saved := tenport.load(SAVED / "codes.safetensors")) == list(CODES) and holds_values(saved["a.weight"])
 
 
 def test_a_tensorbin():

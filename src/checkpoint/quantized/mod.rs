@@ -1,8 +1,10 @@
 //! Quantised checkpoints as lazy values. Each method's file finds a weight's codes and scales among the stored tensors.
 
+mod codes;
 mod compressed;
 mod fp8;
 mod mxfp4;
+mod notes;
 mod stored;
 mod weight;
 
@@ -12,12 +14,13 @@ use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use compressed::Compressed;
 use fp8::Fp8;
+pub use notes::Notes;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use stored::Stored;
 
 /// What a quantised module has for its activations, and a model with plain weights has no place for.
-const ACTIVATION_PARAMETERS: [&str; 8] = [
+const ACTIVATION_PARAMETERS: [&str; 9] = [
     "activation_scale",
     "input_global_scale",
     "input_scale",
@@ -26,14 +29,14 @@ const ACTIVATION_PARAMETERS: [&str; 8] = [
     "output_global_scale",
     "output_scale",
     "output_zero_point",
+    "qscale_act",
 ];
 /// The same for attention and its cache.
 const ATTENTION_SCALES: [&str; 4] = [".k_scale", ".kv_scale", ".q_scale", ".v_scale"];
 
-/// Names that only a part of a quantised weight has.
-const PARTS: [&str; 3] = ["_scale_inv", ".weight_packed", ".qweight"];
-
+#[derive(Default)]
 pub enum Method {
+    #[default]
     None,
     Fp8(Fp8),
     Mxfp4,
@@ -63,7 +66,12 @@ impl Method {
     }
 
     /// Replaces each quantised weight's tensors by a lazy value of `dtype`, by default that of the plain weights.
-    pub fn dequantize(&self, tensors: &mut BTreeMap<String, AnyTensor>, dtype: Option<DType>) -> Result<()> {
+    pub fn dequantize(
+        &self,
+        tensors: &mut BTreeMap<String, AnyTensor>,
+        dtype: Option<DType>,
+        notes: &Notes,
+    ) -> Result<()> {
         let (mut stored, mut weights) = (Stored(tensors), Vec::new());
         for name in stored.names() {
             let found = match self {
@@ -78,7 +86,12 @@ impl Method {
         if !weights.is_empty() {
             drop_other_scales(&mut stored, weights.iter().map(|(name, _)| name));
         }
-        self.check_leftovers(&stored)?;
+        for (name, _) in &weights {
+            if let Some(part) = codes::unknown_part(stored.0, name) {
+                return Err(error!(Unsupported, "{name:?} has a part {part:?}, which its method does not explain"));
+            }
+        }
+        self.check_leftovers(stored.0, notes)?;
 
         let mut plain = stored.names().into_iter().filter_map(|name| Some(stored.get(&name)?.desc().dtype()));
         let dtype = dtype.or_else(|| plain.find(|dtype| dtype.is_wide_float())).unwrap_or(DType::BFLOAT16);
@@ -91,33 +104,44 @@ impl Method {
     }
 
     /// Codes that passed for weights would be wrong values.
-    fn check_leftovers(&self, stored: &Stored) -> Result<()> {
-        for name in stored.names() {
-            let dtype = stored.get(&name).map(|tensor| tensor.desc().dtype());
-            let is_narrow = dtype.is_some_and(|dtype| !dtype.is_wide_float() && dtype != DType::BOOL);
-            let is_part = PARTS.iter().any(|end| name.ends_with(end));
-            if let Self::None = self {
-                ensure!(
-                    !(is_part || is_narrow && stored.has_scale_beside(&name)),
-                    BadFile,
-                    "{name:?} is part of a quantised weight, but no config.json with a quantization_config is beside it"
-                );
-            } else {
-                let is_codes = is_narrow && (name.ends_with(".weight") || dtype.is_some_and(DType::is_float));
-                ensure!(
-                    !(is_part || is_codes),
-                    BadFile,
-                    "{name:?} is part of a quantised weight whose other tensors are missing; if this is one shard, \
-                     open the folder"
-                );
-            }
+    fn check_leftovers(&self, tensors: &BTreeMap<String, AnyTensor>, notes: &Notes) -> Result<()> {
+        let inverse_scale = tensors.keys().find(|name| name.ends_with("_scale_inv")).map(String::as_str);
+        let integers = codes::candidates(tensors).find(|tensor| tensor.is_integer_weight()).map(|tensor| tensor.name);
+        let mut floats = codes::candidates(tensors).filter(|tensor| tensor.is_narrow_float());
+        let cause = if let Self::None = self {
+            "no config.json with a quantization_config says how to read"
+        } else if let Some(name) = floats.next().map(|tensor| tensor.name).or(integers).or(inverse_scale) {
+            return Err(error!(
+                BadFile,
+                "{name:?} is part of a quantised weight whose other tensors are missing or unknown; if this is one \
+                 shard, open the folder"
+            ));
+        } else {
+            "the config's method does not read"
+        };
+        if let Some((name, scale)) = codes::with_scale(tensors) {
+            return Err(error!(BadFile, "{name:?} and {scale:?} look like codes and their scales, but {cause} them"));
         }
-        Ok(())
+        if let Some(name) = integers.filter(|_| notes.describe_a_model()).or(inverse_scale) {
+            return Err(error!(BadFile, "{name:?} looks like part of a quantised weight, but {cause} it"));
+        }
+        // Without scales, narrow floats are plain weights unless something says otherwise.
+        let matrix = floats.find(|tensor| tensor.is_matrix());
+        match matrix.and_then(|matrix| Some((matrix.name, notes.on_quantization()?))) {
+            Some((name, note)) => Err(error!(BadFile, "{note} suggests that {name:?} holds codes, but {cause} them")),
+            None => Ok(()),
+        }
     }
+}
+
+/// Whether any tensor has a dtype that codes could have.
+pub fn could_hold_codes(tensors: &BTreeMap<String, AnyTensor>) -> bool {
+    codes::candidates(tensors).any(|tensor| tensor.is_matrix() || tensor.is_integer_weight())
 }
 
 fn drop_other_scales<'a>(stored: &mut Stored, weights: impl Iterator<Item = &'a String>) {
     for weight in weights {
+        fp8::table_scale(weight).and_then(|scale| stored.take(&scale));
         let module = weight.strip_suffix("weight").map_or_else(|| format!("{weight}_"), str::to_owned);
         ACTIVATION_PARAMETERS.iter().for_each(|parameter| drop(stored.take(&format!("{module}{parameter}"))));
     }

@@ -17,13 +17,6 @@ impl Stored<'_> {
         self.0.keys().cloned().collect()
     }
 
-    /// Under any of the names that quantisers give one.
-    pub fn has_scale_beside(&self, name: &str) -> bool {
-        let module = name.strip_suffix(".weight").or(name.strip_suffix("_blocks")).unwrap_or(name);
-        let ends = [".weight_scale", ".scale_weight", ".scale", ".scales", "_scales"];
-        ends.iter().any(|end| self.0.contains_key(&[module, end].concat()))
-    }
-
     pub fn get(&self, name: &str) -> Option<&Arc<Tensor>> {
         match self.0.get(name)? {
             AnyTensor::Single(tensor) if tensor.desc().is_contiguous() => Some(tensor),

@@ -83,7 +83,7 @@ impl Stored {
             Self::At(_) | Self::Tensor(_) => AnyTensor::Single(tensors.next().expect("one part")?),
             Self::Mesh(record, _) => {
                 let named = tensors.enumerate().map(|(place, shard)| Ok((place.to_string(), shard?)));
-                let tensor = record.assemble(&named.collect::<Result<_>>()?);
+                let tensor = record.find_shards(&named.collect::<Result<_>>()?).and_then(|shards| shards.assemble());
                 AnyTensor::Mesh(Arc::new(tensor.map_err(|error| error!(BadFile, "{error}"))?))
             }
         };

@@ -1,0 +1,118 @@
+//! Finds codes that would pass for weights, whatever scheme made them.
+//!
+//! Codes are integers or narrow floats, and a smaller tensor beside them says what they stand for. Indices and masks are
+//! integers too, but they sit among a model's layers, where codes take the place of a layer's weight.
+
+use crate::checkpoint::AnyTensor;
+use crate::dtype::DType;
+use crate::layout::Desc;
+use std::collections::BTreeMap;
+
+type Tensors = BTreeMap<String, AnyTensor>;
+
+/// No quantised layer has this many tensors. The limit keeps the search linear.
+const NEIGHBOURS: usize = 64;
+
+/// A tensor under the name `{module}{leaf}`.
+#[derive(Clone, Copy)]
+pub struct Parameter<'a> {
+    pub name: &'a str,
+    /// Ends in a dot, or is empty.
+    module: &'a str,
+    leaf: &'a str,
+    desc: &'a Desc,
+}
+
+impl<'a> Parameter<'a> {
+    fn new((name, tensor): (&'a String, &'a AnyTensor)) -> Self {
+        let (module, leaf) = name.split_at(name.rfind('.').map_or(0, |dot| dot + 1));
+        let tensor = match tensor {
+            AnyTensor::Single(tensor) => tensor,
+            AnyTensor::Mesh(tensor) => tensor.model(),
+        };
+        Self { name, module, leaf, desc: tensor.desc() }
+    }
+
+    pub fn is_narrow_float(&self) -> bool {
+        let dtype = self.desc.dtype().lane();
+        dtype.is_float() && !dtype.is_wide_float()
+    }
+
+    /// torch's indices have 64 bits, and codes seldom do.
+    fn is_narrow_integer(&self) -> bool {
+        self.desc.dtype().is_integer() && self.desc.dtype().bits() < 64
+    }
+
+    pub fn is_integer_weight(&self) -> bool {
+        self.is_narrow_integer() && self.desc.rank() > 1 && self.says("weight")
+    }
+
+    pub fn is_matrix(&self) -> bool {
+        self.desc.shape().iter().filter(|&&extent| extent > 1).count() > 1
+    }
+
+    fn says(&self, word: &str) -> bool {
+        self.leaf.to_lowercase().contains(word)
+    }
+
+    /// Whether this could hold the scales, offsets or table of those codes.
+    fn could_decode(&self, codes: &Self) -> bool {
+        let dtype = self.desc.dtype();
+        let is_float = dtype.is_float() && dtype != codes.desc.dtype();
+        let is_scale = self.says("scale") && (dtype.is_float() || dtype == DType::UINT8);
+        (is_float || is_scale) && self.desc.count() < codes.desc.count() && !self.says("bias") && self.leaf != "weight"
+    }
+
+    /// The tensors that are named after this one, and the others of its layer if it is that layer's weight.
+    fn relatives(self, tensors: &'a Tensors) -> impl Iterator<Item = Self> {
+        let stem = &self.name[..self.module.len() + self.leaf.rfind('_').unwrap_or(self.leaf.len())];
+        let within = move || starting_with(tensors, self.module);
+        let is_the_weight =
+            self.leaf == "weight" || within().all(|other| other.module == self.module && other.leaf != "weight");
+        named_after(tensors, stem).chain(within().filter(move |other| is_the_weight && other.module == self.module))
+    }
+}
+
+fn starting_with<'a>(tensors: &'a Tensors, start: &'a str) -> impl Iterator<Item = Parameter<'a>> {
+    let from_start = tensors.range(start.to_owned()..).take(NEIGHBOURS).map(Parameter::new);
+    from_start.take_while(move |other| other.name.starts_with(start))
+}
+
+fn named_after<'a>(tensors: &'a Tensors, name: &'a str) -> impl Iterator<Item = Parameter<'a>> {
+    starting_with(tensors, name).filter(|other| other.name[name.len()..].starts_with(['.', '_']))
+}
+
+/// The tensors whose dtype codes could have.
+pub fn candidates(tensors: &Tensors) -> impl Iterator<Item = Parameter<'_>> {
+    let all = tensors.iter().map(Parameter::new);
+    all.filter(|tensor| tensor.is_narrow_float() || tensor.desc.dtype().is_integer())
+}
+
+/// The names of some codes and of a tensor that decodes them.
+pub fn with_scale(tensors: &Tensors) -> Option<(&str, &str)> {
+    let is_model = tensors.iter().map(Parameter::new).any(|tensor| tensor.leaf == "weight");
+    let found = candidates(tensors).filter(|codes| !codes.says("bias")).find_map(|codes| {
+        let is_evident = |scale: &Parameter| match (codes.is_narrow_float(), codes.is_narrow_integer()) {
+            (true, _) => codes.desc.rank() > 1,
+            (_, true) => codes.says("weight") || (codes.is_matrix() && (is_model || scale.says("scale"))),
+            _ => codes.is_matrix() && is_model && scale.says("scale"),
+        };
+        let scale = codes.relatives(tensors).find(|scale| scale.could_decode(&codes) && is_evident(scale))?;
+        Some((codes.name, scale.name))
+    });
+    found.or_else(|| packed_in_floats(tensors))
+}
+
+/// Codes may be stored as one column of floats, so that FSDP shards them. Bytes under the weight's name then describe them.
+fn packed_in_floats(tensors: &Tensors) -> Option<(&str, &str)> {
+    let columns = tensors.iter().map(Parameter::new).filter(|tensor| matches!(tensor.desc.shape(), [_, 1]));
+    columns.filter(|column| column.leaf == "weight").find_map(|column| {
+        let state = named_after(tensors, column.name).find(|state| state.desc.dtype() == DType::UINT8)?;
+        Some((column.name, state.name))
+    })
+}
+
+/// A tensor that is named after a layer's weight, though all that the method knows of that weight has been taken.
+pub fn unknown_part<'a>(tensors: &'a Tensors, weight: &'a str) -> Option<&'a str> {
+    named_after(tensors, weight).find(|part| weight.ends_with("weight") && !part.says("bias")).map(|part| part.name)
+}
