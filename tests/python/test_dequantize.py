@@ -141,6 +141,11 @@ def test_only_a_file_without_codes_that_is_not_the_models_needs_no_config(config
         (FP8, fp8_tensors() | {"a.weight_scale_2": np.ones(1, "f4")}, '"a.weight_scale_2", which its method'),
         (FP8, fp8_tensors() | {"b.W_q": np.ones((4, 4), "u1"), "b.s": np.ones(4, "f4")}, "method does not read"),
         (FP8, fp8_tensors() | {"a.weight_scale_inv": np.ones((2, 2), "i4")}, "not a float"),
+        (
+            {"quant_method": "fbgemm_fp8"},
+            {"down_proj": fp8(CODES[0]), "down_proj_scale": np.ones((2, 1, 1))},
+            "not fit",
+        ),
         ({"quant_method": "mxfp4"}, {"e_blocks": np.zeros((1, 1, 1, 16), "u1")}, '"e_scales" is missing'),
         (compressed(INT8, format="marlin-24"), INT8_TENSORS, "marlin-24"),
         (compressed(INT8, sparsity_config={"format": "sparse-bitmask"}), INT8_TENSORS, "sparse-bitmask"),

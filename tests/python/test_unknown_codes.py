@@ -21,7 +21,8 @@ SCHEMES = {
     "bitsandbytes for FSDP": {"a.weight": "BF16 512 1", "a.weight.quant_state.bitsandbytes__nf4": "U8 80"},
     "GPTQ": {"a.qweight": "I32 8 32", "a.qzeros": "I32 1 4", "a.scales": "F16 1 32"},
     "HQQ": {"a.W_q": "U8 16 64", "a.scale": "F16 32 1", "a.zero": "F16 32 1"},
-    "quanto": {"a.weight._data": "I8 32 64", "a.weight._scale": "F16 32 1"},
+    "quanto int4": {"a.weight._data._data": "U8 16 64", "a.weight._scale": "F16 32 1"},
+    "quanto int8": {"a.weight._data": "I8 32 64", "a.weight._scale": "F16 32 1"},
     "EXL3": {"a.trellis": "I16 4 2 48", "a.suh": "F16 64", "a.svh": "F16 32"} | NORM,
     "QuIP": {"a.Qidxs": "I64 32 2", "a.Wscale": "F32"} | NORM,
     "made-up floats": {"a.q": "F8_E4M3 32 64", "a.k": "F32 32"},
@@ -36,6 +37,7 @@ PLAIN = {
     "Swin": {"attn.relative_position_index": "I64 49 49", "attn.logit_scale": "F32 3", "attn.q.weight": "F32 8 8"},
     "BEiT": {"b.relative_position_index": "I32 49 49", "b.relative_position_bias_table": "F32 169 3"},
     "hashed routing": {"gate.tid2eid": "I32 1000 6", "gate.weight": "F32 8 64", "gate.temperature": "F32"},
+    "an optimiser": {"a.weight": "F32 8 1", "a.weight.exp_avg": "F32 8 1", "a.weight.step": "I32"},
     "a graph": {"g.edge_index": "I64 2 90", "g.edge_weight": "F32 90"},
     "fp8 without scales": {"a.weight": "F8_E4M3 32 64", "a.bias": "F32 32", "pos": "F8_E4M3 9 64", "cls": "F32 64"},
 }

@@ -19,13 +19,15 @@ pub struct Parameter<'a> {
     pub name: &'a str,
     /// Ends in a dot, or is empty.
     module: &'a str,
+    /// Has dots only if it is a part of a weight that torch has flattened, as `weight._data._data` is.
     leaf: &'a str,
     desc: &'a Desc,
 }
 
 impl<'a> Parameter<'a> {
     fn new((name, tensor): (&'a String, &'a AnyTensor)) -> Self {
-        let (module, leaf) = name.split_at(name.rfind('.').map_or(0, |dot| dot + 1));
+        let dot = name.rfind(".weight.").or_else(|| name.rfind('.').filter(|_| !name.starts_with("weight.")));
+        let (module, leaf) = name.split_at(dot.map_or(0, |dot| dot + 1));
         let tensor = match tensor {
             AnyTensor::Single(tensor) => tensor,
             AnyTensor::Mesh(tensor) => tensor.model(),
@@ -65,7 +67,8 @@ impl<'a> Parameter<'a> {
 
     /// The tensors that are named after this one, and the others of its layer if it is that layer's weight.
     fn relatives(self, tensors: &'a Tensors) -> impl Iterator<Item = Self> {
-        let stem = &self.name[..self.module.len() + self.leaf.rfind('_').unwrap_or(self.leaf.len())];
+        let end = self.leaf.find('.').or_else(|| self.leaf.rfind('_')).unwrap_or(self.leaf.len());
+        let stem = &self.name[..self.module.len() + end];
         let within = move || starting_with(tensors, self.module);
         let is_the_weight =
             self.leaf == "weight" || within().all(|other| other.module == self.module && other.leaf != "weight");

@@ -1,7 +1,7 @@
 //! 8-bit floats with a scale for each block, row or tensor, as DeepSeek, vLLM and FBGEMM store them.
 
 use super::stored::{Stored, unpacked};
-use super::weight::{Weight, swapping_last_two};
+use super::weight::Weight;
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::layout::Dims;
@@ -29,9 +29,9 @@ impl Fp8 {
         };
         let mut weight = Weight::new(codes, &scale)?;
         // Llama-4's experts are [experts, inputs, outputs], but the scale of this one is [experts, outputs, 1].
-        if self.quant_method == "fbgemm_fp8" && name.ends_with("down_proj") && matches!(scale.desc().shape(), [_, _, 1])
-        {
-            weight.scale = weight.scale.permute(&swapping_last_two(weight.shape().len()))?;
+        let is_llama4s = self.quant_method == "fbgemm_fp8" && name.ends_with("down_proj");
+        if is_llama4s && matches!(weight.scale.desc().shape(), [_, _, 1]) {
+            weight.scale = weight.scale.permute(&[0, 2, 1])?;
         }
         Ok(Some((name.into(), Weight { block: self.block(&weight)?, ..weight })))
     }

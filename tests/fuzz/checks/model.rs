@@ -13,8 +13,9 @@ use std::path::Path;
 type Stored = Vec<(&'static str, Dtype, Vec<usize>)>;
 
 const OUTSIDE: &str = "outside.safetensors";
-const TEXTS: [&str; 16] = [
+const TEXTS: [&str; 17] = [
     "fp8",
+    "fbgemm_fp8",
     "mxfp4",
     "compressed-tensors",
     "int",
@@ -79,7 +80,7 @@ fn valid_model(input: &mut Input) -> (Value, Stored) {
     use Dtype::*;
     let compressed =
         |weights| json!({"quant_method": "compressed-tensors", "config_groups": {"0": {"weights": weights}}});
-    match input.below(5) {
+    match input.below(7) {
         0 => (
             json!({"quant_method": "fp8", "weight_block_size": [2, 4]}),
             vec![("a.weight", F8_E4M3, vec![3, 5]), ("a.weight_scale_inv", F32, vec![2, 2])],
@@ -102,6 +103,18 @@ fn valid_model(input: &mut Input) -> (Value, Stored) {
                 ("a.weight_packed", U8, vec![3, 16]),
                 ("a.weight_scale", F8_E4M3, vec![3, 2]),
                 ("a.weight_global_scale", F32, vec![1]),
+            ],
+        ),
+        4 => (
+            json!({"quant_method": "fbgemm_fp8"}),
+            vec![("e.down_proj", F8_E4M3, vec![2, 4, 3]), ("e.down_proj_scale", F32, vec![2, 3, 1])],
+        ),
+        5 => (
+            json!({"quant_method": "fp8"}),
+            vec![
+                ("a.shard_0.weight", F8_E4M3, vec![3, 5]),
+                ("a.shard_1.weight", F8_E4M3, vec![2, 5]),
+                ("a.weight_scale", BF16, vec![1]),
             ],
         ),
         _ => (
