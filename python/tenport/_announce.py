@@ -61,7 +61,8 @@ class OperandInfo:
         if isinstance(described, (Tensor, MeshTensor)) and type(self.value).__name__ != "PyCapsule":
             described = operand(self.value, copy=False)
         write_shards(new, shards_of(described))
-        framework_of(self.value).mark_written(self.value)
+        for written in self.value.shards if isinstance(self.value, MeshTensor) else [self.value]:
+            framework_of(written).mark_written(written)
 
 
 # The operands of the announcements under way, by their `runtime_data`.

@@ -8,11 +8,13 @@
 #![allow(non_upper_case_globals)]
 
 mod buffer;
+mod c10;
 mod callback;
 mod capsule;
 mod conv_plan;
 mod errors;
 mod function;
+mod hold;
 mod import;
 mod interpreter;
 mod members;
@@ -20,6 +22,7 @@ mod numpy;
 mod options;
 mod output;
 mod package;
+mod pin;
 mod producer;
 mod reference;
 mod table;
@@ -33,11 +36,13 @@ mod _native {
     #[pymodule_export]
     use crate::{
         buffer::from_buffer,
+        c10::{torch_deleter, torch_storage},
         callback::{add_event_callback, operand_callback_address, set_layout_policy, subscribe},
         capsule::capsule_device,
         conv_plan::ConvPlan,
         errors::{check_status, complete_event, raise_unclaimed},
         function::wrap_function,
+        hold::torch_owners,
         import::{from_dlpack, share},
         interpreter::Closer,
         options::convert_options,
@@ -45,7 +50,6 @@ mod _native {
         package::{bind, to_ttnn},
         reference::{Reference, adopt},
         tensor::Tensor,
-        torch::torch_storage,
         wait::{wait_for_event, wait_for_shards},
     };
 }

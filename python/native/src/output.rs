@@ -2,6 +2,7 @@
 //! rest, and has the messages for what does not fit.
 
 use crate::errors::check_status;
+use crate::hold::torch_owners;
 use crate::import::share_quietly;
 use crate::options::bytes_of;
 use crate::package::in_python;
@@ -14,7 +15,7 @@ use tenport_sys::*;
 struct Output<'a, 'py> {
     given: &'a Bound<'py, PyAny>,
     tensor: Bound<'py, Tensor>,
-    /// Its framework counts writes.
+    /// A framework counts its memory's writes.
     is_watched: bool,
 }
 
@@ -22,7 +23,7 @@ impl<'a, 'py> Output<'a, 'py> {
     #[inline]
     fn of(given: &'a Bound<'py, PyAny>) -> PyResult<Option<Self>> {
         let (tensor, is_watched) = match given.cast_exact::<Tensor>() {
-            Ok(tensor) => (tensor.clone(), false),
+            Ok(tensor) => (tensor.clone(), !torch_owners(given.py(), tensor.get()).is_empty()),
             Err(_) => {
                 let producer = Producer::of(given)?;
                 let Some(tensor) = share_quietly(given, producer, None)? else { return Ok(None) };

@@ -1,9 +1,9 @@
 //! How each Python type hands over its tensors, looked up once per type.
 
+use crate::c10::Functions;
 use crate::interpreter::UnderGil;
 use crate::package::in_python;
 use crate::table::CAPSULE_NAME;
-use crate::torch::Functions;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;

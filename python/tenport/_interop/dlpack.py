@@ -20,7 +20,7 @@ class Shortcut(NamedTuple):
 
     is_numpy_array: bool = False
     table: object = None
-    torch_functions: dict[str, int] | None = None
+    torch_functions: dict[str, object] | None = None
 
 
 class Sharding(NamedTuple):
@@ -74,6 +74,8 @@ class Framework:
 
     def mark_written(self, x: Any) -> None:
         """Tenport has written into `x`."""
+        for owner in _native.torch_owners(x) if isinstance(x, Tensor) else ():
+            framework_of(owner).mark_written(owner)
 
 
 @lru_cache(64)

@@ -116,7 +116,7 @@ def to_torch(tensor: Tensor, copy: bool | None) -> Any:
 
 
 @cache
-def _native_functions() -> dict[str, int] | None:
+def _native_functions() -> dict[str, object] | None:
     """What torch.rs calls: libtorch's checks are far quicker than Python's. None if torch is not built as expected."""
     torch = sys.modules["torch"]
     library = ctypes.CDLL(torch._C.__file__)
@@ -128,13 +128,17 @@ def _native_functions() -> dict[str, int] | None:
         # The storage's Python object must outlive the last reference that Python has to it.
         storage, kept = probes[0].untyped_storage()._cdata, id(probes[0].untyped_storage())
         words = (ctypes.c_size_t * _STORAGE_WORDS).from_address(storage)[:]
-    if kept not in words:
+        storages = [probe.untyped_storage() for probe in probes]
+        storages.append(storages[0][:1])
+        (_, context), (borrowed, _), (sliced, _) = (_native.torch_deleter(each._cdata) for each in storages)
+    if kept not in words or context != storages[0].data_ptr():
         return None
     return {
         "is_neg": address_of(neg),
         "is_conj": address_of(conj),
         "untyped_storage": id(torch._C.TensorBase.untyped_storage),
         "object_offset": words.index(kept) * ctypes.sizeof(ctypes.c_size_t),
+        "plain_deleters": (borrowed, sliced),
     }
 
 
