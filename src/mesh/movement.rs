@@ -41,8 +41,13 @@ pub struct Chunk<'a> {
     pub shard: Option<&'a Arc<Tensor>>,
 }
 
-pub(super) fn check_present(verb: &str, sharding: &Sharding, chunks: &[Chunk]) -> Result<()> {
-    let missing: Vec<_> = chunks.iter().filter(|chunk| chunk.shard.is_none()).map(|chunk| chunk.index).collect();
+pub(super) fn check_present<'a>(
+    verb: &str,
+    sharding: &Sharding,
+    chunks: impl Iterator<Item = &'a Chunk<'a>>,
+) -> Result<()> {
+    let mut missing: Vec<_> = chunks.filter(|chunk| chunk.shard.is_none()).map(|chunk| chunk.index).collect();
+    missing.sort_unstable();
     let listed: Vec<_> =
         missing.iter().take(32).map(|&index| format!("{index} at {:?}", sharding.mesh().coordinate(index))).collect();
     let more = if missing.len() > listed.len() { ", ..." } else { "" };
@@ -88,7 +93,7 @@ impl MeshTensor {
     pub fn gather(&self, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
         let global = self.global_desc()?;
         let chunks = self.chunks(global.shape());
-        check_present("gather", self.sharding(), &chunks)?;
+        check_present("gather", self.sharding(), chunks.iter())?;
         let shards = Tensor::sharing_downloads(chunks.iter().filter_map(|chunk| chunk.shard));
         let pieces = shards
             .into_iter()

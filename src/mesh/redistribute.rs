@@ -1,16 +1,19 @@
 //! From one sharding to another, without the global tensor in between.
 
-use super::movement::{check_present, exact_across, view};
+use super::movement::{Chunk, check_present, exact_across, view};
 use super::{MeshTensor, Sharding};
 use crate::convert::{Batch, Destination, Piece, Plan, Rounding};
 use crate::error::{Error, Result};
 use crate::layout::{Desc, Element, Window};
 use crate::tensor::Tensor;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// A shard, and its place in the global tensor.
-type Source<'a> = (&'a Window, &'a Arc<Tensor>);
+/// The old shards that are needed, with their windows in the global tensor, by the numbers of their chunks.
+type Sources<'a> = BTreeMap<usize, (&'a Window, &'a Arc<Tensor>)>;
+
+/// The numbers of the chunks that have some of a new shard, and its window.
+type Target = (Vec<usize>, Window);
 
 impl MeshTensor {
     /// The same values under another sharding, for the devices with these ids, or for all. The new shards are views if
@@ -25,16 +28,19 @@ impl MeshTensor {
         let windows: Vec<_> = firsts.iter().map(|&index| sharding.window(shape, index)).collect();
 
         let mut chunks = self.chunks(shape);
-        chunks.retain(|chunk| windows.iter().any(|window| window.overlap(&chunk.window).is_some()));
-        check_present("distribute", self.sharding(), &chunks)?;
-        let sources: Vec<_> = chunks.iter().filter_map(|chunk| Some((&chunk.window, chunk.shard?))).collect();
+        chunks.sort_unstable_by(|a, b| a.window.start.cmp(&b.window.start));
+        let targets: Vec<_> = windows.into_iter().map(|window| (overlapping(&chunks, &window), window)).collect();
+        let needed: BTreeSet<_> = targets.iter().flat_map(|(places, _)| places).copied().collect();
+        check_present("distribute", self.sharding(), needed.iter().map(|&place| &chunks[place]))?;
+        let sources: Sources =
+            needed.iter().filter_map(|&place| Some((place, (&chunks[place].window, chunks[place].shard?)))).collect();
 
         let stored = self.model().host_desc()?;
         let element = exact_between(stored.element(), shape, [self.sharding(), &sharding]);
-        let views = if element == stored.element() { views(&sources, &windows, &global)? } else { None };
+        let views = if element == stored.element() { views(&sources, &targets, &global)? } else { None };
         let made = match views {
             Some(views) => views,
-            None => copies(&sources, &windows, Desc::dense(element, shape, stored.arrangement())?)?,
+            None => copies(&sources, &targets, Desc::dense(element, shape, stored.arrangement())?)?,
         };
         let mut shards = vec![None; sharding.mesh().device_count()];
         for index in held {
@@ -42,6 +48,26 @@ impl MeshTensor {
         }
         Self::new(sharding, shards, Some(shape))
     }
+}
+
+/// The numbers of the chunks that have some of a window. Chunks form a grid, and are sorted by their starts.
+fn overlapping(chunks: &[Chunk], window: &Window) -> Vec<usize> {
+    let mut groups = Vec::from_iter((!window.shape.contains(&0)).then_some(0..chunks.len()));
+    for (dim, (&start, &len)) in window.start.iter().zip(&window.shape).enumerate() {
+        for group in std::mem::take(&mut groups) {
+            let first_past = |index: i64| {
+                let ends_before = |chunk: &Chunk| chunk.window.start[dim] + chunk.window.shape[dim] <= index;
+                group.start + chunks[group.clone()].partition_point(ends_before)
+            };
+            let mut index = start;
+            while index < start + len {
+                let first = first_past(index);
+                index = chunks[first].window.start[dim] + chunks[first].window.shape[dim];
+                groups.push(first..first_past(index));
+            }
+        }
+    }
+    groups.into_iter().flatten().collect()
 }
 
 /// Looks at every device's shard, so that processes which hold different ones choose the same.
@@ -53,30 +79,31 @@ fn exact_between(element: Element, shape: &[i64], shardings: [&Sharding; 2]) -> 
 }
 
 /// `None` unless every window has a view.
-fn views(sources: &[Source], windows: &[Window], global: &Desc) -> Result<Option<Vec<Arc<Tensor>>>> {
-    let of = |window: &Window| {
+fn views(sources: &Sources, targets: &[Target], global: &Desc) -> Result<Option<Vec<Arc<Tensor>>>> {
+    let of = |(chunks, window): &Target| {
         if window.shape.contains(&0) {
             return Tensor::zeros(global.with_shape(&window.shape)?).map(Some);
         }
-        let holder = sources.iter().find(|(place, _)| place.overlap(window).as_ref() == Some(window));
+        let holder = if let [only] = chunks[..] { Some(sources[&only]) } else { None };
         match holder.map(|(place, shard)| view(shard, &window.seen_from(place))).transpose() {
             Err(Error::CopyRequired(_)) => Ok(None),
             view => view,
         }
     };
-    windows.iter().map(of).collect()
+    targets.iter().map(of).collect()
 }
 
-fn copies(sources: &[Source], windows: &[Window], global: Desc) -> Result<Vec<Arc<Tensor>>> {
-    let shards = Tensor::sharing_downloads(sources.iter().map(|&(_, shard)| shard));
-    let piece =
-        |(shard, (place, _)): (&Arc<Tensor>, &Source)| Ok(Piece { at: place.start.clone(), values: shard.to_host()? });
-    let pieces: Vec<_> = shards.iter().zip(sources).map(piece).collect::<Result<_>>()?;
-    let whole = Plan::new(pieces, global.clone(), Rounding::default(), 0.0);
+fn copies(sources: &Sources, targets: &[Target], global: Desc) -> Result<Vec<Arc<Tensor>>> {
+    let mut pieces = BTreeMap::new();
+    for (shard, (chunk, (place, _))) in Tensor::sharing_downloads(sources.values().map(|it| it.1)).iter().zip(sources) {
+        pieces.insert(chunk, Piece { at: place.start.clone(), values: shard.to_host()? });
+    }
     Batch::run(|batch| {
-        let copy = |window: &Window| {
+        let copy = |(chunks, window): &Target| {
+            let whole =
+                Plan::new(chunks.iter().map(|chunk| pieces[chunk].clone()), global.clone(), Rounding::default(), 0.0);
             batch.add(&whole.part(&window.start, global.with_shape(&window.shape)?), Destination::Fresh)
         };
-        windows.iter().map(copy).collect()
+        targets.iter().map(copy).collect()
     })
 }

@@ -84,7 +84,8 @@ impl MeshTensor {
             InvalidArgument,
             "absent shards hide the extent of dimension {dim}; give the global shape"
         );
-        Ok(chunks.values().fold(0, |sum, &extent| sum.saturating_add(extent)))
+        let extent = chunks.values().try_fold(0i64, |sum, &extent| sum.checked_add(extent));
+        extent.ok_or_else(|| error!(InvalidArgument, "dimension {dim} of the shards adds up to more than {}", i64::MAX))
     }
 
     pub fn sharding(&self) -> &Sharding {
