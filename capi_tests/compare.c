@@ -27,7 +27,7 @@ static void special_values_are_counted_apart(void) {
   tenport_comparison_t result = compared(tensor_of(TENPORT_FLOAT32, 1, shape, (float[]){NAN, NAN, INFINITY, INFINITY, 1, 2}),
                                          tensor_of(TENPORT_FLOAT64, 1, shape, (double[]){NAN, 0, INFINITY, -INFINITY, 2, 1}), 0);
   CHECK(result.nan_mismatch_count == 1 && result.inf_mismatch_count == 1 && result.mismatch_count == 4);
-  CHECK(fabs(result.pcc + 1) < 1e-15 && result.max_abs_index == 4);
+  CHECK(result.pcc == 0 && result.max_abs_index == 4);
 }
 
 static void integers_compare_exactly_and_constants_have_a_correlation(void) {

@@ -1925,15 +1925,15 @@ typedef struct tenport_compare_options_t {
 } tenport_compare_options_t;
 
 /**
- * How two tensors differ. `pcc` and the largest errors cover only the pairs in which both values are finite, so
+ * How two tensors differ. The largest errors cover only the pairs in which both values are finite, so
  * for a verdict use tenport_tensor_assert_close.
  * An index is row-major, the lowest of those that tie, and -1 if no such pair differs.
  */
 typedef struct tenport_comparison_t {
   size_t struct_size;
   /**
-   * Pearson's correlation. If either tensor is constant, it is 1 when `mismatch_count` is 0, and else 0.
-   * As in NumPy, the values' squares must lie within float64's range.
+   * Pearson's correlation, or 0 if a NaN or an infinity does not match. If either tensor is constant, it is 1 when
+   * `mismatch_count` is 0, and else 0. As in NumPy, the values' squares must lie within float64's range.
    */
   double pcc;
   double max_abs_error;

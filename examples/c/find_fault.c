@@ -29,7 +29,7 @@ static void check(tenport_status_t status) {
 static double correlation(const tenport_tensor_t *actual, const tenport_tensor_t *expected) {
   tenport_comparison_t comparison = TENPORT_INIT(tenport_comparison_t);
   check(tenport_tensor_compare(actual, expected, NULL, &comparison));
-  return comparison.nan_mismatch_count + comparison.inf_mismatch_count ? 0 : comparison.pcc;
+  return comparison.pcc;
 }
 
 static tenport_status_t after_op(void *user_data, tenport_op_t *op) {

@@ -16,15 +16,15 @@ pub struct tenport_compare_options_t {
 // SAFETY: numbers only, without padding.
 unsafe impl Growable for tenport_compare_options_t {}
 
-/// How two tensors differ. `pcc` and the largest errors cover only the pairs in which both values are finite, so
+/// How two tensors differ. The largest errors cover only the pairs in which both values are finite, so
 /// for a verdict use tenport_tensor_assert_close.
 /// An index is row-major, the lowest of those that tie, and -1 if no such pair differs.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_comparison_t {
     pub struct_size: usize,
-    /// Pearson's correlation. If either tensor is constant, it is 1 when `mismatch_count` is 0, and else 0.
-    /// As in NumPy, the values' squares must lie within float64's range.
+    /// Pearson's correlation, or 0 if a NaN or an infinity does not match. If either tensor is constant, it is 1 when
+    /// `mismatch_count` is 0, and else 0. As in NumPy, the values' squares must lie within float64's range.
     pub pcc: f64,
     pub max_abs_error: f64,
     pub max_abs_index: i64,
@@ -57,7 +57,7 @@ impl From<Comparison> for tenport_comparison_t {
         let rel_l2_error = found.unless_special(found.relative_l2, f64::INFINITY);
         Self {
             struct_size: size_of::<Self>(),
-            pcc: found.pcc,
+            pcc: found.unless_special(found.pcc, 0.0),
             max_abs_error: found.absolute.error,
             max_abs_index: index(found.absolute),
             max_rel_error: found.relative.error,

@@ -70,9 +70,8 @@ def test_agrees_with_numpy(case, layout):
     finite = np.isfinite(a) & np.isfinite(b)
     error = np.where(finite, abs(a - b), 0)
     relative = np.where(error > 0, error / abs(b), 0)
-    assert found.pcc == pytest.approx(
-        np.corrcoef(a[finite] - a[finite][1], b[finite] - b[finite][1])[0, 1].real, abs=1e-11
-    )
+    pcc = np.corrcoef(a[finite] - a[finite][1], b[finite] - b[finite][1])[0, 1].real
+    assert found.pcc == pytest.approx(0 if found.nan_mismatch_count + found.inf_mismatch_count else pcc, abs=1e-11)
     assert (found.max_abs_error, found.max_rel_error) == pytest.approx((error.max(), relative.max()), rel=1e-15)
     assert (found.max_abs_index, found.max_rel_index) == (error.argmax(), relative.argmax())
     assert found.mismatch_count == np.count_nonzero(~np.isclose(a, b, 1e-3, 1e-3, equal_nan=True))
