@@ -176,12 +176,28 @@ static void an_interrupted_save_leaves_the_old_file(const tenport_tensor_t *smal
   remove_files();
 }
 
+static void a_truncated_file_is_named(const tenport_tensor_t *small) {
+  OK(save_one("file", small));
+  tenport_tensor_t *tensor = load_one("file"), *anew;
+  tenport_desc_t desc = {.struct_size = sizeof desc, .dtype = TENPORT_INT32, .rank = 1, .shape = {6}};
+  OK(tenport_tensor_wrap(&desc, tenport_tensor_data(tensor), sizeof counted, tenport_tensor_retain(tensor),
+                         (tenport_destructor_t)tenport_tensor_release, &anew));
+  CHECK(truncate("file", 0) == 0);
+  float values[6];
+  FAILS(tenport_tensor_read(tensor, TENPORT_FLOAT32, values, sizeof values), TENPORT_BAD_FILE, "/file has been overwritten");
+  FAILS(tenport_tensor_read(anew, TENPORT_FLOAT32, values, sizeof values), TENPORT_BAD_FILE, "/file has been overwritten");
+  tenport_tensor_release(anew);
+  tenport_tensor_release(tensor);
+  remove_files();
+}
+
 int main(void) {
   char folder[] = "checkpoint-XXXXXX";
   CHECK(chdir(getenv("TENPORT_TEST_TMPDIR")) == 0 && mkdtemp(folder) && chdir(folder) == 0);
   tenport_tensor_t *small = counting_tensor(2, (int64_t[]){2, 3});
   entries_and_metadata_are_listed(small);
   mapped_tensors_are_private(small);
+  a_truncated_file_is_named(small);
   bad_paths_are_named(small);
   an_interrupted_save_leaves_the_old_file(small);
   device_tensors_are_saved_in_their_logical_dtype(small);

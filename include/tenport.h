@@ -447,7 +447,8 @@ tenport_status_t tenport_tensor_create_zeros(const tenport_desc_t *desc, tenport
  * cover that offset and the stored bytes, from the lowest address to the highest.
  *
  * On success the tensor owns `user_data`: `destructor` runs
- * when the last handle, view and export is gone, and the memory must stay valid until then.
+ * when the last handle, view and export is gone, and the memory must stay valid until then. To describe a tensor's
+ * memory anew, pass a reference to it with tenport_tensor_release, so that a change to its file is still noticed.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL.
  */
@@ -472,6 +473,7 @@ tenport_status_t tenport_tensor_describe(const tenport_tensor_t *tensor, tenport
  * `tenport_desc_t.bit_offset`. For the values whatever the layout, call tenport_tensor_read.
  *
  * NULL until tenport_tensor_ready succeeds, for a lazy value, and for a buffer whose backend does not share its memory.
+ * Also for a writable tensor of a file, if a limit such as `ulimit -d` refuses it memory; an export gives the reason.
  */
 void *tenport_tensor_data(const tenport_tensor_t *tensor);
 
@@ -2019,7 +2021,7 @@ typedef struct tenport_checkpoint_options_t {
   uint32_t dequantize;
   /** What dequantised weights round to: bfloat16, float16 or float32. Default: the config's. */
   tenport_dtype_t dtype;
-  /** Nonzero makes the tensors read-only. A save can then also give back the pages that a tensor shares with others. */
+  /** Nonzero makes the tensors read-only. */
   uint64_t read_only;
   /** Nonzero gives the tensors as the files hold them, so a quantised weight is unscaled codes beside their scales. */
   uint32_t as_stored;
@@ -2049,8 +2051,9 @@ typedef struct tenport_checkpoint_metadata_t {
  * Codes that cannot be dequantised are refused. The option `as_stored` gives them. The files of a job's ranks are joined,
  * unless their metadata disagree on more than which process saved them.
  *
- * The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
- * the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.
+ * The file is mapped private: exports need no copy, and a write never reaches the file. It may be deleted or replaced
+ * while its tensors live. If it is changed in place, calls that read them fail with TENPORT_BAD_FILE. An address that
+ * you took before then shows the new bytes, or raises SIGBUS past the file's end.
  * A NUL in a name or in the metadata reads as U+2400, the symbol for one.
  *
  * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
@@ -2117,9 +2120,6 @@ tenport_checkpoint_metadata_t tenport_checkpoint_metadata(const tenport_checkpoi
  * Strided tensors are stored row-major. Tiles, and elements that the format lacks, keep their bytes as uint8,
  * and come back as they were from tenport_checkpoint_open. Device tensors are downloaded one at a time. Names
  * and keys must be distinct; the name "__metadata__" and the key "tenport" are reserved.
- *
- * Pages that have been read from a checkpoint's or a .tensorbin's mapping are given back, unless they were written.
- * No thread may write any part of a lazy value's operands meanwhile, even if only a slice of it is saved.
  *
  * Processes that hold different shards of a mesh tensor save a file each, and opening their folder joins them. A save
  * that would replace shards which it lacks is refused, with the errno EEXIST.

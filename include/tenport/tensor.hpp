@@ -100,6 +100,9 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
         reinterpret_cast<uintptr_t>(raw_data()) % alignof(T) != 0) {
       return Error(TENPORT_COPY_REQUIRED, "the tensor is not aligned, row-major host memory; use read or to_vector");
     }
+    if (!raw_data() && element_count() > 0) {
+      return Error(TENPORT_OUT_OF_MEMORY, "a limit keeps the tensor's file from becoming writable; use read or to_vector");
+    }
     return Span<T>(static_cast<T *>(raw_data()), element_count());
   }
   Status read(DType as, void *buffer, size_t size) const {

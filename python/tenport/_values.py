@@ -55,7 +55,7 @@ def _first_values(tensor: Tensor) -> list[Any] | None:
     shape = tensor.shape
     if tile := tensor.tile:
         corner = [min(extent, limit) for extent, limit in zip((1, 1, *shape)[-2:], tile, strict=True)]
-        tensor = from_raw(tensor.raw(), shape=corner, dtype=tensor.dtype, layout="tile", tile=tile).convert()
+        tensor = from_raw(tensor, shape=corner, dtype=tensor.dtype, layout="tile", tile=tile).convert()
         tensor = tensor if corner[1] == (1, *shape)[-1] else tensor[:1]
     else:
         rows = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
@@ -68,7 +68,7 @@ def _blocked_corner(tensor: Tensor, shape: list[int]) -> Tensor:
     """No slice ends inside a block, but a description can call the rest padding."""
     storage = tensor.description.storage
     storage["padded_shape"] = tensor.padded_shape
-    return from_raw(tensor.raw(), shape=shape, dtype=tensor.dtype, **storage)
+    return from_raw(tensor, shape=shape, dtype=tensor.dtype, **storage)
 
 
 def show(tensor: Tensor) -> str:

@@ -99,7 +99,7 @@ def load(
 
     dequantize: False gives the stored codes and scales. True also refuses those that `save` wrote without a config.
     dtype: what quantised weights round to, as in `from_pretrained`. By default the config's.
-    read_only: the tensors cannot be written, and saving them leaves none of their pages resident.
+    read_only: the tensors cannot be written.
     ignore_metadata: join the files of a job's ranks even if their metadata disagree.
     """
     return Checkpoint(path, dequantize=dequantize, dtype=dtype, read_only=read_only, ignore_metadata=ignore_metadata)

@@ -10,7 +10,7 @@ from ._abi import c, produce
 from ._keywords import lists_options
 from ._native import Tensor as Tensor
 from ._native import from_dlpack
-from .description import Description, Device, DTypeLike, Storage
+from .description import CPU, Description, Device, DTypeLike, Storage
 
 
 def reinterpret(
@@ -41,7 +41,10 @@ def stored_bytes(buffer: Any) -> Tensor:
         tensor = from_dlpack(buffer, copy=False)
         if tensor.layout == "strided":
             raise BufferError(f"the buffer has strides {tensor.strides}; it must be contiguous")
-        return _native.from_buffer(tensor.raw())
+        raw = tensor.raw()
+        # The library's own view keeps watch over a file, which memory from Python cannot.
+        is_plain = tensor.device == CPU and not tensor.context
+        return raw.obj if is_plain and isinstance(raw.obj, Tensor) else _native.from_buffer(raw)
     view = memoryview(buffer)
     if not view.c_contiguous:
         raise BufferError(f"the buffer has strides {view.strides}; it must be contiguous")
@@ -84,8 +87,11 @@ def computed(lazy: Tensor) -> Tensor:
 def reduce(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[object, ...]]:
     """`Tensor.__reduce__`."""
     tensor = computed(tensor) if tensor.is_lazy else tensor
-    as_stored = tensor.strides is None and tensor.is_on_host
-    dense = tensor if as_stored else tensor.convert(subbyte_padded=tensor.description.subbyte_padded)
+    if tensor.strides is None and tensor.is_on_host:
+        data = bytearray(tensor.nbytes)
+        stored_bytes(tensor).convert(out=data)
+        return _unpickle, (data, tensor.description)
+    dense = tensor.convert(subbyte_padded=tensor.description.subbyte_padded)
     return _unpickle, (bytearray(dense.raw()), dense.description)
 
 

@@ -48,7 +48,7 @@ pub struct tenport_checkpoint_options_t {
     pub dequantize: u32,
     /// What dequantised weights round to: bfloat16, float16 or float32. Default: the config's.
     pub dtype: tenport_dtype_t,
-    /// Nonzero makes the tensors read-only. A save can then also give back the pages that a tensor shares with others.
+    /// Nonzero makes the tensors read-only.
     pub read_only: u64,
     /// Nonzero gives the tensors as the files hold them, so a quantised weight is unscaled codes beside their scales.
     pub as_stored: u32,
@@ -98,8 +98,9 @@ impl tenport_checkpoint_metadata_t {
 /// Codes that cannot be dequantised are refused. The option `as_stored` gives them. The files of a job's ranks are joined,
 /// unless their metadata disagree on more than which process saved them.
 ///
-/// The file is mapped private and writable: tensors need no copy, and a write never reaches the file. While
-/// the checkpoint or a tensor of it lives, the file may be deleted or replaced, but not changed in place.
+/// The file is mapped private: exports need no copy, and a write never reaches the file. It may be deleted or replaced
+/// while its tensors live. If it is changed in place, calls that read them fail with TENPORT_BAD_FILE. An address that
+/// you took before then shows the new bytes, or raises SIGBUS past the file's end.
 /// A NUL in a name or in the metadata reads as U+2400, the symbol for one.
 ///
 /// Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
@@ -233,9 +234,6 @@ pub unsafe extern "C" fn tenport_checkpoint_metadata(
 /// Strided tensors are stored row-major. Tiles, and elements that the format lacks, keep their bytes as uint8,
 /// and come back as they were from tenport_checkpoint_open. Device tensors are downloaded one at a time. Names
 /// and keys must be distinct; the name "__metadata__" and the key "tenport" are reserved.
-///
-/// Pages that have been read from a checkpoint's or a .tensorbin's mapping are given back, unless they were written.
-/// No thread may write any part of a lazy value's operands meanwhile, even if only a slice of it is saved.
 ///
 /// Processes that hold different shards of a mesh tensor save a file each, and opening their folder joins them. A save
 /// that would replace shards which it lacks is refused, with the errno EEXIST.

@@ -66,7 +66,8 @@ pub unsafe extern "C" fn tenport_tensor_create_zeros(
 /// cover that offset and the stored bytes, from the lowest address to the highest.
 ///
 /// On success the tensor owns `user_data`: `destructor` runs
-/// when the last handle, view and export is gone, and the memory must stay valid until then.
+/// when the last handle, view and export is gone, and the memory must stay valid until then. To describe a tensor's
+/// memory anew, pass a reference to it with tenport_tensor_release, so that a change to its file is still noticed.
 ///
 /// Errors: TENPORT_BUFFER_TOO_SMALL.
 #[unsafe(no_mangle)]
@@ -78,7 +79,15 @@ pub unsafe extern "C" fn tenport_tensor_wrap(
     destructor: tenport_destructor_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || wrap(desc, data, size, || Owner::Foreign(UserData::new(user_data, destructor))))
+    let owner = || {
+        let foreign = UserData::new(user_data, destructor);
+        let is_tensor = destructor.is_some_and(|given| given as usize == tenport_tensor_release as *const () as usize);
+        match is_tensor.then(|| object(user_data.cast::<tenport_tensor_t>(), "user_data")) {
+            Some(Ok(tensor)) if tensor.extent().is_some() => Owner::Base(tensor.base().clone()),
+            _ => Owner::Foreign(foreign),
+        }
+    };
+    produce(out, || wrap(desc, data, size, owner))
 }
 
 /// Adds a reference, which the caller releases, and returns `tensor`. NULL gives NULL.
@@ -114,9 +123,10 @@ pub unsafe extern "C" fn tenport_tensor_describe(
 /// `tenport_desc_t.bit_offset`. For the values whatever the layout, call tenport_tensor_read.
 ///
 /// NULL until tenport_tensor_ready succeeds, for a lazy value, and for a buffer whose backend does not share its memory.
+/// Also for a writable tensor of a file, if a limit such as `ulimit -d` refuses it memory; an export gives the reason.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_data(tensor: *const tenport_tensor_t) -> *mut c_void {
-    get(tensor, |tensor| tensor.located().map(|memory| memory.data.cast()).unwrap_or_default())
+    get(tensor, |tensor| tensor.lend().ok().and(tensor.located()).map(|memory| memory.data.cast()).unwrap_or_default())
 }
 
 /// The stored bytes, from the lowest address to the highest, with padding, exponents and gaps.

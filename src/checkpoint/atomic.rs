@@ -1,9 +1,12 @@
 //! Replacing a file so that readers, and a crash, see either the old one or the new one.
 
+use super::draft::{Draft, is_named, lock};
 use crate::error::{Error, Result, ensure};
+use std::ffi::CString;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, PersistError};
@@ -11,38 +14,8 @@ use tempfile::{NamedTempFile, PersistError};
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
-/// The bytes that are sent on to the disk at a time.
-const WRITEBACK: usize = 8 << 20;
-
-/// The new file. The disk starts on its bytes while the next are made, and not only when it is synced.
-pub struct Draft<'a> {
-    file: &'a File,
-    written: usize,
-    sent: usize,
-}
-
-impl Write for Draft<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.write(&bytes[..bytes.len().min(WRITEBACK)])?;
-        self.written += count;
-        let whole = (self.written - self.sent) / WRITEBACK * WRITEBACK;
-        if whole > 0 {
-            // SAFETY: the descriptor is open. This is only a hint: the sync reports what fails.
-            unsafe {
-                libc::sync_file_range(self.file.as_raw_fd(), self.sent as _, whole as _, libc::SYNC_FILE_RANGE_WRITE)
-            };
-            self.sent += whole;
-        }
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// Follows symbolic links and keeps the old file's owner and permissions, as writing in place would.
-pub fn replace(path: &Path, write: impl FnOnce(Draft) -> Result<()>) -> Result<()> {
+pub fn replace(path: &Path, write: impl FnOnce(&mut Draft) -> Result<()>) -> Result<()> {
     replace_if(path, None, write)
 }
 
@@ -50,7 +23,7 @@ pub fn replace(path: &Path, write: impl FnOnce(Draft) -> Result<()>) -> Result<(
 pub type Check<'a> = &'a dyn Fn(&Path) -> Result<()>;
 
 /// The same, unless `check` fails. Among processes that all give one, none replaces a file that its check has not seen.
-pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(Draft) -> Result<()>) -> Result<()> {
+pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(&mut Draft) -> Result<()>) -> Result<()> {
     let path = follow_links(path)?;
     let old = fs::metadata(&path).ok();
     if old.as_ref().is_some_and(fs::Metadata::is_dir) {
@@ -60,22 +33,42 @@ pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(Draft) -
     check.map_or(Ok(()), |check| check(&path))?;
     let folder = path.parent().unwrap_or(&path);
 
-    // `tempfile_in` would hide the errno of a failure.
-    let file =
-        tempfile::Builder::new().prefix(".tenport-").suffix(".tmp").make_in(folder, |path| File::create_new(path))?;
+    let mut draft = Draft::create_in(folder)?;
     if let Some(old) = old {
         // Only root may give a file away, and others may choose only among their own groups.
-        let _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
-        file.as_file().set_permissions(old.permissions())?;
+        let file = &draft.file;
+        let _ = fchown(file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(file, None, Some(old.gid())));
+        file.set_permissions(old.permissions())?;
+        copy_access_list(&path, file)?;
     }
-    write(Draft { file: file.as_file(), written: 0, sent: 0 })?;
-    file.as_file().sync_all()?;
+    write(&mut draft)?;
+    draft.file.sync_all()?;
+    let file = draft.finish_in(folder)?;
     match check {
         Some(check) => persist_checked(file, &path, check)?,
         None => persist(file, &path)?,
     }
     // The new file is in place by now, and not every file system can sync a folder.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
+    Ok(())
+}
+
+/// Without its list, a file's group would get the permissions of all whom the list names.
+fn copy_access_list(from: &Path, to: &File) -> io::Result<()> {
+    const MAX_BYTES: usize = 64 << 10;
+    let (name, from) = (c"system.posix_acl_access".as_ptr(), CString::new(from.as_os_str().as_bytes())?);
+    let mut list = Vec::<u8>::with_capacity(MAX_BYTES);
+    // SAFETY: both names are C strings, and the list has this room.
+    unsafe {
+        match usize::try_from(libc::getxattr(from.as_ptr(), name, list.as_mut_ptr().cast(), MAX_BYTES)) {
+            Ok(len) if libc::fsetxattr(to.as_raw_fd(), name, list.as_ptr().cast(), len, 0) != 0 => {
+                return Err(io::Error::last_os_error());
+            }
+            Ok(_) => {}
+            // The new file may have inherited one from the folder.
+            Err(_) => _ = libc::fremovexattr(to.as_raw_fd(), name),
+        }
+    }
     Ok(())
 }
 
@@ -94,13 +87,8 @@ fn persist_checked(file: NamedTempFile, path: &Path, check: Check) -> Result<()>
 fn lock_current(path: &Path) -> Option<File> {
     loop {
         // NFS locks only what is open for writing.
-        let file = File::options().write(true).open(path).ok()?;
-        // SAFETY: the descriptor is open.
-        if unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX) } != 0 {
-            if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
-                return None;
-            }
-        } else if file.metadata().ok()?.ino() == fs::metadata(path).ok()?.ino() {
+        let file = File::options().write(true).open(path).ok().filter(|file| lock(file, libc::LOCK_EX))?;
+        if is_named(&file, path).ok()? {
             return Some(file);
         }
     }

@@ -4,16 +4,17 @@ use super::foreign;
 use super::format::{self, LENGTH_BYTES, MAX_HEADER_BYTES};
 use super::manifest::{self, Manifest};
 use super::mesh_record::Shards;
-use crate::dtype::DType;
+use crate::convert;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
-use crate::tensor::{Memory, Owner, Tensor};
-use memmap2::{MmapOptions, MmapRaw};
+use crate::tensor::Tensor;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
+
+/// Enough of a file to tell its kind.
+const SIGNATURE_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Contents {
@@ -28,15 +29,15 @@ pub struct Contents {
 impl Contents {
     /// Maps the file private, so that a write never reaches it.
     pub fn open(path: &Path, read_only: bool) -> Result<Self> {
-        map_as(path, read_only).and_then(|file| Self::parse(&file)).map_err(|error| error.context(path.display()))
+        Tensor::of_file(path, read_only)
+            .and_then(|file| Self::parse(&file))
+            .map_err(|error| error.context(path.display()))
     }
 
     /// `file` is a uint8 vector that nothing else writes.
     pub fn parse(file: &Arc<Tensor>) -> Result<Self> {
-        // SAFETY: no tensor of the checkpoint exists yet, and nothing else writes the file.
-        let bytes = unsafe { file.stored_bytes() }?;
-        let (header, data_start) = read_header(bytes)?;
-        let is_tenports = format::is_tenports(&bytes[..data_start], &header);
+        let (header, bytes) = read_header(file)?;
+        let (data_start, is_tenports) = (bytes.len(), format::is_tenports(&bytes, &header));
         let mut metadata: BTreeMap<_, _> = header.metadata().clone().into_iter().flatten().collect();
         let manifest = metadata.remove(manifest::KEY).map(|json| Manifest::parse(&json));
         let manifest = manifest.transpose()?.unwrap_or_default();
@@ -47,10 +48,7 @@ impl Contents {
         let mut entries = BTreeMap::new();
         for (name, info) in header.tensors() {
             let desc = describe(&name, info, &manifest).map_err(|error| blame_file(&name, &error))?;
-            let memory =
-                Memory { data: file.memory().data.wrapping_add(data_start + info.data_offsets.0), ..file.memory() };
-            // SAFETY: the header's ranges lie within the file, and `desc` has its range's size.
-            entries.insert(name, unsafe { Tensor::wrap(desc, memory, || Owner::Base(file.clone())) }?);
+            entries.insert(name, file.part(desc, data_start + info.data_offsets.0)?);
         }
 
         let mut meshes = BTreeMap::new();
@@ -67,45 +65,35 @@ impl Contents {
     }
 }
 
-/// The whole file as a uint8 vector.
-pub(crate) fn map(path: &Path) -> Result<Arc<Tensor>> {
-    map_as(path, false)
+/// A copy of `len` bytes of a file from `start` on, or of as many as it has.
+pub(crate) fn read_bytes(file: &Arc<Tensor>, start: usize, len: usize) -> Result<Vec<u8>> {
+    let len = len.min(file.byte_size().saturating_sub(start));
+    let bytes = convert::staged(&file.slice(0, start as i64, len as i64, 1)?)?;
+    // SAFETY: none of the file's tensors exists yet, and nothing else writes it.
+    Ok(unsafe { bytes.stored_bytes() }?.to_vec())
 }
 
-fn map_as(path: &Path, read_only: bool) -> Result<Arc<Tensor>> {
-    // Checked first, because opening a pipe would block.
-    ensure!(fs::metadata(path)?.is_file(), BadFile, "this is not a regular file");
-    let file = File::open(path)?;
-    // Without swap reserved for writes, a file may be larger than memory.
-    // SAFETY: the C ABI asks that nobody shortens or rewrites a file while it is mapped.
-    let mapping = unsafe { MmapOptions::new().no_reserve_swap().map_copy(&file) };
-    let mapping = MmapRaw::from(mapping?);
-    let desc = Desc::row_major(DType::UINT8, &[mapping.len() as i64])?;
-    let memory = Memory { read_only, ..Memory::host(mapping.as_mut_ptr()) };
-    // SAFETY: the mapping is writable, has this length, and is the owner.
-    unsafe { Tensor::wrap(desc, memory, || Owner::Mapped(Box::new(mapping))) }
-}
-
-/// The header, and where the data starts. Its tensors cover the rest of the file exactly.
-fn read_header(file: &[u8]) -> Result<(Metadata, usize)> {
-    let size = file.len();
-    let Some((length, rest)) = file.split_first_chunk::<LENGTH_BYTES>() else {
+/// The header, and all bytes before the data. Its tensors cover the rest of the file exactly.
+fn read_header(file: &Arc<Tensor>) -> Result<(Metadata, Vec<u8>)> {
+    let (size, start) = (file.byte_size(), read_bytes(file, 0, SIGNATURE_BYTES)?);
+    let Some(length) = start.first_chunk::<LENGTH_BYTES>() else {
         return Err(error!(BadFile, "the file is truncated: its {size} bytes cannot hold a safetensors header"));
     };
     let length = u64::from_le_bytes(*length);
     if length > MAX_HEADER_BYTES as u64 {
-        foreign::refuse(file)?;
+        foreign::refuse(&start)?;
         return Err(error!(BadFile, "not a safetensors file: its header claims {length} bytes"));
     }
-    let Some((json, data)) = rest.split_at_checked(length as usize) else {
+    let Some(held) = (size - LENGTH_BYTES).checked_sub(length as usize) else {
         return Err(error!(BadFile, "the file is truncated: it has {size} bytes, and its header alone needs {length}"));
     };
-    let header: Metadata =
-        serde_json::from_slice(json).map_err(|error| error!(BadFile, "the safetensors header is damaged: {error}"))?;
-    let (needed, held) = (header.data_len(), data.len());
+    let bytes = read_bytes(file, 0, size - held)?;
+    let header: Metadata = serde_json::from_slice(&bytes[LENGTH_BYTES..])
+        .map_err(|error| error!(BadFile, "the safetensors header is damaged: {error}"))?;
+    let needed = header.data_len();
     ensure!(held >= needed, BadFile, "the file is truncated: its tensors need {needed} bytes, but it holds {held}");
     ensure!(held == needed, BadFile, "the file has {} bytes after its last tensor", held - needed);
-    Ok((header, size - held))
+    Ok((header, bytes))
 }
 
 fn describe(name: &str, info: &TensorInfo, manifest: &Manifest) -> Result<Desc> {

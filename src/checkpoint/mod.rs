@@ -4,6 +4,7 @@
 
 pub mod atomic;
 mod config;
+mod draft;
 mod file;
 mod folder;
 mod foreign;
@@ -17,9 +18,10 @@ mod quantized;
 mod ranks;
 mod save;
 
+pub use draft::Draft;
 #[cfg(any(test, feature = "fuzz"))]
 pub use file::Contents;
-pub(crate) use file::map;
+pub(crate) use file::read_bytes;
 pub use manifest::TensorRecord;
 pub use mesh_record::MeshRecord;
 pub use open::{Checkpoint, Options, Reading};

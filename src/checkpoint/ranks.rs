@@ -3,6 +3,7 @@
 use super::AnyTensor;
 use super::file::Contents;
 use super::mesh_record::{MeshRecord, Shards};
+use crate::convert;
 use crate::error::{Error, Result, ensure};
 use crate::mesh::MeshTensor;
 use crate::tensor::Tensor;
@@ -55,8 +56,7 @@ pub fn check_copies(first: &Arc<Tensor>, second: &Arc<Tensor>) -> Result<()> {
 }
 
 fn are_equal(a: &Arc<Tensor>, b: &Arc<Tensor>) -> Result<bool> {
-    // SAFETY: the checkpoint is still being opened, so nobody can write its tensors.
-    Ok(Arc::ptr_eq(a, b) || (a.desc() == b.desc() && unsafe { a.stored_bytes()? == b.stored_bytes()? }))
+    Ok(Arc::ptr_eq(a, b) || (a.desc() == b.desc() && convert::have_equal_bytes(a, b)?))
 }
 
 /// The mesh tensors of a save that lack other processes' shards.

@@ -4,7 +4,7 @@ use super::format::{self, ALIGNMENT, LENGTH_BYTES, MAX_HEADER_BYTES};
 use super::manifest::{self, Manifest};
 use super::ranks::Partial;
 use super::{AnyTensor, atomic};
-use crate::convert::Plan;
+use crate::convert::{Plan, Staging};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
@@ -104,11 +104,11 @@ impl Contents {
     }
 
     fn write(&self, header: &[u8], out: impl Write) -> Result<()> {
-        let mut out = BufWriter::new(out);
+        let (mut out, mut staging) = (BufWriter::new(out), Staging::default());
         out.write_all(header)?;
         let tensors = Tensor::sharing_downloads(self.entries.iter().map(|entry| &entry.tensor));
         for (entry, tensor) in self.entries.iter().zip(tensors) {
-            let written = Plan::copy(&tensor).and_then(|plan| plan.write_to(&mut out));
+            let written = Plan::copy(&tensor).and_then(|plan| plan.write_to(&mut out, &mut staging));
             written.map_err(|error| error.context(format_args!("tensor {:?}", entry.name)))?;
         }
         Ok(out.flush()?)

@@ -2,6 +2,7 @@
 
 use super::pass;
 use super::tally::{Largest, Tally};
+use crate::convert::staged;
 use crate::error::{Result, ensure};
 use crate::kernels::DefaultFloatMode;
 use crate::kernels::statistics::{Counts, Tolerance};
@@ -63,7 +64,7 @@ pub fn compare(actual: &Arc<Tensor>, expected: &Arc<Tensor>, tolerance: Toleranc
     check_limit("atol", tolerance.absolute)?;
     check_limit("rtol", tolerance.relative)?;
     let both = Tensor::sharing_downloads([actual, expected]);
-    let tensors = [both[0].to_host()?, both[1].to_host()?];
+    let tensors = [staged(&both[0].to_host()?)?, staged(&both[1].to_host()?)?];
     let _mode = DefaultFloatMode::enter();
     let (moments, Tally { largest: [absolute, relative], counts }) = pass::run(&tensors, tolerance)?;
 

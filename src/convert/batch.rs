@@ -8,18 +8,22 @@ use super::padding;
 use super::plan::{Piece, Plan};
 use super::region::Region;
 use super::shortcut;
-use crate::error::{Result, ensure};
+use super::slabs::Slabs;
+use super::staging::Staging;
+use crate::error::{Result, ensure, error};
 use crate::kernels::cast::Cast;
 use crate::layout::{Dims, Layout, Window};
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
-/// Adding a plan touches no memory, so a call that is refused leaves every destination as it was.
+/// Adding a plan writes nothing, so a call that is refused leaves every destination as it was.
 #[derive(Default)]
 pub struct Batch {
     clears: Jobs,
     moves: Jobs,
     checks: Vec<RangeCheck>,
+    staging: Staging,
+    slabs: Vec<Slabs>,
 }
 
 impl Batch {
@@ -29,6 +33,7 @@ impl Batch {
         let results = add(&mut batch)?;
         RangeCheck::first_error(batch.checks.iter().filter(|check| check.guards_callers_data()))?;
         batch.clears.run()?;
+        batch.slabs.iter().try_for_each(Slabs::run)?;
         if !batch.moves.run()? {
             RangeCheck::first_error(batch.checks.iter())?;
         }
@@ -43,7 +48,25 @@ impl Batch {
     }
 
     fn fill(&mut self, plan: &Plan, target: &Target) -> Result<()> {
-        plan.pieces.iter().try_for_each(|piece| self.check(piece, plan, target))?;
+        plan.pieces.iter().try_for_each(|piece| check(&piece.values, plan, target))?;
+        if !plan.pieces.iter().any(|piece| piece.values.reads_files()) {
+            return self.schedule(plan, target);
+        }
+        if let Some(slabs) = Slabs::of(plan, &target.tensor) {
+            self.slabs.push(slabs);
+            return Ok(());
+        }
+        let staged = plan.staged(&mut self.staging)?;
+        self.schedule(&staged, target)
+    }
+
+    fn schedule(&mut self, plan: &Plan, target: &Target) -> Result<()> {
+        let to = plan.result.dtype().decoded();
+        for Piece { at, values } in &plan.pieces {
+            if Cast::can_overflow(values.desc().dtype().decoded(), to) && !plan.rounding.saturate {
+                self.checks.push(RangeCheck::new(values.clone(), at, to, !target.private));
+            }
+        }
         let result = &target.tensor;
         if plan.scatter.as_ref().is_some_and(|scatter| scatter.leaves_gaps()) {
             self.clears.clear(result, 0, target.zeroed);
@@ -79,26 +102,19 @@ impl Batch {
             }
         }
     }
+}
 
-    fn check(&mut self, Piece { at, values }: &Piece, plan: &Plan, target: &Target) -> Result<()> {
-        let (from, to) = (values.desc().dtype().decoded(), plan.result.dtype().decoded());
-        Cast::check(from, to)?;
-        let repacks = from.lanes() > 1 && from.element_bits() > 8 && values.desc().element() != plan.result.element();
-        ensure!(!repacks, Unsupported, "{from} cannot be converted between packed and padded");
-        for source in values.sources() {
-            let (read, written) = (source.stored_range(), target.tensor.stored_range());
-            let apart = read.is_empty() || written.is_empty() || read.end <= written.start || written.end <= read.start;
-            ensure!(
-                apart,
-                InvalidArgument,
-                "the destination {written:?} overlaps the source {read:?}; copy the source first"
-            );
-        }
-        if Cast::can_overflow(from, to) && !plan.rounding.saturate {
-            self.checks.push(RangeCheck::new(values.clone(), at, to, !target.private));
-        }
-        Ok(())
-    }
+fn check(values: &Tensor, plan: &Plan, target: &Target) -> Result<()> {
+    let (from, to) = (values.desc().dtype().decoded(), plan.result.dtype().decoded());
+    Cast::check(from, to)?;
+    let repacks = from.lanes() > 1 && from.element_bits() > 8 && values.desc().element() != plan.result.element();
+    ensure!(!repacks, Unsupported, "{from} cannot be converted between packed and padded");
+    let Some(read) = values.source_under(&target.tensor) else { return Ok(()) };
+    let written = target.tensor.stored_range();
+    Err(error!(
+        InvalidArgument,
+        "the destination {written:?} overlaps the source {:#x}..{:#x}; copy the source first", read.start, read.end
+    ))
 }
 
 impl Plan {

@@ -98,6 +98,7 @@ impl Target {
             tensor.desc().shape(),
             tensor.desc().strides().unwrap_or_default()
         );
+        tensor.lend_unchanged()?;
         Ok(Self { tensor: tensor.clone(), zeroed: false, private: false, owns_last_byte: false })
     }
 

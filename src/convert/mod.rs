@@ -23,6 +23,8 @@ mod postponed;
 mod ranges;
 mod region;
 mod shortcut;
+mod slabs;
+mod staging;
 mod store;
 mod walk;
 
@@ -35,7 +37,9 @@ pub use mover::{BlockReader, Mover, Scratch};
 pub use options::{Options, Rounding};
 pub use plan::{Piece, Plan, Scatter};
 pub use postponed::postpone;
+pub use ranges::have_equal_bytes;
 pub use region::Region;
+pub use staging::{Staging, read_into, staged};
 pub use store::Store;
 pub use walk::Walk;
 

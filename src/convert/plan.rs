@@ -3,8 +3,9 @@
 use super::jobs::Jobs;
 use super::options::{Options, Rounding};
 use super::region::Region;
-use crate::error::Result;
-use crate::layout::{Desc, Dims, Layout};
+use super::staging::Staging;
+use crate::error::{Error, Result};
+use crate::layout::{Desc, Dims, Layout, Window};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 use std::any::Any;
@@ -23,6 +24,24 @@ impl Piece {
     pub fn whole(values: Arc<Tensor>) -> Self {
         Self { at: Dims::new(), values }
     }
+
+    pub(super) fn window(&self) -> Window {
+        let (mut start, shape) = (self.at.clone(), Dims::from_slice(self.values.desc().shape()));
+        start.resize(shape.len(), 0);
+        Window { start, shape }
+    }
+
+    /// A piece that reads no file and has this part of the window, and more where the layout has no such view.
+    pub(super) fn staged(&self, wanted: &Window, staging: &mut Staging) -> Result<Self> {
+        let (Window { start: mut at, shape }, mut view) = (self.window(), self.values.clone());
+        for dim in (0..shape.len()).filter(|&dim| wanted.shape[dim] < shape[dim]) {
+            match view.slice(dim, wanted.start[dim] - at[dim], wanted.shape[dim], 1) {
+                Err(Error::CopyRequired(_)) => {}
+                sliced => (view, at[dim]) = (sliced?, wanted.start[dim]),
+            }
+        }
+        Ok(Self { at, values: staging.whole(&view)? })
+    }
 }
 
 /// An index map that is no box: it spreads one tensor over a result of another shape.
@@ -36,9 +55,10 @@ pub trait Scatter: Send + Sync {
 
 /// Every result in host memory is made from one of these: at once, in a [`Batch`](super::Batch) with others,
 /// or a range at a time.
+#[derive(Clone)]
 pub struct Plan {
     pub(super) pieces: SmallVec<[Piece; 1]>,
-    pub(super) scatter: Option<Box<dyn Scatter>>,
+    pub(super) scatter: Option<Arc<dyn Scatter>>,
     pub(super) result: Desc,
     /// Where the result starts among the pieces. Empty unless the plan is a part of another.
     pub(super) origin: Dims,
@@ -73,7 +93,7 @@ impl Plan {
     /// Any tensor's values, dense: tiles as they are, anything else row-major.
     pub fn copy(source: &Arc<Tensor>) -> Result<Self> {
         if let Some(plan) = source.as_postponed().and_then(|plan| (plan as &dyn Any).downcast_ref::<Self>()) {
-            return Ok(Self::new(plan.pieces.iter().cloned(), plan.result.clone(), plan.rounding, plan.pad_value));
+            return Ok(plan.clone());
         }
         let source = source.to_host()?;
         let result = source.desc().densified()?;
@@ -88,13 +108,30 @@ impl Plan {
         rounding: Rounding,
     ) -> Result<Self> {
         let plan = Self::new([Piece::whole(source.to_host()?)], result, rounding, 0.0);
-        Ok(Self { scatter: Some(Box::new(scatter)), ..plan })
+        Ok(Self { scatter: Some(Arc::new(scatter)), ..plan })
     }
 
     /// The plan for the box of this one's result that starts at `start`, and that `result` describes.
     pub fn part(&self, start: &[i64], result: Desc) -> Self {
         assert!(self.scatter.is_none() && self.origin.is_empty(), "only whole plans of boxes can be cut");
         Self { origin: start.into(), ..Self::new(self.pieces.iter().cloned(), result, self.rounding, self.pad_value) }
+    }
+
+    /// The same plan, with copies of what it reads of files.
+    pub(super) fn staged(&self, staging: &mut Staging) -> Result<Self> {
+        let mut staged = self.clone();
+        for piece in staged.pieces.iter_mut().filter(|piece| piece.values.reads_files()) {
+            let own = piece.window();
+            // A range of a tiled vector has a dimension more.
+            let last = |entries: &[i64]| entries[entries.len() - own.shape.len()..].into();
+            let part = || Window { start: last(&self.origin), shape: last(self.result.shape()) };
+            if let Some(wanted) = if self.origin.is_empty() { Some(own.clone()) } else { own.overlap(&part()) } {
+                *piece = piece.staged(&wanted, staging)?;
+            }
+        }
+        // What is left has nothing of the part.
+        staged.pieces.retain(|piece| !piece.values.reads_files());
+        Ok(staged)
     }
 
     /// The tensor that has just the result's elements, if one does.

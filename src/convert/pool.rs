@@ -6,6 +6,7 @@ use crate::kernels::DefaultFloatMode;
 use crate::panics;
 use crate::process::PerProcess;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, TryLockError};
 use std::time::Duration;
@@ -20,6 +21,11 @@ const PATIENCE: Duration = Duration::from_micros(50);
 /// 0 until it is set or first needed.
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static HELPERS: PerProcess<Mutex<Option<Arc<ThreadPool>>>> = PerProcess::new();
+
+thread_local! {
+    /// Set in a task of [`try_each`], when the other threads have tasks of their own.
+    static WORKS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
 
 pub fn thread_count() -> usize {
     if THREAD_COUNT.load(Relaxed) == 0 {
@@ -95,7 +101,9 @@ pub fn run(
 ) -> Result<()> {
     let _mode = DefaultFloatMode::enter();
     let wanted = tasks.min(bytes / BYTES_PER_THREAD);
-    let Some(pool) = (wanted > 1 && thread_count() > 1).then(helpers).flatten() else { return worker(&mut (0..tasks)) };
+    let Some(pool) = (wanted > 1 && thread_count() > 1 && !WORKS_ALONE.get()).then(helpers).flatten() else {
+        return worker(&mut (0..tasks));
+    };
 
     let threads = wanted.min(pool.current_num_threads() + 1);
     let (shares, panicked) = (Shares::new(tasks, threads), OnceLock::new());
@@ -119,4 +127,17 @@ pub fn run(
     let result = worker(&mut shares.claims(0));
     drop(gate);
     panicked.into_inner().map_or(result, Err)
+}
+
+/// As [`run`], for tasks that can fail, and that may start jobs. The first failure ends the work.
+pub fn try_each(tasks: usize, bytes: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    let failure = OnceLock::new();
+    run(tasks, bytes, |claimed| {
+        let was_alone = WORKS_ALONE.replace(true);
+        let outcome = panics::catch(|| claimed.take_while(|_| failure.get().is_none()).try_for_each(&task));
+        WORKS_ALONE.set(was_alone);
+        _ = outcome.and_then(|outcome| outcome).map_err(|error| failure.set(error));
+        Ok(())
+    })?;
+    failure.into_inner().map_or(Ok(()), Err)
 }

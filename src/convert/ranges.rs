@@ -1,57 +1,56 @@
 //! Produces a result's bytes a range at a time, so that saving it needs no memory of its size.
 
 use super::destination::Target;
-use super::plan::Plan;
+use super::plan::{Piece, Plan};
+use super::staging::Staging;
 use crate::error::Result;
-use crate::layout::{Desc, Dims, Layout};
-use crate::tensor::{Buffer, Memory, Owner, Pages, Tensor};
+use crate::layout::{Desc, Dims, Layout, Window};
+use crate::tensor::{Buffer, Memory, Owner, Tensor};
 use std::io::Write;
 use std::slice;
+use std::sync::Arc;
 
 const RANGE_BYTES: usize = 4 << 20;
-/// After this many elements, or bytes that exist already, the pages of mapped sources are given back.
-const GIVE_BACK_AFTER: usize = 16 << 20;
 
 impl Plan {
-    /// Writes the bytes of a dense result of boxes. Bytes that exist already are written from where they are.
-    pub fn write_to(&self, out: &mut impl Write) -> Result<()> {
-        if let Some(tensor) = self.ready_made() {
+    /// Writes the bytes of a dense result of boxes. Bytes that are in memory already are written from where they are.
+    /// Tensors that are written one after another should share their `staging`.
+    pub fn write_to(&self, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
+        let Some(tensor) = self.ready_made() else { return self.write_ranges(RANGE_BYTES, out, staging) };
+        for chunk in chunks(tensor, staging)? {
+            let chunk = chunk?;
             // SAFETY: callers of the library keep writers away from a tensor that is being read.
-            let (bytes, pages) = (unsafe { tensor.stored_bytes() }?, Pages::for_any(tensor.sources()));
-            for (index, chunk) in bytes.chunks(GIVE_BACK_AFTER).enumerate() {
-                out.write_all(chunk)?;
-                // With the chunk before, since a fault also maps the pages around it.
-                // SAFETY: as above.
-                unsafe {
-                    pages.give_back(tensor, index.saturating_sub(1) * GIVE_BACK_AFTER..(index + 1) * GIVE_BACK_AFTER)
-                };
-            }
-            return Ok(());
+            out.write_all(unsafe { chunk.stored_bytes() }?)?;
         }
-        self.write_ranges(RANGE_BYTES, out)
+        Ok(())
     }
 
-    pub fn write_ranges(&self, range_bytes: usize, out: &mut impl Write) -> Result<()> {
+    pub fn write_ranges(&self, range_bytes: usize, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
         let ranges = Ranges::new(&self.result, range_bytes);
         let buffer = Buffer::zeroed(ranges.largest_bits.div_ceil(8) + 1)?;
         // A range of packed elements may end inside a byte, which the next one completes.
         let (mut carried, mut carried_bits) = (0, 0);
-        let sources = Tensor::sources_of(self.pieces.iter().map(|piece| &piece.values));
-        let (pages, mut elements_read) = (Pages::for_any(&sources), 0);
+        let mut staged = None;
         for range in 0..ranges.count() {
             let (start, desc) = ranges.describe(range)?;
-            elements_read += desc.count();
             let bits =
                 carried_bits + if desc.is_strided() { desc.count() * ranges.cell_bits } else { 8 * desc.byte_size() };
             let memory = Memory { bit_offset: carried_bits as u64, ..Memory::host(buffer.as_ptr()) };
             // SAFETY: the buffer holds any range after the carried bits, and outlives the tensor.
             let target = Target::staging(unsafe { Tensor::wrap(desc.clone(), memory, || Owner::Borrowed) }?);
-            self.part(&start, desc).fill(&target)?;
-            if elements_read >= GIVE_BACK_AFTER || range + 1 == ranges.count() {
-                // SAFETY: callers of the library keep writers away from a tensor that is saved, and from its operands.
-                sources.iter().for_each(|source| unsafe { pages.give_back(source, 0..usize::MAX) });
-                elements_read = 0;
+            let mut part = self.part(&start, desc);
+            if let Some(whole) = self.only_piece().filter(|whole| whole.reads_files()) {
+                let wanted = ranges.source_window(&start, part.result.shape(), whole.desc());
+                let piece = match staged.take().filter(|piece: &Piece| piece.window().holds(&wanted)) {
+                    Some(piece) => piece,
+                    None => {
+                        staging.next_round();
+                        self.pieces[0].staged(&wanted, staging)?
+                    }
+                };
+                part.pieces[0] = staged.insert(piece).clone();
             }
+            part.fill(&target)?;
 
             // SAFETY: the buffer is this function's own, and the jobs that wrote it have ended.
             let bytes = unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), buffer.size()) };
@@ -65,6 +64,26 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+/// Whether two host tensors of one description store the same.
+pub fn have_equal_bytes(a: &Arc<Tensor>, b: &Arc<Tensor>) -> Result<bool> {
+    for (a, b) in chunks(a, &mut Staging::default())?.zip(chunks(b, &mut Staging::default())?) {
+        // SAFETY: callers of the library keep writers away from a tensor that is being read.
+        if unsafe { a?.stored_bytes()? != b?.stored_bytes()? } {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// A tensor's stored bytes, a range at a time, in memory.
+fn chunks(tensor: &Arc<Tensor>, staging: &mut Staging) -> Result<impl Iterator<Item = Result<Arc<Tensor>>>> {
+    let (bytes, len) = (tensor.bytes_view()?, tensor.byte_size());
+    Ok((0..len).step_by(RANGE_BYTES).map(move |start| {
+        staging.next_round();
+        staging.whole(&bytes.slice(0, start as i64, RANGE_BYTES.min(len - start) as i64, 1)?)
+    }))
 }
 
 /// Cuts a dense description into boxes whose stored bytes follow one another.
@@ -121,6 +140,25 @@ impl<'a> Ranges<'a> {
 
     fn count(&self) -> usize {
         self.counts().map(|(_, count)| count).product()
+    }
+
+    /// What to read of a source for this range. Where the range takes short runs of it, as that of a transpose does,
+    /// that includes the ranges that take the rest of those runs.
+    fn source_window(&self, start: &[i64], shape: &[i64], source: &Desc) -> Window {
+        let added = start.len() - source.rank();
+        // A range of padding takes the last entry, which is near.
+        let start = start[added..].iter().zip(source.shape()).map(|(&start, &extent)| start.min(extent - 1)).collect();
+        let mut window = Window { start, shape: shape[added..].iter().map(|&len| len.max(1)).collect() };
+        let Some(strides) = source.strides() else { return window };
+        let distance = |dim: usize| strides[dim].unsigned_abs();
+        let longest = (0..source.rank()).filter(|&dim| window.shape[dim] > 1).map(distance).max().unwrap_or(0);
+        let is_cut = |dim: usize| window.shape[dim] < source.shape()[dim] && distance(dim) < longest;
+        let inner_first = Vec::from_iter(self.order.iter().filter_map(|&dim| (dim as usize).checked_sub(added)));
+        let taken_whole = inner_first.iter().rposition(|&dim| is_cut(dim)).map_or(0, |outermost| outermost + 1);
+        for &dim in &inner_first[..taken_whole] {
+            (window.start[dim], window.shape[dim]) = (0, source.shape()[dim]);
+        }
+        window
     }
 
     /// A range's first index in the padded shape, and its description.

@@ -104,7 +104,7 @@ impl Region {
         &self.store
     }
 
-    pub(super) fn tensor(&self) -> &Arc<Tensor> {
+    pub fn tensor(&self) -> &Arc<Tensor> {
         &self.tensor
     }
 

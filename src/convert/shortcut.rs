@@ -24,7 +24,7 @@ const MAX_GATHERED_BYTES: usize = 128 << 10;
 pub fn fill(source: &Tensor, target: &Target, rounding: Rounding) -> Result<bool> {
     let (desc, result) = (source.desc(), target.tensor.desc());
     let is_plain = |desc: &Desc| desc.is_strided() && !desc.element().is_packed();
-    if !is_plain(desc) || source.lazy().is_some() || !is_plain(result) || !result.is_contiguous() {
+    if !is_plain(desc) || source.is_lazy() || source.reads_files() || !is_plain(result) || !result.is_contiguous() {
         return Ok(false);
     }
     let (dtypes, count) = ((desc.dtype(), result.dtype()), desc.count());

@@ -14,7 +14,8 @@ pub fn store(job: Job, source: Arc<Tensor>, target: Arc<Allocation>, options: Op
     fetch(job, source, move |job, host| {
         let prepared = host.and_then(|host| {
             let form = target.host_form()?;
-            let staging = if host.has_bytes_of(&form, options.pad_value) { None } else { Some(allocate(form)?) };
+            let is_ready_made = host.has_bytes_of(&form, options.pad_value) && !host.reads_files();
+            let staging = if is_ready_made { None } else { Some(allocate(form)?) };
             Ok((host, staging))
         });
         match prepared {

@@ -1,6 +1,6 @@
 //! Host tensors of any real dtype and layout, as float32 blocks whose place is known.
 
-use crate::convert::{BlockReader, Cursor, IndexMap, Region, Scratch};
+use crate::convert::{BlockReader, Cursor, IndexMap, Region, Scratch, staged};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::Rows;
@@ -27,7 +27,7 @@ pub struct Matrices {
 
 impl Matrices {
     pub fn of(tensor: &Arc<Tensor>) -> Result<Self> {
-        let region = Region::of(tensor);
+        let region = Region::of(&staged(tensor)?);
         let (mut dims, axes): (Vec<_>, _) =
             (0..).map(Some).zip(region.map().axes.iter().copied()).filter(|(_, axis)| axis.len != 1).unzip();
         let mut map = IndexMap { origin: region.map().origin, axes };

@@ -7,6 +7,7 @@ use super::sketch::Order;
 use super::values::whole;
 use crate::checkpoint::AnyTensor;
 use crate::compare::{Tolerance, compare, expected_shards, without_leading_ones};
+use crate::convert::staged;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::DefaultFloatMode;
@@ -59,7 +60,10 @@ pub fn pairs(actual: &AnyTensor, golden: &AnyTensor, order: Order) -> Result<Vec
         let [shape, other] = [&a, &b].map(|side| without_leading_ones(side.desc().shape()));
         let is_readable = |side: &Arc<Tensor>| side.on_device().is_some() || side.device().is_host();
         if shape == other && [&a, &b].into_iter().all(|side| side.desc().dtype().is_numeric() && is_readable(side)) {
-            pairs.push((matches!(actual, AnyTensor::Mesh(_)).then_some(index), [a.to_host()?, b.to_host()?]));
+            pairs.push((
+                matches!(actual, AnyTensor::Mesh(_)).then_some(index),
+                [staged(&a.to_host()?)?, staged(&b.to_host()?)?],
+            ));
         }
     }
     Ok(pairs)

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub fn export<M: Managed>(tensor: &Arc<Tensor>, policy: CopyPolicy) -> Result<*mut M> {
     tensor.wait()?;
     let reason = match shared::<M>(tensor) {
-        Ok(shared) if policy != CopyPolicy::Always => return Ok(managed(shared, 0)),
+        Ok(shared) if policy != CopyPolicy::Always => return shared.lend_unchanged().map(|()| managed(shared, 0)),
         Ok(_) => None,
         Err(Error::CopyRequired(reason)) => Some(reason),
         Err(error) => return Err(error),
@@ -31,6 +31,7 @@ pub fn fill(tensor: &Tensor) -> Result<(DLTensor, u64)> {
     tensor.wait()?;
     let memory = check_expressible(tensor).and_then(|()| tensor.shared_memory());
     let memory = memory.map_err(|reason| error!(CopyRequired, "{reason}; an export can make the copy"))?;
+    tensor.lend_unchanged()?;
     Ok(describe(tensor.desc(), memory))
 }
 

@@ -32,6 +32,10 @@ impl Window {
         shared().all(|(start, end)| start < end).then(|| Self::between(shared()))
     }
 
+    pub fn holds(&self, other: &Self) -> bool {
+        self.bounds().zip(other.bounds()).all(|(outer, inner)| outer.0 <= inner.0 && inner.1 <= outer.1)
+    }
+
     /// The same box, counted from the start of `outer`.
     pub fn seen_from(&self, outer: &Self) -> Self {
         let start = self.start.iter().zip(&outer.start).map(|(own, outer)| own - outer).collect();

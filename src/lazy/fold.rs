@@ -1,7 +1,7 @@
 //! Normalisation layers as the scale of a weight. Only the vectors are computed now; the weight stays lazy.
 
 use super::scaled::{Affine, readable, scaled};
-use crate::convert::{self, Destination, Options, Plan};
+use crate::convert::{self, Destination, Options, Plan, Staging};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::kernels::DefaultFloatMode;
@@ -88,7 +88,7 @@ pub fn fold_weight_norm(
     let (direction, _mode) = (readable("direction", direction)?, DefaultFloatMode::enter());
     let run = shape[dim.map_or(0, |dim| dim + 1)..].iter().product::<i64>() as usize;
     let mut squares = Squares { sums: vec![0.0; magnitudes.len()], run, channel: 0, done: 0 };
-    Plan::convert(&direction, &as_float32())?.write_to(&mut squares)?;
+    Plan::convert(&direction, &as_float32())?.write_to(&mut squares, &mut Staging::default())?;
     let scale = Some(tensor_of(&scale_shape, |channel| magnitudes[channel] / squares.sums[channel].sqrt() as f32)?);
     scaled(&direction, &Affine { scale, dtype: dtype.or(Some(default_dtype(&direction))), ..Affine::default() })
 }
@@ -150,7 +150,7 @@ fn vector(name: &str, tensor: &Arc<Tensor>, len: usize) -> Result<Vec<f32>> {
         InvalidArgument,
         "{name} has shape {shape:?}, but the weight has {len} channels in that dim"
     );
-    Plan::convert(&readable(name, tensor)?, &as_float32())?.write_to(&mut bytes)?;
+    Plan::convert(&readable(name, tensor)?, &as_float32())?.write_to(&mut bytes, &mut Staging::default())?;
     Ok(floats(&bytes).collect())
 }
 

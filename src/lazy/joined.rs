@@ -6,7 +6,7 @@ use super::order::{dense_in, stored_order};
 use crate::convert::Region;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::{Dims, Element};
-use crate::tensor::{Block, Formula, Tensor};
+use crate::tensor::{Block, Footprint, Formula, Stage, Tensor};
 use std::ptr;
 use std::sync::Arc;
 
@@ -20,9 +20,27 @@ struct Joined {
     size: usize,
 }
 
+impl Joined {
+    fn piece_at(&self, col: isize) -> usize {
+        self.seams.partition_point(|&seam| seam <= col) - 1
+    }
+}
+
 impl Formula for Joined {
+    fn staged(&self, elements: &Footprint, stage: &mut dyn Stage) -> Result<Arc<dyn Formula>> {
+        let (cols, rows) = elements.split(self.lens[0]);
+        let (first, last) = (self.piece_at(cols.start), self.piece_at(cols.end - 1));
+        let piece = |piece: usize| {
+            let (seam, next) = (self.seams[piece], self.seams[piece + 1]);
+            let (start, end) = (cols.start.max(seam), cols.end.min(next));
+            self.pieces[piece].staged(&rows.placed(start - seam, next - seam).widened(end - start), stage)
+        };
+        let pieces = (first..=last).map(piece).collect::<Result<_>>()?;
+        Ok(Arc::new(Self { pieces, seams: self.seams[first..=last + 1].into(), ..*self }))
+    }
+
     unsafe fn compute(&self, block: Block) {
-        let piece_at = |col: isize| self.seams.partition_point(|&seam| seam <= col) - 1;
+        let piece_at = |col: isize| self.piece_at(col);
         let bounds = |dim: usize, place: &Place| {
             let piece = (dim == 0).then(|| piece_at(place.index));
             let within = piece.map_or(0..self.lens[1], |piece| self.seams[piece]..self.seams[piece + 1]);
@@ -50,7 +68,8 @@ pub fn concat(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
             InvalidArgument,
             "tensor {index} has shape {other:?}, but tensor 0 has {first:?}; they may differ only in dimension {dim}"
         );
-        shape[dim] = shape[dim].saturating_add(other[dim]);
+        let too_long = || error!(InvalidArgument, "dimension {dim} of the join would be longer than {}", i64::MAX);
+        shape[dim] = shape[dim].checked_add(other[dim]).ok_or_else(too_long)?;
     }
     join(tensors, &shape, dim, true)
 }

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::kernels::arithmetic::{RunKernel, Runs};
 use crate::kernels::cast::Cast;
 use crate::kernels::{Isa, Rows};
-use crate::tensor::Block;
+use crate::tensor::{Block, Footprint, Stage};
 
 #[derive(Clone, Copy)]
 struct Dim {
@@ -44,6 +44,7 @@ impl Dim {
     }
 }
 
+#[derive(Clone)]
 pub struct Operand {
     region: Region,
     /// The innermost first.
@@ -96,6 +97,25 @@ impl Operand {
             region,
             dims,
         })
+    }
+
+    /// As [`Formula::staged`](crate::tensor::Formula), for an operand that is all of its tensor.
+    pub fn staged(&self, positions: &Footprint, stage: &mut dyn Stage) -> Result<Self> {
+        let elements = match self.dims[..] {
+            [Dim { block: 1, step, .. }] => positions.placed(0, step.offset),
+            _ => {
+                let (mut rows, mut first, mut steps) = (positions.clone(), 0, Vec::new());
+                for dim in &self.dims {
+                    let indices;
+                    (indices, rows) = rows.split(dim.len);
+                    let (start, last) = (indices.start / dim.block, (indices.end - 1) / dim.block);
+                    first += start * dim.step.offset;
+                    steps.push((last + 1 - start, dim.step.offset));
+                }
+                Footprint::new(first, steps)
+            }
+        };
+        Ok(Self { region: Region::of(&stage.part(self.region.tensor(), &elements)?), ..self.clone() })
     }
 
     /// Calls `each` with parts of the block, their elements, and the runs of columns that share one.

@@ -10,7 +10,7 @@ use crate::kernels::cast::Cast;
 use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Isa, Rows};
 use crate::layout::Dims;
-use crate::tensor::{Block, Formula, Tensor};
+use crate::tensor::{Block, Footprint, Formula, Stage, Tensor};
 use std::sync::Arc;
 
 /// The elements that are computed at a time, so that all steps run in the first cache.
@@ -46,6 +46,12 @@ fn reads_better_turned(block: &Block) -> bool {
 }
 
 impl Formula for Scaled {
+    fn staged(&self, elements: &Footprint, stage: &mut dyn Stage) -> Result<Arc<dyn Formula>> {
+        let values = self.values.staged(elements, stage)?;
+        let steps = self.steps.iter().map(|(kernel, operand)| Ok((*kernel, operand.staged(elements, stage)?)));
+        Ok(Arc::new(Self { values, steps: steps.collect::<Result<_>>()?, round: self.round.clone(), ..*self }))
+    }
+
     unsafe fn compute(&self, block: Block) {
         if block.rows == 0 || block.cols == 0 {
             return;

@@ -1,8 +1,9 @@
 //! Tensors without memory, whose values are computed when they are read.
 
-use super::{Block, Formula, Lazy, Memory, Owner, Postponed, Tensor, Values};
+use super::{Block, Footprint, Formula, Lazy, Memory, Owner, Postponed, Sources, Stage, Tensor, Values};
 use crate::error::{Result, ensure, error};
 use crate::layout::Desc;
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
@@ -35,7 +36,7 @@ impl Tensor {
             "the lazy value would nest {steps} operations; the limit is {MAX_STEPS}. Join tensors in one call, or convert"
         );
         let values = Values::Formula { formula: Arc::new(formula), start: 0 };
-        Ok(Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands).into(), steps }))
+        Ok(Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands), steps }))
     }
 
     pub fn postponed<'a>(
@@ -44,7 +45,7 @@ impl Tensor {
         operands: impl IntoIterator<Item = &'a Arc<Self>>,
     ) -> Arc<Self> {
         let values = Values::Postponed(Arc::new(conversion));
-        Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands).into(), steps: 0 })
+        Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands), steps: 0 })
     }
 
     fn without_memory(desc: Desc, lazy: Lazy) -> Arc<Self> {
@@ -73,18 +74,40 @@ impl Tensor {
         self.lazy().map_or(0, |lazy| lazy.steps)
     }
 
-    /// The tensors whose memory is read for this one's values.
-    #[inline]
-    pub fn sources(self: &Arc<Self>) -> &[Arc<Self>] {
-        self.lazy().map_or(std::slice::from_ref(self), |lazy| &lazy.sources)
+    fn sources_of<'a>(operands: impl IntoIterator<Item = &'a Arc<Self>>) -> Arc<Sources> {
+        let (mut stored, mut lazy, mut has_files) = (Vec::new(), Vec::new(), false);
+        for operand in operands {
+            has_files |= operand.reads_files();
+            match operand.lazy() {
+                Some(own) => lazy.push(own.sources.clone()),
+                None => stored.push(operand.addresses()),
+            }
+        }
+        Arc::new(Sources::new(stored, lazy, has_files))
     }
 
-    /// The same for several tensors, each source once.
-    pub fn sources_of<'a>(tensors: impl IntoIterator<Item = &'a Arc<Self>>) -> Vec<Arc<Self>> {
-        let mut sources: Vec<_> = tensors.into_iter().flat_map(Self::sources).cloned().collect();
-        sources.sort_by_key(Arc::as_ptr);
-        sources.dedup_by_key(|source| Arc::as_ptr(source));
-        sources
+    fn addresses(&self) -> Range<usize> {
+        let Range { start, end } = self.stored_range();
+        start.addr()..end.addr()
+    }
+
+    /// Some memory that is read for this tensor's values, and that `other` lies in too.
+    #[inline]
+    pub fn source_under(&self, other: &Self) -> Option<Range<usize>> {
+        let theirs = Some(other.addresses()).filter(|theirs| !theirs.is_empty())?;
+        match self.lazy() {
+            Some(lazy) => lazy.sources.overlapping(&theirs),
+            None => Some(self.addresses()).filter(|own| own.start.max(theirs.start) < own.end.min(theirs.end)),
+        }
+    }
+
+    /// As [`Stage::part`], for a lazy value.
+    pub fn with_staged_operands(self: &Arc<Self>, elements: &Footprint, stage: &mut dyn Stage) -> Result<Arc<Self>> {
+        let Some(Lazy { values: Values::Formula { formula, start }, steps, .. }) = self.lazy() else {
+            unreachable!("`to_host` makes a conversion")
+        };
+        let values = Values::Formula { formula: formula.staged(&elements.placed(*start, 1), stage)?, start: *start };
+        Ok(Self::without_memory(self.desc.clone(), Lazy { values, sources: Self::sources_of([]), steps: *steps }))
     }
 
     #[inline]

@@ -1,25 +1,33 @@
 //! A tensor: a description, where its memory is, and what keeps that memory alive.
 
+mod block;
 mod buffer;
-mod formula;
+mod extent;
+mod footprint;
 mod huge_pages;
+mod in_file;
 mod lazy;
 mod location;
+mod mapped_file;
 mod on_device;
-mod pages;
+mod pagemap;
+mod quota;
+mod sources;
 mod user_data;
 mod views;
 
+pub use block::Block;
 pub use buffer::Buffer;
-pub use formula::{Block, Formula};
+pub use extent::{Copied, Extent};
+pub use footprint::Footprint;
 pub use location::Device;
-pub use pages::Pages;
+pub use mapped_file::{MappedFile, Reader};
 pub use user_data::UserData;
 
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::layout::{Arrangement, Desc, Element};
-use memmap2::MmapRaw;
+use sources::Sources;
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
@@ -37,8 +45,8 @@ pub enum Owner {
     Device(Box<OnDevice>),
     /// There is no memory, and `Memory::data` is NULL.
     Lazy(Box<Lazy>),
-    /// A file that is mapped privately.
-    Mapped(Box<MmapRaw>),
+    /// A part of a mapped file.
+    File(Arc<Extent>),
     /// Anything else.
     Shared(Arc<dyn Any + Send + Sync>),
 }
@@ -88,7 +96,7 @@ pub struct OnDevice {
 #[derive(Clone)]
 pub struct Lazy {
     values: Values,
-    sources: Arc<[Arc<Tensor>]>,
+    sources: Arc<Sources>,
     steps: usize,
 }
 
@@ -100,6 +108,22 @@ enum Values {
         start: isize,
     },
     Postponed(Arc<dyn Postponed>),
+}
+
+/// Stands in for a dense buffer that is never made.
+pub trait Formula: Send + Sync {
+    /// # Safety
+    /// The block lies among the formula's elements, and `out` has room for it.
+    unsafe fn compute(&self, block: Block);
+
+    /// The same formula for these elements only, over what `stage` makes of its operands.
+    fn staged(&self, elements: &Footprint, stage: &mut dyn Stage) -> Result<Arc<dyn Formula>>;
+}
+
+/// Copies what will be read of files into memory.
+pub trait Stage {
+    /// A tensor of the same shape that reads no file. If it is strided, only these of its elements may be read.
+    fn part(&mut self, tensor: &Arc<Tensor>, elements: &Footprint) -> Result<Arc<Tensor>>;
 }
 
 /// A conversion that has been put off.
@@ -204,6 +228,14 @@ impl Tensor {
         })
     }
 
+    /// The same description at another address.
+    ///
+    /// # Safety
+    /// The owner keeps alive those of the elements there that will be read.
+    pub unsafe fn relocated(&self, data: *mut u8, owner: Owner) -> Arc<Self> {
+        Arc::new(Self { desc: self.desc.clone(), memory: Memory { data, ..self.memory }, owner, ready: None })
+    }
+
     /// A host tensor whose every stored bit is zero.
     pub fn zeros(desc: Desc) -> Result<Arc<Self>> {
         let buffer = Buffer::zeroed(desc.byte_size())?;
@@ -253,13 +285,14 @@ impl Tensor {
         self.as_postponed().map_or_else(|| Ok(self.clone()), Postponed::make)
     }
 
-    /// The stored bytes of a host tensor.
+    /// The stored bytes of a host tensor. One that may lie in a file must be staged first.
     ///
     /// # Safety
     /// Nothing writes them, through any tensor, while the slice lives.
     pub unsafe fn stored_bytes(&self) -> Result<&[u8]> {
         self.check_stored()?;
         self.check_host()?;
+        assert!(self.extent().is_none(), "a file is read through its mapping");
         let len = self.byte_size();
         // SAFETY: the owner keeps the stored range alive for as long as `self`.
         Ok(if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.stored_range().start, len) } })

@@ -110,7 +110,7 @@ impl Tensor {
     /// A plain tensor over the same memory, for another library to hold.
     pub fn pinned(self: &Arc<Self>) -> Result<Arc<Self>> {
         self.check_stored()?;
-        let Some(place) = self.on_device() else { return Ok(self.clone()) };
+        let Some(place) = self.on_device() else { return self.lend_unchanged().map(|()| self.clone()) };
         let (pin, memory) = (place.storage.clone().pin()?, self.shared_memory()?);
         // SAFETY: the pin keeps the buffer, which holds this tensor, where it is.
         unsafe { Self::wrap(self.desc.clone(), memory, || Owner::Shared(pin)) }

@@ -1,5 +1,6 @@
 //! Random conversions between shapes, strides, dtypes and layouts, held to the naive reference.
 
+use super::files::source_of;
 use crate::convert::{self, CallerBuffer, Destination, Options, Rounding};
 use crate::dtype::{DType, code};
 use crate::error::Error;
@@ -110,7 +111,7 @@ fn any_numeric_layout_converts_to_any_other() {
         let [mut source, mut expected] = descs.map(|desc| garbage(rng, desc));
         fill(&mut source, false, 0.0, |_| [(); 2].map(|()| (rng.f64() - 0.5) * pick(rng, &[0.0, 0.01, 4.0, 600.0])));
 
-        let (tensor, destination) = (tensor_of(rng, &source), tensor_of(rng, &expected));
+        let (tensor, destination) = (source_of(rng, &source), tensor_of(rng, &expected));
         let (rounding, pad) =
             (Rounding { saturate: true, ties_away: rng.bool() }, pick(rng, &[0.0, 0.0, -0.0, 3.0, -1.5]));
         convert::assign(&tensor, &destination, rounding, pad).unwrap();

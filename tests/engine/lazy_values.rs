@@ -1,6 +1,7 @@
 //! Random expressions of scaling, joining and views, held to the same steps done one element at a time.
 
 use super::conversions::{fill, garbage, random_desc, random_shape, tensor_of};
+use super::files::source_of;
 use crate::convert::{self, CallerBuffer, Destination, Options, Plan, Rounding};
 use crate::dtype::DType;
 use crate::layout::{Desc, Dims};
@@ -31,7 +32,7 @@ fn stored(rng: &mut Rng, shape: &[i64], dtype: DType, least: f64) -> Known {
     let desc = random_desc(rng, dtype, shape, true);
     let mut image = garbage(rng, desc);
     fill(&mut image, false, 0.0, |_| [least + rng.f64() * (6.0 - least), 0.0]);
-    Known(tensor_of(rng, &image), indices(shape).map(|index| image.get(&index)[0] as f32).collect())
+    Known(source_of(rng, &image), indices(shape).map(|index| image.get(&index)[0] as f32).collect())
 }
 
 fn any(rng: &mut Rng, shape: &[i64], depth: usize) -> Known {
@@ -161,7 +162,10 @@ fn any_expression_fills_any_result_at_once_or_in_ranges() {
         let (whole, mut in_ranges) =
             (convert::convert(&destination, &options, Destination::Fresh).unwrap().bytes(), Vec::new());
         let postponed = convert::postpone(&tensor, &options).unwrap();
-        Plan::copy(&postponed).unwrap().write_ranges(1 + whole.len() / rng.usize(1..20), &mut in_ranges).unwrap();
+        Plan::copy(&postponed)
+            .unwrap()
+            .write_ranges(1 + whole.len() / rng.usize(1..20), &mut in_ranges, &mut Default::default())
+            .unwrap();
         assert!(in_ranges == whole, "{:?}", expected.desc);
     });
 }

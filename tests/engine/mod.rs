@@ -4,6 +4,7 @@ mod blocked;
 mod checkpoints;
 mod conversions;
 mod convolutions;
+mod files;
 mod kernel_sets;
 mod lazy_values;
 mod meshes;

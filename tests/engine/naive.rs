@@ -12,6 +12,13 @@ use std::sync::Arc;
 impl Tensor {
     /// A copy of the stored bytes.
     pub fn bytes(&self) -> Vec<u8> {
+        if let Some(extent) = self.extent() {
+            let (mut bytes, start) = (vec![0; self.byte_size()], extent.offset_of(self.stored_range().start));
+            let out = bytes.as_mut_ptr();
+            // SAFETY: the tensor lies in its file, and `bytes` has its size.
+            extent.read(|reader| unsafe { reader.copy(start..start + bytes.len(), out) }).unwrap();
+            return bytes;
+        }
         // SAFETY: no test writes a tensor that another thread has.
         unsafe { self.stored_bytes() }.unwrap().to_vec()
     }

@@ -1,6 +1,7 @@
 //! Results that are made from several pieces, and in ranges.
 
-use super::conversions::{fill, garbage, random_desc, random_shape, tensor_of};
+use super::conversions::{fill, garbage, random_desc, random_shape};
+use super::files::source_of;
 use crate::convert::{Batch, CallerBuffer, Destination, Options, Piece, Plan, Region, Rounding};
 use crate::dtype::DType;
 use crate::layout::{Arrangement, Desc, Dims, Tile, Window};
@@ -40,7 +41,7 @@ fn pieces_of_any_dtypes_and_layouts_fill_any_result_at_once_or_in_ranges() {
                 let global: Vec<i64> = index.iter().zip(&window.start).map(|(at, start)| at + start).collect();
                 values[flat(&global, &shape)] = image.get(&index)[0];
             }
-            pieces.push(Piece { at: window.start, values: tensor_of(rng, &image) });
+            pieces.push(Piece { at: window.start, values: source_of(rng, &image) });
         }
         rng.shuffle(&mut pieces);
 
@@ -54,7 +55,8 @@ fn pieces_of_any_dtypes_and_layouts_fill_any_result_at_once_or_in_ranges() {
         plan.run(Destination::Buffer(unsafe { CallerBuffer::new(at_once.as_mut_ptr(), at_once.len()) })).unwrap();
         assert!(at_once == expected.bytes, "{:?}", expected.desc);
         let mut in_ranges = Vec::new();
-        plan.write_ranges(1 + expected.bytes.len() / rng.usize(1..50), &mut in_ranges).unwrap();
+        plan.write_ranges(1 + expected.bytes.len() / rng.usize(1..50), &mut in_ranges, &mut Default::default())
+            .unwrap();
         assert!(in_ranges == expected.bytes, "{:?}", expected.desc);
     });
 }
@@ -82,7 +84,7 @@ fn no_range_is_larger_than_asked_whatever_the_shape() {
         let source = from_floats(&[], &[1.0]).broadcast(&shape).unwrap();
         let plan = Plan::convert(&source, &Options { dtype: Some(dtype("int4")), ..options }).unwrap();
         let mut sizes = Sizes(Vec::new());
-        plan.write_ranges(4096, &mut sizes).unwrap();
+        plan.write_ranges(4096, &mut sizes, &mut Default::default()).unwrap();
         assert_eq!(sizes.0.iter().sum::<usize>(), plan.run(Destination::Fresh).unwrap().byte_size());
         assert!(sizes.0.iter().all(|&size| size <= 4096) && sizes.0.len() < 80, "{:?}", sizes.0);
     }
@@ -93,7 +95,7 @@ fn a_range_error_counts_from_the_whole_result() {
     let piece = |row, value| Piece { at: Dims::from_slice(&[row, 0]), values: from_floats(&[1, 2], &[0.0, value]) };
     let result = Desc::tiled(DType::UINT8, &[2, 2], Tile::default(), None).unwrap();
     let plan = Plan::new([piece(0, 1.0), piece(1, 256.0)], result, Rounding::default(), 0.0);
-    for error in [plan.run(Destination::Fresh).err(), plan.write_to(&mut Vec::new()).err()] {
+    for error in [plan.run(Destination::Fresh).err(), plan.write_to(&mut Vec::new(), &mut Default::default()).err()] {
         assert!(error.unwrap().to_string().contains("256.0 at index [1, 1]"));
     }
 }

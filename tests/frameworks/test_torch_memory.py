@@ -1,5 +1,7 @@
 """torch's memory as it moves, is freed, or is written behind autograd's back."""
 
+import weakref
+
 import pytest
 import torch
 
@@ -21,6 +23,40 @@ def test_a_storage_cannot_move_while_it_is_held():
     del second
     tenport.compare(x[1:], x[:-1]), tenport.from_dlpack(x, copy=True)
     assert x.resize_(100).shape == (100,)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: x,
+        lambda x: torch.from_numpy(x.numpy().copy()),
+        lambda x: torch.empty(0).set_(x.untyped_storage()[:]),
+        lambda x: x._lazy_clone(),
+        lambda x: x.share_memory_(),
+    ],
+)
+def test_memory_outlives_a_move_to_shared_memory(make):
+    x = make(torch.full((10_000_000,), 3.0))
+    was_shared, t = x.is_shared(), tenport.from_dlpack(x)
+    assert x.is_shared() == was_shared and x.share_memory_().is_shared()
+    assert (t.convert().to_numpy() == 3).all()
+
+
+def test_memory_that_has_moved_is_freed_with_its_last_holder():
+    x = torch.from_numpy(array := torch.ones(4).numpy().copy())
+    t, array = tenport.from_dlpack(x), weakref.ref(array)
+    x.share_memory_()
+    assert array() is not None
+    del t
+    assert array() is None
+
+
+def test_writes_to_a_read_only_file_survive_a_save(tmp_path):
+    tenport.save(tmp_path / "both", {"a": torch.ones(100), "b": torch.ones(5000)})
+    model = tenport.load(tmp_path / "both", read_only=True)
+    b = torch.from_dlpack(model["b"]).mul_(3)
+    tenport.save(tmp_path / "again", model)
+    assert (b == 3).all() and tenport.load(tmp_path / "again")["b"][0].item() == 3
 
 
 def test_a_storage_that_numpy_holds_stays_pinned():
@@ -76,6 +112,10 @@ def replace(source, out):
         lambda source, out: tenport.prepare_conv_weights(source, layout="dense", out=out),
         lambda source, out: (ctx := tenport.Context.host()).copy_into(ctx.upload(source), out).wait(),
         replace,
+        lambda source, out: source.convert(out=tenport.from_dlpack(out)),
+        lambda source, out: source.convert(out=tenport.from_dlpack(out[:])[::-1]),
+        lambda source, out: tenport.distribute(source, 2).gather(out=tenport.from_dlpack(out)),
+        lambda source, out: replace(source, tenport.from_dlpack(out)),
     ],
 )
 def test_autograd_hears_of_a_write(write):

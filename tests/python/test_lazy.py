@@ -72,7 +72,7 @@ def test_a_lazy_conversion_has_the_bytes_of_the_eager_one(options, tmp_path):
     assert_same(later.to_numpy(), now.to_numpy())
 
 
-def test_a_save_gives_back_the_pages_that_it_has_read_and_keeps_those_that_were_written(tmp_path):
+def test_a_save_of_a_written_file_takes_bounded_memory_and_has_the_writes(tmp_path):
     codes = tenport.from_dlpack(np.arange(100, dtype=np.int8)).broadcast_to((1_500_000, 100))
     tenport.save(tmp_path / "source", {"w": codes})
     script = """
@@ -98,6 +98,7 @@ def test_mistakes_are_named():
         r"need \[4, 2\]": lambda: tenport.scaled(weight, weight, block=4),
         "tensor 1 is float64": lambda: tenport.concat([weight, np.ones((4, 6))]),
         "dim is -3": lambda: tenport.concat([weight], -3),
+        "longer than": lambda: tenport.concat([tenport.zeros([1], "uint8").broadcast_to([2**62])] * 3),
         "no tensors": lambda: tenport.stack([]),
         r"mean has shape \[4\], but the weight has 6": lambda: tenport.fold_batch_norm(
             weight, mean=vector, variance=vector, dim=1

@@ -1,6 +1,7 @@
 //! The buffer protocol, both ways.
 
 use crate::capsule::{Managed, export_managed};
+use crate::errors::check_status;
 use crate::tensor::{Tensor, is_host, on_host};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyBufferError;
@@ -8,6 +9,7 @@ use pyo3::ffi::{self, Py_buffer};
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
 use std::ffi::{CStr, c_char, c_int};
+use std::mem::MaybeUninit;
 use std::ptr;
 use tenport_sys::*;
 
@@ -44,9 +46,14 @@ pub fn fill(object: Bound<Tensor>, view: &mut Py_buffer, flags: c_int) -> PyResu
     if read_only && asks(ffi::PyBUF_WRITABLE) {
         return refuse("it is read-only");
     }
-    if !tensor.is_at_hand() {
-        // SAFETY: the export, which waits for a transfer, is ours to delete.
-        unsafe { Managed::delete(export_managed::<DLManagedTensorVersioned>(py, tensor, TENPORT_COPY_NEVER)?) };
+    // Either call checks that a file is unchanged.
+    // SAFETY: the export, which waits for a transfer, is ours to delete, and the other call fills the struct.
+    unsafe {
+        if tensor.is_at_hand() {
+            check_status(py, tenport_dlpack_fill(tensor.handle(), MaybeUninit::uninit().as_mut_ptr(), &mut 0))?;
+        } else {
+            Managed::delete(export_managed::<DLManagedTensorVersioned>(py, tensor, TENPORT_COPY_NEVER)?);
+        }
     }
 
     let item_size = isize::from(dtype.bits / 8);

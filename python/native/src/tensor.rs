@@ -109,7 +109,15 @@ impl Tensor {
 
     /// Whether the data is in plain host memory now, so that no call on it will wait.
     pub fn is_at_hand(&self) -> bool {
-        self.location() == (kDLCPU, 0) && !self.get(tenport_tensor_data).is_null()
+        if self.location() != (kDLCPU, 0) || self.get(tenport_tensor_is_lazy) {
+            return false;
+        }
+        if self.has_context() {
+            return !self.get(tenport_tensor_data).is_null();
+        }
+        // Asking for the address would count as handing out a file's memory.
+        // SAFETY: the tensor lends its event.
+        unsafe { tenport_event_is_complete(self.get(tenport_tensor_ready)) }
     }
 
     /// Makes a call that goes through the elements once. Other threads may run meanwhile, unless letting them would

@@ -99,9 +99,10 @@ fn positions(part: &Bound<PyAny>, extent: i64) -> PyResult<(i64, i64, i64)> {
 /// # Safety
 /// The description stays within the tensor's bytes.
 pub unsafe fn reinterpret(py: Python, tensor: &Tensor, desc: &tenport_desc_t, offset: usize) -> PyResult<Tensor> {
-    unsafe extern "C" fn release(owner: *mut c_void) {
-        tenport_tensor_release(owner.cast());
-    }
+    // The library knows its own function, and so knows whose memory this is.
+    let release = std::mem::transmute::<unsafe extern "C" fn(*mut tenport_tensor_t), unsafe extern "C" fn(*mut c_void)>(
+        tenport_tensor_release,
+    );
     let (data, size) =
         (tensor.get(tenport_tensor_data).wrapping_byte_add(offset), tensor.get(tenport_tensor_byte_size));
     let owner = tensor.retained();

@@ -1,13 +1,13 @@
 //! A checkpoint for each op, `<number>-<name>.safetensors`, as release 1.0 wrote them.
 
-use crate::checkpoint::{self, AnyTensor, Checkpoint};
+use crate::checkpoint::{self, AnyTensor, Checkpoint, Draft};
 use crate::error::{Error, Result, error};
 use crate::hooks::announcement::{Direction, Operand};
 use crate::hooks::record::{OpRecord, OperandRecord, Outline};
 use serde_json::json;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -55,10 +55,9 @@ impl Writer {
         let metadata: Vec<_> = metadata.iter().map(|(key, value)| (&**key, &**value)).collect();
         let mut path = self.next_path(name);
         let mut write = || {
-            let mut unfinished = tempfile::Builder::new();
-            unfinished.prefix(".tenport-").suffix(".tmp");
-            let mut file = unfinished.make_in(&self.folder, |path| File::create_new(path))?;
-            checkpoint::write(file.as_file(), &tensors, &metadata)?;
+            let draft = Draft::create_in(&self.folder)?;
+            checkpoint::write(&draft.file, &tensors, &metadata)?;
+            let mut file = draft.finish_in(&self.folder)?;
             // Another process may dump into the same folder.
             while let Err(failure) = file.persist_noclobber(&path) {
                 if failure.error.kind() != io::ErrorKind::AlreadyExists {

@@ -6,6 +6,7 @@ use crate::checkpoint::AnyTensor;
 use crate::error::{Error, Result, ensure, error};
 use crate::hooks::record::{OpRecord, Outline};
 use crate::process::Origin;
+use crate::tensor::MappedFile;
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
@@ -105,7 +106,7 @@ impl Run {
 
 /// A log that has been read up to its last whole op.
 pub struct Log {
-    values: File,
+    values: MappedFile,
     stored: Vec<Vec<Option<Stored>>>,
     pub is_cut_short: bool,
 }
@@ -118,8 +119,8 @@ impl Log {
         if lines.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut text)? > 0 {
             check_header(&text)?;
         }
-        let values = open_regular(&values_path).map_err(|error| error.context(values_path.display()))?;
-        let held = values.metadata()?.len();
+        let values = MappedFile::open(&values_path, true).map_err(|error| error.context(values_path.display()))?;
+        let held = values.len() as u64;
         let (mut log, mut ops) = (Self { values, stored: Vec::new(), is_cut_short: false }, Vec::new());
         for number in 2u64.. {
             text.clear();

@@ -7,10 +7,13 @@ use crate::error::{Error, Result, ensure, error};
 use crate::hooks::announcement::Operand;
 use crate::hooks::record::OpRecord;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 enum Source {
-    Files(Vec<PathBuf>),
+    /// They are too many to keep open, so each must prove to be the same when it is opened again.
+    Files(Vec<(PathBuf, Version)>),
     Log(Log),
 }
 
@@ -26,8 +29,9 @@ impl DumpReader {
         let named = |error: Error| error.context(path.display());
         let (source, ops) = match find_source(path).map_err(named)? {
             Found::Files(paths) => {
-                let ops = paths.iter().map(|path| files::read_op(path)).collect::<Result<_>>()?;
-                (Source::Files(paths), ops)
+                let read = |path: PathBuf| Ok(((path.clone(), version(&path)?), files::read_op(&path)?));
+                let (files, ops) = paths.into_iter().map(read).collect::<Result<_>>()?;
+                (Source::Files(files), ops)
             }
             Found::Log(path) => {
                 let (log, ops) = Log::open(&path).map_err(|error| error.context(path.display()))?;
@@ -62,11 +66,25 @@ impl DumpReader {
         };
         let loaded = match (found.outline.as_ref().filter(|_| found.has_values()), &self.source) {
             (None, _) => Err(error!(Unavailable, "the dump has no values for it")),
-            (Some(_), Source::Files(paths)) => files::load(&paths[op], operand),
+            (Some(_), Source::Files(files)) => load_unchanged(&files[op], operand),
             (Some(outline), Source::Log(log)) => log.load(op, place, outline),
         };
         loaded.map_err(|error| error.context(format_args!("{}: {operand} of op {op}", self.path.display())))
     }
+}
+
+/// A file's inode, size and time of modification.
+type Version = (u64, u64, SystemTime);
+
+fn version(path: &Path) -> Result<Version> {
+    let found = fs::metadata(path).and_then(|found| Ok((found.ino(), found.len(), found.modified()?)));
+    found.map_err(|error| Error::from(error).context(path.display()))
+}
+
+fn load_unchanged((path, first): &(PathBuf, Version), operand: Operand) -> Result<AnyTensor> {
+    let (loaded, name) = (files::load(path, operand), path.display());
+    ensure!(version(path)? == *first, BadFile, "{name} has changed since the dump was opened; open it again");
+    loaded
 }
 
 enum Found {

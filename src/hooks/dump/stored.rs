@@ -5,18 +5,11 @@ use crate::convert;
 use crate::error::{Result, ensure, error};
 use crate::hooks::record::Outline;
 use crate::layout::{Desc, Dims};
-use crate::tensor::{Buffer, Memory, Owner, Tensor};
-use memmap2::MmapOptions;
+use crate::tensor::{Buffer, MappedFile, Tensor};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::HashMap;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::slice;
 use std::sync::Arc;
-
-/// Below this size, reading is quicker than mapping.
-const MAP_FROM: usize = 128 << 10;
 
 /// An operand's values.
 #[derive(Serialize, Deserialize)]
@@ -77,8 +70,8 @@ impl Stored {
     }
 
     /// The file reaches at least to [`Self::end`].
-    pub fn load(&self, outline: &Outline, file: &File) -> Result<AnyTensor> {
-        let mut tensors = self.parts(outline)?.into_iter().map(|(at, desc)| read(file, at, desc));
+    pub fn load(&self, outline: &Outline, file: &MappedFile) -> Result<AnyTensor> {
+        let mut tensors = self.parts(outline)?.into_iter().map(|(at, desc)| read(file, at as usize, desc));
         let values = match self {
             Self::At(_) | Self::Tensor(_) => AnyTensor::Single(tensors.next().expect("one part")?),
             Self::Mesh(record, _) => {
@@ -111,7 +104,7 @@ impl StoredTensor {
 
 /// A transposed or broadcast view is stored as it lies: that costs no pass, and its bytes equal its base's.
 fn put_bytes(tensor: &Arc<Tensor>, put: Put) -> Result<(u64, Desc)> {
-    let mut tensor = tensor.to_host()?;
+    let mut tensor = convert::staged(&tensor.to_host()?)?;
     let is_compact = tensor.has_bytes_of(&tensor.desc().densified()?, 0.0) || fills_its_bytes(tensor.desc());
     if !is_compact {
         tensor = convert::duplicate(&tensor)?;
@@ -130,18 +123,9 @@ fn fills_its_bytes(desc: &Desc) -> bool {
     dims.iter().try_fold(1, step).is_some()
 }
 
-/// A mapping of its own, so that a tensor's pages leave the process with it.
-fn read(file: &File, at: u64, desc: Desc) -> Result<Arc<Tensor>> {
-    let size = desc.byte_size();
-    if size < MAP_FROM {
-        let buffer = Buffer::zeroed(size)?;
-        // SAFETY: the buffer is new, and has this size.
-        file.read_exact_at(unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), size) }, at)?;
-        return Ok(Tensor::from_buffer(desc, buffer));
-    }
-    // SAFETY: the C ABI asks that nobody shortens or rewrites a file while it is mapped.
-    let mapping = unsafe { MmapOptions::new().offset(at).len(size).map(file) }?;
-    let memory = Memory { read_only: true, ..Memory::host(mapping.as_ptr().cast_mut()) };
-    // SAFETY: the mapping has the description's size, and is the owner.
-    unsafe { Tensor::wrap(desc, memory, || Owner::Shared(Arc::new(mapping))) }
+fn read(file: &MappedFile, at: usize, desc: Desc) -> Result<Arc<Tensor>> {
+    let buffer = Buffer::new(desc.byte_size())?;
+    // SAFETY: the file reached this far when it was opened, and the buffer has this size.
+    file.read(false, |reader| unsafe { convert::read_into(reader, at..at + buffer.size(), buffer.as_ptr()) })?;
+    Ok(Tensor::from_buffer(desc, buffer))
 }

@@ -5,7 +5,7 @@ use super::form::Form;
 use super::memory::MemoryConfig;
 use super::schema::{self, INLINE_STORAGE, LENGTH_BYTES, widen};
 use super::topology::Topology;
-use crate::checkpoint::{self, AnyTensor};
+use crate::checkpoint::{AnyTensor, read_bytes};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
@@ -26,9 +26,9 @@ pub struct Tensorbin {
     pub memory: MemoryConfig,
 }
 
-/// Maps the file private and writable, so that a write never reaches it.
+/// Maps the file private, so that a write never reaches it.
 pub fn open(path: &Path) -> Result<Tensorbin> {
-    let opened = checkpoint::map(path).and_then(|file| parse(&file));
+    let opened = Tensor::of_file(path, false).and_then(|file| parse(&file));
     opened.map_err(|error| match error {
         Error::InvalidArgument(message) => Error::BadFile(message).context(path.display()),
         other => other.context(path.display()),
@@ -36,8 +36,7 @@ pub fn open(path: &Path) -> Result<Tensorbin> {
 }
 
 fn parse(file: &Arc<Tensor>) -> Result<Tensorbin> {
-    // SAFETY: no other tensor has these bytes while the header is read.
-    let header = header_of(unsafe { file.stored_bytes() }?)?;
+    let header = &header_of(file)?;
     let version = verified::<schema::Version>(header)?.number;
     ensure!(
         version <= NEWEST_VERSION,
@@ -60,17 +59,17 @@ fn parse(file: &Arc<Tensor>) -> Result<Tensorbin> {
     Ok(Tensorbin { tensor, device_mesh, memory })
 }
 
-fn header_of(file: &[u8]) -> Result<&[u8]> {
-    let size = file.len();
-    let Some((length, rest)) = file.split_first_chunk::<LENGTH_BYTES>() else {
+fn header_of(file: &Arc<Tensor>) -> Result<Vec<u8>> {
+    let size = file.byte_size();
+    let Ok(length) = read_bytes(file, 0, LENGTH_BYTES)?.try_into() else {
         return Err(error!(BadFile, "the file is truncated: its {size} bytes cannot hold a .tensorbin header"));
     };
-    let length = u64::from_le_bytes(*length);
+    let length = u64::from_le_bytes(length);
     ensure!(length != u64::MAX, Unsupported, "this is ttnn's older .bin format, not a .tensorbin");
     ensure!(length <= i32::MAX as u64, BadFile, "not a .tensorbin file: its header claims {length} bytes");
-    rest.get(..length as usize).ok_or_else(|| {
-        error!(BadFile, "the file is truncated: it has {size} bytes, and its header alone needs {length}")
-    })
+    let is_whole = LENGTH_BYTES + length as usize <= size;
+    ensure!(is_whole, BadFile, "the file is truncated: it has {size} bytes, and its header alone needs {length}");
+    read_bytes(file, LENGTH_BYTES, length as usize)
 }
 
 fn verified<T: Field>(header: &[u8]) -> Result<T> {
@@ -104,8 +103,8 @@ fn read_shards(
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 ensure!(size * distinct <= available - size, BadFile, "the shards overlap");
-                let shift_bits = (data_start as i128 + i128::from(offset)) * 8;
-                let tensor = file.view(form.logical.clone(), shift_bits, false)?;
+                let tensor = file.part(form.stored.clone(), data_start + offset as usize)?;
+                let tensor = tensor.view(form.logical.clone(), 0, false)?;
                 new.insert(if transposed { with_usual_tiles(&tensor)? } else { tensor })
             }
         };

@@ -6,7 +6,7 @@ use super::memory::MemoryConfig;
 use super::schema::{self, INLINE_STORAGE, LENGTH_BYTES, Numbers, narrow};
 use super::topology::Topology;
 use crate::checkpoint::{AnyTensor, atomic};
-use crate::convert::{self, Plan, Rounding};
+use crate::convert::{self, Plan, Rounding, Staging};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
 use crate::mesh::MeshTensor;
@@ -79,11 +79,11 @@ pub fn save(path: &Path, tensor: &AnyTensor, options: &Options) -> Result<()> {
     };
     let header = Header::new(&desc, spread, options)?;
     let gap = header.form.stored.byte_size().wrapping_neg() % ALIGNMENT;
-    let saved = atomic::replace(path, |mut file| {
-        let mut before = &header.bytes[..];
+    let saved = atomic::replace(path, |file| {
+        let (mut before, mut staging) = (&header.bytes[..], Staging::default());
         for shard in Tensor::sharing_downloads(header.stored.iter().map(|index| shards[index])) {
             file.write_all(before)?;
-            write_shard(&shard, &header.form.stored, &mut file)?;
+            write_shard(&shard, &header.form.stored, file, &mut staging)?;
             before = &[0; ALIGNMENT][..gap];
         }
         Ok(())
@@ -108,7 +108,7 @@ fn common_desc(spread: &MeshTensor) -> Result<Desc> {
     Ok(first)
 }
 
-fn write_shard(shard: &Arc<Tensor>, stored: &Desc, out: &mut impl Write) -> Result<()> {
+fn write_shard(shard: &Arc<Tensor>, stored: &Desc, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
     let mut shard = shard.clone();
     if shard.desc().is_strided() && shard.desc().count() != stored.count() {
         let (padded, strides) = (Tensor::zeros(stored.clone())?, stored.strides().unwrap_or_default());
@@ -116,5 +116,5 @@ fn write_shard(shard: &Arc<Tensor>, stored: &Desc, out: &mut impl Write) -> Resu
         convert::assign(&shard, &padded.view(rows, 0, false)?, Rounding::default(), 0.0)?;
         shard = padded;
     }
-    Plan::copy(&shard)?.write_to(out)
+    Plan::copy(&shard)?.write_to(out, staging)
 }

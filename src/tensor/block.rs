@@ -1,4 +1,4 @@
-//! How a lazy tensor gives its values.
+//! The unit in which a lazy tensor gives its values.
 
 /// Some of a formula's elements, and where to put them. Positions count elements.
 #[derive(Clone, Copy)]
@@ -20,11 +20,4 @@ impl Block {
         let out = self.out.wrapping_offset(row * self.stride + col * size as isize);
         Self { at: self.at + row * self.down + col * self.across, rows, cols, out, ..*self }
     }
-}
-
-/// Stands in for a dense buffer that is never made.
-pub trait Formula: Send + Sync {
-    /// # Safety
-    /// The block lies among the formula's elements, and `out` has room for it.
-    unsafe fn compute(&self, block: Block);
 }

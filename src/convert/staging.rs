@@ -1,0 +1,204 @@
+//! Copies what a call reads of files into memory, where no change to a file can reach the kernels.
+
+use super::pool;
+use crate::error::Result;
+use crate::layout::{Desc, Dims, Layout};
+use crate::tensor::{Buffer, Copied, Extent, Footprint, Memory, Owner, Reader, Stage, Tensor};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A system call takes about as long as copying this many bytes.
+const CALL_BYTES: usize = 4 << 10;
+const TASK_BYTES: usize = 512 << 10;
+
+/// Narrower gaps in a view are read too, since they often hold the next shard. In a view that spans more than
+/// `LARGE_BYTES` they would take too much memory.
+const WIDE_GAP: usize = 64 << 10;
+const WIDE_GAP_IF_LARGE: usize = 256;
+const LARGE_BYTES: usize = 128 << 20;
+
+/// By the address of their extent, which they keep from being reused.
+type Copies = BTreeMap<*const Extent, (Arc<Copied>, Arc<Extent>)>;
+
+/// The copies of one call. The shards of a lazy value all read much the same bytes, and share them here.
+#[derive(Default)]
+pub struct Staging {
+    in_use: Copies,
+    /// Dropped as soon as something else is needed.
+    spare: Copies,
+    /// The call goes through much data in bounded memory, and leaves no copy behind.
+    has_rounds: bool,
+}
+
+/// A host tensor's values in one that reads no file. Any other tensor is itself.
+pub fn staged(tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+    Staging::default().whole(tensor)
+}
+
+impl Staging {
+    /// As [`staged`]. A view with wide gaps loses them, and anything else keeps its description.
+    pub fn whole(&mut self, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+        if !tensor.reads_files() {
+            return Ok(tensor.clone());
+        }
+        let Some(extent) = tensor.extent() else {
+            return tensor.with_staged_operands(&Footprint::of(tensor.desc()), self);
+        };
+        match Runs::between_gaps(tensor)? {
+            Some(runs) => runs.gather(tensor, extent),
+            None if tensor.desc().is_strided() => self.part(tensor, &Footprint::of(tensor.desc())),
+            None => {
+                let lowest = extent.offset_of(tensor.stored_range().start);
+                Ok(relocated(tensor, extent, self.copy(extent, lowest..lowest + tensor.byte_size(), 0)?))
+            }
+        }
+    }
+
+    /// The tensors that have been staged so far are done with.
+    pub(super) fn next_round(&mut self) {
+        (self.spare, self.has_rounds) = (std::mem::take(&mut self.in_use), true);
+    }
+
+    /// A view with gaps asks for a `margin` on both sides. Its copy is kept, since the next call often takes other
+    /// columns of the same rows.
+    fn copy(&mut self, extent: &Arc<Extent>, wanted: Range<usize>, margin: usize) -> Result<Arc<Copied>> {
+        let suffices = |copied: &Arc<Copied>| copied.bytes.start <= wanted.start && wanted.end <= copied.bytes.end;
+        let key = Arc::as_ptr(extent);
+        let own = self.in_use.get(&key).or(self.spare.get(&key)).map(|(copied, _)| copied.clone());
+        let copied = if let Some(own) = own.filter(suffices) {
+            own
+        } else if let Some(kept) = extent.kept().filter(suffices) {
+            extent.read(|_| Ok(())).map(|()| kept)?
+        } else {
+            self.spare.clear();
+            let all = extent.bytes();
+            let bytes = wanted.start.saturating_sub(margin).max(all.start)..(wanted.end + margin).min(all.end);
+            let copied = Arc::new(Copied { buffer: Buffer::new(bytes.len())?, bytes: bytes.clone() });
+            // SAFETY: the bytes lie in the extent, and the buffer has their size.
+            extent.read(|reader| unsafe { read_into(reader, bytes, copied.buffer.as_ptr()) })?;
+            if margin > 0 && !self.has_rounds {
+                extent.keep(&copied);
+            }
+            copied
+        };
+        self.in_use.insert(key, (copied.clone(), extent.clone()));
+        Ok(copied)
+    }
+}
+
+impl Stage for Staging {
+    fn part(&mut self, tensor: &Arc<Tensor>, elements: &Footprint) -> Result<Arc<Tensor>> {
+        if tensor.is_lazy() && tensor.reads_files() {
+            return tensor.with_staged_operands(elements, self);
+        }
+        let (Some(extent), Layout::Strided(_)) = (tensor.extent(), tensor.desc().layout()) else {
+            return self.whole(tensor);
+        };
+        let (memory, bits) = (tensor.memory(), tensor.desc().element().stored_bits());
+        let first_bit = 8 * extent.offset_of(memory.data) + memory.bit_offset as usize;
+        let bit = |element: isize| first_bit.wrapping_add_signed(element * bits as isize);
+        let (hull, margin) =
+            (elements.hull(), elements.step_over_gaps().map_or(0, |step| step as usize * bits / 8 + 1));
+        let copied = self.copy(extent, bit(hull.start) / 8..bit(hull.end).div_ceil(8), margin)?;
+        Ok(relocated(tensor, extent, copied))
+    }
+}
+
+fn relocated(tensor: &Tensor, extent: &Extent, copied: Arc<Copied>) -> Arc<Tensor> {
+    let data = copied.buffer.as_ptr().wrapping_add(extent.offset_of(tensor.memory().data));
+    // SAFETY: the copy has the elements that will be read, at the same distances.
+    unsafe { tensor.relocated(data.wrapping_sub(copied.bytes.start), Owner::Shared(copied)) }
+}
+
+/// Copies bytes of a file on the pool's threads.
+///
+/// # Safety
+/// As for [`Reader::copy`].
+pub unsafe fn read_into(reader: &Reader, bytes: Range<usize>, out: *mut u8) -> Result<()> {
+    // SAFETY: promised by the caller.
+    unsafe { read_runs(reader, 1, bytes.len(), |_| (bytes.start, 0), out) }
+}
+
+/// Copies `count` runs of `len` bytes, whose offsets in the file and in `out` are their `places`.
+unsafe fn read_runs(
+    reader: &Reader,
+    count: usize,
+    len: usize,
+    places: impl Fn(usize) -> (usize, usize) + Sync,
+    out: *mut u8,
+) -> Result<()> {
+    let (out, total) = (out.expose_provenance(), count * len);
+    let task_bytes = TASK_BYTES.min(len * (TASK_BYTES / CALL_BYTES)).max(1);
+    pool::try_each(total.div_ceil(task_bytes), 2 * total + count * CALL_BYTES, |task| {
+        let (mut done, end) = (task * task_bytes, total.min((task + 1) * task_bytes));
+        while done < end {
+            let ((from, to), skipped) = (places(done / len), done % len);
+            let (start, size) = (from + skipped, (len - skipped).min(end - done));
+            // SAFETY: the bytes lie in a run, and their place belongs to this task.
+            unsafe { reader.copy(start..start + size, std::ptr::with_exposed_provenance_mut(out + to + skipped)) }?;
+            done += size;
+        }
+        Ok(())
+    })
+}
+
+/// A strided view as runs of bytes with wide gaps between them.
+struct Runs {
+    len: usize,
+    /// From one run to the next in the copy.
+    pitch: usize,
+    /// The count and the distance in bytes of each dimension that steps from run to run, the innermost first.
+    steps: Vec<(usize, usize)>,
+    /// Of the view once its runs adjoin.
+    desc: Desc,
+}
+
+impl Runs {
+    fn between_gaps(tensor: &Tensor) -> Result<Option<Self>> {
+        let (desc, bits) = (tensor.desc(), tensor.desc().element().stored_bits());
+        let Some(strides) = desc.strides().filter(|_| !desc.is_contiguous()) else { return Ok(None) };
+        let (shape, distance) = (desc.shape(), |dim: usize| strides[dim].unsigned_abs() as usize);
+        let mut dims: Vec<_> = (0..desc.rank()).filter(|&dim| shape[dim] > 1).collect();
+        dims.sort_by_key(|&dim| distance(dim));
+        // Only whole bytes can move, so a run must start at the same bit as the first.
+        let least_inner = dims.iter().rposition(|&dim| distance(dim) * bits % 8 != 0).map_or(0, |place| place + 1);
+        let wide_gap = if tensor.byte_size() > LARGE_BYTES { WIDE_GAP_IF_LARGE } else { WIDE_GAP };
+        let (mut elements, mut inner) = (1, 0);
+        while let Some(&dim) = dims.get(inner)
+            && (inner < least_inner || distance(dim).saturating_sub(elements) * bits <= 8 * wide_gap)
+        {
+            (elements, inner) = (elements + (shape[dim] as usize - 1) * distance(dim), inner + 1);
+        }
+        if inner == dims.len() {
+            return Ok(None);
+        }
+
+        let mut run = Dims::from_slice(shape);
+        dims[inner..].iter().for_each(|&dim| run[dim] = 1);
+        let len = Desc::strided(desc.element(), &run, strides)?.byte_range(tensor.memory().bit_offset as u8).1;
+        // The fewest elements that hold a run and fill whole bytes.
+        let pitch = (8 * len).div_ceil(bits).next_multiple_of(8 >> bits.trailing_zeros().min(3));
+        let (mut packed, mut steps, mut next) = (Dims::from_slice(strides), Vec::new(), pitch);
+        for &dim in &dims[inner..] {
+            steps.push((shape[dim] as usize, distance(dim) * bits / 8));
+            (packed[dim], next) = (next as i64 * strides[dim].signum(), next * shape[dim] as usize);
+        }
+        Ok(Some(Self { len, pitch: pitch * bits / 8, steps, desc: Desc::strided(desc.element(), shape, &packed)? }))
+    }
+
+    fn gather(self, tensor: &Tensor, extent: &Extent) -> Result<Arc<Tensor>> {
+        let count: usize = self.steps.iter().map(|&(count, _)| count).product();
+        let (lowest, buffer) = (extent.offset_of(tensor.stored_range().start), Buffer::new(count * self.pitch)?);
+        let places = |run: usize| {
+            let step = |(start, rest), &(count, distance)| (start + rest % count * distance, rest / count);
+            (self.steps.iter().fold((lowest, run), step).0, run * self.pitch)
+        };
+        // SAFETY: each run lies among the view's stored bytes, and the buffer holds them all.
+        extent.read(|reader| unsafe { read_runs(reader, count, self.len, places, buffer.as_ptr()) })?;
+        let memory = tensor.memory();
+        let data = buffer.as_ptr().wrapping_offset(-self.desc.byte_range(memory.bit_offset as u8).0);
+        // SAFETY: the new strides step through the runs as the old ones did.
+        unsafe { Tensor::wrap(self.desc, Memory { data, ..memory }, || Owner::Buffer(buffer)) }
+    }
+}

@@ -1,0 +1,62 @@
+//! How many of the process's descriptors and mappings open files may take.
+
+use crate::error::{Result, ensure};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Left for threads and for malloc, whose failure would abort the process.
+const SPARE_MAPPINGS: usize = 2048;
+
+static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
+static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
+/// Up to this many mappings are known to leave enough.
+static SAFE_MAPPINGS: AtomicUsize = AtomicUsize::new(64);
+
+/// Counts as one until it is dropped.
+pub struct Slot(&'static AtomicUsize);
+
+impl Slot {
+    /// Also tells how many are taken now.
+    fn take(counter: &'static AtomicUsize) -> (Self, usize) {
+        (Self(counter), counter.fetch_add(1, Relaxed) + 1)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// `None` once files hold an eighth of those that the process may open, or of those that `select` can watch.
+pub fn descriptor() -> Option<Slot> {
+    let (mut limit, (slot, taken)) = (libc::rlimit { rlim_cur: 0, rlim_max: 0 }, Slot::take(&DESCRIPTORS));
+    // SAFETY: the call fills the struct.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    (taken as u64 <= limit.rlim_cur.min(libc::FD_SETSIZE as u64) / 8).then_some(slot)
+}
+
+pub fn mapping() -> Result<Slot> {
+    let (slot, taken) = Slot::take(&MAPPINGS);
+    // Counting is slow, so one count lasts for a part of the room that it finds.
+    if taken > SAFE_MAPPINGS.load(Relaxed)
+        && let Some((used, limit)) = process_mappings()
+    {
+        let room = limit.saturating_sub(used + SPARE_MAPPINGS);
+        ensure!(
+            room > 0,
+            OutOfMemory,
+            "the process has {used} of the {limit} mappings that it may have, {taken} of them for open files; \
+             release some files' tensors first, or raise vm.max_map_count"
+        );
+        SAFE_MAPPINGS.store(taken + room / 2 + SPARE_MAPPINGS / 8, Relaxed);
+    }
+    Ok(slot)
+}
+
+fn process_mappings() -> Option<(usize, usize)> {
+    let limit = fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok()?;
+    let lines = BufReader::new(File::open("/proc/self/maps").ok()?).split(b'\n');
+    Some((lines.map_while(|line| line.ok()).count(), limit))
+}
