@@ -1,6 +1,7 @@
 //! `tenport diff`.
 
 use crate::library::Diff;
+use crate::text::{printable_json, printable_lines};
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::path::PathBuf;
@@ -42,6 +43,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(path) = &arguments.html {
         fs::write(path, diff.report(TENPORT_REPORT_HTML)?).with_context(|| path.display().to_string())?;
     }
-    print!("{}", diff.report(if arguments.json { TENPORT_REPORT_JSON } else { TENPORT_REPORT_TEXT })?);
+    if arguments.json {
+        println!("{}", printable_json(&diff.report(TENPORT_REPORT_JSON)?));
+    } else {
+        print!("{}", printable_lines(&diff.report(TENPORT_REPORT_TEXT)?));
+    }
     Ok(u8::from(!diff.has_passed()).into())
 }

@@ -3,7 +3,8 @@
 use crate::library::{AnyTensor, DType, MeshTensor, Reading, layout_tag};
 use crate::source::Source;
 use crate::statistics::Statistics;
-use crate::table::{self, Align::*, counted, printable};
+use crate::table::{self, Align::*};
+use crate::text::{counted, print_json, printable};
 use anyhow::{Context, Result};
 use glob::Pattern;
 use indicatif::DecimalBytes;
@@ -66,7 +67,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     for (index, path) in arguments.paths.iter().enumerate() {
         let listing = Listing::of(path, arguments)?;
         if arguments.json {
-            println!("{}", serde_json::to_string(&listing)?);
+            print_json(&listing)?;
             continue;
         }
         if arguments.paths.len() > 1 {
@@ -82,8 +83,9 @@ impl Listing {
         let reading = if arguments.dequantize { Reading::Dequantized(None) } else { Reading::AsStored };
         let mut source = Source::open(path, reading)?;
         source.retain(&arguments.patterns);
-        let rows = source.tensors.iter().map(|(name, tensor)| {
-            Row::of(name, tensor, arguments.stats).with_context(|| format!("{}: tensor {name:?}", path.display()))
+        let rows = source.tensors.iter().map(|(name, entry)| {
+            Row::of(name, &entry.open()?, arguments.stats)
+                .with_context(|| format!("{}: tensor {name:?}", path.display()))
         });
         let tensors = rows.collect::<Result<Vec<_>>>()?;
         let bytes = tensors.iter().map(|row| row.bytes).sum();

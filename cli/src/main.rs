@@ -4,12 +4,15 @@ mod convert;
 mod diff;
 mod inspect;
 mod library;
+mod slabs;
 mod source;
 mod statistics;
 mod table;
+mod text;
 
 use clap::Parser;
 use std::process::ExitCode;
+use text::{printable, printable_lines};
 
 /// As clap's, for bad arguments. Status 1 is left for a subcommand's own verdict.
 const FAILED: u8 = 2;
@@ -26,13 +29,19 @@ enum Command {
 fn main() -> ExitCode {
     // SAFETY: no other thread exists yet. With the default action, `tenport inspect | head` ends quietly.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    let outcome = match Command::parse() {
-        Command::Inspect(arguments) => inspect::run(&arguments),
-        Command::Convert(arguments) => convert::run(&arguments),
-        Command::Diff(arguments) => diff::run(&arguments),
+    let outcome = match Command::try_parse() {
+        Ok(Command::Inspect(arguments)) => inspect::run(&arguments),
+        Ok(Command::Convert(arguments)) => convert::run(&arguments),
+        Ok(Command::Diff(arguments)) => diff::run(&arguments),
+        Err(help) if !help.use_stderr() => help.exit(),
+        // It quotes arguments, which a shell may have made of files' names.
+        Err(misuse) => {
+            eprint!("{}", printable_lines(&misuse.to_string()));
+            return FAILED.into();
+        }
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("tenport: {error:#}");
+        eprintln!("tenport: {}", printable(&format!("{error:#}")));
         FAILED.into()
     })
 }

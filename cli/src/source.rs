@@ -8,9 +8,28 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub struct Source {
-    pub tensors: BTreeMap<String, AnyTensor>,
+    pub tensors: BTreeMap<String, Entry>,
     pub metadata: BTreeMap<String, String>,
     pub config: Option<String>,
+}
+
+pub enum Entry {
+    Open(AnyTensor),
+    /// Mapped only while it is used: a cache can have more files than a process can have mappings.
+    Tensorbin(PathBuf),
+}
+
+impl Entry {
+    pub fn open(&self) -> Result<AnyTensor> {
+        match self {
+            Self::Open(tensor) => Ok(tensor.clone()),
+            Self::Tensorbin(path) => open_tensorbin(path),
+        }
+    }
+
+    pub fn tensorbin(&self) -> Option<&Path> {
+        if let Self::Tensorbin(path) = self { Some(path) } else { None }
+    }
 }
 
 impl Source {
@@ -18,15 +37,12 @@ impl Source {
         let tensorbins = tensorbins_at(path);
         if tensorbins.is_empty() {
             let checkpoint = Checkpoint::open(path, reading)?;
-            return Ok(Self {
-                tensors: checkpoint.tensors(),
-                metadata: checkpoint.metadata(),
-                config: checkpoint.config(),
-            });
+            let tensors = checkpoint.tensors().into_iter().map(|(name, tensor)| (name, Entry::Open(tensor))).collect();
+            return Ok(Self { tensors, metadata: checkpoint.metadata(), config: checkpoint.config() });
         }
         let name = |file: &Path| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let tensors = tensorbins.iter().map(|file| Ok((name(file), open_tensorbin(file)?)));
-        Ok(Self { tensors: tensors.collect::<Result<_>>()?, metadata: BTreeMap::new(), config: None })
+        let tensors = tensorbins.into_iter().map(|file| (name(&file), Entry::Tensorbin(file))).collect();
+        Ok(Self { tensors, metadata: BTreeMap::new(), config: None })
     }
 
     pub fn retain(&mut self, patterns: &[Pattern]) {
@@ -39,14 +55,22 @@ pub fn matches(patterns: &[Pattern], name: &str) -> bool {
     patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(name))
 }
 
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own == extension)
+}
+
+/// Such files are other programs' notes, and saves that are under way.
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
 /// The file itself, or those of a folder that holds no checkpoint.
 fn tensorbins_at(path: &Path) -> Vec<PathBuf> {
-    let is = |file: &Path, kind: &str| file.extension().is_some_and(|extension| extension == kind);
     let mut files = match fs::read_dir(path) {
-        Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+        Ok(entries) => entries.flatten().map(|entry| entry.path()).filter(|file| !is_hidden(file)).collect(),
         Err(_) => vec![path.to_owned()],
     };
-    let has_checkpoint = files.iter().any(|file| is(file, "safetensors"));
-    files.retain(|file| !has_checkpoint && is(file, "tensorbin"));
+    let has_checkpoint = files.iter().any(|file| has_extension(file, "safetensors"));
+    files.retain(|file| !has_checkpoint && has_extension(file, "tensorbin"));
     files
 }

@@ -1,13 +1,12 @@
 //! The range of a tensor's values, and how many are not finite.
 
 use crate::library::Tensor;
+use crate::slabs::for_each_slab;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Number;
 use tenport_sys::*;
 
-/// Read at a time, so that they are still in the cache when they are counted.
-const SLAB_ELEMENTS: i64 = 1 << 17;
 /// Independent tallies, which the compiler keeps in vector registers.
 const LANES: usize = 16;
 
@@ -85,18 +84,4 @@ fn lower<T: Value>(a: T, b: T) -> T {
 
 fn higher<T: Value>(a: T, b: T) -> T {
     if a > b { a } else { b }
-}
-
-/// Halves a tensor until its parts are small, or are tiles that no view can cut.
-fn for_each_slab(tensor: &Tensor, visit: &mut impl FnMut(&Tensor) -> Result<()>) -> Result<()> {
-    let desc = tensor.describe()?;
-    if desc.element_count > SLAB_ELEMENTS
-        && let Some((dim, &extent)) = desc.shape.iter().enumerate().find(|&(_, &extent)| extent > 1)
-        && let (Ok(first), Ok(second)) =
-            (tensor.slice(dim, 0, extent / 2), tensor.slice(dim, extent / 2, extent - extent / 2))
-    {
-        for_each_slab(&first, visit)?;
-        return for_each_slab(&second, visit);
-    }
-    visit(tensor)
 }

@@ -1,12 +1,14 @@
 //! Aligned columns for a terminal.
 
+use crate::text::printable;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Align {
     Left,
     Right,
 }
 
-/// Leaves out columns that are empty in every row. Control characters, which a file's names may hold, are escaped.
+/// Leaves out columns that are empty in every row.
 pub fn print(columns: &[(&str, Align)], rows: &[Vec<String>]) {
     let titles = columns.iter().map(|(title, _)| title.to_string()).collect();
     let rows = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect());
@@ -21,13 +23,4 @@ pub fn print(columns: &[(&str, Align)], rows: &[Vec<String>]) {
         });
         println!("{}", cells.collect::<Vec<_>>().join("  ").trim_end());
     }
-}
-
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
-}
-
-/// "1 tensor", "2 tensors".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,6 +1,8 @@
 """Runs the `tenport` command that the package holds."""
 
+import json
 import subprocess
+import sys
 from pathlib import Path
 
 import tenport
@@ -24,3 +26,26 @@ def refusal(*arguments):
     done = run(*arguments)
     assert done.returncode == 2, done.stdout + done.stderr
     return done.stderr
+
+
+def written(*arguments):
+    """The files that a conversion writes, and does not keep from an earlier run."""
+    files = json.loads(command("convert", "--json", *arguments))["files"]
+    return [file["name"] for file in files if not file["resumed"]]
+
+
+def contents(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def visible(folder):
+    return {name for name in contents(folder) if name[0] != "."}
+
+
+def peak_mib(*arguments):
+    """The kernel counts a parent's peak in, so a small parent is put between."""
+    parent = "import os, sys; _, s, r = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}), 0); print(s, r[2])"
+    said = subprocess.check_output([sys.executable, "-IS", "-c", parent, PROGRAM, *arguments], text=True)
+    status, peak = map(int, said.splitlines()[-1].split())
+    assert status == 0
+    return peak / 1024

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import resource
+import shutil
 import signal
 import subprocess
 
@@ -11,20 +12,12 @@ import numpy as np
 import pytest
 
 import tenport
-from command import PROGRAM, command, refusal
+from command import PROGRAM, command, contents, refusal, visible, written
 from shipped import FP8, WEIGHT, floats, fp8_tensors, write_model
 
 SHARDED = ["--shard-size", "100kB", "--dtype", "float16"]
+BESIDE = ["model.safetensors.index.json", "config.json"]
 LAYERS = {f"layer{number}.weight": np.full((100, 100 * number), number, np.float32) for number in range(1, 7)}
-
-
-def contents(folder):
-    return {file.name: file.is_file() and file.read_bytes() for file in folder.iterdir()}
-
-
-def written(*arguments):
-    files = json.loads(command("convert", "--json", *arguments))["files"]
-    return [file["name"] for file in files if not file["resumed"]]
 
 
 @pytest.fixture
@@ -42,9 +35,9 @@ def layers(tmp_path):
 
 def test_a_model_is_dequantized_with_its_config_and_tokenizer(quantized, tmp_path):
     out = tmp_path / "new/plain"
-    assert "3 tensors in 5 files" in command("convert", quantized, out)
-    shard, index = "model-00001-of-00001.safetensors", "model.safetensors.index.json"
-    assert set(contents(out)) == {".tenport-convert.json", "LICENSE", "config.json", "tokenizer.json", shard, index}
+    said = command("convert", quantized, out)
+    assert "3 tensors in 4 files" in said and "left out: pytorch_model.bin, pytorch_model.bin.index.json" in said
+    assert visible(out) == {"LICENSE", "config.json", "tokenizer.json", "model.safetensors"}
     model = tenport.load(out)
     assert {name: model[name].dtype for name in model} == {
         "a.weight": "bfloat16",
@@ -52,7 +45,6 @@ def test_a_model_is_dequantized_with_its_config_and_tokenizer(quantized, tmp_pat
         "norm.weight": "float32",
     }
     assert np.array_equal(floats(model["a.weight"]), WEIGHT) and model.config == {"dtype": "bfloat16", "layers": 1}
-    assert json.loads((out / index).read_text())["metadata"] == {"total_size": 30 + 24 + 12}
     assert command("inspect", out).splitlines()[:4] == command("inspect", "--dequantize", quantized).splitlines()[:4]
 
 
@@ -130,8 +122,8 @@ def stopped_in_a_large_file(*arguments, action):
 def test_a_killed_run_leaves_whole_files_and_resumes(layers, tmp_path):
     names, out = written(layers, tmp_path / "whole", *SHARDED), tmp_path / "killed"
     assert stopped_in_a_large_file(layers, out, *SHARDED, action=signal.SIG_DFL).returncode == -signal.SIGXFSZ
-    whole, visible = contents(tmp_path / "whole"), {k: v for k, v in contents(out).items() if k[0] != "."}
-    assert visible == {name: whole[name] for name in names[:3]} and len(contents(out)) == 5
+    whole, left = contents(tmp_path / "whole"), contents(out)
+    assert {name: left[name] for name in visible(out)} == {name: whole[name] for name in names[:3]}
     assert written(layers, out, *SHARDED) == names[3:] and contents(out) == whole
     os.truncate(out / names[1], 1000)
     assert written(layers, out, *SHARDED) == [names[1], *names[-2:]] and contents(out) == whole
@@ -146,15 +138,60 @@ def test_a_failed_write_is_reported_and_cleared_away(layers, tmp_path):
 
 
 def test_nothing_is_resumed_from_another_job(layers, tmp_path):
-    names = written(layers, out := tmp_path / "out", *SHARDED)
+    written(layers, out := tmp_path / "out", *SHARDED)
+    before = contents(out)
     assert "differs in its options" in refusal("convert", layers, out, "--shard-size", "100kB")
-    other = write_model(tmp_path / "other", {name: -value for name, value in LAYERS.items()})
-    assert "differs in its source" in refusal("convert", other, out, *SHARDED)
-    # One value, where the fingerprint has no sample.
-    with open(layers / "model.safetensors", "r+b") as file:
+    # A fine-tuned model may differ in one value.
+    change_a_value(shutil.copytree(layers, tuned := tmp_path / "tuned"))
+    for part in ("0/1", "1/2"):
+        assert "differs in its source" in refusal("convert", tuned, out, *SHARDED, "--part", part)
+    (tmp_path / "link").symlink_to(layers)
+    assert written(tmp_path / "link", out, *SHARDED) == BESIDE and contents(out) == before
+
+
+def change_a_value(folder):
+    """The file keeps its size and its time, as after `cp -p`."""
+    old = (path := folder / "model.safetensors").stat()
+    with open(path, "r+b") as file:
         file.seek(20_000)
         file.write(bytes(4))
+    os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns))
+
+
+def test_a_source_that_has_changed_is_converted_again(layers, tmp_path):
+    names = written(layers, out := tmp_path / "out", *SHARDED)
+    change_a_value(layers)
+    assert "since been changed" in refusal("convert", layers, out, *SHARDED, "--part", "0/2")
     assert written(layers, out, *SHARDED) == names and floats(tenport.load(out)["layer1.weight"]).min() == 0
+
+
+def test_a_config_that_has_changed_counts(quantized, tmp_path):
+    written(quantized, out := tmp_path / "out")
+    (config := quantized / "config.json").write_text(config.read_text().replace("bfloat16", "float16"))
+    assert "model.safetensors" in written(quantized, out) and tenport.load(out)["a.weight"].dtype == "float16"
+
+
+def test_a_result_that_was_saved_over_is_not_kept(layers, tmp_path):
+    written(layers, out := tmp_path / "out")
+    before = contents(out)
+    tenport.save(out / "model.safetensors", {name: -value for name, value in LAYERS.items()}, {"format": "pt"})
+    assert "model.safetensors" in written(layers, out) and contents(out) == before
+
+
+def test_equal_runs_take_turns(layers, tmp_path):
+    names = written(layers, tmp_path / "alone", *SHARDED)
+    start = [PROGRAM, "convert", layers, tmp_path / "out", "--json", *SHARDED]
+    runs = [subprocess.Popen([*start, f"--part={part}"], stdout=subprocess.PIPE) for part in ("0/1", "0/1", "1/2")]
+    files = [file for run in runs for file in json.loads(run.communicate()[0])["files"]]
+    assert sorted(file["name"] for file in files if file["tensors"] and not file["resumed"]) == names[:-2]
+    assert contents(tmp_path / "out") == contents(tmp_path / "alone")
+
+
+def test_any_number_of_jobs_fits_under_a_memory_cap(tmp_path):
+    source = write_model(tmp_path / "source", {f"w{number}": np.ones((64, 64), "f4") for number in range(300)})
+    start = [PROGRAM, "convert", source, tmp_path / "out", "--jobs=1000", "--format=tensorbin", "--dtype=bfloat8_b"]
+    subprocess.run(start, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (400 << 20,) * 2), check=True)
+    assert len(visible(tmp_path / "out")) == 300
 
 
 def test_the_source_and_other_files_are_never_overwritten(layers, tmp_path):

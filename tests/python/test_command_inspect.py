@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tenport
-from command import PROGRAM, command, refusal
+from command import PROGRAM, command, peak_mib, refusal
 from support import ROOT
 
 
@@ -59,6 +59,28 @@ def test_statistics_are_numpys(tmp_path):
         assert [seen[name][key] for key in ("min", "max", "nan_count", "inf_count")] == expected, name
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 70, 4200), (140_001,), (5000, 33)])
+def test_statistics_of_tiles_and_blocks_see_every_value_and_no_padding(tmp_path, shape):
+    values = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+    values[values > 1] = np.nan
+    tensor = tenport.from_dlpack(values)
+    laid_out = {"tiles": tensor.convert(layout="tile", pad_value=np.inf)}
+    laid_out["blocks"] = tensor.convert(layout="Abcd"[: len(shape)] + "4a", pad_value=np.inf)
+    tenport.save(tmp_path / "a.safetensors", laid_out)
+    for row in rows(tmp_path / "a.safetensors", "--stats").values():
+        seen = [row[key] for key in ("min", "max", "nan_count", "inf_count")]
+        assert seen == [np.nanmin(values), np.nanmax(values), np.isnan(values).sum(), 0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat8_b"])
+def test_values_are_read_in_bounded_memory(tmp_path, dtype):
+    """One matrix of 96 MiB as float32, so neither a whole file nor a whole tensor may be held."""
+    matrix = tenport.from_dlpack(np.ones(1, "f4")).broadcast_to((6144, 4096)).convert(dtype)
+    tenport.save(file := tmp_path / "a.safetensors", {"w": matrix})
+    assert peak_mib("inspect", "--stats", file) < 20
+    assert peak_mib("convert", file, tmp_path / "out", "--dtype", "float16") < 60
+
+
 def test_tensorbins_alone_and_by_the_folder():
     folder = ROOT / "tests/data/tensorbins"
     seen = rows(folder, "--stats")
@@ -68,8 +90,22 @@ def test_tensorbins_alone_and_by_the_folder():
 
 
 def test_a_name_cannot_steer_the_terminal(tmp_path):
-    tenport.save(tmp_path / "a.safetensors", {"\x1b[2J\n": np.zeros(1)}, {"k": "\x1b]0;"})
-    assert "\x1b" not in command("inspect", tmp_path / "a.safetensors")
+    name = "\x1b[2J\r\x7f\x9b2J\u202e"
+    tenport.save(
+        file := tmp_path / f"{name}.safetensors", {name: np.zeros(1, "f4"), name * 40: np.zeros(1)}, {name: name}
+    )
+    said = [
+        command("inspect", file, file),
+        listing := command("inspect", "--json", file),
+        command("convert", file, tmp_path / name),
+        command("convert", "--json", file, tmp_path / name),
+        refusal("convert", file, tmp_path / "cache", "--format", "tensorbin"),
+        refusal("inspect", tmp_path / f"{name}.absent"),
+        refusal("inspect", f"--{name}"),
+        refusal("diff", file, file),
+    ]
+    assert all(text.replace("\n", "").isprintable() for text in said), said
+    assert json.loads(listing)["metadata"] == {name: name}
 
 
 def test_failures_name_the_file(tmp_path):

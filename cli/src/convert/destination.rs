@@ -1,104 +1,124 @@
-//! Where files go. Each is made in a hidden folder of its own and then renamed, so one that exists is whole, and
-//! what a killed run left can be removed while other parts are at work.
+//! The folder that files go to. A finished file is given the time of the folder's record, so one with any other
+//! time is from another job, or has been changed since.
 
 use super::origin::Origin;
 use super::outputs::{Format, Output};
-use super::progress::uncache;
+use super::part::Part;
+use super::record::{Job, Record};
+use crate::source::is_hidden;
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
-use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind::*, Write};
-use std::path::{self, Path, PathBuf};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind::NotFound};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-
-/// Records what a folder is a conversion of.
-const JOB: &str = ".tenport-convert.json";
 
 pub struct Destination {
     folder: PathBuf,
-    /// Files that were written after this are done. Without it, all are written again.
-    source_changed: Option<SystemTime>,
+    job: Job,
+    part: Part,
+    /// Of all the parts.
+    names: Vec<PathBuf>,
+    /// When the job began here, if it has.
+    began: Option<SystemTime>,
+    record: Option<Record>,
 }
 
 impl Destination {
-    pub fn file(path: &Path, origin: &Origin) -> Result<Self> {
-        ensure!(!origin.includes(path), "{} is the source; give another destination", path.display());
-        let folder = path::absolute(path)?.parent().unwrap_or(path).to_owned();
-        Ok(Self { folder, source_changed: None })
-    }
-
-    pub fn folder(path: &Path, origin: &Origin, outputs: &[Output], job: &Value) -> Result<Self> {
-        ensure!(!origin.includes(path), "{} is the source's folder; give another destination", path.display());
-        let claimed = fs::create_dir_all(path).map_err(Into::into).and_then(|()| claim(path, outputs, job));
-        claimed.with_context(|| path.display().to_string())?;
-        if let Some(output) = outputs.iter().find(|output| origin.includes(&path.join(&output.name))) {
-            bail!("{} is one of the source's files; give another destination", path.join(&output.name).display());
+    /// Changes nothing yet.
+    pub fn new(folder: &Path, origin: &Origin, outputs: &[Output], job: Job, part: Part) -> Result<Self> {
+        ensure!(!origin.includes(folder), "{} is the source's folder; give another destination", folder.display());
+        let names: Vec<_> = outputs.iter().map(|output| output.name.clone()).collect();
+        if let Some(path) = names.iter().map(|name| folder.join(name)).find(|path| origin.includes(path)) {
+            bail!("{} is one of the source's files; give another destination", path.display());
         }
-        Ok(Self { folder: path.into(), source_changed: origin.changed() })
+        let mut destination = Self { folder: folder.into(), job, part, names, began: None, record: None };
+        destination.began = destination.survey().with_context(|| folder.display().to_string())?;
+        Ok(destination)
     }
 
-    /// Whether an earlier run has written these tensors. If not, clears away what it left.
-    pub fn resume(&self, output: &Output) -> Result<bool> {
-        let (path, workplace) = (self.folder.join(&output.name), self.workplace(output));
-        unless_absent(fs::remove_dir_all(&workplace)).with_context(|| workplace.display().to_string())?;
-        let Some(changed) = self.source_changed else { return Ok(false) };
-        // The size tells a file that was cut short since, as by a copy from another machine.
-        let is_current = |file: Metadata| file.len() >= output.size && file.modified().is_ok_and(|time| time > changed);
-        let is_done = output.tensor_count() > 0 && fs::metadata(&path).is_ok_and(is_current);
-        if !is_done {
-            // So that a run that stops cannot leave files of two versions of the source.
-            unless_absent(fs::remove_file(&path)).with_context(|| path.display().to_string())?;
+    /// Fails unless the folder has nothing to lose, is this job's, or can be started over.
+    fn survey(&self) -> Result<Option<SystemTime>> {
+        // Before the record is read: another part writes that before any of these.
+        let taken = self.taken()?;
+        let (earlier, began) = match (Job::recorded_in(&self.folder)?, &taken) {
+            (Some(recorded), _) => recorded,
+            (None, None) => return Ok(None),
+            (None, Some(name)) => bail!("this folder already holds {name:?}; give an empty or a new one"),
+        };
+        let job = &self.job;
+        if earlier == *job {
+            return Ok(Some(began));
         }
-        Ok(is_done)
+        let is_repeat = (&earlier.path, &earlier.options, &earlier.files) == (&job.path, &job.options, &job.files);
+        // A part cannot start over, since the other parts' files would stay.
+        if self.part.is_whole() && (is_repeat || taken.is_none()) {
+            return Ok(None);
+        }
+        let difference = if earlier.version != job.version {
+            "that another release of Tenport made".into()
+        } else if earlier.options != job.options {
+            "that differs in its options".into()
+        } else if earlier.path != job.path {
+            format!("that differs in its source, {}", earlier.path)
+        } else {
+            "of files that have since been changed, or of another machine's copy of them".into()
+        };
+        bail!("this folder holds a conversion {difference}; remove it, or give another")
     }
 
-    pub fn workplace(&self, output: &Output) -> PathBuf {
-        self.folder.join(format!(".{}.part", output.name))
+    /// A file that would be replaced, or whose weights would pass for part of the result.
+    fn taken(&self) -> Result<Option<PathBuf>> {
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == NotFound => return Ok(None),
+            entries => entries?.map(|entry| Ok(entry?.file_name().into())).collect::<io::Result<Vec<PathBuf>>>()?,
+        };
+        let weights = entries.into_iter().find(|name| !is_hidden(name) && Format::of_file(name).is_some());
+        let own = || self.names.iter().find(|name| self.folder.join(name).symlink_metadata().is_ok()).cloned();
+        Ok(weights.or_else(own))
+    }
+
+    /// Waits for its turn, and records the job.
+    pub fn claim(&mut self) -> Result<()> {
+        let mut claim = || -> Result<()> {
+            fs::create_dir_all(&self.folder)?;
+            let record = Record::lock(&self.folder, &self.job, self.part)?;
+            self.began = self.survey()?;
+            if self.began.is_none() {
+                // First, so that a run that stops cannot leave files of two versions of the source.
+                self.names.iter().try_for_each(|name| remove(&self.folder.join(name)))?;
+                record.replace(&self.job)?;
+                self.began = self.survey()?;
+            }
+            self.record = Some(record);
+            Ok(())
+        };
+        claim().with_context(|| self.folder.display().to_string())
+    }
+
+    /// Whether an earlier run has written these tensors. Other files are always written again.
+    pub fn has(&self, output: &Output) -> bool {
+        let Ok(file) = self.folder.join(&output.name).symlink_metadata() else { return false };
+        output.tensor_count() > 0
+            && file.len() >= output.size
+            && file.modified().is_ok_and(|time| Some(time) == self.began)
     }
 
     pub fn write(&self, output: &Output) -> Result<()> {
-        let (path, workplace) = (self.folder.join(&output.name), self.workplace(output));
-        let (draft, shown) = (workplace.join("draft"), || path.display().to_string());
-        fs::create_dir_all(&workplace).with_context(shown)?;
-        let written = output.write(&draft).and_then(|()| fs::rename(&draft, &path).with_context(shown));
-        let _ = fs::remove_dir_all(&workplace);
-        let _ = File::open(&path).map(|file| uncache(&file, output.size));
-        // Not every file system can sync a folder.
-        let _ = File::open(&self.folder).and_then(|folder| folder.sync_all());
-        written
-    }
-
-    pub fn size(&self, output: &Output) -> Result<u64> {
-        Ok(fs::metadata(self.folder.join(&output.name))?.len())
+        let path = self.folder.join(&output.name);
+        // The library would follow a link.
+        remove(&path)?;
+        output.write(&path)?;
+        if let Some(began) = self.began {
+            // Where times cannot be set, nothing is resumed.
+            let _ = File::open(&path).and_then(|file| file.set_modified(began));
+        }
+        Ok(())
     }
 }
 
-/// Succeeds if the folder has nothing to lose, or is this job's already.
-fn claim(folder: &Path, outputs: &[Output], job: &Value) -> Result<()> {
-    // Listed first: another part writes its record before any of these.
-    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    let record = folder.join(JOB);
-    if !record.exists() {
-        let is_taken =
-            |name| Format::of_file(Path::new(name)).is_some() || outputs.iter().any(|own| name == &*own.name);
-        if let Some(name) = names.iter().find(|&name| is_taken(name)) {
-            bail!("this folder already holds {name:?}; give an empty or a new one");
-        }
-        let mut draft = tempfile::Builder::new().prefix(JOB).make_in(folder, |path| File::create_new(path))?;
-        writeln!(draft, "{job:#}")?;
-        draft.as_file().sync_all()?;
-        match draft.persist_noclobber(&record) {
-            Err(failure) if failure.error.kind() != AlreadyExists => return Err(failure.error.into()),
-            _ => {}
-        }
+fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == NotFound => Ok(()),
+        removed => removed.with_context(|| path.display().to_string()),
     }
-    let earlier: Value = serde_json::from_slice(&fs::read(&record)?).context(JOB)?;
-    if let Some((key, _)) = job.as_object().into_iter().flatten().find(|(key, value)| earlier[key] != **value) {
-        bail!("this folder holds a conversion that differs in its {key}; remove it, or give another");
-    }
-    Ok(())
-}
-
-fn unless_absent(removal: io::Result<()>) -> io::Result<()> {
-    removal.or_else(|error| if error.kind() == NotFound { Ok(()) } else { Err(error) })
 }

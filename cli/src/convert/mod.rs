@@ -1,29 +1,34 @@
-//! `tenport convert`: `recipe` makes lazy tensors of the source's, `outputs` shares them out among files, and
-//! `destination` writes those that an earlier run has not.
+//! `tenport convert`: `origin` finds the source's models, `recipe` makes lazy tensors of theirs, `plan` shares those
+//! out among files, and `destination` writes the files that an earlier run has not.
 
+mod config;
 mod destination;
+mod losses;
+mod model;
 mod origin;
 mod outputs;
 mod part;
+mod plan;
 mod progress;
 mod recipe;
+mod record;
+mod workers;
 
-use crate::table::counted;
-use anyhow::{Result, ensure};
+use crate::text::{counted, print_json, printable};
+use anyhow::{Context, Result, ensure};
 use destination::Destination;
 use indicatif::DecimalBytes;
 use origin::Origin;
 use outputs::{Format, Output};
 use part::Part;
-use progress::Progress;
 use recipe::Recipe;
+use record::Job;
 use serde::Serialize;
 use serde_json::json;
+use std::fs;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
 use std::time::Instant;
 
 /// Writes a model again: dequantised, and cast or packed. A run that was stopped resumes when it is repeated.
@@ -40,13 +45,13 @@ pub struct Arguments {
     /// The kind of files in the folder [default: safetensors]
     #[arg(long)]
     format: Option<Format>,
-    /// The most that a safetensors shard holds, unless one tensor is larger
-    #[arg(long, value_name = "SIZE", default_value = "5GB", value_parser = |text: &str| parse_size::parse_size(text))]
-    shard_size: u64,
+    /// Cut safetensors into shards of at most this size [default: the source's own files]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
+    shard_size: Option<u64>,
     /// Write only share K of N of the files. K counts from 0, as ranks do
     #[arg(long, value_name = "K/N", default_value = "0/1")]
     part: Part,
-    /// The files that are written at a time
+    /// The files that are written at a time. Beyond 4, at most two for each core and 16 in all are used
     #[arg(long, value_name = "N", default_value = "4")]
     jobs: NonZeroUsize,
     /// Print the summary as one line of JSON
@@ -55,76 +60,122 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Written<'a> {
-    name: &'a str,
+struct Written {
+    name: String,
     tensors: usize,
     bytes: u64,
     /// An earlier run wrote it.
     resumed: bool,
 }
 
+impl Written {
+    fn of(folder: &Path, output: &Output, resumed: bool) -> Result<Self> {
+        let path = folder.join(&output.name);
+        let bytes = fs::metadata(&path).with_context(|| path.display().to_string())?.len();
+        Ok(Self { name: output.name.to_string_lossy().into(), tensors: output.tensor_count(), bytes, resumed })
+    }
+}
+
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { source, destination: path, recipe, part, .. } = arguments;
     let started = Instant::now();
-    let model = recipe.apply(source)?;
-    let origin = Origin::of(source)?;
-
-    let (destination, outputs) = if let Some(format) = Format::of_file(path) {
-        ensure!(arguments.format.is_none_or(|given| given == format), "--format contradicts {}", path.display());
-        let outputs = vec![outputs::single_file(&model, format, path)?];
-        (Destination::file(path, &origin)?, outputs)
-    } else {
-        let format = arguments.format.unwrap_or(Format::Safetensors);
-        let outputs = match format {
-            Format::Safetensors => outputs::model_folder(&model, arguments.shard_size, &origin)?,
-            Format::Tensorbin => outputs::tensorbins(&model)?,
-        };
-        let source = origin.fingerprint()?;
-        let job = json!({"options": recipe, "format": format, "shard size": arguments.shard_size, "source": source});
-        (Destination::folder(path, &origin, &outputs, &job)?, outputs)
+    let (files, left_out) = match Format::of_destination(&arguments.destination)? {
+        Some(format) => (arguments.convert_to_file(format)?, Vec::new()),
+        None => arguments.convert_to_folder()?,
     };
-
-    let outputs = part.share(outputs);
-    let done = outputs.iter().map(|output| destination.resume(output)).collect::<Result<Vec<_>>>()?;
-    let left: Vec<&Output> = outputs.iter().zip(&done).filter(|(_, done)| !**done).map(|(output, _)| output).collect();
-    write_all(&left, &destination, arguments.jobs.get())?;
-
-    let files = outputs.iter().zip(done).map(|(output, resumed)| {
-        Ok(Written { name: &output.name, tensors: output.tensor_count(), bytes: destination.size(output)?, resumed })
-    });
-    report(arguments, &files.collect::<Result<Vec<_>>>()?, started.elapsed().as_secs_f64());
+    arguments.report(&files, &left_out, started.elapsed().as_secs_f64())?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Several at a time, so that one file's values are made while another's are with the kernel or the disk.
-fn write_all(outputs: &[&Output], destination: &Destination, jobs: usize) -> Result<()> {
-    let (progress, next) = (Progress::new(outputs.iter().map(|output| output.size).sum()), AtomicUsize::new(0));
-    let work = || {
-        while let Some(output) = outputs.get(next.fetch_add(1, Relaxed)) {
-            let written = progress.watch(output.size, &destination.workplace(output), || destination.write(output));
-            written.inspect_err(|_| next.store(outputs.len(), Relaxed))?;
+impl Arguments {
+    fn convert_to_file(&self, format: Format) -> Result<Vec<Written>> {
+        let (path, origin) = (path::absolute(&self.destination)?, Origin::of(&self.source, None)?);
+        let (folder, shown) = (path.parent().unwrap_or(&path), self.destination.display());
+        ensure!(self.format.is_none_or(|given| given == format), "--format contradicts {shown}");
+        ensure!(!origin.includes(&path), "{shown} is the source; give another destination");
+        let selection = self.recipe.select([&*self.source])?.remove(0);
+        let share = self.part.share(vec![plan::single_file(selection, format, &path)?]);
+        let outputs = Vec::from_iter(&share);
+        self.check_values(&outputs)?;
+        fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
+        self.write(folder, &outputs, |output| output.write(&path))?;
+        outputs.iter().map(|output| Written::of(folder, output, false)).collect()
+    }
+
+    /// Also gives the weights that are left out.
+    fn convert_to_folder(&self) -> Result<(Vec<Written>, Vec<String>)> {
+        let Self { source, destination: folder, recipe, shard_size, .. } = self;
+        let format = self.format.unwrap_or(Format::Safetensors);
+        let mut origin = Origin::of(source, Some(folder))?;
+        if format == Format::Tensorbin {
+            origin.leave_out_variants();
+        }
+        // Before the files are opened, so that no change can fall between the two.
+        let stamp = origin.stamp();
+        let outputs = plan::folder(&origin, recipe, format, *shard_size)?;
+        let weights = outputs.iter().filter(|output| output.tensor_count() > 0);
+        let job = Job {
+            version: env!("CARGO_PKG_VERSION").into(),
+            options: json!({"recipe": recipe, "format": format, "shard size": shard_size}),
+            path: origin.path.to_string_lossy().into(),
+            stamp: stamp.clone(),
+            files: record::digest(weights.map(|output| output.name.to_string_lossy().into())),
+        };
+        let mut destination = Destination::new(folder, &origin, &outputs, job, self.part)?;
+
+        let outputs = self.part.share(outputs);
+        self.check_values(&Vec::from_iter(outputs.iter().filter(|output| !destination.has(output))))?;
+        destination.claim()?;
+        let resumed = Vec::from_iter(outputs.iter().map(|output| destination.has(output)));
+        let left = outputs.iter().zip(&resumed).filter(|(_, resumed)| !**resumed).map(|(output, _)| output);
+        let (weights, others): (Vec<_>, Vec<_>) = left.partition(|output| output.tensor_count() > 0);
+        self.write(folder, &weights, |output| destination.write(output))?;
+        ensure!(origin.stamp() == stamp, "{} changed while it was converted; convert it again", source.display());
+        // Last, so that no library takes an unfinished folder for a model.
+        others.iter().try_for_each(|output| destination.write(output))?;
+
+        let files = outputs.iter().zip(resumed).map(|(output, resumed)| Written::of(folder, output, resumed));
+        let left_out = origin.left_out.iter().map(|name| name.to_string_lossy().into());
+        Ok((files.collect::<Result<_>>()?, left_out.collect()))
+    }
+
+    /// Before anything is written, so that a refusal leaves nothing behind.
+    fn check_values(&self, outputs: &[&Output]) -> Result<()> {
+        let items = Vec::from_iter(outputs.iter().flat_map(|output| &output.items));
+        let bar = progress::bar("checking", items.iter().map(|item| item.size).sum());
+        workers::for_each(&items, self.jobs, |item| item.check_values().map(|()| bar.inc(item.size)))
+    }
+
+    fn write(&self, folder: &Path, outputs: &[&Output], write: impl Fn(&Output) -> Result<()> + Sync) -> Result<()> {
+        progress::watch(folder, outputs.iter().map(|output| output.size).sum(), |finished| {
+            workers::for_each(outputs, self.jobs, |output| {
+                write(output).map(|()| finished(&folder.join(&output.name), output.size))
+            })
+        })
+    }
+
+    fn report(&self, files: &[Written], left_out: &[String], seconds: f64) -> Result<()> {
+        let destination = self.destination.display().to_string();
+        let tensors: usize = files.iter().map(|file| file.tensors).sum();
+        let bytes: u64 = files.iter().map(|file| file.bytes).sum();
+        if self.json {
+            return print_json(&json!({
+                "destination": destination, "files": files, "left_out": left_out,
+                "tensors": tensors, "bytes": bytes, "seconds": seconds,
+            }));
+        }
+        let resumed = match files.iter().filter(|file| file.resumed).count() {
+            0 => String::new(),
+            count => format!(" ({count} from an earlier run)"),
+        };
+        let others = files.iter().filter(|file| file.tensors == 0).map(|file| &*file.name);
+        let copied = Vec::from_iter(others.filter(|name| model::has_other_format(name.as_ref())));
+        let (tensors, files) = (counted(tensors, "tensor"), counted(files.len(), "file"));
+        println!("{}: {tensors} in {files}{resumed}, {}, {seconds:.1} s", printable(&destination), DecimalBytes(bytes));
+        for (fate, names) in [("left out", left_out.join(", ")), ("copied as they are", copied.join(", "))] {
+            if !names.is_empty() {
+                println!("other weights, {fate}: {}", printable(&names));
+            }
         }
         Ok(())
-    };
-    thread::scope(|scope| {
-        let workers: Vec<_> = (0..jobs.min(outputs.len())).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
-    })
-}
-
-fn report(arguments: &Arguments, files: &[Written], seconds: f64) {
-    let destination = arguments.destination.display().to_string();
-    let tensors: usize = files.iter().map(|file| file.tensors).sum();
-    let bytes: u64 = files.iter().map(|file| file.bytes).sum();
-    if arguments.json {
-        let summary =
-            json!({"destination": destination, "files": files, "tensors": tensors, "bytes": bytes, "seconds": seconds});
-        return println!("{summary}");
     }
-    let resumed = match files.iter().filter(|file| file.resumed).count() {
-        0 => String::new(),
-        count => format!(" ({count} from an earlier run)"),
-    };
-    let (tensors, files) = (counted(tensors, "tensor"), counted(files.len(), "file"));
-    println!("{destination}: {tensors} in {files}{resumed}, {}, {seconds:.1} s", DecimalBytes(bytes));
 }

@@ -1,91 +1,157 @@
-//! The source's files: to keep them safe, to copy those that go with a model, and to tell one source from another.
+//! The source's files: which are models, which only go with them, and whether they are still the same.
 
-use anyhow::{Context, Result};
-use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
-use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{self, Path, PathBuf};
-use std::time::{Duration, SystemTime};
-use twox_hash::XxHash3_128;
+use super::config::CONFIG;
+use super::model::{self, Model};
+use super::record;
+use crate::source::{has_extension, is_hidden};
+use anyhow::{Context, Result, ensure};
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, UNIX_EPOCH};
 
-const MODEL: [&str; 3] = [".index.json", ".safetensors", ".tensorbin"];
-/// Tokenizers, templates, generation settings, a model's own code and its terms.
-const COMPANIONS: [&str; 9] = [".jinja", ".json", ".md", ".model", ".py", ".tiktoken", ".txt", "LICENSE", "NOTICE"];
+/// Linux allows a process 65,530 mappings, and each open file takes one.
+pub const MAX_OPEN_FILES: usize = 30_000;
 
-const SAMPLES: u64 = 16;
-const SAMPLE_BYTES: u64 = 4096;
+type Identity = (u64, u64);
 
+#[derive(Default)]
 pub struct Origin {
-    folder: Metadata,
-    files: BTreeMap<String, (PathBuf, Metadata)>,
+    /// Without links, so that it is the same from any working directory.
+    pub path: PathBuf,
+    /// The other paths start here.
+    pub root: PathBuf,
+    pub models: Vec<Model>,
+    /// Tokenizers, configs, code, and whatever else is not the models' weights.
+    pub companions: BTreeSet<PathBuf>,
+    /// Weights that are neither converted nor copied.
+    pub left_out: BTreeSet<PathBuf>,
+    own: HashSet<Identity>,
 }
 
 impl Origin {
-    pub fn of(source: &Path) -> Result<Self> {
-        let source = path::absolute(source)?;
-        let folder = if source.is_dir() { &source } else { source.parent().unwrap_or(&source) };
-        let is_model = source.is_dir() || source.extension().is_some_and(|extension| extension == "json");
-        let has_config = folder.join("config.json").exists();
-        let listed = || -> io::Result<_> {
-            let mut files = BTreeMap::new();
-            for entry in fs::read_dir(folder)? {
-                let (path, name) =
-                    entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
-                let belongs = (is_model && ends_in(&name, &MODEL)) || (has_config && ends_in(&name, &COMPANIONS));
-                if (path == source || (belongs && !name.starts_with('.')))
-                    && let Some(file) = fs::metadata(&path).ok().filter(Metadata::is_file)
-                {
-                    files.insert(name, (path, file));
+    /// Sub-folders count only if the destination is a folder.
+    pub fn of(source: &Path, destination: Option<&Path>) -> Result<Self> {
+        let path = fs::canonicalize(source).with_context(|| source.display().to_string())?;
+        let root = if path.is_dir() { source } else { source.parent().unwrap_or(source) };
+        let root = if root == Path::new("") { Path::new(".") } else { root };
+        let mut origin = Self { path, root: root.into(), ..Self::default() };
+        let chosen = source.file_name().map(Path::new).filter(|_| !source.is_dir());
+
+        if chosen.is_none_or(|file| model::stands_for_folder(root, file)) {
+            origin.list(Path::new(""), destination, &mut Vec::new())?;
+        } else if root.join(CONFIG).exists() {
+            origin.companions.insert(CONFIG.into());
+        }
+        let files = origin.companions.iter().map(|file| root.join(file)).chain([root.into(), source.into()]);
+        origin.own = files.filter_map(|file| identity(&file)).collect();
+        origin.find_models(chosen)?;
+        let inputs = origin.inputs().filter_map(|file| identity(&root.join(file))).collect::<Vec<_>>();
+        origin.own.extend(inputs);
+        Ok(origin)
+    }
+
+    /// Follows links, as a hub cache needs.
+    fn list(&mut self, folder: &Path, destination: Option<&Path>, ancestors: &mut Vec<Identity>) -> Result<()> {
+        let place = self.root.join(folder);
+        let shown = || place.display().to_string();
+        let own = identity(&place).with_context(shown)?;
+        ensure!(!ancestors.contains(&own), "{} is a link to a folder that holds it; remove the link", shown());
+        ancestors.push(own);
+        for entry in fs::read_dir(&place).with_context(shown)? {
+            let name = folder.join(entry.with_context(shown)?.file_name());
+            let path = self.root.join(&name);
+            match fs::metadata(&path) {
+                _ if is_hidden(&name) => {}
+                Ok(file) if file.is_dir() => {
+                    let is_result = |to| identity(to) == identity(&path) || record::is_made_from(&path, &self.path);
+                    if destination.is_some_and(|to| !is_result(to)) {
+                        self.list(&name, destination, ancestors)?;
+                    }
                 }
+                Ok(file) if !file.is_file() => {}
+                // A link that leads nowhere is reported if it is needed.
+                _ => drop(self.companions.insert(name)),
             }
-            Ok(Self { folder: fs::metadata(folder)?, files })
-        };
-        listed().with_context(|| folder.display().to_string())
+        }
+        ancestors.pop();
+        Ok(())
+    }
+
+    /// Takes the weights out of `companions`.
+    fn find_models(&mut self, chosen: Option<&Path>) -> Result<()> {
+        let count = self.companions.iter().filter(|file| has_extension(file, "safetensors")).count();
+        let shown = self.root.display();
+        ensure!(count <= MAX_OPEN_FILES, "{shown} has {count} safetensors files; the limit is {MAX_OPEN_FILES}");
+        for (folder, mut names) in model::by_folder(&self.companions, chosen) {
+            names.retain(|name| self.companions.contains(&folder.join(name)));
+            let models = match chosen.filter(|_| folder == Path::new("")) {
+                Some(file) => vec![Model::of_file(&self.root, &folder, file)],
+                // Beside a model, .tensorbin files are its cache.
+                None => Model::all_in(&self.root, &folder, &names, count == 0)?,
+            };
+            let stems = HashSet::from_iter(models.iter().map(|model| &*model.stem));
+            let rivals = names.iter().filter(|name| !stems.is_empty() && model::is_rival(name, &stems));
+            self.left_out.extend(rivals.map(|name| folder.join(name)));
+            for file in models.iter().flat_map(Model::inputs) {
+                self.left_out.remove(&file);
+                self.companions.remove(&file);
+            }
+            self.models.extend(models);
+        }
+        self.companions.retain(|file| !self.left_out.contains(file));
+
+        // The library says why such a folder has no model.
+        let needs_own = [CONFIG, "refs/main"].iter().any(|file| self.root.join(file).exists());
+        if self.models.first().is_none_or(|first| needs_own && first.folder != Path::new("")) {
+            self.models.insert(0, Model::of_folder(&self.root, Path::new(""), Vec::new()));
+        }
+        Ok(())
+    }
+
+    /// Keeps only the usual model of a folder that has one, for a format whose files are named after tensors.
+    pub fn leave_out_variants(&mut self) {
+        self.models.dedup_by(|other, first| {
+            let is_variant = other.folder == first.folder && first.is_main;
+            self.left_out.extend(other.inputs().filter(|_| is_variant));
+            is_variant
+        });
+    }
+
+    /// The files that tensors are made from.
+    fn inputs(&self) -> impl Iterator<Item = PathBuf> {
+        self.models.iter().flat_map(|model| model.inputs().chain([model.folder.join(CONFIG)]))
     }
 
     /// Whether this is the source's folder or one of its files, by whatever link.
     pub fn includes(&self, path: &Path) -> bool {
-        let mut own = self.files.values().map(|(_, file)| file).chain([&self.folder]);
-        fs::metadata(path).is_ok_and(|other| own.any(|own| (own.dev(), own.ino()) == (other.dev(), other.ino())))
+        identity(path).is_some_and(|other| self.own.contains(&other))
     }
 
-    /// When the tensors last changed, by the time that no copy can set back. Unknown if they are in other folders.
-    pub fn changed(&self) -> Option<SystemTime> {
-        self.weights().next()?;
-        let files = self.files.iter().filter(|(name, _)| !is_companion(name)).map(|(_, (_, file))| file);
-        let latest = files.map(|file| Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)).max()?;
-        SystemTime::UNIX_EPOCH.checked_add(latest)
-    }
-
-    pub fn companions(&self) -> impl Iterator<Item = (&str, &Path)> {
-        self.files.iter().filter(|(name, _)| is_companion(name)).map(|(name, (path, _))| (&**name, &**path))
-    }
-
-    /// The same for every copy of a model, wherever it is. It is saved, so it must not change with the compiler.
-    pub fn fingerprint(&self) -> io::Result<u64> {
-        let mut hasher = XxHash3_128::new();
-        for (path, file) in self.weights() {
-            let (opened, mut sample) = (File::open(path)?, vec![0; file.len().min(SAMPLE_BYTES) as usize]);
-            hasher.write(&file.len().to_le_bytes());
-            for index in 0..=SAMPLES {
-                opened.read_exact_at(&mut sample, (file.len() - SAMPLE_BYTES.min(file.len())) / SAMPLES * index)?;
-                hasher.write(&sample);
-            }
-        }
-        Ok(hasher.finish_128() as u64)
-    }
-
-    fn weights(&self) -> impl Iterator<Item = &(PathBuf, Metadata)> {
-        self.files.iter().filter(|(name, _)| !ends_in(name, &COMPANIONS)).map(|(_, file)| file)
+    /// Differs after any write to an input, and for any copy of one: no program can set a file's change time. It has
+    /// no device number, which machines that share a file system do not agree on.
+    pub fn stamp(&self) -> String {
+        let mut wait = Duration::ZERO;
+        let stamp = record::digest(self.inputs().filter_map(|name| {
+            let file = fs::metadata(self.root.join(&name)).ok()?;
+            wait = wait.max(rest_of_tick(&file));
+            let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+            Some(serde_json::json!([name.to_string_lossy(), file.ino(), file.len(), times]).to_string())
+        }));
+        thread::sleep(wait);
+        stamp
     }
 }
 
-/// Not the config and indexes, which describe the source's own tensors.
-fn is_companion(name: &str) -> bool {
-    ends_in(name, &COMPANIONS) && name != "config.json" && !name.ends_with(".index.json")
+/// How long another write could still leave the file's times as they are. Some file systems count whole seconds.
+fn rest_of_tick(file: &fs::Metadata) -> Duration {
+    let tick = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { Duration::from_millis(10) };
+    let changed = UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+    tick.saturating_sub(changed.elapsed().unwrap_or_default())
 }
 
-fn ends_in(name: &str, ends: &[&str]) -> bool {
-    ends.iter().any(|end| name.ends_with(end))
+fn identity(path: &Path) -> Option<Identity> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }

@@ -2,6 +2,7 @@
 
 use super::outputs::Output;
 use anyhow::{Context, Result, ensure};
+use std::ops::Range;
 use std::str::FromStr;
 
 #[derive(Clone, Copy)]
@@ -22,6 +23,16 @@ impl FromStr for Part {
 }
 
 impl Part {
+    pub fn is_whole(self) -> bool {
+        self.count == 1
+    }
+
+    /// Its run of the numbers below 2^32. Parts whose runs do not meet share no file.
+    pub fn span(self) -> Range<i64> {
+        let at = |index: u32| ((u64::from(index) << 32) / u64::from(self.count)) as i64;
+        at(self.index)..at(self.index + 1)
+    }
+
     /// The tensors' bytes are cut into equal runs, and a file goes with its middle. Part 0 writes the other files.
     pub fn share(self, mut outputs: Vec<Output>) -> Vec<Output> {
         let (total, mut end) = (outputs.iter().map(|output| u128::from(output.size)).sum::<u128>(), 0);

@@ -1,10 +1,12 @@
-//! What becomes of each tensor. Nothing is read or computed here.
+//! What becomes of each tensor.
 
-use crate::library::{AnyTensor, DType, Reading};
-use crate::source::Source;
+use super::losses::Allowed;
+use crate::library::{AnyTensor, DType, Reading, Tensor};
+use crate::source::{Entry, Source, matches};
 use anyhow::{Context, Result, bail, ensure};
 use glob::Pattern;
 use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
 use std::path::Path;
 use tenport_sys::*;
 
@@ -27,6 +29,27 @@ pub struct Recipe {
     #[arg(long, value_name = "PATTERN")]
     #[serde(serialize_with = "as_text")]
     only: Vec<Pattern>,
+    // It decides whether files are written, but not what they hold.
+    #[command(flatten)]
+    #[serde(skip)]
+    allowed: Allowed,
+}
+
+/// A model's tensors that are to be written.
+pub struct Selection<'a> {
+    pub items: Vec<Item<'a>>,
+    pub metadata: BTreeMap<String, String>,
+    pub config: Option<String>,
+}
+
+pub struct Item<'a> {
+    pub name: String,
+    pub entry: Entry,
+    /// The bytes that it will take.
+    pub size: u64,
+    /// A weight that is dequantised to float16, as it is before that.
+    unrounded: Option<Tensor>,
+    recipe: &'a Recipe,
 }
 
 fn as_text<S: Serializer>(patterns: &[Pattern], out: S) -> Result<S::Ok, S::Error> {
@@ -34,56 +57,71 @@ fn as_text<S: Serializer>(patterns: &[Pattern], out: S) -> Result<S::Ok, S::Erro
 }
 
 impl Recipe {
-    /// The result has a config only if transformers can still load it.
-    pub fn apply(&self, path: &Path) -> Result<Source> {
-        let changes = self.dtype.is_some() || self.layout.is_some() || self.transpose;
-        ensure!(changes || self.patterns.is_empty(), "--match needs --dtype, --layout or --transpose; or use --only");
+    /// Reads only headers.
+    pub fn select<'p>(&self, models: impl IntoIterator<Item = &'p Path>) -> Result<Vec<Selection<'_>>> {
+        ensure!(
+            self.has_changes() || self.patterns.is_empty(),
+            "--match needs --dtype, --layout or --transpose; or use --only"
+        );
         if let Some(dtype) = self.dtype {
             ensure!(dtype.is_float(), "--dtype is {dtype}; it must be a float, since a cast makes no scales");
         }
-        let mut model = self.open(path)?;
+        let mut selections = models.into_iter().map(|path| self.open(path)).collect::<Result<Vec<_>>>()?;
+        let names = || selections.iter().flat_map(|selection| &selection.items).map(|item| &item.name);
         for pattern in self.patterns.iter().chain(&self.only) {
-            let hint = model.tensors.keys().next_back().map(|name| format!("; one name is {name:?}"));
-            let is_used = model.tensors.keys().any(|name| pattern.matches(name));
+            let hint = names().next_back().map(|name| format!("; one name is {name:?}"));
+            let is_used = names().any(|name| pattern.matches(name));
             ensure!(is_used, "no tensor matches {:?}{}", pattern.as_str(), hint.unwrap_or_default());
         }
-        model.retain(&self.only);
-        for (name, tensor) in model.tensors.iter_mut().filter(|(name, _)| changes && self.selects(name)) {
-            *tensor = self.change(tensor).with_context(|| format!("tensor {name:?}"))?;
+        for Selection { items, .. } in &mut selections {
+            items.retain(|item| matches(&self.only, &item.name));
+            for item in items {
+                item.size = item.with_result(|tensor| tensor.stored_size())?;
+            }
         }
+        Ok(selections)
+    }
+
+    /// Whether the libraries that load the source can load the result.
+    pub fn keeps_model(&self) -> bool {
         let is_packed = self.dtype.is_some_and(DType::is_block_float);
         let is_rearranged = self.layout.as_ref().is_some_and(|layout| layout != "row_major");
-        model.config.take_if(|_| is_packed || is_rearranged || self.transpose || !self.only.is_empty());
-        Ok(model)
+        !(is_packed || is_rearranged || self.transpose) && self.only.is_empty()
+    }
+
+    fn has_changes(&self) -> bool {
+        self.dtype.is_some() || self.layout.is_some() || self.transpose
     }
 
     /// As in transformers, a weight is dequantised straight to the dtype that is asked for, not through the config's.
-    fn open(&self, path: &Path) -> Result<Source> {
+    fn open(&self, path: &Path) -> Result<Selection<'_>> {
+        let dequantized = |dtype| Source::open(path, Reading::Dequantized(dtype));
         let dtype = self.dtype.filter(|dtype| dtype.is_a_models());
-        let mut chosen = Source::open(path, Reading::Dequantized(dtype))?;
-        if dtype.is_none() || self.patterns.is_empty() {
-            return Ok(chosen);
+        let mut model = dequantized(dtype)?;
+        if dtype.is_some() && !self.patterns.is_empty() {
+            model.retain(&self.patterns);
+            let chosen = std::mem::replace(&mut model, dequantized(None)?);
+            model.tensors.extend(chosen.tensors);
         }
-        chosen.retain(&self.patterns);
-        let mut model = Source::open(path, Reading::Dequantized(None))?;
-        model.tensors.extend(chosen.tensors);
-        Ok(model)
+        let is_rounded = |entry: &Entry| as_lazy(entry).is_some_and(|tensor| tensor.dtype() == DType::FLOAT16);
+        let exact = model.tensors.values().any(is_rounded).then(|| dequantized(Some(DType::FLOAT32))).transpose()?;
+        let items = model.tensors.into_iter().map(|(name, entry)| {
+            let exact = exact.as_ref().filter(|_| is_rounded(&entry)).and_then(|exact| exact.tensors.get(&name));
+            Item { unrounded: exact.and_then(as_lazy).cloned(), name, entry, size: 0, recipe: self }
+        });
+        Ok(Selection { items: items.collect(), metadata: model.metadata, config: model.config })
     }
 
-    fn selects(&self, name: &str) -> bool {
-        crate::source::matches(&self.patterns, name)
+    fn dtype_of(&self, tensor: &Tensor) -> DType {
+        self.dtype.filter(|_| tensor.dtype().is_float()).unwrap_or(tensor.dtype())
     }
 
-    fn change(&self, tensor: &AnyTensor) -> Result<AnyTensor> {
-        let AnyTensor::Single(tensor) = tensor else {
-            bail!("a mesh tensor can only be copied; leave it out with --match")
-        };
+    fn change(&self, tensor: &Tensor) -> Result<Tensor> {
         let tensor = if self.transpose { &tensor.transposed()? } else { tensor };
-        let dtype = self.dtype.filter(|_| tensor.dtype().is_float()).unwrap_or(tensor.dtype());
+        let dtype = self.dtype_of(tensor);
         // As ttnn packs them.
-        let tenport_dtype_t { code, bits, .. } = tensor.dtype().0;
-        let through_bfloat16 = dtype.is_block_float() && matches!((code, bits), (TENPORT_CODE_FLOAT, 16 | 64));
-        let tensor = if through_bfloat16 { &tensor.rounded(DType(TENPORT_BFLOAT16))? } else { tensor };
+        let through_bfloat16 = dtype.is_block_float() && [DType::FLOAT16, DType::FLOAT64].contains(&tensor.dtype());
+        let tensor = if through_bfloat16 { &tensor.rounded(DType::BFLOAT16)? } else { tensor };
         let mut options = tenport_convert_options_t { dtype: dtype.0, ..Default::default() };
         options.layout = match self.layout.as_deref() {
             None => TENPORT_LAYOUT_DEFAULT,
@@ -95,6 +133,50 @@ impl Recipe {
                 TENPORT_LAYOUT_BLOCKED
             }
         };
-        tensor.convert_lazily(&options).map(AnyTensor::Single)
+        tensor.convert_lazily(&options)
+    }
+}
+
+fn as_lazy(entry: &Entry) -> Option<&Tensor> {
+    if let Entry::Open(AnyTensor::Single(tensor)) = entry { tensor.is_lazy().then_some(tensor) } else { None }
+}
+
+impl Item<'_> {
+    pub fn is_changed(&self) -> bool {
+        self.recipe.has_changes() && matches(&self.recipe.patterns, &self.name)
+    }
+
+    /// Runs `task` on what is to be written, which is lazy.
+    pub fn with_result<T>(&self, task: impl FnOnce(AnyTensor) -> Result<T>) -> Result<T> {
+        let (Self { recipe, .. }, tensor) = (self, self.entry.open()?);
+        let result = || match tensor {
+            // A .tensorbin is whole, and ttnn leaves devices without a shard.
+            _ if !self.is_changed() && self.entry.tensorbin().is_some() => Ok(tensor),
+            _ if !self.is_changed() => recipe.allowed.check_shards(&tensor).map(|()| tensor),
+            AnyTensor::Mesh(_) => bail!("a mesh tensor can only be copied; leave it out with --match"),
+            AnyTensor::Single(tensor) => {
+                let changed = recipe.change(&tensor)?;
+                recipe.allowed.check_growth(&tensor, &changed).map(|()| AnyTensor::Single(changed))
+            }
+        };
+        result().and_then(task).with_context(|| format!("tensor {:?}", self.name))
+    }
+
+    /// Reads the values, if any could be lost.
+    pub fn check_values(&self) -> Result<()> {
+        let (Self { name, recipe, .. }, allowed) = (self, &self.recipe.allowed);
+        let check = || -> Result<()> {
+            if let Some(unrounded) = &self.unrounded {
+                allowed.check_cast(name, unrounded, DType::FLOAT16)?;
+            }
+            if self.is_changed()
+                && let AnyTensor::Single(tensor) = self.entry.open()?
+            {
+                allowed.check_padding(&tensor)?;
+                allowed.check_cast(name, &tensor, recipe.dtype_of(&tensor))?;
+            }
+            Ok(())
+        };
+        check().with_context(|| format!("tensor {name:?}"))
     }
 }

@@ -9,6 +9,11 @@ use tenport_sys::*;
 pub struct DType(pub tenport_dtype_t);
 
 impl DType {
+    pub const BFLOAT16: Self = Self(TENPORT_BFLOAT16);
+    pub const FLOAT16: Self = Self(TENPORT_FLOAT16);
+    pub const FLOAT32: Self = Self(TENPORT_FLOAT32);
+    pub const FLOAT64: Self = Self(TENPORT_FLOAT64);
+
     pub fn is_block_float(self) -> bool {
         self.0.code == TENPORT_CODE_BLOCK_FLOAT
     }
@@ -21,7 +26,13 @@ impl DType {
 
     /// Whether a model can be dequantised to it.
     pub fn is_a_models(self) -> bool {
-        matches!((self.0.code, self.0.bits, self.0.lanes), (TENPORT_CODE_FLOAT | TENPORT_CODE_BFLOAT, 16 | 32, 1))
+        [Self::BFLOAT16, Self::FLOAT16, Self::FLOAT32].contains(&self)
+    }
+}
+
+impl PartialEq for DType {
+    fn eq(&self, Self(other): &Self) -> bool {
+        (self.0.code, self.0.bits, self.0.lanes) == (other.code, other.bits, other.lanes)
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::ptr;
 use tenport_sys::*;
 
+#[derive(Clone)]
 pub enum AnyTensor {
     Single(Tensor),
     Mesh(MeshTensor),
@@ -24,9 +25,11 @@ impl AnyTensor {
         }
     }
 
-    fn as_tensorbin(&self) -> tenport_tensorbin_t {
+    /// With the memory config and the devices of the file `like`.
+    fn as_tensorbin(&self, like: Option<&Path>) -> Result<tenport_tensorbin_t> {
         let (tensor, mesh_tensor) = self.handles();
-        tenport_tensorbin_t { tensor, mesh_tensor, ..Default::default() }
+        let placed = like.map(read_tensorbin).transpose()?.map(|(_, contents)| contents);
+        Ok(tenport_tensorbin_t { tensor, mesh_tensor, ..placed.unwrap_or_default() })
     }
 
     pub fn stored_size(&self) -> Result<u64> {
@@ -37,8 +40,7 @@ impl AnyTensor {
     pub fn stored(&self) -> Vec<Tensor> {
         let mut seen = HashSet::new();
         match self {
-            // SAFETY: the handle is live.
-            Self::Single(tensor) => Vec::from_iter(unsafe { Tensor::share(tensor.0) }),
+            Self::Single(tensor) => vec![tensor.clone()],
             Self::Mesh(spread) => spread.shards().into_iter().filter(|shard| seen.insert(shard.0)).collect(),
         }
     }
@@ -101,31 +103,30 @@ impl Checkpoint {
 }
 
 pub fn open_tensorbin(path: &Path) -> Result<AnyTensor> {
+    Ok(read_tensorbin(path)?.0)
+}
+
+fn read_tensorbin(path: &Path) -> Result<(AnyTensor, tenport_tensorbin_t)> {
     let mut contents = tenport_tensorbin_t::default();
     // SAFETY: the path is a C string, and the struct has its size set.
     check(unsafe { tenport_tensorbin_open(c_path(path)?.as_ptr(), &mut contents) })?;
-    Ok(AnyTensor::own(contents.tensor, contents.mesh_tensor))
+    Ok((AnyTensor::own(contents.tensor, contents.mesh_tensor), contents))
 }
 
-pub fn save_tensorbin(path: &Path, tensor: &AnyTensor) -> Result<()> {
+pub fn save_tensorbin(path: &Path, tensor: &AnyTensor, like: Option<&Path>) -> Result<()> {
     // SAFETY: the path is a C string, the struct has its size set, and its handle is live.
-    check(unsafe { tenport_tensorbin_save(c_path(path)?.as_ptr(), &tensor.as_tensorbin()) })
+    check(unsafe { tenport_tensorbin_save(c_path(path)?.as_ptr(), &tensor.as_tensorbin(like)?) })
 }
 
 /// Fails if the format cannot hold the tensor.
-pub fn tensorbin_size(tensor: &AnyTensor) -> Result<u64> {
-    let (shard, mut size) = (tensor.stored()[0].describe()?, 0);
+pub fn tensorbin_size(tensor: &AnyTensor, like: Option<&Path>) -> Result<u64> {
+    let (contents, shard, mut size) = (tensor.as_tensorbin(like)?, tensor.stored()[0].describe()?, 0);
     // SAFETY: both structs have their size set, and the handle is live.
-    produce(|out| unsafe { tenport_tensorbin_make_header(&tensor.as_tensorbin(), &shard, out, &mut size) })
-        .map(Tensor)?;
+    produce(|out| unsafe { tenport_tensorbin_make_header(&contents, &shard, out, &mut size) }).map(Tensor)?;
     Ok(size as u64)
 }
 
-pub fn save_safetensors(
-    path: &Path,
-    tensors: &[(&str, &AnyTensor)],
-    metadata: &BTreeMap<String, String>,
-) -> Result<()> {
+pub fn save_safetensors(path: &Path, tensors: &[(&str, AnyTensor)], metadata: &BTreeMap<String, String>) -> Result<()> {
     let names = tensors.iter().map(|(name, _)| CString::new(*name)).collect::<Result<Vec<_>, _>>()?;
     let entries = names.iter().zip(tensors).map(|(name, (_, tensor))| {
         let (tensor, mesh_tensor) = tensor.handles();

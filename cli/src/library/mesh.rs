@@ -1,4 +1,5 @@
 use super::{Tensor, check};
+use std::collections::BTreeMap;
 use std::slice;
 use tenport_sys::*;
 
@@ -12,6 +13,13 @@ impl Drop for MeshTensor {
     fn drop(&mut self) {
         // SAFETY: the reference is this value's own.
         unsafe { tenport_mesh_tensor_release(self.0) }
+    }
+}
+
+impl Clone for MeshTensor {
+    fn clone(&self) -> Self {
+        // SAFETY: the handle is live.
+        Self(unsafe { tenport_mesh_tensor_retain(self.0) })
     }
 }
 
@@ -31,9 +39,36 @@ impl MeshTensor {
 
     /// The shards that are present.
     pub fn shards(&self) -> Vec<Tensor> {
+        self.slots().flatten().collect()
+    }
+
+    /// Each device's shard, in the mesh's order.
+    fn slots(&self) -> impl Iterator<Item = Option<Tensor>> {
         let devices = self.mesh_shape().iter().product::<i64>() as usize;
         // SAFETY: the handle is live, and lends a shard or NULL.
-        (0..devices).filter_map(|index| unsafe { Tensor::share(tenport_mesh_tensor_shard(self.0, index)) }).collect()
+        (0..devices).map(|index| unsafe { Tensor::share(tenport_mesh_tensor_shard(self.0, index)) })
+    }
+
+    /// A shard that is absent with all its replicas, unless the others hold every value.
+    pub fn missing_shard(&self) -> Option<usize> {
+        let axes: Vec<_> = self.mesh_shape().iter().zip(self.placements()).collect();
+        let first_replica = |index: usize| {
+            let (mut first, mut stride) = (index, 1);
+            for &(&extent, placement) in axes.iter().rev() {
+                if placement.kind == TENPORT_PLACEMENT_REPLICATE {
+                    first -= index / stride % extent as usize * stride;
+                }
+                stride *= extent as usize;
+            }
+            first
+        };
+        let mut counts = BTreeMap::new();
+        for (index, shard) in self.slots().enumerate() {
+            let count = counts.entry(first_replica(index)).or_insert(None);
+            *count = count.or_else(|| Some(shard?.describe().ok()?.element_count));
+        }
+        let is_whole = self.describe().is_some_and(|all| counts.values().flatten().sum::<i64>() == all.element_count);
+        counts.into_iter().find(|(_, count)| count.is_none() && !is_whole).map(|(index, _)| index)
     }
 
     /// `None` if the shards are not parts of one tensor.

@@ -16,12 +16,24 @@ impl Drop for Tensor {
     }
 }
 
+impl Clone for Tensor {
+    fn clone(&self) -> Self {
+        // SAFETY: the handle is live.
+        Self(unsafe { tenport_tensor_retain(self.0) })
+    }
+}
+
 impl Tensor {
     /// # Safety
     /// `handle` is a live tensor, or NULL.
     pub unsafe fn share(handle: *const tenport_tensor_t) -> Option<Self> {
         // SAFETY: promised by the caller.
         (!handle.is_null()).then(|| Self(unsafe { tenport_tensor_retain(handle) }))
+    }
+
+    pub fn copy_of(desc: &tenport_desc_t, bytes: &[u8]) -> Result<Self> {
+        // SAFETY: the library reads no more than this many bytes.
+        produce(|out| unsafe { tenport_tensor_create(desc, bytes.as_ptr().cast(), bytes.len(), out) }).map(Self)
     }
 
     pub fn describe(&self) -> Result<tenport_desc_t> {
@@ -33,6 +45,17 @@ impl Tensor {
     pub fn dtype(&self) -> DType {
         // SAFETY: the handle is live.
         DType(unsafe { tenport_tensor_dtype(self.0) })
+    }
+
+    pub fn is_lazy(&self) -> bool {
+        // SAFETY: the handle is live.
+        unsafe { tenport_tensor_is_lazy(self.0) }
+    }
+
+    /// As a uint8 vector.
+    pub fn stored_bytes(&self) -> Result<Self> {
+        // SAFETY: the handle is live.
+        produce(|out| unsafe { tenport_tensor_view_bytes(self.0, out) }).map(Self)
     }
 
     pub fn slice(&self, dim: usize, start: i64, count: i64) -> Result<Self> {
@@ -54,6 +77,12 @@ impl Tensor {
         let options = tenport_scale_options_t { dtype: dtype.0, ..Default::default() };
         // SAFETY: the handle is live, the scale is optional, and the options have their size set.
         produce(|out| unsafe { tenport_tensor_scale(self.0, ptr::null(), &options, out) }).map(Self)
+    }
+
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        let options = tenport_convert_options_t { dtype: dtype.0, ..Default::default() };
+        // SAFETY: the handle is live, and the options have their size set.
+        produce(|out| unsafe { tenport_tensor_convert(self.0, &options, out) }).map(Self)
     }
 
     pub fn convert_lazily(&self, options: &tenport_convert_options_t) -> Result<Self> {

@@ -1,0 +1,192 @@
+//! A set of files that the library opens as one. A folder may have several, such as a model and its fp16 variant.
+
+use super::config::{self, CONFIG, WEIGHTS_KEY};
+use crate::library::{AnyTensor, Checkpoint, Reading};
+use crate::source::has_extension;
+use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Bound::{Included, Unbounded};
+use std::path::{Path, PathBuf};
+
+/// What transformers, diffusers and peft call their weights.
+const USUAL_STEMS: [&str; 3] = ["model", "diffusion_pytorch_model", "adapter_model"];
+/// What the first of those is called in other frameworks' formats.
+const OTHER_STEMS: [&str; 5] = ["pytorch_model", "tf_model", "flax_model", "rust_model", "diffusion_flax_model"];
+const OTHER_FORMATS: [&str; 7] = ["bin", "ckpt", "h5", "msgpack", "ot", "pt", "pth"];
+const INDEX: &str = ".safetensors.index";
+
+pub struct Model {
+    /// What the library opens.
+    pub path: PathBuf,
+    /// Within the source, and so within the destination.
+    pub folder: PathBuf,
+    /// Such as "model" or "model.fp16".
+    pub stem: String,
+    pub index: Option<String>,
+    pub files: Files,
+    /// It is what a loader opens in its folder.
+    pub is_main: bool,
+}
+
+/// They are named from the model's folder.
+pub enum Files {
+    One(PathBuf),
+    /// With the file of each stored tensor.
+    Shards(BTreeMap<String, PathBuf>),
+    /// Rank files or .tensorbin files, whose names mean nothing once they are joined.
+    Joined(Vec<PathBuf>),
+}
+
+impl Model {
+    fn new(path: PathBuf, folder: &Path, stem: String, files: Files) -> Self {
+        Self { is_main: USUAL_STEMS[..2].contains(&&*stem), path, folder: folder.into(), stem, index: None, files }
+    }
+
+    pub fn of_file(root: &Path, folder: &Path, name: &Path) -> Self {
+        let (path, text) = (root.join(folder).join(name), name.to_string_lossy());
+        if !has_extension(name, "json") {
+            let stem = text.trim_end_matches(".safetensors").trim_end_matches(".tensorbin").into();
+            return Self::new(path, folder, stem, Files::One(name.into()));
+        }
+        let files = Files::Shards(config::member(&path, "weight_map").unwrap_or_default());
+        let stem = text.trim_end_matches(".json").replace(INDEX, "");
+        Self { index: Some(text.into()), ..Self::new(path, folder, stem, files) }
+    }
+
+    pub fn of_folder(root: &Path, folder: &Path, files: Vec<PathBuf>) -> Self {
+        let path = root.components().chain(folder.components()).collect();
+        Self::new(path, folder, USUAL_STEMS[0].into(), Files::Joined(files))
+    }
+
+    /// The one that the config describes comes first.
+    pub fn all_in(root: &Path, folder: &Path, names: &[PathBuf], with_tensorbins: bool) -> Result<Vec<Self>> {
+        let (place, mut models) = (root.join(folder), Vec::new());
+        let with = |extension| names.iter().filter(|name| has_extension(name, extension)).cloned().collect::<Vec<_>>();
+        let mut loose = BTreeSet::from_iter(with("safetensors"));
+        if loose.is_empty() && with_tensorbins && !with("tensorbin").is_empty() {
+            return Ok(vec![Self::of_folder(root, folder, with("tensorbin"))]);
+        }
+        let named = config::member::<PathBuf>(&place.join(CONFIG), WEIGHTS_KEY);
+        let (has_weights, mut indexed) = (!loose.is_empty(), BTreeSet::new());
+        for name in names.iter().filter(|name| is_index(name)) {
+            let model = Self::of_file(root, folder, name);
+            let (files, single) = (model.files.names(), PathBuf::from(format!("{}.safetensors", model.stem)));
+            // Loaders prefer a single file, and a download of one variant brings the others' indexes too.
+            let is_absent = has_weights && !files.is_empty() && !files.iter().any(|file| place.join(file).exists());
+            let is_used = named.as_ref() == Some(name) || !(loose.contains(&single) || is_absent);
+            indexed.extend(files.into_iter().filter(|&file| is_used || *file != single).cloned());
+            models.extend(is_used.then_some(model));
+        }
+        loose.retain(|name| !indexed.contains(name));
+
+        let has_main = !models.is_empty() || named.is_some() || loose.iter().any(|name| is_usual(name));
+        if !has_main && let Some(joined) = Self::of_parts(root, folder, &loose)? {
+            return Ok(vec![joined]);
+        }
+        for name in &loose {
+            models.push(Self::of_file(root, folder, name));
+        }
+        if let Some(name) = named {
+            models.iter_mut().for_each(|model| model.is_main = model.path == place.join(&name));
+        }
+        models.sort_by_key(|model| !model.is_main);
+        Ok(models)
+    }
+
+    /// `None` if each file stands alone, as the adapters of a collection do.
+    fn of_parts(root: &Path, folder: &Path, names: &BTreeSet<PathBuf>) -> Result<Option<Self>> {
+        let (place, mut homes, mut overlap) = (root.join(folder), BTreeMap::new(), false);
+        let joined = Self::of_folder(root, folder, names.iter().cloned().collect());
+        for name in names {
+            for (key, tensor) in Checkpoint::open(&place.join(name), Reading::AsStored)?.tensors() {
+                if matches!(tensor, AnyTensor::Mesh(spread) if spread.missing_shard().is_some()) {
+                    return Ok(Some(joined));
+                }
+                overlap |= homes.insert(key, name.clone()).is_some();
+            }
+        }
+        let numbered = names.iter().find_map(|name| unnumbered(name.to_str()?));
+        let are_shards = !overlap && (numbered.is_some() || (names.len() > 1 && place.join(CONFIG).exists()));
+        let stem = numbered.map_or(joined.stem.clone(), Into::into);
+        Ok(are_shards.then_some(Self { stem, files: Files::Shards(homes), ..joined }))
+    }
+
+    /// Its files, named from the source's root.
+    pub fn inputs(&self) -> impl Iterator<Item = PathBuf> {
+        let names = self.files.names().into_iter().map(PathBuf::as_path).chain(self.index.iter().map(Path::new));
+        names.map(|name| self.folder.join(name).components().filter(|part| part.as_os_str() != ".").collect())
+    }
+
+    pub fn index_name(&self) -> String {
+        match (&self.index, self.stem.split_once('.')) {
+            (Some(own), _) => own.clone(),
+            (_, Some((stem, variant))) if USUAL_STEMS.contains(&stem) => format!("{stem}{INDEX}.{variant}.json"),
+            _ => format!("{}{INDEX}.json", self.stem),
+        }
+    }
+}
+
+impl Files {
+    fn names(&self) -> BTreeSet<&PathBuf> {
+        match self {
+            Self::One(name) => [name].into(),
+            Self::Shards(homes) => homes.values().collect(),
+            Self::Joined(names) => names.iter().collect(),
+        }
+    }
+}
+
+/// Whether a file beside the models with these stems must not be copied: a loader could take it for the result.
+pub fn is_rival(name: &Path, stems: &HashSet<&str>) -> bool {
+    let text = name.to_string_lossy();
+    let mut parts: Vec<_> = text.split('.').map(|part| unnumbered(part).unwrap_or(part)).collect();
+    let Some(format) = parts.iter().skip(1).position(|part| OTHER_FORMATS.contains(part)) else {
+        return has_extension(name, "safetensors") || is_index(name);
+    };
+    parts.remove(format + 1);
+    parts.retain(|part| !(has_extension(name, "json") && ["index", "json"].contains(part)));
+    let Some((first, variant)) = parts.split_first() else { return false };
+    let usual = if OTHER_STEMS.contains(first) { &USUAL_STEMS[..2] } else { &[] };
+    usual.iter().chain([first]).any(|&stem| stems.contains(&*[&[stem], variant].concat().join(".")))
+}
+
+/// Whether a file that is copied may hold weights, which are then not converted.
+pub fn has_other_format(name: &Path) -> bool {
+    OTHER_FORMATS.iter().chain(&["gguf", "npz", "onnx", "tensorbin"]).any(|format| has_extension(name, format))
+}
+
+/// "model" for "model-00001-of-00002".
+fn unnumbered(name: &str) -> Option<&str> {
+    let (stem, number) = name.rsplit_once("-of-")?.0.rsplit_once('-')?;
+    number.parse::<u32>().is_ok().then_some(stem)
+}
+
+/// A dequantised weight goes where its codes were, whose name starts with its own.
+pub fn home<'a>(homes: &'a BTreeMap<String, PathBuf>, name: &str) -> Option<&'a PathBuf> {
+    homes.range::<str, _>((Included(name), Unbounded)).next().or(homes.last_key_value()).map(|(_, file)| file)
+}
+
+/// Whether a file that is given as the source brings its folder along. Any other may lie among unrelated files.
+pub fn stands_for_folder(root: &Path, name: &Path) -> bool {
+    let has_config = [CONFIG, "adapter_config.json"].iter().any(|config| root.join(config).exists());
+    has_config && (is_index(name) || is_usual(name))
+}
+
+/// The names in each folder, outer folders first. The root is among them if one of its files is `chosen`.
+pub fn by_folder(files: &BTreeSet<PathBuf>, chosen: Option<&Path>) -> BTreeMap<PathBuf, Vec<PathBuf>> {
+    let mut folders = BTreeMap::from_iter(chosen.map(|_| (PathBuf::new(), Vec::new())));
+    for (folder, name) in files.iter().filter_map(|file| file.parent().zip(file.file_name())) {
+        folders.entry(folder.into()).or_default().push(name.into());
+    }
+    folders
+}
+
+fn is_index(name: &Path) -> bool {
+    has_extension(name, "json") && name.to_string_lossy().contains(INDEX)
+}
+
+/// As `model.safetensors` and `model.fp16.safetensors` are, and no shard is.
+fn is_usual(name: &Path) -> bool {
+    let text = name.to_string_lossy();
+    text.split_once('.').is_some_and(|(stem, rest)| USUAL_STEMS.contains(&stem) && !rest.contains("-of-"))
+}
