@@ -101,7 +101,7 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
       return Error(TENPORT_COPY_REQUIRED, "the tensor is not aligned, row-major host memory; use read or to_vector");
     }
     if (!raw_data() && element_count() > 0) {
-      return Error(TENPORT_OUT_OF_MEMORY, "a limit keeps the tensor's file from becoming writable; use read or to_vector");
+      return Error(TENPORT_OUT_OF_MEMORY, "a limit keeps the tensor's file from being mapped writable; use read");
     }
     return Span<T>(static_cast<T *>(raw_data()), element_count());
   }

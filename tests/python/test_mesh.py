@@ -246,3 +246,14 @@ def test_the_safetensors_package_reads_our_files_and_we_read_its(tmp_path):
     theirs = tenport.load(tmp_path / "theirs")
     assert_same(theirs["x"].to_numpy(), plain)
     assert theirs.metadata == {"note": "x\N{SYMBOL FOR NULL}y"}
+
+
+def test_resharding_on_the_largest_meshes():
+    array = np.arange(6 * 65_536, dtype=np.int32)
+    moved = tenport.distribute(tenport.distribute(array, 65_536, [Shard(0)]), 49_152, [Shard(0)])
+    assert (moved.gather().to_numpy() == array).all()
+
+
+def test_shards_whose_extents_overflow_are_refused():
+    with pytest.raises(ValueError, match="adds up to more than"):
+        tenport.MeshTensor([tenport.zeros([1], "uint8").broadcast_to([2**62])] * 3, 3, [Shard(0)])
