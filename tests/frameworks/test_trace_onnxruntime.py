@@ -66,3 +66,70 @@ def test_a_replacement_is_refused():
         tenport.after_op(lambda op: op.outputs[0].replace(X @ W)),
     ):
         tenport.trace.onnxruntime(model()).run(None, FEED)
+
+
+def test_nodes_that_are_listed_backwards_are_announced_after_their_inputs():
+    given = model()
+    given.graph.node.reverse()
+    with recording() as ops:
+        tenport.trace.onnxruntime(given).run(None, FEED)
+    assert (ops[0].name, ops[-1].name, len(ops), len(unproduced(ops))) == ("MatMul", "If", 7, 3)
+
+
+def test_linked_data_are_read_and_the_options_stay_as_they_were(tmp_path):
+    blobs, snapshot, other = folders = [tmp_path / name for name in ("blobs", "snapshot", "other")]
+    for folder in folders:
+        folder.mkdir()
+    doubled = model()
+    doubled.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(2 * W, "w"))
+    for proto, folder in (model(), snapshot), (doubled, other):
+        onnx.save(proto, folder / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    for number, file in enumerate(list(snapshot.iterdir())):
+        file.symlink_to(file.rename(blobs / str(number)))
+        (tmp_path / file.name).hardlink_to(blobs / str(number))
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    with recording() as ops:
+        [y] = tenport.trace.onnxruntime(snapshot / "m.onnx", options).run(None, FEED)
+    assert (ops[0].inputs[1].values.to_numpy() == W).all()
+    assert len(onnx.load(options.optimized_model_filepath, load_external_data=False).graph.output) == 1
+    assert (onnxruntime.InferenceSession(other / "m.onnx", options).run(None, FEED)[0] == 2 * y).all()
+
+
+def test_narrow_dtypes_beside_a_string_and_a_sequence():
+    graph = """
+    <ir_version: 10, opset_import: ["" : 21]>
+    main (string[2] x) => (seq(float[N]) y) {
+      narrow = Cast<to = 16>(x)
+      wide = Cast<to = 1>(narrow)
+      scale = Constant<value_float = 0.5>()
+      codes = QuantizeLinear<output_dtype = 22>(wide, scale)
+      back = DequantizeLinear(codes, scale)
+      y = SplitToSequence(back)
+    }"""
+    with recording() as ops:
+        tenport.trace.onnxruntime(model(graph)).run(None, {"x": np.array(["1.5", "-4"], object)})
+    made = [(str(op.outputs[0].dtype), op.outputs[0].values.to_numpy().tolist()) for op in (ops[0], ops[3])]
+    assert made == [("bfloat16", [1.5, -4]), ("int4", [3, -8])]
+
+
+def test_what_fusions_change_is_returned_and_announced():
+    graph = """
+    <ir_version: 10, opset_import: ["" : 21]>
+    main (float[N, 8] x) => (float[N, 4] y) <float seven = {7}> {
+      product = MatMul(x, w)
+      y = Div(product, seven)
+    }"""
+    with recording() as ops:
+        [y] = tenport.trace.onnxruntime(model(graph)).run(None, {"x": X})
+    assert (y == onnxruntime.InferenceSession(model(graph).SerializeToString()).run(None, {"x": X})[0]).all()
+    assert ops[-1].name == "onnxruntime.fusions" and (ops[-1].outputs[0].values.to_numpy() == y).all()
+    assert ops[-1].inputs[0].id == ops[-2].outputs[0].id
+
+
+def test_the_ort_format_is_refused_by_name(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "m.ort")
+    onnxruntime.InferenceSession(model().SerializeToString(), options)
+    with pytest.raises(ValueError, match=r"\.ort format"):
+        tenport.trace.onnxruntime(tmp_path / "m.ort")
