@@ -111,6 +111,14 @@ def test_a_file_brings_its_folder_only_if_it_is_the_folders_model(tmp_path):
     assert written(source / "model.safetensors", tmp_path / "m") == ["model.safetensors", "diary.txt", "config.json"]
 
 
+def test_one_file_holds_one_model_and_the_others_are_named(tmp_path):
+    others = ["2_Dense/model.safetensors", "model.fp16.safetensors"]
+    source = folder_of(tmp_path / "source", "model.safetensors", *others)
+    for _ in range(2):
+        summary = json.loads(command("convert", source, out := source / "new/one.safetensors", "--json"))
+        assert summary["left_out"] == others and floats(tenport.load(out)["w"])[0] == 0
+
+
 def test_results_within_the_source_are_not_converted_again(tmp_path):
     source = folder_of(tmp_path / "source", "config.json", "model.safetensors")
     for name in ("first", "second", "first"):

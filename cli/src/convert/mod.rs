@@ -78,19 +78,21 @@ impl Written {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let started = Instant::now();
-    let (files, left_out) = match Format::of_destination(&arguments.destination)? {
-        Some(format) => (arguments.convert_to_file(format)?, Vec::new()),
+    let (files, origin) = match Format::of_destination(&arguments.destination)? {
+        Some(format) => arguments.convert_to_file(format)?,
         None => arguments.convert_to_folder()?,
     };
-    arguments.report(&files, &left_out, started.elapsed().as_secs_f64())?;
+    arguments.report(&files, &origin, started.elapsed().as_secs_f64())?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Arguments {
-    fn convert_to_file(&self, format: Format) -> Result<Vec<Written>> {
-        let (path, origin) = (path::absolute(&self.destination)?, Origin::of(&self.source, None)?);
+    fn convert_to_file(&self, format: Format) -> Result<(Vec<Written>, Origin)> {
+        let path = path::absolute(&self.destination)?;
         let (folder, shown) = (path.parent().unwrap_or(&path), self.destination.display());
         ensure!(self.format.is_none_or(|given| given == format), "--format contradicts {shown}");
+        let mut origin = Origin::of(&self.source, folder)?;
+        origin.leave_out_other_models();
         ensure!(!origin.includes(&path), "{shown} is the source; give another destination");
         let selection = self.recipe.select([&*self.source])?.remove(0);
         let share = self.part.share(vec![plan::single_file(selection, format, &path)?]);
@@ -98,14 +100,13 @@ impl Arguments {
         self.check_values(&outputs)?;
         fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
         self.write(folder, &outputs, |output| output.write(&path))?;
-        outputs.iter().map(|output| Written::of(folder, output, false)).collect()
+        Ok((outputs.iter().map(|output| Written::of(folder, output, false)).collect::<Result<_>>()?, origin))
     }
 
-    /// Also gives the weights that are left out.
-    fn convert_to_folder(&self) -> Result<(Vec<Written>, Vec<String>)> {
+    fn convert_to_folder(&self) -> Result<(Vec<Written>, Origin)> {
         let Self { source, destination: folder, recipe, shard_size, .. } = self;
         let format = self.format.unwrap_or(Format::Safetensors);
-        let mut origin = Origin::of(source, Some(folder))?;
+        let mut origin = Origin::of(source, folder)?;
         if format == Format::Tensorbin {
             origin.leave_out_variants();
         }
@@ -134,8 +135,7 @@ impl Arguments {
         others.iter().try_for_each(|output| destination.write(output))?;
 
         let files = outputs.iter().zip(resumed).map(|(output, resumed)| Written::of(folder, output, resumed));
-        let left_out = origin.left_out.iter().map(|name| name.to_string_lossy().into());
-        Ok((files.collect::<Result<_>>()?, left_out.collect()))
+        Ok((files.collect::<Result<_>>()?, origin))
     }
 
     /// Before anything is written, so that a refusal leaves nothing behind.
@@ -153,7 +153,8 @@ impl Arguments {
         })
     }
 
-    fn report(&self, files: &[Written], left_out: &[String], seconds: f64) -> Result<()> {
+    fn report(&self, files: &[Written], origin: &Origin, seconds: f64) -> Result<()> {
+        let left_out = Vec::from_iter(origin.left_out.iter().map(|name| name.to_string_lossy()));
         let destination = self.destination.display().to_string();
         let tensors: usize = files.iter().map(|file| file.tensors).sum();
         let bytes: u64 = files.iter().map(|file| file.bytes).sum();

@@ -32,8 +32,8 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Sub-folders count only if the destination is a folder.
-    pub fn of(source: &Path, destination: Option<&Path>) -> Result<Self> {
+    /// The folder that is written to is no part of the source, even if it lies within it.
+    pub fn of(source: &Path, destination: &Path) -> Result<Self> {
         let path = fs::canonicalize(source).with_context(|| source.display().to_string())?;
         let root = if path.is_dir() { source } else { source.parent().unwrap_or(source) };
         let root = if root == Path::new("") { Path::new(".") } else { root };
@@ -54,7 +54,7 @@ impl Origin {
     }
 
     /// Follows links, as a hub cache needs.
-    fn list(&mut self, folder: &Path, destination: Option<&Path>, ancestors: &mut Vec<Identity>) -> Result<()> {
+    fn list(&mut self, folder: &Path, destination: &Path, ancestors: &mut Vec<Identity>) -> Result<()> {
         let place = self.root.join(folder);
         let shown = || place.display().to_string();
         let own = identity(&place).with_context(shown)?;
@@ -66,8 +66,7 @@ impl Origin {
             match fs::metadata(&path) {
                 _ if is_hidden(&name) => {}
                 Ok(file) if file.is_dir() => {
-                    let is_result = |to| identity(to) == identity(&path) || record::is_made_from(&path, &self.path);
-                    if destination.is_some_and(|to| !is_result(to)) {
+                    if identity(destination) != identity(&path) && !record::is_made_from(&path, &self.path) {
                         self.list(&name, destination, ancestors)?;
                     }
                 }
@@ -118,6 +117,13 @@ impl Origin {
             self.left_out.extend(other.inputs().filter(|_| is_variant));
             is_variant
         });
+    }
+
+    /// One file can hold only the model that the library opens.
+    pub fn leave_out_other_models(&mut self) {
+        self.leave_out_variants();
+        let nested = self.models.extract_if(.., |model| model.folder != Path::new(""));
+        self.left_out.extend(nested.flat_map(|model| Vec::from_iter(model.inputs())));
     }
 
     /// The files that tensors are made from.
