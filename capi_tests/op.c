@@ -290,12 +290,15 @@ static void dumps_stay_in_their_folder(void) {
   tenport_operand_t outputs[] = {sharded(&value), {.id = 8, .desc = &value.desc, .runtime_data = &gone}};
   for (int round = 0; round < 2; round++) {
     uint64_t id;
-    OK(tenport_hooks_subscribe_dump(hooks, "new/ops", "*conv*", &id));
+    const tenport_dump_options_t options = {sizeof options, "*conv*", TENPORT_DUMP_FILES};
+    OK(tenport_hooks_subscribe_dump_with(hooks, "new/ops", &options, &id));
     OK(announce("relu", outputs, 2));
     OK(announce(round ? "../../conv" : "ttnn.conv2d", outputs, 2));
     OK(tenport_hooks_unsubscribe(hooks, id));
   }
   CHECK(value.fetches == 2);
+
+  FAILS(tenport_hooks_replay(hooks, "new/ops"), TENPORT_INVALID_ARGUMENT, "holds 2 runs");
 
   tenport_checkpoint_t *dump;
   OK(tenport_checkpoint_open("new/ops/000001-.._.._conv.safetensors", &dump));
@@ -308,10 +311,10 @@ static void dumps_stay_in_their_folder(void) {
 
   const char *first = "new/ops/000000-ttnn.conv2d.safetensors";
   FAILS(tenport_hooks_subscribe_dump(hooks, first, NULL, NULL), TENPORT_IO_ERROR, first);
-  OK(tenport_hooks_subscribe_dump(hooks, "new/ops", NULL, NULL));
   CHECK(unlink(first) == 0 && unlink("new/ops/000001-.._.._conv.safetensors") == 0);
+  OK(tenport_hooks_subscribe_dump(hooks, "new/ops", NULL, NULL));
   CHECK(rmdir("new/ops") == 0 && rmdir("new") == 0 && chdir("..") == 0 && rmdir(folder) == 0);
-  FAILS(announce("relu", outputs, 2), TENPORT_NOT_FOUND, "000002-relu");
+  FAILS(announce("relu", outputs, 2), TENPORT_NOT_FOUND, "new/ops");
   release(&value);
 }
 

@@ -2608,10 +2608,9 @@ typedef struct tenport_dump_options_t {
  * Subscribes a callback that saves the operands after each op whose name or scope matches `filter`, a shell
  * pattern such as "*conv*". NULL matches every op. `out_id` may be NULL.
  *
- * `folder` is created if need be. Each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from
- * the files already there, with every character of the name but letters, digits and dots as '_'. It holds
- * "input0", "output0" and so on, and the op's strings and ids as metadata. Unavailable operands are left out. A
- * failed save stops the program.
+ * `folder` is created if need be. The run becomes a log, as with TENPORT_DUMP_VALUES: `run-<number>.jsonl` and
+ * `run-<number>.bin`. Each subscription, and each process, is a run of its own. It is complete once the subscription
+ * has ended or the process exits, unless that is inside a program. A failed save stops the program.
  *
  * Errors: TENPORT_IO_ERROR.
  */
@@ -2621,8 +2620,11 @@ tenport_status_t tenport_hooks_subscribe_dump(tenport_hooks_t *hooks,
                                               uint64_t *out_id);
 
 /**
- * As tenport_hooks_subscribe_dump, in any mode. A log is `run-<number>.jsonl` with `run-<number>.bin`: each
- * subscription, and each process, writes one of its own, from its first op on.
+ * As tenport_hooks_subscribe_dump, in any mode. NULL options mean every op, and TENPORT_DUMP_VALUES.
+ *
+ * With TENPORT_DUMP_FILES each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from the files
+ * already there, with every character of the name but letters, digits and dots as '_'. It holds "input0",
+ * "output0" and so on, and the op's strings and ids as metadata. Unavailable operands are left out.
  *
  * Errors: TENPORT_IO_ERROR.
  */

@@ -82,11 +82,11 @@ class Hooks(Handle):
     def after_program(self, callback: Callback) -> Subscription:
         return self.subscribe(callback, "after_program")
 
-    def dump(self, folder: PathLike, filter: str = "*", *, mode: c.DumpName = "files") -> Subscription:
+    def dump(self, folder: PathLike, filter: str = "*", *, mode: c.DumpName = "values") -> Subscription:
         """Saves the operands of each op whose name or scope matches a shell pattern.
 
-        mode: "files" is a safetensors file for each op. "values" is one log, where equal bytes are stored once.
-        "outputs" is that log without the values of inputs.
+        mode: "values" is one log, where equal bytes are stored once. "outputs" is that log without the values of
+        inputs. "files" is a safetensors file for each op. The dump is complete once the subscription has ended.
         """
         subscription = Subscription(self)
         options = c.dump_options_t(mode=_DUMP_MODES.value(mode))

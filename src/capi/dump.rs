@@ -1,10 +1,11 @@
+use super::announcement::Announced;
 use super::boundary::{Growable, c_string, guard, object, read_options};
 use super::checkpoint::read_path;
 use super::hooks::{tenport_hooks_t, write_id};
-use super::op::TENPORT_HOOK_AFTER_OP;
+use super::op::{TENPORT_HOOK_AFTER_OP, TENPORT_HOOK_AFTER_PROGRAM, TENPORT_HOOK_BEFORE_PROGRAM};
 use super::status::tenport_status_t;
-use crate::error::error;
-use crate::hooks::{Dump, DumpMode};
+use crate::error::{Result, error};
+use crate::hooks::{Dump, DumpMode, Op};
 use std::ffi::c_char;
 
 /// What a dump keeps, and in which form.
@@ -31,10 +32,9 @@ unsafe impl Growable for tenport_dump_options_t {}
 /// Subscribes a callback that saves the operands after each op whose name or scope matches `filter`, a shell
 /// pattern such as "*conv*". NULL matches every op. `out_id` may be NULL.
 ///
-/// `folder` is created if need be. Each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from
-/// the files already there, with every character of the name but letters, digits and dots as '_'. It holds
-/// "input0", "output0" and so on, and the op's strings and ids as metadata. Unavailable operands are left out. A
-/// failed save stops the program.
+/// `folder` is created if need be. The run becomes a log, as with TENPORT_DUMP_VALUES: `run-<number>.jsonl` and
+/// `run-<number>.bin`. Each subscription, and each process, is a run of its own. It is complete once the subscription
+/// has ended or the process exits, unless that is inside a program. A failed save stops the program.
 ///
 /// Errors: TENPORT_IO_ERROR.
 #[unsafe(no_mangle)]
@@ -44,12 +44,16 @@ pub unsafe extern "C" fn tenport_hooks_subscribe_dump(
     filter: *const c_char,
     out_id: *mut u64,
 ) -> tenport_status_t {
-    let options = tenport_dump_options_t { struct_size: size_of::<tenport_dump_options_t>(), filter, mode: 0 };
+    let options =
+        tenport_dump_options_t { struct_size: size_of::<tenport_dump_options_t>(), filter, mode: TENPORT_DUMP_VALUES };
     tenport_hooks_subscribe_dump_with(hooks, folder, &options, out_id)
 }
 
-/// As tenport_hooks_subscribe_dump, in any mode. A log is `run-<number>.jsonl` with `run-<number>.bin`: each
-/// subscription, and each process, writes one of its own, from its first op on.
+/// As tenport_hooks_subscribe_dump, in any mode. NULL options mean every op, and TENPORT_DUMP_VALUES.
+///
+/// With TENPORT_DUMP_FILES each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from the files
+/// already there, with every character of the name but letters, digits and dots as '_'. It holds "input0",
+/// "output0" and so on, and the op's strings and ids as metadata. Unavailable operands are left out.
 ///
 /// Errors: TENPORT_IO_ERROR.
 #[unsafe(no_mangle)]
@@ -61,15 +65,28 @@ pub unsafe extern "C" fn tenport_hooks_subscribe_dump_with(
 ) -> tenport_status_t {
     guard(|| {
         write_id(out_id, 0);
+        let is_default = options.is_null();
         let (hooks, options) = (object(hooks, "hooks")?, read_options(options)?);
         let mode = match options.mode {
+            _ if is_default => DumpMode::Values,
             TENPORT_DUMP_FILES => DumpMode::Files,
             TENPORT_DUMP_VALUES => DumpMode::Values,
             TENPORT_DUMP_OUTPUTS => DumpMode::Outputs,
             mode => return Err(error!(InvalidArgument, "mode is {mode}; it must be a TENPORT_DUMP_* value, 0 to 2")),
         };
         let dump = Dump::new(read_path(folder, "folder")?, c_string(options.filter, "filter").unwrap_or(c"*"), mode)?;
-        hooks.subscribe(TENPORT_HOOK_AFTER_OP, move |op| dump.save(op), |id| write_id(out_id, id));
+        hooks.subscribe(DUMP_POINTS, move |op| record(&dump, op), |id| write_id(out_id, id));
         Ok(())
     })
+}
+
+pub(super) const DUMP_POINTS: u32 = TENPORT_HOOK_AFTER_OP | TENPORT_HOOK_BEFORE_PROGRAM | TENPORT_HOOK_AFTER_PROGRAM;
+
+pub(super) fn record(dump: &Dump, op: &Op<Announced>) -> Result<()> {
+    match op.announcement().point {
+        TENPORT_HOOK_BEFORE_PROGRAM => dump.run().enter_program(),
+        TENPORT_HOOK_AFTER_PROGRAM => dump.run().leave_program(),
+        _ => dump.save(op)?,
+    }
+    Ok(())
 }

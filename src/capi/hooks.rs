@@ -1,7 +1,8 @@
 use super::announcement::{Announced, tenport_op_info_t, tenport_operand_provider_t};
 use super::boundary::{Handle, get, guard, lend, object, produce, release, retain};
 use super::callback::call_back;
-use super::op::{TENPORT_HOOK_AFTER_OP, tenport_hook_point_t, tenport_op_t};
+use super::dump::{DUMP_POINTS, record};
+use super::op::{tenport_hook_point_t, tenport_op_t};
 use super::status::{tenport_destructor_t, tenport_status_t};
 use crate::error::{Error, Result, ensure, error};
 use crate::hooks::{Dump, Op, Registry};
@@ -27,12 +28,12 @@ pub type tenport_op_callback_t =
 
 const ALL_POINTS: u32 = 15;
 
-/// A registry that the process's `TENPORT_DUMP` listens to. One that cannot start stops the first op, to say why.
+/// A registry that the process's `TENPORT_DUMP` listens to. One that cannot start stops the program, to say why.
 fn new_registry() -> Arc<Registry<Announced>> {
     static DUMP: Lazy<Option<Result<Dump>>> = Lazy::new(Dump::from_environment);
     let registry = Arc::<Registry<_>>::default();
     if let Some(dump) = &*DUMP {
-        registry.subscribe(TENPORT_HOOK_AFTER_OP, |op| dump.as_ref().map_err(Error::clone)?.save(op), drop);
+        registry.subscribe(DUMP_POINTS, |op| record(dump.as_ref().map_err(Error::clone)?, op), drop);
     }
     registry
 }

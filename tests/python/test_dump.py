@@ -89,7 +89,7 @@ def test_every_kind_of_tensor_comes_back(tmp_path, mode):
 
 def test_equal_bytes_are_stored_once_and_a_changed_value_again(tmp_path):
     hooks, x = tenport.Hooks(), np.arange(600 * 600, dtype=np.float32).reshape(600, 600)
-    with hooks.dump(tmp_path, mode="values"):
+    with hooks.dump(tmp_path):
         hooks.announce("after_op", "views", [x], [x.T, x.reshape(-1), x.copy()])
         x[-1, -1] = -1
         hooks.announce("after_op", "reader", [x])
@@ -153,6 +153,65 @@ def test_a_killed_run_leaves_its_ops(tmp_path, mode):
     shutil.rmtree(tmp_path)
 
 
+ENDINGS = {
+    "pass": True,
+    "hooks.announce('after_program', 'main'); os.kill(os.getpid(), 9)": False,
+    "hooks.announce('before_program', 'inner'); raise KeyError": False,
+}
+
+
+@pytest.mark.parametrize("mode", ["files", "values"])
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_only_a_run_that_ended_is_complete(tmp_path, mode, ending):
+    code = f"""
+        import os, numpy, tenport
+        hooks = tenport.global_hooks
+        hooks.announce("before_program", "main")
+        hooks.announce("after_op", "op", outputs=[numpy.arange(9.0)])
+        {ending}
+        hooks.announce("after_program", "main")
+    """
+    environment = os.environ | {"TENPORT_DUMP": str(tmp_path / "actual"), "TENPORT_DUMP_MODE": mode}
+    subprocess.run([sys.executable, "-c", textwrap.dedent(code)], env=environment, capture_output=True, check=False)
+    write(tmp_path / "golden", np.arange(9.0))
+    assert tenport.diff(tmp_path / "golden", tmp_path / "actual").passed == ENDINGS[ending]
+
+
+def test_a_log_that_lost_lines_is_incomplete_and_one_of_release_1_1_is_not(tmp_path):
+    write(tmp_path / "golden", np.arange(9.0))
+    write(tmp_path / "actual", np.arange(9.0), np.arange(3.0))
+    header, first, _ = (log := tmp_path / "actual/run-0.jsonl").read_text().splitlines(keepends=True)
+    assert json.loads(header) == {"tenport_dump": 1, "complete": True, "ops": 2}
+    for line, passes in (header, False), ('{"tenport_dump":1}\n', True):
+        log.write_text(line + first)
+        assert tenport.diff(tmp_path / "golden", log).passed == passes
+
+
+@pytest.mark.parametrize("first", ["files", "values", "release 1.0"])
+@pytest.mark.parametrize("second", ["files", "values"])
+@pytest.mark.parametrize("op_count", [0, 1])
+def test_a_second_run_never_passes_for_the_first(tmp_path, first, second, op_count):
+    if first == "release 1.0":
+        shutil.copytree(ROOT / "tests/data/dumps/release1.0", tmp_path, dirs_exist_ok=True)
+    else:
+        write(tmp_path, sample("int8"), mode=first)
+    write(tmp_path, *[sample("int8")] * op_count, mode=second)
+    with pytest.raises(ValueError, match="holds 2 runs"):
+        replayed(tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["files", "values"])
+def test_a_silent_process_is_a_run_only_after_another_has_ended(tmp_path, mode):
+    hooks = tenport.Hooks()
+    with hooks.dump(tmp_path, mode=mode):
+        hooks.announce("after_op", "op")
+        run_python("import tenport", TENPORT_DUMP=str(tmp_path))
+    assert len(replayed(tmp_path)) == 1
+    run_python("import tenport", TENPORT_DUMP=str(tmp_path))
+    with pytest.raises(ValueError, match="holds 2 runs"):
+        replayed(tmp_path)
+
+
 @pytest.mark.parametrize("file", ["run-0.jsonl", "run-0.bin"])
 def test_a_log_is_read_up_to_any_cut(tmp_path, file):
     write(tmp_path, *(np.full(16, index, np.float32) for index in range(3)))
@@ -178,7 +237,7 @@ def test_a_second_run_and_a_forked_child_get_logs_of_their_own(tmp_path):
     write(tmp_path, sample("int8"))
     names = [[op.name for op in replayed(tmp_path / f"run-{run}.jsonl")] for run in range(3)]
     assert names == [["parent", "parent"], ["child"], ["op"]]
-    with pytest.raises(ValueError, match=r"holds 3 runs; name one, such as .*run-0\.jsonl"):
+    with pytest.raises(ValueError, match=r"holds 3 runs; name one, such as .*run-2\.jsonl"):
         replayed(tmp_path)
 
 

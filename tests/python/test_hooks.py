@@ -99,7 +99,7 @@ def test_an_exception_reaches_the_caller_with_its_traceback(runtime, caller):
 
 def test_dump(tmp_path):
     hooks, array = tenport.Hooks(), sample("float32")
-    with hooks.dump(tmp_path, "conv*"):
+    with hooks.dump(tmp_path, "conv*", mode="files"):
         for name in "conv2d", "relu":
             hooks.announce("after_op", name, outputs=[array])
     [path] = tmp_path.iterdir()

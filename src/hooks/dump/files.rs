@@ -1,5 +1,8 @@
 //! A checkpoint for each op, `<number>-<name>.safetensors`, as release 1.0 wrote them.
+//!
+//! Each names its run, and `<run>.incomplete` lies beside them until that has ended.
 
+use super::folder::{self, Contents};
 use crate::checkpoint::{self, AnyTensor, Checkpoint, Draft};
 use crate::error::{Error, Result, error};
 use crate::hooks::announcement::{Direction, Operand};
@@ -7,37 +10,56 @@ use crate::hooks::record::{OpRecord, OperandRecord, Outline};
 use serde_json::json;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
+pub const MARKER_EXTENSION: &str = "incomplete";
+const RUN: &str = "run";
 const MAX_NAME_BYTES: usize = 100;
 /// The metadata key of the whole record, for an op that says more than 1.0's keys can.
 const RECORD: &str = "op";
 
-/// The number that leads the name of an op's file.
-pub fn number(path: &Path) -> Option<u32> {
-    path.file_name()?.to_str()?.split_once('-')?.0.parse().ok()
-}
-
 pub struct Writer {
     folder: PathBuf,
-    next_number: AtomicU64,
+    run: String,
+    marker: File,
+    next_number: u64,
+    has_ops: bool,
 }
 
 impl Writer {
     /// Files are numbered on from those that the folder holds.
-    pub fn new(folder: PathBuf) -> Result<Self> {
-        let last = fs::read_dir(&folder)?.flatten().filter_map(|file| number(&file.path())).max();
-        Ok(Self { folder, next_number: last.map_or(0, |last| u64::from(last) + 1).into() })
+    pub fn create(folder: &Path) -> Result<Self> {
+        let next_number = Contents::of(folder)?.op_files.last().map_or(0, |(last, _)| u64::from(*last) + 1);
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let run = format!("run-{}-{}", now.as_nanos(), std::process::id());
+        let marker = folder::create_in_use(&folder.join(&run).with_extension(MARKER_EXTENSION))?;
+        Ok(Self { folder: folder.into(), run, marker, next_number, has_ops: false })
     }
 
-    pub fn save(&self, name: &CStr, op: &OpRecord, values: Vec<std::result::Result<AnyTensor, String>>) -> Result<()> {
+    /// The marker of a run without ops stays, as all that shows it.
+    pub fn end(&self) -> io::Result<()> {
+        folder::release(&self.marker);
+        if self.has_ops {
+            fs::remove_file(self.folder.join(&self.run).with_extension(MARKER_EXTENSION))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn save(
+        &mut self,
+        name: &CStr,
+        op: &OpRecord,
+        values: Vec<std::result::Result<AnyTensor, String>>,
+    ) -> Result<()> {
         let texts = [("name", &op.name), ("location", &op.location), ("debug_string", &op.debug_string)];
         let numbers = [("index", op.index), ("program_id", op.program_id), ("run_id", op.run_id)];
         let mut metadata = Vec::from(texts.map(|(key, text)| (key.to_owned(), text.clone())));
         metadata.extend(numbers.map(|(key, number)| (key.to_owned(), number.to_string())));
+        metadata.push((RUN.into(), self.run.clone()));
         let marked = op.operands().any(|(_, each)| !each.name.is_empty() || each.direction != Direction::Plain);
         if marked || !op.scope.is_empty() || !op.attributes.is_empty() || op.failure.is_some() {
             metadata.push((RECORD.into(), json!(op).to_string()));
@@ -65,21 +87,24 @@ impl Writer {
                 }
                 (file, path) = (failure.file, self.next_path(name));
             }
+            self.has_ops = true;
             Ok(())
         };
         write().map_err(|error| error.context(path.display()))
     }
 
     /// A name within the folder, whatever the op is called.
-    fn next_path(&self, op_name: &CStr) -> PathBuf {
+    fn next_path(&mut self, op_name: &CStr) -> PathBuf {
         let safe = |&byte: &u8| if byte.is_ascii_alphanumeric() || byte == b'.' { char::from(byte) } else { '_' };
         let name: String = op_name.to_bytes().iter().take(MAX_NAME_BYTES).map(safe).collect();
-        let number = self.next_number.fetch_add(1, Ordering::Relaxed);
+        let number = self.next_number;
+        self.next_number += 1;
         self.folder.join(format!("{number:06}-{name}.safetensors"))
     }
 }
 
-pub fn read_op(path: &Path) -> Result<OpRecord> {
+/// With the name of its run, which releases 1.0 and 1.1 left empty.
+pub fn read_op(path: &Path) -> Result<(OpRecord, String)> {
     let file = Checkpoint::open_as_stored(path)?;
     let mut op = read_record(&file).map_err(|error| error.context(path.display()))?;
     for (operand, record) in op.operands_mut() {
@@ -87,7 +112,8 @@ pub fn read_op(path: &Path) -> Result<OpRecord> {
         record.outline = Some(Outline::of(&values));
         record.has_values = true;
     }
-    Ok(op)
+    let run = file.metadata().iter().find(|(key, _)| key.to_bytes() == RUN.as_bytes());
+    Ok((op, run.map(|(_, run)| run.to_string_lossy().into_owned()).unwrap_or_default()))
 }
 
 pub fn load(path: &Path, operand: Operand) -> Result<AnyTensor> {

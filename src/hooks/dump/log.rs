@@ -1,19 +1,17 @@
 //! A run as two files that only grow: `run-<number>.jsonl` has a line for each op, and `.bin` their tensors' bytes.
 
+use super::folder;
 use super::stored::Stored;
 use super::values::Values;
 use crate::checkpoint::AnyTensor;
 use crate::error::{Error, Result, ensure, error};
 use crate::hooks::record::{OpRecord, Outline};
-use crate::process::Origin;
 use crate::tensor::MappedFile;
-use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
 
 pub const EXTENSION: &str = "jsonl";
 const VALUES_EXTENSION: &str = "bin";
@@ -22,9 +20,18 @@ const MAX_HEADER_BYTES: u64 = 4096;
 const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// The first line.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 struct Header {
     tenport_dump: u64,
+    /// Release 1.1 recorded neither.
+    complete: Option<bool>,
+    #[serde(default)]
+    ops: usize,
+}
+
+/// It has one length, so that the run's end can overwrite it.
+fn header(complete: bool, ops: u64) -> String {
+    format!("{{\"tenport_dump\":{VERSION},\"complete\":{complete:5},\"ops\":{ops:20}}}\n")
 }
 
 /// Every other line.
@@ -36,63 +43,44 @@ struct Line {
 }
 
 pub struct Writer {
-    folder: PathBuf,
-    /// Made for the first op. A forked child starts a run of its own, behind a new lock.
-    run: ArcSwap<(Origin, Mutex<Option<Run>>)>,
-}
-
-impl Writer {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, run: ArcSwap::from_pointee((Origin::here(), Mutex::default())) }
-    }
-
-    pub fn save(&self, mut op: OpRecord, values: Vec<Option<AnyTensor>>) -> Result<()> {
-        let seen = self.run.load();
-        if seen.0.is_inherited() {
-            self.run.compare_and_swap(&seen, Arc::new((Origin::here(), Mutex::default())));
-        }
-        let own = self.run.load();
-        let write = || {
-            let mut run = own.1.lock().unwrap_or_else(PoisonError::into_inner);
-            let run = match &mut *run {
-                Some(run) => run,
-                none => none.insert(Run::create(&self.folder)?),
-            };
-            let mut stored = Vec::with_capacity(values.len());
-            for ((operand, record), values) in op.operands_mut().zip(&values) {
-                record.outline = values.as_ref().map(Outline::of).or(record.outline.take());
-                let put = values.as_ref().map(|values| Stored::put(values, &mut |bytes| run.values.put(bytes)));
-                stored.push(put.transpose().map_err(|error| error.context(operand))?);
-            }
-            run.add_line(&Line { op, values: stored })
-        };
-        write().map_err(|error| error.context(self.folder.display()))
-    }
-}
-
-struct Run {
     lines: File,
     /// As with the values, a line that failed is overwritten.
     lines_end: u64,
+    ops: u64,
     values: Values,
 }
 
-impl Run {
-    fn create(folder: &Path) -> Result<Self> {
+impl Writer {
+    pub fn create(folder: &Path) -> Result<Self> {
         let create = |number| {
             let path = folder.join(format!("run-{number}.{EXTENSION}"));
             let values = File::create_new(path.with_extension(VALUES_EXTENSION))?;
-            io::Result::Ok((File::create_new(path)?, values))
+            io::Result::Ok((folder::create_in_use(&path)?, values))
         };
         let is_taken = |error: &io::Error| error.kind() == io::ErrorKind::AlreadyExists;
         let created = (0u64..).map(create).find(|created| !created.as_ref().is_err_and(is_taken));
         let (lines, values) = created.expect("numbers do not run out")?;
-        let mut run = Self { lines, lines_end: 0, values: Values::new(values) };
-        run.add_line(&Header { tenport_dump: VERSION })?;
-        Ok(run)
+        let header = header(false, 0);
+        lines.write_all_at(header.as_bytes(), 0)?;
+        Ok(Self { lines, lines_end: header.len() as u64, ops: 0, values: Values::new(values) })
     }
 
-    fn add_line(&mut self, line: &impl Serialize) -> Result<()> {
+    pub fn end(&self) -> io::Result<()> {
+        folder::release(&self.lines);
+        self.lines.write_all_at(header(true, self.ops).as_bytes(), 0)
+    }
+
+    pub fn save(&mut self, mut op: OpRecord, values: Vec<Option<AnyTensor>>) -> Result<()> {
+        let mut stored = Vec::with_capacity(values.len());
+        for ((operand, record), values) in op.operands_mut().zip(&values) {
+            record.outline = values.as_ref().map(Outline::of).or(record.outline.take());
+            let put = values.as_ref().map(|values| Stored::put(values, &mut |bytes| self.values.put(bytes)));
+            stored.push(put.transpose().map_err(|error| error.context(operand))?);
+        }
+        self.add_line(&Line { op, values: stored })
+    }
+
+    fn add_line(&mut self, line: &Line) -> Result<()> {
         let mut text = Vec::with_capacity(1024);
         serde_json::to_writer(&mut text, line).map_err(io::Error::from)?;
         text.push(b'\n');
@@ -100,6 +88,7 @@ impl Run {
         ensure!(bytes <= MAX_LINE_BYTES, Unsupported, "the op's line has {bytes} bytes; the limit is {MAX_LINE_BYTES}");
         self.lines.write_all_at(&text, self.lines_end)?;
         self.lines_end += text.len() as u64;
+        self.ops += 1;
         Ok(())
     }
 }
@@ -116,9 +105,8 @@ impl Log {
         let values_path = path.with_extension(VALUES_EXTENSION);
         let mut lines = BufReader::with_capacity(1 << 16, open_regular(path)?);
         let mut text = Vec::new();
-        if lines.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut text)? > 0 {
-            check_header(&text)?;
-        }
+        let is_empty = lines.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut text)? == 0;
+        let header = if is_empty { Header::default() } else { read_header(&text)? };
         let values = MappedFile::open(&values_path, true).map_err(|error| error.context(values_path.display()))?;
         let held = values.len() as u64;
         let (mut log, mut ops) = (Self { values, stored: Vec::new(), is_cut_short: false }, Vec::new());
@@ -144,6 +132,7 @@ impl Log {
                 }
             }
         }
+        log.is_cut_short |= header.complete == Some(false) || ops.len() < header.ops;
         Ok((log, ops))
     }
 
@@ -159,15 +148,15 @@ fn open_regular(path: &Path) -> Result<File> {
     Ok(File::open(path)?)
 }
 
-fn check_header(text: &[u8]) -> Result<()> {
-    let Header { tenport_dump: version } = serde_json::from_slice(text)
-        .map_err(|_| error!(BadFile, "this is no dump: it does not start with {{\"tenport_dump\":{VERSION}}}"))?;
+fn read_header(text: &[u8]) -> Result<Header> {
+    let header @ Header { tenport_dump: version, .. } = serde_json::from_slice(text)
+        .map_err(|_| error!(BadFile, "this is no dump: it does not start with {{\"tenport_dump\":{VERSION}"))?;
     ensure!(
         version <= VERSION,
         Unsupported,
         "the dump has format version {version}, and needs a newer Tenport: this one reads up to version {VERSION}"
     );
-    Ok(())
+    Ok(header)
 }
 
 /// The line, and the least size of a file that holds its values. `None` for a blank one.

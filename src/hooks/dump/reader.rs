@@ -1,15 +1,19 @@
 //! Reading a dump of either form: its ops at once, and their tensors on demand.
 
 use super::files;
-use super::log::{self, Log};
+use super::folder::Contents;
+use super::log::Log;
 use crate::checkpoint::AnyTensor;
 use crate::error::{Error, Result, ensure, error};
 use crate::hooks::announcement::Operand;
 use crate::hooks::record::OpRecord;
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+const DUMP_AGAIN: &str = "dump the run again into an empty folder";
 
 enum Source {
     /// They are too many to keep open, so each must prove to be the same when it is opened again.
@@ -21,27 +25,39 @@ pub struct DumpReader {
     path: PathBuf,
     ops: Vec<OpRecord>,
     source: Source,
+    is_cut_short: bool,
 }
 
 impl DumpReader {
     /// `path` is a dump's folder, or one run's log.
     pub fn open(path: &Path) -> Result<Self> {
         let named = |error: Error| error.context(path.display());
-        let (source, ops) = match find_source(path).map_err(named)? {
-            Found::Files(paths) => {
-                let read = |path: PathBuf| Ok(((path.clone(), version(&path)?), files::read_op(&path)?));
-                let (files, ops) = paths.into_iter().map(read).collect::<Result<_>>()?;
-                (Source::Files(files), ops)
+        let contents = find_run(path).map_err(named)?;
+        let dump = match contents.logs.first() {
+            Some(log) => {
+                let (log, ops) = Log::open(log).map_err(|error| error.context(log.display()))?;
+                Self { path: path.into(), ops, is_cut_short: log.is_cut_short, source: Source::Log(log) }
             }
-            Found::Log(path) => {
-                let (log, ops) = Log::open(&path).map_err(|error| error.context(path.display()))?;
-                (Source::Log(log), ops)
-            }
+            None => Self::open_files(path, contents)?,
         };
-        if ops.is_empty() {
+        if dump.ops.is_empty() {
             return Err(named(error!(BadFile, "this holds no op: none was announced, or the filter matched none")));
         }
-        Ok(Self { path: path.into(), ops, source })
+        Ok(dump)
+    }
+
+    fn open_files(folder: &Path, Contents { op_files, markers, .. }: Contents) -> Result<Self> {
+        let name = |marker: &PathBuf| marker.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let (mut files, mut ops, mut runs) = (Vec::new(), Vec::new(), BTreeSet::from_iter(markers.iter().map(name)));
+        for (_, path) in op_files {
+            let (version, (op, run)) = (version(&path)?, files::read_op(&path)?);
+            files.push((path, version));
+            ops.push(op);
+            runs.insert(run);
+        }
+        let (shown, runs) = (folder.display(), runs.len());
+        ensure!(runs <= 1, InvalidArgument, "{shown}: the folder holds {runs} runs; {DUMP_AGAIN}");
+        Ok(Self { path: folder.into(), ops, source: Source::Files(files), is_cut_short: !markers.is_empty() })
     }
 
     pub fn ops(&self) -> &[OpRecord] {
@@ -52,9 +68,9 @@ impl DumpReader {
         self.ops
     }
 
-    /// Whether an op after the last was written only in part.
+    /// Whether ops may be missing: the run was killed, failed or is still going, or its log lost its tail.
     pub fn is_cut_short(&self) -> bool {
-        matches!(&self.source, Source::Log(log) if log.is_cut_short)
+        self.is_cut_short
     }
 
     /// `op` is a position in [`Self::ops`], and `operand` is one of that op's.
@@ -87,33 +103,16 @@ fn load_unchanged((path, first): &(PathBuf, Version), operand: Operand) -> Resul
     loaded
 }
 
-enum Found {
-    Files(Vec<PathBuf>),
-    Log(PathBuf),
-}
-
-fn find_source(path: &Path) -> Result<Found> {
+/// One log, or files.
+fn find_run(path: &Path) -> Result<Contents> {
     if !fs::metadata(path)?.is_dir() {
-        return Ok(Found::Log(path.into()));
+        return Ok(Contents { logs: vec![path.into()], ..Contents::default() });
     }
-    let (mut ops, mut logs) = (Vec::new(), Vec::new());
-    for entry in fs::read_dir(path)? {
-        let path = entry?.path();
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        match (path.extension().and_then(|extension| extension.to_str()), files::number(&path)) {
-            (Some("safetensors"), Some(number)) => ops.push((number, path)),
-            (Some(log::EXTENSION), _) if name.starts_with("run-") => logs.push(name),
-            _ => {}
-        }
+    let contents = Contents::of(path)?;
+    if let Some(last) = contents.logs.last().map(|last| last.display()) {
+        // Joined, or chosen by a guess, a stale run would pass for the new one.
+        let runs = contents.logs.len() + contents.markers.len().max(usize::from(!contents.op_files.is_empty()));
+        ensure!(runs == 1, InvalidArgument, "the folder holds {runs} runs; name one, such as {last}, or {DUMP_AGAIN}");
     }
-    ops.sort();
-    logs.sort();
-    let Some(first) = logs.first() else {
-        return Ok(Found::Files(ops.into_iter().map(|(_, path)| path).collect()));
-    };
-    // Joined, or chosen by a guess, a stale run would pass for the new one.
-    let runs = logs.len() + usize::from(!ops.is_empty());
-    let example = path.join(first);
-    ensure!(runs == 1, InvalidArgument, "the folder holds {runs} runs; name one, such as {}", example.display());
-    Ok(Found::Log(example))
+    Ok(contents)
 }

@@ -1,13 +1,16 @@
 //! The subscriber that writes a dump.
 
-use super::{files, log};
+use super::folder::Contents;
+use super::run::Run;
 use crate::error::{Error, Result, error};
 use crate::hooks::announcement::{Announcement, Operand};
 use crate::hooks::op::Op;
 use crate::hooks::record::OpRecord;
+use arc_swap::ArcSwap;
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::{env, fs};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,13 +20,8 @@ pub enum DumpMode {
     Outputs,
 }
 
-enum Writer {
-    Files(files::Writer),
-    Log(log::Writer),
-}
-
 pub struct Dump {
-    writer: Writer,
+    run: ArcSwap<Run>,
     filter: CString,
     keeps_inputs: bool,
 }
@@ -34,13 +32,14 @@ impl Dump {
         let open = || {
             fs::create_dir_all(folder)?;
             let folder = fs::canonicalize(folder)?;
-            Result::Ok(match mode {
-                DumpMode::Files => Writer::Files(files::Writer::new(folder)?),
-                DumpMode::Values | DumpMode::Outputs => Writer::Log(log::Writer::new(folder)),
-            })
+            Result::Ok((Run::new(&folder, mode), Contents::of(&folder)?))
         };
-        let writer = open().map_err(|error| error.context(folder.display()))?;
-        Ok(Self { writer, filter: filter.into(), keeps_inputs: mode != DumpMode::Outputs })
+        let (run, contents) = open().map_err(|error| error.context(folder.display()))?;
+        // If this run never gets an op, an earlier one must not pass for it.
+        if contents.has_only_past_runs() {
+            run.begin()?;
+        }
+        Ok(Self { run: run.into(), filter: filter.into(), keeps_inputs: mode != DumpMode::Outputs })
     }
 
     /// The dump that `TENPORT_DUMP` asks for, if it does.
@@ -58,6 +57,14 @@ impl Dump {
         Some(dump.map_err(|error| error.context("TENPORT_DUMP")))
     }
 
+    pub fn run(&self) -> Arc<Run> {
+        let seen = self.run.load();
+        if let Some(own) = seen.renewed_after_fork() {
+            self.run.compare_and_swap(&seen, own);
+        }
+        self.run.load_full()
+    }
+
     pub fn save(&self, op: &Op<impl Announcement>) -> Result<()> {
         let label = op.announcement().label();
         // SAFETY: both are C strings.
@@ -72,12 +79,8 @@ impl Dump {
                 fetched => fetched.map(Ok),
             },
         };
-        // Each operand's values, or why it has none.
-        let values = label.operands().map(fetch).collect::<Result<Vec<_>>>()?;
-        let record = OpRecord::of(op.announcement());
-        match &self.writer {
-            Writer::Files(writer) => writer.save(label.name, &record, values),
-            Writer::Log(writer) => writer.save(record, values.into_iter().map(|values| values.ok()).collect()),
-        }
+        let (run, values) = (self.run(), label.operands().map(fetch).collect::<Result<Vec<_>>>());
+        let saved = values.and_then(|values| run.save(label.name, OpRecord::of(op.announcement()), values));
+        saved.inspect_err(|_| run.lose_op())
     }
 }
