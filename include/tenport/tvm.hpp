@@ -5,6 +5,7 @@
 
 #include <tvm/ffi/container/array.h>
 #include <tvm/ffi/container/tensor.h>
+#include <tvm/ffi/extra/module.h>
 #include <tvm/ffi/function.h>
 
 #include "dlpack.hpp"
@@ -12,7 +13,9 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
+#include <utility>
 
 TENPORT_BEGIN_NAMESPACE
 
@@ -23,22 +26,25 @@ class TvmInstrument {
   explicit TvmInstrument(Hooks hooks) : hooks_(std::move(hooks)) {}
 
   /// The VM passes the callee, its name, whether the call is still to come, its result, and its arguments.
-  /// True tells it to skip the call.
-  bool on_call(tvm::ffi::PackedArgs call) {
+  void on_call(tvm::ffi::PackedArgs call) {
     const std::string name = call[1].cast<std::string>();
     const bool is_before = call[2].cast<bool>();
+    // The VM tells nobody of a failure, so it is announced at the next call.
+    if (is_before && running_) announce(TENPORT_HOOK_AFTER_OP, *std::exchange(running_, {}), "the call did not return");
     if (name == "vm.builtin.alloc_tensor" && !is_before) unwritten_.insert(key(call[3].cast<tvm::ffi::Tensor>()));
-    const auto function = call[0].as<tvm::ffi::Function>();
-    if (!function || is_bookkeeping(name)) return false;
-    if (is_before) return before(*function, name, call.Slice(4));
-    if (const std::unique_ptr<Call> done = std::move(awaited_)) {
+    if (!call[0].as<tvm::ffi::Function>() || is_bookkeeping(name)) return;
+    if (is_before) return before(name, call.Slice(4));
+    if (const std::unique_ptr<Call> done = std::move(running_)) {
       using Results = tvm::ffi::Array<tvm::ffi::Any>;
       for (const tvm::ffi::Any &result : call[3].as<Results>().value_or(Results{call[3]})) {
-        if (const auto tensor = result.as<tvm::ffi::Tensor>()) done->outputs.push_back(add(*done, *tensor, true));
+        const auto tensor = as_tensor(result);
+        auto is_it = [&](const Operand &output) { return output.id == ids_[key(*tensor)]; };
+        if (tensor && std::none_of(done->outputs.begin(), done->outputs.end(), is_it)) {
+          done->outputs.push_back(add(*done, *tensor, true));
+        }
       }
       announce(TENPORT_HOOK_AFTER_OP, *done);
     }
-    return false;
   }
 
  private:
@@ -57,6 +63,11 @@ class TvmInstrument {
     std::vector<Operand> inputs, outputs;
   };
 
+  /// A plain cast takes None for a null tensor.
+  static std::optional<tvm::ffi::Tensor> as_tensor(tvm::ffi::AnyView value) {
+    return value == nullptr ? std::nullopt : value.as<tvm::ffi::Tensor>();
+  }
+
   static Key key(const tvm::ffi::Tensor &tensor) { return {tensor.GetDLTensorPtr(), tensor.data_ptr()}; }
 
   /// Calls that handle tensors without computing any.
@@ -70,35 +81,24 @@ class TvmInstrument {
 
   static bool is_view(const Call &call) { return call.name == "vm.builtin.reshape"; }
 
-  bool before(const tvm::ffi::Function &function, const std::string &name, tvm::ffi::PackedArgs arguments) {
+  void before(const std::string &name, tvm::ffi::PackedArgs arguments) {
     auto call = std::make_unique<Call>();
-    awaited_.reset();
     for (int place = 0; place < arguments.size(); place++) {
-      if (const auto tensor = arguments[place].as<tvm::ffi::Tensor>()) {
+      if (const auto tensor = as_tensor(arguments[place])) {
         const bool is_destination = unwritten_.erase(key(*tensor)) > 0;
         (is_destination ? call->outputs : call->inputs).push_back(add(*call, *tensor, is_destination));
       } else if (const auto number = arguments[place].as<int64_t>()) {
         call->numbers.emplace_back("arg" + std::to_string(place), *number);
       }
     }
-    if (call->values.empty()) return false;
+    if (call->values.empty()) return;
     call->name = name;
     call->index = next_index_++;
     if (call->outputs.empty() && !is_view(*call)) {
       for (Operand &input : call->inputs) input.extension = &unknown_;
     }
     announce(TENPORT_HOOK_BEFORE_OP, *call);
-    if (call->outputs.empty()) return awaited_ = std::move(call), false;
-    // The VM would tell nobody of a failure, so the kernel runs here. It has no result but its destinations.
-    try {
-      tvm::ffi::Any nothing;
-      function.CallPacked(arguments, &nothing);
-    } catch (const std::exception &error) {
-      announce(TENPORT_HOOK_AFTER_OP, *call, error.what());
-      throw;
-    }
-    announce(TENPORT_HOOK_AFTER_OP, *call);
-    return true;
+    running_ = std::move(call);
   }
 
   Operand add(Call &call, const tvm::ffi::Tensor &theirs, bool is_new) {
@@ -135,7 +135,7 @@ class TvmInstrument {
   std::map<Key, uint64_t> ids_;
   // A kernel gets its destinations among its arguments. They are the allocations that no kernel has had yet.
   std::set<Key> unwritten_;
-  std::unique_ptr<Call> awaited_;
+  std::unique_ptr<Call> running_;
 };
 
 }  // namespace detail
@@ -145,11 +145,20 @@ inline tvm::ffi::Function tvm_instrument(Hooks hooks = Hooks::global()) {
   const auto instrument = std::make_shared<detail::TvmInstrument>(std::move(hooks));
   return tvm::ffi::Function::FromPacked([instrument](tvm::ffi::PackedArgs call, tvm::ffi::Any *skip) {
     try {
-      *skip = int64_t{instrument->on_call(call)};
+      instrument->on_call(call);
+      *skip = int64_t{0};
     } catch (const Error &error) {
       TVM_FFI_THROW(RuntimeError) << error.what();
     }
   });
+}
+
+/// Gives a VM that instrument. It throws for one that was built with exec_mode="compiled", which never calls it.
+inline void trace_tvm(tvm::ffi::Module vm, Hooks hooks = Hooks::global()) {
+  if (vm->ImplementsFunction("__vmtir__main", true)) {
+    TVM_FFI_THROW(ValueError) << "a VM that was built with exec_mode=\"compiled\" cannot be traced; use \"bytecode\"";
+  }
+  vm->GetFunction("set_instrument").value()(tvm_instrument(std::move(hooks)));
 }
 
 TENPORT_END_NAMESPACE

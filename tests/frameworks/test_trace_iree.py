@@ -1,4 +1,5 @@
 import iree.compiler
+import iree.runtime
 import ml_dtypes
 import numpy as np
 import pytest
@@ -23,9 +24,9 @@ func.func @main(%x: tensor<4x8xf32>, %w: tensor<8x2xf32>) -> (tensor<8xf32>, ten
 X, W = (np.random.default_rng(0).integers(-99, 99, shape).astype(np.float32) for shape in ((4, 8), (8, 2)))
 
 
-def compiled(*flags):
+def compiled(*flags, source=PROGRAM):
     flags = ["--iree-llvmcpu-target-cpu=generic", *flags]
-    return iree.compiler.compile_str(PROGRAM, target_backends=["llvm-cpu"], extra_args=flags)
+    return iree.compiler.compile_str(source, target_backends=["llvm-cpu"], extra_args=flags)
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +56,22 @@ def test_a_replacement_is_refused(module):
 def test_a_program_without_traces_is_refused():
     with pytest.raises(ValueError, match="--iree-flow-trace-dispatch-tensors"):
         tenport.trace.iree(compiled())
+
+
+def test_parameters(tmp_path):
+    source = """
+    util.global private @w = #stream.parameter.named<"model"::"w"> : tensor<8x2xf32>
+    func.func @main(%x: tensor<8x2xf32>) -> tensor<8x2xf32> {
+      %w = util.global.load @w : tensor<8x2xf32>
+      %y = arith.addf %x, %w : tensor<8x2xf32>
+      return %y : tensor<8x2xf32>
+    }"""
+    program, index = compiled("--iree-flow-trace-dispatch-tensors", source=source), iree.runtime.ParameterIndex()
+    index.add_buffer("w", W)
+    index.create_archive_file(str(tmp_path / "model.irpa"))
+    for weights in index, tmp_path / "model.irpa":
+        with recording() as ops:
+            y = tenport.trace.iree(program, parameters={"model": weights}).main(2 * W)
+        assert (y.to_host() == 3 * W).all() and (ops[0].inputs[1].values.to_numpy().reshape(8, 2) == W).all()
+    with pytest.raises(ValueError, match="parameters="):
+        tenport.trace.iree(program)

@@ -118,4 +118,60 @@ def test_a_callback_stops_the_model_and_the_trace_ends(model):
     hooks = tenport.Hooks()
     with pytest.raises(ZeroDivisionError), hooks.after_op(lambda op: 1 / 0), tenport.trace.torch(hooks=hooks):
         model(torch.randn(2, 3, 9, 9))
-    assert not torch.nn.modules.module._global_forward_hooks and not torch._C._len_torch_dispatch_stack()
+    assert not torch._C._len_torch_dispatch_stack()
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_compiled_code_stays_compiled_and_is_one_op(model, is_warm):
+    def doubling(graph, _):
+        graphs.append(graph)
+        return lambda *arguments: [2 * y for y in graph(*arguments)]
+
+    torch.compiler.reset()
+    x, graphs = torch.randn(2, 3, 9, 9), []
+    expected = model.head(2 * model.stem(x).mean((2, 3)))
+    model.stem = torch.compile(model.stem, backend=doubling, fullgraph=True)
+    if is_warm:
+        model(x)
+    with traced() as ops:
+        y = model(x)
+    region, mean = ops[:2]
+    assert torch.equal(y, expected) and torch.equal(model(x), expected) and len(graphs) == 1
+    assert (region.name, region.scope, mean.name) == ("torch.compile", "stem", "aten.mean")
+    assert torch.equal(region.outputs[0].values.to_torch(), model.stem(x)) and mean.inputs[0].id == region.outputs[0].id
+
+
+def test_a_compiled_graph_writes_an_input_and_has_a_backward_pass():
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def step(x, count):
+        count.add_(1)
+        return x.sin()
+
+    x, count = torch.arange(3.0, requires_grad=True), torch.zeros(1)
+    with traced() as ops:
+        step(x, count).sum().backward()
+    assert [each.values.item() for each in ops[0].inputs if each.direction == "in_place"] == [1]
+    assert ops[0].outputs[-1].values.item() == count.item() == 1
+    assert torch.equal(named(ops, "compile.backward").outputs[0].values.to_torch(), x.cos())
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_higher_order_ops():
+    from torch.nn.attention.flex_attention import flex_attention
+
+    q = torch.randn(1, 2, 8, 16)
+    with traced() as ops:
+        y = flex_attention(q, q, q)
+        torch.ops.higher_order.cond(q.sum() > 1e9, lambda x: (x.sin(),), lambda x: (x.cos(),), (q,))
+    torch.testing.assert_close(y, nn.functional.scaled_dot_product_attention(q, q, q))
+    assert torch.equal(named(ops, "compile").outputs[0].values.to_torch(), y)
+    assert torch.equal(named(ops, "cond").outputs[0].values.to_torch(), q.cos())
+
+
+def test_odd_operands_do_not_stop_the_program():
+    x = torch.randn(2, 8)
+    with traced() as ops:
+        jagged = torch.nested.nested_tensor([x, x[:1]], layout=torch.jagged).sin()
+        torch.zeros(4, dtype=torch.uint8).view(torch.bits8)
+    assert torch.equal(jagged[0], x.sin())
+    assert named(ops, "sin").outputs[0].values is None and ops[-1].outputs[0].values is None

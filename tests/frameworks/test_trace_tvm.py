@@ -59,12 +59,15 @@ def header(tmp_path_factory):
 
 
 @pytest.fixture(params=["python", "header"])
-def run(request, executable):
-    vm = relax.VirtualMachine(executable, tvm.cpu())
+def trace(request):
     if request.param == "python":
-        tenport.trace.tvm(vm)
-    else:
-        vm.set_instrument(request.getfixturevalue("header").instrument())
+        return tenport.trace.tvm
+    return lambda vm: request.getfixturevalue("header").trace(vm.module)
+
+
+@pytest.fixture
+def run(trace, executable):
+    trace(vm := relax.VirtualMachine(executable, tvm.cpu()))
     return lambda x=X: vm["main"](tvm.runtime.tensor(x)).numpy()
 
 
@@ -104,9 +107,11 @@ def test_a_replacement_flows_on(run):
 
 
 def test_a_kernel_fails_and_a_callback_stops_the_program(run):
-    with recording() as ops, pytest.raises(ValueError, match="too large"):
-        run(np.abs(X) * 1e9 * np.sign(W[:, 0]))
-    assert "too large" in ops[-1].failure and ops[-1].outputs[0].values is None
+    with recording() as ops:
+        with pytest.raises(ValueError, match="too large"):
+            run(np.abs(X) * 1e9 * np.sign(W[:, 0]))
+        run()
+    assert [(op.name, op.outputs[0].values) for op in ops if op.failure] == [("tenport_test.double", None)]
     with contextlib.closing(tenport.after_op(lambda op: 1 / 0)), pytest.raises(RuntimeError, match="division by zero"):
         run()
 
@@ -119,3 +124,39 @@ def test_a_block_ends_the_trace(executable):
         assert (vm["main"](x).numpy() == traced).all() and len(ops) == 7
     with pytest.raises(ZeroDivisionError), tenport.after_op(lambda op: 1 / 0), tenport.trace.tvm(vm):
         vm["main"](x)
+    with recording() as ops, pytest.raises(ValueError, match="too large"), tenport.trace.tvm(vm):
+        vm["main"](tvm.runtime.tensor(np.abs(X) * 1e9 * np.sign(W[:, 0])))
+    assert "too large" in ops[-1].failure
+
+
+@tvm_ffi.register_global_func("tenport_test.fill")
+def fill(x, out):
+    return out.copyfrom(x.numpy() + 1)
+
+
+def filling_vm(name="main", **options):
+    builder, x = relax.BlockBuilder(), relax.Var("x", matrix := relax.TensorType(X.shape, "float32"))
+    with builder.function(name, [x], pure=False):
+        room = builder.emit(relax.op.builtin.alloc_tensor(relax.ShapeExpr(X.shape), "float32", 0))
+        builder.emit_func_output(
+            builder.emit(relax.Call(relax.ExternFunc("tenport_test.fill"), [x, room], None, [matrix]))
+        )
+    return relax.VirtualMachine(relax.build(builder.get(), "llvm", **options), tvm.cpu())
+
+
+def test_a_call_with_a_destination_keeps_its_result(trace):
+    trace(vm := filling_vm())
+    with recording() as ops:
+        result = vm["main"](tvm.runtime.tensor(X)).numpy()
+    assert (result == X + 1).all() and np.array_equal(values(ops[0].outputs), [X + 1])
+
+
+def test_a_compiled_vm_is_refused(trace):
+    with pytest.raises(ValueError, match="bytecode"):
+        trace(filling_vm(exec_mode="compiled"))
+
+
+def test_a_compiled_vm_without_a_main_is_refused_at_the_end():
+    vm = filling_vm("decode", exec_mode="compiled")
+    with pytest.raises(ValueError, match="bytecode"), tenport.trace.tvm(vm):
+        vm["decode"](tvm.runtime.tensor(X))

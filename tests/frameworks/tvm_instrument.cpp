@@ -1,6 +1,6 @@
 // The shipped instrument as a module, so that a test can give it to a VM.
 #include <tenport/tvm.hpp>
 
-static tvm::ffi::Function make() { return tenport::tvm_instrument(); }
+static void trace(tvm::ffi::Module vm) { tenport::trace_tvm(vm); }
 
-TVM_FFI_DLL_EXPORT_TYPED_FUNC(instrument, make);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(trace, trace);

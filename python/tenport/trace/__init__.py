@@ -1,5 +1,6 @@
 """Adapters that make real runtimes announce their ops. Each imports its runtime only when it is called."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,7 +11,7 @@ __all__ = ["iree", "onnxruntime", "torch", "ttnn", "tvm"]
 
 
 def torch(*, hooks: Hooks = global_hooks) -> AbstractContextManager[None]:
-    """Announces every aten op that this thread runs in the `with` block, with its module's path and source line."""
+    """Announces each aten op and compiled graph that this thread runs in the block, with its module and source line."""
     from ._torch import trace
 
     return trace(hooks)
@@ -30,14 +31,21 @@ def tvm(vm: Any, *, hooks: Hooks = global_hooks) -> AbstractContextManager[objec
     return trace(vm, hooks)
 
 
-def iree(program: bytes | PathLike, driver: str = "local-task", *, hooks: Hooks = global_hooks) -> Any:
+def iree(
+    program: bytes | PathLike,
+    driver: str = "local-task",
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    hooks: Hooks = global_hooks,
+) -> Any:
     """Loads a .vmfb as a module whose functions announce their dispatches. They take no replacements.
 
-    The program must be compiled with `--iree-flow-trace-dispatch-tensors`.
+    The program must be compiled with `--iree-flow-trace-dispatch-tensors`. `parameters` has, for each scope, the
+    path of an .irpa, .safetensors or .gguf file, or a `ParameterIndex`.
     """
     from ._iree import load
 
-    return load(program, driver, hooks)
+    return load(program, driver, parameters or {}, hooks)
 
 
 def onnxruntime(model: Any, *arguments: Any, hooks: Hooks = global_hooks, **options: Any) -> Any:

@@ -1,7 +1,9 @@
 """IREE's dispatches, through the tensors that it traces into a debug sink."""
 
 import hashlib
+import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +32,25 @@ class Module:
         return self._run.restoring_exceptions()(found) if callable(found) else found
 
 
-def load(program: bytes | PathLike, driver: str, hooks: Hooks) -> Module:
+def load(program: bytes | PathLike, driver: str, parameters: Mapping[str, Any], hooks: Hooks) -> Module:
     contents = program if isinstance(program, bytes) else Path(program).read_bytes()
     config, sink = iree.runtime.Config(driver), iree.runtime.HalModuleDebugSink(_Sink(run := Run(hooks)).on_trace)
     module = iree.runtime.VmModule.copy_buffer(config.vm_instance, contents)
     if b"hal.buffer_view.trace" not in contents:
         raise ValueError("the program traces no tensors; compile it with --iree-flow-trace-dispatch-tensors")
     config.default_vm_modules = (iree.runtime.create_hal_module(config.vm_instance, config.device, debug_sink=sink),)
+    if providers := [_index(source).create_provider(scope=scope) for scope, source in parameters.items()]:
+        config.default_vm_modules += (iree.runtime.create_io_parameters_module(config.vm_instance, *providers),)
+    elif b"io_parameters." in contents:
+        raise ValueError('the program needs parameters; give them by scope, as in parameters={"model": "model.irpa"}')
     return Module(iree.runtime.load_vm_module(module, config), run)
+
+
+def _index(source: Any) -> Any:
+    if isinstance(source, iree.runtime.ParameterIndex):
+        return source
+    (index := iree.runtime.ParameterIndex()).load(os.fspath(source))
+    return index
 
 
 def _dtype(element_type: int) -> DType:

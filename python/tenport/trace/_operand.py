@@ -38,11 +38,11 @@ class RuntimeOperand(OperandInfo):
         return Description(tuple(self.value.shape), self.value.dtype)
 
     def _describe(self) -> Value | None:
-        """What Tenport cannot hold, such as a sparse tensor, must not stop the program."""
+        """What Tenport cannot hold, such as a sparse or a jagged tensor, must not stop the program."""
         if self.has_values and not self.is_on_device():
-            with contextlib.suppress(BufferError, ValueError):
+            with contextlib.suppress(BufferError, RuntimeError, ValueError):
                 return super()._describe()
-        with contextlib.suppress(BufferError, RuntimeError, TypeError, ValueError):
+        with contextlib.suppress(AttributeError, BufferError, RuntimeError, TypeError, ValueError):
             return self.outline()
         return None
 

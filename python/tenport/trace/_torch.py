@@ -1,60 +1,32 @@
 """torch's aten ops, through a dispatch mode."""
 
 import contextlib
-import sys
-import threading
-import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from .._announce import OperandInfo
 from ..hooks import Hooks
 from ._operand import RuntimeOperand, tensors_in
 from ._run import Label, Run, source_line
+from ._torch_compile import RegionMode, show_regions
+from ._torch_modules import Modules, is_loading
 
 # Their results hold whatever the memory held.
 _ALLOCATORS = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided", "resize_"}
 
 
 @contextlib.contextmanager
-def trace(hooks: Hooks) -> Iterator[None]:
-    run, modules, registry = Run(hooks), _Modules(), torch.nn.modules.module
+def trace(hooks: Hooks, *, skips_loading: bool = False) -> Iterator[None]:
+    show_regions()
+    run = Run(hooks)
     run.announce("before_program", Label("torch"))
-    with (
-        registry.register_module_forward_pre_hook(modules.enter),
-        registry.register_module_forward_hook(modules.leave, always_call=True),
-        _Mode(run, modules),
-    ):
+    with _Mode(run, skips_loading):
         yield
     run.announce("after_program", Label("torch"))
-
-
-class _Modules(threading.local):
-    """The modules that a thread is in, by their paths from the outermost."""
-
-    def __init__(self) -> None:
-        self._paths: dict[int, str] = {}
-        self._stack: list[str] = []
-
-    @property
-    def path(self) -> str:
-        return self._stack[-1] if self._stack else ""
-
-    def enter(self, module: Any, _: object) -> None:
-        if not self._stack:
-            # No hook sees a model that is entered by a method, such as `forward` or `generate`.
-            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-            owners = [frame.f_locals.get("self") for frame in frames if frame.f_code.co_varnames[:1] == ("self",)]
-            root = [module, *(owner for owner in owners if isinstance(owner, torch.nn.Module))][-1]
-            self._paths = {id(each): path for path, each in root.named_modules()}
-        self._stack.append(self._paths.get(id(module), self.path))
-
-    def leave(self, *_: object) -> None:
-        del self._stack[-1:]
 
 
 class _Schema(NamedTuple):
@@ -99,25 +71,24 @@ class _Operand(RuntimeOperand):
         self.value.detach().copy_(downloaded)
 
 
-class _Mode(TorchDispatchMode):  # type: ignore[misc]
-    # Such as torch.cond. They run unannounced, where torch would otherwise refuse them.
-    supports_higher_order_operators = True
-
-    def __init__(self, run: Run, modules: _Modules) -> None:
+class _Mode(RegionMode):
+    def __init__(self, run: Run, skips_loading: bool) -> None:
         super().__init__()
-        self._run, self._modules = run, modules
+        self._run, self._modules, self._skips_loading = run, Modules(), skips_loading
         # The ids of what the run did not make, such as weights, and of what holds no values yet. Views of them too.
         self._foreign: set[int] = set()
         self._unwritten: set[int] = set()
 
     def __torch_dispatch__(self, func: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
-        run, kwargs, index = self._run, kwargs or {}, self._run.next_index()
-        if not run.is_heard() or not isinstance(func, torch._ops.OpOverload):
+        run, kwargs = self._run, kwargs or {}
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return self.run_region(f"higher_order.{func.name()}", lambda: func(*args, **kwargs), (args, kwargs))
+        if (index := self._next_index()) is None:
             return func(*args, **kwargs)
         schema = _schema(func)
         given = schema.defaults | dict(zip(schema.arguments, args, strict=False)) | kwargs
         inputs, written, attributes = self._sort(schema, given)
-        label = Label(schema.name, self._modules.path, source_line(torch), schema.text, attributes, index)
+        label = Label(schema.name, self._modules.path(), source_line(torch), schema.text, attributes, index)
         awaited = [OperandInfo(None, id=run.ids.fresh()) for _ in range(schema.result_count or 0)]
 
         run.announce("before_op", label, inputs, awaited)
@@ -146,6 +117,41 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         run.announce("after_op", label, inputs, outputs, replaceable=not is_shared)
         return result
 
+    def run_region(self, name: str, call: Callable[[], object], arguments: Any) -> object:
+        if (index := self._next_index()) is None:
+            return call()
+        run, label = self._run, Label(name, self._modules.path(), source_line(torch), index=index)
+        inputs = [_Operand(x, id=self._id(x)) for x in _tensors(arguments)]
+        self._unwritten.difference_update(each.id for each in inputs)
+        versions = [_version(each.value) for each in inputs]
+        run.announce("before_op", label, inputs)
+        try:
+            made = _tensors(result := call())
+        except Exception as error:
+            run.announce("after_op", label, inputs, failure=error)
+            raise
+        for each, version in zip(inputs, versions, strict=True):
+            if _version(each.value) != version:
+                each.direction = "in_place"
+                made += [] if any(each.value is x for x in made) else [each.value]
+        foreign = [each.value for each in inputs if each.id in self._foreign]
+        is_shared = any(_repeats(x) or any(torch._C._is_alias_of(x, base) for base in foreign) for x in made)
+        outputs = [_Operand(x, id=run.ids.renew(x)) for x in made]
+        run.announce("after_op", label, inputs, outputs, replaceable=not is_shared)
+        return result
+
+    def _next_index(self) -> int | None:
+        """None for an op that is not announced."""
+        if self._skips_loading and is_loading():
+            return None
+        index = self._run.next_index()
+        return index if self._run.is_heard() else None
+
+    def _id(self, tensor: Any) -> int:
+        if (number := self._run.ids.find(tensor)) is None:
+            self._foreign.add(number := self._run.ids.renew(tensor))
+        return number
+
     def _sort(self, schema: _Schema, given: dict[str, Any]) -> tuple[list[_Operand], list[Any], dict[str, object]]:
         """An op's arguments as its inputs, the tensors that it writes, and its attributes."""
         inputs, written, attributes = [], [], {}
@@ -156,15 +162,21 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
             if argument in schema.written:
                 written += [tensor for _, tensor in tensors]
             for name, tensor in () if argument in schema.destinations else tensors:
-                if (number := self._run.ids.find(tensor)) is None:
-                    self._foreign.add(number := self._run.ids.renew(tensor))
-                is_written = argument in schema.written
+                number, is_written = self._id(tensor), argument in schema.written
                 inputs.append(_Operand(tensor, name=name, direction="in_place" if is_written else "plain", id=number))
                 # What an op computes with has been filled, if only through views.
                 if not (schema.is_view or schema.allocates or is_written or schema.name.endswith("_like")):
                     self._unwritten.discard(number)
                 inputs[-1].has_values = number not in self._unwritten
         return inputs, written, attributes
+
+
+def _tensors(nested: object) -> list[Any]:
+    return [leaf for leaf in tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+
+
+def _version(x: Any) -> int | None:
+    return None if x.is_inference() else x._version
 
 
 def _repeats(x: Any) -> bool:

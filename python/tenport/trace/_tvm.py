@@ -14,13 +14,17 @@ from ._run import Label, Run
 # Calls that handle tensors without computing any.
 _BUILTINS = "alloc_ check_ copy invoke_ make_ match_ read_if_cond shape_of tensor_to_shape tuple_"
 _BOOKKEEPING = ("shape_func", *(f"vm.builtin.{prefix}" for prefix in _BUILTINS.split()))
-_GO_ON, _SKIP = 0, 1
+_GO_ON = 0
+_COMPILED = 'a VM that was built with exec_mode="compiled" cannot be traced; build it with exec_mode="bytecode"'
 
 
 def trace(vm: Any, hooks: Hooks) -> contextlib.ExitStack:
-    vm.set_instrument(_Instrument(run := Run(hooks)).on_call)
+    if vm.module.implements_function("__vmtir__main", query_imports=True):
+        raise ValueError(_COMPILED)
+    vm.set_instrument((instrument := _Instrument(run := Run(hooks))).on_call)
     ending = contextlib.ExitStack()
     ending.enter_context(run.restoring_exceptions())
+    ending.push(lambda _, error, __: instrument.end(error))
     # An instrument cannot be removed. This one takes any arguments, and costs no call of Python.
     ending.callback(vm.set_instrument, tvm_ffi.get_global_func("vm.builtin.make_tuple"))
     return ending
@@ -45,34 +49,47 @@ def _key(tensor: Any) -> tuple[int, int]:
     return tensor.__chandle__(), tensor.data_ptr()
 
 
+def _without_values(operands: list[_Operand]) -> list[OperandInfo]:
+    return [OperandInfo(each.outline(), id=each.id) for each in operands]
+
+
 class _Instrument:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._ids: dict[tuple[int, int], int] = {}
         # A kernel gets its destinations among its arguments. They are the allocations that no kernel has had yet.
         self._unwritten: set[tuple[int, int]] = set()
-        self._awaited: tuple[Label, list[_Operand]] | None = None
+        self._running: tuple[Label, list[_Operand], list[_Operand]] | None = None
+        self._was_called = False
 
     def on_call(self, function: Any, name: str, is_before: bool, result: Any, *arguments: Any) -> int:
-        if name == "vm.builtin.alloc_tensor" and not is_before:
-            self._unwritten.add(_key(result))
-        if name.startswith(_BOOKKEEPING) or not isinstance(function, tvm_ffi.Function):
-            return _GO_ON
+        self._was_called = True
         if is_before:
-            return self._before(function, name, arguments)
-        awaited, self._awaited = self._awaited, None
-        if awaited:
-            results = result if isinstance(result, tvm_ffi.Array) else [result]
-            outputs = [self._operand(x, is_new=True) for x in results if isinstance(x, tvm_ffi.Tensor)]
-            # A write through a reshaped weight would change the model for good.
-            self._run.announce("after_op", *awaited, outputs, replaceable=name != "vm.builtin.reshape")
+            self._fail(RuntimeError("the call did not return"))
+        elif name == "vm.builtin.alloc_tensor":
+            self._unwritten.add(_key(result))
+        if isinstance(function, tvm_ffi.Function) and not name.startswith(_BOOKKEEPING):
+            if is_before:
+                self._before(name, arguments)
+            else:
+                self._after(result)
         return _GO_ON
 
-    def _before(self, function: Any, name: str, arguments: tuple[Any, ...]) -> int:
-        self._awaited = None
-        tensors = [x for x in arguments if isinstance(x, tvm_ffi.Tensor)]
-        if not tensors:
-            return _GO_ON
+    def end(self, error: BaseException | None) -> None:
+        self._fail(error or RuntimeError("the program caught its error"))
+        if not (error or self._was_called):
+            raise ValueError(f"the VM reported no call in the block. If it ran, then {_COMPILED}")
+
+    def _fail(self, error: BaseException) -> None:
+        """The VM tells nobody of a failure, so it is announced at the next call, or at the end."""
+        running, self._running = self._running, None
+        if running:
+            label, inputs, outputs = running
+            self._run.announce("after_op", label, inputs, _without_values(outputs), failure=error)
+
+    def _before(self, name: str, arguments: tuple[Any, ...]) -> None:
+        if not (tensors := [x for x in arguments if isinstance(x, tvm_ffi.Tensor)]):
+            return
         inputs = [self._operand(x) for x in tensors if _key(x) not in self._unwritten]
         outputs = [self._operand(x, is_new=True) for x in tensors if _key(x) in self._unwritten]
         self._unwritten.difference_update(map(_key, tensors))
@@ -80,19 +97,20 @@ class _Instrument:
             each.direction = "unknown"
         numbers = {f"arg{place}": x for place, x in enumerate(arguments) if type(x) is int}
         label = Label(name, attributes=numbers, index=self._run.next_index())
-        empty = [OperandInfo(each.outline(), id=each.id) for each in outputs]
-        self._run.announce("before_op", label, inputs, empty)
-        if not outputs:
-            self._awaited = label, inputs
-            return _GO_ON
-        # The VM would tell nobody of a failure, so the kernel runs here. It has no result but its destinations.
-        try:
-            function(*arguments)
-        except Exception as error:
-            self._run.announce("after_op", label, inputs, empty, failure=error)
-            raise
-        self._run.announce("after_op", label, inputs, outputs)
-        return _SKIP
+        self._run.announce("before_op", label, inputs, _without_values(outputs))
+        self._running = label, inputs, outputs
+
+    def _after(self, result: Any) -> None:
+        running, self._running = self._running, None
+        if running:
+            label, inputs, outputs = running
+            listed = {_key(each.value) for each in outputs}
+            results = [
+                x for x in (result if isinstance(result, tvm_ffi.Array) else [result]) if isinstance(x, tvm_ffi.Tensor)
+            ]
+            outputs += [self._operand(x, is_new=True) for x in results if _key(x) not in listed]
+            # A write through a reshaped weight would change the model for good.
+            self._run.announce("after_op", label, inputs, outputs, replaceable=label.name != "vm.builtin.reshape")
 
     def _operand(self, tensor: Any, is_new: bool = False) -> _Operand:
         if is_new or _key(tensor) not in self._ids:

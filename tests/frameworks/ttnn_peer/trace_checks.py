@@ -3,6 +3,9 @@
 A mock chip runs no kernel and reads back zeros. So values are checked on the host, and on the chips only the forms.
 """
 
+import subprocess
+import sys
+
 import mock_chip
 import pytest
 import torch
@@ -69,3 +72,12 @@ def test_what_has_no_values_and_a_failure_that_ends_the_block():
         ttnn.add("nothing", x)
     assert ops[0].outputs[0].values is None and ops[1].inputs[0].values is None
     assert str(raised.value) in ops[2].failure
+
+
+def test_an_unedited_script_gives_its_ttnn_ops_only(tmp_path):
+    (script := tmp_path / "port.py").write_text("import torch, ttnn\nttnn.to_torch(ttnn.from_torch(torch.ones(2) + 1))")
+    subprocess.run([sys.executable, "-m", "tenport.trace", "--dump", tmp_path / "ops", script], check=True)
+    with recording() as ops:
+        tenport.global_hooks.replay(tmp_path / "ops")
+    assert [op.name for op in ops] == ["ttnn.from_torch", "ttnn.to_torch"]
+    assert ops[-1].outputs[0].values.to_numpy().tolist() == [2, 2]
