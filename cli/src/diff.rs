@@ -1,5 +1,6 @@
 //! `tenport diff`.
 
+use crate::diff_checkpoints;
 use crate::library::Diff;
 use crate::text::{printable_json, printable_lines};
 use anyhow::{Context, Result, ensure};
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use tenport_sys::*;
 
-/// Finds the first wrong op of a run, by comparing its dump with a golden one.
+/// Finds the first wrong op of a run, by comparing its dump with a golden one. Or compares two checkpoints by name.
 ///
 /// The exit status is 0 if the run passes, 1 if it does not, and 2 if the dumps cannot be compared.
 #[derive(clap::Args)]
@@ -39,6 +40,10 @@ fn share(text: &str) -> Result<f64> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    if diff_checkpoints::applies(&arguments.golden, &arguments.actual)? {
+        ensure!(arguments.html.is_none(), "--html is for dumps, and these are checkpoints");
+        return diff_checkpoints::run(&arguments.golden, &arguments.actual, arguments.tolerance, arguments.json);
+    }
     let diff = Diff::of(&arguments.golden, &arguments.actual, arguments.tolerance)?;
     if let Some(path) = &arguments.html {
         fs::write(path, diff.report(TENPORT_REPORT_HTML)?).with_context(|| path.display().to_string())?;

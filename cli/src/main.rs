@@ -2,6 +2,7 @@
 
 mod convert;
 mod diff;
+mod diff_checkpoints;
 mod inspect;
 mod library;
 mod slabs;

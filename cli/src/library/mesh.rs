@@ -1,4 +1,5 @@
-use super::{Tensor, check};
+use super::{Tensor, check, produce};
+use anyhow::Result;
 use std::collections::BTreeMap;
 use std::slice;
 use tenport_sys::*;
@@ -69,6 +70,14 @@ impl MeshTensor {
         }
         let is_whole = self.describe().is_some_and(|all| counts.values().flatten().sum::<i64>() == all.element_count);
         counts.into_iter().find(|(_, count)| count.is_none() && !is_whole).map(|(index, _)| index)
+    }
+
+    /// In the shards' dtype, even if that is a block float.
+    pub fn gather(&self) -> Result<Tensor> {
+        let options =
+            tenport_convert_options_t { dtype: self.describe().unwrap_or_default().dtype, ..Default::default() };
+        // SAFETY: the handle is live, and the options have their size set.
+        produce(|out| unsafe { tenport_mesh_tensor_gather(self.0, &options, out) }).map(Tensor)
     }
 
     /// `None` if the shards are not parts of one tensor.

@@ -36,6 +36,30 @@ impl Tensor {
         produce(|out| unsafe { tenport_tensor_create(desc, bytes.as_ptr().cast(), bytes.len(), out) }).map(Self)
     }
 
+    /// A float64 vector.
+    pub fn of_floats(values: &[f64]) -> Result<Self> {
+        let mut desc =
+            tenport_desc_t { dtype: TENPORT_FLOAT64, rank: 1, layout: TENPORT_LAYOUT_ROW_MAJOR, ..Default::default() };
+        desc.shape[0] = values.len() as i64;
+        Self::copy_of(&desc, &values.iter().flat_map(|value| value.to_ne_bytes()).collect::<Vec<_>>())
+    }
+
+    pub fn compare(&self, expected: &Self) -> Result<tenport_comparison_t> {
+        let mut found = tenport_comparison_t::default();
+        // SAFETY: the handles are live, and the result has its size set.
+        check(unsafe { tenport_tensor_compare(self.0, expected.0, ptr::null(), &mut found) }).map(|()| found)
+    }
+
+    /// What is wrong, if any value is further off than the dtypes explain.
+    pub fn difference_beyond_rounding(&self, expected: &Self) -> Result<Option<String>> {
+        let options = tenport_close_options_t { equal_nan: 1, ..Default::default() };
+        // SAFETY: the handles are live, and the options have their size set.
+        match unsafe { tenport_tensor_assert_close(self.0, expected.0, &options) } {
+            TENPORT_MISMATCH => Ok(check(TENPORT_MISMATCH).err().map(|error| error.to_string())),
+            status => check(status).map(|()| None),
+        }
+    }
+
     pub fn describe(&self) -> Result<tenport_desc_t> {
         let mut desc = tenport_desc_t::default();
         // SAFETY: the handle is live, and the description has its size set.

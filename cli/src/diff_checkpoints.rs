@@ -1,0 +1,152 @@
+//! `tenport diff` of two checkpoints, whose tensors pair by name.
+
+use crate::library::{AnyTensor, DType, Reading, Tensor};
+use crate::source::{Entry, Source, has_extension, is_hidden};
+use crate::table::{self, Align::*};
+use crate::text::{counted, print_json};
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::ExitCode;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    passed: bool,
+    tensors: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    /// The norm of the difference over the golden tensor's.
+    error: Option<f64>,
+    fault: Option<String>,
+}
+
+/// Whether these are checkpoints, and not dumps. What holds neither is left to fail on opening.
+pub fn applies(golden: &Path, actual: &Path) -> Result<bool> {
+    let kinds = [golden, actual].map(is_checkpoint);
+    ensure!(
+        !(kinds.contains(&Some(true)) && kinds.contains(&Some(false))),
+        "one of {} and {} is a dump, and the other is not; give two dumps or two checkpoints",
+        golden.display(),
+        actual.display()
+    );
+    Ok(kinds.contains(&Some(true)))
+}
+
+fn is_checkpoint(path: &Path) -> Option<bool> {
+    let Ok(entries) = fs::read_dir(path) else { return path.exists().then(|| !has_extension(path, "jsonl")) };
+    let is_dumped = |file: &Path| match file.file_name().and_then(|name| name.to_str()?.split_once('-')) {
+        Some(("run", _)) => has_extension(file, "jsonl") || has_extension(file, "incomplete"),
+        Some((number, _)) => number.len() >= 6 && number.parse::<u32>().is_ok() && has_extension(file, "safetensors"),
+        None => false,
+    };
+    let files = entries.flatten().map(|entry| entry.path()).filter(|file| !is_hidden(file));
+    let holds_tensors = |file: &Path| has_extension(file, "safetensors") || has_extension(file, "tensorbin");
+    files.filter_map(|file| if is_dumped(&file) { Some(false) } else { holds_tensors(&file).then_some(true) }).min()
+}
+
+pub fn run(golden: &Path, actual: &Path, tolerance: f64, json: bool) -> Result<ExitCode> {
+    ensure!(
+        tolerance >= 0.0 && tolerance.is_finite(),
+        "the tolerance is {tolerance}; it must be finite, and 0 or more"
+    );
+    let open = |path| Source::open(path, Reading::Dequantized(None)).map(|source| source.tensors);
+    let (golden, actual) = (open(golden)?, open(actual)?);
+    let names: BTreeSet<_> = golden.keys().chain(actual.keys()).collect();
+    ensure!(!names.is_empty(), "neither checkpoint holds a tensor");
+    let rows = names.into_iter().map(|name| {
+        let (error, fault) = match (golden.get(name), actual.get(name)) {
+            (Some(golden), Some(actual)) => {
+                judge(golden, actual, tolerance).with_context(|| format!("tensor {name:?}"))?
+            }
+            (Some(_), None) => (None, Some("only the golden checkpoint has it".into())),
+            (None, _) => (None, Some("only the actual checkpoint has it".into())),
+        };
+        Ok(Row { name, error, fault })
+    });
+    let tensors = rows.collect::<Result<Vec<_>>>()?;
+    let report = Report { passed: tensors.iter().all(|row| row.fault.is_none()), tensors };
+    if json {
+        print_json(&report)?;
+    } else {
+        report.print();
+    }
+    Ok(u8::from(!report.passed).into())
+}
+
+/// The largest error of the tensor's parts, and the first fault.
+fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>, Option<String>)> {
+    let (golden, actual) = (parts(golden)?, parts(actual)?);
+    let (golden_shapes, actual_shapes) = (shapes(&golden)?, shapes(&actual)?);
+    if golden_shapes != actual_shapes {
+        return Ok((None, Some(format!("its shape is {actual_shapes}, and not {golden_shapes}"))));
+    }
+    let (mut largest, mut first_fault) = (0.0, None);
+    for (golden, actual) in golden.iter().zip(&actual) {
+        let found = actual.compare(golden)?;
+        let (error, dtypes) = (found.rel_l2_error, [golden.dtype(), actual.dtype()]);
+        largest = error.max(largest);
+        if found.mismatch_count == 0 || (error <= tolerance && dtypes.iter().any(|dtype| dtype.is_float())) {
+            continue;
+        }
+        // The norm would miss a few wrong values, and the test of each value a tensor that is tiny throughout.
+        let limit = rounding(dtypes[0])? + rounding(dtypes[1])?;
+        let fault = match actual.difference_beyond_rounding(golden)? {
+            None if error > limit => Some(format!("its dtypes explain an error of {}", percent(limit))),
+            fault => fault,
+        };
+        first_fault = first_fault.or(fault);
+    }
+    Ok((Some(largest), first_fault))
+}
+
+/// The whole tensor, or shards that form none.
+fn parts(entry: &Entry) -> Result<Vec<Tensor>> {
+    Ok(match entry.open()? {
+        AnyTensor::Single(tensor) => vec![tensor],
+        AnyTensor::Mesh(spread) if spread.describe().is_some() => vec![spread.gather()?],
+        AnyTensor::Mesh(spread) => spread.shards(),
+    })
+}
+
+fn shapes(parts: &[Tensor]) -> Result<String> {
+    let shape = |part: &Tensor| part.describe().map(|desc| format!("{:?}", &desc.shape[..desc.rank as usize]));
+    Ok(parts.iter().map(shape).collect::<Result<Vec<_>>>()?.join(" and "))
+}
+
+/// The relative error of storing a tensor in a dtype, found from the steps above 1 that the dtype keeps.
+fn rounding(dtype: DType) -> Result<f64> {
+    if !dtype.is_float() {
+        return Ok(0.0);
+    }
+    let mut steps: Vec<_> = (1..f64::MANTISSA_DIGITS as i32).map(|bit| 1.0 + 0.5f64.powi(bit)).collect();
+    Tensor::of_floats(&steps)?.cast(dtype)?.read(DType::FLOAT64.0, &mut steps)?;
+    let kept = steps.iter().filter(|&&step| step > 1.0).count() as i32;
+    // A block's values are rounded at the size of the largest.
+    Ok(0.5f64.powi(kept + i32::from(!dtype.is_block_float())))
+}
+
+fn percent(share: f64) -> String {
+    let rounded = format!("{:.2e}", share * 100.0);
+    format!("{}%", rounded.parse::<f64>().unwrap_or(f64::NAN))
+}
+
+impl Report<'_> {
+    fn print(&self) {
+        let cells =
+            |row: &Row| Some(vec![row.name.into(), row.error.map(percent).unwrap_or_default(), row.fault.clone()?]);
+        let faults: Vec<_> = self.tensors.iter().filter_map(cells).collect();
+        table::print(&[("name", Left), ("error", Right), ("fault", Left)], &faults);
+        let all = counted(self.tensors.len(), "tensor");
+        if self.passed {
+            let largest = self.tensors.iter().filter_map(|row| row.error).fold(0.0, f64::max);
+            println!("The checkpoints agree in {all}. The largest error is {}.", percent(largest));
+        } else {
+            println!("The checkpoints differ in {} of {all}.", faults.len());
+        }
+    }
+}
