@@ -54,6 +54,37 @@ static void the_chip_decides(void) {
   FAILS(tenport_conv_plan_weights(&layer, NULL, &chip, &options, shape), TENPORT_INVALID_ARGUMENT, "grid is 7 x 0");
 }
 
+/* ttnn's public call pads these channels to 32, but a slice reaches the convolution row-major. */
+static void a_sliced_tiled_input_pads_its_channels_to_8(void) {
+  tenport_conv_layer_t layer = square(3, 16, 640, 6);
+  tenport_conv_config_t config = DEFAULTS;
+  layer.stride_height = layer.stride_width = 2;
+  config.input_tiled = 1;
+  OK(plan(layer, config));
+  CHECK(options.in_channels_multiple == 8);
+  config.slice_type = TENPORT_SLICE_L1_FULL;
+  OK(plan(layer, config));
+  CHECK(options.in_channels_multiple == 32);
+  config.input_tiled = 0;
+  config.input_channels = 16;
+  OK(plan(layer, config));
+  CHECK(options.in_channels_multiple == 16);
+}
+
+/* Its middle slices are the largest, so a search that starts each count at an end takes minutes. */
+static void a_wide_layer_is_searched_to_the_end(void) {
+  tenport_conv_layer_t layer = square(128, 2, 7, 7);
+  layer.input_width = 8192;
+  layer.kernel_width = 3;
+  layer.stride_height = 2;
+  layer.stride_width = 16;
+  layer.padding_left = layer.padding_right = 64;
+  layer.dilation_width = 512;
+  layer.batch_size = 8;
+  layer.transposed = 1;
+  FAILS(plan(layer, DEFAULTS), TENPORT_INVALID_ARGUMENT, "no slices of the layer fit");
+}
+
 static void a_field_without_an_exact_answer_is_named(void) {
   const tenport_conv_layer_t layer = square(64, 64, 56, 3);
   tenport_conv_config_t config = DEFAULTS;
@@ -64,8 +95,15 @@ static void a_field_without_an_exact_answer_is_named(void) {
   OK(plan(layer, config));
   config.shard_layout = TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED;
   FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "override_sharding_config");
+  config.core_grid_x = 2;
+  config.core_grid_y = 7;
+  OK(plan(layer, config));
+  CHECK(options.in_splits == 2);
   config = DEFAULTS;
   config.reshard_if_not_optimal = 1;
+  config.input_shard_layout = TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED;
+  config.input_grid_x = config.input_grid_y = 7;
+  config.input_shard_width = 64;
   FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "reshard_if_not_optimal");
   config = DEFAULTS;
   config.input_dtype = TENPORT_BFLOAT8_B;
@@ -96,6 +134,13 @@ static void what_breaks_ttnn_is_refused(void) {
   layer.dilation_width = 2;
   config.enable_kernel_stride_folding = TENPORT_FOLDING_ON;
   FAILS(plan(layer, config), TENPORT_INVALID_ARGUMENT, "dilation [1, 2]");
+
+  layer = square(8, 32, 64, 4);
+  layer.stride_height = layer.stride_width = 2;
+  FAILS(plan(layer, config), TENPORT_UNSUPPORTED, "not into its own weight");
+  config.input_in_l1 = 1;
+  OK(plan(layer, config));
+  CHECK(options.fold_height == 2);
 }
 
 static void nothing_is_dropped(void) {
@@ -127,6 +172,8 @@ static void a_layer_that_cannot_exist_is_refused(void) {
 int main(void) {
   the_stored_rows_outnumber_the_logical_ones();
   the_chip_decides();
+  a_sliced_tiled_input_pads_its_channels_to_8();
+  a_wide_layer_is_searched_to_the_end();
   a_field_without_an_exact_answer_is_named();
   what_breaks_ttnn_is_refused();
   nothing_is_dropped();

@@ -1839,6 +1839,13 @@ typedef struct tenport_conv_config_t {
   uint32_t packer_l1_acc;
   /** It matters only with packer_l1_acc. */
   uint32_t fp32_dest_acc_en;
+  /** The size of core_grid, for override_sharding_config. Under height and width sharding only the product matters. */
+  int32_t core_grid_x;
+  int32_t core_grid_y;
+  /** The pixels on a core, if the input is sharded. Default: a multiple of 32. */
+  int32_t input_shard_height;
+  /** The input's last extent, if it was padded. Default: the layer's in_channels. */
+  int32_t input_channels;
 } tenport_conv_config_t;
 
 /** A chip whose grid and free L1 are known. */
@@ -1895,8 +1902,8 @@ typedef struct tenport_chip_t {
 #define TENPORT_CHIP_BLACKHOLE 2
 
 /**
- * The options with which tenport_conv_prepare_weights gives the bytes of ttnn 0.81.1's prepare_conv_weights, or of
- * its prepare_conv_transpose2d_weights. Afterwards set what concerns the source, such as `order` and `no_mirror`.
+ * The options with which tenport_conv_prepare_weights gives the bytes that ttnn 0.81.1's conv2d, conv1d or
+ * conv_transpose2d makes of a host weight. Afterwards set what concerns the source, such as `order` and `no_mirror`.
  * `config` and `out_shape` may be NULL. Later releases keep giving that ttnn's bytes, unless a new field asks otherwise.
  *
  * `out_shape` gets the 4 extents of ttnn's logical shape. The prepared tensor's own shape is its padded shape

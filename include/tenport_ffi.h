@@ -510,6 +510,10 @@ struct tenport_conv_config_t {
   int32_t num_slices;
   uint32_t packer_l1_acc;
   uint32_t fp32_dest_acc_en;
+  int32_t core_grid_x;
+  int32_t core_grid_y;
+  int32_t input_shard_height;
+  int32_t input_channels;
 };
 
 struct tenport_chip_t {

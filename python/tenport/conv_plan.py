@@ -49,7 +49,9 @@ class ConvConfig(TypedDict, total=False):
     input_shards_col_major: bool
     input_grid_x: int
     input_grid_y: int
+    input_shard_height: int
     input_shard_width: int
+    input_channels: int
     shard_layout: ShardLayout | None
     enable_kernel_stride_folding: bool | None
     act_block_h_override: int
@@ -57,6 +59,8 @@ class ConvConfig(TypedDict, total=False):
     output_grid_x: int
     output_grid_y: int
     override_sharding_config: bool
+    core_grid_x: int
+    core_grid_y: int
     reshard_if_not_optimal: bool
     transpose_shards: bool
     full_inner_dim: bool
@@ -95,8 +99,9 @@ def _plan(
         arch, (x, y) = None, chip
     else:
         raise ValueError(f'chip is {chip!r}; it must be "wormhole", "blackhole", or a core grid (x, y) with free_l1')
-    if free_l1 is not None and free_l1 < 1:
-        raise ValueError(f"free_l1 is {free_l1}; it must be positive")
+    for name, count in ("free_l1", free_l1), ("the grid's x", x or None), ("the grid's y", y or None):
+        if count is not None and not 0 < count < 1 << 31:
+            raise ValueError(f"{name} is {count}; it must be 1 to {(1 << 31) - 1}")
     plan = ConvPlan(is_bias, layer, config_bytes(config), (_ARCHS.value(arch), x, y, free_l1 or 0), True)
     return options_of(c.conv_options_t.from_buffer_copy(plan.options)), plan.shape
 

@@ -4,7 +4,7 @@ use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
-use crate::ttnn::plan::{self, Chip, Config, Grid, Input, Layer, Planned, Shard, Slicing};
+use crate::ttnn::plan::{self, Chip, Config, Grid, Input, Layer, Planned, Shard, Shards, Slicing};
 use std::mem::offset_of;
 
 /// A 2-D convolution. A 1-D one has an input and a kernel of height 1. The channels, the input and the kernel must
@@ -112,6 +112,14 @@ pub struct tenport_conv_config_t {
     pub packer_l1_acc: u32,
     /// It matters only with packer_l1_acc.
     pub fp32_dest_acc_en: u32,
+
+    /// The size of core_grid, for override_sharding_config. Under height and width sharding only the product matters.
+    pub core_grid_x: i32,
+    pub core_grid_y: i32,
+    /// The pixels on a core, if the input is sharded. Default: a multiple of 32.
+    pub input_shard_height: i32,
+    /// The input's last extent, if it was padded. Default: the layer's in_channels.
+    pub input_channels: i32,
 }
 
 // SAFETY: integers only, without padding.
@@ -155,7 +163,7 @@ const FOLDINGS: [(tenport_folding_t, Option<bool>); 3] =
     [(TENPORT_FOLDING_AUTO, None), (TENPORT_FOLDING_ON, Some(true)), (TENPORT_FOLDING_OFF, Some(false))];
 
 const CHIPS: [(tenport_chip_arch_t, Chip); 3] = [
-    (TENPORT_CHIP_CUSTOM, Chip { grid: Grid { x: 0, y: 0 }, free_l1: 0 }),
+    (TENPORT_CHIP_CUSTOM, Chip { grid: Grid { x: 0, y: 0 }, free_l1: 0, burst: None }),
     (TENPORT_CHIP_WORMHOLE, Chip::WORMHOLE),
     (TENPORT_CHIP_BLACKHOLE, Chip::BLACKHOLE),
 ];
@@ -202,21 +210,23 @@ impl tenport_conv_layer_t {
 impl tenport_conv_config_t {
     fn checked(&self) -> Result<Config> {
         let input = match shard(self.input_shard_layout, "input_shard_layout")? {
-            Some(shard) => Input::Sharded {
+            Some(shard) => Input::Sharded(Shards {
                 shard,
                 grid: Grid {
                     x: amount(self.input_grid_x, "input_grid_x")?,
                     y: amount(self.input_grid_y, "input_grid_y")?,
                 },
                 col_major: self.input_shards_col_major != 0,
+                height: amount(self.input_shard_height, "input_shard_height")?,
                 width: amount(self.input_shard_width, "input_shard_width")?,
-            },
+            }),
             None if self.input_in_l1 != 0 => Input::L1,
             None => Input::Dram,
         };
-        let shards = [self.input_grid_x, self.input_grid_y, self.input_shard_width, self.input_shards_col_major as i32];
+        let shards = [self.input_grid_x, self.input_grid_y, self.input_shard_height, self.input_shard_width];
         ensure!(
-            self.input_shard_layout != TENPORT_MEMORY_LAYOUT_INTERLEAVED || shards == [0; 4],
+            self.input_shard_layout != TENPORT_MEMORY_LAYOUT_INTERLEAVED
+                || (shards == [0; 4] && self.input_shards_col_major == 0),
             InvalidArgument,
             "the input's shards are described, but input_shard_layout is not set"
         );
@@ -234,10 +244,13 @@ impl tenport_conv_config_t {
         ];
         let output_grid =
             Grid { x: amount(self.output_grid_x, "output_grid_x")?, y: amount(self.output_grid_y, "output_grid_y")? };
+        let core_grid =
+            Grid { x: amount(self.core_grid_x, "core_grid_x")?, y: amount(self.core_grid_y, "core_grid_y")? };
         let input_dtype = self.input_dtype.optional()?.unwrap_or(DType::BFLOAT16);
         Ok(Config {
             input,
             input_tiled: self.input_tiled != 0,
+            input_channels: optional(self.input_channels.into(), "input_channels")?,
             output_tiled: self.output_row_major == 0,
             input_dtype,
             weights_dtype: self.weights_dtype.optional()?.unwrap_or(DType::BFLOAT16),
@@ -254,6 +267,7 @@ impl tenport_conv_config_t {
             )?,
             output_grid: (output_grid.x + output_grid.y > 0).then_some(output_grid),
             override_sharding_config: self.override_sharding_config != 0,
+            core_grid: (core_grid.x + core_grid.y > 0).then_some(core_grid),
             reshard_if_not_optimal: self.reshard_if_not_optimal != 0,
             transpose_shards: self.transpose_shards != 0,
             full_inner_dim: self.full_inner_dim != 0,
@@ -269,11 +283,11 @@ impl tenport_conv_config_t {
 
 impl tenport_chip_t {
     fn checked(&self) -> Result<Chip> {
-        let Chip { grid, free_l1 } = choice(&CHIPS, self.arch, "arch", "CHIP")?;
+        let Chip { grid, free_l1, burst } = choice(&CHIPS, self.arch, "arch", "CHIP")?;
         let or =
             |default: usize, value: i32, name: &str| optional(value.into(), name).map(|given| given.unwrap_or(default));
         let grid = Grid { x: or(grid.x, self.grid_x, "grid_x")?, y: or(grid.y, self.grid_y, "grid_y")? };
-        Ok(Chip { grid, free_l1: or(free_l1, self.free_l1, "free_l1")? })
+        Ok(Chip { grid, free_l1: or(free_l1, self.free_l1, "free_l1")?, burst })
     }
 }
 
@@ -300,8 +314,8 @@ unsafe fn answer(
     })
 }
 
-/// The options with which tenport_conv_prepare_weights gives the bytes of ttnn 0.81.1's prepare_conv_weights, or of
-/// its prepare_conv_transpose2d_weights. Afterwards set what concerns the source, such as `order` and `no_mirror`.
+/// The options with which tenport_conv_prepare_weights gives the bytes that ttnn 0.81.1's conv2d, conv1d or
+/// conv_transpose2d makes of a host weight. Afterwards set what concerns the source, such as `order` and `no_mirror`.
 /// `config` and `out_shape` may be NULL. Later releases keep giving that ttnn's bytes, unless a new field asks otherwise.
 ///
 /// `out_shape` gets the 4 extents of ttnn's logical shape. The prepared tensor's own shape is its padded shape

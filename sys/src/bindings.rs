@@ -506,6 +506,10 @@ pub struct tenport_conv_config_t {
     pub num_slices: i32,
     pub packer_l1_acc: u32,
     pub fp32_dest_acc_en: u32,
+    pub core_grid_x: i32,
+    pub core_grid_y: i32,
+    pub input_shard_height: i32,
+    pub input_channels: i32,
 }
 growable!(tenport_conv_config_t);
 

@@ -1,4 +1,6 @@
 import gc
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -76,8 +78,64 @@ tenport.compare(x, x)
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("file", ["tensor_checks.py", "trace_checks.py"])
+@pytest.mark.parametrize("file", ["tensor_checks.py", "conv_checks.py", "install_checks.py", "trace_checks.py"])
 def test_on_a_mock_mesh(file):
     """A process has one cluster, so the mesh gets its own."""
     checks = PEER / file
     subprocess.run([sys.executable, "-m", "pytest", "-q", "--show-capture=no", checks], check=True, timeout=600)
+
+
+def python(*arguments, status=0, **environment):
+    result = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=PEER,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def test_unedited_models_upload_the_same_bytes(tmp_path):
+    program = "run_on_mock.py", PEER.parents[2] / "examples/python/ttnn_models.py"
+    assert "tenport" not in program[1].read_text().lower()
+    python(*program, PEER_UPLOADS=str(tmp_path / "plain"))
+    report = python("-m", "tenport.ttnn", "--report", *program, PEER_UPLOADS=str(tmp_path / "ours")).stderr
+    plain, ours = (sorted((tmp_path / name).read_text().splitlines()) for name in ("plain", "ours"))
+    assert len(plain) > 200 and ours == plain
+    assert int(re.search(r"^conv2d +(\d+) .* Tenport$", report, re.MULTILINE)[1]) > 70
+
+
+def test_the_runner_is_like_python(tmp_path):
+    (tmp_path / "beside.py").write_text("")
+    (script := tmp_path / "a_program.py").write_text(
+        "import sys, beside; print(__name__, sys.argv[1:], 'ttnn' in sys.modules); sys.exit(3)"
+    )
+    path = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    for program, environment in ([script], {}), (["-m", "a_program"], path):
+        printed = python("-m", "tenport.ttnn", *program, "--report", "-m", "x", status=3, **environment).stdout
+        assert printed == "__main__ ['--report', '-m', 'x'] False\n"
+    assert "no file 'absent.py'" in python("-m", "tenport.ttnn", "absent.py", status=2).stderr
+
+
+CHECK = """
+import sys, mock_chip, ttnn
+from tenport.ttnn import _planner_check, _releases, _convolutions
+
+assert _planner_check.check() == 2
+with mock_chip.uploads() as uploads:
+    # The mock stores nothing, so a read gives the last upload of that form.
+    ttnn.from_device = lambda x: next(each for each in reversed(uploads) if each.spec == x.spec)
+    _releases.SWEPT = ()
+    assert _releases._doubt("WORMHOLE_B0")
+    assert _planner_check.check() == 0 and not _releases._doubt("WORMHOLE_B0")
+    _convolutions.chip_of = lambda device: (1, 3, 3, 1 << 20)
+    assert _planner_check.check() == 1 and "failed" in _releases._doubt("WORMHOLE_B0")
+"""
+
+
+def test_the_check_passes_only_what_it_read_back_and_found_equal(tmp_path):
+    printed = python("-c", CHECK, XDG_CACHE_HOME=str(tmp_path)).stdout
+    assert "Nothing was checked" in printed and "\n36 equal\n" in printed

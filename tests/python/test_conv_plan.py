@@ -1,4 +1,4 @@
-"""The planner against what ttnn 0.81.1's public calls gave. `make recorded-plans` writes those files."""
+"""The planner against what ttnn 0.81.1's convolutions prepared. `make recorded-plans` writes those files."""
 
 import json
 import zlib
@@ -48,9 +48,12 @@ def test_a_grid_stands_for_a_chip():
         (LAYER, "grayskull", {}, ValueError, "wormhole"),
         (LAYER, object(), {}, ValueError, "or a core grid"),
         (LAYER, (8, 8), {}, ValueError, "free_l1"),
+        (LAYER, "wormhole", {"free_l1": 1 << 31}, ValueError, "free_l1 is 2147483648"),
+        (LAYER, (1 << 31, 8), {"free_l1": 1}, ValueError, "the grid's x is 2147483648"),
+        (LAYER, "wormhole", {"input_channels": 8}, ValueError, "input_channels is 8, but the layer reads 64"),
         (LAYER, "wormhole", {"shard": "block"}, TypeError, "shard_layout"),
         (LAYER, "wormhole", {"enable_kernel_stride_folding": "off"}, TypeError, "True, False or None"),
-        (LAYER, "wormhole", {"num_slices": 1 << 40}, ValueError, "out of range"),
+        (LAYER, "wormhole", {"num_slices": 1 << 40}, ValueError, "num_slices"),
         (LAYER, "wormhole", {"enable_activation_reuse": True}, NotImplementedError, "enable_activation_reuse"),
     ],
 )

@@ -1,10 +1,5 @@
 # ttnn's cache files.
-.PHONY: bench-as-tensor tensorbins
-
-bench: bench-as-tensor
-
-bench-as-tensor: python-dev
-	$(call WITH_PACKAGE,frameworks) benches/as_tensor.py $(ARGS)
+.PHONY: tensorbins
 
 # Has ttnn write tests/data/tensorbins again.
 tensorbins:

@@ -9,6 +9,7 @@ import ttnn
 from .._abi import c
 from ..conv_plan import config_bytes
 
+_CHIPS = {"WORMHOLE_B0": c.CHIP_WORMHOLE, "BLACKHOLE": c.CHIP_BLACKHOLE}
 _SHARDS = {"HEIGHT_SHARDED": "height", "BLOCK_SHARDED": "block", "WIDTH_SHARDED": "width"}
 _SLICES = {"L1Full": "l1_full", "DRAMSliceHeight": "dram_height", "DRAMSliceWidth": "dram_width"}
 # The fields of Conv2dConfig that the planner takes as they are.
@@ -30,23 +31,22 @@ _plain_fields = operator.attrgetter(*_PLAIN)
 
 def chip_of(device: Any) -> tuple[int, int, int, int]:
     grid, l1 = device.compute_with_storage_grid_size(), ttnn.get_memory_view(device, ttnn.BufferType.L1)
-    return c.CHIP_CUSTOM, grid.x, grid.y, l1.total_bytes_free_per_bank
+    return _CHIPS.get(device.arch()._name_, c.CHIP_CUSTOM), grid.x, grid.y, l1.total_bytes_free_per_bank
 
 
 def config_of(weights_dtype: str, given: dict[str, Any]) -> bytes:
-    """The `tenport_conv_config_t` for the arguments of a preparation call."""
-    conv, memory = given["conv_config"] or ttnn.Conv2dConfig(), given["input_memory_config"]
+    """The `tenport_conv_config_t` for the arguments of a preparation call, and perhaps `input_channels`."""
+    conv, memory = given.get("conv_config") or ttnn.Conv2dConfig(), given["input_memory_config"]
     more: dict[str, object] = _sharded_input(memory) if memory.is_sharded() else {}
-    if conv.override_output_sharding_config:
-        if conv.core_grid is None:
-            raise ValueError("override_output_sharding_config needs a core_grid")
-        box = conv.core_grid.bounding_box().grid_size()
-        more |= {"output_grid_x": box.x, "output_grid_y": box.y}
+    if channels := given.get("input_channels"):
+        more["input_channels"] = channels
+    if conv.override_output_sharding_config or conv.override_sharding_config:
+        more |= _overrides(conv)
     if (slices := given.get("slice_config") or given.get("dram_slice_config")) is not None:
         more |= {"slice_type": _SLICES[slices.slice_type.name], "num_slices": slices.num_slices}
-    if (compute := given["compute_config"]) is not None:
+    if (compute := given.get("compute_config")) is not None:
         more |= {"packer_l1_acc": compute.packer_l1_acc, "fp32_dest_acc_en": compute.fp32_dest_acc_en}
-    output_dtype, shard_layout = given["output_dtype"], conv.shard_layout
+    output_dtype, shard_layout = given.get("output_dtype"), conv.shard_layout
     # An enum's hash and its `name` are Python calls, which a small layer would notice.
     return _config(
         weights_dtype,
@@ -99,12 +99,31 @@ def _sharded_input(memory: Any) -> dict[str, object]:
     layout, spec = _shard_layout(memory.memory_layout.name), memory.shard_spec
     if spec is None:
         raise NotImplementedError("input_memory_config has no shard_spec")
-    box = spec.grid.bounding_box().grid_size()
-    x, y = (box.x, box.y) if layout == "block" else (spec.grid.num_cores(), 1)
+    x, y = _sides(spec.grid, layout == "block")
     return {
         "input_shard_layout": layout,
         "input_shards_col_major": spec.orientation == ttnn.ShardOrientation.COL_MAJOR,
         "input_grid_x": x,
         "input_grid_y": y,
+        "input_shard_height": spec.shape[0],
         "input_shard_width": spec.shape[1],
     }
+
+
+def _overrides(conv: Any) -> dict[str, object]:
+    if (cores := conv.core_grid) is None:
+        raise ValueError("override_sharding_config and override_output_sharding_config need a core_grid")
+    fields: dict[str, object] = {}
+    if conv.override_sharding_config:
+        is_block = conv.shard_layout is ttnn.TensorMemoryLayout.BLOCK_SHARDED
+        if conv.shard_layout is None:
+            raise NotImplementedError("override_sharding_config is set without a shard_layout")
+        fields["core_grid_x"], fields["core_grid_y"] = _sides(cores, is_block)
+    if conv.override_output_sharding_config:
+        fields["output_grid_x"], fields["output_grid_y"] = _sides(cores, True)
+    return fields
+
+
+def _sides(cores: Any, is_block: bool) -> tuple[int, int]:
+    box = cores.bounding_box().grid_size()
+    return (box.x, box.y) if is_block else (cores.num_cores(), 1)

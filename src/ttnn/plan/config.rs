@@ -1,6 +1,6 @@
 //! What ttnn knows besides the layer: its input, its configs and the chip. Fields have ttnn's names.
 
-use super::layer::TILE;
+use super::layer::{Layer, TILE};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 
@@ -43,12 +43,14 @@ pub struct Chip {
     pub grid: Grid,
     /// The bytes that each core has free.
     pub free_l1: usize,
+    /// The most bytes of one read between cores, if the kind of chip is known.
+    pub burst: Option<usize>,
 }
 
 /// Idle, and opened with an `l1_small_size` of 16,384.
 impl Chip {
-    pub const WORMHOLE: Self = Self { grid: Grid { x: 8, y: 8 }, free_l1: 1_376_928 };
-    pub const BLACKHOLE: Self = Self { grid: Grid { x: 13, y: 10 }, free_l1: 1_444_736 };
+    pub const WORMHOLE: Self = Self { grid: Grid { x: 8, y: 8 }, free_l1: 1_376_928, burst: Some(8192) };
+    pub const BLACKHOLE: Self = Self { grid: Grid { x: 13, y: 10 }, free_l1: 1_444_736, burst: Some(16_384) };
 }
 
 /// Where the layer's input lies.
@@ -56,7 +58,18 @@ impl Chip {
 pub enum Input {
     Dram,
     L1,
-    Sharded { shard: Shard, grid: Grid, col_major: bool, width: usize },
+    Sharded(Shards),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Shards {
+    pub shard: Shard,
+    pub grid: Grid,
+    pub col_major: bool,
+    /// The pixels on a core, or 0 for some whole number of tiles.
+    pub height: usize,
+    /// The channels on a core.
+    pub width: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,6 +88,8 @@ pub enum Slicing {
 pub struct Config {
     pub input: Input,
     pub input_tiled: bool,
+    /// The input's last extent, if it was padded beyond the layer's channels.
+    pub input_channels: Option<usize>,
     pub output_tiled: bool,
     pub input_dtype: DType,
     pub weights_dtype: DType,
@@ -88,6 +103,8 @@ pub struct Config {
     /// `core_grid`, under `override_output_sharding_config`.
     pub output_grid: Option<Grid>,
     pub override_sharding_config: bool,
+    /// `core_grid`, under `override_sharding_config`.
+    pub core_grid: Option<Grid>,
     pub reshard_if_not_optimal: bool,
     pub transpose_shards: bool,
     pub full_inner_dim: bool,
@@ -100,10 +117,13 @@ pub struct Config {
 }
 
 impl Config {
-    pub(super) fn check(&self, chip: &Chip) -> Result<()> {
+    pub(super) fn check(&self, layer: &Layer, chip: &Chip) -> Result<()> {
         chip.grid.check("the chip's grid")?;
         self.output_grid.map_or(Ok(()), |grid| grid.check("the output's grid"))?;
-        if let Input::Sharded { grid, width, .. } = self.input {
+        self.core_grid.map_or(Ok(()), |grid| grid.check("core_grid"))?;
+        let (channels, least) = (self.input_channels.unwrap_or(layer.in_channels), layer.in_channels);
+        ensure!(channels >= least, InvalidArgument, "input_channels is {channels}, but the layer reads {least}");
+        if let Input::Sharded(Shards { grid, width, .. }) = self.input {
             grid.check("the input's grid")?;
             ensure!(width > 0, InvalidArgument, "input_shard_width is 0, but the input is sharded");
         }

@@ -1,22 +1,22 @@
 //! How one run of a convolution is divided among the cores, and a core's share into blocks.
 
-use super::config::{Chip, Config, Grid, Shard};
+use super::config::{Chip, Config, Grid, Shard, Shards};
 use super::layer::{Layer, Pair, TILE, tiles};
 use crate::error::{Result, ensure};
 
 /// One run of ttnn's kernel: over a whole image, or over a slice of it.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
+pub struct Run {
     pub layer: Layer,
     /// Not always the layer's own: ttnn rounds a slice's width up.
     pub output: Pair,
     pub is_matmul: bool,
-    pub config: &'a Config,
-    pub chip: &'a Chip,
+    pub config: Config,
+    pub chip: Chip,
 }
 
 /// How the input lies on the cores.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Cores {
     pub shard: Shard,
     pub col_major: bool,
@@ -27,13 +27,19 @@ pub struct Cores {
 }
 
 impl Cores {
-    pub fn on(grid: Grid, shard: Shard, col_major: bool, width: usize) -> Self {
+    pub fn of(Shards { shard, grid, col_major, width, .. }: Shards) -> Self {
         let (pixel_splits, in_splits) = match shard {
             Shard::Height => (grid.cores(), 1),
             Shard::Block => grid.sides(col_major),
             Shard::Width => (1, grid.cores()),
         };
         Self { shard, col_major, pixel_splits, in_splits, width }
+    }
+
+    pub fn shards(self) -> Shards {
+        let Self { shard, col_major, pixel_splits, in_splits, width } = self;
+        let (x, y) = if col_major { (pixel_splits, in_splits) } else { (in_splits, pixel_splits) };
+        Shards { shard, grid: Grid { x, y }, col_major, height: 0, width }
     }
 }
 
@@ -48,15 +54,20 @@ fn divisor<const N: usize>(limit: usize, counts: [usize; N]) -> usize {
     (2..=limit).rev().find(|&divisor| counts.iter().all(|count| count.is_multiple_of(divisor))).unwrap_or(1)
 }
 
-impl Run<'_> {
+impl Run {
+    pub fn new(layer: Layer, config: Config, chip: Chip) -> Self {
+        let is_pointwise = [layer.kernel, layer.stride, layer.dilation] == [[1, 1]; 3] && !layer.is_padded();
+        let is_matmul = is_pointwise && config.shard_layout != Some(Shard::Width);
+        Self { layer, output: layer.forward().output(), is_matmul, config, chip }
+    }
+
     pub fn pixels(&self) -> usize {
         self.layer.batch * self.output[0] * self.output[1]
     }
 
-    /// What a core's channels are a multiple of. A slice arrives row-major, whatever the input is.
-    /// `width` is that of an input which is sharded already.
-    pub fn alignment(&self, shard: Shard, is_slice: bool, width: Option<usize>) -> usize {
-        if self.is_matmul || shard == Shard::Width || (self.config.input_tiled && !is_slice) {
+    /// What a core's channels are a multiple of. `width` is that of an input which is sharded already.
+    pub fn alignment(&self, shard: Option<Shard>, width: Option<usize>) -> usize {
+        if self.is_matmul || shard == Some(Shard::Width) || self.config.input_tiled {
             return TILE;
         }
         width.map_or(8, |width| [32, 16, 8].into_iter().find(|&unit| width.is_multiple_of(unit)).unwrap_or(TILE))
@@ -69,7 +80,8 @@ impl Run<'_> {
 
     /// The cores that ttnn picks for channels in units of `alignment`, and pixels in `step`s of tiles.
     pub fn place(&self, shard: Shard, alignment: usize, step: usize) -> Cores {
-        let (grid, col_major) = (self.chip.grid, self.config.transpose_shards);
+        let (grid, col_major) = (self.chip.grid, self.config.transpose_shards && shard == Shard::Block);
+        let alignment = if shard == Shard::Width { TILE } else { alignment };
         let (pixels, channels) = (tiles(self.pixels()), self.layer.in_channels.div_ceil(alignment));
         let (along_pixels, along_channels) = grid.sides(col_major);
         // A matmul cannot pad its channels, so its cores must divide them.
@@ -116,7 +128,7 @@ impl Run<'_> {
 
     /// The tiles across a block of activations, which is also the height of a block of weights.
     pub fn block_width(&self, shard: Shard, channels_per_core: usize) -> Result<usize> {
-        let (config, [rows, cols]) = (self.config, self.layer.kernel);
+        let (config, [rows, cols]) = (&self.config, self.layer.kernel);
         let kernel_row = channels_per_core * cols;
         let width = match shard {
             Shard::Height => tiles(kernel_row * if config.enable_activation_reuse { rows } else { 1 }),

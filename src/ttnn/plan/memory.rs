@@ -1,6 +1,6 @@
 //! ttnn's estimate of a core's L1 memory, by which it picks a shard layout and a number of slices.
 
-use super::config::Shard;
+use super::config::{Chip, Shard};
 use super::cores::{Cores, Run};
 use super::layer::{Layer, TILE, tiles};
 use crate::dtype::DType;
@@ -32,7 +32,7 @@ fn halo_pixels(layer: &Layer, pixel_splits: usize) -> usize {
     spans.max().unwrap_or(0) + (reach[0] - 1) * width + reach[1]
 }
 
-impl Run<'_> {
+impl Run {
     /// The halo, which the kernel reads, is row-major, so it holds no block floats.
     fn halo_dtype(&self) -> DType {
         if self.config.input_dtype == DType::FLOAT32 { DType::FLOAT32 } else { DType::BFLOAT16 }
@@ -55,7 +55,7 @@ impl Run<'_> {
     /// The kernel's buffers and its output, for channels in units of `alignment`. ttnn also guesses the size of
     /// the whole weight, with its input and output channels rounded up to `weight_multiples`.
     pub fn kernel_bytes(&self, cores: &Cores, alignment: usize, weight_multiples: [usize; 2]) -> Result<Bytes> {
-        let (layer, config, shard) = (&self.layer, self.config, cores.shard);
+        let (layer, config, shard) = (&self.layer, &self.config, cores.shard);
         ensure!(
             !config.enable_activation_reuse,
             Unsupported,
@@ -65,13 +65,23 @@ impl Run<'_> {
         let [row_tile, weight_tile, out_tile] =
             [self.halo_dtype(), config.weights_dtype, config.output_dtype].map(tile_bytes);
         let (core_height, height) = (self.core_height(cores), self.block_height(cores));
-        let depth = self.block_width(shard, self.channels_per_core(cores.in_splits, alignment))?;
+        let channels = self.channels_per_core(cores.in_splits, alignment);
+        let is_depthwise = layer.is_depthwise_1d();
+        let taps = if is_depthwise && shard == Shard::Height { self.taps_read_at_once(channels)? } else { 1 };
+        let depth = if is_depthwise && shard == Shard::Height {
+            tiles(channels * taps)
+        } else {
+            self.block_width(shard, channels)?
+        };
+        let weight_depth = if is_depthwise { height * taps } else { depth };
         let width = tiles(layer.out_channels).div_ceil(self.out_splits(cores));
 
-        let keeps_all_kernel_rows = shard == Shard::Height && core_height > height;
+        // With several blocks of activations on a core, the whole weight stays there.
+        let keeps_weight = shard == Shard::Height && core_height > height;
+        let passes_over_kernel = if is_depthwise { layer.kernel[1] / taps } else { layer.kernel[0] };
         let weight_blocks =
-            if keeps_all_kernel_rows { layer.kernel[0] } else { 1 + usize::from(config.enable_weights_double_buffer) };
-        let weights = product([weight_blocks * depth + usize::from(layer.has_bias), width, weight_tile]);
+            if keeps_weight { passes_over_kernel } else { 1 + usize::from(config.enable_weights_double_buffer) };
+        let weights = product([weight_blocks * weight_depth + usize::from(layer.has_bias), width, weight_tile]);
 
         let (block, copies) = (product([height, depth]), 1 + usize::from(config.enable_act_double_buffer));
         let incoming = match shard {
@@ -91,17 +101,39 @@ impl Run<'_> {
                 (true, true) => tile_bytes(DType::FLOAT32),
                 (true, false) => tile_bytes(DType::BFLOAT16),
             };
-        let sums_in_place = config.output_tiled && partial_tile == out_tile;
-        let sums = product([usize::from(!sums_in_place), height, width, partial_tile]);
+        let sum_tile = if is_depthwise {
+            if keeps_weight && taps == 1 { out_tile } else { 0 }
+        } else if config.output_tiled && partial_tile == out_tile {
+            0
+        } else {
+            partial_tile
+        };
+        let sums = product([height, width, sum_tile]);
         let output = product([core_height, width, out_tile]);
 
         let indices = product([usize::from(config.config_tensors_in_dram), core_height, TILE, 2]);
         Ok(weights + incoming + tilized + sums + output + indices + Wrapping(64))
     }
 
+    /// A 1-D depthwise kernel reads all its taps at once if they are whole tiles side by side, and fit one burst.
+    fn taps_read_at_once(&self, channels: usize) -> Result<usize> {
+        let taps = self.layer.kernel[1];
+        if self.layer.dilation[1] > 1 || !channels.is_multiple_of(TILE) {
+            return Ok(1);
+        }
+        let bytes = channels * taps * self.halo_dtype().whole_bytes();
+        let fits = |chip: Chip| self.chip.burst.or(chip.burst).is_some_and(|burst| bytes <= burst);
+        ensure!(
+            fits(Chip::WORMHOLE) == fits(Chip::BLACKHOLE),
+            Unsupported,
+            "the slices of this 1-D depthwise layer depend on the kind of chip; give its arch"
+        );
+        Ok(if fits(Chip::WORMHOLE) { taps } else { 1 })
+    }
+
     /// All that a core holds while it convolves.
     pub fn total_bytes(&self, cores: &Cores) -> Result<Bytes> {
-        let alignment = self.alignment(cores.shard, false, None);
+        let alignment = self.alignment(Some(cores.shard), None);
         Ok(self.kernel_bytes(cores, alignment, [alignment, TILE])? + self.halo_bytes(cores))
     }
 
@@ -112,7 +144,7 @@ impl Run<'_> {
         }
         let mut least = None;
         for shard in [Shard::Height, Shard::Block, Shard::Width] {
-            let cores = self.place(shard, self.alignment(shard, false, None), self.step());
+            let cores = self.place(shard, self.alignment(Some(shard), None), self.step());
             let competes = match shard {
                 Shard::Height => true,
                 Shard::Block => cores.pixel_splits * cores.in_splits.max(self.out_splits(&cores)) >= self.chip.grid.x,

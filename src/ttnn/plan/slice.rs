@@ -1,5 +1,6 @@
 //! One slice of a layer that reads its input from DRAM: the cores that it gets, and the memory that it needs.
 
+use super::config::{Config, Input};
 use super::cores::{Cores, Run};
 use super::layer::{Layer, Pair, TILE};
 use super::memory::Bytes;
@@ -9,13 +10,13 @@ use std::num::Wrapping;
 use std::ops::Range;
 
 /// Some rows (axis 0) or columns of a layer's output.
-pub struct Slice<'a> {
+pub struct Slice {
     /// The forward convolution that makes them.
-    run: Run<'a>,
+    run: Run,
     /// The part of the input that is read from DRAM.
     input: Pair,
     kind: Kind,
-    pub cores: Cores,
+    cores: Cores,
 }
 
 #[derive(Clone, Copy)]
@@ -35,15 +36,22 @@ fn rounding(whole: &Run, input: Pair, width: usize) -> usize {
     if whole.config.output_tiled && input != whole.layer.input { width.next_multiple_of(TILE) - width } else { 0 }
 }
 
-impl<'a> Slice<'a> {
-    pub fn new(whole: &Run<'a>, axis: usize, outputs: Range<usize>) -> Result<Self> {
+/// The layout is chosen for the input as it lies in DRAM, though a part of it arrives row-major.
+fn cores_of(guess: Run, is_whole: bool) -> Result<Cores> {
+    let shard = guess.shard()?;
+    let arrived = Run { config: Config { input_tiled: guess.config.input_tiled && is_whole, ..guess.config }, ..guess };
+    Ok(arrived.place(shard, arrived.alignment(Some(shard), None), 1))
+}
+
+impl Slice {
+    pub fn new(whole: &Run, axis: usize, outputs: Range<usize>) -> Result<Self> {
         match whole.layer.transposed {
             None => Self::forward(whole, axis, outputs),
             Some(output_padding) => Self::transposed(whole, axis, outputs, output_padding),
         }
     }
 
-    fn forward(whole: &Run<'a>, axis: usize, outputs: Range<usize>) -> Result<Self> {
+    fn forward(whole: &Run, axis: usize, outputs: Range<usize>) -> Result<Self> {
         let (mut part, mut output) = (whole.layer, whole.output);
         let (size, stride, [before, after]) = (part.input[axis], part.stride[axis], part.padding[axis]);
         // These count from the start of the padding.
@@ -57,7 +65,7 @@ impl<'a> Slice<'a> {
             "the padding is so wide that a slice from DRAM would hold nothing else"
         );
         ensure!(
-            !part.is_depthwise_1d(),
+            part.is_depthwise_1d() == whole.layer.is_depthwise_1d(),
             Unsupported,
             "slices of one row from DRAM would make this layer a 1-D depthwise one, which needs another weight"
         );
@@ -67,8 +75,7 @@ impl<'a> Slice<'a> {
         part.padding[1][1] += extra * part.stride[1];
 
         let guess = Run { layer: Layer { input: part.input, ..whole.layer }, output, ..*whole };
-        let shard = guess.shard()?;
-        let cores = guess.place(shard, guess.alignment(shard, part.input != whole.layer.input, None), 1);
+        let cores = cores_of(guess, part.input == whole.layer.input)?;
         Ok(Self {
             run: Run { layer: part, output: part.output(), ..*whole },
             input: part.input,
@@ -77,7 +84,7 @@ impl<'a> Slice<'a> {
         })
     }
 
-    fn transposed(whole: &Run<'a>, axis: usize, outputs: Range<usize>, mut output_padding: Pair) -> Result<Self> {
+    fn transposed(whole: &Run, axis: usize, outputs: Range<usize>, mut output_padding: Pair) -> Result<Self> {
         let (mut part, mut output) = (whole.layer, whole.output);
         let (size, stride, overlap) = (part.input[axis], part.stride[axis], part.reach()[axis] - 1);
         ensure!(
@@ -103,10 +110,16 @@ impl<'a> Slice<'a> {
         layer.input[axis] = (inputs.len() - 1) * stride + 1 + borders[0] + borders[1] + output_padding[axis];
 
         let guess = Run { layer, output: [output[0], output[1] + extra], ..*whole };
-        let shard = guess.shard()?;
-        let cores = guess.place(shard, guess.alignment(shard, true, None), 1);
+        let cores = cores_of(guess, false)?;
         let kind = Kind::Transposed { has_wide_border: borders.iter().any(|&border| border > overlap) };
         Ok(Self { run: Run { layer, output, ..*whole }, input: part.input, kind, cores })
+    }
+
+    /// The run that convolves the slice once it is on its cores.
+    pub fn into_run(self) -> Run {
+        let Self { run, cores, .. } = self;
+        let (input, shard_layout) = (Input::Sharded(cores.shards()), Some(cores.shard));
+        Run { config: Config { input, input_tiled: false, shard_layout, ..run.config }, ..run }
     }
 
     /// The most that a core holds at once: while it gathers the halo, or while it convolves.

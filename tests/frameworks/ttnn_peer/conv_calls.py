@@ -1,5 +1,7 @@
 """ttnn's calls for a case of conv_cases.py. `library` is ttnn or tenport.ttnn."""
 
+import math
+
 import mock_chip
 from mock_chip import ttnn
 
@@ -28,7 +30,7 @@ def _input(config):
     if "input_shard_layout" in config:
         order = ttnn.ShardOrientation["COL_MAJOR" if config.get("input_shards_col_major") else "ROW_MAJOR"]
         cores = _grid(config["input_grid_x"], config["input_grid_y"])
-        spec = ttnn.ShardSpec(cores, (2048, config["input_shard_width"]), order)
+        spec = ttnn.ShardSpec(cores, (config["input_shard_height"], config["input_shard_width"]), order)
         memory = ttnn.MemoryConfig(_shard_layout(config["input_shard_layout"]), ttnn.BufferType.L1, spec)
     return {
         "input_memory_config": memory,
@@ -48,6 +50,8 @@ def _shared(layer, config):
     if "output_grid_x" in config:
         conv.override_output_sharding_config = True
         conv.core_grid = _grid(config["output_grid_x"], config["output_grid_y"])
+    if "core_grid_x" in config:
+        conv.core_grid = _grid(config["core_grid_x"], config["core_grid_y"])
     names = "in_channels out_channels batch_size kernel_size stride padding dilation groups".split()
     arguments = {name: getattr(layer, name) for name in names} | {"device": mock_chip.device(), "conv_config": conv}
     arguments["input_height"], arguments["input_width"] = layer.input_size
@@ -64,9 +68,12 @@ def _shared(layer, config):
     return arguments
 
 
+def _output_dtype(config):
+    return getattr(ttnn, config["output_dtype"]) if "output_dtype" in config else None
+
+
 def bias_arguments(layer, config):
-    output_dtype = getattr(ttnn, config["output_dtype"]) if "output_dtype" in config else None
-    return _shared(layer, config) | _input(config) | {"output_dtype": output_dtype}
+    return _shared(layer, config) | _input(config) | {"output_dtype": _output_dtype(config)}
 
 
 def weight_arguments(layer, config):
@@ -87,12 +94,32 @@ def prepare_bias(library, bias, layer, config, **more):
     return call(bias_tensor=bias, **bias_arguments(layer, config) | more)
 
 
-def convolve(weight, bias, layer, config):
-    """Dry-runs the layer on an interleaved input. Gives the converters called: none if it took the weight as it is."""
+def convolve(weight, bias, layer, config, as_1d=False):
+    """Dry-runs the layer's op, and gives the weight and the bias that were uploaded for it."""
+    arguments, name = _shared(layer, config), "conv_transpose2d" if layer.transposed else "conv2d"
+    if layer.transposed:
+        arguments["output_padding"] = layer.output_padding
+    elif as_1d:
+        name, padding = "conv1d", layer.padding[2:] or layer.padding[1]
+        arguments |= {key: arguments[key][1] for key in ("kernel_size", "stride", "dilation")}
+        arguments |= {"padding": padding, "input_length": arguments.pop("input_width")}
+        del arguments["input_height"]
     memory, layout, dtype = _input(config).values()
-    with mock_chip.dry_run() as run:
-        shape = ttnn.Shape([layer.batch_size, *layer.input_size, layer.in_channels])
-        x = ttnn.allocate_tensor_on_device(shape, dtype, layout, mock_chip.device(), memory)
-        op = ttnn.conv_transpose2d if layer.transposed else ttnn.conv2d
-        op(input_tensor=x, weight_tensor=weight, bias_tensor=bias, **_shared(layer, config))
-    return run.converters
+    extents = layer.batch_size, *layer.input_size
+    shape = (1, 1, math.prod(extents)) if memory.is_sharded() or layer.batch_size % 2 == 0 else extents
+    with mock_chip.dry_run():
+        shape = ttnn.Shape([*shape, config.get("input_channels", layer.in_channels)])
+        x = ttnn.allocate_tensor_on_device(
+            ttnn.TensorSpec(shape, dtype, layout, *_spec_memory(memory)), mock_chip.device()
+        )
+        with mock_chip.uploads() as uploads:
+            getattr(ttnn, name)(
+                input_tensor=x, weight_tensor=weight, bias_tensor=bias, dtype=_output_dtype(config), **arguments
+            )
+    return [tensor for tensor in uploads if "FLOAT" in tensor.dtype.name]
+
+
+def _spec_memory(memory):
+    return (
+        (memory.memory_layout, memory.shard_spec, memory.buffer_type) if memory.is_sharded() else (memory.buffer_type,)
+    )

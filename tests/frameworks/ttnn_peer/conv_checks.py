@@ -15,7 +15,7 @@ import ttnn
 
 import tenport
 import tenport.ttnn
-from tenport.ttnn import _fallback
+from tenport.ttnn import _drop_ins, _releases
 
 LAYER = conv_cases.conv(24, 40, 14, 3, groups=2)
 CONFIG = {"shard_layout": "block", "input_in_l1": True, "weights_dtype": "bfloat8_b"}
@@ -25,7 +25,7 @@ WEIGHT = torch.from_numpy(conv_cases.values(conv_cases.weight_shape(LAYER)))
 @pytest.fixture(autouse=True)
 def on_the_mesh(monkeypatch):
     monkeypatch.setattr(mock_chip, "device", lambda: mock_mesh.device)
-    _fallback._warned.clear()
+    _drop_ins._warned.clear()
     with mock_chip.uploads_kept_on_host(), warnings.catch_warnings(action="error"):
         yield
 
@@ -82,38 +82,46 @@ def test_each_shard_of_a_mesh_is_prepared(dim):
 @pytest.mark.parametrize(
     ("layer", "config", "cause"),
     [
-        (LAYER, CONFIG | {"override_sharding_config": True}, "override_sharding_config"),
+        (LAYER, CONFIG | {"input_dtype": "uint16"}, "input_dtype is UINT16"),
         (LAYER._replace(in_channels=32), CONFIG, r"the shape \(40, 12, 3, 3\)"),
     ],
 )
-def test_what_has_no_plan_goes_to_ttnn_with_one_warning(layer, config, cause):
+def test_what_ttnn_prepares_rightly_goes_to_it_with_one_warning(layer, config, cause):
     with pytest.warns(UserWarning, match=cause) as caught:
         for _ in range(2):
             assert_same(WEIGHT, ttnn.from_torch(WEIGHT), layer=layer, config=config)
     assert [warning.filename for warning in caught] == [conv_calls.__file__]
 
 
-def test_another_release_of_ttnn_prepares_for_itself(monkeypatch):
-    monkeypatch.setattr(_fallback, "_CHECKED_RELEASE", "0.1")
-    _fallback.unchecked_release.cache_clear()
+def test_what_ttnn_may_prepare_wrongly_is_refused():
+    with pytest.raises(NotImplementedError, match=r"enable_activation_reuse.*to the convolution itself"):
+        conv_calls.prepare_weights(tenport.ttnn, WEIGHT, LAYER, {"enable_activation_reuse": True})
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "bfloat8_b"])
+def test_a_sliced_stem_gets_the_convolutions_own_weight(dtype):
+    """ttnn's public call pads its channels to 32 instead of 8, or refuses it."""
+    layer = conv_cases.conv(3, 16, 640, 6, 2, p=2)._replace(has_bias=False)
+    config, weight = {"input_tiled": True, "weights_dtype": dtype}, ttnn.from_torch(torch.randn(16, 3, 6, 6))
+    (own,) = conv_calls.convolve(weight, None, layer, config)
+    assert facts(conv_calls.prepare_weights(tenport.ttnn, weight, layer, config)) == facts(own)
+    assert own.padded_shape[2] == 384
+
+
+def test_an_unknown_build_of_ttnn_prepares_for_itself_until_it_is_checked(monkeypatch, tmp_path, request):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(_releases, "release", lambda: "0.82.0.dev3")
+    _releases._doubt.cache_clear()
+    request.addfinalizer(_releases._doubt.cache_clear)
     bias = WEIGHT[:, 0, 0, 0]
-    try:
-        with pytest.warns(UserWarning, match="rules are those of ttnn 0.1, not ttnn 0.81.1"):
-            assert_same(bias, ttnn.from_torch(bias.reshape(1, 1, 1, -1)), conv_calls.prepare_bias)
-    finally:
-        _fallback.unchecked_release.cache_clear()
-
-
-def test_a_block_float_from_dram_is_what_the_convolution_would_prepare():
-    """ttnn's public call refuses these, so the oracle is the converter that its convolution calls."""
-    for layer in conv_cases.MODELS["resnet50"] + conv_cases.MODELS["unet"][:5]:
-        config, shape = {"weights_dtype": "bfloat8_b"}, conv_cases.weight_shape(layer)
-        options, _ = tenport.plan_conv_weights(layer._replace(has_bias=False), "wormhole", **config)
-        if layer.kernel_size != (1, 1):
-            (converter,) = conv_calls.convolve(ttnn.from_torch(torch.zeros(shape)), None, layer, config)
-            layout, *numbers = converter.split()
-            names = ("in_splits", "out_splits") if layout == "block_sharded" else ("block_h",)
-            assert [layout, *numbers[: len(names)]] == [options["layout"], *(str(options.get(n, 1)) for n in names)]
+    arguments = bias, ttnn.from_torch(bias.reshape(1, 1, 1, -1)), conv_calls.prepare_bias
+    with pytest.warns(UserWarning, match="not known to match ttnn 0.82.0.dev3.*--check"):
+        assert_same(*arguments)
+    _releases.remember(mock_mesh.device, passed=True)
+    assert_same(*arguments)
+    _releases.remember(mock_mesh.device, passed=False)
+    with pytest.warns(UserWarning, match="--check` failed"):
+        assert_same(*arguments)
 
 
 @pytest.mark.parametrize(

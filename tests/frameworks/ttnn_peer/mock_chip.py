@@ -10,10 +10,8 @@ import functools
 import importlib.util
 import os
 import re
-import runpy
 import shutil
 import subprocess
-import sys
 import tempfile
 import types
 from pathlib import Path
@@ -40,9 +38,7 @@ def _make_runtime_root():
 def _load_tap():
     source, library = Path(__file__).with_name("tap.cpp"), _WORK / "tap.so"
     subprocess.run(["g++", "-std=c++20", "-O1", "-shared", "-fPIC", source, "-o", library], check=True)
-    tap = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
-    tap.tap_take_calls.restype = ctypes.c_char_p
-    return tap
+    return ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
 
 
 _TAP = _load_tap()
@@ -50,10 +46,12 @@ os.environ.update(
     TT_METAL_RUNTIME_ROOT=str(_make_runtime_root()), TT_METAL_CACHE=str(_WORK), TT_METAL_LOGS_PATH=str(_WORK)
 )
 
+import peer  # noqa: E402
 from peer import ttnn  # noqa: E402
 
 ctypes.c_void_p.in_dll(_TAP, "tap_library").value = ctypes.CDLL(str(_PACKAGE / "build/lib/_ttnncpp.so"))._handle
 _KEEP_ON_HOST = ctypes.c_int.in_dll(_TAP, "tap_keep_on_host")
+_NEXT_UPLOAD = ctypes.c_void_p.in_dll(_TAP, "tap_next_upload")
 
 if ARCH == "blackhole":
     (_WORK / "cluster.yaml").write_text(
@@ -85,22 +83,31 @@ def uploads_kept_on_host():
 
 
 @contextlib.contextmanager
+def uploads():
+    """A list that gets each host tensor as it is uploaded, by the program or from inside an op."""
+    found, outer = [], _NEXT_UPLOAD.value
+
+    @ctypes.CFUNCTYPE(ctypes.c_void_p)
+    def next_upload():
+        found.append(peer.placeholder())
+        return peer.address(found[-1]).value
+
+    _NEXT_UPLOAD.value = ctypes.cast(next_upload, ctypes.c_void_p).value
+    try:
+        yield found
+    finally:
+        _NEXT_UPLOAD.value = outer
+
+
+@contextlib.contextmanager
 def dry_run():
-    """Ops make all their checks but run no kernel. The result gets the `converters` called and the `shapes` made."""
+    """Ops make all their checks but run no kernel. The result gets the `shapes` of the tensors that they made."""
     run, kept = types.SimpleNamespace(), _KEEP_ON_HOST.value
     _KEEP_ON_HOST.value = 0
-    _TAP.tap_take_calls()
     ttnn.graph.begin_graph_capture(ttnn.graph.RunMode.NO_DISPATCH)
     try:
         yield run
     finally:
         tensors = (node["params"] for node in ttnn.graph.end_graph_capture() or () if node["node_type"] == "tensor")
         run.shapes = [tuple(map(int, re.findall(r"\d+", tensor["shape"]))) for tensor in tensors]
-        run.converters, _KEEP_ON_HOST.value = _TAP.tap_take_calls().decode().splitlines(), kept
-
-
-if __name__ == "__main__":
-    # mock_chip.py PROGRAM [ARGUMENT...] runs a Python program on the mock chip.
-    del sys.argv[0]
-    with uploads_kept_on_host():
-        runpy.run_path(sys.argv[0], run_name="__main__")
+        _KEEP_ON_HOST.value = kept

@@ -1,5 +1,6 @@
 """Eight mock Wormholes as a 2x4 mesh. A process has one cluster, so import this before any other use of ttnn."""
 
+import functools
 import os
 import tempfile
 
@@ -19,4 +20,11 @@ _CLUSTER = {
 _description = tempfile.NamedTemporaryFile("w", suffix=".yaml")
 print(_CLUSTER, file=_description, flush=True)
 os.environ["TT_METAL_MOCK_CLUSTER_DESC_PATH"] = _description.name
-device = ttnn.open_mesh_device(ttnn.MeshShape(2, 4))
+
+
+@functools.cache
+def __getattr__(name):
+    """`device` is the whole mesh. It is opened at first use, so that a program can open a part instead."""
+    if name != "device":
+        raise AttributeError(name)
+    return ttnn.open_mesh_device(ttnn.MeshShape(2, 4), l1_small_size=16384)

@@ -15,6 +15,7 @@ from mock_mesh import device, ttnn
 import tenport
 import tenport.ttnn
 from tenport import PerDevice, Replicate, Shard
+from tenport.ttnn import _self_check, _tensors
 
 pytestmark = pytest.mark.filterwarnings("error:tenport.ttnn")
 
@@ -110,12 +111,12 @@ def assert_travels(theirs, folder):
 @pytest.fixture(autouse=True)
 def nothing_is_small(monkeypatch):
     """Small tensors are left to ttnn, and these tests would then compare it with itself."""
-    monkeypatch.setattr("tenport.ttnn.tensors._SMALL", -1)
+    monkeypatch.setattr(_tensors, "SMALL", dict.fromkeys(_tensors.SMALL, -1))
 
 
 @pytest.fixture
 def handed_over(monkeypatch):
-    monkeypatch.setattr("tenport.ttnn._fallback._warned", set())
+    monkeypatch.setattr("tenport.ttnn._drop_ins._warned", set())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield caught
@@ -199,9 +200,23 @@ def test_what_is_not_exact_goes_to_ttnn_with_one_warning_a_reason(handed_over):
         tenport.ttnn.from_torch(x[:15], mesh_mapper=MAPPERS["too_few_chunks"][0])
 
 
-def test_another_release_gets_its_own_call(handed_over, monkeypatch):
-    monkeypatch.setattr("tenport.ttnn.tensors.unchecked_release", lambda: "another release")
-    assert_same(tenport.ttnn.as_tensor(tenport.from_dlpack(randn(3, 4))), ttnn.from_torch(randn(3, 4)))
+def test_a_ttnn_that_rounds_otherwise_gets_its_own_call(handed_over, monkeypatch, request):
+    def rounds_otherwise(x, *arguments, **options):
+        return ttnn.from_torch(x * 1.01, *arguments, **options)
+
+    monkeypatch.setitem(_self_check.ORIGINALS, "from_torch", rounds_otherwise)
+    _self_check._difference.cache_clear()
+    request.addfinalizer(_self_check._difference.cache_clear)
+    ours = tenport.ttnn.as_tensor(tenport.from_dlpack(randn(3, 4)), ttnn.bfloat8_b, layout=TILE)
+    assert_same(ours, rounds_otherwise(randn(3, 4), ttnn.bfloat8_b))
+    assert "differs from Tenport's" in str(handed_over[0].message)
+
+
+def test_our_functions_can_be_assigned_into_ttnn(handed_over, monkeypatch):
+    x = torch.tensor([[-1, 5, 7]])
+    theirs = ttnn.from_torch(x, ttnn.uint32)
+    monkeypatch.setattr(ttnn, "from_torch", tenport.ttnn.from_torch)
+    assert_same(ttnn.from_torch(x, ttnn.uint32), theirs)
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -248,10 +263,12 @@ def test_negative_dimensions_and_the_distribute_context():
     x = randn(8, 64)
     with ttnn.distribute(ttnn.ShardTensorToMesh(device, -1)):
         ours, theirs = tenport.ttnn.from_torch(x), ttnn.from_torch(x)
+        assert tuple(assert_from_torch(x, mesh_mapper=None).shape) == x.shape
     assert_same(ours, theirs)
     assert tenport.from_ttnn(theirs).placements == (Shard(1), Shard(1))
     with ttnn.distribute(ttnn.ConcatMeshToTensor(device, -1)):
         assert torch.equal(tenport.ttnn.to_torch(theirs), x)
+        assert_to_torch(ttnn.from_torch(x, layout=TILE), mesh_composer=None)
 
 
 @pytest.mark.parametrize("name", ["replicate", "shard", "too_few_chunks", "both", "corner"])
@@ -384,3 +401,59 @@ def test_either_library_reads_the_other_ones_cache(name, tmp_path):
         with mock_chip.uploads_kept_on_host():
             assert_same(tenport.ttnn.as_tensor(randn(4, 64, 80), ttnn.bfloat8_b, **options), ttnn.load_tensor(ours))
         assert ours.read_bytes() == theirs.read_bytes()
+
+
+# To ttnn, "height" is the same as "nd_like_height".
+REQUESTS = [{"memory_config": config} for name, config in CONFIGS.items() if name != "height"]
+REQUESTS += [{"mesh_mapper": MAPPERS[name][0]} for name in ("rows", "both", "reshaped", "corner", "offset")]
+REQUESTS += [{"mesh_mapper": ttnn.ShardTensorToMesh(device, dim)} for dim in (0, 1)] + [{}]
+REQUESTS += [
+    {"mesh_mapper": ttnn.create_mesh_mapper(ttnn.MeshShape([2]), ttnn.MeshMapperConfig([ttnn.PlacementShard(0)]))}
+]
+
+
+def test_a_cache_is_a_hit_only_for_the_request_that_made_it(tmp_path):
+    x, usual = randn(64, 1, 128), {"layout": TILE, "cache_file_name": tmp_path / "w"}
+    for made, asked in itertools.product(REQUESTS, repeat=2):
+        source = x.reshape(64, 128) if "memory_config" in made | asked else x.expand(64, 8, 128)
+        if {"memory_config", "mesh_mapper"} <= (made | asked).keys():
+            continue
+        for file in tmp_path.iterdir():
+            file.unlink()
+        ttnn.as_tensor(source, **usual, **made)
+        due = ttnn.from_torch(source if made is asked else -source, layout=TILE, **asked)
+        for placeholder in None, torch.empty(0), source.to("meta"):
+            if made is asked:
+                assert_same(tenport.ttnn.as_tensor(placeholder, **usual, **asked), due)
+            else:
+                with pytest.raises(ValueError, match=r"w_dtype.* (holds|has the memory config) .*no values"):
+                    tenport.ttnn.as_tensor(placeholder, **usual, **asked)
+        assert_same(tenport.ttnn.as_tensor(-source, **usual, **asked), due)
+        assert_same(ttnn.as_tensor(None, **usual), due)
+
+
+def test_a_cache_of_another_shape_is_made_again(tmp_path):
+    usual, calls = {"cache_file_name": tmp_path / "w", "mesh_mapper": ttnn.ShardTensorToMesh(device, 0)}, []
+    usual |= {"device": device, "memory_config": ttnn.DRAM_MEMORY_CONFIG}
+
+    def transposed(x):
+        calls.append(x.device.type)
+        return x.T
+
+    def through_numpy(x):
+        return torch.from_numpy(x.numpy()[:8])
+
+    for shape, preprocess, due in [
+        ((16, 8), None, (2, 8)),
+        ((16, 8), transposed, (1, 16)),
+        ((16, 8), transposed, (1, 16)),
+        ((8, 16), transposed, (2, 8)),
+        ((16, 8), through_numpy, (1, 8)),
+    ]:
+        assert tuple(tenport.ttnn.as_tensor(randn(*shape), preprocess=preprocess, **usual).shape) == due
+    assert calls == ["meta", "cpu", "meta", "meta", "cpu"]
+    with pytest.raises(ValueError, match="placeholder"):
+        tenport.ttnn.as_tensor(torch.zeros(1, 1), **usual)
+    del usual["mesh_mapper"]
+    with pytest.raises(ValueError, match=r"the shape \(8, 8\) on devices"):
+        tenport.ttnn.as_tensor(None, **usual)

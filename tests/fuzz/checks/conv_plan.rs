@@ -42,6 +42,10 @@ unsafe fn config(input: &mut Input) -> tenport_conv_config_t {
         shard_layout: number(&[0, 0, 2, 3, 4]),
         enable_kernel_stride_folding: number(&[0, 0, 1, 2]),
         act_block_w_div: number(&[0, 0, 2]),
+        input_shard_height: sharded * number(&[0, 49]),
+        input_channels: number(&[0, 0, 0, 1024]),
+        core_grid_x: number(&[0, 4]),
+        core_grid_y: number(&[0, 3]),
         slice_type,
         num_slices: i32::from(slice_type != 0) * number(&[0, 1, 3]),
         act_block_h_override: input.number(&[0, 32, 96]),
@@ -50,6 +54,7 @@ unsafe fn config(input: &mut Input) -> tenport_conv_config_t {
         output_row_major: input.flag(),
         transpose_shards: input.flag(),
         reshard_if_not_optimal: input.rarely().into(),
+        override_sharding_config: input.rarely().into(),
         packer_l1_acc: input.flag(),
         ..init()
     }

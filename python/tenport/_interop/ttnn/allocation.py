@@ -25,10 +25,12 @@ def allocate(
     Without a `tile` it is row-major. With one, `shape` may be only a label on `padded_shape`. `device` may be None.
     """
     # ttnn's own allocation reuses freed memory and costs microseconds, but it zeroes a buffer for every chip.
-    if device is None or device.get_num_devices() > 1 or math.prod(padded_shape) >= _LOAD_FROM_ELEMENTS:
+    chips = 0 if device is None else device.get_num_devices()
+    if not chips or math.prod(padded_shape) * chips * chips >= _LOAD_FROM_ELEMENTS:
         tensor = load_blank(describe(dtype, tile, shape, padded_shape), None, c.tensorbin_t())
     else:
         tensor = _allocate_on_host(dtype, tile, shape, padded_shape, device)
+        tensor = tensor if chips == 1 else module().get_device_tensors(tensor)[0]
     stored = first_buffer(tensor.host_buffer())
     return tensor, stored.data_ptr, stored.nbytes
 
