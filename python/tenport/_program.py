@@ -5,6 +5,8 @@ import os
 import runpy
 import sys
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 
 USAGE = "(SCRIPT | -m MODULE) [ARGUMENT ...]"
 
@@ -19,10 +21,13 @@ def prepare(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Cal
     if not options.program:
         parser.error("give a script, or -m and a module")
     sys.argv[:] = name, *_ = options.program
+    # runpy's public calls take the program's module away at its end, before its exit handlers have run.
+    main = sys.modules["__main__"] = ModuleType("__main__")
     if options.is_module:
-        return lambda: runpy.run_module(name, run_name="__main__", alter_sys=True)
-    if not os.path.exists(name):
+        return lambda: runpy._run_module_as_main(name)  # type: ignore[attr-defined]
+    if not os.path.isfile(name):
         parser.error(f"there is no file {name!r}")
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(name))
-    return lambda: runpy.run_path(name, run_name="__main__")
+    main.__file__ = path = os.path.abspath(name)
+    return lambda: exec(compile(Path(path).read_bytes(), path, "exec"), vars(main))

@@ -111,10 +111,13 @@ def test_unedited_models_upload_the_same_bytes(tmp_path):
 def test_the_runner_is_like_python(tmp_path):
     (tmp_path / "beside.py").write_text("")
     (script := tmp_path / "a_program.py").write_text(
-        "import sys, beside; print(__name__, sys.argv[1:], 'ttnn' in sys.modules); sys.exit(3)"
+        "import atexit, pickle, sys, beside\n"
+        "class Own: ...\n"
+        "atexit.register(lambda: pickle.dumps(Own()) and print(__name__, sys.argv[1:], 'ttnn' in sys.modules))\n"
+        "sys.exit(3 if __file__.startswith('/') else 4)"
     )
     path = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
-    for program, environment in ([script], {}), (["-m", "a_program"], path):
+    for program, environment in ([os.path.relpath(script, PEER)], {}), (["-m", "a_program"], path):
         printed = python("-m", "tenport.ttnn", *program, "--report", "-m", "x", status=3, **environment).stdout
         assert printed == "__main__ ['--report', '-m', 'x'] False\n"
     assert "no file 'absent.py'" in python("-m", "tenport.ttnn", "absent.py", status=2).stderr
@@ -138,4 +141,4 @@ with mock_chip.uploads() as uploads:
 
 def test_the_check_passes_only_what_it_read_back_and_found_equal(tmp_path):
     printed = python("-c", CHECK, XDG_CACHE_HOME=str(tmp_path)).stdout
-    assert "Nothing was checked" in printed and "\n36 equal\n" in printed
+    assert "Nothing was checked" in printed and "\n35 equal, 1 not planned\n" in printed

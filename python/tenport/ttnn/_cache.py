@@ -1,6 +1,7 @@
 """ttnn's `as_tensor`, with the same cache files. A file that does not fit the request is not a hit."""
 
 import contextlib
+import copy
 import math
 import os
 import uuid
@@ -49,9 +50,10 @@ def as_tensor(
     if fault:
         source = preprocess(tensor) if preprocess else tensor
         has_values = source is not None and not getattr(source, "is_meta", False)
-        # One value may be a true source, but is more likely a placeholder, and must not replace a weight.
-        if not has_values or (host is not None and math.prod(source.shape) <= 1):
-            raise ValueError(f"the cache {path} {fault}, and tensor has no values to make it from, or is a placeholder")
+        if not has_values or (host is not None and _may_be_placeholder(source)):
+            raise ValueError(
+                f"the cache {path} {fault}, and tensor looks like a placeholder; give the values, or delete the file"
+            )
         host = from_torch(source, **form, mesh_mapper=mapper)
         _store(Path(path), host, cache_dump_mode)
     return upload(host, device)
@@ -63,7 +65,7 @@ def _misfit(cached: Any, tensor: Any, preprocess: _Preprocess, mapper: Any, conf
     if cached.memory_config() != config and cached.memory_config() != _as_stored(config, cached):
         return f"has the memory config {cached.memory_config()}, not {config}"
     shard_shape = as_tuple(cached.shape)
-    shape = None if 0 in getattr(tensor, "shape", [0]) else _source_shape(tensor, preprocess)
+    shape = _source_shape(tensor, preprocess)
     # Trying a mapper takes longer than a hit, and a model's layers are alike. Only a device says which mesh it is for.
     request = None
     if mapper is not None and device is not None:
@@ -87,14 +89,28 @@ def _as_stored(config: Any, cached: Any) -> Any:
     return config
 
 
-def _source_shape(tensor: Any, preprocess: _Preprocess) -> tuple[int, ...]:
+def _source_shape(tensor: Any, preprocess: _Preprocess) -> tuple[int, ...] | None:
+    """None for a placeholder. ttnn does not call `preprocess` on a hit, so here it must leave no trace."""
+    if tensor is None or 0 in getattr(tensor, "shape", ()):
+        return None
     if preprocess is None:
-        return tuple(tensor.shape)
-    if is_a(type(tensor), "torch", "Tensor"):
-        # Most functions work on a tensor without values, and then take no time.
-        with contextlib.suppress(Exception):
-            return tuple(preprocess(tensor.to("meta")).shape)
-    return tuple(preprocess(tensor).shape)
+        return tuple(tensor.shape) if hasattr(tensor, "shape") else None
+    import torch
+    from torch.utils._pytree import tree_map
+
+    # Most functions work on zeros that take no memory. The others write into their argument, or look at its values.
+    for stand_in in (
+        lambda x: x.new_zeros(()).expand(x.shape),
+        lambda x: x.detach().clone() if isinstance(x, torch.Tensor) else copy.copy(x),
+    ):
+        with contextlib.suppress(Exception), torch.random.fork_rng(devices=[]):
+            return tuple(preprocess(tree_map(stand_in, tensor)).shape)
+    return None
+
+
+def _may_be_placeholder(source: Any) -> bool:
+    """One value, or nothing but zeros, may be a true source, but must not replace a weight."""
+    return math.prod(source.shape) <= 1 or (is_a(type(source), "torch", "Tensor") and not source.bool().any())
 
 
 def _load(path: str) -> Any:

@@ -1,5 +1,6 @@
 """ttnn's tensor calls. Each decides whether Tenport is exact and quicker, and raises `Declined` if it is not."""
 
+from numbers import Real
 from typing import Any
 
 import ttnn
@@ -44,6 +45,10 @@ def from_torch(
     if is_a(type(tensor), "torch", "Tensor") and tensor.is_cpu and not tensor.is_neg():
         _require_gain(tensor, target, is_tiled, mesh_mapper is not None, device is not None)
     _require_known(unknown)
+    kinds = ttnn.DataType, ttnn.Layout, ttnn.Tile, ttnn.MeshDevice, ttnn.MemoryConfig, Real
+    for given, kind in zip((dtype, layout, tile, device, memory_config, pad_value), kinds, strict=True):
+        if given is not None and not isinstance(given, kind):
+            raise Declined(f"{given!r} is no {kind.__name__}")
     if enable_bfloat_opt and device is not None:
         raise Declined("enable_bfloat_opt asks for the chip's rounding")
     require_same_conversions(is_tiled or target in BLOCK_FLOATS)

@@ -111,9 +111,9 @@ def verdicts_of(cases):
     """Some cases crash ttnn or make it loop, so a worker runs them, and another takes over when it dies."""
     worker = None
 
-    def receive():
+    def receive(seconds):
         nonlocal worker
-        if ours.poll(SECONDS_FOR_A_STEP):
+        if ours.poll(seconds):
             try:
                 return ours.recv()
             except EOFError:
@@ -128,10 +128,11 @@ def verdicts_of(cases):
             worker = multiprocessing.get_context("fork").Process(target=work, args=(cases[index:], its), daemon=True)
             worker.start()
             its.close()
-        if not isinstance(theirs := receive(), list):
+        if not isinstance(theirs := receive(SECONDS_FOR_A_STEP), list):
             yield "could not run", theirs or "ttnn crashes or loops", None
         else:
-            yield *(receive() or ("DIFFERENT", f"{case}: Tenport crashes or loops")), theirs
+            # The verdict takes another run of ttnn's op.
+            yield *(receive(4 * SECONDS_FOR_A_STEP) or ("DIFFERENT", f"{case}: Tenport crashes or loops")), theirs
 
 
 def sweep(name, cases, record=None):

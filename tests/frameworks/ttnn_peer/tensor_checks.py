@@ -426,10 +426,29 @@ def test_a_cache_is_a_hit_only_for_the_request_that_made_it(tmp_path):
             if made is asked:
                 assert_same(tenport.ttnn.as_tensor(placeholder, **usual, **asked), due)
             else:
-                with pytest.raises(ValueError, match=r"w_dtype.* (holds|has the memory config) .*no values"):
+                with pytest.raises(ValueError, match=r"w_dtype.* (holds|has the memory config) .*placeholder"):
                     tenport.ttnn.as_tensor(placeholder, **usual, **asked)
         assert_same(tenport.ttnn.as_tensor(-source, **usual, **asked), due)
         assert_same(ttnn.as_tensor(None, **usual), due)
+
+
+def test_checking_a_cache_changes_neither_the_source_nor_the_random_numbers(tmp_path):
+    def doubled(parts):
+        return torch.cat([part.mul_(2) for part in parts]) + 0 * torch.rand(1)
+
+    usual = {"cache_file_name": tmp_path / "w", "preprocess": doubled}
+    for count in 2, 3:
+        made = tenport.ttnn.as_tensor([torch.ones(4, 4) for _ in range(count)], **usual)
+        assert torch.equal(ttnn.to_torch(made), torch.full((4 * count, 4), 2.0))
+    parts, state = [torch.ones(4, 4) for _ in range(3)], torch.get_rng_state()
+    tenport.ttnn.as_tensor(parts, **usual)
+    assert torch.cat(parts).eq(1).all() and torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("wrong", [{"layout": "tile"}, {"dtype": torch.bfloat16}, {"tile": (32, 32)}, {"device": 0}])
+def test_an_argument_of_another_type_gets_ttnns_error(wrong):
+    with pytest.raises(TypeError), warnings.catch_warnings(action="ignore"):
+        tenport.ttnn.from_torch(randn(530, 520).T, **wrong)
 
 
 def test_a_cache_of_another_shape_is_made_again(tmp_path):
@@ -437,7 +456,7 @@ def test_a_cache_of_another_shape_is_made_again(tmp_path):
     usual |= {"device": device, "memory_config": ttnn.DRAM_MEMORY_CONFIG}
 
     def transposed(x):
-        calls.append(x.device.type)
+        calls.append(bool(x.any()))
         return x.T
 
     def through_numpy(x):
@@ -451,9 +470,10 @@ def test_a_cache_of_another_shape_is_made_again(tmp_path):
         ((16, 8), through_numpy, (1, 8)),
     ]:
         assert tuple(tenport.ttnn.as_tensor(randn(*shape), preprocess=preprocess, **usual).shape) == due
-    assert calls == ["meta", "cpu", "meta", "meta", "cpu"]
-    with pytest.raises(ValueError, match="placeholder"):
-        tenport.ttnn.as_tensor(torch.zeros(1, 1), **usual)
+    assert calls == [False, True, False, False, True]
+    for placeholder in torch.ones(1, 1), torch.zeros(32, 32):
+        with pytest.raises(ValueError, match="placeholder"):
+            tenport.ttnn.as_tensor(placeholder, **usual)
     del usual["mesh_mapper"]
     with pytest.raises(ValueError, match=r"the shape \(8, 8\) on devices"):
         tenport.ttnn.as_tensor(None, **usual)
