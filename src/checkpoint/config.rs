@@ -11,6 +11,8 @@ const QUANTIZATION_KEYS: [&str; 2] = ["quantization_config", "compression_config
 const DTYPE_KEYS: [&str; 2] = ["dtype", "torch_dtype"];
 /// The part of a multimodal model in which transformers also looks.
 const TEXT_MODEL: &str = "text_config";
+/// Of parts within parts. Real models have three.
+const MAX_LEVELS: usize = 16;
 
 /// For a model's folder, or a file in it.
 pub fn path_beside(path: &Path) -> PathBuf {
@@ -53,12 +55,12 @@ impl<'a> Config<'a> {
     /// The config of the same model with plain weights, in another dtype if one is given.
     pub fn dequantized(&self, dtype: Option<DType>) -> String {
         let dtype = dtype.map(|dtype| format!("\"{dtype}\""));
-        let text_model = object(&self.text_model, dtype.as_deref(), "  ");
         let mut members = self.members.clone();
-        if !self.text_model.is_empty() {
-            members.insert(TEXT_MODEL.into(), &text_model);
+        if let Some(dtype) = &dtype {
+            members.insert(DTYPE_KEYS[0].into(), dtype);
+            members.entry(DTYPE_KEYS[1].into()).and_modify(|older| *older = dtype);
         }
-        object(&members, dtype.as_deref(), "") + "\n"
+        plain(&members, dtype.as_deref(), 0) + "\n"
     }
 
     fn first_of<T: DeserializeOwned>(&self, keys: &[&str]) -> Result<Option<T>> {
@@ -69,13 +71,18 @@ impl<'a> Config<'a> {
     }
 }
 
-fn object(members: &BTreeMap<String, &str>, dtype: Option<&str>, indent: &str) -> String {
-    let mut members = members.clone();
-    members.retain(|key, _| !QUANTIZATION_KEYS.contains(&key.as_str()));
-    if let Some(dtype) = dtype {
-        members.insert(DTYPE_KEYS[0].into(), dtype);
-        members.entry(DTYPE_KEYS[1].into()).and_modify(|older| *older = dtype);
-    }
-    let lines = members.iter().map(|(key, value)| format!("{indent}  {}: {value}", serde_json::json!(key)));
+/// The object without quantisation and with the new dtype, and so each of its parts, such as "vision_config".
+fn plain(members: &BTreeMap<String, &str>, dtype: Option<&str>, level: usize) -> String {
+    let indent = "  ".repeat(level);
+    let lines = members.iter().filter(|(key, _)| !QUANTIZATION_KEYS.contains(&key.as_str())).map(|(key, &value)| {
+        let is_dtype = DTYPE_KEYS.contains(&key.as_str())
+            && ["float16\"", "float32\"", "float64\""].iter().any(|end| value.ends_with(end));
+        let is_stale = level < MAX_LEVELS && QUANTIZATION_KEYS.iter().chain(&DTYPE_KEYS).any(|key| value.contains(key));
+        let value = match is_stale.then(|| json::members(value)) {
+            Some(Ok(part)) => plain(&part, dtype, level + 1),
+            _ => dtype.filter(|_| is_dtype).unwrap_or(value).into(),
+        };
+        format!("{indent}  {}: {value}", serde_json::json!(key))
+    });
     format!("{{\n{}\n{indent}}}", lines.collect::<Vec<_>>().join(",\n"))
 }

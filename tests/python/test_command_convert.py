@@ -30,7 +30,7 @@ def quantized(tmp_path):
 
 @pytest.fixture
 def layers(tmp_path):
-    return write_model(tmp_path / "layers", LAYERS)
+    return write_model(tmp_path / "layers", LAYERS, model_type="stack")
 
 
 def test_a_model_is_dequantized_with_its_config_and_tokenizer(quantized, tmp_path):
@@ -134,7 +134,7 @@ def test_a_killed_run_leaves_whole_files_and_resumes(layers, tmp_path):
 def test_a_failed_write_is_reported_and_cleared_away(layers, tmp_path):
     done = stopped_in_a_large_file(layers, tmp_path / "out", *SHARDED, action=signal.SIG_IGN)
     assert done.returncode == 2 and "00004-of-00005" in done.stderr and "too large" in done.stderr
-    assert len(contents(tmp_path / "out")) == 4
+    assert len(contents(tmp_path / "out")) == 5
 
 
 def test_nothing_is_resumed_from_another_job(layers, tmp_path):

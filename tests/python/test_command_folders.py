@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def test_other_forms_of_the_weights_and_hidden_files_stay_behind(tmp_path):
     write_index(source / "model.safetensors.index.fp16.json", {"w": "model.fp16-00001-of-00001.safetensors"})
     left_out = json.loads(command("convert", source, out := tmp_path / "out", "--json"))["left_out"]
     assert set(left_out) == {*twins, "model.safetensors.index.fp16.json"}
-    assert set(contents(out)) == {".tenport-convert.json", "config.json", "model.safetensors"}
+    assert {name for name in contents(out) if ".tenport" not in name} == {"config.json", "model.safetensors"}
 
 
 def test_shards_keep_their_names_and_weights_go_where_their_codes_were(tmp_path):
@@ -79,6 +80,128 @@ def test_shards_keep_their_names_and_weights_go_where_their_codes_were(tmp_path)
     assert json.loads((out / index).read_text()) == {"metadata": {"total_size": 30 + 12}, "weight_map": homes}
     shards = [f"diffusion_pytorch_model-0000{number}-of-00002.safetensors" for number in (1, 2)]
     assert written(source, tmp_path / "cut", "--shard-size", "32") == [*shards, index, "config.json"]
+
+
+def test_a_file_and_shards_of_one_stem_are_not_chosen_between(tmp_path):
+    names = ["diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.safetensors.index.json"]
+    source = folder_of(tmp_path / "source", names[0], shard := "diffusion_pytorch_model-00001-of-00001.safetensors")
+    write_index(source / names[1], {"w": shard})
+    said = refusal("convert", source, tmp_path / "out")
+    for number, name in enumerate(names):
+        command("convert", source / name, out := tmp_path / str(number))
+        assert f'"{name}"' in said and floats(tenport.load(out)["w"])[0] == number
+    (source / shard).unlink()
+    assert written(source, tmp_path / "out") == names[:1]
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_only_our_own_unchanged_files_are_cleared_away(tmp_path, is_resumed):
+    old = ["chat_template.jinja", "adapter_config.json", "adapter_model.bin", "1_Pooling/config.json", "README.md"]
+    source, out = folder_of(tmp_path / "source", "model.safetensors", *old), tmp_path / "out"
+    command("convert", source, out)
+    folder_of(out, "README.md", "results.json")
+    os.utime(out / "README.md", (1, 1))
+    if is_resumed:
+        for name in old:
+            (source / name).unlink()
+    else:
+        shutil.rmtree(source)
+        folder_of(source, "model.safetensors")
+    assert (written(source, out) == []) == is_resumed
+    assert visible(out) == {"model.safetensors", "README.md", "results.json"} and not (out / "1_Pooling").exists()
+    assert "results.json" in refusal("convert", folder_of(source, "results.json"), out)
+
+
+@pytest.mark.parametrize("name", ["adapter_config.json", "additional_chat_templates/a.jinja", "pytorch_model.bin"])
+def test_a_foreign_file_that_a_loader_would_read(tmp_path, name):
+    source = folder_of(tmp_path / "source", "config.json", "model.safetensors")
+    command("convert", source, tmp_path / "used")
+    for out in (tmp_path / "new", tmp_path / "used"):
+        before = contents(folder_of(out, name))
+        assert name in refusal("convert", source, out) and contents(out) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "is_cut"),
+    [
+        ("model", {"model_type": "llama"}, True),
+        ("diffusion_pytorch_model.fp16", {"_class_name": "UNet2DModel"}, True),
+        ("model", None, True),
+        ("adapter_model", None, False),
+        ("adapter_model", {"model_type": "llama"}, False),
+        ("model", {"architecture": "resnet18", "pretrained_cfg": {}}, False),
+        ("model", {"in_features": 4}, False),
+    ],
+)
+def test_files_are_cut_only_for_libraries_that_read_an_index(tmp_path, name, config, is_cut):
+    (source := tmp_path / "source").mkdir()
+    tenport.save(source / f"{name}.safetensors", {"w": np.ones(4), "v": np.ones(4)})
+    if config:
+        (source / "config.json").write_text(json.dumps(config))
+    said = command("convert", source, out := tmp_path / "out", "--shard-size", "32")
+    assert (visible(out) == visible(source)) == ("not cut" in said) == (not is_cut)
+
+
+def test_a_sub_folder_of_unknown_codes_does_not_block_the_model(tmp_path):
+    source = write_model(tmp_path / "source", fp8_tensors(), FP8)
+    original = write_model(source / "original", fp8_tensors(), {"quant_method": "new"})
+    (original / "quant.json").write_text("{}")
+    said = command("convert", source, out := tmp_path / "out")
+    assert "copied as they are: original/model.safetensors" in said and "cannot be dequantised: original" in said
+    assert contents(out / "original") == contents(original)
+    assert np.array_equal(floats(tenport.load(out)["a.weight"]), WEIGHT)
+    for arguments in (["only", "--only=a.*"], ["cache", "--format=tensorbin"], ["one.safetensors"]):
+        assert "left out: original/model.safetensors" in command(
+            "convert", source, tmp_path / arguments[0], *arguments[1:]
+        )
+    said = refusal("convert", original, tmp_path / "alone")
+    assert "tenport inspect" in said and "as_stored" not in said
+    # In a pipeline, no model is an extra.
+    (source / "model.safetensors").unlink()
+    (source / "config.json").unlink()
+    assert "original" in refusal("convert", source, tmp_path / "pipeline")
+
+
+def test_every_part_of_a_config_is_brought_up_to_date(tmp_path):
+    def parts(dtype, **more):
+        return {
+            "thinker_config": {"vision_config": {"torch_dtype": dtype, **more}, "dtype": dtype},
+            "ids": {"dtype": "int8"},
+        }
+
+    source = write_model(tmp_path / "source", fp8_tensors(), FP8, **parts("bfloat16", quantization_config=FP8))
+    command("convert", source, out := tmp_path / "out", "--dtype", "float16")
+    assert json.loads((out / "config.json").read_text()) == {"dtype": "float16", **parts("float16")}
+
+
+def test_shards_and_their_index_keep_their_metadata(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    homes = {name: f"{name}.safetensors" for name in "ab"}
+    for name, file in homes.items():
+        tenport.save(source / file, {name: np.ones(1)}, {"shard": name, "step": "7"})
+    index = {"metadata": {"total_size": 16, "tied": "a"}, "weight_map": homes}
+    (source / "model.safetensors.index.json").write_text(json.dumps(index))
+    command("convert", source, out := tmp_path / "out")
+    assert json.loads((out / "model.safetensors.index.json").read_text()) == index
+    assert [tenport.load(out / file).metadata["shard"] for file in homes.values()] == ["a", "b"]
+    command("convert", source, out := tmp_path / "joined", "--shard-size", "1GB")
+    assert tenport.load(out).metadata == {"format": "pt", "step": "7"}
+
+
+def test_a_variant_can_be_written_beside_its_model_again(tmp_path):
+    source = folder_of(tmp_path / "source", "config.json", "model.safetensors")
+    for dtype in ("bfloat16", "float16"):
+        command("convert", source, out := source / "model.fp16.safetensors", "--dtype", dtype)
+        assert tenport.load(out)["w"].dtype == dtype
+
+
+def test_the_few_float32_tensors_of_a_narrower_model_are_kept(tmp_path):
+    source = write_model(tmp_path / "source", {"w": np.ones(99, "f2"), "bias": np.ones(2, "f4")}, dtype="float16")
+    for options, dtype in (([], "float32"), (["--match=*"], "bfloat16")):
+        said = command("convert", source, out := tmp_path / dtype, "--dtype=bfloat16", *options)
+        model = tenport.load(out)
+        assert (model["w"].dtype, model.config["dtype"], model["bias"].dtype) == ("bfloat16", "bfloat16", dtype)
+        assert ("kept in float32" in said) == (dtype == "float32")
 
 
 def test_no_note_calls_the_result_quantised(tmp_path):

@@ -55,13 +55,30 @@ def test_underflow_is_refused_even_if_an_outlier_is_left(tmp_path, dtype, scale)
     assert f"too small for {dtype}" in said and np.count_nonzero(floats(model["w"])) <= 1
 
 
+def test_an_outlier_that_makes_up_the_norm_hides_nothing(tmp_path):
+    (values := NORMAL[:64, :64].copy())[0, 0] = 3
+    model = refused(write_model(tmp_path / "source", {"w": values}), "underflow", "--dtype", "float4_e2m1fn")[1]
+    assert np.count_nonzero(floats(model["w"])) == 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [("bfloat8_b", -np.inf), ("bfloat4_b", np.nan), ("float8_e4m3fn", -np.inf), ("float4_e2m1fn", -np.inf)],
+)
+def test_values_that_are_not_finite(tmp_path, dtype, value):
+    source = write_model(tmp_path / "source", {"w": ending_in(value)})
+    command("convert", source, tmp_path / "held", "--dtype", "float8_e5m2")
+    result = floats(refused(source, "non-finite", "--dtype", dtype)[1]["w"])
+    assert result[-1, -2] == 0 if dtype.endswith("_b") else result[-1, -1] != value
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "bfloat8_b", "bfloat4_b"])
 def test_ordinary_values_pass(tmp_path, dtype):
     mostly_dead = np.where(np.arange(600)[:, None] < 500, 1e-30, NORMAL).astype("f4")
-    tensors = {"w": NORMAL, "dead": mostly_dead, "zeros": np.zeros(768, "f4"), "mask": np.array([0, -np.inf], "f4")}
+    tensors = {"w": NORMAL, "dead": mostly_dead, "zeros": np.zeros(768, "f4")}
     tensors |= {"token": NORMAL[None, :1], "empty": np.zeros((0, 3), "f4"), "scalar": np.array(2, "f4")}
     if "16" in dtype:
-        tensors |= {"key.bias": np.full(8, 1e-10, "f4"), "edge": ending_in(65519)}
+        tensors |= {"key.bias": np.full(8, 1e-10, "f4"), "edge": ending_in(65519), "mask": ending_in(-np.inf)}
     command("convert", write_model(tmp_path / "source", tensors), tmp_path / "out", "--dtype", dtype)
     assert {tensor.dtype for tensor in tenport.load(tmp_path / "out").values()} == {dtype}
 

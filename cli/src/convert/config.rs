@@ -1,7 +1,7 @@
 //! The JSON files beside a model. They are read and edited as text: Python writes numbers, such as Infinity, that
 //! JSON lacks.
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value, json};
 use std::fs;
 use std::ops::Range;
@@ -12,6 +12,12 @@ pub const CONFIG: &str = "config.json";
 pub const WEIGHTS_KEY: &str = "transformers_weights";
 const QUANTIZATION_KEYS: [&str; 2] = ["quantization_config", "compression_config"];
 const DTYPE_KEYS: [&str; 2] = ["dtype", "torch_dtype"];
+
+/// Whether transformers or diffusers wrote this config.
+pub fn is_hugging_faces(file: &Path) -> bool {
+    let own = ["model_type", "architectures", "_class_name", WEIGHTS_KEY, QUANTIZATION_KEYS[0], DTYPE_KEYS[1]];
+    own.into_iter().any(|key| member::<IgnoredAny>(file, key).is_some())
+}
 
 /// `None` also for a damaged file, which the library reports when it opens the model.
 pub fn member<T: DeserializeOwned>(file: &Path, key: &str) -> Option<T> {

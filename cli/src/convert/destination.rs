@@ -1,23 +1,34 @@
 //! The folder that files go to. A finished file is given the time of the folder's record, so one with any other
 //! time is from another job, or has been changed since.
 
+use super::model::{is_rival, steers_loaders};
 use super::origin::Origin;
 use super::outputs::{Format, Output};
 use super::part::Part;
 use super::record::{Job, Record};
-use crate::source::is_hidden;
+use crate::source::{has_extension, is_hidden};
 use anyhow::{Context, Result, bail, ensure};
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind::NotFound};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
+
+/// Lists the files without tensors that the last run wrote. Unlike the record, it may change while a job resumes.
+const LIST: &str = ".tenport-convert-files.json";
+/// transformers reads every template in it.
+const TEMPLATES: &str = "additional_chat_templates";
 
 pub struct Destination {
     folder: PathBuf,
     job: Job,
     part: Part,
     /// Of all the parts.
-    names: Vec<PathBuf>,
+    names: BTreeSet<PathBuf>,
+    /// Those of them that hold no tensors.
+    others: BTreeSet<PathBuf>,
+    /// Of the models.
+    stems: Vec<String>,
     /// When the job began here, if it has.
     began: Option<SystemTime>,
     record: Option<Record>,
@@ -27,12 +38,16 @@ impl Destination {
     /// Changes nothing yet.
     pub fn new(folder: &Path, origin: &Origin, outputs: &[Output], job: Job, part: Part) -> Result<Self> {
         ensure!(!origin.includes(folder), "{} is the source's folder; give another destination", folder.display());
-        let names: Vec<_> = outputs.iter().map(|output| output.name.clone()).collect();
+        let names: BTreeSet<_> = outputs.iter().map(|output| output.name.clone()).collect();
         if let Some(path) = names.iter().map(|name| folder.join(name)).find(|path| origin.includes(path)) {
             bail!("{} is one of the source's files; give another destination", path.display());
         }
-        let mut destination = Self { folder: folder.into(), job, part, names, began: None, record: None };
+        let others = outputs.iter().filter(|output| output.tensor_count() == 0).map(|output| output.name.clone());
+        let (others, stems) = (others.collect(), origin.models.iter().map(|model| model.stem.clone()).collect());
+        let mut destination =
+            Self { folder: folder.into(), job, part, names, others, stems, began: None, record: None };
         destination.began = destination.survey().with_context(|| folder.display().to_string())?;
+        destination.refuse_foreign().with_context(|| folder.display().to_string())?;
         Ok(destination)
     }
 
@@ -68,13 +83,65 @@ impl Destination {
 
     /// A file that would be replaced, or whose weights would pass for part of the result.
     fn taken(&self) -> Result<Option<PathBuf>> {
-        let entries = match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == NotFound => return Ok(None),
-            entries => entries?.map(|entry| Ok(entry?.file_name().into())).collect::<io::Result<Vec<PathBuf>>>()?,
-        };
-        let weights = entries.into_iter().find(|name| !is_hidden(name) && Format::of_file(name).is_some());
+        let weights = entries(&self.folder)?.into_iter().find(|name| Format::of_file(name).is_some());
         let own = || self.names.iter().find(|name| self.folder.join(name).symlink_metadata().is_ok()).cloned();
         Ok(weights.or_else(own))
+    }
+
+    /// Fails if somebody else's file would be replaced, or would be loaded with the result.
+    fn refuse_foreign(&self) -> Result<()> {
+        let stems = HashSet::from_iter(self.stems.iter().map(String::as_str));
+        let loaded = self.names.iter().filter(|name| !has_extension(name, "tensorbin"));
+        let folders = BTreeSet::from_iter(loaded.filter_map(|name| name.parent()));
+        let mut suspects = Vec::new();
+        for folder in folders.iter().flat_map(|folder| [folder.to_path_buf(), folder.join(TEMPLATES)]) {
+            for name in entries(&self.folder.join(&folder))? {
+                let file = folder.join(&name);
+                let is_read = !self.names.contains(&file) && (steers_loaders(&name) || is_rival(&name, &stems));
+                suspects.extend((is_read || self.others.contains(&file)).then_some(file));
+            }
+        }
+        // After the folders are read: another part writes the list before the files.
+        let (listed, stale) = (self.listed(), self.stale()?);
+        for file in suspects {
+            let is_own = if self.others.contains(&file) {
+                listed.contains(&*file.to_string_lossy())
+            } else {
+                stale.contains(&file)
+            };
+            ensure!(
+                is_own || !self.folder.join(&file).exists(),
+                "this folder already holds {file:?}, which would be replaced or be loaded with the result; \
+                 move it away, or give another folder"
+            );
+        }
+        Ok(())
+    }
+
+    fn listed(&self) -> HashSet<String> {
+        fs::read(self.folder.join(LIST)).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+    }
+
+    /// What an earlier run wrote, nobody has changed since, and this one does not write.
+    fn stale(&self) -> Result<BTreeSet<PathBuf>> {
+        let Some((_, began)) = Job::recorded_in(&self.folder)? else { return Ok(BTreeSet::new()) };
+        let is_stale = |name: &PathBuf| {
+            let time = self.folder.join(name).symlink_metadata().and_then(|file| file.modified());
+            let is_inside = name.components().all(|part| matches!(part, Component::Normal(_)));
+            is_inside && !self.names.contains(name) && time.is_ok_and(|time| time == began)
+        };
+        Ok(self.listed().into_iter().map(PathBuf::from).filter(is_stale).collect())
+    }
+
+    /// Removes the stale files and the folders that they leave empty, and lists this run's.
+    fn renew_list(&self) -> Result<()> {
+        for name in self.stale()? {
+            remove(&self.folder.join(&name))?;
+            let mut folders = name.ancestors().skip(1).filter(|folder| *folder != Path::new(""));
+            let _ = folders.try_for_each(|folder| fs::remove_dir(self.folder.join(folder)));
+        }
+        let names = Vec::from_iter(self.others.iter().map(|name| name.to_string_lossy()));
+        Output::text(LIST.into(), format!("{:#}\n", serde_json::json!(names))).write(&self.folder.join(LIST))
     }
 
     /// Waits for its turn, and records the job.
@@ -83,6 +150,9 @@ impl Destination {
             fs::create_dir_all(&self.folder)?;
             let record = Record::lock(&self.folder, &self.job, self.part)?;
             self.began = self.survey()?;
+            if self.part.is_first() {
+                self.renew_list()?;
+            }
             if self.began.is_none() {
                 // First, so that a run that stops cannot leave files of two versions of the source.
                 self.names.iter().try_for_each(|name| remove(&self.folder.join(name)))?;
@@ -114,6 +184,15 @@ impl Destination {
         }
         Ok(())
     }
+}
+
+/// Those that are not hidden.
+fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let names = match fs::read_dir(folder) {
+        Err(error) if error.kind() == NotFound => return Ok(Vec::new()),
+        entries => entries?.map(|entry| Ok(PathBuf::from(entry?.file_name()))),
+    };
+    names.filter(|name| !name.as_ref().is_ok_and(|name| is_hidden(name))).collect()
 }
 
 fn remove(path: &Path) -> Result<()> {

@@ -17,8 +17,10 @@ const SAFE_IN_16_BITS: std::ops::Range<f64> = 1e-3..6e4;
 pub enum Loss {
     /// Finite values become NaN or infinite, or are clamped to under half their size
     Overflow,
-    /// Values are too small for the dtype, so that the error is over half the tensor's norm
+    /// Values are too small for the dtype, so that the error is over half the tensor's norm, with or without its outliers
     Underflow,
+    /// An infinity or a NaN becomes something else, or zeroes the rest of its block
+    NonFinite,
     /// Values that lie beyond a tiled tensor's shape, as a prepared convolution weight's do, are dropped
     DroppedPadding,
     /// Tiles make a tensor over twice as large, as they do a convolution's weight
@@ -40,7 +42,7 @@ impl Allowed {
             return Ok(());
         }
         let advice = match loss {
-            Loss::Overflow | Loss::Underflow => "choose another dtype, leave it out with --match",
+            Loss::Overflow | Loss::Underflow | Loss::NonFinite => "choose another dtype, leave it out with --match",
             Loss::DroppedPadding => "prepare the weight in that dtype, leave it out with --match",
             Loss::Growth => "leave it out with --match",
             Loss::MissingShards => "give the folder with every rank's file",
@@ -88,28 +90,41 @@ impl Allowed {
     }
 
     pub fn check_cast(&self, name: &str, tensor: &Tensor, dtype: DType) -> Result<()> {
+        if dtype.is_block_float() && dtype != tensor.dtype() && !self.allow.contains(&Loss::NonFinite) {
+            let count = Statistics::of(std::slice::from_ref(tensor))?.map_or(0, |seen| seen.nan_count + seen.inf_count);
+            if count > 0 {
+                let cause =
+                    format!("{count} of its values are infinite or NaN, and in {dtype} each zeroes its 15 neighbours");
+                self.refuse(Loss::NonFinite, cause)?;
+            }
+        }
         let range = match tensor.dtype() {
             _ if !dtype.is_block_float() => dtype,
             // It is packed through bfloat16. Block floats themselves have float32's exponents.
             from if from == DType::FLOAT64 => DType::BFLOAT16,
             _ => DType::FLOAT32,
         };
-        let is_allowed = [Loss::Overflow, Loss::Underflow].iter().all(|loss| self.allow.contains(loss));
+        let is_allowed =
+            [Loss::Overflow, Loss::Underflow, Loss::NonFinite].iter().all(|loss| self.allow.contains(loss));
         if is_allowed || holds_range_of(range, tensor.dtype()) || (range.0.bits >= 16 && is_moderate(tensor)?) {
             return Ok(());
         }
-        let Damage { overflows, example, squares, squared_errors } = Damage::of(tensor, range)?;
+        let Damage { overflows, example, non_finite, by_exponent } = Damage::of(tensor, range)?;
+        if let Some((before, after)) = non_finite {
+            self.refuse(Loss::NonFinite, format!("{dtype} has no {before}, which would become {after}"))?;
+        }
         if let Some((before, after)) = example {
             let cause = format!("{dtype} cannot hold {overflows} of its values: {before:.3e} would become {after}");
             self.refuse(Loss::Overflow, cause)?;
         }
         // Real models have biases and means that are only noise around zero, and add nothing to a 16-bit sum.
         let is_negligible = range.0.bits >= 16 && ["bias", "mean"].iter().any(|end| name.ends_with(end));
-        if squared_errors <= squares / 4.0 || is_negligible {
+        let lost = 100.0 * worst_error(&by_exponent);
+        if lost <= 50.0 || is_negligible {
             return Ok(());
         }
-        let lost = 100.0 * (squared_errors / squares).sqrt();
-        self.refuse(Loss::Underflow, format!("its values are too small for {dtype}: the error is {lost:.0}% of them"))
+        let cause = format!("its values are too small for {dtype}: outliers aside, the error is {lost:.0}% of them");
+        self.refuse(Loss::Underflow, cause)
     }
 }
 
@@ -134,30 +149,61 @@ fn count_nonzero(tiles: &Tensor, shape: &[i64]) -> Result<usize> {
     Ok(count)
 }
 
-/// What a cast does to a tensor's finite values.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    count: usize,
+    squares: f64,
+    squared_errors: f64,
+}
+
+/// The relative error of all the values, or without up to a twentieth of them if that is worse: the largest few can
+/// make up the norm, and so hide that the rest is lost.
+fn worst_error(by_exponent: &[Sums]) -> f64 {
+    let total: usize = by_exponent.iter().map(|sums| sums.count).sum();
+    let (mut below, mut worst) = (Sums::default(), 0.0_f64);
+    for sums in by_exponent {
+        below.count += sums.count;
+        below.squares += sums.squares;
+        below.squared_errors += sums.squared_errors;
+        if below.count >= total - total / 20 {
+            worst = worst.max(below.squared_errors / below.squares);
+        }
+    }
+    worst.sqrt()
+}
+
+/// What a cast does to a tensor's values.
 #[derive(Default)]
 struct Damage {
     overflows: usize,
     /// The first that overflows, and what it becomes.
     example: Option<(f64, f64)>,
-    /// Of the others.
-    squares: f64,
-    squared_errors: f64,
+    /// The first infinity or NaN that changes, and what it becomes.
+    non_finite: Option<(f64, f64)>,
+    /// Of the other values. Zeros are not counted.
+    by_exponent: Vec<Sums>,
 }
 
 impl Damage {
     fn of(tensor: &Tensor, dtype: DType) -> Result<Self> {
         let (mut damage, mut old, mut new) = (Self::default(), Vec::<f64>::new(), Vec::<f64>::new());
+        damage.by_exponent.resize(1 << 11, Sums::default());
         for_each_slab(tensor, &mut |slab| {
             slab.read(TENPORT_FLOAT64, &mut old)?;
             slab.cast(dtype)?.read(TENPORT_FLOAT64, &mut new)?;
-            for (&before, &after) in old.iter().zip(&new).filter(|(before, _)| before.is_finite()) {
-                if !after.is_finite() || (after != 0.0) & (2.0 * after.abs() < before.abs()) {
+            for (&before, &after) in old.iter().zip(&new) {
+                if !before.is_finite() {
+                    if before != after && !(before.is_nan() && after.is_nan()) {
+                        damage.non_finite.get_or_insert((before, after));
+                    }
+                } else if !after.is_finite() || (after != 0.0) & (2.0 * after.abs() < before.abs()) {
                     damage.overflows += 1;
                     damage.example.get_or_insert((before, after));
                 } else {
-                    damage.squares += before * before;
-                    damage.squared_errors += (after - before) * (after - before);
+                    let sums = &mut damage.by_exponent[(before.abs().to_bits() >> 52) as usize];
+                    sums.count += usize::from(before != 0.0);
+                    sums.squares += before * before;
+                    sums.squared_errors += (after - before) * (after - before);
                 }
             }
             Ok(())

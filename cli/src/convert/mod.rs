@@ -66,13 +66,21 @@ struct Written {
     bytes: u64,
     /// An earlier run wrote it.
     resumed: bool,
+    /// It is over the shard size, since its library reads no index.
+    #[serde(skip)]
+    is_left_whole: bool,
+    #[serde(skip)]
+    kept_float32: Vec<String>,
 }
 
 impl Written {
-    fn of(folder: &Path, output: &Output, resumed: bool) -> Result<Self> {
+    fn of(folder: &Path, output: &Output, resumed: bool, shard_size: Option<u64>) -> Result<Self> {
         let path = folder.join(&output.name);
         let bytes = fs::metadata(&path).with_context(|| path.display().to_string())?.len();
-        Ok(Self { name: output.name.to_string_lossy().into(), tensors: output.tensor_count(), bytes, resumed })
+        let (name, tensors) = (output.name.to_string_lossy().into(), output.tensor_count());
+        let is_left_whole = tensors > 1 && shard_size.is_some_and(|most| output.size > most);
+        let kept_float32 = output.items.iter().filter(|item| item.is_kept).map(|item| item.name.clone()).collect();
+        Ok(Self { name, tensors, bytes, resumed, is_left_whole, kept_float32 })
     }
 }
 
@@ -92,15 +100,15 @@ impl Arguments {
         let (folder, shown) = (path.parent().unwrap_or(&path), self.destination.display());
         ensure!(self.format.is_none_or(|given| given == format), "--format contradicts {shown}");
         let mut origin = Origin::of(&self.source, folder)?;
+        ensure!(!origin.opens(&path), "{shown} is the source; give another destination");
         origin.leave_out_other_models();
-        ensure!(!origin.includes(&path), "{shown} is the source; give another destination");
         let selection = self.recipe.select([&*self.source])?.remove(0);
         let share = self.part.share(vec![plan::single_file(selection, format, &path)?]);
         let outputs = Vec::from_iter(&share);
         self.check_values(&outputs)?;
         fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
         self.write(folder, &outputs, |output| output.write(&path))?;
-        Ok((outputs.iter().map(|output| Written::of(folder, output, false)).collect::<Result<_>>()?, origin))
+        Ok((outputs.iter().map(|output| Written::of(folder, output, false, None)).collect::<Result<_>>()?, origin))
     }
 
     fn convert_to_folder(&self) -> Result<(Vec<Written>, Origin)> {
@@ -109,6 +117,9 @@ impl Arguments {
         let mut origin = Origin::of(source, folder)?;
         if format == Format::Tensorbin {
             origin.leave_out_variants();
+        }
+        if format == Format::Tensorbin || !recipe.keeps_model() {
+            origin.leave_out_undecoded();
         }
         // Before the files are opened, so that no change can fall between the two.
         let stamp = origin.stamp();
@@ -134,7 +145,8 @@ impl Arguments {
         // Last, so that no library takes an unfinished folder for a model.
         others.iter().try_for_each(|output| destination.write(output))?;
 
-        let files = outputs.iter().zip(resumed).map(|(output, resumed)| Written::of(folder, output, resumed));
+        let files =
+            outputs.iter().zip(resumed).map(|(output, resumed)| Written::of(folder, output, resumed, *shard_size));
         Ok((files.collect::<Result<_>>()?, origin))
     }
 
@@ -169,12 +181,22 @@ impl Arguments {
             count => format!(" ({count} from an earlier run)"),
         };
         let others = files.iter().filter(|file| file.tensors == 0).map(|file| &*file.name);
-        let copied = Vec::from_iter(others.filter(|name| model::has_other_format(name.as_ref())));
+        let copied = Vec::from_iter(others.filter(|name| model::may_hold_weights(name.as_ref())));
+        let whole = Vec::from_iter(files.iter().filter(|file| file.is_left_whole).map(|file| &*file.name));
+        let kept = Vec::from_iter(files.iter().flat_map(|file| &file.kept_float32));
         let (tensors, files) = (counted(tensors, "tensor"), counted(files.len(), "file"));
         println!("{}: {tensors} in {files}{resumed}, {}, {seconds:.1} s", printable(&destination), DecimalBytes(bytes));
-        for (fate, names) in [("left out", left_out.join(", ")), ("copied as they are", copied.join(", "))] {
+        let undecoded = Vec::from_iter(origin.undecoded.iter().map(|folder| folder.to_string_lossy()));
+        let kept = kept.first().map(|first| format!("{}, such as {first}", counted(kept.len(), "tensor")));
+        for (fate, names) in [
+            ("other weights, left out", left_out.join(", ")),
+            ("other weights, copied as they are", copied.join(", ")),
+            ("folders that cannot be dequantised", undecoded.join(", ")),
+            ("not cut, since only transformers and diffusers read an index", whole.join(", ")),
+            ("kept in float32, unless you give --match '*'", kept.unwrap_or_default()),
+        ] {
             if !names.is_empty() {
-                println!("other weights, {fate}: {}", printable(&names));
+                println!("{fate}: {}", printable(&names));
             }
         }
         Ok(())

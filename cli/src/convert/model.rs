@@ -3,7 +3,7 @@
 use super::config::{self, CONFIG, WEIGHTS_KEY};
 use crate::library::{AnyTensor, Checkpoint, Reading};
 use crate::source::has_extension;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Bound::{Included, Unbounded};
 use std::path::{Path, PathBuf};
@@ -71,7 +71,14 @@ impl Model {
         for name in names.iter().filter(|name| is_index(name)) {
             let model = Self::of_file(root, folder, name);
             let (files, single) = (model.files.names(), PathBuf::from(format!("{}.safetensors", model.stem)));
-            // Loaders prefer a single file, and a download of one variant brings the others' indexes too.
+            let has_shards = files.iter().any(|&file| *file != single && place.join(file).exists());
+            ensure!(
+                !(has_shards && loose.contains(&single)) || named.is_some(),
+                "{}: {single:?} and the shards of {name:?} may be two models, and libraries differ in which they load; \
+                 remove the stale one, or give the file or the index as the source",
+                place.display()
+            );
+            // A new save may leave an index behind, and a download of one variant brings the others' indexes too.
             let is_absent = has_weights && !files.is_empty() && !files.iter().any(|file| place.join(file).exists());
             let is_used = named.as_ref() == Some(name) || !(loose.contains(&single) || is_absent);
             indexed.extend(files.into_iter().filter(|&file| is_used || *file != single).cloned());
@@ -117,6 +124,27 @@ impl Model {
         names.map(|name| self.folder.join(name).components().filter(|part| part.as_os_str() != ".").collect())
     }
 
+    /// Whether its library would find it in shards. peft, timm and most others open one file by its name.
+    pub fn may_be_cut(&self, root: &Path, companions: &BTreeSet<PathBuf>) -> bool {
+        let is_numbered = |name: &&PathBuf| name.to_str().and_then(unnumbered).is_some();
+        let (config, stem) = (self.folder.join(CONFIG), self.stem.split('.').next().unwrap_or_default());
+        if self.index.is_some() || matches!(self.files, Files::Joined(_)) || self.files.names().iter().any(is_numbered)
+        {
+            true
+        } else if companions.contains(&config) {
+            (self.is_main || USUAL_STEMS[..2].contains(&stem)) && config::is_hugging_faces(&root.join(config))
+        } else {
+            stem != USUAL_STEMS[2] && !companions.iter().any(|file| has_extension(file, "json"))
+        }
+    }
+
+    /// That of each of its shards.
+    pub fn metadata(&self, root: &Path) -> Result<BTreeMap<PathBuf, BTreeMap<String, String>>> {
+        let shards = self.files.names().into_iter().filter(|_| matches!(self.files, Files::Shards(_)));
+        let open = |name| Checkpoint::open(&root.join(&self.folder).join(name), Reading::AsStored);
+        shards.map(|name| Ok((name.clone(), open(name)?.metadata()))).collect()
+    }
+
     pub fn index_name(&self) -> String {
         match (&self.index, self.stem.split_once('.')) {
             (Some(own), _) => own.clone(),
@@ -150,9 +178,19 @@ pub fn is_rival(name: &Path, stems: &HashSet<&str>) -> bool {
     usual.iter().chain([first]).any(|&stem| stems.contains(&*[&[stem], variant].concat().join(".")))
 }
 
+/// Whether loaders look for such a file beside a model: a config, an adapter's, or a part of a tokenizer.
+pub fn steers_loaders(name: &Path) -> bool {
+    let words = ["config", "token", "vocab", "merges", "chat_template", "modules", "model_index", "params"];
+    let has = |extensions: [&str; 2]| extensions.iter().any(|extension| has_extension(name, extension));
+    has(["jinja", "model"]) || (has(["json", "txt"]) && words.iter().any(|word| name.to_string_lossy().contains(word)))
+}
+
 /// Whether a file that is copied may hold weights, which are then not converted.
-pub fn has_other_format(name: &Path) -> bool {
-    OTHER_FORMATS.iter().chain(&["gguf", "npz", "onnx", "tensorbin"]).any(|format| has_extension(name, format))
+pub fn may_hold_weights(name: &Path) -> bool {
+    OTHER_FORMATS
+        .iter()
+        .chain(&["gguf", "npz", "onnx", "safetensors", "tensorbin"])
+        .any(|format| has_extension(name, format))
 }
 
 /// "model" for "model-00001-of-00002".

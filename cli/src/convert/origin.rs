@@ -3,6 +3,7 @@
 use super::config::CONFIG;
 use super::model::{self, Model};
 use super::record;
+use crate::library::{Checkpoint, DType, Reading};
 use crate::source::{has_extension, is_hidden};
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeSet, HashSet};
@@ -28,6 +29,8 @@ pub struct Origin {
     pub companions: BTreeSet<PathBuf>,
     /// Weights that are neither converted nor copied.
     pub left_out: BTreeSet<PathBuf>,
+    /// Sub-folders beside the main model with codes that cannot be dequantised. All their files are companions.
+    pub undecoded: BTreeSet<PathBuf>,
     own: HashSet<Identity>,
 }
 
@@ -91,6 +94,11 @@ impl Origin {
                 // Beside a model, .tensorbin files are its cache.
                 None => Model::all_in(&self.root, &folder, &names, count == 0)?,
             };
+            let is_extra = self.models.first().is_some_and(|main| main.folder == Path::new(""));
+            if is_extra && models.iter().any(is_undecodable) {
+                self.undecoded.insert(folder);
+                continue;
+            }
             let stems = HashSet::from_iter(models.iter().map(|model| &*model.stem));
             let rivals = names.iter().filter(|name| !stems.is_empty() && model::is_rival(name, &stems));
             self.left_out.extend(rivals.map(|name| folder.join(name)));
@@ -119,9 +127,20 @@ impl Origin {
         });
     }
 
+    pub fn is_undecoded(&self, file: &Path) -> bool {
+        file.parent().is_some_and(|folder| self.undecoded.contains(folder))
+    }
+
+    /// For a result that holds only tensors.
+    pub fn leave_out_undecoded(&mut self) {
+        let weights = self.companions.iter().filter(|file| self.is_undecoded(file) && model::may_hold_weights(file));
+        self.left_out.extend(Vec::from_iter(weights.cloned()));
+    }
+
     /// One file can hold only the model that the library opens.
     pub fn leave_out_other_models(&mut self) {
         self.leave_out_variants();
+        self.leave_out_undecoded();
         let nested = self.models.extract_if(.., |model| model.folder != Path::new(""));
         self.left_out.extend(nested.flat_map(|model| Vec::from_iter(model.inputs())));
     }
@@ -134,6 +153,14 @@ impl Origin {
     /// Whether this is the source's folder or one of its files, by whatever link.
     pub fn includes(&self, path: &Path) -> bool {
         identity(path).is_some_and(|other| self.own.contains(&other))
+    }
+
+    /// Whether this is a file of the model that the library opens, and not a variant that only lies beside it.
+    pub fn opens(&self, path: &Path) -> bool {
+        let outer = || self.models.iter().filter(|model| model.folder == Path::new(""));
+        let has_main = outer().any(|model| model.is_main);
+        let mut files = outer().filter(|model| model.is_main || !has_main).flat_map(Model::inputs);
+        identity(path).is_some_and(|other| files.any(|file| identity(&self.root.join(file)) == Some(other)))
     }
 
     /// Differs after any write to an input, and for any copy of one: no program can set a file's change time. It has
@@ -149,6 +176,11 @@ impl Origin {
         thread::sleep(wait);
         stamp
     }
+}
+
+fn is_undecodable(model: &Model) -> bool {
+    let opens = |reading| Checkpoint::open(&model.path, reading).is_ok();
+    !opens(Reading::Dequantized(Some(DType::FLOAT32))) && opens(Reading::AsStored)
 }
 
 /// How long another write could still leave the file's times as they are. Some file systems count whole seconds.

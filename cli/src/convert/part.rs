@@ -27,6 +27,11 @@ impl Part {
         self.count == 1
     }
 
+    /// It writes the files that hold no tensors.
+    pub fn is_first(self) -> bool {
+        self.index == 0
+    }
+
     /// Its run of the numbers below 2^32. Parts whose runs do not meet share no file.
     pub fn span(self) -> Range<i64> {
         let at = |index: u32| ((u64::from(index) << 32) / u64::from(self.count)) as i64;

@@ -7,7 +7,7 @@ use super::outputs::{Format, Output};
 use super::recipe::{Item, Recipe, Selection};
 use crate::library::DType;
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use tenport_sys::*;
@@ -17,7 +17,10 @@ const DEFAULT_SHARD_SIZE: u64 = 5_000_000_000;
 /// A shard's .tensorbin files are all mapped while it is written.
 const MAX_TENSORBINS_IN_SHARD: usize = 1000;
 
-pub fn single_file<'a>(selection: Selection<'a>, format: Format, path: &Path) -> Result<Output<'a>> {
+pub fn single_file<'a>(mut selection: Selection<'a>, format: Format, path: &Path) -> Result<Output<'a>> {
+    if format == Format::Safetensors {
+        selection.keep_float32()?;
+    }
     let (name, Selection { mut items, metadata, .. }) = (path.file_name().unwrap_or_default().into(), selection);
     let count = items.len();
     match format {
@@ -44,7 +47,10 @@ pub fn folder<'a>(
     {
         let (name, text) = (model.folder.join(CONFIG), selection.config.take());
         let files: Result<_> = match format {
-            Format::Safetensors => Ok(safetensors(model, selection, shard_size)),
+            Format::Safetensors => {
+                let may_cut = |_: &u64| !recipe.keeps_model() || model.may_be_cut(&origin.root, &origin.companions);
+                safetensors(&origin.root, model, selection, shard_size.filter(may_cut))
+            }
             Format::Tensorbin => selection.items.into_iter().map(|item| tensorbin(&model.folder, item)).collect(),
         };
         let files = files.with_context(|| model.path.display().to_string())?;
@@ -60,7 +66,8 @@ pub fn folder<'a>(
         names.sort_by_key(|name| name.ends_with(CONFIG));
         for name in names {
             let path = origin.root.join(name);
-            match configs.remove(name).flatten().map_or_else(|| Companion::at(&path), Companion::Rewritten) {
+            let fate = || if origin.is_undecoded(name) { Companion::Copied } else { Companion::at(&path) };
+            match configs.remove(name).flatten().map_or_else(fate, Companion::Rewritten) {
                 Companion::Copied => outputs.push(Output::copy(name.clone(), path)),
                 Companion::Rewritten(text) => outputs.push(Output::text(name.clone(), text)),
                 Companion::Dropped => {}
@@ -75,11 +82,24 @@ pub fn folder<'a>(
 }
 
 /// The source's own files, unless a `shard_size` asks for others. The last is the one that a loader opens.
-fn safetensors<'a>(model: &Model, selection: Selection<'a>, shard_size: Option<u64>) -> Vec<Output<'a>> {
-    let (Selection { items, metadata, .. }, stem) = (selection, &model.stem);
+fn safetensors<'a>(
+    root: &Path,
+    model: &Model,
+    mut selection: Selection<'a>,
+    shard_size: Option<u64>,
+) -> Result<Vec<Output<'a>>> {
+    selection.keep_float32()?;
+    let (Selection { items, metadata: mut common, .. }, stem) = (selection, &model.stem);
+    let own = model.metadata(root)?;
+    // A new shard gets only what the old ones agree on.
+    for (key, value) in own.values().flatten() {
+        if common.get(key) != Some(value) {
+            common.remove(key);
+        }
+    }
     let (single, mut shards) = (PathBuf::from(format!("{stem}.safetensors")), BTreeMap::<_, Vec<_>>::new());
     match (&model.files, shard_size) {
-        _ if items.is_empty() => return Vec::new(),
+        _ if items.is_empty() => return Ok(Vec::new()),
         (Files::One(_), None) => drop(shards.insert(single.clone(), items)),
         (Files::Shards(homes), None) => {
             for item in items {
@@ -97,14 +117,17 @@ fn safetensors<'a>(model: &Model, selection: Selection<'a>, shard_size: Option<u
     let (mut outputs, mut weight_map) = (Vec::new(), BTreeMap::new());
     for (name, items) in shards {
         weight_map.extend(items.iter().map(|item| (item.name.clone(), name.to_string_lossy().into_owned())));
-        outputs.push(Output::safetensors(model.folder.join(name), items, &metadata));
+        let metadata = own.get(&name).filter(|_| shard_size.is_none()).unwrap_or(&common);
+        outputs.push(Output::safetensors(model.folder.join(name), items, metadata));
     }
     if needs_index {
-        let total_size: u64 = outputs.iter().map(|shard| shard.size).sum();
-        let index = json!({"metadata": {"total_size": total_size}, "weight_map": weight_map});
+        let old = model.index.as_ref().and_then(|_| config::member::<Map<_, Value>>(&model.path, "metadata"));
+        let mut metadata = old.unwrap_or_default();
+        metadata.insert("total_size".into(), outputs.iter().map(|shard| shard.size).sum::<u64>().into());
+        let index = json!({"metadata": metadata, "weight_map": weight_map});
         outputs.push(Output::text(model.folder.join(model.index_name()), format!("{index:#}\n")));
     }
-    outputs
+    Ok(outputs)
 }
 
 fn cut(items: Vec<Item>, shard_size: u64) -> Vec<Vec<Item>> {

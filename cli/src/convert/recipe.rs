@@ -47,6 +47,8 @@ pub struct Item<'a> {
     pub entry: Entry,
     /// The bytes that it will take.
     pub size: u64,
+    /// It stays float32 in spite of the recipe's dtype.
+    pub is_kept: bool,
     /// A weight that is dequantised to float16, as it is before that.
     unrounded: Option<Tensor>,
     recipe: &'a Recipe,
@@ -89,6 +91,12 @@ impl Recipe {
         !(is_packed || is_rearranged || self.transpose) && self.only.is_empty()
     }
 
+    /// Whether it asks for the whole model in 16 bits, and nothing else.
+    fn only_halves(&self) -> bool {
+        let is_half = self.dtype.is_some_and(|dtype| [DType::BFLOAT16, DType::FLOAT16].contains(&dtype));
+        is_half && self.keeps_model() && self.layout.is_none() && self.patterns.is_empty()
+    }
+
     fn has_changes(&self) -> bool {
         self.dtype.is_some() || self.layout.is_some() || self.transpose
     }
@@ -98,7 +106,7 @@ impl Recipe {
         let dequantized = |dtype| Source::open(path, Reading::Dequantized(dtype));
         let dtype = self.dtype.filter(|dtype| dtype.is_a_models());
         let mut model = dequantized(dtype)?;
-        if dtype.is_some() && !self.patterns.is_empty() {
+        if dtype.is_some() && !model.tensors.keys().all(|name| matches(&self.patterns, name)) {
             model.retain(&self.patterns);
             let chosen = std::mem::replace(&mut model, dequantized(None)?);
             model.tensors.extend(chosen.tensors);
@@ -107,7 +115,7 @@ impl Recipe {
         let exact = model.tensors.values().any(is_rounded).then(|| dequantized(Some(DType::FLOAT32))).transpose()?;
         let items = model.tensors.into_iter().map(|(name, entry)| {
             let exact = exact.as_ref().filter(|_| is_rounded(&entry)).and_then(|exact| exact.tensors.get(&name));
-            Item { unrounded: exact.and_then(as_lazy).cloned(), name, entry, size: 0, recipe: self }
+            Item { unrounded: exact.and_then(as_lazy).cloned(), name, entry, size: 0, is_kept: false, recipe: self }
         });
         Ok(Selection { items: items.collect(), metadata: model.metadata, config: model.config })
     }
@@ -137,13 +145,32 @@ impl Recipe {
     }
 }
 
+impl Selection<'_> {
+    /// The few float32 tensors of a narrower model, such as a router's bias, are float32 on purpose.
+    pub fn keep_float32(&mut self) -> Result<()> {
+        let (mut wide, mut total) = (Vec::new(), 0);
+        for item in self.items.iter_mut().filter(|item| item.recipe.only_halves()) {
+            let Entry::Open(AnyTensor::Single(tensor)) = &item.entry else { continue };
+            total += if tensor.dtype().is_float() { item.size } else { 0 };
+            wide.extend((tensor.dtype() == DType::FLOAT32).then_some(item));
+        }
+        if 10 * wide.iter().map(|item| item.size).sum::<u64>() < total {
+            for item in wide {
+                item.is_kept = true;
+                item.size = item.with_result(|tensor| tensor.stored_size())?;
+            }
+        }
+        Ok(())
+    }
+}
+
 fn as_lazy(entry: &Entry) -> Option<&Tensor> {
     if let Entry::Open(AnyTensor::Single(tensor)) = entry { tensor.is_lazy().then_some(tensor) } else { None }
 }
 
 impl Item<'_> {
     pub fn is_changed(&self) -> bool {
-        self.recipe.has_changes() && matches(&self.recipe.patterns, &self.name)
+        !self.is_kept && self.recipe.has_changes() && matches(&self.recipe.patterns, &self.name)
     }
 
     /// Runs `task` on what is to be written, which is lazy.

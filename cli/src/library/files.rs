@@ -1,5 +1,5 @@
 use super::{DType, MeshTensor, Tensor, c_path, check, produce, text};
-use anyhow::Result;
+use anyhow::{Error, Result};
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::CString;
 use std::path::Path;
@@ -73,7 +73,8 @@ impl Checkpoint {
             }
         }
         // SAFETY: the path is a C string, and the options have their size set.
-        produce(|out| unsafe { tenport_checkpoint_open_with(path.as_ptr(), &options, out) }).map(Self)
+        let opened = produce(|out| unsafe { tenport_checkpoint_open_with(path.as_ptr(), &options, out) });
+        opened.map(Self).map_err(with_own_advice)
     }
 
     pub fn config(&self) -> Option<String> {
@@ -100,6 +101,13 @@ impl Checkpoint {
             pairs.map(|pair| (text(pair.key), text(pair.value))).collect()
         }
     }
+}
+
+/// The library's advice names options that the command lacks.
+fn with_own_advice(error: Error) -> Error {
+    let advice = "The command cannot read these weights; `tenport inspect` without --dequantize lists what is stored";
+    let text = error.to_string().replace("set ignore_metadata", "join them in Python, with load's ignore_metadata");
+    Error::msg(text.rsplit_once("To get the tensors as").map_or(text.clone(), |(cause, _)| format!("{cause}{advice}")))
 }
 
 pub fn open_tensorbin(path: &Path) -> Result<AnyTensor> {
