@@ -12,7 +12,11 @@ use std::path::{Component, Path, PathBuf};
 const SINGLE_FILES: [&str; 2] = ["model.safetensors", "diffusion_pytorch_model.safetensors"];
 const INDEX: &str = "model.safetensors.index.json";
 const PIPELINE_INDEXES: [&str; 2] = ["model_index.json", "modular_model_index.json"];
-const FOREIGN_ENDINGS: [&str; 8] = [".bin", ".ckpt", ".gguf", ".npy", ".npz", ".onnx", ".pt", ".pth"];
+const FOREIGN_ENDINGS: [&str; 10] =
+    [".bin", ".ckpt", ".gguf", ".h5", ".msgpack", ".npy", ".npz", ".onnx", ".pt", ".pth"];
+/// What the weights that a config describes are called, in any format.
+const MODEL_STEMS: [&str; 6] =
+    ["consolidated", "diffusion_pytorch_model", "flax_model", "model", "pytorch_model", "tf_model"];
 
 pub struct Files {
     pub paths: BTreeSet<PathBuf>,
@@ -21,17 +25,35 @@ pub struct Files {
 }
 
 impl Files {
-    /// Chooses as transformers does, and else takes whatever safetensors files there are.
+    /// Chooses as transformers and diffusers do, and else takes whatever safetensors files there are.
     pub fn in_folder(folder: &Path) -> Result<Self> {
         let names = visible_names(folder).map_err(|error| error.context(folder.display()))?;
         let ending = |end: &str| names.iter().filter(|name| name.ends_with(end)).cloned().collect::<BTreeSet<_>>();
         let (indexes, files) = (ending(".safetensors.index.json"), ending(".safetensors"));
         if let Some(single) = SINGLE_FILES.into_iter().find(|&name| files.contains(name)) {
+            check_unrivalled(folder, single)?;
             return Self::named(folder, single.as_ref());
+        }
+        if !files.is_empty()
+            && names.contains("config.json")
+            && !files.iter().chain(&indexes).any(|name| is_models(name))
+        {
+            let foreign = names.iter().find(|name| is_models(name) && is_foreign(name));
+            if let Some(name) = foreign {
+                return Err(error!(
+                    BadFile,
+                    "{}: the model is in {name:?}, which Tenport does not read; save it as safetensors, or open one of \
+                     {files:?} by its name",
+                    folder.display()
+                ));
+            }
         }
         let chosen = match indexes.get(INDEX).or(indexes.first()) {
             None if PIPELINE_INDEXES.iter().any(|&name| names.contains(name)) => return Err(pipeline(folder)),
-            Some(index) if index == INDEX || indexes.len() == 1 => return Self::in_index(&folder.join(index)),
+            Some(index) if index == INDEX || indexes.len() == 1 => {
+                check_unrivalled(folder, index.trim_end_matches(".index.json"))?;
+                return Self::in_index(&folder.join(index));
+            }
             Some(_) => {
                 return Err(error!(BadFile, "{}: there are several indexes, {indexes:?}; open one", folder.display()));
             }
@@ -95,12 +117,35 @@ impl Files {
     }
 }
 
+/// Saving a model again can leave the earlier save's files. transformers then opens the single file, and diffusers the
+/// index. An index whose shards are gone is no rival.
+fn check_unrivalled(folder: &Path, single: &str) -> Result<()> {
+    let (path, index) = (folder.join(single), format!("{single}.index.json"));
+    let has_others = |files: Files| files.paths.iter().any(|shard| *shard != path);
+    ensure!(
+        !(path.exists() && Files::in_index(&folder.join(&index)).is_ok_and(has_others)),
+        BadFile,
+        "{}: it has both {single:?} and the shards of {index:?}, and either may be left from an earlier save; \
+         open the file or the index by its name",
+        folder.display()
+    );
+    Ok(())
+}
+
+fn is_models(name: &str) -> bool {
+    name.split(['.', '-']).next().is_some_and(|stem| MODEL_STEMS.contains(&stem))
+}
+
+fn is_foreign(name: &str) -> bool {
+    FOREIGN_ENDINGS.iter().any(|end| name.ends_with(end))
+}
+
 fn is_inside(relative: &Path) -> bool {
     relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 /// Hidden files are other programs' notes, and saves that are under way.
-fn visible_names(folder: &Path) -> Result<BTreeSet<String>> {
+pub fn visible_names(folder: &Path) -> Result<BTreeSet<String>> {
     let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
     names.filter(|name| !name.as_ref().is_ok_and(|name| name.starts_with('.'))).collect()
 }
@@ -127,7 +172,7 @@ fn pipeline(folder: &Path) -> Error {
 }
 
 fn why_empty(folder: &Path, names: &BTreeSet<String>) -> Error {
-    let weights = names.iter().filter(|name| FOREIGN_ENDINGS.iter().any(|end| name.ends_with(end)));
+    let weights = names.iter().filter(|name| is_foreign(name));
     for path in weights.map(|name| folder.join(name)).filter(|path| path.is_file()) {
         let mut start = Vec::new();
         let _ = File::open(&path).and_then(|file| file.take(1024).read_to_end(&mut start));

@@ -1,6 +1,9 @@
 //! Files that are often found where a safetensors file was expected.
 
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 /// Fails, saying what the file is and what to do about it, if its first bytes are those of a known kind.
 pub fn refuse(start: &[u8]) -> Result<()> {
@@ -26,6 +29,22 @@ pub fn refuse(start: &[u8]) -> Result<()> {
         _ => return Ok(()),
     };
     Err(error!(BadFile, "this is {kind}"))
+}
+
+/// Fails for a rank's file of torch's `HuggingFaceStorageWriter`. It says where its pieces start, but not how large the
+/// tensors are, so only its name tells the first rank's from a whole model.
+pub fn refuse_torch_rank(path: &Path, metadata: &BTreeMap<String, String>) -> Result<()> {
+    let Some(pieces) = metadata.get("DCP_SHARDING_INFO") else { return Ok(()) };
+    let mut offsets = pieces.split("\"saved_offsets\"").skip(1).filter_map(|rest| rest.split(']').next());
+    let is_inner = offsets.any(|list| list.bytes().any(|byte| matches!(byte, b'1'..=b'9')));
+    ensure!(
+        !is_inner && !path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"shard-")),
+        BadFile,
+        "{}: this is one rank's file of torch.distributed.checkpoint, whose tensors may be pieces; save with \
+         enable_consolidation=True, or join the files with torch's consolidate_safetensors_files",
+        path.display()
+    );
+    Ok(())
 }
 
 /// The name of a zip archive's first file.

@@ -2,6 +2,7 @@
 
 use super::file::Contents;
 use super::folder::Files;
+use super::foreign;
 use super::ranks::{self, Steps};
 use crate::error::{Result, ensure, error};
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ pub fn open(files: &Files, read_only: bool, ignore_metadata: bool) -> Result<Con
     let (mut found_in, mut steps) = (BTreeMap::<String, &Path>::new(), Steps::default());
     for path in &files.paths {
         let Contents { tensors, meshes, metadata, is_tenports } = Contents::open(path, read_only)?;
+        foreign::refuse_torch_rank(path, &metadata)?;
         if files.homes.is_empty() && !ignore_metadata && meshes.values().any(|shards| shards.are_partial()) {
             steps.check(path, &metadata)?;
         }

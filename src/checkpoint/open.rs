@@ -4,7 +4,7 @@ use super::config::{self, Config};
 use super::file::{Contents, blame_file};
 use super::folder::Files;
 use super::quantized::{Method, Notes, could_hold_codes};
-use super::{AnyTensor, join};
+use super::{AnyTensor, foreign, join};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::mesh::MeshTensor;
@@ -147,7 +147,13 @@ fn contents_at(path: &Path, config: Option<&str>, options: &Options) -> Result<(
         // A safetensors file may have any name, so the index is the second guess.
         match Contents::open(path, options.read_only) {
             Err(_) if path.extension().is_some_and(|extension| extension == "json") => Files::in_index(path)?,
-            opened => return Ok((opened?, false)),
+            opened => {
+                let contents = opened?;
+                if options.reading != Reading::AsStored {
+                    foreign::refuse_torch_rank(path, &contents.metadata).map_err(|error| error.advising(AS_STORED))?;
+                }
+                return Ok((contents, false));
+            }
         }
     };
     Ok((join::open(&files, options.read_only, options.ignore_metadata)?, true))

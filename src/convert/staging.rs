@@ -6,7 +6,7 @@ use crate::layout::{Desc, Dims, Layout};
 use crate::tensor::{Buffer, Copied, Extent, Footprint, Memory, Owner, Reader, Stage, Tensor};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// A system call takes about as long as copying this many bytes.
 const CALL_BYTES: usize = 4 << 10;
@@ -29,6 +29,7 @@ pub struct Staging {
     spare: Copies,
     /// The call goes through much data in bounded memory, and leaves no copy behind.
     has_rounds: bool,
+    met: Vec<Weak<Tensor>>,
 }
 
 /// A host tensor's values in one that reads no file. Any other tensor is itself.
@@ -102,6 +103,12 @@ impl Stage for Staging {
             (elements.hull(), elements.step_over_gaps().map_or(0, |step| step as usize * bits / 8 + 1));
         let copied = self.copy(extent, bit(hull.start) / 8..bit(hull.end).div_ceil(8), margin)?;
         Ok(relocated(tensor, extent, copied))
+    }
+
+    fn meets_first(&mut self, tensor: &Arc<Tensor>) -> bool {
+        let is_new = self.met.iter().all(|known| known.as_ptr() != Arc::as_ptr(tensor));
+        self.met.extend(is_new.then(|| Arc::downgrade(tensor)));
+        is_new
     }
 }
 

@@ -22,7 +22,9 @@ pub fn export<M: Managed>(tensor: &Arc<Tensor>, policy: CopyPolicy) -> Result<*m
     };
     policy.copies(reason)?;
     let options = if M::HAS_FLAGS { Options::logical(tensor.desc()) } else { Options::default() };
-    Ok(managed(convert::convert(tensor, &options, Destination::Fresh)?, DLPACK_FLAG_BITMASK_IS_COPIED))
+    let copy = convert::convert(tensor, &options, Destination::Fresh)?;
+    let copy = if policy == CopyPolicy::Always { copy } else { tensor.lend_copy(copy) };
+    Ok(managed(copy, DLPACK_FLAG_BITMASK_IS_COPIED))
 }
 
 /// A `DLTensor` that borrows the tensor's memory, shape and strides, and the flags that go with it.

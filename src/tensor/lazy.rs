@@ -1,5 +1,6 @@
 //! Tensors without memory, whose values are computed when they are read.
 
+use super::loans::Loans;
 use super::{Block, Footprint, Formula, Lazy, Memory, Owner, Postponed, Sources, Stage, Tensor, Values};
 use crate::error::{Result, ensure, error};
 use crate::layout::Desc;
@@ -36,7 +37,7 @@ impl Tensor {
             "the lazy value would nest {steps} operations; the limit is {MAX_STEPS}. Join tensors in one call, or convert"
         );
         let values = Values::Formula { formula: Arc::new(formula), start: 0 };
-        Ok(Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands), steps }))
+        Ok(Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands), steps, loans: None }))
     }
 
     pub fn postponed<'a>(
@@ -45,7 +46,7 @@ impl Tensor {
         operands: impl IntoIterator<Item = &'a Arc<Self>>,
     ) -> Arc<Self> {
         let values = Values::Postponed(Arc::new(conversion));
-        Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands), steps: 0 })
+        Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands), steps: 0, loans: None })
     }
 
     fn without_memory(desc: Desc, lazy: Lazy) -> Arc<Self> {
@@ -103,11 +104,34 @@ impl Tensor {
 
     /// As [`Stage::part`], for a lazy value.
     pub fn with_staged_operands(self: &Arc<Self>, elements: &Footprint, stage: &mut dyn Stage) -> Result<Arc<Self>> {
-        let Some(Lazy { values: Values::Formula { formula, start }, steps, .. }) = self.lazy() else {
+        let Some(Lazy { values: Values::Formula { formula, start }, steps, loans, .. }) = self.lazy() else {
             unreachable!("`to_host` makes a conversion")
         };
-        let values = Values::Formula { formula: formula.staged(&elements.placed(*start, 1), stage)?, start: *start };
-        Ok(Self::without_memory(self.desc.clone(), Lazy { values, sources: Self::sources_of([]), steps: *steps }))
+        let elements = elements.placed(*start, 1);
+        if let Some(loans) = loans {
+            loans.check_unwritten(elements.hull(), stage)?;
+        }
+        let values = Values::Formula { formula: formula.staged(&elements, stage)?, start: *start };
+        Ok(Self::without_memory(
+            self.desc.clone(),
+            Lazy { values, sources: Self::sources_of([]), steps: *steps, loans: None },
+        ))
+    }
+
+    /// The same lazy value over files, which notices writes to its exports and those of its views.
+    pub fn watching_exports(self: &Arc<Self>, name: &str) -> Arc<Self> {
+        let Some(lazy) = self.lazy() else { return self.clone() };
+        Self::without_memory(self.desc.clone(), Lazy { loans: Some(Loans::new(name)), ..lazy.clone() })
+    }
+
+    /// What to export in place of `copy`, a new one of this tensor that its taker did not ask for.
+    pub fn lend_copy(&self, copy: Arc<Self>) -> Arc<Self> {
+        match self.lazy() {
+            Some(Lazy { values: Values::Formula { start, .. }, loans: Some(loans), .. }) if self.desc.count() > 0 => {
+                loans.clone().lend(Footprint::of(&self.desc).placed(*start, 1).hull(), copy)
+            }
+            _ => copy,
+        }
     }
 
     #[inline]

@@ -7,6 +7,7 @@ mod footprint;
 mod huge_pages;
 mod in_file;
 mod lazy;
+mod loans;
 mod location;
 mod mapped_file;
 mod on_device;
@@ -98,6 +99,7 @@ pub struct Lazy {
     values: Values,
     sources: Arc<Sources>,
     steps: usize,
+    loans: Option<Arc<dyn Lender>>,
 }
 
 #[derive(Clone)]
@@ -124,6 +126,17 @@ pub trait Formula: Send + Sync {
 pub trait Stage {
     /// A tensor of the same shape that reads no file. If it is strided, only these of its elements may be read.
     fn part(&mut self, tensor: &Arc<Tensor>, elements: &Footprint) -> Result<Arc<Tensor>>;
+
+    /// Whether the call has not asked about this tensor before.
+    fn meets_first(&mut self, tensor: &Arc<Tensor>) -> bool;
+}
+
+/// Notices writes to the copies that a lazy value's exports are. Elements are counted among its formula's.
+trait Lender: Send + Sync {
+    /// What to export in place of `copy`, which is new and holds these elements.
+    fn lend(self: Arc<Self>, elements: Range<isize>, copy: Arc<Tensor>) -> Arc<Tensor>;
+
+    fn check_unwritten(&self, read: Range<isize>, stage: &mut dyn Stage) -> Result<()>;
 }
 
 /// A conversion that has been put off.

@@ -59,6 +59,10 @@ impl Stage for Asked {
         self.0 += elements.hull().len();
         Ok(tensor.clone())
     }
+
+    fn meets_first(&mut self, _: &Arc<Tensor>) -> bool {
+        true
+    }
 }
 
 #[test]

@@ -27,6 +27,31 @@ def test_scales_are_applied_and_no_longer_listed(tmp_path):
     assert np.array_equal(floats(model["a.weight"]), WEIGHT) and model.config == {"dtype": "bfloat16"}
 
 
+@pytest.mark.parametrize("export", [tenport.Tensor.to_numpy, np.from_dlpack, np.asarray, lambda x: x.T[1:].to_numpy()])
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_write_to_an_exported_weight_is_not_lost_in_silence(tmp_path, export, is_kept):
+    model = tenport.load(write_model(tmp_path, fp8_tensors(), FP8))
+    derived, array = tenport.scaled(model["a.weight"], 2), export(model["a.weight"])
+    export(model["a.weight"])
+    model["a.weight"].to_numpy(copy=True).fill(7)
+    tenport.save(tmp_path / "saved", model)
+    array[-1, -1] += 1
+    if not is_kept:
+        del array
+    for read in (lambda: tenport.save(tmp_path / "saved", model), model["a.weight"].to_numpy, derived.convert):
+        with pytest.raises(ValueError, match=r'"a.weight" has been written to.*copy=True'):
+            read()
+
+
+def test_other_rows_and_read_only_weights_are_read_after_such_a_write(tmp_path):
+    weight = tenport.load(write_model(tmp_path, fp8_tensors(), FP8))["a.weight"]
+    weight[0].to_numpy().fill(7)
+    assert np.array_equal(weight[1:].to_numpy(), WEIGHT[1:])
+    weight = tenport.load(tmp_path, read_only=True)["a.weight"]
+    weight.to_numpy().fill(7)
+    assert np.array_equal(weight.to_numpy(), WEIGHT)
+
+
 def test_codes_come_only_when_they_are_asked_for(tmp_path):
     write_model(tmp_path, fp8_tensors(), FP8)
     assert tenport.load(tmp_path, dequantize=False).config == {"quantization_config": FP8}

@@ -48,9 +48,48 @@ def test_a_folder_its_index_and_its_shards_alone(model, monkeypatch):
     assert values(model) == VALUES
 
 
-def test_a_single_file_comes_before_an_index_as_in_transformers(model):
+@pytest.mark.parametrize("stem", ["model", "diffusion_pytorch_model", "other"])
+def test_a_single_file_and_an_index_of_other_shards_are_not_chosen_between(model, stem):
+    index = (model / INDEX).rename(model / f"{stem}.safetensors.index.json")
+    tenport.save(single := model / f"{stem}.safetensors", {"whole": np.ones(1)})
+    with pytest.raises(ValueError, match=f'both "{single.name}" and the shards of "{index.name}"'):
+        tenport.load(model)
+    assert values(single) == {"whole": [1]} and values(index) == VALUES
+
+
+def test_an_index_whose_shards_are_gone_gives_way_to_the_single_file(model):
     tenport.save(model / "model.safetensors", {"whole": np.ones(1)})
+    for shard in SHARDS:
+        (model / shard).unlink()
     assert values(model) == {"whole": [1]}
+
+
+@pytest.mark.parametrize("name", ["pytorch_model.bin", "pytorch_model-00001-of-00002.bin", "tf_model.h5"])
+def test_a_head_does_not_pass_for_a_model_in_another_format(tmp_path, name):
+    tenport.save(head := tmp_path / "value_head.safetensors", {"head": np.ones(1)})
+    for other in ("config.json", "training_args.bin"):
+        (tmp_path / other).write_text("{}")
+    assert values(tmp_path) == {"head": [1]}
+    (tmp_path / name).touch()
+    with pytest.raises(ValueError, match=f'the model is in "{name}".*value_head'):
+        tenport.load(tmp_path)
+    assert values(head) == {"head": [1]}
+    head.rename(tmp_path / "model.fp16.safetensors")
+    assert values(tmp_path) == {"head": [1]}
+
+
+def test_a_rank_of_torchs_distributed_checkpoint_is_no_model(tmp_path):
+    def saved(name, offsets):
+        pieces = json.dumps({"fc1": {"saved_offsets": offsets}, "fc2": {"saved_offsets": []}})
+        tenport.save(tmp_path / name, {"fc1": np.ones((1, 1))}, {"DCP_SHARDING_INFO": pieces})
+        return tmp_path / name
+
+    for name, offsets in [("shard-00001-model.safetensors", [0, 0]), ("model.safetensors", [0, 10])]:
+        for path in (file := saved(name, offsets), tmp_path):
+            with pytest.raises(ValueError, match=r"one rank's file.*consolidate"):
+                tenport.load(path)
+        assert list(tenport.load(file, dequantize=False)) == ["fc1"]
+    assert values(saved("model.safetensors", [0, 0])) == values(tmp_path) == {"fc1": [[1]]}
 
 
 def test_the_config_may_name_the_file_or_the_index(model):
@@ -61,11 +100,13 @@ def test_the_config_may_name_the_file_or_the_index(model):
         (model / "config.json").write_text(json.dumps({"transformers_weights": name}))
         return values(model)
 
-    assert naming("other.safetensors") == {"other": [1]} and naming(INDEX) == VALUES and naming(None) == {"usual": [1]}
+    assert naming("other.safetensors") == {"other": [1]} and naming(INDEX) == VALUES
     with pytest.raises(ValueError, match="outside it"):
         naming(f"../{model.name}/other.safetensors")
     with pytest.raises(FileNotFoundError, match=r"gone\.safetensors"):
         naming("gone.safetensors")
+    (model / INDEX).unlink()
+    assert naming(None) == {"usual": [1]}
 
 
 def test_a_pipeline_is_named_with_its_models(tmp_path):

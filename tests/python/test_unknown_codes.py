@@ -27,6 +27,9 @@ SCHEMES = {
     "QuIP": {"a.Qidxs": "I64 32 2", "a.Wscale": "F32"} | NORM,
     "made-up floats": {"a.q": "F8_E4M3 32 64", "a.k": "F32 32"},
     "made-up integers": {"a.u": "I8 32 64", "a.v": "F32 32 2"} | NORM,
+    "in a child": {"a.weight": "F8_E4M3 32 64", "a.quantizer.scale": "F32"},
+    "integers in a child": {"a.weight": "I8 32 64", "a.fake_quant.delta": "F32 32"},
+    "in a table": {"a.weight": "F8_E4M3 32 64", "scales.a": "F32 1"},
     "without layers": {"codes": "I8 32 64", "scales": "F32 32"},
 }
 PLAIN = {
@@ -39,12 +42,16 @@ PLAIN = {
     "hashed routing": {"gate.tid2eid": "I32 1000 6", "gate.weight": "F32 8 64", "gate.temperature": "F32"},
     "an optimiser": {"a.weight": "F32 8 1", "a.weight.exp_avg": "F32 8 1", "a.weight.step": "I32"},
     "a graph": {"g.edge_index": "I64 2 90", "g.edge_weight": "F32 90"},
+    "a graph of int32": {"edge_index": "I32 2 90", "edge_attr": "F32 90"},
+    "images": {"images": "U8 8 3 4 4", "scale": "F32 8"},
+    "tokens": {"input_ids": "I32 8 16", "input_scale": "F32 8"},
+    "fp8 with a norm": {"conv.weight": "F8_E4M3 32 64", "conv.norm.running_var": "F32 32"},
     "fp8 without scales": {"a.weight": "F8_E4M3 32 64", "a.bias": "F32 32", "pos": "F8_E4M3 9 64", "cls": "F32 64"},
 }
 DATA = {"images": "U8 4 8 8 3", "images_mean": "F32 3", "input_ids": "I32 4 9", "rewards": "F32 4"}
 
 
-def write(folder, tensors, metadata=None):
+def write(folder, tensors, metadata=None, file="weights"):
     """Zeros, as other programs than Tenport save them. Each tensor is given as its dtype and extents."""
     header, end = {"__metadata__": metadata or {}}, 0
     for name, text in tensors.items():
@@ -53,7 +60,7 @@ def write(folder, tensors, metadata=None):
         start, end = end, end + math.prod(shape) * BITS.get(dtype, 32) // 8
         header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
-    (path := folder / "weights.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + bytes(end))
+    (path := folder / f"{file}.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + bytes(end))
     return path
 
 
@@ -91,6 +98,18 @@ def test_a_file_beside_them_shows_codes_whose_scales_are_elsewhere(name, text, t
     (tmp_path / name).write_text(text)
     with pytest.raises(ValueError, match=f'{name} suggests that "a.weight" holds codes'):
         tenport.load(path)
+
+
+def test_scales_in_another_file_count_unless_they_are_another_models(tmp_path):
+    codes, scales = {"a.weight": "F8_E4M3 32 64"}, {"a.weight_scale": "F32"}
+    path = write(tmp_path, codes, file="model")
+    write(tmp_path, codes | scales, file="scaled")
+    write(tmp_path, {"a.lora_A.weight": "F32 2 64", "a.alpha": "F32"}, file="adapter")
+    assert len(tenport.load(path)) == len(tenport.load(tmp_path)) == 1
+    write(tmp_path, scales, file="scales")
+    for model in (path, tmp_path):
+        with pytest.raises(ValueError, match=r'"a.weight_scale" in "scales.safetensors" look like codes'):
+            tenport.load(model)
 
 
 def test_so_does_their_metadata(tmp_path):

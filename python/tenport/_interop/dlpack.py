@@ -195,4 +195,7 @@ def exportable(
         reason = "it is on a context's device"
     if reason and copy is False:
         raise BufferError(f"the tensor needs a copy, because {reason}")
+    if tensor.is_lazy and copy is None and tensor.strides is not None and tensor.dtype.bits >= 8:
+        # The library notices a write to its own export of a checkpoint's weight.
+        return _native.from_dlpack(tensor.__dlpack__(max_version=_MAX_VERSION))
     return tensor.convert(**options) if reason or copy else _unpinned(tensor)

@@ -6,12 +6,16 @@
 use crate::checkpoint::AnyTensor;
 use crate::dtype::DType;
 use crate::layout::Desc;
+use crate::tensor::Tensor;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 type Tensors = BTreeMap<String, AnyTensor>;
 
 /// No quantised layer has this many tensors. The limit keeps the search linear.
 const NEIGHBOURS: usize = 64;
+/// How the names of integers end that are data, whatever lies beside them.
+const DATA: [&str; 9] = ["_ids", "edge_index", "frames", "image", "images", "labels", "mask", "pixel_values", "pixels"];
 
 /// A tensor under the name `{module}{leaf}`.
 #[derive(Clone, Copy)]
@@ -53,6 +57,10 @@ impl<'a> Parameter<'a> {
         self.desc.shape().iter().filter(|&&extent| extent > 1).count() > 1
     }
 
+    fn is_data(&self) -> bool {
+        !self.says("weight") && DATA.iter().any(|end| self.leaf.ends_with(end))
+    }
+
     fn says(&self, word: &str) -> bool {
         self.leaf.to_lowercase().contains(word)
     }
@@ -66,14 +74,24 @@ impl<'a> Parameter<'a> {
     }
 
     /// The tensors that are named after this one, and the others of its layer if it is that layer's weight.
+    /// A weight's scales may also be in a child of its layer.
     fn relatives(self, tensors: &'a Tensors) -> impl Iterator<Item = Self> {
         let end = self.leaf.find('.').or_else(|| self.leaf.rfind('_')).unwrap_or(self.leaf.len());
         let stem = &self.name[..self.module.len() + end];
         let within = move || starting_with(tensors, self.module);
         let is_the_weight =
             self.leaf == "weight" || within().all(|other| other.module == self.module && other.leaf != "weight");
-        named_after(tensors, stem).chain(within().filter(move |other| is_the_weight && other.module == self.module))
+        let is_of_layer = move |other: &Self| {
+            other.module == self.module || (self.leaf == "weight" && suggests_scale(&other.name[self.module.len()..]))
+        };
+        named_after(tensors, stem).chain(within().filter(move |other| is_the_weight && is_of_layer(other)))
     }
+}
+
+/// Away from a weight's own layer, only a name tells its scale from an adapter's or an optimiser's tensors.
+fn suggests_scale(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["scale", "quant"].iter().any(|word| name.contains(word))
 }
 
 fn starting_with<'a>(tensors: &'a Tensors, start: &'a str) -> impl Iterator<Item = Parameter<'a>> {
@@ -97,13 +115,39 @@ pub fn with_scale(tensors: &Tensors) -> Option<(&str, &str)> {
     let found = candidates(tensors).filter(|codes| !codes.says("bias")).find_map(|codes| {
         let is_evident = |scale: &Parameter| match (codes.is_narrow_float(), codes.is_narrow_integer()) {
             (true, _) => codes.desc.rank() > 1,
+            _ if codes.is_data() => false,
             (_, true) => codes.says("weight") || (codes.is_matrix() && (is_model || scale.says("scale"))),
             _ => codes.is_matrix() && is_model && scale.says("scale"),
         };
         let scale = codes.relatives(tensors).find(|scale| scale.could_decode(&codes) && is_evident(scale))?;
         Some((codes.name, scale.name))
     });
-    found.or_else(|| packed_in_floats(tensors))
+    found.or_else(|| packed_in_floats(tensors)).or_else(|| in_table_of_scales(tensors))
+}
+
+/// The same, with the scale in another file. One that has some of the codes too is this file, or another model's.
+pub fn with_scale_among(tensors: &Tensors, others: BTreeMap<String, Arc<Tensor>>) -> Option<(String, String)> {
+    if candidates(tensors).any(|codes| others.contains_key(codes.name)) {
+        return None;
+    }
+    let mut both = tensors.clone();
+    for (name, other) in others {
+        if suggests_scale(&name) {
+            both.entry(name).or_insert(AnyTensor::Single(other));
+        }
+    }
+    let (codes, scale) = with_scale(&both).filter(|(codes, _)| tensors.contains_key(*codes))?;
+    Some((codes.into(), scale.into()))
+}
+
+/// Scales may be filed apart, as `scales.{layer}`.
+fn in_table_of_scales(tensors: &Tensors) -> Option<(&str, &str)> {
+    tensors.iter().map(Parameter::new).find_map(|scale| {
+        let (_, layer) = scale.name.split_once('.').filter(|(table, _)| suggests_scale(table))?;
+        let codes = Parameter::new(tensors.get_key_value(layer).or(tensors.get_key_value(&format!("{layer}.weight")))?);
+        let are_codes = codes.is_integer_weight() || (codes.is_narrow_float() && codes.is_matrix());
+        (are_codes && scale.desc.count() < codes.desc.count()).then_some((codes.name, scale.name))
+    })
 }
 
 /// Codes may be stored as one column of floats, so that FSDP shards them. Bytes under the weight's name then describe them.

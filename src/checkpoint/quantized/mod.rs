@@ -96,7 +96,9 @@ impl Method {
         let mut plain = stored.names().into_iter().filter_map(|name| Some(stored.get(&name)?.desc().dtype()));
         let dtype = dtype.or_else(|| plain.find(|dtype| dtype.is_wide_float())).unwrap_or(DType::BFLOAT16);
         for (name, weight) in weights {
+            let read_only = weight.codes.memory().read_only;
             let values = weight.values(dtype).map_err(|error| error.context(format_args!("tensor {name:?}")))?;
+            let values = if read_only { values } else { values.watching_exports(&name) };
             let unique = tensors.insert(name.clone(), AnyTensor::Single(values)).is_none();
             ensure!(unique, BadFile, "{name:?} is stored both quantised and plain");
         }
@@ -126,11 +128,19 @@ impl Method {
             return Err(error!(BadFile, "{name:?} looks like part of a quantised weight, but {cause} it"));
         }
         // Without scales, narrow floats are plain weights unless something says otherwise.
-        let matrix = floats.find(|tensor| tensor.is_matrix());
-        match matrix.and_then(|matrix| Some((matrix.name, notes.on_quantization()?))) {
-            Some((name, note)) => Err(error!(BadFile, "{note} suggests that {name:?} holds codes, but {cause} them")),
-            None => Ok(()),
+        let matrix = floats.find(|tensor| tensor.is_matrix()).map(|matrix| matrix.name);
+        if let Some((name, note)) = matrix.and_then(|name| Some((name, notes.on_quantization()?))) {
+            return Err(error!(BadFile, "{note} suggests that {name:?} holds codes, but {cause} them"));
         }
+        for (file, contents) in matrix.or(integers).into_iter().flat_map(|_| notes.files()) {
+            if let Some((name, scale)) = codes::with_scale_among(tensors, contents.tensors) {
+                return Err(error!(
+                    BadFile,
+                    "{name:?} and {scale:?} in {file:?} look like codes and their scales, but {cause} them"
+                ));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,8 +1,8 @@
 //! What lies beside a model's tensors, where no `quantization_config` names a method.
 
-use crate::checkpoint::{config, json};
+use crate::checkpoint::file::Contents;
+use crate::checkpoint::{config, folder, json};
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 pub struct Notes<'a> {
@@ -24,6 +24,18 @@ impl<'a> Notes<'a> {
         !self.configs.is_empty()
     }
 
+    /// The folder's safetensors files that can be opened, by name.
+    pub fn files(&self) -> impl Iterator<Item = (String, Contents)> {
+        self.names_ending(".safetensors").filter_map(|name| {
+            let contents = Contents::open(&self.folder.join(&name), true).ok()?;
+            Some((name, contents))
+        })
+    }
+
+    fn names_ending(&self, end: &'static str) -> impl Iterator<Item = String> {
+        folder::visible_names(&self.folder).unwrap_or_default().into_iter().filter(move |name| name.ends_with(end))
+    }
+
     /// The metadata key, section of a config or JSON file that is about quantisation.
     pub fn on_quantization(&self) -> Option<String> {
         let is_about = |name: &str| name.to_lowercase().contains("quant");
@@ -34,10 +46,8 @@ impl<'a> Notes<'a> {
                 json::members(&text).ok()?.into_iter().filter(|(_, value)| value.starts_with('{') && *value != "{}");
             sections.find(|(key, _)| is_about(key)).map(|(key, _)| format!("{key:?} in {}", file.display()))
         };
-        in_metadata.or_else(|| self.configs.iter().find_map(in_config)).or_else(|| {
-            let names =
-                fs::read_dir(&self.folder).ok()?.flatten().filter_map(|file| file.file_name().into_string().ok());
-            names.filter(|name| name.ends_with(".json") && is_about(name)).min()
-        })
+        in_metadata
+            .or_else(|| self.configs.iter().find_map(in_config))
+            .or_else(|| self.names_ending(".json").find(|name| is_about(name)))
     }
 }
