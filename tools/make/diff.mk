@@ -9,7 +9,7 @@ bench-compare: python-dev
 bench-diff: python-dev
 	$(call WITH_PACKAGE,frameworks) benches/diff.py $(ARGS)
 
-# make fault-sweep ARGS="--seed 100 --inputs 20"
+# make fault-sweep ARGS="--half tune --dumps target/dumps"
 fault-sweep: python-dev
 	$(call WITH_PACKAGE,frameworks) tests/frameworks/faults/sweep.py $(ARGS)
 

@@ -1,72 +1,81 @@
-"""Puts seeded faults into bfloat16 runs of real models, and counts how often the diff against float32 names the op."""
+"""Judges the diff on sound and faulty ports of real models, each against torch in float32 with eager attention.
+
+A case's line has its verdict, the relative error of the model's results, the seconds of the diff, and the culprit.
+The exit status is 1 if a half misses a target.
+"""
 
 import argparse
-import itertools
-import random
+import shutil
 import sys
 import tempfile
-from typing import NamedTuple
-from unittest import mock
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
 
-import torch
-from real_models import KINDS, NORMS, computes, dump, epsilon_that_matters, load, sample, spoiling
+from judging import judge, targets
+from manifest import Case, Manifest
 
-import tenport
-
-MODELS = ["resnet18", "distilgpt2"]
-
-
-class Trial(NamedTuple):
-    kind: str
-    # The op at fault and the one that was named, by index. None for a sound run.
-    faulty: int | None
-    named: int | None
-    note: str
+HALVES = {"tune": ["bert", "gpt2", "resnet"], "held-out": ["flan-t5", "vit", "detr", "mixtral"]}
 
 
-def trials(name, seed, kinds, mode="values"):
-    """A sound run on the seed's input, and then one with each kind of fault in an op that the seed picks."""
-    rng, model, ops = random.Random(seed), load(name, torch.bfloat16), []
-    x = sample(name, rng)
-    with tempfile.TemporaryDirectory() as golden:
-        dump(load(name), x, golden, mode)
+def record(model: str, folder: Path, wanted: Callable[[str], bool]) -> Iterator[Case]:
+    # Judging alone needs neither torch nor transformers.
+    from recording import Recorder
 
-        def trial(kind, faulty, fault):
-            with tempfile.TemporaryDirectory() as actual, fault:
-                found = tenport.diff(golden, dump(model, x, actual, mode))
-            assert found.culprit or found.passed, found
-            op = found.ops[faulty] if faulty is not None else found.culprit
-            note = f"{op.name} in {op.scope}: {op.error:.2%} off, after {op.carried_error:.2%}" if op else ""
-            return Trial(kind, faulty, found.culprit and found.culprit.index, note)
-
-        yield trial("sound", None, tenport.after_op(lambda op: computes(op) and ops.append((op.index, op.scope))))
-        for kind in kinds:
-            if kind == "epsilon":
-                scope, module = rng.choice([each for each in model.named_modules() if isinstance(each[1], NORMS)])
-                fault = mock.patch.object(module, "eps", epsilon_that_matters(model, module, x))
-                yield trial(kind, next(index for index, each in ops if each == scope), fault)
-            else:
-                index, _ = rng.choice(ops)
-                yield trial(kind, index, spoiling(index, kind, rng))
+    return Recorder(model, folder, wanted).cases()
 
 
-def main():
+def kept_cases(model: str, dumps: Path, pattern: str) -> Iterator[tuple[Path, Case]]:
+    """Records whatever the model's folder lacks, whichever cases are selected."""
+    manifest = Manifest(folder := dumps / model)
+    if not manifest.complete:
+        for case in record(model, folder, lambda name: all(each.name != name for each in manifest.cases)):
+            print(f"{model:8} {case.name:23} recorded    {case.error:.1e}", flush=True)
+            manifest.cases.append(case)
+            manifest.save()
+        manifest.complete = True
+        manifest.save()
+    return ((folder, case) for case in manifest.cases if fnmatchcase(case.name, pattern))
+
+
+def temporary_cases(model: str, pattern: str) -> Iterator[tuple[Path, Case]]:
+    with tempfile.TemporaryDirectory() as folder:
+        for case in record(model, Path(folder), lambda name: fnmatchcase(name, pattern)):
+            yield Path(folder), case
+            shutil.rmtree(Path(folder, case.name))
+
+
+def main() -> int:
+    models = [model for half in HALVES.values() for model in half]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0, help="the first; the rule was chosen on those from 1000")
-    parser.add_argument("--inputs", type=int, default=5, help="for each model, each with a sound run")
-    parser.add_argument("--faults", type=int, default=4, help="for each input")
-    parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
-    parser.add_argument("--mode", default="values", choices=["values", "outputs", "files"])
-    arguments, kinds, results = parser.parse_args(), itertools.cycle(KINDS), []
-    for name, seed in itertools.product(arguments.models, range(arguments.seed, arguments.seed + arguments.inputs)):
-        for each in trials(name, seed, list(itertools.islice(kinds, arguments.faults)), arguments.mode):
-            results.append(each)
-            verdict = "right" if each.named == each.faulty else f"WRONG: named {each.named}"
-            print(f"{name} seed {seed} {each.kind:8} op {each.faulty} {verdict}  {each.note}", flush=True)
-    faults, sound = ([each for each in results if (each.kind == "sound") == which] for which in (False, True))
-    right, alarms = sum(each.named == each.faulty for each in faults), sum(each.named is not None for each in sound)
-    print(f"The culprit is right for {right} of {len(faults)} faults. {alarms} of {len(sound)} sound runs name one.")
-    return right < 0.95 * len(faults) or alarms > 0
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"any of {', '.join(models)}; by default all")
+    parser.add_argument("--half", choices=HALVES, help="choose the diff's rule on the first, and report the second")
+    parser.add_argument("--cases", default="*", metavar="PATTERN", help="such as 'sound-*' or '*-bias'")
+    parser.add_argument("--dumps", type=Path, metavar="DIR", help="keep the dumps here, so that later runs only diff")
+    parser.add_argument("--record-only", action="store_true", help="fill the folder of --dumps, and diff nothing")
+    parser.add_argument("--command", nargs="?", const="tenport", help="diff with this binary, and not the package")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.models) - set(models):
+        parser.error(f"there is no model {min(unknown)}")
+    if arguments.record_only and not arguments.dumps:
+        parser.error("--record-only needs --dumps")
+
+    results = {}
+    for half in [arguments.half] if arguments.half else HALVES:
+        for model in (each for each in HALVES[half] if each in (arguments.models or models)):
+            if arguments.dumps:
+                cases = kept_cases(model, arguments.dumps, arguments.cases)
+            else:
+                cases = temporary_cases(model, arguments.cases)
+            for folder, case in () if arguments.record_only else cases:
+                results.setdefault(half, []).append(judged := judge(folder, case, arguments.command))
+                print(f"{model:8} {judged}", flush=True)
+    if not results and not arguments.record_only:
+        parser.error("no case is selected")
+    figures = [(half, *target) for half, judged in results.items() for target in targets(judged)]
+    for half, figure, is_met in figures:
+        print(f"{half}: {figure}{'' if is_met else '  MISSED'}")
+    return int(not all(is_met for _, _, is_met in figures))
 
 
 if __name__ == "__main__":

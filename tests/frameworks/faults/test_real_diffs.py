@@ -6,8 +6,8 @@ import random
 import pytest
 import torch
 import tvm
+from op_trials import trials
 from real_models import KINDS, computes, dump, load, run, sample, spoiling
-from sweep import trials
 from tvm.relax.frontend.torch import from_exported_program
 
 import tenport
