@@ -2,6 +2,7 @@
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
+use crate::layout::sort_few;
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use crate::tensor::Tensor;
 use serde::{Deserialize, Serialize};
@@ -42,7 +43,7 @@ impl MeshRecord {
         if let Some(sequence) = tensor.sharding().reordered_axes() {
             let (transposed, indices) = sharding.transposed(sequence)?;
             let mut inverse = Vec::from_iter(0..sequence.len());
-            inverse.sort_by_key(|&axis| sequence[axis]);
+            sort_few(&mut inverse, |&axis| sequence[axis]);
             shards = indices.iter().map(|&index| shards[index].take()).collect();
             (sharding, axes) = (transposed, Some(inverse));
         }

@@ -6,6 +6,7 @@
 use super::index_map::{Axis, IndexMap, Pos};
 use super::walk::merged;
 use crate::kernels::shuffles::Tables;
+use crate::layout::sort_few;
 use smallvec::SmallVec;
 
 pub const TO: usize = 0;
@@ -145,7 +146,7 @@ impl Cell {
     /// next dimension as it was, and the offsets of all others.
     pub fn stage(&mut self, side: usize) -> (usize, Span, Vec<isize>) {
         let mut spans: SmallVec<[&mut Span; 8]> = self.groups.iter_mut().flatten().collect();
-        spans.sort_by_key(|span| (span.steps[side] <= 0, span.steps[side]));
+        sort_few(&mut spans, |span| (span.steps[side] <= 0, span.steps[side]));
         let (mut entries, mut apart) = (self.run, Spans::new());
         for span in spans {
             if !apart.is_empty() || span.steps[side] != entries as isize {

@@ -2,7 +2,7 @@
 
 use super::pool;
 use crate::error::Result;
-use crate::layout::{Desc, Dims, Layout};
+use crate::layout::{Desc, Dims, Layout, sort_few};
 use crate::tensor::{Buffer, Copied, Extent, Footprint, Memory, Owner, Reader, Stage, Tensor};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -167,7 +167,7 @@ impl Runs {
         let Some(strides) = desc.strides().filter(|_| !desc.is_contiguous()) else { return Ok(None) };
         let (shape, distance) = (desc.shape(), |dim: usize| strides[dim].unsigned_abs() as usize);
         let mut dims: Vec<_> = (0..desc.rank()).filter(|&dim| shape[dim] > 1).collect();
-        dims.sort_by_key(|&dim| distance(dim));
+        sort_few(&mut dims, |&dim| distance(dim));
         // Only whole bytes can move, so a run must start at the same bit as the first.
         let least_inner = dims.iter().rposition(|&dim| distance(dim) * bits % 8 != 0).map_or(0, |place| place + 1);
         let wide_gap = if tensor.byte_size() > LARGE_BYTES { WIDE_GAP_IF_LARGE } else { WIDE_GAP };

@@ -1,6 +1,7 @@
 //! Cuts regions of one shape into cache-sized blocks, and the blocks into tasks.
 
 use super::index_map::{Cursor, IndexMap, Pos};
+use crate::layout::sort_few;
 use smallvec::SmallVec;
 
 /// The blocks of a task hold about this many times a full block's elements.
@@ -205,7 +206,7 @@ pub fn merged<const N: usize>(regions: [&IndexMap; N]) -> ([Pos; N], SmallVec<[D
         origin = std::array::from_fn(|i| origin[i] + dim.steps[i] * dim.len.saturating_sub(1));
         dim.steps = dim.steps.map(Pos::reversed);
     }
-    dims.sort_by_key(|dim| std::cmp::Reverse(dim.steps[0].distance()));
+    sort_few(&mut dims, |dim| std::cmp::Reverse(dim.steps[0].distance()));
     dims.dedup_by(|inner, outer| {
         let adjoining = inner.steps.map(|step| step * inner.len) == outer.steps;
         if adjoining {

@@ -1,5 +1,6 @@
 //! How a blocked layout orders and cuts its dimensions, whatever their extents.
 
+use super::sort::sort_few;
 use crate::error::{Result, ensure};
 use smallvec::SmallVec;
 use std::cmp::Reverse;
@@ -71,7 +72,7 @@ impl Blocking {
         let own = self;
         // A dimension of one cell has the stride of the one just outside it.
         let key = |dim: usize| (Reverse(strides[dim]), padded[dim] <= own.side(dim), dim);
-        self.order[..own.rank()].sort_unstable_by_key(|&dim| key(dim.into()));
+        sort_few(&mut self.order[..own.rank()], |&dim| key(dim.into()));
         self
     }
 

@@ -2,6 +2,7 @@
 
 use super::desc::{checked_count, fits_memory};
 use super::dims::INLINE_RANK;
+use super::sort::sort_few;
 use super::{Desc, Dims, Element, Layout, MAX_RANK};
 use crate::dtype::DType;
 use crate::error::{Error, Result, error};
@@ -40,7 +41,7 @@ impl Desc {
         let (strides, rank) = (self.strides()?, self.rank());
         let mut order: [u8; MAX_RANK] = std::array::from_fn(|place| rank.saturating_sub(place + 1) as u8);
         if !self.is_contiguous() {
-            order[..rank].sort_unstable_by_key(|&dim| (strides[dim as usize], self.shape[dim as usize], !dim));
+            sort_few(&mut order[..rank], |&dim| (strides[dim as usize], self.shape[dim as usize], !dim));
         }
         let order = order.into_iter().take(rank).map(usize::from);
         self.is_dense_in(order.clone()).then_some(order)
@@ -62,7 +63,7 @@ impl Desc {
         let Some(strides) = self.strides().filter(|_| !self.is_contiguous()) else { return false };
         let moving = strides.iter().zip(&self.shape).filter(|(_, extent)| **extent > 1);
         let mut dims: Vec<(i64, i64)> = moving.map(|(stride, &extent)| (stride.abs(), extent)).collect();
-        dims.sort_unstable();
+        sort_few(&mut dims, |&dim| dim);
         let mut covered = 0;
         dims.into_iter().any(|(stride, extent)| {
             let overlaps = stride <= covered;

@@ -3,7 +3,7 @@
 
 use crate::convert::Region;
 use crate::error::Result;
-use crate::layout::{Desc, Dims, Element, row_major_strides};
+use crate::layout::{Desc, Dims, Element, row_major_strides, sort_few};
 use std::cmp::Reverse;
 
 /// The dimensions from the slowest-varying to the fastest.
@@ -14,7 +14,7 @@ pub fn stored_order(region: &Region) -> Vec<usize> {
     let places: Vec<usize> =
         (0..axes.len()).filter(|&dim| axes[dim].len > 1 && axes[dim].step.distance() > 0).collect();
     let mut moving = places.clone();
-    moving.sort_by_key(|&dim| Reverse(axes[dim].step.distance()));
+    sort_few(&mut moving, |&dim| Reverse(axes[dim].step.distance()));
     places.into_iter().zip(moving).for_each(|(place, dim)| order[place] = dim);
     order
 }

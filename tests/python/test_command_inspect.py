@@ -102,7 +102,7 @@ def test_a_name_cannot_steer_the_terminal(tmp_path):
         refusal("convert", file, tmp_path / "cache", "--format", "tensorbin"),
         refusal("inspect", tmp_path / f"{name}.absent"),
         refusal("inspect", f"--{name}"),
-        refusal("diff", file, file),
+        command("diff", file, file),
     ]
     assert all(text.replace("\n", "").isprintable() for text in said), said
     assert json.loads(listing)["metadata"] == {name: name}

@@ -2,7 +2,7 @@
 //!
 //! Each names its run, and `<run>.incomplete` lies beside them until that has ended.
 
-use super::folder::{self, Contents};
+use super::folder::{self, Contents, MARKER_EXTENSION};
 use crate::checkpoint::{self, AnyTensor, Checkpoint, Draft};
 use crate::error::{Error, Result, error};
 use crate::hooks::announcement::{Direction, Operand};
@@ -15,7 +15,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub const MARKER_EXTENSION: &str = "incomplete";
 const RUN: &str = "run";
 const MAX_NAME_BYTES: usize = 100;
 /// The metadata key of the whole record, for an op that says more than 1.0's keys can.

@@ -1,12 +1,14 @@
 //! What a dump's folder holds, and whether a run is still writing there.
 
-use super::{files, log};
 use crate::error::Result;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+
+pub const LOG_EXTENSION: &str = "jsonl";
+pub const MARKER_EXTENSION: &str = "incomplete";
 
 #[derive(Default)]
 pub struct Contents {
@@ -26,8 +28,8 @@ impl Contents {
             let number = name.split_once('-').and_then(|(number, _)| number.parse().ok());
             match (path.extension().and_then(|extension| extension.to_str()), number) {
                 (Some("safetensors"), Some(number)) => found.op_files.push((number, path)),
-                (Some(log::EXTENSION), _) if name.starts_with("run-") => found.logs.push(path),
-                (Some(files::MARKER_EXTENSION), _) if name.starts_with("run-") => found.markers.push(path),
+                (Some(LOG_EXTENSION), _) if name.starts_with("run-") => found.logs.push(path),
+                (Some(MARKER_EXTENSION), _) if name.starts_with("run-") => found.markers.push(path),
                 _ => {}
             }
         }

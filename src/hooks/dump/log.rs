@@ -1,6 +1,6 @@
 //! A run as two files that only grow: `run-<number>.jsonl` has a line for each op, and `.bin` their tensors' bytes.
 
-use super::folder;
+use super::folder::{self, LOG_EXTENSION};
 use super::stored::Stored;
 use super::values::Values;
 use crate::checkpoint::AnyTensor;
@@ -13,7 +13,6 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-pub const EXTENSION: &str = "jsonl";
 const VALUES_EXTENSION: &str = "bin";
 const VERSION: u64 = 1;
 const MAX_HEADER_BYTES: u64 = 4096;
@@ -53,7 +52,7 @@ pub struct Writer {
 impl Writer {
     pub fn create(folder: &Path) -> Result<Self> {
         let create = |number| {
-            let path = folder.join(format!("run-{number}.{EXTENSION}"));
+            let path = folder.join(format!("run-{number}.{LOG_EXTENSION}"));
             let values = File::create_new(path.with_extension(VALUES_EXTENSION))?;
             io::Result::Ok((folder::create_in_use(&path)?, values))
         };

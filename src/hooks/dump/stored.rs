@@ -4,7 +4,7 @@ use crate::checkpoint::{AnyTensor, MeshRecord, TensorRecord};
 use crate::convert;
 use crate::error::{Result, ensure, error};
 use crate::hooks::record::Outline;
-use crate::layout::{Desc, Dims};
+use crate::layout::{Desc, Dims, sort_few};
 use crate::tensor::{Buffer, MappedFile, Tensor};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -118,7 +118,7 @@ fn fills_its_bytes(desc: &Desc) -> bool {
     let Some(strides) = desc.strides().filter(|_| !desc.element().is_packed()) else { return false };
     let moves = |dim: &i64| strides[*dim as usize] != 0 && desc.shape()[*dim as usize] > 1;
     let mut dims: Dims = (0..desc.rank() as i64).filter(moves).collect();
-    dims.sort_by_key(|&dim| strides[dim as usize]);
+    sort_few(&mut dims, |&dim| strides[dim as usize]);
     let step = |due: i64, &dim: &i64| (strides[dim as usize] == due).then(|| due * desc.shape()[dim as usize]);
     dims.iter().try_fold(1, step).is_some()
 }
