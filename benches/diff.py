@@ -30,21 +30,24 @@ def stream_all(files: list[Path], buffer: bytearray) -> None:
 
 
 def models(folder: Path) -> None:
-    """Only outputs are dumped, so the diff has to look at every byte."""
+    """Without a reference only outputs are dumped, so that the diff has to look at every byte."""
     import torch
     from real_models import dump, load, sample
 
-    print("| bfloat16 against float32 | MB | diff, ms | over loading both | over streaming both |")
-    print("| --- | --- | --- | --- | --- |")
+    print("| bfloat16 against float32 | MB | diff, ms | over loading both | over streaming both | with torch, ms |")
+    print("| --- | --- | --- | --- | --- | --- |")
     for name in "resnet18", "distilgpt2":
         x, dtypes = sample(name, random.Random(0)), (torch.float32, torch.bfloat16)
         dumps = [dump(load(name, dtype), x, folder / f"{name}-{dtype}", "outputs") for dtype in dtypes]
         assert tenport.diff(*dumps).passed
         files = [path for each in dumps for path in each.iterdir()]
         readers = [partial(load_all, files), partial(stream_all, files, bytearray(128 << 10))]
-        ours, loading, streaming = medians([partial(tenport.diff, *dumps), *readers])
+        ours, loading, streaming = medians([partial(tenport.diff, *dumps, reference=None), *readers])
+        whole = [dump(load(name, dtype), x, folder / f"{name}-{dtype}-values") for dtype in dtypes]
+        [replaying] = medians([partial(tenport.diff, *whole)], 3)
         size = sum(path.stat().st_size for path in files) / 1e6
-        print(f"| {name} | {size:.0f} | {ours * 1e3:.1f} | {ours / loading:.2f}x | {ours / streaming:.2f}x |")
+        ratios = f"{ours / loading:.2f}x | {ours / streaming:.2f}x"
+        print(f"| {name} | {size:.0f} | {ours * 1e3:.1f} | {ratios} | {replaying * 1e3:.0f} |")
 
 
 def chain(folder: Path, count: int, name: str, noise: float, seed: int) -> Path:

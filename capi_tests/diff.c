@@ -79,12 +79,42 @@ static void a_short_run_has_no_culprit_and_does_not_pass(void) {
   tenport_diff_release(diff);
 }
 
+static tenport_status_t add_one(void *calls, const tenport_op_info_t *op, const tenport_tensor_t *const *inputs,
+                                tenport_tensor_t **outputs) {
+  static float sums[3][SIZE];
+  float *sum = sums[(*(int *)calls)++ % 3];
+  CHECK(strcmp(op->name, "add") == 0 && op->input_count == 1);
+  OK(tenport_tensor_read(inputs[0], TENPORT_FLOAT32, sum, sizeof sums[0]));
+  for (int i = 0; i < SIZE; i++) sum[i] += 1;
+  outputs[0] = tensor_of(TENPORT_FLOAT32, 1, (int64_t[]){SIZE}, sum);
+  return TENPORT_OK;
+}
+
+static void a_reference_confirms_the_culprit_and_patterns_excuse_it(void) {
+  tenport_diff_t *diff;
+  int calls = 0;
+  tenport_diff_options_t options = {.struct_size = sizeof options, .reference = add_one, .user_data = &calls};
+  options.culprit_file = "culprit.safetensors";
+  OK(tenport_diff_create("golden", "faulty", &options, &diff));
+  FAILS(tenport_diff_check(diff), TENPORT_MISMATCH, "off the reference");
+  CHECK(calls == 3 && access("culprit.safetensors", R_OK) == 0);
+  tenport_diff_release(diff);
+
+  options = (tenport_diff_options_t){.struct_size = sizeof options, .pairs = (const char *[]){"a*", "add"}, .pair_count = 1};
+  options.ignore = (const char *[]){"ad?"}, options.ignore_count = 1;
+  OK(tenport_diff_create("golden", "faulty", &options, &diff));
+  CHECK(tenport_diff_op_count(diff, TENPORT_DIFF_CULPRITS) == 0 && tenport_diff_check(diff) == TENPORT_MISMATCH);
+  tenport_diff_release(diff);
+  options.max_error = 5;
+  FAILS(tenport_diff_create("golden", "faulty", &options, &diff), TENPORT_INVALID_ARGUMENT, "max_error is 5");
+}
+
 static void a_live_run_stops_or_is_repaired(void) {
   for (uint64_t repair = 0; repair < 2; repair++) {
     tenport_hooks_t *hooks;
     tenport_diff_t *diff;
     OK(tenport_hooks_create(&hooks));
-    OK(tenport_hooks_subscribe_diff(hooks, "golden", &(tenport_diff_options_t){sizeof(tenport_diff_options_t), 0, repair}, &diff, NULL));
+    OK(tenport_hooks_subscribe_diff(hooks, "golden", &(tenport_diff_options_t){.struct_size = sizeof(tenport_diff_options_t), .repair = repair}, &diff, NULL));
     FAILS(run(hooks, OPS, 1 << 1 | 1 << 3), repair ? TENPORT_OK : TENPORT_MISMATCH, "The culprit is op 1");
     tenport_hooks_release(hooks);
     CHECK(tenport_diff_op_count(diff, TENPORT_DIFF_CULPRITS) == 1 + repair && (!repair || values[OPS][0] == OPS));
@@ -97,6 +127,7 @@ int main(void) {
   CHECK(chdir(getenv("TENPORT_TEST_TMPDIR")) == 0 && mkdtemp(folder) && chdir(folder) == 0);
   record("golden", OPS, 0);
   two_dumps_give_a_culprit_and_reports();
+  a_reference_confirms_the_culprit_and_patterns_excuse_it();
   a_short_run_has_no_culprit_and_does_not_pass();
   a_live_run_stops_or_is_repaired();
   return 0;

@@ -2314,6 +2314,13 @@ typedef struct tenport_operand_details_t {
    * complete description without elements, and the data is unavailable.
    */
   uint32_t unknown_shape;
+  /** Nonzero if `alias_of` is set. A callback reads both only if `struct_size` reaches past them. */
+  uint64_t is_alias;
+  /**
+   * The id of a value whose memory this operand shares, as a view of a KV cache shares the cache's. A diff then knows
+   * that an op which writes the one changes the other.
+   */
+  uint64_t alias_of;
 } tenport_operand_details_t;
 
 /** An input or output of an op, without its data. It points at what the runtime keeps anyway. */
@@ -2658,15 +2665,42 @@ tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
 /** A run's ops beside those of a golden run, and which of them is at fault. */
 typedef struct tenport_diff_t tenport_diff_t;
 
+/**
+ * Runs the golden run's `op` on `inputs`, which it must not change, and fills `outputs`. The arrays have the op's
+ * counts, and the inputs its dtypes. It leaves `outputs` NULL for an op that it cannot run. The library releases every
+ * entry. Any status but TENPORT_OK ends the diff. It runs only within tenport_diff_create, on the caller's thread.
+ */
+typedef tenport_status_t (*tenport_diff_reference_t)(void *user_data,
+                                                     const tenport_op_info_t *op,
+                                                     const tenport_tensor_t *const *inputs,
+                                                     tenport_tensor_t **outputs);
+
 typedef struct tenport_diff_options_t {
   size_t struct_size;
   /**
-   * The relative error that one op may add, where that is more than its dtypes explain: for quantised weights,
-   * or for arithmetic that is coarser than the dtype.
+   * The relative error that one op or weight may add, as a share under 1, where that is more than its dtypes
+   * explain: for weights that were quantised and are floats again, or for arithmetic that is coarser than its dtype.
    */
   double tolerance;
   /** For tenport_hooks_subscribe_diff only. Not 0: put the golden values in after each op, and never stop. */
   uint64_t repair;
+  /**
+   * The most that the results may be off, as a share under 1. `tolerance` does not lift it. Default: 0.05, or 0.25 if
+   * a run has bfloat16 or bfloat8_b, or 0.5 if it has integer codes or coarser floats.
+   */
+  double max_error;
+  /** Shell patterns for the names or scopes of ops that are neither judged nor results. */
+  const char *const *ignore;
+  size_t ignore_count;
+  /** Patterns in twos: the actual ops that match the first pair in order with the golden ops that match the second. */
+  const char *const *pairs;
+  /** The number of twos. */
+  size_t pair_count;
+  /** For tenport_diff_create only, as are the next two. It measures each op's own error, which is otherwise estimated. */
+  tenport_diff_reference_t reference;
+  void *user_data;
+  /** A safetensors file to write if there is a culprit, with its operands, its golden outputs and its attributes. */
+  const char *culprit_file;
 } tenport_diff_options_t;
 
 /** A list of a diff's ops. */
@@ -2737,7 +2771,7 @@ typedef int32_t tenport_report_format_t;
 
 /**
  * Compares two dumps, each a folder or one run's log, from the same runtime or from different ones. The culprit is
- * the first op whose error is beyond what its inputs carried and its dtypes explain. Finding one is a success.
+ * the first op whose error its inputs and dtypes do not explain. Finding one is a success.
  *
  * Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if no outputs pair.
  */
@@ -2747,7 +2781,7 @@ tenport_status_t tenport_diff_create(const char *golden,
                                      tenport_diff_t **out);
 
 /**
- * Subscribes a callback that compares each op with the one of the same name, scope and shapes in the dump `golden`,
+ * Subscribes a callback that compares each op with its counterpart in the dump `golden`,
  * and adds it to the new diff. It stops the program at the culprit with TENPORT_MISMATCH. With `repair` it puts the
  * golden values in where the runtime allows, so that one run finds every fault. `out_id` may be NULL.
  *
@@ -2768,8 +2802,8 @@ void tenport_diff_release(tenport_diff_t *diff);
 /**
  * Succeeds if the actual run passes, as far as it has come.
  *
- * Errors: TENPORT_MISMATCH, which says why: there is a culprit, the run ends before the golden one's last result
- * or goes on for as long again, or no op has been compared.
+ * Errors: TENPORT_MISMATCH, which says why: an error is unexplained, the results are too far off or were not compared,
+ * or the run was killed or ends in ops that nothing checked.
  */
 tenport_status_t tenport_diff_check(const tenport_diff_t *diff);
 

@@ -94,6 +94,7 @@ typedef uint32_t tenport_hook_point_t;
 typedef tenport_status_t (*tenport_function_t)(void *user_data, tenport_tensor_t const *const *inputs, size_t input_count, tenport_tensor_t **outputs, size_t output_count);
 typedef tenport_status_t (*tenport_op_callback_t)(void *user_data, tenport_op_t *op);
 typedef int64_t tenport_dump_mode_t;
+typedef tenport_status_t (*tenport_diff_reference_t)(void *user_data, tenport_op_info_t const *op, tenport_tensor_t const *const *inputs, tenport_tensor_t **outputs);
 typedef int32_t tenport_diff_list_t;
 typedef int32_t tenport_verdict_t;
 typedef int32_t tenport_report_format_t;
@@ -616,6 +617,8 @@ struct tenport_operand_details_t {
   char const *name;
   tenport_direction_t direction;
   uint32_t unknown_shape;
+  uint64_t is_alias;
+  uint64_t alias_of;
 };
 
 struct tenport_operand_t {
@@ -663,6 +666,14 @@ struct tenport_diff_options_t {
   size_t struct_size;
   double tolerance;
   uint64_t repair;
+  double max_error;
+  char const *const *ignore;
+  size_t ignore_count;
+  char const *const *pairs;
+  size_t pair_count;
+  tenport_diff_reference_t reference;
+  void *user_data;
+  char const *culprit_file;
 };
 
 struct tenport_diff_op_t {

@@ -1,12 +1,14 @@
 //! `tenport diff`.
 
 use crate::diff_checkpoints;
-use crate::library::Diff;
+use crate::library::{Diff, c_path};
 use crate::text::{printable_json, printable_lines};
 use anyhow::{Context, Result, ensure};
+use std::ffi::CString;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::ptr;
 use tenport_sys::*;
 
 /// Finds the first wrong op of a run, by comparing its dump with a golden one. Or compares two checkpoints by name.
@@ -27,6 +29,23 @@ pub struct Arguments {
     /// The relative error that one op may add, as 0.05 or 5%, where that is more than its dtypes explain
     #[arg(long, default_value_t = 0.0, value_name = "ERROR", value_parser = share)]
     tolerance: f64,
+    /// The most that the results may be off, whatever the ops explain [default: 5%, 25% or 50%, by the coarsest dtype]
+    #[arg(long, value_name = "ERROR", value_parser = share)]
+    max_error: Option<f64>,
+    /// Leave out the ops whose name or scope matches this shell pattern
+    #[arg(long, value_name = "PATTERN")]
+    ignore: Vec<CString>,
+    /// Pair the actual ops that match one pattern, in order, with the golden ops that match another
+    #[arg(long, value_name = "ACTUAL=GOLDEN", value_parser = two_patterns)]
+    pair: Vec<[CString; 2]>,
+    /// Write the culprit's inputs, outputs, golden outputs and attributes to this safetensors file
+    #[arg(long, value_name = "FILE")]
+    save_culprit: Option<PathBuf>,
+}
+
+fn two_patterns(text: &str) -> Result<[CString; 2]> {
+    let (actual, golden) = text.split_once('=').context("write two patterns with = between them")?;
+    Ok([actual.parse()?, golden.parse()?])
 }
 
 fn share(text: &str) -> Result<f64> {
@@ -39,12 +58,36 @@ fn share(text: &str) -> Result<f64> {
     Ok(share)
 }
 
+fn compare(arguments: &Arguments) -> Result<Diff> {
+    ensure!(arguments.max_error != Some(0.0), "--max-error must be more than 0");
+    let pointers = |patterns: &[CString]| patterns.iter().map(|pattern| pattern.as_ptr()).collect::<Vec<_>>();
+    let (ignore, pairs) = (pointers(&arguments.ignore), pointers(arguments.pair.as_flattened()));
+    let culprit_file = arguments.save_culprit.as_deref().map(c_path).transpose()?;
+    let options = tenport_diff_options_t {
+        tolerance: arguments.tolerance,
+        max_error: arguments.max_error.unwrap_or(0.0),
+        ignore: ignore.as_ptr(),
+        ignore_count: ignore.len(),
+        pairs: pairs.as_ptr(),
+        pair_count: arguments.pair.len(),
+        culprit_file: culprit_file.as_ref().map_or(ptr::null(), |path| path.as_ptr()),
+        ..Default::default()
+    };
+    Diff::of(&arguments.golden, &arguments.actual, &options)
+}
+
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     if diff_checkpoints::applies(&arguments.golden, &arguments.actual)? {
-        ensure!(arguments.html.is_none(), "--html is for dumps, and these are checkpoints");
+        let Arguments { html, max_error, ignore, pair, save_culprit, .. } = arguments;
+        let is_plain =
+            html.is_none() && max_error.is_none() && save_culprit.is_none() && ignore.len() + pair.len() == 0;
+        ensure!(
+            is_plain,
+            "these are checkpoints, so only --json and --tolerance apply; the other options are for dumps"
+        );
         return diff_checkpoints::run(&arguments.golden, &arguments.actual, arguments.tolerance, arguments.json);
     }
-    let diff = Diff::of(&arguments.golden, &arguments.actual, arguments.tolerance)?;
+    let diff = compare(arguments)?;
     if let Some(path) = &arguments.html {
         fs::write(path, diff.report(TENPORT_REPORT_HTML)?).with_context(|| path.display().to_string())?;
     }

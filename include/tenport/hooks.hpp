@@ -5,6 +5,7 @@
 
 #include "mesh.hpp"
 
+#include <cstddef>
 #include <string_view>
 
 TENPORT_BEGIN_NAMESPACE
@@ -25,6 +26,10 @@ struct OperandDetails : Sized<tenport_operand_details_t> {
     if (!given) return OperandDetails();
     OperandDetails details(given->name ? given->name : "", given->direction);
     details.unknown_shape = given->unknown_shape;
+    if (given->struct_size > offsetof(tenport_operand_details_t, alias_of)) {
+      details.is_alias = given->is_alias;
+      details.alias_of = given->alias_of;
+    }
     return details;
   }
 };

@@ -36,6 +36,7 @@ class OperandInfo:
 
     direction: "in_place" for an input that the op overwrites. List it among the outputs too, where it gets a new id.
     "unknown" for an input that the op may write.
+    alias_of: the id of a value whose memory it shares, as a view of a KV cache shares the cache's.
     """
 
     value: object
@@ -43,6 +44,7 @@ class OperandInfo:
     name: str = ""
     direction: c.DirectionName = "plain"
     id: int | None = None
+    alias_of: int | None = None
 
     # An adapter overrides these three for what must be downloaded.
     def _describe(self) -> Value | None:
@@ -94,9 +96,10 @@ def op_info(label: Mapping[str, Any], attributes: Mapping[str, object], failure:
 
 def _declared(given: OperandInfo, value: Value | None, number: int, keep: list[object]) -> c.operand_t:
     declared = c.operand_t(number, runtime_data=id(given))
-    if given.name or given.direction != "plain" or value is None:
+    if given.name or given.direction != "plain" or value is None or given.alias_of is not None:
         name, direction = text(given.name, "name"), DIRECTIONS.value(given.direction)
         keep.append(details := c.operand_details_t(name=name, direction=direction, unknown_shape=value is None))
+        details.is_alias, details.alias_of = given.alias_of is not None, given.alias_of or 0
         declared.extension = ctypes.addressof(details)
     if isinstance(value, MeshTensor):
         described = value if value.shape is not None else next(shard for shard in value.shards if shard is not None)

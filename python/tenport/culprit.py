@@ -1,11 +1,15 @@
 """Finding the first wrong op of a run, from its dump or as it happens."""
 
 import ctypes
+import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ._abi import Choices, Handle, c, produce, reference, text
+from . import _abi
+from ._abi import Choices, Handle, c, produce, text
+from ._reference import Reference, as_callback, run_aten_op
 from .checkpoint import PathLike, c_path
 from .hooks import Hooks, Subscription, global_hooks
 
@@ -38,12 +42,18 @@ class Diff(Handle):
 
     @property
     def passed(self) -> bool:
-        """False if there is a culprit, if the run ends early or goes on for as long again, or if nothing paired."""
+        """True only if the results were compared and are close, and no error on the way is unexplained."""
         try:
             c.diff_check(self)
         except AssertionError:
             return False
         return True
+
+    @property
+    def result_error(self) -> float | None:
+        """The relative error of the result that is furthest off. None if they were not compared, or it is not finite."""
+        error: float | None = json.loads(self.to_json())["result_error"]
+        return error
 
     @property
     def culprit(self) -> DiffOp | None:
@@ -114,25 +124,67 @@ class LiveDiff(Diff):
         self.close()
 
 
-def diff(golden: PathLike, actual: PathLike, *, tolerance: float = 0.0) -> Diff:
-    """Compares two dumps. The culprit is the first op whose error is beyond what its inputs and dtypes explain.
+def _options(
+    tolerance: float, max_error: float | None, ignore: Sequence[str], pairs: Mapping[str, str] | None
+) -> c.diff_options_t:
+    if max_error == 0:
+        raise ValueError("max_error is 0; it must be positive, or None for the default")
+    ignored = [ignore] if isinstance(ignore, str) else ignore
+    options = c.diff_options_t(tolerance=tolerance, max_error=max_error)
+    options.ignore_count, options.pair_count = len(ignored), len(pairs or {})
+    for field, patterns in ("ignore", ignored), ("pairs", [each for pair in (pairs or {}).items() for each in pair]):
+        listed = (ctypes.c_char_p * len(patterns))(*(text(pattern, field) for pattern in patterns))
+        setattr(options, f"kept_{field}", listed)
+        setattr(options, field, ctypes.addressof(listed))
+    return options
 
-    tolerance: the relative error that one op may add, where that is more than its dtypes explain.
+
+def diff(
+    golden: PathLike,
+    actual: PathLike,
+    *,
+    tolerance: float = 0.0,
+    max_error: float | None = None,
+    ignore: Sequence[str] = (),
+    pairs: Mapping[str, str] | None = None,
+    reference: Reference | None = run_aten_op,
+    culprit_file: PathLike | None = None,
+) -> Diff:
+    """Compares two dumps. The run passes if its results are close and its inputs and dtypes explain every error.
+
+    tolerance: the relative error that one op or weight may add, where that is more than its dtypes explain.
+    max_error: the most that the results may be off. By default it follows from the dtypes.
+    ignore: shell patterns for the names or scopes of ops that are neither judged nor results.
+    pairs: patterns for actual ops, each with one for the golden ops that they pair with in order.
+    reference: runs a golden op on other inputs, or returns None. By default torch does, if the op is one of its own.
+    culprit_file: a safetensors file to write with the culprit's operands, golden outputs and attributes.
     """
     paths = [text(os.fsdecode(path), "path") for path in (golden, actual)]
-    return Diff._adopt(produce(c.diff_create, paths[0], paths[1], c.diff_options_t(tolerance=tolerance)))
+    options = _options(tolerance, max_error, ignore, pairs)
+    if culprit_file is not None:
+        options.culprit_file = text(os.fsdecode(culprit_file), "culprit_file")  # type: ignore[assignment]
+    with as_callback(reference) as options.reference:
+        return Diff._adopt(produce(c.diff_create, paths[0], paths[1], options))
 
 
 def diff_live(
-    golden: PathLike, *, repair: bool = False, tolerance: float = 0.0, hooks: Hooks = global_hooks
+    golden: PathLike,
+    *,
+    repair: bool = False,
+    tolerance: float = 0.0,
+    max_error: float | None = None,
+    ignore: Sequence[str] = (),
+    pairs: Mapping[str, str] | None = None,
+    hooks: Hooks = global_hooks,
 ) -> LiveDiff:
-    """Compares each op that is announced with a dump of the same runtime, and raises AssertionError at the culprit.
+    """Compares each op that is announced with a dump, as `diff` would, and raises AssertionError at the culprit.
 
     repair: put the golden values in after each op and go on, so that one run finds every fault.
     """
-    subscription, options = Subscription(hooks), c.diff_options_t(tolerance=tolerance, repair=bool(repair))
+    subscription, options = Subscription(hooks), _options(tolerance, max_error, ignore, pairs)
+    options.repair = bool(repair)
     with c_path(golden) as path:
-        made = reference("diff")
+        made = _abi.reference("diff")
         c.hooks_subscribe_diff(hooks, path, options, made.slot, ctypes.byref(subscription._id))
     live = LiveDiff._adopt(made)
     live._subscription = subscription

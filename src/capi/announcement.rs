@@ -33,6 +33,11 @@ pub struct tenport_operand_details_t {
     /// Nonzero if the dtype and shape are not known, as for some outputs before their op. `desc` is then any
     /// complete description without elements, and the data is unavailable.
     pub unknown_shape: u32,
+    /// Nonzero if `alias_of` is set. A callback reads both only if `struct_size` reaches past them.
+    pub is_alias: u64,
+    /// The id of a value whose memory this operand shares, as a view of a KV cache shares the cache's. A diff then knows
+    /// that an op which writes the one changes the other.
+    pub alias_of: u64,
 }
 
 // SAFETY: integers and pointers only, without padding.
@@ -200,9 +205,10 @@ impl Announced {
         found.ok_or_else(|| error!(InvalidArgument, "operand must point into this op's inputs or outputs"))
     }
 
-    fn details(&self, operand: Operand) -> Option<&tenport_operand_details_t> {
+    fn details(&self, operand: Operand) -> Option<tenport_operand_details_t> {
+        let details = self.operand(operand).extension;
         // SAFETY: `new` checked it.
-        unsafe { self.operand(operand).extension.cast::<tenport_operand_details_t>().as_ref() }
+        (!details.is_null()).then(|| unsafe { read_struct(details.cast(), "extension") }.ok()).flatten()
     }
 
     fn operand(&self, operand: Operand) -> &tenport_operand_t {
@@ -245,7 +251,8 @@ impl Announcement for Announced {
         };
         // SAFETY: it is NULL or a C string.
         let name = details.and_then(|details| unsafe { optional_text(details.name) });
-        OperandLabel { name: name.unwrap_or_default(), direction }
+        let alias_of = details.filter(|details| details.is_alias != 0).map(|details| details.alias_of);
+        OperandLabel { name: name.unwrap_or_default(), direction, alias_of }
     }
 
     fn id(&self, operand: Operand) -> u64 {

@@ -1,13 +1,19 @@
+use super::announcement::tenport_op_info_t;
 use super::boundary::{
-    Growable, Handle, get, guard, object, output, produce, read_options, release, retain, write_struct,
+    Growable, Handle, array, get, guard, lend, object, output, produce, read_options, release, retain, write_struct,
 };
+use super::callback::call_back;
 use super::checkpoint::read_path;
 use super::hooks::{tenport_hooks_t, write_id};
 use super::op::TENPORT_HOOK_AFTER_OP;
+use super::replay::Pointees;
 use super::status::tenport_status_t;
-use crate::diff::{self, Checker, Row, SharedDiff};
-use crate::error::{ensure, error};
-use std::ffi::c_char;
+use super::tensor::tenport_tensor_t;
+use crate::diff::{self, Checker, Reference, Row, Settings, SharedDiff};
+use crate::error::{Result, ensure, error};
+use crate::hooks::OpRecord;
+use crate::tensor::Tensor;
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
 
@@ -18,19 +24,77 @@ impl Handle for tenport_diff_t {
     type Object = SharedDiff;
 }
 
+/// Runs the golden run's `op` on `inputs`, which it must not change, and fills `outputs`. The arrays have the op's
+/// counts, and the inputs its dtypes. It leaves `outputs` NULL for an op that it cannot run. The library releases every
+/// entry. Any status but TENPORT_OK ends the diff. It runs only within tenport_diff_create, on the caller's thread.
+pub type tenport_diff_reference_t = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        op: *const tenport_op_info_t,
+        inputs: *const *const tenport_tensor_t,
+        outputs: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t,
+>;
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_diff_options_t {
     pub struct_size: usize,
-    /// The relative error that one op may add, where that is more than its dtypes explain: for quantised weights,
-    /// or for arithmetic that is coarser than the dtype.
+    /// The relative error that one op or weight may add, as a share under 1, where that is more than its dtypes
+    /// explain: for weights that were quantised and are floats again, or for arithmetic that is coarser than its dtype.
     pub tolerance: f64,
     /// For tenport_hooks_subscribe_diff only. Not 0: put the golden values in after each op, and never stop.
     pub repair: u64,
+    /// The most that the results may be off, as a share under 1. `tolerance` does not lift it. Default: 0.05, or 0.25 if
+    /// a run has bfloat16 or bfloat8_b, or 0.5 if it has integer codes or coarser floats.
+    pub max_error: f64,
+    /// Shell patterns for the names or scopes of ops that are neither judged nor results.
+    pub ignore: *const *const c_char,
+    pub ignore_count: usize,
+    /// Patterns in twos: the actual ops that match the first pair in order with the golden ops that match the second.
+    pub pairs: *const *const c_char,
+    /// The number of twos.
+    pub pair_count: usize,
+    /// For tenport_diff_create only, as are the next two. It measures each op's own error, which is otherwise estimated.
+    pub reference: tenport_diff_reference_t,
+    pub user_data: *mut c_void,
+    /// A safetensors file to write if there is a culprit, with its operands, its golden outputs and its attributes.
+    pub culprit_file: *const c_char,
 }
 
-// SAFETY: numbers only, without padding.
+// SAFETY: numbers and pointers only, without padding.
 unsafe impl Growable for tenport_diff_options_t {}
+
+impl tenport_diff_options_t {
+    unsafe fn settings(&self) -> Result<Settings> {
+        let patterns = |list, count: usize, name| -> Result<Vec<CString>> {
+            let read = |&pattern: &*const c_char| {
+                ensure!(!pattern.is_null(), InvalidArgument, "{name} holds NULL");
+                Ok(CStr::from_ptr(pattern).into())
+            };
+            array(list, count, name)?.iter().map(read).collect()
+        };
+        let pairs = patterns(self.pairs, self.pair_count.saturating_mul(2), "pairs")?;
+        Ok(Settings {
+            tolerance: self.tolerance,
+            max_error: (self.max_error != 0.0).then_some(self.max_error),
+            ignore: patterns(self.ignore, self.ignore_count, "ignore")?,
+            pairs: pairs.chunks(2).map(|two| [two[0].clone(), two[1].clone()]).collect(),
+        })
+    }
+
+    unsafe fn run_reference(&self, op: &OpRecord, inputs: &[Arc<Tensor>]) -> Result<Option<Vec<Arc<Tensor>>>> {
+        let (mut pointees, mut outputs) = (Pointees::default(), vec![ptr::null_mut(); op.outputs.len()]);
+        let (info, inputs) = (pointees.op(op, |_, _| Ok(None))?, inputs.iter().map(lend).collect::<Vec<_>>());
+        let Some(reference) = self.reference else { return Ok(None) };
+        let status = call_back(|| reference(self.user_data, &info, inputs.as_ptr(), outputs.as_mut_ptr()));
+        let take =
+            |&output: &*mut tenport_tensor_t| (!output.is_null()).then(|| Arc::from_raw(output.cast::<Tensor>()));
+        let outputs: Vec<_> = outputs.iter().map(take).collect();
+        status?;
+        outputs.into_iter().map(|output| output.map(|output| output.to_host())).collect::<Option<_>>().transpose()
+    }
+}
 
 /// What was found of an op. Later releases may add values.
 pub type tenport_verdict_t = i32;
@@ -115,7 +179,7 @@ pub const TENPORT_REPORT_JSON: tenport_report_format_t = 1;
 pub const TENPORT_REPORT_HTML: tenport_report_format_t = 2;
 
 /// Compares two dumps, each a folder or one run's log, from the same runtime or from different ones. The culprit is
-/// the first op whose error is beyond what its inputs carried and its dtypes explain. Finding one is a success.
+/// the first op whose error its inputs and dtypes do not explain. Finding one is a success.
 ///
 /// Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if no outputs pair.
 #[unsafe(no_mangle)]
@@ -133,12 +197,15 @@ pub unsafe extern "C" fn tenport_diff_create(
             InvalidArgument,
             "repair is set, but only a run that is under way can be repaired"
         );
-        let found = diff::diff(golden, actual, options.tolerance)?;
+        let reference: Reference = &|op, inputs| options.run_reference(op, inputs);
+        let culprit_file = (!options.culprit_file.is_null()).then(|| read_path(options.culprit_file, "culprit_file"));
+        let reference = options.reference.map(|_| reference);
+        let found = diff::diff([golden, actual], options.settings()?, reference, culprit_file.transpose()?)?;
         Ok(Arc::new(SharedDiff::new(found)))
     })
 }
 
-/// Subscribes a callback that compares each op with the one of the same name, scope and shapes in the dump `golden`,
+/// Subscribes a callback that compares each op with its counterpart in the dump `golden`,
 /// and adds it to the new diff. It stops the program at the culprit with TENPORT_MISMATCH. With `repair` it puts the
 /// golden values in where the runtime allows, so that one run finds every fault. `out_id` may be NULL.
 ///
@@ -154,7 +221,9 @@ pub unsafe extern "C" fn tenport_hooks_subscribe_diff(
     write_id(out_id, 0);
     produce(out, || {
         let (hooks, options) = (object(hooks, "hooks")?, read_options(options)?);
-        let checker = Checker::new(read_path(golden, "golden")?, options.tolerance, options.repair != 0)?;
+        let is_for_dumps = options.reference.is_some() || !options.culprit_file.is_null();
+        ensure!(!is_for_dumps, InvalidArgument, "reference and culprit_file need a dump of the actual run");
+        let checker = Checker::new(read_path(golden, "golden")?, options.settings()?, options.repair != 0)?;
         let diff = checker.diff.clone();
         hooks.subscribe(TENPORT_HOOK_AFTER_OP, move |op| checker.check(op), |id| write_id(out_id, id));
         Ok(diff)
@@ -175,8 +244,8 @@ pub unsafe extern "C" fn tenport_diff_release(diff: *mut tenport_diff_t) {
 
 /// Succeeds if the actual run passes, as far as it has come.
 ///
-/// Errors: TENPORT_MISMATCH, which says why: there is a culprit, the run ends before the golden one's last result
-/// or goes on for as long again, or no op has been compared.
+/// Errors: TENPORT_MISMATCH, which says why: an error is unexplained, the results are too far off or were not compared,
+/// or the run was killed or ends in ops that nothing checked.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_diff_check(diff: *const tenport_diff_t) -> tenport_status_t {
     guard(|| object(diff, "diff")?.lock().check())
@@ -188,7 +257,7 @@ pub unsafe extern "C" fn tenport_diff_op_count(diff: *const tenport_diff_t, list
     get(diff, |diff| match (diff.lock(), list) {
         (diff, TENPORT_DIFF_OPS) => diff.op_count(),
         (diff, TENPORT_DIFF_CULPRITS) => diff.culprit_count(),
-        (diff, TENPORT_DIFF_MISSING) => diff.missing_count(),
+        (diff, TENPORT_DIFF_MISSING) => diff.missing().len(),
         _ => 0,
     })
 }

@@ -36,7 +36,8 @@ pub unsafe extern "C" fn tenport_hooks_replay(hooks: *mut tenport_hooks_t, path:
         };
         for (position, op) in dump.ops().iter().enumerate() {
             let mut pointees = Pointees::default();
-            let info = pointees.op(op, |operand| dump.load(position, operand))?;
+            let info = pointees
+                .op(op, |operand, record| record.has_values().then(|| dump.load(position, operand)).transpose())?;
             hooks.announce(TENPORT_HOOK_AFTER_OP, Announced::new(TENPORT_HOOK_AFTER_OP, &info, &provider)?)?;
         }
         Ok(())
@@ -58,7 +59,7 @@ unsafe extern "C" fn fetch(
 
 /// Keeps alive what an op's C structs point at.
 #[derive(Default)]
-struct Pointees(Vec<Box<dyn Any>>);
+pub(super) struct Pointees(Vec<Box<dyn Any>>);
 
 impl Pointees {
     fn list<T: 'static>(&mut self, values: impl IntoIterator<Item = T>) -> *const T {
@@ -72,10 +73,12 @@ impl Pointees {
         self.list(text.bytes().chain([0])).cast()
     }
 
-    fn op(&mut self, op: &OpRecord, load: impl Fn(Operand) -> Result<AnyTensor>) -> Result<tenport_op_info_t> {
-        let operands = op
-            .operands()
-            .map(|(operand, record)| self.operand(record, record.has_values().then(|| load(operand)).transpose()?));
+    pub(super) fn op(
+        &mut self,
+        op: &OpRecord,
+        load: impl Fn(Operand, &OperandRecord) -> Result<Option<AnyTensor>>,
+    ) -> Result<tenport_op_info_t> {
+        let operands = op.operands().map(|(operand, record)| self.operand(record, load(operand, record)?));
         let operands = operands.collect::<Result<Vec<_>>>()?;
         let attributes = op.attributes.iter().map(|(name, value)| self.attribute(name, value));
         let (attributes, inputs) = (attributes.collect::<Result<Vec<_>>>()?, self.list(operands));
@@ -121,6 +124,8 @@ impl Pointees {
             name: self.text(&record.name),
             direction: record.direction as tenport_direction_t,
             unknown_shape: record.outline.is_none().into(),
+            is_alias: record.alias_of.is_some().into(),
+            alias_of: record.alias_of.unwrap_or(0),
         };
         Ok(tenport_operand_t {
             id: record.id,

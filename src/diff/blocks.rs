@@ -5,6 +5,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::Rows;
 use crate::kernels::profile::LANES;
+use crate::layout::sort_few;
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
@@ -106,7 +107,7 @@ impl Blocks {
         let mut order: Vec<_> = (0..distances.len()).collect();
         if pair[0].desc().is_strided() {
             // Those that only repeat come first.
-            order.sort_by_key(|&dim| distances[dim].wrapping_neg());
+            sort_few(&mut order, |&dim| distances[dim].wrapping_neg());
         }
         for side in &mut sides {
             side.map.axes = order.iter().map(|&dim| side.map.axes[dim]).collect();

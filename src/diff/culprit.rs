@@ -1,15 +1,13 @@
 //! What is known of an op at fault, in words and as a picture.
 
 use super::blocks::Pair;
-use super::case::{Case, Fault};
-use super::measure::{Measured, Slice, pairs};
+use super::measure::{Measured, pairs};
+use super::order::Order;
 use super::picture::Picture;
-use super::rule::Jump;
-use super::sketch::Order;
 use crate::checkpoint::AnyTensor;
 use crate::compare::coordinates;
 use crate::error::Result;
-use crate::hooks::{OpRecord, Operand};
+use crate::hooks::OpRecord;
 use std::fmt;
 
 pub struct Culprit {
@@ -49,14 +47,8 @@ impl fmt::Display for Title<'_> {
 
 impl Culprit {
     /// Adds a picture of the output at fault.
-    pub fn illustrate(
-        &mut self,
-        case: &Case,
-        number: usize,
-        [actual, golden]: [&AnyTensor; 2],
-        order: Order,
-    ) -> Result<()> {
-        let Some(Measured { shard, specials, largest, .. }) = case.outputs[number] else { return Ok(()) };
+    pub fn illustrate(&mut self, measured: Measured, [actual, golden]: [&AnyTensor; 2], order: Order) -> Result<()> {
+        let Measured { shard, specials, largest, .. } = measured;
         let is_real = |pair: &Pair| pair.iter().all(|side| !side.desc().dtype().is_complex());
         let pair = pairs(actual, golden, order)?.into_iter().find(|(each, pair)| *each == shard && is_real(pair));
         let Some((_, pair)) = pair else { return Ok(()) };
@@ -79,54 +71,4 @@ impl Culprit {
 /// A package's file is known without the folder that it is installed in.
 pub fn source(op: &OpRecord) -> &str {
     op.location.rsplit("-packages/").next().unwrap_or_default()
-}
-
-pub fn reasons(case: &Case, fault: Fault) -> Vec<String> {
-    let mut reasons = match fault {
-        Fault::Failed => vec![format!("It failed: {}", case.op.failure.as_deref().unwrap_or_default())],
-        Fault::Shape(number) => {
-            let [actual, golden] = case.shapes(number).unwrap_or_default();
-            vec![format!("Its output{number} has shape {actual:?}, where the golden one has {golden:?}.")]
-        }
-        Fault::Values(number, jump) => {
-            case.outputs[number].map(|measured| wrong_values(case, number, &measured, jump)).unwrap_or_default()
-        }
-    };
-    let golden = case.golden.filter(|_| case.is_namesake).map_or(&[][..], |(golden, _)| &golden.attributes);
-    for (name, value) in case.op.attributes.iter().filter(|(name, _)| name != "dtype" && name != "device") {
-        let other = golden.iter().find(|(other, expected)| other == name && expected != value);
-        reasons
-            .extend(other.map(|(_, expected)| format!("Its {name} is {value}, where the golden one is {expected}.")));
-    }
-    reasons
-}
-
-fn wrong_values(case: &Case, number: usize, measured: &Measured, jump: Jump) -> Vec<String> {
-    let Measured { count, specials, level, worst_slice, shard, .. } = measured;
-    let output = format!("output{number}{}", shard.map(|shard| format!(" in shard {shard}")).unwrap_or_default());
-    let (carried, own) = (case.excuse.carried, Share(case.excuse.own));
-    let mut reasons = vec![if *specials > 0 {
-        format!("Its {output} has a wrong NaN or infinity in {specials} of {count} values.")
-    } else {
-        let (whole, carried) = (Share(level.whole), Share(carried.whole));
-        format!("Its {output} is {whole} off, where its inputs were {carried} off and one step may add {own}.")
-    }];
-    if level.scale > level.whole * 0.8 || jump == Jump::Scale {
-        reasons.push(format!("Its scale is {} off.", Share(level.scale)));
-    }
-    if let Some(Slice { dim, index }) = worst_slice.filter(|_| jump == Jump::Slice || level.slice > 3.0 * level.whole) {
-        reasons.push(format!("The error stands out at index {index} of dimension {dim}."));
-    }
-    reasons
-}
-
-/// For an input that no op of the run made.
-pub fn wrong_input(op: &OpRecord, number: usize, error: f64) -> String {
-    let name = Some(&op.inputs[number].name).filter(|name| !name.is_empty()).map(|name| format!(" ({name})"));
-    format!(
-        "Its {}{} was {} off already, and no op of the run is to blame for that.",
-        Operand::Input(number),
-        name.unwrap_or_default(),
-        Share(error)
-    )
 }

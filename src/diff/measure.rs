@@ -1,9 +1,9 @@
 //! How far one output is from its golden values: as a whole, and in its worst row, column or channel.
 
 use super::blocks::Pair;
+use super::order::Order;
 use super::profile::Profile;
 use super::rule::Level;
-use super::sketch::Order;
 use super::values::whole;
 use crate::checkpoint::AnyTensor;
 use crate::compare::{Tolerance, compare, expected_shards, without_leading_ones};
@@ -28,6 +28,8 @@ pub struct Measured {
     pub largest: f64,
     /// Pairs in which a NaN or an infinity meets another value.
     pub specials: u64,
+    /// For integers and truth values, the pairs that differ.
+    pub mismatches: u64,
     pub level: Level,
     /// The root mean square of the golden values.
     pub size: f64,
@@ -38,6 +40,11 @@ pub struct Measured {
 
 /// One pair for each device, or a single one. There are none where the values cannot be set side by side.
 pub fn pairs(actual: &AnyTensor, golden: &AnyTensor, order: Order) -> Result<Vec<(Option<usize>, Pair)>> {
+    if let Order::Padded(_) = order {
+        let (Some(actual), Some(golden)) = (whole(actual)?, whole(golden)?) else { return Ok(Vec::new()) };
+        let corner = AnyTensor::Single(order.restore(&actual, golden.desc().shape())?);
+        return pairs(&corner, &AnyTensor::Single(golden), Order::RowMajor);
+    }
     let arranged = |shape: &[i64]| {
         let golden = whole(golden)?.filter(|golden| golden.desc().count() as i64 == shape.iter().product::<i64>());
         golden.map(|golden| order.arrange(&golden, shape)).transpose()
@@ -80,7 +87,8 @@ pub fn measure(actual: &AnyTensor, golden: &AnyTensor, order: Order) -> Result<O
 fn measure_pair(pair: &Pair) -> Result<Measured> {
     let _mode = DefaultFloatMode::enter();
     let (count, dtypes) = (pair[0].desc().count(), pair.each_ref().map(|side| side.desc().dtype()));
-    let fits_float32 = count > 0 && dtypes.iter().all(|&dtype| dtype.bits() <= 16 || dtype == DType::FLOAT32);
+    let is_short_float = |dtype: DType| dtype.unit_roundoff() > 0.0 && (dtype.bits() <= 16 || dtype == DType::FLOAT32);
+    let fits_float32 = count > 0 && dtypes.into_iter().all(is_short_float);
     let profiled = || Profile::of(pair).map(|profile| of_profile(&profile, count));
     let quick = if fits_float32 { profiled()? } else { None };
     if let Some(quick) = quick.filter(|quick| !quick.pcc.is_nan()) {
@@ -92,10 +100,11 @@ fn measure_pair(pair: &Pair) -> Result<Measured> {
     let absolute = found.unless_special(if whole.is_finite() { whole * size } else { found.absolute.error }, whole);
     let (pcc, largest, specials) = (found.pcc, found.absolute.error, found.special_mismatches());
     let level = Level { has_nan: found.counts.nan_mismatches > 0, ..Level::even(whole, absolute) };
-    let exact = Measured { count, pcc, largest, specials, level, size, ..Measured::default() };
+    let mismatches = found.mismatches();
+    let exact = Measured { count, pcc, largest, specials, mismatches, level, size, ..Measured::default() };
     let shows_in_float32 = !fits_float32 && whole > 1e-5 && !dtypes.iter().any(|dtype| dtype.is_complex());
     let sliced = if shows_in_float32 { profiled()?.filter(|sliced| sliced.largest > 0.0) } else { quick };
-    Ok(sliced.map_or(exact, |sliced| Measured { pcc, ..sliced }))
+    Ok(sliced.map_or(exact, |sliced| Measured { pcc, mismatches, ..sliced }))
 }
 
 /// `None` if the squares left float32's range. The correlation is NaN if the means drown it.
@@ -110,6 +119,7 @@ fn of_profile(profile: &Profile, count: usize) -> Option<Measured> {
         (share(errors).sqrt(), (errors / n).sqrt(), (share(magnitudes * magnitudes) / n).sqrt());
     let (mut level, mut worst_slice) =
         (Level { whole, absolute, density, scale: share(eg).abs(), ..Level::default() }, None);
+    let mut typical = None;
     for (dim, [errors, values]) in profile.slices().filter(|_| largest > 0.0) {
         // Some slices are all but zero, so each is measured against its own size and the usual one together.
         let usual = values.iter().map(|value| f64::from(value.sqrt())).sum::<f64>() / values.len() as f64;
@@ -123,8 +133,17 @@ fn of_profile(profile: &Profile, count: usize) -> Option<Measured> {
                 (level.slice, worst_slice) = (error / size, Some(Slice { dim, index }));
             }
         }
+        if elements >= 16.0 && values.len() > 2 {
+            let shares =
+                errors.iter().zip(values).filter(|(_, value)| **value > 0.0).map(|(error, value)| error / value);
+            let mut shares: Vec<_> = shares.collect();
+            let middle = shares.len() / 2;
+            let median = (!shares.is_empty()).then(|| *shares.select_nth_unstable_by(middle, f32::total_cmp).1);
+            typical = typical.into_iter().chain(median).reduce(f32::min);
+        }
         level.slice_absolute = level.slice_absolute.max((f64::from(most) / elements).sqrt() * discount);
     }
+    level.typical = typical.map_or(0.0, |share| f64::from(share.sqrt()));
 
     let (gg, ee, eg) = (values - g * g / n, errors - e * e / n, eg - e * g / n);
     let aa = gg + 2.0 * eg + ee;

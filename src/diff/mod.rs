@@ -1,30 +1,40 @@
-//! Finds the first wrong op of a run by comparing it with a golden one, from a dump or as it happens.
+//! Judges a run by a golden one, from a dump or as it happens, and finds its first wrong op.
 //!
 //! ```text
-//! pairing -> measure each output -> the rule, against what the inputs carried -> ledger -> report
+//! pair an op -> the stretch since the last sure pairs -> run the reference on it, or else apply the rule
+//!            -> a sure pair, or a suspect that later pairs clear or confirm -> results -> verdict -> report
 //! ```
 
+mod blame;
 mod blocks;
-mod case;
+mod candidates;
 mod culprit;
 mod graph;
-mod inquiry;
-mod ledger;
+mod judge;
+mod kinds;
 mod live;
+mod matcher;
 mod measure;
 mod offline;
+mod order;
 mod outcome;
-mod pairing;
 mod picture;
 mod profile;
+mod replay;
 mod report;
+mod results;
 mod rule;
+mod runs;
+mod settings;
 mod shared;
 mod sketch;
 mod values;
+mod weights;
 
 pub use live::Checker;
 pub use offline::diff;
 pub use outcome::Row;
 pub use report::{html, json, text};
+pub use runs::Reference;
+pub use settings::Settings;
 pub use shared::SharedDiff;

@@ -1,4 +1,4 @@
-//! The rule: how much error an op's inputs and its dtype explain.
+//! How much error a step's inputs and dtypes explain, where no reference can measure what it adds.
 
 /// An op may multiply the relative error that it was given by this much.
 const GROWTH: f64 = 4.5;
@@ -17,6 +17,8 @@ const SCALE_SAMPLES: f64 = 256.0;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Level {
     pub whole: f64,
+    /// In the median row, column or channel. One massive value cannot hide that.
+    pub typical: f64,
     /// The part of the error that is a multiple of the values.
     pub scale: f64,
     /// In the worst row, column or channel.
@@ -34,12 +36,23 @@ impl Level {
 
     /// Of an error that is the same everywhere.
     pub const fn even(whole: f64, absolute: f64) -> Self {
-        Self { whole, scale: 0.0, slice: whole / 2.0, absolute, slice_absolute: absolute, density: 0.0, has_nan: false }
+        let (slice, slice_absolute) = (whole / 2.0, absolute);
+        Self { whole, typical: 0.0, scale: 0.0, slice, absolute, slice_absolute, density: 0.0, has_nan: false }
+    }
+
+    pub fn overall(self) -> f64 {
+        self.whole.max(self.typical)
+    }
+
+    /// Once the absolute error has become a relative one, as in a softmax.
+    pub fn exponentiated(self) -> Self {
+        self.max(Self { slice: self.slice_absolute, ..Self::even(self.absolute, 0.0) })
     }
 
     pub fn max(self, other: Self) -> Self {
         Self {
             whole: self.whole.max(other.whole),
+            typical: self.typical.max(other.typical),
             scale: self.scale.max(other.scale),
             slice: self.slice.max(other.slice),
             absolute: self.absolute.max(other.absolute),
@@ -69,9 +82,9 @@ pub struct Excuse {
 }
 
 impl Excuse {
-    /// Sums in another order and approximate functions cost more than one rounding of float32 or float64.
-    pub fn own_error(unit_roundoff: f64) -> f64 {
-        unit_roundoff.max((unit_roundoff * 256.0).min(1.6e-5)).max((unit_roundoff * 1e5).min(1e-11))
+    /// The most that so many steps may add up to.
+    pub fn drift(own: f64, steps: usize) -> f64 {
+        GROWTH * own * (steps as f64).sqrt()
     }
 
     /// For an output of `count` elements, whose golden values have this `size`.
@@ -86,7 +99,7 @@ impl Excuse {
         let is_scaled = found.scale > found.whole / 2.0 && count as f64 * found.density.powi(2) >= SCALE_SAMPLES;
         if is_scaled
             && beyond(found.scale, carried.scale, GROWTH)
-            && beyond(found.scale, carried.whole, SCALE_OVER_NOISE)
+            && beyond(found.scale, carried.overall(), SCALE_OVER_NOISE)
         {
             return Some(Jump::Scale);
         }
@@ -99,12 +112,12 @@ impl Excuse {
             return None;
         }
         let growth = if has_grown(found.absolute, carried.absolute) { GROWTH } else { GROWTH_BY_SHRINKING };
-        if beyond(found.whole, carried.whole, growth) {
+        if beyond(found.overall(), carried.overall(), growth) {
             return Some(Jump::Whole);
         }
         let growth = if found.density < 0.85 * carried.density { SLICE_GROWTH_BY_THINNING } else { SLICE_GROWTH };
         let growth = growth[usize::from(!has_grown(found.slice_absolute, carried.slice_absolute))];
-        let stands_out = found.slice > 1.5 * found.whole;
-        (stands_out && beyond(found.slice, carried.slice.max(carried.whole / 2.0), growth)).then_some(Jump::Slice)
+        let stands_out = found.slice > 1.5 * found.overall();
+        (stands_out && beyond(found.slice, carried.slice.max(carried.overall() / 2.0), growth)).then_some(Jump::Slice)
     }
 }

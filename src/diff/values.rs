@@ -1,16 +1,36 @@
 //! Questions about an operand and its values, on one device or on a mesh.
 
 use crate::checkpoint::AnyTensor;
-use crate::convert::{Destination, Options};
+use crate::convert::{self, Destination, Options};
+use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::hooks::OperandRecord;
+use crate::hooks::{OperandRecord, Outline};
+use crate::layout::Desc;
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
-pub fn has_real_values(operand: &OperandRecord) -> bool {
-    let is_real =
-        operand.outline.as_ref().is_some_and(|outline| outline.dtype.is_numeric() && !outline.dtype.is_complex());
-    is_real && operand.has_values()
+pub fn is_real(operand: &OperandRecord) -> bool {
+    let is_real = |outline: &Outline| outline.dtype.is_numeric() && !outline.dtype.is_complex();
+    operand.outline.as_ref().is_some_and(|outline| is_real(outline) && !outline.shape.contains(&0))
+}
+
+/// Indices and truth values, as opposed to numbers, which small integers may be too.
+pub fn is_discrete(operand: &OperandRecord) -> bool {
+    let is_small_integer = |outline: &Outline| outline.dtype.is_integer() && outline.dtype.bits() <= 16;
+    !is_float(operand) && operand.outline.as_ref().is_some_and(|outline| !is_small_integer(outline))
+}
+
+/// Real floats that are more than a scalar.
+pub fn is_activation(operand: &OperandRecord) -> bool {
+    is_float(operand) && is_real(operand) && shape(operand).iter().any(|&extent| extent > 1)
+}
+
+pub fn shape(operand: &OperandRecord) -> &[i64] {
+    operand.outline.as_ref().map_or(&[], |outline| &outline.shape)
+}
+
+pub fn element_count(operand: &OperandRecord) -> Option<usize> {
+    operand.outline.as_ref()?.shape.iter().try_fold(1usize, |count, &extent| count.checked_mul(extent.try_into().ok()?))
 }
 
 pub fn rounding(operand: &OperandRecord) -> f64 {
@@ -38,4 +58,20 @@ pub fn whole(values: &AnyTensor) -> Result<Option<Arc<Tensor>>> {
             available(tensor.gather(&Options::logical(tensor.model().desc()), Destination::Fresh))
         }
     }
+}
+
+/// A row-major copy in another dtype.
+pub fn cast(tensor: &Arc<Tensor>, dtype: DType) -> Result<Arc<Tensor>> {
+    let copy = Tensor::zeros(Desc::row_major(dtype, tensor.desc().shape())?)?;
+    convert::assign(tensor, &copy, Default::default(), 0.0).map(|()| copy)
+}
+
+/// Gives a float32 copy of real values to `visit`, and returns the copy.
+pub fn with_floats(tensor: &Arc<Tensor>, visit: impl FnOnce(&mut [f32])) -> Result<Arc<Tensor>> {
+    let copy = cast(tensor, DType::FLOAT32)?;
+    if let count @ 1.. = copy.desc().count() {
+        // SAFETY: the copy is new, aligned and dense, and nobody else has it yet.
+        visit(unsafe { std::slice::from_raw_parts_mut(copy.stored_range().start.cast(), count) });
+    }
+    Ok(copy)
 }

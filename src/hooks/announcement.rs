@@ -43,6 +43,15 @@ pub enum Direction {
 pub struct OperandLabel<'a> {
     pub name: &'a CStr,
     pub direction: Direction,
+    /// The id of the value whose memory it shares.
+    pub alias_of: Option<u64>,
+}
+
+/// Whether a shell pattern matches an op's name or its scope.
+pub fn matches_op(pattern: &CStr, name: &CStr, scope: &CStr) -> bool {
+    // SAFETY: both are C strings.
+    let matches = |text: &CStr| unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) } == 0;
+    matches(name) || (!scope.is_empty() && matches(scope))
 }
 
 /// What a runtime says about an op.

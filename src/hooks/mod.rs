@@ -8,7 +8,7 @@ mod record;
 mod registry;
 mod replace;
 
-pub use announcement::{Announcement, Direction, Label, Operand, OperandLabel, Shards};
+pub use announcement::{Announcement, Direction, Label, Operand, OperandLabel, Shards, matches_op};
 pub use attribute::{Attribute, Float};
 pub use dump::{Dump, DumpMode, DumpReader};
 pub use op::Op;

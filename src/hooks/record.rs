@@ -42,6 +42,8 @@ pub struct OperandRecord {
     pub name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub direction: Direction,
+    #[serde(skip_serializing_if = "is_default")]
+    pub alias_of: Option<u64>,
     /// `None` if the runtime did not know it.
     #[serde(skip_serializing_if = "is_default")]
     pub outline: Option<Outline>,
@@ -75,7 +77,7 @@ impl OpRecord {
             let label = op.operand_label(operand);
             let outline = op.desc(operand).ok().map(|desc| Outline { dtype: desc.dtype(), shape: desc.shape().into() });
             let (name, direction) = (text(label.name), label.direction);
-            OperandRecord { id: op.id(operand), name, direction, outline, has_values: false }
+            OperandRecord { id: op.id(operand), name, direction, alias_of: label.alias_of, outline, has_values: false }
         };
         Self {
             name: text(label.name),

@@ -218,6 +218,7 @@ pub type tenport_hook_point_t = u32;
 pub type tenport_function_t = Option<unsafe extern "C" fn(user_data: *mut c_void, inputs: *const *const tenport_tensor_t, input_count: usize, outputs: *mut *mut tenport_tensor_t, output_count: usize) -> tenport_status_t>;
 pub type tenport_op_callback_t = Option<unsafe extern "C" fn(user_data: *mut c_void, op: *mut tenport_op_t) -> tenport_status_t>;
 pub type tenport_dump_mode_t = i64;
+pub type tenport_diff_reference_t = Option<unsafe extern "C" fn(user_data: *mut c_void, op: *const tenport_op_info_t, inputs: *const *const tenport_tensor_t, outputs: *mut *mut tenport_tensor_t) -> tenport_status_t>;
 pub type tenport_diff_list_t = i32;
 pub type tenport_verdict_t = i32;
 pub type tenport_report_format_t = i32;
@@ -641,6 +642,8 @@ pub struct tenport_operand_details_t {
     pub name: *const c_char,
     pub direction: tenport_direction_t,
     pub unknown_shape: u32,
+    pub is_alias: u64,
+    pub alias_of: u64,
 }
 growable!(tenport_operand_details_t);
 
@@ -702,6 +705,14 @@ pub struct tenport_diff_options_t {
     pub struct_size: usize,
     pub tolerance: f64,
     pub repair: u64,
+    pub max_error: f64,
+    pub ignore: *const *const c_char,
+    pub ignore_count: usize,
+    pub pairs: *const *const c_char,
+    pub pair_count: usize,
+    pub reference: tenport_diff_reference_t,
+    pub user_data: *mut c_void,
+    pub culprit_file: *const c_char,
 }
 growable!(tenport_diff_options_t);
 

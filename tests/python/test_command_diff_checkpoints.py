@@ -67,4 +67,4 @@ def test_a_dump_is_no_checkpoint(pair, tmp_path):
     with (hooks := tenport.Hooks()).dump(tmp_path / "dump", mode="files"):
         hooks.announce("after_op", "op", outputs=[W])
     assert "two dumps or two checkpoints" in refusal("diff", pair()[0], tmp_path / "dump")
-    assert "--html is for dumps" in refusal("diff", *pair(), "--html", tmp_path / "page.html")
+    assert "options are for dumps" in refusal("diff", *pair(), "--html", tmp_path / "page.html")

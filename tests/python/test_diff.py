@@ -11,6 +11,8 @@ from command import command, refusal, run
 from support import ROOT
 from toy_runs import BFLOAT16, WEIGHTS, Runtime, X, fused, layers, one_nan, record, scale, zero_tile
 
+SETTINGS = ("tolerance", "max_error", "ignore", "pairs", "reference", "culprit_file")
+
 
 @pytest.fixture
 def golden(tmp_path):
@@ -21,11 +23,12 @@ def golden(tmp_path):
 def diff(tmp_path):
     """Of two programs, the second in bfloat16 unless it says otherwise."""
 
-    def compare(program=layers, other=None, dtype=BFLOAT16, tolerance=0.0, golden_dtype="f4", **options):
+    def compare(program=layers, other=None, dtype=BFLOAT16, golden_dtype="f4", **options):
+        settings = {name: options.pop(name) for name in SETTINGS if name in options}
         folder = tmp_path / str(len(list(tmp_path.iterdir())))
         shared = {name: options[name] for name in ("mode", "filter") if name in options}
         golden = record(folder / "golden", program, golden_dtype, **shared)
-        return tenport.diff(golden, record(folder / "actual", other or program, dtype, **options), tolerance=tolerance)
+        return tenport.diff(golden, record(folder / "actual", other or program, dtype, **options), **settings)
 
     return compare
 
@@ -188,7 +191,8 @@ def test_cancellation_and_flipped_indices_are_no_fault(diff):
         runtime.op("gather", lambda order: np.sin(order), order)
 
     found = diff(program)
-    assert found.passed and [op.verdict for op in found.ops] == ["sound", "sound", "unjudged", "unjudged"]
+    assert found.culprit is None and [op.verdict for op in found.ops] == ["sound", "sound", "unjudged", "unjudged"]
+    assert not found.passed and "Rounding has changed an index" in str(found)
     assert diff(program, faults={3: lambda x: x[:1].fill(np.nan)}).culprit.name == "gather"
 
 
@@ -244,16 +248,20 @@ def test_a_run_that_was_killed_does_not_pass(golden, tmp_path):
 
 
 def test_what_follows_the_last_pair_is_not_passed_in_silence(diff):
-    found = diff(other=lambda runtime: runtime.op("sum", lambda x: x.sum(0), layers(runtime)))
-    assert found.passed and "Nothing is checked from op 12, sum on." in str(found)
+    def summed(runtime):
+        runtime.op("sum", lambda x: x.sum(0), layers(runtime))
+
+    found = diff(other=summed)
+    assert not found.passed and "goes on unchecked from op 12, sum" in str(found)
+    assert diff(other=summed, ignore=["sum"]).passed
     found = diff(other=lambda runtime: (layers(runtime), layers(runtime, WEIGHTS[::-1])))
-    assert not found.passed and "goes on unchecked for 12 ops, from op 12" in str(found)
+    assert not found.passed and "goes on unchecked from op 12" in str(found)
 
 
 def test_the_command_takes_a_tolerance_as_a_share_or_a_percentage(golden, tmp_path):
     faulty = record(tmp_path / "faulty", faults={4: scale})
-    codes = [run("diff", golden, faulty, "--tolerance", each).returncode for each in ("0.3", "30%", "0.3%")]
-    assert codes == [0, 0, 1]
+    lenient = ["diff", golden, faulty, "--max-error", "25%", "--tolerance"]
+    assert [run(*lenient, each).returncode for each in ("0.3", "30%", "0.3%")] == [0, 0, 1]
     assert "write 30% for a percentage" in run("diff", golden, faulty, "--tolerance", "30").stderr
 
 
@@ -310,12 +318,20 @@ def test_live_checking_stops_at_the_culprit(golden):
 
 
 def test_a_live_run_passes_only_once_it_is_complete(golden):
-    hooks = tenport.Hooks()
+    hooks, verdicts = tenport.Hooks(), []
     with tenport.diff_live(golden, hooks=hooks) as found:
-        fused(Runtime(hooks))
         assert not found.passed and "No op could be compared" in str(found)
-        layers(Runtime(hooks, BFLOAT16))
-    assert found.passed and not found.missing
+        runtime = Runtime(hooks, BFLOAT16)
+        hooks.after_op(lambda op: verdicts.append(found.passed))
+        layers(runtime)
+    assert verdicts == [False] * 11 + [True] and not found.missing
+
+
+def test_live_checking_pairs_other_kernels_too(golden):
+    for weights, is_sound in (WEIGHTS, True), (corrupted(1, scramble), False):
+        with tenport.diff_live(golden, hooks=(hooks := tenport.Hooks())) as found:
+            fused(Runtime(hooks), weights)
+        assert found.passed == is_sound
 
 
 def test_repairing_finds_every_fault_and_gives_the_right_result(golden):

@@ -7,11 +7,10 @@ use tenport_sys::*;
 pub struct Diff(*mut tenport_diff_t);
 
 impl Diff {
-    pub fn of(golden: &Path, actual: &Path, tolerance: f64) -> Result<Self> {
+    pub fn of(golden: &Path, actual: &Path, options: &tenport_diff_options_t) -> Result<Self> {
         let (golden, actual) = (c_path(golden)?, c_path(actual)?);
-        let options = tenport_diff_options_t { tolerance, ..Default::default() };
         // SAFETY: the paths are C strings, and the options are initialised.
-        produce(|out| unsafe { tenport_diff_create(golden.as_ptr(), actual.as_ptr(), &options, out) }).map(Self)
+        produce(|out| unsafe { tenport_diff_create(golden.as_ptr(), actual.as_ptr(), options, out) }).map(Self)
     }
 
     pub fn has_passed(&self) -> bool {

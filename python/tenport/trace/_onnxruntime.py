@@ -54,10 +54,10 @@ class Session:
             announce(_label(node, run.next_index()), read, made)
         # Returning every value keeps nodes from being fused. What the fusions change must not go unchecked.
         wanted = dict(zip(output_names or [each.name for each in self.get_outputs()], results, strict=True))
-        if changed := {name: result for name, result in wanted.items() if _differ(result, values[name])}:
-            unfused = [operands.pop(name) for name in changed]
-            values |= changed
-            announce(Label("onnxruntime.fusions", index=run.next_index()), unfused, [*map(operand, changed)])
+        for name, result in wanted.items():
+            if _differ(result, values[name]):
+                unfused, values[name] = operands.pop(name), result
+                announce(Label("onnxruntime.fusions", index=run.next_index()), [unfused], [operand(name)])
         run.announce("after_program", program, inputs, [*map(operand, wanted)], replaceable=False)
         return results
 

@@ -1,4 +1,4 @@
-//! The page's figures, as SVG. They hold numbers only.
+//! The page's figures, as SVG. They hold only numbers, and the names of layers.
 
 use crate::diff::outcome::Diff;
 use crate::diff::picture::{HeatMap, Picture};
@@ -71,8 +71,22 @@ pub fn errors(page: &mut String, diff: &Diff) -> Result {
     for power in (bottom + 1..=top).rev().step_by((top - bottom) as usize / 8 + 1) {
         area.down(page, y(power.into()), format_args!("1e{power}"))?;
     }
-    ticks(diff.op_count()).try_for_each(|position| area.across(page, x(position), diff.row(position).op.index))?;
-    for culprit in diff.ledger.culprits.iter().take(area.width as usize) {
+    let (layers, mut free) = (diff.layers(), 0.0);
+    if layers.len() < 2 {
+        ticks(diff.op_count()).try_for_each(|position| area.across(page, x(position), diff.row(position).op.index))?;
+    }
+    for &(name, first) in layers.iter().filter(|(name, _)| layers.len() > 1 && !name.is_empty()) {
+        // A name's end tells the layers apart. Those that have no room go without.
+        let label: String = name.chars().skip(name.chars().count().saturating_sub(18)).collect();
+        let (left, width) = (x(first) * area.width, 6.0 * label.chars().count() as f64);
+        if left >= free && left + width <= area.width + 14.0 {
+            let (label, height) = (html_escape::encode_text(&label), area.height);
+            write!(page, r#"<path class="grid" d="M{left:.1} 0v{}"/>"#, height + 4.0)?;
+            write!(page, r#"<text x="{left:.1}" y="{}">{label}</text>"#, height + 14.0)?;
+            free = left + width + 8.0;
+        }
+    }
+    for culprit in diff.culprits().iter().take(area.width as usize) {
         write!(page, r#"<path class="mark" d="M{:.1} 0v{}"/>"#, x(culprit.op) * area.width, area.height)?;
     }
     write!(page, r#"<polyline class="line" points=""#)?;

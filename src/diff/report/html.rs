@@ -2,9 +2,10 @@
 
 use super::charts;
 use super::text::{COLUMNS, NUMERIC_COLUMNS, cells, unpaired};
-use crate::diff::culprit::{Culprit, Title, source};
+use crate::diff::culprit::{Culprit, Share, Title, source};
 use crate::diff::outcome::{Diff, Row};
 use std::fmt::{self, Display, Write};
+use std::ops::Range;
 
 /// More would make the page slow. JSON has them all.
 const MAX_ROWS: usize = 5000;
@@ -27,16 +28,28 @@ impl<T: Display> Display for Text<T> {
 fn write_body(page: &mut String, diff: &Diff) -> fmt::Result {
     let outcome = if diff.objection().is_some() { "failed" } else { "passed" };
     writeln!(page, r#"<h1 class="{outcome}">{}</h1><p>{}</p>"#, Text(diff.headline()), Text(diff.census()))?;
-    unpaired(diff).try_for_each(|sentence| writeln!(page, "<p>{}</p>", Text(sentence)))?;
+    diff.culprits().iter().take(MAX_CULPRITS).try_for_each(|culprit| write_culprit(page, diff, culprit))?;
     writeln!(page, "<h2>Relative L2 error along the run</h2>")?;
     charts::errors(page, diff)?;
-    diff.ledger.culprits.iter().take(MAX_CULPRITS).try_for_each(|culprit| write_culprit(page, diff, culprit))?;
 
-    let (count, missing) = (diff.op_count(), diff.missing());
-    let centre = diff.ledger.culprits.first().map_or(0, |culprit| culprit.op);
+    let (count, layers) = (diff.op_count(), diff.layers());
+    let centre = diff.culprits().first().map_or(0, |culprit| culprit.op);
     let start = centre.saturating_sub(MAX_ROWS / 2).min(count.saturating_sub(MAX_ROWS));
-    write_table(page, "Ops", count, (start..count).map(|at| (Some(at), diff.row(at))))?;
-    write_table(page, "Unpaired golden ops", missing.len(), missing.iter().map(|&at| (None, diff.missing_row(at))))
+    let part = if count > MAX_ROWS { format!(": {MAX_ROWS} of {count}") } else { String::new() };
+    writeln!(page, "<h2>Ops by module{part}</h2>")?;
+    writeln!(page, r#"<input type="checkbox" id="views"><label for="views">Show views, casts and copies</label>"#)?;
+    let ends = layers.iter().skip(1).map(|&(_, first)| first).chain([count]);
+    for (&(name, first), end) in layers.iter().zip(ends) {
+        write_layer(page, diff, name, first.max(start)..end.min(start + MAX_ROWS), layers.len() == 1)?;
+    }
+
+    unpaired(diff).try_for_each(|sentence| writeln!(page, "<p>{}</p>", Text(sentence)))?;
+    if !diff.missing().is_empty() {
+        write!(page, "<details><summary><b>Unpaired golden ops</b> <span>{}</span></summary>", diff.missing().len())?;
+        write_table(page, diff.missing().iter().take(MAX_ROWS).map(|&at| (None, diff.missing_row(at))))?;
+        writeln!(page, "</details>")?;
+    }
+    Ok(())
 }
 
 fn write_culprit(page: &mut String, diff: &Diff, culprit: &Culprit) -> fmt::Result {
@@ -51,23 +64,31 @@ fn write_culprit(page: &mut String, diff: &Diff, culprit: &Culprit) -> fmt::Resu
     writeln!(page, "</div></section>")
 }
 
-fn write_table<'a>(
-    page: &mut String,
-    title: &str,
-    count: usize,
-    rows: impl Iterator<Item = (Option<usize>, Row<'a>)>,
-) -> fmt::Result {
-    if count == 0 {
+/// Only a module with a culprit starts open.
+fn write_layer(page: &mut String, diff: &Diff, name: &str, ops: Range<usize>, is_only: bool) -> fmt::Result {
+    if ops.is_empty() {
         return Ok(());
     }
+    let rows = || ops.clone().map(|at| (Some(at), diff.row(at)));
+    let has_culprit = rows().any(|(_, row)| row.culprit.is_some());
+    let error = rows().rev().find_map(|(_, row)| row.error()).map(|error| format!(", ending {} off", Share(error)));
+    let (open, class) = (if has_culprit || is_only { " open" } else { "" }, if has_culprit { "culprit" } else { "" });
+    let name = Text(if name.is_empty() { "outside any module" } else { name });
+    write!(page, r#"<details{open}><summary class="{class}"><b>{name}</b> "#)?;
+    write!(page, "<span>{} ops{}</span></summary>", ops.len(), error.unwrap_or_default())?;
+    write_table(page, rows())?;
+    writeln!(page, "</details>")
+}
+
+fn write_table<'a>(page: &mut String, rows: impl Iterator<Item = (Option<usize>, Row<'a>)>) -> fmt::Result {
     let class = |at| if NUMERIC_COLUMNS.contains(&at) { r#" class="number""# } else { "" };
-    let part = if count > MAX_ROWS { format!(": {MAX_ROWS} of {count}") } else { String::new() };
-    write!(page, "<h2>{title}{part}</h2><table><thead><tr>")?;
+    write!(page, "<table><thead><tr>")?;
     COLUMNS.iter().enumerate().try_for_each(|(at, column)| write!(page, "<th{}>{column}</th>", class(at)))?;
     writeln!(page, "<th>source</th></tr></thead><tbody>")?;
-    for (position, row) in rows.take(MAX_ROWS) {
+    for (position, row) in rows {
         let id = position.map(|position| format!(r#" id="op{position}""#)).unwrap_or_default();
-        write!(page, r#"<tr{id} class="{}">"#, row.finding.verdict.name())?;
+        let view = if row.is_view && row.culprit.is_none() { " view" } else { "" };
+        write!(page, r#"<tr{id} class="{}{view}">"#, row.finding.verdict.name())?;
         cells(&row)
             .iter()
             .enumerate()

@@ -7,6 +7,10 @@ use serde::Serialize;
 struct Report<'a> {
     passed: bool,
     summary: String,
+    result_error: Option<f64>,
+    max_error: f64,
+    checked_ops: usize,
+    computing_ops: usize,
     culprit: Option<Op<'a>>,
     ops: Vec<Op<'a>>,
     missing: Vec<Op<'a>>,
@@ -62,9 +66,14 @@ impl<'a> From<Row<'a>> for Op<'a> {
 }
 
 pub fn json(diff: &Diff) -> String {
+    let [checked_ops, computing_ops] = diff.checked();
     let report = Report {
         passed: diff.objection().is_none(),
         summary: diff.headline(),
+        result_error: diff.result_error(),
+        max_error: diff.bound(),
+        checked_ops,
+        computing_ops,
         culprit: diff.culprit_row(0).map(Op::from),
         ops: diff.rows().map(Op::from).collect(),
         missing: diff.missing().iter().map(|&at| diff.missing_row(at).into()).collect(),

@@ -1,12 +1,13 @@
 //! A few lines: the verdict, the ops around the culprit or else the worst ones, and what stayed unpaired.
 
 use crate::diff::culprit::{Share, Title};
-use crate::diff::ledger::Verdict;
+use crate::diff::matcher::Verdict;
 use crate::diff::outcome::{Diff, Row};
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_CULPRITS: usize = 10;
 const MAX_NAMES: usize = 6;
+const DRIFT_ROWS: usize = 12;
 const WORST_ROWS: usize = 5;
 
 pub const COLUMNS: [&str; 9] = ["op", "name", "scope", "golden", "carried", "error", "pcc", "max error", "verdict"];
@@ -32,8 +33,10 @@ pub fn cells(row: &Row) -> [String; 9] {
 
 /// The names of each run's unpaired ops, the commonest first, in a sentence.
 pub fn unpaired(diff: &Diff) -> impl Iterator<Item = String> {
-    let actual = diff.rows().filter(|row| row.golden.is_none()).map(|row| &row.op.name).collect::<Vec<_>>();
-    let golden = diff.missing().iter().map(|&at| &diff.missing_row(at).op.name).collect();
+    let actual =
+        diff.rows().filter(|row| row.golden.is_none() && !row.is_view).map(|row| &row.op.name).collect::<Vec<_>>();
+    let golden = diff.missing().iter().map(|&at| diff.missing_row(at)).filter(|row| !row.is_view);
+    let golden = golden.map(|row| &row.op.name).collect();
     [("actual", actual), ("golden", golden)].into_iter().filter(|(_, names)| !names.is_empty()).map(|(run, names)| {
         let mut counts = BTreeMap::new();
         names.into_iter().for_each(|name| *counts.entry(name).or_insert(0usize) += 1);
@@ -54,7 +57,15 @@ fn printable(text: &str) -> String {
 }
 
 fn shown_rows(diff: &Diff) -> BTreeSet<usize> {
-    match &diff.ledger.culprits[..] {
+    match diff.culprits() {
+        // The error's growth, at the ends of some layers.
+        [] if diff.objection().is_some() && diff.result().is_some() => {
+            let (layers, count) = (diff.layers(), diff.op_count());
+            let starts: Vec<_> =
+                if layers.len() > 2 { layers.iter().map(|&(_, first)| first).collect() } else { (0..count).collect() };
+            let ends = starts.iter().copied().skip(1).step_by(starts.len().div_ceil(DRIFT_ROWS)).chain([count]);
+            ends.filter_map(|end| (0..end).rev().find(|&at| diff.row(at).error().is_some())).collect()
+        }
         [] => {
             let sound = diff.rows().enumerate().filter(|(_, row)| row.finding.verdict == Verdict::Sound);
             let mut errors: Vec<_> =
@@ -62,7 +73,12 @@ fn shown_rows(diff: &Diff) -> BTreeSet<usize> {
             errors.sort_by(|a, b| b.1.total_cmp(&a.1));
             errors.into_iter().take(WORST_ROWS).map(|(at, _)| at).collect()
         }
-        [only] => (only.op.saturating_sub(2)..diff.op_count().min(only.op + 3)).collect(),
+        [only] => {
+            let computes = |at: &usize| !diff.row(*at).is_view;
+            let (before, after) =
+                ((0..only.op).rev().filter(computes), (only.op + 1..diff.op_count()).filter(computes));
+            before.take(2).chain([only.op]).chain(after.take(2)).collect()
+        }
         several => several.iter().take(MAX_CULPRITS).map(|culprit| culprit.op).collect(),
     }
 }
@@ -82,7 +98,7 @@ fn table(rows: Vec<[String; 9]>) -> Vec<String> {
 
 pub fn text(diff: &Diff) -> String {
     let mut lines = vec![diff.headline()];
-    for (number, culprit) in diff.ledger.culprits.iter().take(MAX_CULPRITS).enumerate() {
+    for (number, culprit) in diff.culprits().iter().take(MAX_CULPRITS).enumerate() {
         lines.extend((number > 0).then(|| format!("Another is {}.", Title(diff.row(culprit.op).op))));
         lines.extend(culprit.reasons.iter().map(|reason| format!("  {reason}")));
     }

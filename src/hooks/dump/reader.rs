@@ -64,10 +64,6 @@ impl DumpReader {
         &self.ops
     }
 
-    pub fn into_ops(self) -> Vec<OpRecord> {
-        self.ops
-    }
-
     /// Whether ops may be missing: the run was killed, failed or is still going, or its log lost its tail.
     pub fn is_cut_short(&self) -> bool {
         self.is_cut_short

@@ -3,7 +3,7 @@
 use super::folder::Contents;
 use super::run::Run;
 use crate::error::{Error, Result, error};
-use crate::hooks::announcement::{Announcement, Operand};
+use crate::hooks::announcement::{Announcement, Operand, matches_op};
 use crate::hooks::op::Op;
 use crate::hooks::record::OpRecord;
 use arc_swap::ArcSwap;
@@ -67,9 +67,7 @@ impl Dump {
 
     pub fn save(&self, op: &Op<impl Announcement>) -> Result<()> {
         let label = op.announcement().label();
-        // SAFETY: both are C strings.
-        let matches = |text: &CStr| unsafe { libc::fnmatch(self.filter.as_ptr(), text.as_ptr(), 0) } == 0;
-        if !matches(label.name) && (label.scope.is_empty() || !matches(label.scope)) {
+        if !matches_op(&self.filter, label.name, label.scope) {
             return Ok(());
         }
         let fetch = |operand| match operand {

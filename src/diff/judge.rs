@@ -1,0 +1,376 @@
+//! Whether the stretch that ends in a pair explains that pair's error.
+
+use super::graph::{Input, Output, Stretch};
+use super::kinds::{Precision, exponentiates, rectifies};
+use super::measure::{Measured, measure};
+use super::order::Order;
+use super::replay::{Mode, replay};
+use super::rule::{Excuse, Jump, Level};
+use super::runs::{Run, Runs, Side, Values};
+use super::values::{cast, element_count, is_discrete, is_float, shape, whole};
+use super::weights::{Unmatched, Weight};
+use crate::checkpoint::AnyTensor;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::hooks::{Direction, Operand, Outline};
+use std::iter::successors;
+
+/// How many times the noise that rounding makes in the reference a stretch may add: as a whole, and in one slice.
+const OVER_NOISE: [f64; 2] = [3.0, 5.0];
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    Failed,
+    Shape,
+    /// Beyond what the rule lets its inputs and dtypes explain.
+    Jump(Jump),
+    /// Against the reference on the same inputs, with the error that rounding would explain.
+    Own(Measured, f64),
+    /// An input that no op made, with its error.
+    Input(usize, f64),
+    MissingWeight(Weight),
+    /// Indices or truth values, from equal inputs.
+    Unequal,
+    /// A last write went into another part of its tensor, which this view chose.
+    Misplaced(usize),
+}
+
+#[derive(Clone, Copy)]
+pub enum Ruling {
+    Sound { is_replayed: bool },
+    Unjudged,
+    Fault(Fault),
+}
+
+/// An actual output beside a golden one.
+#[derive(Clone, Copy)]
+pub struct Match {
+    pub actual: Output,
+    pub golden: Output,
+    pub order: Order,
+    /// Whether the two ops are the same call, so that their inputs and attributes correspond.
+    pub is_namesake: bool,
+    pub measured: Option<Measured>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Judged {
+    pub pair: Match,
+    pub ruling: Ruling,
+    pub excuse: Excuse,
+    pub precision: Precision,
+}
+
+pub struct Judge<'a> {
+    runs: &'a Runs,
+    values: &'a Values<'a>,
+    pair: Match,
+    /// The actual one, and the golden one.
+    stretches: [Stretch; 2],
+    precision: Precision,
+    excuse: Excuse,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(runs: &'a Runs, values: &'a Values<'a>, pair: Match) -> Self {
+        let (actual, golden) = (runs.stretch(Side::Actual, pair.actual.op), runs.stretch(Side::Golden, pair.golden.op));
+        let precision = Precision::of(runs.actual.records(&actual)).beside(Precision::of(runs.golden.records(&golden)));
+        let (graph, op) = (&runs.actual.graph, &runs.actual.ops[pair.actual.op]);
+        let inputs = &graph.nodes[pair.actual.op].inputs;
+        let is_unknown =
+            graph.is_partial() && (inputs.is_empty() || inputs.iter().any(|input| input.producer.is_none()));
+        let known = actual.starts.iter().map(|start| runs.sure[start].level);
+        let carried =
+            known.fold(if is_unknown || !actual.is_whole { runs.worst } else { Level::default() }, Level::max);
+        let counts = actual.starts.iter().map(|&start| runs.actual.output(start)).chain(op.inputs.first());
+        let steps = graph.steps(&actual).count().max(1) as f64;
+        let excuse = Excuse {
+            carried,
+            own: precision.step_error().max(runs.settings.tolerance) * steps.sqrt(),
+            input_count: counts.filter_map(element_count).max().unwrap_or(0),
+        };
+        Self { runs, values, pair, stretches: [actual, golden], precision, excuse }
+    }
+
+    /// The figures without a ruling.
+    pub fn observe(self) -> Judged {
+        Judged { pair: self.pair, ruling: Ruling::Unjudged, excuse: self.excuse, precision: self.precision }
+    }
+
+    pub fn judge(mut self, may_replay: bool) -> Result<Judged> {
+        let ruling = self.rule(may_replay)?;
+        Ok(Judged { ruling, ..self.observe() })
+    }
+
+    fn rule(&mut self, may_replay: bool) -> Result<Ruling> {
+        let Self { runs, pair, .. } = *self;
+        let (actual, golden) = (runs.actual.output(pair.actual), runs.golden.output(pair.golden));
+        let mut records = runs.actual.records(&self.stretches[0]).chain(runs.golden.records(&self.stretches[1]));
+        let is_ignored = records.any(|op| runs.settings.ignores(op));
+        drop(records);
+        if runs.actual.ops[pair.actual.op].failure.is_some() {
+            let is_due = runs.golden.ops[pair.golden.op].failure.is_some() || is_ignored;
+            return Ok(if is_due { Ruling::Unjudged } else { Ruling::Fault(Fault::Failed) });
+        }
+        let Some(measured) = pair.measured else {
+            let counts = [actual, golden].map(element_count);
+            let differs = counts[0].zip(counts[1]).is_some_and(|(actual, golden)| actual != golden);
+            let is_fault = differs && !is_ignored && self.excuse.carried.whole.is_finite();
+            return Ok(if is_fault { Ruling::Fault(Fault::Shape) } else { Ruling::Unjudged });
+        };
+        if let Some(view) = self.misplaced_write().filter(|_| !is_ignored) {
+            return Ok(Ruling::Fault(Fault::Misplaced(view)));
+        }
+        if measured.level.whole == 0.0 {
+            return Ok(Ruling::Sound { is_replayed: false });
+        }
+        if is_ignored {
+            return Ok(Ruling::Unjudged);
+        }
+        if let Some(fault) = self.wrong_weight()? {
+            return Ok(Ruling::Fault(fault));
+        }
+        if let Some(within_range) = self.without_overflow(measured)? {
+            return self.by_rule(within_range);
+        }
+        if is_discrete(actual) && self.has_equal_inputs()? {
+            return Ok(Ruling::Fault(Fault::Unequal));
+        }
+        if may_replay && let Some(ruling) = self.by_reference(measured)? {
+            return Ok(ruling);
+        }
+        self.by_rule(measured)
+    }
+
+    /// Nothing reads the whole tensor after a last write, so only the views that it goes through tell where it went.
+    fn misplaced_write(&self) -> Option<usize> {
+        let Self { runs, pair, .. } = *self;
+        let written =
+            runs.actual.ops[pair.actual.op].inputs.iter().position(|input| input.direction == Direction::InPlace);
+        let number = written.filter(|_| pair.is_namesake && runs.golden.graph.is_sink(pair.golden.op))?;
+        let view = |run: &Run, op: usize, number: usize| {
+            Some(run.graph.nodes[op].inputs.get(number)?.producer?.op).filter(|&op| run.graph.nodes[op].is_view)
+        };
+        let both = |ours, theirs, number| view(&runs.actual, ours, number).zip(view(&runs.golden, theirs, number));
+        let mut views =
+            successors(both(pair.actual.op, pair.golden.op, number), |&(ours, theirs)| both(ours, theirs, 0));
+        let differ = |&(ours, theirs): &(usize, usize)| {
+            let (ours, theirs) = (&runs.actual.ops[ours], &runs.golden.ops[theirs]);
+            let is_part = element_count(&ours.outputs[0]) < element_count(&ours.inputs[0]);
+            is_part
+                && ours.name == theirs.name
+                && shape(&ours.inputs[0]) == shape(&theirs.inputs[0])
+                && ours.attributes != theirs.attributes
+        };
+        views.find(differ).map(|(ours, _)| ours)
+    }
+
+    /// The error beside golden values that have overflowed too, if float16's range explains every infinity.
+    fn without_overflow(&self, measured: Measured) -> Result<Option<Measured>> {
+        let Self { runs, values, pair, .. } = *self;
+        let is_half =
+            runs.actual.output(pair.actual).outline.as_ref().is_some_and(|outline| outline.dtype == DType::FLOAT16);
+        if !is_half || measured.specials == 0 || measured.level.has_nan {
+            return Ok(None);
+        }
+        let golden = values.output(Side::Golden, pair.golden)?.map_or(Ok(None), |golden| whole(&golden))?;
+        let Some((actual, golden)) = values.output(Side::Actual, pair.actual)?.zip(golden) else { return Ok(None) };
+        let found = measure(&actual, &AnyTensor::Single(cast(&golden, DType::FLOAT16)?), pair.order)?;
+        Ok(found.filter(|found| found.specials == 0))
+    }
+
+    /// One input of two namesakes.
+    fn measure_input(&self, number: usize) -> Result<Option<Measured>> {
+        let Self { runs, values, pair, .. } = *self;
+        let records = [&runs.actual.ops[pair.actual.op], &runs.golden.ops[pair.golden.op]];
+        let [Some(ours), Some(theirs)] = records.map(|op| op.inputs.get(number)) else { return Ok(None) };
+        let is_same_call = pair.is_namesake && records[0].inputs.len() == records[1].inputs.len();
+        if !is_same_call || ours.direction != Direction::Plain || ours.name != theirs.name {
+            return Ok(None);
+        }
+        let golden = values.load(Side::Golden, pair.golden.op, Operand::Input(number))?;
+        let Some((actual, golden)) = values.load(Side::Actual, pair.actual.op, Operand::Input(number))?.zip(golden)
+        else {
+            return Ok(None);
+        };
+        Ok(nearest(&actual, &golden, [shape(ours), shape(theirs)])?.map(|(measured, _)| measured))
+    }
+
+    /// A weight or an input is at fault as soon as it differs by more than a rounding, whatever comes of that.
+    fn wrong_weight(&self) -> Result<Option<Fault>> {
+        let Self { runs, values, pair, .. } = *self;
+        if runs.actual.graph.is_partial() {
+            return Ok(None);
+        }
+        let allowed = Precision { code_bits: None, ..self.precision }.step_error().max(runs.settings.tolerance);
+        let inputs =
+            runs.actual.graph.nodes[pair.actual.op].inputs.iter().zip(&runs.golden.graph.nodes[pair.golden.op].inputs);
+        for (number, _) in inputs.enumerate().filter(|(_, (ours, theirs))| ours.source.or(theirs.source).is_none()) {
+            let Some(Measured { level, size, .. }) = self.measure_input(number)? else { continue };
+            let is_exact = !is_float(&runs.actual.ops[pair.actual.op].inputs[number]);
+            // float16 rounds its least values more coarsely.
+            let underflows = self.precision.has_float16 && level.absolute < 3e-8;
+            if level.whole > if is_exact { 0.0 } else { allowed }
+                && !underflows
+                && size.is_finite()
+                && !self.was_written(number)?
+            {
+                return Ok(Some(Fault::Input(number, level.whole)));
+            }
+        }
+        let steps = [Side::Actual, Side::Golden].into_iter().zip(&self.stretches);
+        let is_one_call =
+            pair.is_namesake && steps.map(|(side, stretch)| runs.side(side).graph.steps(stretch).count()).eq([1, 1]);
+        if is_one_call || !self.precision.is_coarse() || self.precision.code_bits.is_some() {
+            return Ok(None);
+        }
+        Ok(Unmatched::of(runs, values, self.stretches.each_ref(), allowed)?.missing().map(Fault::MissingWeight))
+    }
+
+    /// Whether an input has its op's result in it, as a cache has that nobody declared.
+    fn was_written(&self, number: usize) -> Result<bool> {
+        let Self { values, pair, .. } = *self;
+        let input = values.load(Side::Actual, pair.actual.op, Operand::Input(number))?;
+        let Some((input, output)) = input.zip(values.output(Side::Actual, pair.actual)?) else { return Ok(false) };
+        let has_computed_input = !self.stretches[0].starts.is_empty();
+        Ok(has_computed_input
+            && measure(&input, &output, Order::RowMajor)?.is_some_and(|found| found.level.whole == 0.0))
+    }
+
+    fn has_equal_inputs(&self) -> Result<bool> {
+        let Self { runs, pair, .. } = *self;
+        let (op, node) = (&runs.actual.ops[pair.actual.op], &runs.actual.graph.nodes[pair.actual.op]);
+        for (number, (record, input)) in op.inputs.iter().zip(&node.inputs).enumerate() {
+            let is_equal = match self.measure_input(number)? {
+                Some(measured) => measured.level.whole == 0.0,
+                None if is_float(record) => {
+                    input.producer.and_then(|at| runs.sure.get(&at)).is_some_and(|sure| sure.level.whole == 0.0)
+                }
+                None => self.excuse.carried.whole == 0.0 && self.precision.unit == 0.0,
+            };
+            if !is_equal {
+                return Ok(false);
+            }
+        }
+        Ok(pair.is_namesake)
+    }
+
+    /// `None` if the reference cannot say.
+    fn by_reference(&self, measured: Measured) -> Result<Option<Ruling>> {
+        let Self { runs, values, pair, precision, .. } = *self;
+        let output = runs.actual.output(pair.actual);
+        let (unit, is_discrete) = (Precision { code_bits: None, ..precision }.step_error(), is_discrete(output));
+        let is_one_rounding = |level: Level| !is_discrete && level.overall() <= 0.7 * unit && level.slice <= unit;
+        if is_one_rounding(measured.level) {
+            return Ok(Some(Ruling::Sound { is_replayed: false }));
+        }
+        let run = |mode| replay(runs, values, &self.stretches[1], pair.golden, mode);
+        let (Some(actual), true) = (values.output(Side::Actual, pair.actual)?, unit > 1e-8 || is_discrete) else {
+            return Ok(None);
+        };
+        let against = |expected: &AnyTensor| {
+            let has_golden_shape = Outline::of(expected).shape == shape(runs.golden.output(pair.golden));
+            if has_golden_shape { measure(&actual, expected, pair.order) } else { Ok(None) }
+        };
+        let Some(exact) = run(Mode::Exact)? else { return Ok(None) };
+        let Some(own) = against(&exact)? else { return Ok(None) };
+        let sound = Ok(Some(Ruling::Sound { is_replayed: true }));
+        if own.level.whole == 0.0 || is_one_rounding(own.level) {
+            return sound;
+        }
+
+        let Some(rounded) = run(Mode::Rounded(precision))? else { return Ok(None) };
+        let Some(noise) = measure(&rounded, &exact, Order::RowMajor)?.map(|noise| noise.level) else { return Ok(None) };
+        let least = self.excuse.own.min(unit).max(runs.settings.tolerance);
+        let allowed = OVER_NOISE[0] * (noise.overall() + least / 2.0);
+        if is_discrete {
+            // Rounding may have made a tie, and an op that also gives the values may break ties as it likes.
+            let has_values = runs.actual.ops[pair.actual.op].outputs.iter().any(is_float);
+            if against(&rounded)?.is_some_and(|found| found.level.whole == 0.0) {
+                return sound;
+            } else if noise.whole > 0.0 || has_values {
+                return Ok(Some(Ruling::Unjudged));
+            }
+        } else if !noise.whole.is_finite() {
+            return Ok(None);
+        } else if own.level.overall() <= allowed
+            && own.level.slice <= OVER_NOISE[1] * (noise.slice.max(noise.overall()) + least / 2.0)
+        {
+            return sound;
+        }
+        // An op that draws random numbers, or whose record leaves something out, cannot be run again.
+        let control = run(Mode::Control)?.zip(values.output(Side::Golden, pair.golden)?);
+        let control = control.map_or(Ok(None), |(again, recorded)| measure(&again, &recorded, Order::RowMajor))?;
+        let is_faithful =
+            control.is_some_and(|found| found.level.overall() <= if is_discrete { 0.0 } else { allowed / 2.0 });
+        // After a changed index the program may take other steps, as when a router picks another expert.
+        let is_long = self
+            .stretches
+            .iter()
+            .zip([&runs.actual, &runs.golden])
+            .any(|(stretch, run)| run.graph.steps(stretch).count() > 1);
+        let may_differ = is_long && !self.excuse.carried.whole.is_finite();
+        Ok((is_faithful && !may_differ).then_some(Ruling::Fault(Fault::Own(own, allowed))))
+    }
+
+    fn by_rule(&mut self, measured: Measured) -> Result<Ruling> {
+        let Self { runs, pair, .. } = *self;
+        let (op, output) = (&runs.actual.ops[pair.actual.op], runs.actual.output(pair.actual));
+        let Excuse { carried, own, .. } = self.excuse;
+        // The least error in a float may change which index is the largest, or which way a comparison goes.
+        let may_flip = is_discrete(output) && (carried.whole > 0.0 || self.precision.unit > 0.0);
+        let is_new_nan = measured.level.has_nan && !carried.has_nan;
+        if !is_new_nan && (may_flip || !carried.whole.is_finite()) {
+            return Ok(Ruling::Unjudged);
+        }
+        // What little a ReLU leaves may be any share off, but its errors are its input's.
+        let grows = |found: f64, carried: f64| found > carried + own * measured.size;
+        let has_grown = grows(measured.level.absolute, carried.absolute)
+            || grows(measured.level.slice_absolute, 2.0 * carried.slice_absolute);
+        if [op, &runs.golden.ops[pair.golden.op]].into_iter().all(rectifies) && !has_grown && measured.specials == 0 {
+            return Ok(Ruling::Sound { is_replayed: false });
+        }
+        // A quantised value may round the other way.
+        let is_quantised = !is_float(output) && (own > 0.0 || carried.whole > 0.0);
+        self.excuse.own = own.max(if is_quantised { 1.0 / 128.0 } else { 0.0 });
+        let exponentiates =
+            runs.actual.records(&self.stretches[0]).chain(runs.golden.records(&self.stretches[1])).any(exponentiates);
+        let jump = |excuse: Excuse| {
+            let carried = if exponentiates { excuse.carried.exponentiated() } else { excuse.carried };
+            Excuse { carried, ..excuse }.jump(measured.level, measured.size, measured.count)
+        };
+        if jump(self.excuse).is_some() {
+            // A slice, a write through a view or an op that is not in the dump may leave more error in an input.
+            let rearranged = Excuse { carried: runs.worst, input_count: 0, ..self.excuse };
+            let is_explained = |input: &Input| input.source.is_none_or(|source| runs.sure.contains_key(&source));
+            let inputs = &runs.actual.graph.nodes[pair.actual.op].inputs;
+            for number in
+                (0..op.inputs.len()).filter(|&number| is_explained(&inputs[number]) || inputs[number].writer.is_some())
+            {
+                let Some(input) = self.measure_input(number)? else { continue };
+                let is_computed = runs.actual.graph.is_partial() || !self.stretches[0].starts.is_empty();
+                let excuse = if is_computed { rearranged } else { Excuse { carried: Level::default(), ..rearranged } };
+                if excuse.jump(input.level, input.size, input.count).is_none() {
+                    self.excuse.carried = self.excuse.carried.max(input.level);
+                } else if runs.actual.graph.is_partial() {
+                    return Ok(Ruling::Fault(Fault::Input(number, input.level.whole)));
+                }
+            }
+        }
+        Ok(jump(self.excuse).map_or(Ruling::Sound { is_replayed: false }, |jump| Ruling::Fault(Fault::Jump(jump))))
+    }
+}
+
+/// Two values of one op, of which the actual one may be padded.
+pub fn nearest(
+    actual: &AnyTensor,
+    golden: &AnyTensor,
+    [ours, theirs]: [&[i64]; 2],
+) -> Result<Option<(Measured, Order)>> {
+    let mut best = measure(actual, golden, Order::RowMajor)?.map(|measured| (measured, Order::RowMajor));
+    for order in Order::paddings(ours, theirs) {
+        let found = measure(actual, golden, order)?.map(|measured| (measured, order));
+        best = best.into_iter().chain(found).min_by(|a, b| a.0.level.whole.total_cmp(&b.0.level.whole));
+    }
+    Ok(best)
+}

@@ -1,0 +1,106 @@
+//! The little that an op's name and dtypes say about it, in any runtime.
+
+use super::values::{element_count, is_float, rounding};
+use crate::dtype::DType;
+use crate::hooks::OpRecord;
+
+/// Their results show their input's own memory, or may.
+const VIEWS: &str = "alias as_strided broadcast_to chunk detach expand expand_as flatten lift_fresh narrow permute \
+    reshape reshape_alias select slice split split_with_sizes squeeze t transpose unbind unflatten unsafe_view \
+    unsqueeze view view_as";
+const COPIES: &str = "cast castlike clone cont contiguous copy from_device from_torch fusions identity tilize to \
+    to_copy to_device to_dtype to_layout to_memory_config to_torch type_as typecast untilize";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    View,
+    /// Or a cast.
+    Copy,
+    Computes,
+}
+
+/// The name without its runtime's prefix.
+fn stem(op: &OpRecord) -> &str {
+    op.name.rsplit(['.', ':']).next().unwrap_or_default().trim_start_matches('_')
+}
+
+impl Kind {
+    /// A name is only believed until a stretch fails: then its views' values are checked too.
+    pub fn of(op: &OpRecord) -> Self {
+        let is_among = |names: &str, stem: &str| names.split(' ').any(|name| name.eq_ignore_ascii_case(stem));
+        let ([data, others @ ..], [output, ..]) = (&op.inputs[..], &op.outputs[..]) else { return Self::Computes };
+        let reads_more = others.iter().any(is_float) && !stem(op).ends_with("_as") && !stem(op).ends_with("Like");
+        match () {
+            () if op.failure.is_some() || reads_more || (is_float(data) && !is_float(output)) => Self::Computes,
+            () if is_among(VIEWS, stem(op).trim_end_matches('_')) => Self::View,
+            () if others.is_empty() && is_among("cat concat stack", stem(op)) => Self::Copy,
+            () if is_among(COPIES, stem(op)) => Self::Copy,
+            () => Self::Computes,
+        }
+    }
+}
+
+/// Whether the absolute error of its input becomes a relative one.
+pub fn exponentiates(op: &OpRecord) -> bool {
+    let name = stem(op).to_ascii_lowercase();
+    name.contains("softmax") || name.contains("soft_max") || name == "exp"
+}
+
+pub fn rectifies(op: &OpRecord) -> bool {
+    stem(op).trim_end_matches('_').eq_ignore_ascii_case("relu")
+}
+
+pub fn is_random(op: &OpRecord) -> bool {
+    stem(op).to_ascii_lowercase().starts_with("rand")
+}
+
+/// How finely some ops compute.
+#[derive(Clone, Copy, Default)]
+pub struct Precision {
+    /// The relative error of one rounding, or 0 for integers.
+    pub unit: f64,
+    /// The bits of integer codes that stand for floats.
+    pub code_bits: Option<u32>,
+    pub has_float16: bool,
+}
+
+impl Precision {
+    pub fn of<'a>(ops: impl IntoIterator<Item = &'a OpRecord>) -> Self {
+        ops.into_iter().fold(Self::default(), |all, op| {
+            let dtypes = || op.operands().filter_map(|(_, operand)| Some((operand, operand.outline.as_ref()?.dtype)));
+            let codes = dtypes().filter(|&(operand, dtype)| dtype.is_integer() && element_count(operand) > Some(1));
+            // torch's quantised ops hide their codes in an object.
+            let bits =
+                codes.map(|(_, dtype)| u32::from(dtype.bits())).chain(op.name.starts_with("quantized").then_some(8));
+            all.with(Self {
+                unit: op.operands().map(|(_, operand)| rounding(operand)).fold(0.0, f64::max),
+                code_bits: bits.filter(|bits| (2..=8).contains(bits)).min(),
+                has_float16: dtypes().any(|(_, dtype)| dtype == DType::FLOAT16),
+            })
+        })
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            unit: self.unit.max(other.unit),
+            code_bits: self.code_bits.into_iter().chain(other.code_bits).min(),
+            has_float16: self.has_float16 || other.has_float16,
+        }
+    }
+
+    /// Small integers that both runs have, such as masks or pixels, are no codes.
+    pub fn beside(self, golden: Self) -> Self {
+        Self { code_bits: self.code_bits.filter(|_| golden.code_bits.is_none()), ..self.with(golden) }
+    }
+
+    /// What one step may add. Sums in another order and approximate functions cost more than one rounding of float32.
+    pub fn step_error(self) -> f64 {
+        let float = self.unit.max((self.unit * 256.0).min(1.6e-5)).max((self.unit * 1e5).min(1e-11));
+        float.max(self.code_bits.map_or(0.0, |bits| 4.0 / f64::from(1 << bits)))
+    }
+
+    /// Whether an error that matters could hide in the rounding.
+    pub fn is_coarse(self) -> bool {
+        self.step_error() > 1e-4
+    }
+}

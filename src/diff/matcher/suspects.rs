@@ -1,0 +1,172 @@
+//! Makes a judged pair a sure one or a suspect, and clears or accuses the suspects before it.
+
+use super::{Finding, Matcher, Pace, Suspect, Verdict};
+use crate::diff::blame::blame;
+use crate::diff::culprit::Culprit;
+use crate::diff::graph::Output;
+use crate::diff::judge::{Fault, Judged, Match, Ruling};
+use crate::diff::rule::Level;
+use crate::diff::runs::{Run, Side, Sure, Values};
+use crate::diff::values::{is_activation, is_discrete};
+use crate::error::Result;
+
+/// With so many suspects open, the first is the culprit.
+const MAX_SUSPECTS: usize = 24;
+/// Later culprits get none, so that a run in which all is wrong stays quick and its page small.
+const MAX_PICTURES: usize = 16;
+/// A pair by values that is further off may be two different steps, even if both runs read it alike.
+const MAX_ERROR_TO_CONFIRM: f64 = 0.4;
+
+impl Matcher {
+    pub(super) fn settle(&mut self, judged: &[Judged], values: &Values) -> Result<()> {
+        let fault = judged
+            .iter()
+            .find_map(|judged| if let Ruling::Fault(fault) = judged.ruling { Some((*judged, fault)) } else { None });
+        let has_elements = |judged: &&Judged| judged.pair.measured.is_some_and(|measured| measured.count > 0);
+        let is_sound = |judged: &&Judged| matches!(judged.ruling, Ruling::Sound { .. });
+        let usual =
+            judged.iter().filter(has_elements).find(is_sound).or(judged.iter().find(has_elements)).or(judged.first());
+        let Some(shown) = fault.map(|(judged, _)| judged).or(usual.copied()) else { return Ok(()) };
+        let (op, golden, error) = (shown.pair.actual.op, shown.pair.golden.op, |judged: &Judged| {
+            judged.pair.measured.map(|found| found.level.whole)
+        });
+
+        // Of two ops that are like one golden output, the nearer keeps it.
+        if let Some(place) = self.suspects.iter().position(|suspect| suspect.judged.pair.golden == shown.pair.golden) {
+            if fault.is_some() && error(&shown) >= error(&self.suspects[place].judged) {
+                return Ok(());
+            }
+            let replaced = self.suspects.remove(place);
+            self.release(&replaced);
+        }
+        if self.confirm_inputs(&shown, values)? {
+            // Its inputs are sure pairs now, which may explain it.
+            let again = judged.iter().map(|judged| self.judge(judged.pair, values)).collect::<Result<Vec<_>>>()?;
+            return self.settle(&again, values);
+        }
+        let verdict = if is_sound(&&shown) { Verdict::Sound } else { Verdict::Unjudged };
+        let output = shown
+            .pair
+            .measured
+            .filter(|measured| measured.count > 0)
+            .map(|measured| (shown.pair.actual.number, measured));
+        self.findings[op] =
+            Finding { verdict, golden: Some(golden), output, carried: shown.excuse.carried.whole, is_checked: false };
+        self.candidates.is_taken[golden] = true;
+        judged.iter().try_for_each(|judged| self.note_result(judged.pair, values))?;
+
+        let Some((judged, fault)) = fault else {
+            self.close_stretch(&shown, values)?;
+            judged.iter().for_each(|judged| self.join(judged));
+            return Ok(());
+        };
+        let is_same_call = judged.pair.is_namesake && self.reads_alike(op, golden).1;
+        let is_certain =
+            matches!(fault, Fault::Failed | Fault::Misplaced(_)) || (is_same_call && self.pace != Pace::Dump);
+        let is_confirmed = is_same_call || is_certain || matches!(fault, Fault::Input(..));
+        self.suspects.push(Suspect { judged, fault, is_confirmed });
+        if is_certain {
+            self.accuse(self.suspects.len() - 1, values)?;
+        } else if self.suspects.len() > MAX_SUSPECTS {
+            self.accuse(0, values)?;
+        }
+        Ok(())
+    }
+
+    /// Confirms the suspects that an op reads as its counterpart reads theirs. True if one became the culprit.
+    fn confirm_inputs(&mut self, reader: &Judged, values: &Values) -> Result<bool> {
+        let reads =
+            |run: &Run, op: usize, at: Output| run.graph.nodes[op].inputs.iter().any(|input| input.source == Some(at));
+        for place in 0..self.suspects.len() {
+            let Suspect { judged: Judged { pair, .. }, is_confirmed, .. } = &mut self.suspects[place];
+            if reads(&self.runs.actual, reader.pair.actual.op, pair.actual)
+                && reads(&self.runs.golden, reader.pair.golden.op, pair.golden)
+            {
+                let is_harmless = !reader.precision.is_coarse() && matches!(reader.ruling, Ruling::Sound { .. });
+                let is_near =
+                    pair.is_namesake || pair.measured.is_some_and(|found| found.level.whole < MAX_ERROR_TO_CONFIRM);
+                *is_confirmed |= !is_harmless && (is_near || reader.pair.is_namesake);
+                if *is_confirmed && reader.pair.is_namesake {
+                    return self.accuse(self.first_before(place), values).map(|()| true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// The first confirmed suspect in this one's stretch.
+    fn first_before(&self, place: usize) -> usize {
+        let before = self.runs.stretch(Side::Actual, self.suspects[place].judged.pair.actual.op).ops;
+        let leads =
+            |suspect: &Suspect| suspect.is_confirmed && before.binary_search(&suspect.judged.pair.actual.op).is_ok();
+        self.suspects.iter().position(leads).unwrap_or(place)
+    }
+
+    /// A sound stretch clears the mere likenesses in it. A confirmed suspect was only diluted.
+    fn close_stretch(&mut self, end: &Judged, values: &Values) -> Result<()> {
+        let (stretch, is_sound) =
+            (self.runs.stretch(Side::Actual, end.pair.actual.op), matches!(end.ruling, Ruling::Sound { .. }));
+        if end.pair.measured.is_none() {
+            return Ok(());
+        }
+        let is_within = |suspect: &Suspect| stretch.ops.binary_search(&suspect.judged.pair.actual.op).is_ok();
+        if let Some(place) = self.suspects.iter().position(|suspect| suspect.is_confirmed && is_within(suspect)) {
+            self.accuse(place, values)?;
+        }
+        while let Some(place) = self.suspects.iter().position(is_within) {
+            let cleared = self.suspects.remove(place);
+            self.release(&cleared);
+        }
+        stretch.ops.iter().for_each(|&op| self.findings[op].is_checked |= is_sound);
+        Ok(())
+    }
+
+    pub(super) fn release(&mut self, suspect: &Suspect) {
+        let pair = suspect.judged.pair;
+        (self.findings[pair.actual.op], self.candidates.is_taken[pair.golden.op]) = (Finding::UNPAIRED, false);
+        for &result in self.results.showing(pair.golden).to_vec().iter() {
+            self.results.compared.insert(result, None);
+        }
+    }
+
+    fn join(&mut self, judged: &Judged) {
+        let Match { actual, golden, order, measured: Some(measured), is_namesake } = judged.pair else { return };
+        let record = self.runs.actual.output(actual);
+        // A near index may pick a far value.
+        let has_flipped = measured.level.whole > 0.0 && is_discrete(record);
+        self.has_flipped |= has_flipped && self.runs.golden.graph.nodes[golden.op].is_read[golden.number];
+        self.replayed +=
+            usize::from(matches!(judged.ruling, Ruling::Sound { is_replayed: true }) && actual.number == 0);
+        // Masks and constants are alike anywhere in a run, so they do not tell how far it has come.
+        if is_namesake || (is_activation(record) && measured.level.density < 1.0) {
+            self.candidates.next = if is_namesake { golden.op + 1 } else { self.candidates.next.max(golden.op + 1) };
+        }
+        self.runs.join(
+            actual,
+            Sure { golden, order, is_namesake, level: if has_flipped { Level::UNBOUNDED } else { measured.level } },
+        );
+    }
+
+    pub(super) fn accuse(&mut self, place: usize, values: &Values) -> Result<()> {
+        let Suspect { judged, fault, .. } = self.suspects.remove(place);
+        let culprit = blame(&self.runs, values, &judged, fault, self.culprits.len() < MAX_PICTURES)?;
+        self.record(culprit);
+        self.join(&judged);
+        if !self.is_judging() {
+            std::mem::take(&mut self.suspects).iter().for_each(|suspect| self.join(&suspect.judged));
+        }
+        Ok(())
+    }
+
+    pub(super) fn record(&mut self, culprit: Culprit) {
+        if self.pace != Pace::Repairing {
+            let later = self.findings[culprit.op..].iter_mut().filter(|finding| finding.verdict == Verdict::Sound);
+            later.for_each(|finding| finding.verdict = Verdict::Unjudged);
+        }
+        (self.findings[culprit.op].verdict, self.findings[culprit.op].is_checked) = (Verdict::Culprit, true);
+        let place = self.culprits.partition_point(|other| other.op < culprit.op);
+        if self.culprits.get(place).is_none_or(|other| other.op != culprit.op) {
+            self.culprits.insert(place, culprit);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Both runs as far as they are known, and the pairs between them.
+
+use super::graph::{Graph, Output, Stretch};
+use super::order::Order;
+use super::rule::Level;
+use super::settings::Settings;
+use super::values::available;
+use crate::checkpoint::AnyTensor;
+use crate::error::Result;
+use crate::hooks::{DumpReader, OpRecord, Operand, OperandRecord};
+use crate::tensor::Tensor;
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+/// Runs a golden op on other inputs. `None` if it cannot.
+pub type Reference<'a> = &'a dyn Fn(&OpRecord, &[Arc<Tensor>]) -> Result<Option<Vec<Arc<Tensor>>>>;
+
+/// The most ops that are judged as one step.
+const MAX_STRETCH: usize = 512;
+/// How many tensors stay loaded.
+const RECENT: usize = 12;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Golden,
+    Actual,
+}
+
+#[derive(Default)]
+pub struct Run {
+    pub ops: Vec<OpRecord>,
+    pub graph: Graph,
+}
+
+impl Run {
+    pub fn output(&self, at: Output) -> &OperandRecord {
+        &self.ops[at.op].outputs[at.number]
+    }
+
+    pub fn records<'a>(&'a self, stretch: &'a Stretch) -> impl Iterator<Item = &'a OpRecord> {
+        stretch.ops.iter().map(|&op| &self.ops[op])
+    }
+}
+
+/// A pair whose error is explained. Later stretches start from it.
+#[derive(Clone, Copy)]
+pub struct Sure {
+    pub golden: Output,
+    pub order: Order,
+    pub level: Level,
+    pub is_namesake: bool,
+}
+
+pub struct Runs {
+    pub golden: Run,
+    pub actual: Run,
+    pub settings: Settings,
+    /// By the actual output.
+    pub sure: HashMap<Output, Sure>,
+    /// The actual output of each golden one that is in a sure pair.
+    pub partners: HashMap<Output, Output>,
+    /// The largest finite errors of any sure pair.
+    pub worst: Level,
+}
+
+impl Runs {
+    pub fn side(&self, side: Side) -> &Run {
+        if side == Side::Golden { &self.golden } else { &self.actual }
+    }
+
+    pub fn stretch(&self, side: Side, op: usize) -> Stretch {
+        self.stretch_within(side, op, MAX_STRETCH)
+    }
+
+    pub fn stretch_within(&self, side: Side, op: usize, limit: usize) -> Stretch {
+        match side {
+            Side::Golden => self.golden.graph.stretch(op, limit, |made| self.partners.contains_key(&made)),
+            Side::Actual => self.actual.graph.stretch(op, limit, |made| self.sure.contains_key(&made)),
+        }
+    }
+
+    pub fn join(&mut self, actual: Output, sure: Sure) {
+        self.sure.insert(actual, sure);
+        self.partners.insert(sure.golden, actual);
+        if sure.level.whole.is_finite() {
+            self.worst = self.worst.max(sure.level);
+        }
+    }
+}
+
+type Loaded = ((Side, usize, Operand), Option<AnyTensor>);
+
+/// Where the runs' values come from. A live run has only those of its latest op.
+pub struct Values<'a> {
+    golden: &'a DumpReader,
+    actual: &'a dyn Fn(usize, Operand) -> Result<AnyTensor>,
+    pub reference: Option<Reference<'a>>,
+    recent: RefCell<VecDeque<Loaded>>,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(
+        golden: &'a DumpReader,
+        actual: &'a dyn Fn(usize, Operand) -> Result<AnyTensor>,
+        reference: Option<Reference<'a>>,
+    ) -> Self {
+        Self { golden, actual, reference, recent: RefCell::default() }
+    }
+
+    pub fn load(&self, side: Side, op: usize, operand: Operand) -> Result<Option<AnyTensor>> {
+        let (key, mut recent) = ((side, op, operand), self.recent.borrow_mut());
+        let values = match recent.iter().position(|(known, _)| *known == key).and_then(|at| recent.remove(at)) {
+            Some((_, values)) => values,
+            None if side == Side::Golden => available(self.golden.load(op, operand))?,
+            None => available((self.actual)(op, operand))?,
+        };
+        recent.truncate(RECENT - 1);
+        recent.push_front((key, values.clone()));
+        Ok(values)
+    }
+
+    pub fn output(&self, side: Side, at: Output) -> Result<Option<AnyTensor>> {
+        self.load(side, at.op, Operand::Output(at.number))
+    }
+}

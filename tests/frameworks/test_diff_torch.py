@@ -1,0 +1,83 @@
+"""Small torch programs whose faults lie in their results, with torch as the reference and without one."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+import tenport
+
+torch.manual_seed(0)
+X, SQUARE = torch.randn(4, 16, 64), torch.randn(64, 64)
+TRUNK, HEADS = torch.nn.Linear(64, 64), [torch.nn.Linear(64, 10), torch.nn.Linear(64, 4)]
+
+
+def heads(first=lambda x: x):
+    def program():
+        shared = TRUNK(X).relu()
+        return first(HEADS[0](shared)), HEADS[1](shared)
+
+    return program
+
+
+def written(offset):
+    return lambda: torch.zeros(4, 32, 64)[:, offset : offset + 16].copy_(TRUNK(X))
+
+
+def decoded(steps):
+    def program():
+        x = X
+        for _ in range(steps):
+            bool((x := TRUNK(x)).argmax(-1).min() < 0)
+
+    return program
+
+
+class Gate(torch.nn.Module):
+    def __init__(self, first, second):
+        super().__init__()
+        self.gate, self.up = first, second
+
+    def forward(self, x):
+        return self.gate(x).sigmoid() * self.up(x)
+
+
+OTHER, NORM = torch.nn.Linear(64, 64), torch.nn.BatchNorm1d(64).eval()
+NORM.running_var.uniform_(0.5, 2)
+GATES = Gate(TRUNK, OTHER), Gate(OTHER, TRUNK)
+NORMED = torch.nn.Sequential(TRUNK, NORM), torch.nn.Sequential(torch.nn.utils.fuse_linear_bn_eval(TRUNK.eval(), NORM))
+FAULTS = {
+    "a first result lacks its last op": (heads(torch.sigmoid), heads()),
+    "a first result has another op": (heads(), heads(lambda x: x.softmax(-1))),
+    "a first result is overwritten": (heads(), heads(lambda x: x.mul_(2))),
+    "argmin for argmax": (heads(lambda x: x.argmax(-1)), heads(lambda x: x.argmin(-1))),
+    "another token": (lambda: TRUNK(X)[:, 0], lambda: TRUNK(X)[:, -1]),
+    "no slice": (lambda: TRUNK(X)[:, -1], lambda: TRUNK(X)),
+    "an extra slice": (lambda: TRUNK(X), lambda: TRUNK(X)[:, :-1]),
+    "a transposed product": (lambda: TRUNK(SQUARE) @ SQUARE.T, lambda: SQUARE @ TRUNK(SQUARE).T),
+    "a last write in another place": (written(0), written(1)),
+    "a step too few": (decoded(4), decoded(3)),
+}
+SOUND = {
+    "a folded norm": (lambda: NORMED[0](SQUARE), lambda: NORMED[1](SQUARE)),
+    "a view in place": (lambda: TRUNK(X).unsqueeze(0), lambda: TRUNK(X).unsqueeze_(0)),
+    "softmax by hand": (lambda: TRUNK(X).softmax(-1), lambda: functional.normalize(TRUNK(X).exp(), 1, -1)),
+    "a softmax of large logits": (lambda: (X + 50).softmax(-1), lambda: (X.bfloat16() + 50).softmax(-1)),
+    "a ReLU that leaves little": (lambda: (X - 2.5).relu(), lambda: (X.bfloat16() - 2.5).relu()),
+}
+
+
+def diffs(folder, *programs):
+    for side, program in zip(["golden", "actual"], programs, strict=True):
+        with torch.no_grad(), tenport.global_hooks.dump(folder / side), tenport.trace.torch():
+            program()
+    return [tenport.diff(folder / "golden", folder / "actual", **options) for options in ({}, {"reference": None})]
+
+
+@pytest.mark.parametrize("name", FAULTS | SOUND)
+def test_the_verdict(name, tmp_path):
+    for found in diffs(tmp_path, *(FAULTS | SOUND)[name]):
+        assert found.passed == (name in SOUND), found
+
+
+def test_swapped_weights_are_blamed_on_their_module(tmp_path):
+    assert [found.culprit.scope for found in diffs(tmp_path, lambda: GATES[0](X), lambda: GATES[1](X))] == ["gate"] * 2
