@@ -51,7 +51,7 @@ class Diff(Handle):
 
     @property
     def result_error(self) -> float | None:
-        """The relative error of the result that is furthest off. None if they were not compared, or it is not finite."""
+        """The relative error of the worst result. None if they were not compared, or it is not finite."""
         error: float | None = json.loads(self.to_json())["result_error"]
         return error
 

@@ -18,7 +18,7 @@ from ._releases import require_known_planner
 from ._self_check import require_same_conversions
 
 # Up to about so many prepared elements, an op is done with its own weight or bias before we have planned one.
-SMALL = {"plain": 1 << 13, "packed": 1 << 12}
+SMALL = {"plain": 1 << 16, "packed": 1 << 12}
 _MESH_FACTOR = 4
 _DEFAULTS = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1, "output_padding": (0, 0)}
 

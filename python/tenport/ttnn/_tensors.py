@@ -14,9 +14,9 @@ from ._hand_over import QUICKER, REFUSALS, Declined, NoGain, upload
 from ._self_check import require_same_conversions
 
 # Up to about so many elements, ttnn is done before we have a tensor to write into. It depends on what is slow in ttnn.
-SMALL = {"pack": 1 << 15, "gather": 1 << 17, "cast": 1 << 18, "tile": 1 << 22}
+SMALL = {"pack": 1 << 16, "unpack": 1 << 17, "compose": 1 << 17, "cast": 1 << 20, "move": 1 << 22}
 # Our fixed cost grows by about this factor if there are shards.
-_MESH_FACTOR = 4
+_MESH_FACTOR = 8
 
 
 def from_torch(
@@ -76,7 +76,7 @@ def to_torch(
     if not isinstance(tensor, ttnn.Tensor):
         raise NoGain("it is no ttnn tensor")
     is_tiled = tensor.layout is ttnn.TILE_LAYOUT
-    work = "pack" if tensor.dtype._name_.lower() in BLOCK_FLOATS else "gather" if mesh_composer else "tile"
+    work = "unpack" if tensor.dtype._name_.lower() in BLOCK_FLOATS else "compose" if mesh_composer else "move"
     _require_size(tensor.volume(), work, mesh_composer is not None)
     require_same_conversions(is_tiled)
     if tensor.storage_type() is not ttnn.StorageType.HOST:
@@ -96,9 +96,10 @@ def to_dtype(tensor: Any = None, dtype: Any = None, *others: object, **unknown: 
     source, target = _dtype_on_host(tensor), getattr(dtype, "_name_", "").lower()
     _require_known(unknown, others)
     is_packed = source in BLOCK_FLOATS or target in BLOCK_FLOATS
-    if source == target or not {source, target} <= {"float32", "bfloat16", *BLOCK_FLOATS}:
+    if source == target or target == "float32" or not {source, target} <= {"float32", "bfloat16", *BLOCK_FLOATS}:
         raise NoGain(QUICKER)
-    return _reformat(tensor, target, is_packed or tensor.layout is ttnn.TILE_LAYOUT, "pack" if is_packed else "cast")
+    work = "pack" if target in BLOCK_FLOATS else "unpack" if is_packed else "cast"
+    return _reformat(tensor, target, is_packed or tensor.layout is ttnn.TILE_LAYOUT, work)
 
 
 def to_layout(tensor: Any = None, layout: Any = None, *others: object, **options: object) -> Any:
@@ -108,7 +109,7 @@ def to_layout(tensor: Any = None, layout: Any = None, *others: object, **options
         raise NoGain("no plain tensor changes its layout")
     if any(option is not None for option in (*others, *options.values())):
         raise NoGain("more than a layout is asked for")
-    return _reformat(tensor, dtype, layout is ttnn.TILE_LAYOUT, "tile")
+    return _reformat(tensor, dtype, layout is ttnn.TILE_LAYOUT, "move")
 
 
 def whole(tensor: object) -> Tensor:
@@ -118,6 +119,7 @@ def whole(tensor: object) -> Tensor:
 
 def _reformat(tensor: Any, dtype: str, is_tiled: bool, work: str) -> Any:
     _require_size(tensor.volume(), work, has_shards=False)
+    _require_size(tensor.volume(), work, tensor.host_buffer().shape().mesh_size() > 1)
     require_same_conversions(True)
     try:
         return reformatted(tensor, dtype, is_tiled)
@@ -141,11 +143,11 @@ def _require_gain(tensor: Any, target: str, is_tiled: bool, has_mapper: bool, ha
     elif has_mapper and has_device:
         raise NoGain("with a mapper and a device, ttnn converts on the chip")
     elif own not in NATIVE or not tensor.is_contiguous():
-        work = "gather"
+        work = "move"
     elif own != target:
         work = "cast"
     elif is_tiled or has_mapper:
-        work = "tile"
+        work = "move"
     else:
         raise NoGain(QUICKER)
     _require_size(tensor.numel(), work, has_mapper)

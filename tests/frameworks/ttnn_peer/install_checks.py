@@ -98,7 +98,7 @@ def test_host_tensors_change_dtype_and_layout(both_ways, mapper):
                 taken += both_ways(lambda host=host, target=target: ttnn.to_layout(host, target))
                 taken += both_ways(lambda host=host, target=target: host.to(target))
             taken += both_ways(lambda host=host: host.to(DEVICE))
-    assert taken.count("to_dtype") >= 20 and taken.count("to_layout") >= 6 and taken.count("Tensor.to") >= 6
+    assert taken.count("to_dtype") >= 15 and taken.count("to_layout") >= 6 and taken.count("Tensor.to") >= 6
 
 
 @pytest.mark.parametrize("mapper", MAPPERS)
