@@ -447,8 +447,9 @@ tenport_status_t tenport_tensor_create_zeros(const tenport_desc_t *desc, tenport
  * cover that offset and the stored bytes, from the lowest address to the highest.
  *
  * On success the tensor owns `user_data`: `destructor` runs
- * when the last handle, view and export is gone, and the memory must stay valid until then. To describe a tensor's
- * memory anew, pass a reference to it with tenport_tensor_release, so that a change to its file is still noticed.
+ * when the last handle, view and export is gone, and the memory must stay valid until then. To wrap another
+ * tensor's memory, pass a retained reference to it as `user_data` and tenport_tensor_release, cast, as `destructor`.
+ * A change to its file is then still noticed.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL.
  */
@@ -1808,7 +1809,7 @@ typedef struct tenport_conv_config_t {
   uint32_t input_tiled;
   /** Nonzero if the input is interleaved in L1. A sharded input is always in L1. */
   uint32_t input_in_l1;
-  /** Set if the input is sharded already. The next four fields then describe its shards. */
+  /** Set if the input is sharded already. The next four fields and `input_shard_height` then describe its shards. */
   tenport_memory_layout_t input_shard_layout;
   uint32_t input_shards_col_major;
   /** Under height and width sharding only the product matters. */
@@ -2022,8 +2023,8 @@ typedef struct tenport_checkpoint_t tenport_checkpoint_t;
 typedef struct tenport_checkpoint_options_t {
   size_t struct_size;
   /**
-   * Nonzero insists on weights. The default differs only for files that belong to no model: codes and scales that
-   * Tenport saved without a config open as they were saved, and one file without codes needs no sound config.
+   * Models are dequantised by default. Nonzero also refuses codes and scales that Tenport saved without a config,
+   * and a damaged config beside any file. It cannot be combined with `as_stored`.
    */
   uint32_t dequantize;
   /** What dequantised weights round to: bfloat16, float16 or float32. Default: the config's. */
@@ -2606,6 +2607,7 @@ typedef struct tenport_dump_options_t {
   size_t struct_size;
   /** A shell pattern such as "*conv*", for an op's name or its scope. NULL matches every op. */
   const char *filter;
+  /** Zero is TENPORT_DUMP_FILES, unlike NULL options. Set TENPORT_DUMP_VALUES for a log. */
   tenport_dump_mode_t mode;
 } tenport_dump_options_t;
 
@@ -2666,9 +2668,11 @@ tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
 typedef struct tenport_diff_t tenport_diff_t;
 
 /**
- * Runs the golden run's `op` on `inputs`, which it must not change, and fills `outputs`. The arrays have the op's
- * counts, and the inputs its dtypes. It leaves `outputs` NULL for an op that it cannot run. The library releases every
- * entry. Any status but TENPORT_OK ends the diff. It runs only within tenport_diff_create, on the caller's thread.
+ * Runs the golden run's `op` on `inputs`, which are borrowed, must not be changed, and have that op's dtypes. It puts a
+ * new reference in each entry of `outputs`, or leaves them NULL if it cannot run the op. The library releases those,
+ * also after a failure. The arrays' lengths are the op's counts.
+ *
+ * Any status but TENPORT_OK ends the diff. It runs only within tenport_diff_create, on the caller's thread.
  */
 typedef tenport_status_t (*tenport_diff_reference_t)(void *user_data,
                                                      const tenport_op_info_t *op,
@@ -2692,9 +2696,9 @@ typedef struct tenport_diff_options_t {
   /** Shell patterns for the names or scopes of ops that are neither judged nor results. */
   const char *const *ignore;
   size_t ignore_count;
-  /** Patterns in twos: the actual ops that match the first pair in order with the golden ops that match the second. */
+  /** Patterns for actual and golden ops in turn. The ops that match the one are paired, in order, with the other's. */
   const char *const *pairs;
-  /** The number of twos. */
+  /** Half the number of strings in `pairs`. */
   size_t pair_count;
   /** For tenport_diff_create only, as are the next two. It measures each op's own error, which is otherwise estimated. */
   tenport_diff_reference_t reference;
@@ -2773,7 +2777,8 @@ typedef int32_t tenport_report_format_t;
  * Compares two dumps, each a folder or one run's log, from the same runtime or from different ones. The culprit is
  * the first op whose error its inputs and dtypes do not explain. Finding one is a success.
  *
- * Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if no outputs pair.
+ * Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if the golden run did not
+ * finish, no outputs pair, or `tolerance` or `max_error` is 1 or more.
  */
 tenport_status_t tenport_diff_create(const char *golden,
                                      const char *actual,

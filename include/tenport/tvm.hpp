@@ -153,7 +153,7 @@ inline tvm::ffi::Function tvm_instrument(Hooks hooks = Hooks::global()) {
   });
 }
 
-/// Gives a VM that instrument. It throws for one that was built with exec_mode="compiled", which never calls it.
+/// Gives a VM that instrument. One built with exec_mode="compiled" never calls it, so this throws if that has a "main".
 inline void trace_tvm(tvm::ffi::Module vm, Hooks hooks = Hooks::global()) {
   if (vm->ImplementsFunction("__vmtir__main", true)) {
     TVM_FFI_THROW(ValueError) << "a VM that was built with exec_mode=\"compiled\" cannot be traced; use \"bytecode\"";

@@ -43,8 +43,8 @@ pub struct tenport_checkpoint_metadata_t {
 #[derive(Clone, Copy)]
 pub struct tenport_checkpoint_options_t {
     pub struct_size: usize,
-    /// Nonzero insists on weights. The default differs only for files that belong to no model: codes and scales that
-    /// Tenport saved without a config open as they were saved, and one file without codes needs no sound config.
+    /// Models are dequantised by default. Nonzero also refuses codes and scales that Tenport saved without a config,
+    /// and a damaged config beside any file. It cannot be combined with `as_stored`.
     pub dequantize: u32,
     /// What dequantised weights round to: bfloat16, float16 or float32. Default: the config's.
     pub dtype: tenport_dtype_t,

@@ -78,7 +78,7 @@ pub struct tenport_conv_config_t {
     pub input_tiled: u32,
     /// Nonzero if the input is interleaved in L1. A sharded input is always in L1.
     pub input_in_l1: u32,
-    /// Set if the input is sharded already. The next four fields then describe its shards.
+    /// Set if the input is sharded already. The next four fields and `input_shard_height` then describe its shards.
     pub input_shard_layout: tenport_memory_layout_t,
     pub input_shards_col_major: u32,
     /// Under height and width sharding only the product matters.

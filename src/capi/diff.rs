@@ -24,9 +24,11 @@ impl Handle for tenport_diff_t {
     type Object = SharedDiff;
 }
 
-/// Runs the golden run's `op` on `inputs`, which it must not change, and fills `outputs`. The arrays have the op's
-/// counts, and the inputs its dtypes. It leaves `outputs` NULL for an op that it cannot run. The library releases every
-/// entry. Any status but TENPORT_OK ends the diff. It runs only within tenport_diff_create, on the caller's thread.
+/// Runs the golden run's `op` on `inputs`, which are borrowed, must not be changed, and have that op's dtypes. It puts a
+/// new reference in each entry of `outputs`, or leaves them NULL if it cannot run the op. The library releases those,
+/// also after a failure. The arrays' lengths are the op's counts.
+///
+/// Any status but TENPORT_OK ends the diff. It runs only within tenport_diff_create, on the caller's thread.
 pub type tenport_diff_reference_t = Option<
     unsafe extern "C" fn(
         user_data: *mut c_void,
@@ -51,9 +53,9 @@ pub struct tenport_diff_options_t {
     /// Shell patterns for the names or scopes of ops that are neither judged nor results.
     pub ignore: *const *const c_char,
     pub ignore_count: usize,
-    /// Patterns in twos: the actual ops that match the first pair in order with the golden ops that match the second.
+    /// Patterns for actual and golden ops in turn. The ops that match the one are paired, in order, with the other's.
     pub pairs: *const *const c_char,
-    /// The number of twos.
+    /// Half the number of strings in `pairs`.
     pub pair_count: usize,
     /// For tenport_diff_create only, as are the next two. It measures each op's own error, which is otherwise estimated.
     pub reference: tenport_diff_reference_t,
@@ -181,7 +183,8 @@ pub const TENPORT_REPORT_HTML: tenport_report_format_t = 2;
 /// Compares two dumps, each a folder or one run's log, from the same runtime or from different ones. The culprit is
 /// the first op whose error its inputs and dtypes do not explain. Finding one is a success.
 ///
-/// Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if no outputs pair.
+/// Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if the golden run did not
+/// finish, no outputs pair, or `tolerance` or `max_error` is 1 or more.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_diff_create(
     golden: *const c_char,

@@ -23,6 +23,7 @@ pub struct tenport_dump_options_t {
     pub struct_size: usize,
     /// A shell pattern such as "*conv*", for an op's name or its scope. NULL matches every op.
     pub filter: *const c_char,
+    /// Zero is TENPORT_DUMP_FILES, unlike NULL options. Set TENPORT_DUMP_VALUES for a log.
     pub mode: tenport_dump_mode_t,
 }
 

@@ -66,8 +66,9 @@ pub unsafe extern "C" fn tenport_tensor_create_zeros(
 /// cover that offset and the stored bytes, from the lowest address to the highest.
 ///
 /// On success the tensor owns `user_data`: `destructor` runs
-/// when the last handle, view and export is gone, and the memory must stay valid until then. To describe a tensor's
-/// memory anew, pass a reference to it with tenport_tensor_release, so that a change to its file is still noticed.
+/// when the last handle, view and export is gone, and the memory must stay valid until then. To wrap another
+/// tensor's memory, pass a retained reference to it as `user_data` and tenport_tensor_release, cast, as `destructor`.
+/// A change to its file is then still noticed.
 ///
 /// Errors: TENPORT_BUFFER_TOO_SMALL.
 #[unsafe(no_mangle)]
