@@ -1,11 +1,9 @@
-use super::announcement::Announced;
 use super::boundary::{Growable, c_string, guard, object, read_options};
 use super::checkpoint::read_path;
-use super::hooks::{tenport_hooks_t, write_id};
-use super::op::{TENPORT_HOOK_AFTER_OP, TENPORT_HOOK_AFTER_PROGRAM, TENPORT_HOOK_BEFORE_PROGRAM};
+use super::hooks::{DUMP_POINTS, record, tenport_hooks_t, write_id};
 use super::status::tenport_status_t;
-use crate::error::{Result, error};
-use crate::hooks::{Dump, DumpMode, Op};
+use crate::error::error;
+use crate::hooks::{Dump, DumpMode};
 use std::ffi::c_char;
 
 /// What a dump keeps, and in which form.
@@ -79,15 +77,4 @@ pub unsafe extern "C" fn tenport_hooks_subscribe_dump_with(
         hooks.subscribe(DUMP_POINTS, move |op| record(&dump, op), |id| write_id(out_id, id));
         Ok(())
     })
-}
-
-pub(super) const DUMP_POINTS: u32 = TENPORT_HOOK_AFTER_OP | TENPORT_HOOK_BEFORE_PROGRAM | TENPORT_HOOK_AFTER_PROGRAM;
-
-pub(super) fn record(dump: &Dump, op: &Op<Announced>) -> Result<()> {
-    match op.announcement().point {
-        TENPORT_HOOK_BEFORE_PROGRAM => dump.run().enter_program(),
-        TENPORT_HOOK_AFTER_PROGRAM => dump.run().leave_program(),
-        _ => dump.save(op)?,
-    }
-    Ok(())
 }

@@ -1,8 +1,9 @@
 use super::announcement::{Announced, tenport_op_info_t, tenport_operand_provider_t};
 use super::boundary::{Handle, get, guard, lend, object, produce, release, retain};
 use super::callback::call_back;
-use super::dump::{DUMP_POINTS, record};
-use super::op::{tenport_hook_point_t, tenport_op_t};
+use super::op::{
+    TENPORT_HOOK_AFTER_OP, TENPORT_HOOK_AFTER_PROGRAM, TENPORT_HOOK_BEFORE_PROGRAM, tenport_hook_point_t, tenport_op_t,
+};
 use super::status::{tenport_destructor_t, tenport_status_t};
 use crate::error::{Error, Result, ensure, error};
 use crate::hooks::{Dump, Op, Registry};
@@ -27,6 +28,17 @@ pub type tenport_op_callback_t =
     Option<unsafe extern "C" fn(user_data: *mut c_void, op: *mut tenport_op_t) -> tenport_status_t>;
 
 const ALL_POINTS: u32 = 15;
+
+pub(super) const DUMP_POINTS: u32 = TENPORT_HOOK_AFTER_OP | TENPORT_HOOK_BEFORE_PROGRAM | TENPORT_HOOK_AFTER_PROGRAM;
+
+pub(super) fn record(dump: &Dump, op: &Op<Announced>) -> Result<()> {
+    match op.announcement().point {
+        TENPORT_HOOK_BEFORE_PROGRAM => dump.run().enter_program(),
+        TENPORT_HOOK_AFTER_PROGRAM => dump.run().leave_program(),
+        _ => dump.save(op)?,
+    }
+    Ok(())
+}
 
 /// A registry that the process's `TENPORT_DUMP` listens to. One that cannot start stops the program, to say why.
 fn new_registry() -> Arc<Registry<Announced>> {

@@ -123,6 +123,20 @@ def test_the_runner_is_like_python(tmp_path):
     assert "no file 'absent.py'" in python("-m", "tenport.ttnn", "absent.py", status=2).stderr
 
 
+WITHOUT_A_CHIP = """
+import torch, ttnn, tenport.ttnn
+
+x = torch.arange(12.0).reshape(3, 4)
+for dtype in ttnn.bfloat16, ttnn.bfloat8_b:
+    print(tenport.ttnn.to_torch(tenport.ttnn.from_torch(x, dtype, layout=ttnn.TILE_LAYOUT)).float().equal(x))
+"""
+
+
+def test_small_tiles_are_made_without_a_chip(monkeypatch):
+    monkeypatch.delenv("TT_METAL_MOCK_CLUSTER_DESC_PATH", raising=False)
+    assert python("-c", WITHOUT_A_CHIP).stdout.count("True\n") == 2
+
+
 CHECK = """
 import sys, mock_chip, ttnn
 from tenport.ttnn import _planner_check, _releases, _convolutions

@@ -10,6 +10,7 @@ from .._interop.ttnn.buffers import buffers
 from .._native import from_dlpack
 from ._conversions import host_tensor, reformatted, torch_values
 from ._hand_over import ORIGINALS, Declined
+from ._releases import SWEPT, release
 
 
 def require_same_conversions(is_tiled: bool) -> None:
@@ -26,7 +27,21 @@ def facts(tensor: Any) -> tuple[object, ...]:
 
 
 @cache
+def lacks_chip() -> bool:
+    """Then ttnn makes no tiles at all, and Tenport must, as on a machine that only fills a cache."""
+    import torch
+
+    try:
+        ORIGINALS["from_torch"](torch.zeros(1, 1), ttnn.bfloat8_b, layout=ttnn.TILE_LAYOUT)
+    except RuntimeError as error:
+        return "No chips detected" in str(error)
+    return False
+
+
+@cache
 def _difference(is_tiled: bool) -> str | None:
+    if is_tiled and lacks_chip():
+        return None if release() in SWEPT else "this release of ttnn is unknown, and there is no chip to check it with"
     try:
         differing = next((name for name, ours, theirs in _trials(is_tiled) if ours != theirs), None)
     except Exception as error:  # Anything may have changed in another release.

@@ -11,7 +11,7 @@ from ..sharded import operand
 from ..tensor import Tensor
 from ._conversions import BLOCK_FLOATS, NATIVE, default_dtype, host_tensor, reformatted, torch_values
 from ._hand_over import QUICKER, REFUSALS, Declined, NoGain, upload
-from ._self_check import require_same_conversions
+from ._self_check import lacks_chip, require_same_conversions
 
 # Up to about so many elements, ttnn is done before we have a tensor to write into. It depends on what is slow in ttnn.
 SMALL = {"pack": 1 << 16, "unpack": 1 << 17, "compose": 1 << 17, "cast": 1 << 20, "move": 1 << 22}
@@ -42,7 +42,9 @@ def from_torch(
         (dtype, layout is ttnn.TILE_LAYOUT) if spec is None else (spec.dtype, spec.layout is ttnn.TILE_LAYOUT)
     )
     target = getattr(wanted, "_name_", "").lower()
-    if is_a(type(tensor), "torch", "Tensor") and tensor.is_cpu and not tensor.is_neg():
+    makes_tiles = is_tiled or target in BLOCK_FLOATS
+    is_plain = is_a(type(tensor), "torch", "Tensor") and tensor.is_cpu and not tensor.is_neg()
+    if is_plain and not (makes_tiles and lacks_chip()):
         _require_gain(tensor, target, is_tiled, mesh_mapper is not None, device is not None)
     _require_known(unknown)
     kinds = ttnn.DataType, ttnn.Layout, ttnn.Tile, ttnn.MeshDevice, ttnn.MemoryConfig, Real
@@ -51,7 +53,7 @@ def from_torch(
             raise Declined(f"{given!r} is no {kind.__name__}")
     if enable_bfloat_opt and device is not None:
         raise Declined("enable_bfloat_opt asks for the chip's rounding")
-    require_same_conversions(is_tiled or target in BLOCK_FLOATS)
+    require_same_conversions(makes_tiles)
     try:
         source = whole(tensor)
         if not (target or default_dtype(source.dtype)):
@@ -77,7 +79,8 @@ def to_torch(
         raise NoGain("it is no ttnn tensor")
     is_tiled = tensor.layout is ttnn.TILE_LAYOUT
     work = "unpack" if tensor.dtype._name_.lower() in BLOCK_FLOATS else "compose" if mesh_composer else "move"
-    _require_size(tensor.volume(), work, mesh_composer is not None)
+    if not (is_tiled and lacks_chip()):
+        _require_size(tensor.volume(), work, mesh_composer is not None)
     require_same_conversions(is_tiled)
     if tensor.storage_type() is not ttnn.StorageType.HOST:
         tensor = ttnn._ttnn.operations.core.from_device(tensor, queue_id=cq_id)

@@ -13,4 +13,5 @@ mod values;
 mod writer;
 
 pub use reader::DumpReader;
-pub use writer::{Dump, DumpMode};
+pub use run::DumpMode;
+pub use writer::Dump;

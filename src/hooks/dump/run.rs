@@ -1,6 +1,5 @@
 //! One process's part in a dump, from its first op to its end, which is recorded only if nothing was lost.
 
-use super::writer::DumpMode;
 use super::{files, log};
 use crate::checkpoint::AnyTensor;
 use crate::error::Result;
@@ -10,6 +9,13 @@ use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DumpMode {
+    Files,
+    Values,
+    Outputs,
+}
 
 enum Writer {
     Files(files::Writer),

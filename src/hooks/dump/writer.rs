@@ -1,7 +1,7 @@
 //! The subscriber that writes a dump.
 
 use super::folder::Contents;
-use super::run::Run;
+use super::run::{DumpMode, Run};
 use crate::error::{Error, Result, error};
 use crate::hooks::announcement::{Announcement, Operand, matches_op};
 use crate::hooks::op::Op;
@@ -12,13 +12,6 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::{env, fs};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum DumpMode {
-    Files,
-    Values,
-    Outputs,
-}
 
 pub struct Dump {
     run: ArcSwap<Run>,
