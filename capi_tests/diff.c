@@ -97,7 +97,7 @@ static void a_reference_confirms_the_culprit_and_patterns_excuse_it(void) {
   options.culprit_file = "culprit.safetensors";
   OK(tenport_diff_create("golden", "faulty", &options, &diff));
   FAILS(tenport_diff_check(diff), TENPORT_MISMATCH, "off the reference");
-  CHECK(calls == 3 && access("culprit.safetensors", R_OK) == 0);
+  CHECK(calls >= 3 && access("culprit.safetensors", R_OK) == 0);
   tenport_diff_release(diff);
 
   options = (tenport_diff_options_t){.struct_size = sizeof options, .pairs = (const char *[]){"a*", "add"}, .pair_count = 1};

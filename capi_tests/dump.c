@@ -15,8 +15,9 @@ static tenport_desc_t desc = TENPORT_INIT(tenport_desc_t);
 static int fetches, calls;
 static const char *failure;
 
-static tenport_operand_details_t in_place = {sizeof in_place, "self", TENPORT_DIRECTION_IN_PLACE, 0};
-static const tenport_operand_details_t unknown = {sizeof unknown, NULL, TENPORT_DIRECTION_PLAIN, 1};
+static tenport_operand_details_t in_place = {sizeof in_place, "self", TENPORT_DIRECTION_IN_PLACE, 0, 1, 9};
+/* Of release 1.1's size, so the last two fields are not to be read. */
+static const tenport_operand_details_t unknown = {offsetof(tenport_operand_details_t, is_alias), NULL, TENPORT_DIRECTION_PLAIN, 1, 1, 9};
 static tenport_attribute_t attributes[] = {{"stride", TENPORT_ATTRIBUTE_INTS, 2, strides},
                                            {"eps", TENPORT_ATTRIBUTE_FLOAT, 1, &epsilon},
                                            {"modes", TENPORT_ATTRIBUTE_STRINGS, 2, modes}};
@@ -53,6 +54,7 @@ static tenport_status_t check_op(void *input_status, tenport_op_t *op) {
   CHECK(!strcmp(((const char *const *)seen[2].values)[1], "valid"));
   const tenport_operand_details_t *first = info->inputs[0].extension, *last = info->outputs[1].extension;
   CHECK(!strcmp(first->name, "self") && first->direction == TENPORT_DIRECTION_IN_PLACE && last->unknown_shape);
+  CHECK(first->is_alias && first->alias_of == 9 && (last == &unknown || !last->is_alias));
 
   tenport_tensor_t *tensor;
   FAILS(tenport_op_fetch(op, &info->outputs[1], &tensor), TENPORT_UNAVAILABLE, "not known");
