@@ -62,6 +62,9 @@ impl MappedFile {
 
     fn set_canary(&mut self, file: &File) -> io::Result<()> {
         let (start, len) = (self.start(), self.len().min(CANARY_BYTES));
+        if len == 0 {
+            return Ok(());
+        }
         file.read_exact_at(&mut self.head[..len], 0)?;
         self.protect(0..len, libc::PROT_READ | libc::PROT_WRITE)?;
         // SAFETY: both have `len` bytes. The system writes them, since a plain store could raise SIGBUS already.
@@ -100,19 +103,28 @@ impl MappedFile {
     pub fn read<T>(&self, with_writes: bool, read: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
         let file = self.descriptor.as_ref().map(|(file, _)| file.clone()).or_else(|| self.reopen());
         let pagemap = with_writes.then(|| Pagemap::open(self.start().addr())).flatten();
+        if with_writes {
+            // They come from the mapping, which not every system can read safely once the file is truncated.
+            self.check(file.as_deref())?;
+        }
         let outcome = read(&Reader {
             mapped: self,
             file: file.as_deref().filter(|_| !with_writes || pagemap.is_some()),
             pagemap,
         });
+        self.check(file.as_deref())?;
+        outcome.map_err(|error| error.context(self.path.display()))
+    }
+
+    fn check(&self, file: Option<&File>) -> Result<()> {
         let name = self.path.display();
         ensure!(
-            self.is_unchanged(file.as_deref()),
+            self.is_unchanged(file),
             BadFile,
             "{name} has been overwritten or truncated since it was opened; open it again. \
              To update a file that is in use, write a new one and rename it"
         );
-        outcome.map_err(|error| error.context(name))
+        Ok(())
     }
 
     /// `None` once the file has been deleted or replaced, which leaves it only the mapping.

@@ -31,7 +31,7 @@ def test_a_torch_script(tmp_path):
     with recording() as ops:
         tenport.global_hooks.replay(tmp_path / "ops")
     assert [op.name for op in ops] == ["aten.eye", "aten.ones", "aten.t", "aten.mm", "torch.compile"]
-    assert (ops[3].scope, ops[3].location) == ("0", "script.py:7")
+    assert (ops[3].scope, ops[3].location) == ("0", f"{tmp_path}/script.py:7")
     assert ops[-1].outputs[0].values.to_numpy().tolist() == [[2, 2]]
     assert '"complete":true' in (tmp_path / "ops/run-0.jsonl").read_text()
 
