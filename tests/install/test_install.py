@@ -59,6 +59,7 @@ def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     # The builds share their dependencies. Optimising them would treble the time, and test no more of the packaging.
     CLEAN.update(CARGO_TARGET_DIR=str(folder / "target"), CARGO_PROFILE_RELEASE_OPT_LEVEL="0")
+    CLEAN.update(CARGO_PROFILE_RELEASE_CODEGEN_UNITS="4")
     run(ROOT, "make", "wheel", f"DIST={folder}")
     wheels = {arch: next(folder.glob(f"*-cp311-abi3-manylinux_2_28_{arch}.whl")) for arch in ("x86_64", "aarch64")}
     others = {"sdist": next(folder.glob("*.tar.gz")), "git": f"git+file://{ROOT}"}
