@@ -69,3 +69,5 @@ for attempt in range(40):
 if rank == 0:
     torch.save(whole, folder / "whole.pt")
 dist.destroy_process_group()
+# gloo's threads live on while a mesh refers to the group, and one that frees a tensor as Python shuts down aborts.
+os._exit(0)
