@@ -9,9 +9,9 @@ use crate::error::{Result, ensure, error};
 use crate::hooks::{Announcement, Attribute, Direction, Label, Operand, OperandLabel, Shards};
 use crate::layout::Desc;
 use crate::mesh::{Placement, Sharding};
+use crate::tensor::TensorRef;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
-use std::sync::Arc;
 
 /// What an op does with an operand. Later releases may add values.
 pub type tenport_direction_t = i32;
@@ -284,7 +284,8 @@ impl Announcement for Announced {
         // SAFETY: the call follows `tenport_operand_fetch_t`.
         let outcome = call_back(|| unsafe { fetch(user_data, operand, handles.as_mut_ptr(), shard_count) });
         // SAFETY: each entry is NULL or a reference that is now ours.
-        let take = |handle: *mut tenport_tensor_t| (!handle.is_null()).then(|| unsafe { Arc::from_raw(handle.cast()) });
+        let take =
+            |handle: *mut tenport_tensor_t| (!handle.is_null()).then(|| unsafe { TensorRef::from_raw(handle.cast()) });
         let shards = handles.into_iter().map(take).collect();
         outcome.map(|()| shards)
     }

@@ -7,9 +7,10 @@ use super::status::{TENPORT_OK, record_error, tenport_status_t};
 use crate::error::{Result, ensure, error};
 use crate::layout::MAX_RANK;
 use crate::panics;
-use crate::tensor::check_buffer_size;
+use crate::tensor::{TensorRef, check_buffer_size};
 use std::ffi::{CStr, c_char};
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
+use std::ops::Deref;
 use std::sync::Arc;
 use std::{ptr, slice};
 
@@ -22,9 +23,26 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> tenport_status_t {
     }
 }
 
-/// An opaque C type, whose pointers are `Arc<Self::Object>` in raw form.
+/// An opaque C type, whose pointers are `Self::Ref` in raw form.
 pub trait Handle {
-    type Object;
+    type Ref: Shared;
+}
+
+/// A counted pointer, whose raw form is the address of its object.
+pub trait Shared: Clone + Deref<Target: Sized> {
+    unsafe fn from_raw(object: *const Self::Target) -> Self;
+}
+
+impl<T> Shared for Arc<T> {
+    unsafe fn from_raw(object: *const T) -> Self {
+        Self::from_raw(object)
+    }
+}
+
+impl Shared for TensorRef {
+    unsafe fn from_raw(object: *const Self::Target) -> Self {
+        Self::from_raw(object)
+    }
 }
 
 /// Runs a call whose result is one pointer. `*out` is NULL unless it succeeds.
@@ -40,42 +58,43 @@ pub unsafe fn produce_pointer<T>(out: *mut *mut T, body: impl FnOnce() -> Result
 
 /// Runs a call whose result is one new handle.
 #[inline]
-pub unsafe fn produce<H: Handle>(out: *mut *mut H, body: impl FnOnce() -> Result<Arc<H::Object>>) -> tenport_status_t {
+pub unsafe fn produce<H: Handle>(out: *mut *mut H, body: impl FnOnce() -> Result<H::Ref>) -> tenport_status_t {
     produce_pointer(out, || body().map(into_handle))
 }
 
-pub fn into_handle<H: Handle>(object: Arc<H::Object>) -> *mut H {
-    Arc::into_raw(object).cast_mut().cast()
+pub fn into_handle<H: Handle>(object: H::Ref) -> *mut H {
+    lend::<H>(&ManuallyDrop::new(object)).cast_mut()
 }
 
 /// A handle that borrows from whoever holds `object`.
-pub fn lend<H: Handle>(object: &Arc<H::Object>) -> *const H {
-    Arc::as_ptr(object).cast()
+pub fn lend<H: Handle>(object: &H::Ref) -> *const H {
+    ptr::from_ref(&**object).cast()
 }
 
 /// A handle argument that must not be NULL.
 #[inline]
-pub unsafe fn object<H: Handle>(handle: *const H, name: &str) -> Result<ManuallyDrop<Arc<H::Object>>> {
+pub unsafe fn object<H: Handle>(handle: *const H, name: &str) -> Result<ManuallyDrop<H::Ref>> {
     ensure!(!handle.is_null(), InvalidArgument, "{name} is NULL");
-    Ok(ManuallyDrop::new(Arc::from_raw(handle.cast())))
+    Ok(ManuallyDrop::new(H::Ref::from_raw(handle.cast())))
 }
 
 /// The body of a getter: zero, or NULL, for a NULL handle.
 #[inline]
-pub unsafe fn get<H: Handle, T: Default>(handle: *const H, getter: impl FnOnce(&H::Object) -> T) -> T {
-    handle.cast::<H::Object>().as_ref().map(getter).unwrap_or_default()
+pub unsafe fn get<H: Handle, T: Default>(handle: *const H, getter: impl FnOnce(&<H::Ref as Deref>::Target) -> T) -> T {
+    handle.cast::<<H::Ref as Deref>::Target>().as_ref().map(getter).unwrap_or_default()
 }
 
 pub unsafe fn retain<H: Handle>(handle: *const H) -> *mut H {
     if !handle.is_null() {
-        Arc::increment_strong_count(handle.cast::<H::Object>());
+        let held = ManuallyDrop::new(H::Ref::from_raw(handle.cast()));
+        mem::forget(H::Ref::clone(&held));
     }
     handle.cast_mut()
 }
 
 pub unsafe fn release<H: Handle>(handle: *mut H) {
     if !handle.is_null() {
-        let _ = panics::catch(|| Arc::decrement_strong_count(handle.cast::<H::Object>()));
+        let _ = panics::catch(|| drop(H::Ref::from_raw(handle.cast())));
     }
 }
 
@@ -136,7 +155,7 @@ pub unsafe fn write_text(text: &str, buffer: *mut c_char, size: usize) -> Result
 pub unsafe trait Growable: Copy {
     fn zeroed() -> Self {
         // SAFETY: promised by the implementer.
-        unsafe { std::mem::zeroed() }
+        unsafe { mem::zeroed() }
     }
 }
 

@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub struct tenport_checkpoint_t;
 
 impl Handle for tenport_checkpoint_t {
-    type Object = Checkpoint;
+    type Ref = Arc<Checkpoint>;
 }
 
 /// A name and what it stands for. Exactly one of `tensor` and `mesh_tensor` is not NULL.
@@ -78,7 +78,7 @@ pub(super) unsafe fn read_any_tensor(
     holder: impl std::fmt::Display,
 ) -> Result<AnyTensor> {
     match (object(tensor, "tensor"), object(mesh_tensor, "mesh_tensor")) {
-        (Ok(tensor), Err(_)) => Ok(AnyTensor::Single(Arc::clone(&tensor))),
+        (Ok(tensor), Err(_)) => Ok(AnyTensor::Single(tensor.to_ref())),
         (Err(_), Ok(tensor)) => Ok(AnyTensor::Mesh(Arc::clone(&tensor))),
         _ => Err(error!(InvalidArgument, "{holder} must have exactly one of tensor and mesh_tensor")),
     }

@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub struct tenport_context_t;
 
 impl Handle for tenport_context_t {
-    type Object = Context;
+    type Ref = Arc<Context>;
 }
 
 /// The devices of the host backend.

@@ -68,7 +68,7 @@ unsafe fn read_request<'a>(options: *const tenport_transfer_options_t) -> Result
 unsafe fn produce_with_event<H: Handle>(
     out: *mut *mut H,
     out_event: *mut *mut tenport_event_t,
-    body: impl FnOnce() -> Result<(Arc<H::Object>, Arc<Event>)>,
+    body: impl FnOnce() -> Result<(H::Ref, Arc<Event>)>,
 ) -> tenport_status_t {
     let mut out_event = out_event.as_mut();
     if let Some(out_event) = &mut out_event {

@@ -12,7 +12,7 @@ use super::tensor::tenport_tensor_t;
 use crate::diff::{self, Checker, Reference, Row, Settings, SharedDiff};
 use crate::error::{Result, ensure, error};
 use crate::hooks::OpRecord;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub struct tenport_diff_t;
 
 impl Handle for tenport_diff_t {
-    type Object = SharedDiff;
+    type Ref = Arc<SharedDiff>;
 }
 
 /// Runs the golden run's `op` on `inputs`, which are borrowed, must not be changed, and have that op's dtypes. It puts a
@@ -85,13 +85,13 @@ impl tenport_diff_options_t {
         })
     }
 
-    unsafe fn run_reference(&self, op: &OpRecord, inputs: &[Arc<Tensor>]) -> Result<Option<Vec<Arc<Tensor>>>> {
+    unsafe fn run_reference(&self, op: &OpRecord, inputs: &[TensorRef]) -> Result<Option<Vec<TensorRef>>> {
         let (mut pointees, mut outputs) = (Pointees::default(), vec![ptr::null_mut(); op.outputs.len()]);
         let (info, inputs) = (pointees.op(op, |_, _| Ok(None))?, inputs.iter().map(lend).collect::<Vec<_>>());
         let Some(reference) = self.reference else { return Ok(None) };
         let status = call_back(|| reference(self.user_data, &info, inputs.as_ptr(), outputs.as_mut_ptr()));
         let take =
-            |&output: &*mut tenport_tensor_t| (!output.is_null()).then(|| Arc::from_raw(output.cast::<Tensor>()));
+            |&output: &*mut tenport_tensor_t| (!output.is_null()).then(|| TensorRef::from_raw(output.cast::<Tensor>()));
         let outputs: Vec<_> = outputs.iter().map(take).collect();
         status?;
         outputs.into_iter().map(|output| output.map(|output| output.to_host())).collect::<Option<_>>().transpose()

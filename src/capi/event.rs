@@ -6,13 +6,14 @@ use crate::event::{Event, Unfinished};
 use crate::panics;
 use crate::tensor::UserData;
 use std::ffi::{c_char, c_void};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Work that completes once, with a status and a message.
 pub struct tenport_event_t;
 
 impl Handle for tenport_event_t {
-    type Object = Event;
+    type Ref = Arc<Event>;
 }
 
 /// A timeout that never ends.
@@ -61,7 +62,7 @@ pub unsafe extern "C" fn tenport_event_complete(
 ) -> tenport_status_t {
     guard(|| {
         // A callback may release the caller's reference.
-        let event = std::sync::Arc::clone(&*object(event, "event")?);
+        let event = Arc::clone(&*object(event, "event")?);
         ensure!(event.is_manual(), InvalidArgument, "the event is the library's to complete");
         let message = c_string(message, "message").unwrap_or(c"failed without a message");
         ensure!(
@@ -101,7 +102,7 @@ pub unsafe extern "C" fn tenport_event_add_callback(
     destructor: tenport_destructor_t,
 ) -> tenport_status_t {
     guard(|| {
-        let event = std::sync::Arc::clone(&*object(event, "event")?);
+        let event = Arc::clone(&*object(event, "event")?);
         let callback = callback.ok_or_else(|| error!(InvalidArgument, "callback is NULL"))?;
         let (user_data, unfinished) = (UserData::new(user_data, destructor), Unfinished::begin());
         event.then(move |outcome| {

@@ -5,7 +5,6 @@ use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::lazy::{self, BatchNorm};
 use std::ptr;
-use std::sync::Arc;
 
 /// A batch norm in inference, `(x - mean) / sqrt(variance + epsilon) * scale + shift`, and the layer before it.
 /// Each tensor is a vector with an entry for each output channel.
@@ -46,8 +45,8 @@ pub unsafe extern "C" fn tenport_tensor_fold_batch_norm(
         let outputs = (cleared(out_weight, "out_weight"), cleared(out_bias, "out_bias"));
         let (outputs, given) = ((outputs.0?, outputs.1?), read_struct(norm, "norm")?);
         let norm = BatchNorm {
-            mean: Arc::clone(&*object(given.mean, "norm->mean")?),
-            variance: Arc::clone(&*object(given.variance, "norm->variance")?),
+            mean: object(given.mean, "norm->mean")?.to_ref(),
+            variance: object(given.variance, "norm->variance")?.to_ref(),
             scale: optional(given.scale),
             shift: optional(given.shift),
             epsilon,

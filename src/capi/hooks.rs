@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub struct tenport_hooks_t;
 
 impl Handle for tenport_hooks_t {
-    type Object = Registry<Announced>;
+    type Ref = Arc<Registry<Announced>>;
 }
 
 /// Runs on the thread that announces, so possibly on several at once.

@@ -4,9 +4,8 @@ use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::error::Result;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use crate::{convert, lazy};
-use std::sync::Arc;
 
 /// The rest of `(value - zero_point) * scale + offset`. A tensor that is NULL is left out of the formula.
 #[repr(C)]
@@ -28,13 +27,13 @@ pub struct tenport_scale_options_t {
 // SAFETY: numbers and pointers only, without padding.
 unsafe impl Growable for tenport_scale_options_t {}
 
-pub(super) unsafe fn optional(tensor: *const tenport_tensor_t) -> Option<Arc<Tensor>> {
-    object(tensor, "tensor").ok().map(|tensor| Arc::clone(&tensor))
+pub(super) unsafe fn optional(tensor: *const tenport_tensor_t) -> Option<TensorRef> {
+    object(tensor, "tensor").ok().map(|tensor| tensor.to_ref())
 }
 
-unsafe fn listed(tensors: *const *mut tenport_tensor_t, count: usize) -> Result<Vec<Arc<Tensor>>> {
+unsafe fn listed(tensors: *const *mut tenport_tensor_t, count: usize) -> Result<Vec<TensorRef>> {
     let tensors = array(tensors, count, "tensors")?.iter();
-    tensors.map(|&tensor| Ok(Arc::clone(&*object(tensor, "an entry of tensors")?))).collect()
+    tensors.map(|&tensor| Ok(object(tensor, "an entry of tensors")?.to_ref())).collect()
 }
 
 /// Whether the tensor is a lazy value: a read-only host tensor without memory, whose values are computed from other

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub struct tenport_mesh_t;
 
 impl Handle for tenport_mesh_t {
-    type Object = Mesh;
+    type Ref = Arc<Mesh>;
 }
 
 /// The most devices that a mesh can have.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub struct tenport_mesh_tensor_t;
 
 impl Handle for tenport_mesh_tensor_t {
-    type Object = MeshTensor;
+    type Ref = Arc<MeshTensor>;
 }
 
 /// A mesh tensor that retains `shards`: one for each device, of one dtype, and NULL where another process
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn tenport_mesh_tensor_create(
     produce(out, || {
         let sharding = read_sharding(mesh, placements, Placement::PerDevice)?;
         let shards = array(shards, shard_count, "shards")?.iter();
-        let shards = shards.map(|&shard| object(shard, "a shard").ok().map(|shard| Arc::clone(&shard))).collect();
+        let shards = shards.map(|&shard| object(shard, "a shard").ok().map(|shard| shard.to_ref())).collect();
         let global_shape = (!global_shape.is_null()).then(|| per_dim(global_shape, global_rank, "global_shape"));
         MeshTensor::new(sharding, shards, global_shape.transpose()?).map(Arc::new)
     })

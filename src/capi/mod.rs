@@ -3,7 +3,7 @@
 //! Each function is unsafe for the one reason that `boundary` states, and holds no logic.
 #![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
 
-mod boundary;
+pub(crate) mod boundary;
 
 pub mod status;
 

@@ -24,7 +24,7 @@ pub const TENPORT_HOOK_AFTER_OP: tenport_hook_point_t = 8;
 pub struct tenport_op_t;
 
 impl Handle for tenport_op_t {
-    type Object = Op<Announced>;
+    type Ref = Arc<Op<Announced>>;
 }
 
 unsafe fn with_operand<T>(
@@ -126,7 +126,7 @@ pub unsafe extern "C" fn tenport_op_replace(
     tensor: *const tenport_tensor_t,
 ) -> tenport_status_t {
     guard(|| {
-        let value = AnyTensor::Single(Arc::clone(&*object(tensor, "tensor")?));
+        let value = AnyTensor::Single(object(tensor, "tensor")?.to_ref());
         with_operand(op, operand, |op, operand| op.replace(operand, &value))
     })
 }

@@ -4,16 +4,15 @@ use super::dtype::tenport_dtype_t;
 use super::status::{tenport_destructor_t, tenport_status_t};
 use crate::convert;
 use crate::error::{Result, ensure};
-use crate::tensor::{Owner, Tensor, UserData, check_buffer_size};
+use crate::tensor::{Owner, Tensor, TensorRef, UserData, check_buffer_size};
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::Arc;
 
 /// One buffer of elements, on the host or on a device.
 pub struct tenport_tensor_t;
 
 impl Handle for tenport_tensor_t {
-    type Object = Tensor;
+    type Ref = TensorRef;
 }
 
 unsafe fn wrap(
@@ -21,7 +20,7 @@ unsafe fn wrap(
     data: *const c_void,
     size: usize,
     owner: impl FnOnce() -> Owner,
-) -> Result<Arc<Tensor>> {
+) -> Result<TensorRef> {
     let given = read_struct(desc, "desc")?;
     let (desc, memory) = (given.checked()?, given.memory(data.cast_mut().cast())?);
     let (start, len) = desc.byte_range((memory.bit_offset % 8) as u8);
@@ -84,7 +83,7 @@ pub unsafe extern "C" fn tenport_tensor_wrap(
         let foreign = UserData::new(user_data, destructor);
         let is_tensor = destructor.is_some_and(|given| given as usize == tenport_tensor_release as *const () as usize);
         match is_tensor.then(|| object(user_data.cast::<tenport_tensor_t>(), "user_data")) {
-            Some(Ok(tensor)) if tensor.extent().is_some() => Owner::Base(tensor.base().clone()),
+            Some(Ok(tensor)) if tensor.extent().is_some() => Owner::Base(tensor.base().to_ref()),
             _ => Owner::Foreign(foreign),
         }
     };

@@ -7,18 +7,17 @@ use super::mesh_record::Shards;
 use crate::convert;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 /// Enough of a file to tell its kind.
 const SIGNATURE_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Contents {
-    pub tensors: BTreeMap<String, Arc<Tensor>>,
+    pub tensors: BTreeMap<String, TensorRef>,
     /// Under other names than the tensors.
     pub meshes: BTreeMap<String, Shards>,
     pub metadata: BTreeMap<String, String>,
@@ -35,7 +34,7 @@ impl Contents {
     }
 
     /// `file` is a uint8 vector that nothing else writes.
-    pub fn parse(file: &Arc<Tensor>) -> Result<Self> {
+    pub fn parse(file: &TensorRef) -> Result<Self> {
         let (header, bytes) = read_header(file)?;
         let (data_start, is_tenports) = (bytes.len(), format::is_tenports(&bytes, &header));
         let mut metadata: BTreeMap<_, _> = header.metadata().clone().into_iter().flatten().collect();
@@ -66,7 +65,7 @@ impl Contents {
 }
 
 /// A copy of `len` bytes of a file from `start` on, or of as many as it has.
-pub(crate) fn read_bytes(file: &Arc<Tensor>, start: usize, len: usize) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(file: &TensorRef, start: usize, len: usize) -> Result<Vec<u8>> {
     let len = len.min(file.byte_size().saturating_sub(start));
     let bytes = convert::staged(&file.slice(0, start as i64, len as i64, 1)?)?;
     // SAFETY: none of the file's tensors exists yet, and nothing else writes it.
@@ -74,7 +73,7 @@ pub(crate) fn read_bytes(file: &Arc<Tensor>, start: usize, len: usize) -> Result
 }
 
 /// The header, and all bytes before the data. Its tensors cover the rest of the file exactly.
-fn read_header(file: &Arc<Tensor>) -> Result<(Metadata, Vec<u8>)> {
+fn read_header(file: &TensorRef) -> Result<(Metadata, Vec<u8>)> {
     let (size, start) = (file.byte_size(), read_bytes(file, 0, SIGNATURE_BYTES)?);
     let Some(length) = start.first_chunk::<LENGTH_BYTES>() else {
         return Err(error!(BadFile, "the file is truncated: its {size} bytes cannot hold a safetensors header"));

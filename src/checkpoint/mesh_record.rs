@@ -4,7 +4,7 @@ use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::sort_few;
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -79,7 +79,7 @@ impl MeshRecord {
         }
     }
 
-    pub fn find_shards(&self, entries: &BTreeMap<String, Arc<Tensor>>) -> Result<Shards> {
+    pub fn find_shards(&self, entries: &BTreeMap<String, TensorRef>) -> Result<Shards> {
         let (devices, given) = (Mesh::count(&self.mesh_shape)?, self.shards.len());
         let indices = self.shard_indices.clone().unwrap_or_else(|| (0..devices).collect());
         ensure!(indices.len() == given, BadFile, "there are {given} shards for {} devices", indices.len());
@@ -132,7 +132,7 @@ pub struct Shards {
     /// The first file's.
     pub record: MeshRecord,
     pub devices: usize,
-    pub present: BTreeMap<usize, Arc<Tensor>>,
+    pub present: BTreeMap<usize, TensorRef>,
 }
 
 impl Shards {

@@ -28,12 +28,12 @@ pub use open::{Checkpoint, Options, Reading};
 pub use save::{save, write};
 
 use crate::mesh::MeshTensor;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::sync::Arc;
 
 /// What a name stands for.
 #[derive(Clone)]
 pub enum AnyTensor {
-    Single(Arc<Tensor>),
+    Single(TensorRef),
     Mesh(Arc<MeshTensor>),
 }

@@ -8,7 +8,7 @@ use super::{AnyTensor, foreign, join};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::mesh::MeshTensor;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
@@ -120,7 +120,7 @@ impl Checkpoint {
         Ok(&self.tensors[index].1)
     }
 
-    pub fn tensor(&self, name: &CStr) -> Result<Arc<Tensor>> {
+    pub fn tensor(&self, name: &CStr) -> Result<TensorRef> {
         match self.find(name)? {
             AnyTensor::Single(tensor) => Ok(tensor.clone()),
             AnyTensor::Mesh(_) => Err(error!(InvalidArgument, "{name:?} is a mesh tensor; get it as one")),

@@ -6,10 +6,9 @@ use super::mesh_record::{MeshRecord, Shards};
 use crate::convert;
 use crate::error::{Error, Result, ensure};
 use crate::mesh::MeshTensor;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
 
 /// A metadata key with one of these in it describes the process that saved the file.
 const PROCESS_WORDS: [&str; 7] = ["device", "host", "node", "pid", "process", "rank", "worker"];
@@ -50,13 +49,13 @@ pub fn join(first: &mut Shards, second: Shards) -> Result<()> {
 }
 
 /// For a plain tensor that two files have.
-pub fn check_copies(first: &Arc<Tensor>, second: &Arc<Tensor>) -> Result<()> {
+pub fn check_copies(first: &TensorRef, second: &TensorRef) -> Result<()> {
     ensure!(are_equal(first, second)?, BadFile, "the two differ; open one of the files");
     Ok(())
 }
 
-fn are_equal(a: &Arc<Tensor>, b: &Arc<Tensor>) -> Result<bool> {
-    Ok(Arc::ptr_eq(a, b) || (a.desc() == b.desc() && convert::have_equal_bytes(a, b)?))
+fn are_equal(a: &TensorRef, b: &TensorRef) -> Result<bool> {
+    Ok(TensorRef::ptr_eq(a, b) || (a.desc() == b.desc() && convert::have_equal_bytes(a, b)?))
 }
 
 /// The mesh tensors of a save that lack other processes' shards.

@@ -9,13 +9,12 @@ use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
 use crate::mesh::MeshTensor;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde_json::json;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 const METADATA: &str = "__metadata__";
 
@@ -36,7 +35,7 @@ pub fn write(out: impl Write, tensors: &[(&str, AnyTensor)], metadata: &[(&str, 
 /// One tensor of the safetensors format.
 struct Entry {
     name: String,
-    tensor: Arc<Tensor>,
+    tensor: TensorRef,
     /// Dense.
     stored: Desc,
 }
@@ -72,7 +71,7 @@ impl Contents {
         Ok(contents)
     }
 
-    fn add(&mut self, name: &str, tensor: &Arc<Tensor>) -> Result<()> {
+    fn add(&mut self, name: &str, tensor: &TensorRef) -> Result<()> {
         let stored = tensor.host_desc().and_then(|desc| desc.densified());
         let stored = stored.map_err(|error| error.context(format_args!("tensor {name:?}")))?;
         if format::spell(&stored).is_none() {
@@ -88,7 +87,7 @@ impl Contents {
     fn add_mesh(&mut self, name: &str, tensor: &MeshTensor) -> Result<()> {
         let (mut shards, mut stored) = (vec![None; tensor.shards().len()], HashMap::new());
         for (index, shard) in tensor.present() {
-            let first = *stored.entry(Arc::as_ptr(shard)).or_insert(index);
+            let first = *stored.entry(TensorRef::as_ptr(shard)).or_insert(index);
             shards[index] = if first < index {
                 shards[first].clone()
             } else {

@@ -7,8 +7,7 @@ use crate::error::{Result, ensure};
 use crate::kernels::DefaultFloatMode;
 use crate::kernels::statistics::{Counts, Tolerance};
 use crate::mesh::MeshTensor;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::{Tensor, TensorRef};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Comparison {
@@ -59,7 +58,7 @@ pub fn check_limit(name: &str, value: f64) -> Result<()> {
     Ok(())
 }
 
-pub fn compare(actual: &Arc<Tensor>, expected: &Arc<Tensor>, tolerance: Tolerance) -> Result<Comparison> {
+pub fn compare(actual: &TensorRef, expected: &TensorRef, tolerance: Tolerance) -> Result<Comparison> {
     check_shapes(actual.desc().shape(), expected.desc().shape())?;
     check_limit("atol", tolerance.absolute)?;
     check_limit("rtol", tolerance.relative)?;
@@ -97,7 +96,7 @@ pub fn compare(actual: &Arc<Tensor>, expected: &Arc<Tensor>, tolerance: Toleranc
 }
 
 /// What each device of `actual` should hold of `expected`: its chunk, or all where the shards form no whole.
-pub fn expected_shards(actual: &MeshTensor, expected: &Arc<Tensor>) -> Result<Vec<Option<Arc<Tensor>>>> {
+pub fn expected_shards(actual: &MeshTensor, expected: &TensorRef) -> Result<Vec<Option<TensorRef>>> {
     let Some(shape) = actual.global_shape() else { return Ok(vec![Some(expected.clone()); actual.shards().len()]) };
     check_shapes(shape, expected.desc().shape())?;
     let whole = expected.to_host()?;

@@ -7,16 +7,16 @@ use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::kernels::Isa;
 use crate::kernels::statistics::{Errors, Format, RUN, Run, SumKernel, Tolerance, Totals, Value};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 /// Moments are merged from at most this many parts, in a fixed order, so threads cannot change the result.
 const MAX_PARTS: usize = 4096;
 
 /// For host tensors whose shapes differ at most by leading 1s.
-pub fn run(tensors: &[Arc<Tensor>; 2], tolerance: Tolerance) -> Result<(Moments, Tally)> {
+pub fn run(tensors: &[TensorRef; 2], tolerance: Tolerance) -> Result<(Moments, Tally)> {
     let regions = tensors.each_ref().map(Region::of);
     let pass = Pass::new(&regions, tolerance)?;
     let [actual, expected] = regions.each_ref().map(|region| {

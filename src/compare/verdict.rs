@@ -4,8 +4,7 @@ use super::comparison::{Comparison, check_limit, compare};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::kernels::statistics::Tolerance;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 
 /// Every limit that is given has to hold. With none, the dtypes set one.
 #[derive(Clone, Copy, Default)]
@@ -68,7 +67,7 @@ impl Limits {
     }
 }
 
-pub fn assert_close(actual: &Arc<Tensor>, expected: &Arc<Tensor>, limits: Limits) -> Result<()> {
+pub fn assert_close(actual: &TensorRef, expected: &TensorRef, limits: Limits) -> Result<()> {
     limits.relative_l2.map_or(Ok(()), |limit| check_limit("rel_l2", limit))?;
     let pcc = limits.pcc.unwrap_or(1.0);
     ensure!(pcc > 0.0 && pcc <= 1.0, InvalidArgument, "pcc is {pcc}; it must be above 0 and at most 1");

@@ -6,8 +6,7 @@ use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
 use crate::mesh::{MeshTensor, Placement};
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 
 fn recipe(source: DType, shape: &[i64], options: &WeightOptions) -> Result<Recipe> {
     ensure!(
@@ -24,7 +23,7 @@ fn recipe(source: DType, shape: &[i64], options: &WeightOptions) -> Result<Recip
     Ok(Recipe { is_bias: true, ..Recipe::new(source, &[shape[shape.len() - 1], 1, 1], 1, &options, None)? })
 }
 
-fn plan(bias: &Arc<Tensor>, options: &WeightOptions) -> Result<Plan> {
+fn plan(bias: &TensorRef, options: &WeightOptions) -> Result<Plan> {
     recipe(bias.logical().element.dtype(), bias.desc().shape(), options)?.plan(bias)
 }
 
@@ -32,7 +31,7 @@ pub fn describe_bias(bias: &Desc, options: &WeightOptions) -> Result<Desc> {
     Ok(recipe(bias.dtype(), bias.shape(), options)?.result)
 }
 
-pub fn prepare_bias(bias: &Arc<Tensor>, options: &WeightOptions, destination: Destination) -> Result<Arc<Tensor>> {
+pub fn prepare_bias(bias: &TensorRef, options: &WeightOptions, destination: Destination) -> Result<TensorRef> {
     plan(bias, options)?.run(destination)
 }
 

@@ -19,30 +19,24 @@ use crate::convert::{self, Destination, IndexMap, Jobs, Plan, Region, Scatter};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::layout::{Arrangement, Desc, Dims, Tile};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use geometry::{Geometry, OutputSlice};
 use matrix::Matrix;
-use std::sync::Arc;
 
 pub fn describe_weights(weight: &Desc, groups: i64, options: &WeightOptions) -> Result<Desc> {
     Ok(Recipe::new(weight.dtype(), weight.shape(), groups, options, None)?.result)
 }
 
 pub fn prepare_weights(
-    weight: &Arc<Tensor>,
+    weight: &TensorRef,
     groups: i64,
     options: &WeightOptions,
     destination: Destination,
-) -> Result<Arc<Tensor>> {
+) -> Result<TensorRef> {
     plan_weights(weight, groups, options, None)?.run(destination)
 }
 
-fn plan_weights(
-    weight: &Arc<Tensor>,
-    groups: i64,
-    options: &WeightOptions,
-    slice: Option<OutputSlice>,
-) -> Result<Plan> {
+fn plan_weights(weight: &TensorRef, groups: i64, options: &WeightOptions, slice: Option<OutputSlice>) -> Result<Plan> {
     let recipe = Recipe::new(weight.logical().element.dtype(), weight.desc().shape(), groups, options, slice)?;
     recipe.plan(weight)
 }
@@ -106,7 +100,7 @@ impl Recipe {
         Ok(Self { options: *options, geometry, matrix, has_zeros, result, is_bias: false })
     }
 
-    fn plan(self, source: &Arc<Tensor>) -> Result<Plan> {
+    fn plan(self, source: &TensorRef) -> Result<Plan> {
         let (result, rounding) = (self.result.clone(), self.options.rounding);
         Plan::scatter(source, self, result, rounding)
     }

@@ -13,8 +13,7 @@ use super::staging::Staging;
 use crate::error::{Result, ensure, error};
 use crate::kernels::cast::Cast;
 use crate::layout::{Dims, Layout, Window};
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::{Tensor, TensorRef};
 
 /// Adding a plan writes nothing, so a call that is refused leaves every destination as it was.
 #[derive(Default)]
@@ -41,7 +40,7 @@ impl Batch {
     }
 
     /// The result has its values once the batch has run.
-    pub fn add(&mut self, plan: &Plan, destination: Destination) -> Result<Arc<Tensor>> {
+    pub fn add(&mut self, plan: &Plan, destination: Destination) -> Result<TensorRef> {
         let target = destination.provide(plan.result.clone())?;
         self.fill(plan, &target)?;
         Ok(target.tensor)
@@ -118,7 +117,7 @@ fn check(values: &Tensor, plan: &Plan, target: &Target) -> Result<()> {
 }
 
 impl Plan {
-    pub fn run(&self, destination: Destination) -> Result<Arc<Tensor>> {
+    pub fn run(&self, destination: Destination) -> Result<TensorRef> {
         let target = destination.provide(self.result.clone())?;
         self.fill(&target).map(|()| target.tensor)
     }

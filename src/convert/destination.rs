@@ -2,8 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
-use crate::tensor::{Buffer, Memory, Owner, Tensor, check_buffer_size};
-use std::sync::Arc;
+use crate::tensor::{Buffer, Memory, Owner, Tensor, TensorRef, check_buffer_size};
 
 /// Memory that a caller lends for a result.
 #[derive(Clone, Copy)]
@@ -28,12 +27,12 @@ pub enum Destination {
     Aligned(usize),
     Buffer(CallerBuffer),
     /// New memory from a function that makes row-major tensors.
-    Allocator(fn(&Desc) -> Result<Arc<Tensor>>),
+    Allocator(fn(&Desc) -> Result<TensorRef>),
 }
 
 /// A host tensor that is about to be filled.
 pub struct Target {
-    pub tensor: Arc<Tensor>,
+    pub tensor: TensorRef,
     /// Every byte is known to be zero.
     pub(super) zeroed: bool,
     /// Nobody sees it unless the call succeeds.
@@ -83,12 +82,12 @@ impl Target {
     }
 
     /// A writable view of the library's own, whose neighbouring bits are kept.
-    pub(super) fn staging(tensor: Arc<Tensor>) -> Self {
+    pub(super) fn staging(tensor: TensorRef) -> Self {
         Self { tensor, zeroed: false, private: true, owns_last_byte: false }
     }
 
     /// A tensor of the caller's, in any layout.
-    pub fn existing(tensor: &Arc<Tensor>) -> Result<Self> {
+    pub fn existing(tensor: &TensorRef) -> Result<Self> {
         tensor.check_host()?;
         ensure!(!tensor.memory().read_only, ReadOnly, "the destination is read-only");
         ensure!(

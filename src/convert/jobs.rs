@@ -9,9 +9,8 @@ use super::store::{STREAM_FROM, Store};
 use super::walk::Walk;
 use crate::error::Result;
 use crate::kernels::{self, Isa};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Work that comes in independent tasks. It holds the tensors that it reads and writes.
@@ -93,7 +92,7 @@ impl Jobs {
     }
 
     /// Zeroes a tensor's stored bytes from `start` on. With `only_touch` they are zero already.
-    pub(super) fn clear(&mut self, tensor: &Arc<Tensor>, start: usize, only_touch: bool) {
+    pub(super) fn clear(&mut self, tensor: &TensorRef, start: usize, only_touch: bool) {
         let bytes = start..tensor.byte_size();
         self.push(Clear { tensor: tensor.clone(), bytes: bytes.clone(), only_touch }, bytes.len());
     }
@@ -120,8 +119,8 @@ impl Jobs {
 }
 
 struct Copy {
-    from: (Store, Arc<Tensor>),
-    to: (Store, Arc<Tensor>),
+    from: (Store, TensorRef),
+    to: (Store, TensorRef),
     mover: Mover,
     walk: Walk<2>,
 }
@@ -157,7 +156,7 @@ impl Job for Permute {
 }
 
 struct Clear {
-    tensor: Arc<Tensor>,
+    tensor: TensorRef,
     bytes: Range<usize>,
     /// Fresh pages are zero already. Touching them in order keeps two threads from faulting in the same one.
     only_touch: bool,

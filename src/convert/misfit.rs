@@ -9,19 +9,18 @@ use super::walk::Walk;
 use crate::dtype::{DType, code};
 use crate::error::{Result, error};
 use crate::layout::Dims;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 pub struct RangeCheck {
-    source: Arc<Tensor>,
+    source: TensorRef,
     origin: Dims,
     dtype: DType,
     guards_callers_data: bool,
 }
 
 impl RangeCheck {
-    pub fn new(source: Arc<Tensor>, origin: &[i64], dtype: DType, guards_callers_data: bool) -> Self {
+    pub fn new(source: TensorRef, origin: &[i64], dtype: DType, guards_callers_data: bool) -> Self {
         Self { source, origin: origin.into(), dtype, guards_callers_data }
     }
 

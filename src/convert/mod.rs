@@ -45,30 +45,29 @@ pub use walk::Walk;
 
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 
 pub fn describe(source: &Desc, options: &Options) -> Result<Desc> {
     options.result(source.dtype(), source.shape())
 }
 
-pub fn convert(source: &Arc<Tensor>, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
+pub fn convert(source: &TensorRef, options: &Options, destination: Destination) -> Result<TensorRef> {
     let result = options.result(source.logical().element.dtype(), source.desc().shape())?;
     let (values, target) = (source.to_host()?, destination.provide(result)?);
     fill(values, &target, options.rounding, options.pad_value).map(|()| target.tensor)
 }
 
 /// A copy in new memory: tiles as they are, anything else row-major.
-pub fn duplicate(source: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+pub fn duplicate(source: &TensorRef) -> Result<TensorRef> {
     duplicate_aligned(source, 1)
 }
 
-pub fn duplicate_aligned(source: &Arc<Tensor>, alignment: usize) -> Result<Arc<Tensor>> {
+pub fn duplicate_aligned(source: &TensorRef, alignment: usize) -> Result<TensorRef> {
     Plan::copy(source)?.run(Destination::Aligned(alignment))
 }
 
 /// Writes the source's values into an existing host tensor of the same shape.
-pub fn assign(source: &Arc<Tensor>, destination: &Arc<Tensor>, rounding: Rounding, pad_value: f64) -> Result<()> {
+pub fn assign(source: &TensorRef, destination: &TensorRef, rounding: Rounding, pad_value: f64) -> Result<()> {
     let (from, to) = (source.desc().shape(), destination.desc().shape());
     ensure!(from == to, InvalidArgument, "the source has shape {from:?}, but the destination has {to:?}");
     let target = Target::existing(destination)?;
@@ -77,7 +76,7 @@ pub fn assign(source: &Arc<Tensor>, destination: &Arc<Tensor>, rounding: Roundin
 
 /// Making a plan would be a fifth of a small call.
 #[inline]
-fn fill(values: Arc<Tensor>, target: &Target, rounding: Rounding, pad_value: f64) -> Result<()> {
+fn fill(values: TensorRef, target: &Target, rounding: Rounding, pad_value: f64) -> Result<()> {
     if shortcut::fill(&values, target, rounding)? {
         return Ok(());
     }

@@ -6,11 +6,10 @@ use super::options::Rounding;
 use super::region::Region;
 use crate::error::Result;
 use crate::layout::Desc;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::{Tensor, TensorRef};
 
 /// For each dimension, fills the box past its end that no earlier one has.
-pub fn fill(jobs: &mut Jobs, result: &Arc<Tensor>, value: f64, rounding: Rounding) -> Result<()> {
+pub fn fill(jobs: &mut Jobs, result: &TensorRef, value: f64, rounding: Rounding) -> Result<()> {
     let (shape, padded, dtype) = (result.desc().shape(), result.desc().padded_shape(), result.desc().dtype());
     let mut bits = pad_bits(dtype, value, rounding)?.to_vec();
     if shape == padded {

@@ -10,10 +10,9 @@ use super::store::Store;
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::shuffles::{READ_AHEAD, ShuffleKernel, Tables};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use smallvec::SmallVec;
 use std::ptr;
-use std::sync::Arc;
 
 const TASK_BYTES: usize = 64 << 10;
 /// Below this, building tables costs more than it saves.
@@ -29,7 +28,7 @@ struct Stage {
 }
 
 pub struct Permute {
-    stores: [(Store, Arc<Tensor>); 2],
+    stores: [(Store, TensorRef); 2],
     origin: [isize; 2],
     outer: Spans,
     cells_per_task: usize,

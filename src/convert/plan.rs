@@ -6,7 +6,7 @@ use super::region::Region;
 use super::staging::Staging;
 use crate::error::{Error, Result};
 use crate::layout::{Desc, Dims, Layout, Window};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use smallvec::SmallVec;
 use std::any::Any;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ pub struct Piece {
     /// The index of its first element. Empty for the very first.
     pub at: Dims,
     /// A host tensor of the result's rank, in any dtype and layout.
-    pub values: Arc<Tensor>,
+    pub values: TensorRef,
 }
 
 impl Piece {
-    pub fn whole(values: Arc<Tensor>) -> Self {
+    pub fn whole(values: TensorRef) -> Self {
         Self { at: Dims::new(), values }
     }
 
@@ -85,13 +85,13 @@ impl Plan {
 
     /// Any tensor's values in another dtype and layout. A device tensor is downloaded now.
     #[inline]
-    pub fn convert(source: &Arc<Tensor>, options: &Options) -> Result<Self> {
+    pub fn convert(source: &TensorRef, options: &Options) -> Result<Self> {
         let result = options.result(source.logical().element.dtype(), source.desc().shape())?;
         Ok(Self::new([Piece::whole(source.to_host()?)], result, options.rounding, options.pad_value))
     }
 
     /// Any tensor's values, dense: tiles as they are, anything else row-major.
-    pub fn copy(source: &Arc<Tensor>) -> Result<Self> {
+    pub fn copy(source: &TensorRef) -> Result<Self> {
         if let Some(plan) = source.as_postponed().and_then(|plan| (plan as &dyn Any).downcast_ref::<Self>()) {
             return Ok(plan.clone());
         }
@@ -102,7 +102,7 @@ impl Plan {
 
     /// Any tensor's values, where `scatter` puts them in a dense result.
     pub fn scatter(
-        source: &Arc<Tensor>,
+        source: &TensorRef,
         scatter: impl Scatter + 'static,
         result: Desc,
         rounding: Rounding,
@@ -135,13 +135,13 @@ impl Plan {
     }
 
     /// The tensor that has just the result's elements, if one does.
-    pub(super) fn only_piece(&self) -> Option<&Arc<Tensor>> {
+    pub(super) fn only_piece(&self) -> Option<&TensorRef> {
         let [piece] = &self.pieces[..] else { return None };
         (self.scatter.is_none() && self.origin.is_empty()).then_some(&piece.values)
     }
 
     /// A tensor whose stored bytes are the result's.
-    pub(super) fn ready_made(&self) -> Option<&Arc<Tensor>> {
+    pub(super) fn ready_made(&self) -> Option<&TensorRef> {
         let result = &self.result;
         let pads =
             matches!(result.layout(), Layout::Blocked(_)) && result.padded_shape() != result.shape() && !self.is_copy;

@@ -4,16 +4,15 @@ use super::destination::Destination;
 use super::options::Options;
 use super::plan::Plan;
 use crate::error::Result;
-use crate::tensor::{Postponed, Tensor};
-use std::sync::Arc;
+use crate::tensor::{Postponed, Tensor, TensorRef};
 
 impl Postponed for Plan {
-    fn make(&self) -> Result<Arc<Tensor>> {
+    fn make(&self) -> Result<TensorRef> {
         self.run(Destination::Fresh)
     }
 }
 
-pub fn postpone(source: &Arc<Tensor>, options: &Options) -> Result<Arc<Tensor>> {
+pub fn postpone(source: &TensorRef, options: &Options) -> Result<TensorRef> {
     let plan = Plan::convert(source, options)?;
     let (result, source) = (plan.result.clone(), plan.pieces[0].values.clone());
     Ok(Tensor::postponed(result, plan, [&source]))

@@ -5,10 +5,9 @@ use super::plan::{Piece, Plan};
 use super::staging::Staging;
 use crate::error::Result;
 use crate::layout::{Desc, Dims, Layout, Window};
-use crate::tensor::{Buffer, Memory, Owner, Tensor};
+use crate::tensor::{Buffer, Memory, Owner, Tensor, TensorRef};
 use std::io::Write;
 use std::slice;
-use std::sync::Arc;
 
 const RANGE_BYTES: usize = 4 << 20;
 
@@ -67,7 +66,7 @@ impl Plan {
 }
 
 /// Whether two host tensors of one description store the same.
-pub fn have_equal_bytes(a: &Arc<Tensor>, b: &Arc<Tensor>) -> Result<bool> {
+pub fn have_equal_bytes(a: &TensorRef, b: &TensorRef) -> Result<bool> {
     for (a, b) in chunks(a, &mut Staging::default())?.zip(chunks(b, &mut Staging::default())?) {
         // SAFETY: callers of the library keep writers away from a tensor that is being read.
         if unsafe { a?.stored_bytes()? != b?.stored_bytes()? } {
@@ -78,7 +77,7 @@ pub fn have_equal_bytes(a: &Arc<Tensor>, b: &Arc<Tensor>) -> Result<bool> {
 }
 
 /// A tensor's stored bytes, a range at a time, in memory.
-fn chunks(tensor: &Arc<Tensor>, staging: &mut Staging) -> Result<impl Iterator<Item = Result<Arc<Tensor>>>> {
+fn chunks(tensor: &TensorRef, staging: &mut Staging) -> Result<impl Iterator<Item = Result<TensorRef>>> {
     let (bytes, len) = (tensor.bytes_view()?, tensor.byte_size());
     Ok((0..len).step_by(RANGE_BYTES).map(move |start| {
         staging.next_round();

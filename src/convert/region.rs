@@ -6,28 +6,27 @@ use super::store::{Faces, STREAM_FROM, Store, Tiling};
 use crate::dtype::{DType, code};
 use crate::error::Result;
 use crate::layout::{Layout, Window, row_major_strides};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use smallvec::SmallVec;
-use std::sync::Arc;
 
 const MAX_BOXES: usize = 512;
 
 /// It keeps the tensor alive, and its map never leaves it.
 #[derive(Clone)]
 pub struct Region {
-    tensor: Arc<Tensor>,
+    tensor: TensorRef,
     store: Store,
     map: IndexMap,
 }
 
 impl Region {
     /// All of a host tensor's logical elements.
-    pub fn of(tensor: &Arc<Tensor>) -> Self {
+    pub fn of(tensor: &TensorRef) -> Self {
         Self::with_rank(tensor, tensor.desc().rank())
     }
 
     /// The same with leading dimensions of 1, such as those of the matrix that holds a tiled vector.
-    pub(super) fn with_rank(tensor: &Arc<Tensor>, rank: usize) -> Self {
+    pub(super) fn with_rank(tensor: &TensorRef, rank: usize) -> Self {
         let (desc, memory) = (tensor.desc(), tensor.memory());
         assert!(tensor.on_device().is_none() && memory.device.is_host(), "a region of device memory");
         let linear = |&stride: &i64| Pos::linear(stride as isize);
@@ -73,7 +72,7 @@ impl Region {
     }
 
     /// All elements of a blocked tensor's padded shape.
-    pub(super) fn with_padding(tensor: &Arc<Tensor>) -> Self {
+    pub(super) fn with_padding(tensor: &TensorRef) -> Self {
         let mut region = Self::of(tensor);
         region.map.axes.iter_mut().zip(tensor.desc().padded_shape()).for_each(|(axis, &len)| axis.len = len as usize);
         region
@@ -104,7 +103,7 @@ impl Region {
         &self.store
     }
 
-    pub fn tensor(&self) -> &Arc<Tensor> {
+    pub fn tensor(&self) -> &TensorRef {
         &self.tensor
     }
 
@@ -139,7 +138,7 @@ impl Region {
     }
 
     /// What a job keeps once its walk has the map.
-    pub(super) fn into_store(self) -> (Store, Arc<Tensor>) {
+    pub(super) fn into_store(self) -> (Store, TensorRef) {
         (self.store, self.tensor)
     }
 

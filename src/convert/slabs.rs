@@ -8,22 +8,21 @@ use super::staging::Staging;
 use crate::error::Result;
 use crate::kernels::cast::Cast;
 use crate::layout::{Dims, Layout, Window};
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 
 /// Tests cut their small tensors too.
 const SLAB_BYTES: usize = if cfg!(test) { 256 } else { 256 << 10 };
 
 pub struct Slabs {
     plan: Plan,
-    result: Arc<Tensor>,
+    result: TensorRef,
     /// The shape of a slab that no edge cuts short.
     sides: Dims,
 }
 
 impl Slabs {
     /// `None` for a plan whose source is better staged whole, or whose result cannot be filled in such parts.
-    pub fn of(plan: &Plan, result: &Arc<Tensor>) -> Option<Self> {
+    pub fn of(plan: &Plan, result: &TensorRef) -> Option<Self> {
         let source = plan.only_piece().filter(|source| source.extent().is_some())?.desc();
         let (rank, desc) = (source.rank(), result.desc());
         let has_windows = match desc.layout() {

@@ -3,10 +3,10 @@
 use super::pool;
 use crate::error::Result;
 use crate::layout::{Desc, Dims, Layout, sort_few};
-use crate::tensor::{Buffer, Copied, Extent, Footprint, Memory, Owner, Reader, Stage, Tensor};
+use crate::tensor::{Buffer, Copied, Extent, Footprint, Memory, Owner, Reader, Stage, Tensor, TensorRef};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 /// A system call takes about as long as copying this many bytes.
 const CALL_BYTES: usize = 4 << 10;
@@ -29,17 +29,17 @@ pub struct Staging {
     spare: Copies,
     /// The call goes through much data in bounded memory, and leaves no copy behind.
     has_rounds: bool,
-    met: Vec<Weak<Tensor>>,
+    met: Vec<TensorRef>,
 }
 
 /// A host tensor's values in one that reads no file. Any other tensor is itself.
-pub fn staged(tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+pub fn staged(tensor: &TensorRef) -> Result<TensorRef> {
     Staging::default().whole(tensor)
 }
 
 impl Staging {
     /// As [`staged`]. A view with wide gaps loses them, and anything else keeps its description.
-    pub fn whole(&mut self, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+    pub fn whole(&mut self, tensor: &TensorRef) -> Result<TensorRef> {
         if !tensor.reads_files() {
             return Ok(tensor.clone());
         }
@@ -89,7 +89,7 @@ impl Staging {
 }
 
 impl Stage for Staging {
-    fn part(&mut self, tensor: &Arc<Tensor>, elements: &Footprint) -> Result<Arc<Tensor>> {
+    fn part(&mut self, tensor: &TensorRef, elements: &Footprint) -> Result<TensorRef> {
         if tensor.is_lazy() && tensor.reads_files() {
             return tensor.with_staged_operands(elements, self);
         }
@@ -105,14 +105,14 @@ impl Stage for Staging {
         Ok(relocated(tensor, extent, copied))
     }
 
-    fn meets_first(&mut self, tensor: &Arc<Tensor>) -> bool {
-        let is_new = self.met.iter().all(|known| known.as_ptr() != Arc::as_ptr(tensor));
-        self.met.extend(is_new.then(|| Arc::downgrade(tensor)));
+    fn meets_first(&mut self, tensor: &TensorRef) -> bool {
+        let is_new = !self.met.iter().any(|known| TensorRef::ptr_eq(known, tensor));
+        self.met.extend(is_new.then(|| tensor.clone()));
         is_new
     }
 }
 
-fn relocated(tensor: &Tensor, extent: &Extent, copied: Arc<Copied>) -> Arc<Tensor> {
+fn relocated(tensor: &Tensor, extent: &Extent, copied: Arc<Copied>) -> TensorRef {
     let data = copied.buffer.as_ptr().wrapping_add(extent.offset_of(tensor.memory().data));
     // SAFETY: the copy has the elements that will be read, at the same distances.
     unsafe { tensor.relocated(data.wrapping_sub(copied.bytes.start), Owner::Shared(copied)) }
@@ -194,7 +194,7 @@ impl Runs {
         Ok(Some(Self { len, pitch: pitch * bits / 8, steps, desc: Desc::strided(desc.element(), shape, &packed)? }))
     }
 
-    fn gather(self, tensor: &Tensor, extent: &Extent) -> Result<Arc<Tensor>> {
+    fn gather(self, tensor: &Tensor, extent: &Extent) -> Result<TensorRef> {
         let count: usize = self.steps.iter().map(|&(count, _)| count).product();
         let (lowest, buffer) = (extent.offset_of(tensor.stored_range().start), Buffer::new(count * self.pitch)?);
         let places = |run: usize| {

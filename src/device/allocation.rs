@@ -6,7 +6,7 @@ use super::format::Stored;
 use crate::error::{Result, error};
 use crate::event::{Event, lock};
 use crate::layout::Desc;
-use crate::tensor::{Device, Tensor};
+use crate::tensor::{Device, Tensor, TensorRef};
 use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -107,7 +107,7 @@ pub(super) fn reach(tensor: &Tensor) -> Range<usize> {
 }
 
 /// Host memory for a part of a buffer, and the event which says that it is filled.
-pub(super) type Mirror = (Arc<Tensor>, Arc<Event>);
+pub(super) type Mirror = (TensorRef, Arc<Event>);
 
 /// One download that several tensors of a buffer are read from.
 pub(super) struct SharedDownload {
@@ -130,7 +130,7 @@ impl SharedDownload {
 
     /// The mirror, and whether the caller is the one to fill it. It is let go after the last reader, so that a call
     /// which goes through many buffers does not keep them all.
-    pub fn join(&self, allocate: impl FnOnce() -> Result<Arc<Tensor>>) -> Result<(Mirror, bool)> {
+    pub fn join(&self, allocate: impl FnOnce() -> Result<TensorRef>) -> Result<(Mirror, bool)> {
         let (readers, kept) = &mut *lock(&self.state);
         let (mirror, is_first) = match kept.take() {
             Some(mirror) => (mirror, false),

@@ -7,22 +7,22 @@ use super::staging::{allocate, assign};
 use crate::convert::{self, Destination, Options};
 use crate::error::Result;
 use crate::event::{self, Event};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::ops::Range;
 use std::sync::Arc;
 
-fn provide(source: &Tensor, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
+fn provide(source: &Tensor, options: &Options, destination: Destination) -> Result<TensorRef> {
     Allocation::usable(source)?;
     Ok(destination.provide(options.result(source.logical().element.dtype(), source.desc().shape())?)?.tensor)
 }
 
 /// A device tensor's values in a new host tensor, by default as they were before the layout policy.
 pub fn download(
-    source: &Arc<Tensor>,
+    source: &TensorRef,
     options: &Options,
     destination: Destination,
     request: &Request,
-) -> Result<Arc<Tensor>> {
+) -> Result<TensorRef> {
     request.labelled("download", || {
         let target = provide(source, options, destination)?;
         Ok(target.awaiting(start_download(source, target.clone(), *options, request)?))
@@ -31,7 +31,7 @@ pub fn download(
 
 /// The same, for memory that only the caller looks at.
 pub fn download_into(
-    source: &Arc<Tensor>,
+    source: &TensorRef,
     options: &Options,
     destination: Destination,
     request: &Request,
@@ -40,18 +40,14 @@ pub fn download_into(
 }
 
 /// Converts any tensor and waits for the result. A device tensor is downloaded straight into it where it can be.
-pub fn read(source: &Arc<Tensor>, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
+pub fn read(source: &TensorRef, options: &Options, destination: Destination) -> Result<TensorRef> {
     if source.on_device().is_none() {
         return convert::convert(source, options, destination);
     }
     download_now(source, *options, || provide(source, options, destination))
 }
 
-fn download_now(
-    source: &Arc<Tensor>,
-    options: Options,
-    target: impl FnOnce() -> Result<Arc<Tensor>>,
-) -> Result<Arc<Tensor>> {
+fn download_now(source: &TensorRef, options: Options, target: impl FnOnce() -> Result<TensorRef>) -> Result<TensorRef> {
     Allocation::usable(source)?;
     event::check_may_wait()?;
     source.wait()?;
@@ -62,8 +58,8 @@ fn download_now(
 
 /// `target` is a writable host tensor of the source's shape.
 pub(super) fn start_download(
-    source: &Arc<Tensor>,
-    target: Arc<Tensor>,
+    source: &TensorRef,
+    target: TensorRef,
     options: Options,
     request: &Request,
 ) -> Result<Arc<Event>> {
@@ -75,7 +71,7 @@ pub(super) fn start_download(
 
     let (job, queue) = (Job::new("download", source.device(), request), allocation.context().staging.clone());
     let (ready, held) = (job.ready.clone(), source.clone());
-    let finish = |job: Job, target: Result<Arc<Tensor>>| job.finish((), target.map(drop));
+    let finish = |job: Job, target: Result<TensorRef>| job.finish((), target.map(drop));
     let direct = direct.then_some(allocation);
     job.start(request, &[source], None, move |job, awaited| match (awaited, direct) {
         (Err(error), direct) => job.finish((held, direct, target), Err(error)),
@@ -114,6 +110,6 @@ pub(super) fn check_cast(source: &Tensor, target: &Tensor) -> Result<()> {
 }
 
 /// Waits for a device tensor and downloads it, converting only to restore its logical dtype.
-pub(super) fn to_host(source: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+pub(super) fn to_host(source: &TensorRef) -> Result<TensorRef> {
     download_now(source, Options::default(), || allocate(source.host_desc()?))
 }

@@ -7,17 +7,17 @@ use crate::convert::Options;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::layout::Desc;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// The step that gets a host tensor.
-pub trait Next: FnOnce(Job, Result<Arc<Tensor>>) + Send + 'static {}
+pub trait Next: FnOnce(Job, Result<TensorRef>) + Send + 'static {}
 
-impl<F: FnOnce(Job, Result<Arc<Tensor>>) + Send + 'static> Next for F {}
+impl<F: FnOnce(Job, Result<TensorRef>) + Send + 'static> Next for F {}
 
 /// Gives `next` a host tensor with the stored values of `source`, which is ready.
-pub fn fetch(job: Job, source: Arc<Tensor>, next: impl Next) {
+pub fn fetch(job: Job, source: TensorRef, next: impl Next) {
     let (Some(Storage { allocation, shared }), Some(place)) = (Storage::of(&source), source.on_device()) else {
         return next(job, Ok(source));
     };
@@ -35,9 +35,8 @@ pub fn fetch(job: Job, source: Arc<Tensor>, next: impl Next) {
     let shift_bits = i128::from(place.bit_offset) - part.as_ref().map_or(0, |part| part.start as i128 * 8);
     let desc = source.desc().clone();
     drop(source);
-    let view = move |job, mirror: Result<Arc<Tensor>>| {
-        next(job, mirror.and_then(|mirror| mirror.view(desc, shift_bits, false)))
-    };
+    let view =
+        move |job, mirror: Result<TensorRef>| next(job, mirror.and_then(|mirror| mirror.view(desc, shift_bits, false)));
     match joined {
         Ok((mirror, Some(filled), false)) => {
             drop(allocation);
@@ -59,7 +58,7 @@ fn bytes(part: &Range<usize>) -> Result<Desc> {
 }
 
 /// Gives `mirror` the bytes as they lie on the device.
-fn fill(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, mirror: Arc<Tensor>, next: impl Next) {
+fn fill(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, mirror: TensorRef, next: impl Next) {
     if part.is_some() || source.host_form().is_ok_and(|form| form == source.stored.desc) {
         return receive(job, source, part, mirror, next);
     }
@@ -71,7 +70,7 @@ fn fill(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, mirror: A
 }
 
 /// Downloads a buffer, or a part of it, into `host`, which is laid out as the backend writes it.
-pub fn receive(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, host: Arc<Tensor>, next: impl Next) {
+pub fn receive(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, host: TensorRef, next: impl Next) {
     let Some(part) = part else { return download(job, source, None, host, next) };
     download(job, source.clone(), Some(part.clone()), host.clone(), move |job, received| {
         if !matches!(received, Err(Error::Unsupported(_))) {
@@ -100,7 +99,7 @@ fn receive_whole(job: Job, source: Arc<Allocation>, next: impl Next) {
     }
 }
 
-fn download(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, host: Arc<Tensor>, next: impl Next) {
+fn download(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, host: TensorRef, next: impl Next) {
     if host.byte_size() == 0 {
         drop(source);
         return next(job, Ok(host));

@@ -6,26 +6,25 @@ use crate::convert::{self, Destination, Options};
 use crate::error::Result;
 use crate::event;
 use crate::layout::Desc;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 /// Never NULL, which some backends read as a request for the size.
 pub fn start_of(host: &Tensor) -> Pointer {
     Pointer::new(if host.byte_size() == 0 { NonNull::<u128>::dangling().as_ptr().cast() } else { host.memory().data })
 }
 
-pub fn allocate(desc: Desc) -> Result<Arc<Tensor>> {
+pub fn allocate(desc: Desc) -> Result<TensorRef> {
     Ok(Destination::Fresh.provide(desc)?.tensor)
 }
 
 /// Converts between host tensors, and lets go of the source before `next` gets the target.
 pub fn assign(
     queue: &Queue,
-    source: Arc<Tensor>,
-    target: Arc<Tensor>,
+    source: TensorRef,
+    target: TensorRef,
     options: Options,
-    next: impl FnOnce(Result<Arc<Tensor>>) + Send + 'static,
+    next: impl FnOnce(Result<TensorRef>) + Send + 'static,
 ) {
     let is_large = source.byte_size().max(target.byte_size()) > INLINE_BYTES;
     let work = move || {

@@ -8,13 +8,13 @@ use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::event::Event;
 use crate::layout::{Arrangement, Desc};
-use crate::tensor::{DeviceStorage, Logical, OnDevice, Tensor};
+use crate::tensor::{DeviceStorage, Logical, OnDevice, Tensor, TensorRef};
 use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
 impl Allocation {
-    pub(super) fn tensor(self: &Arc<Self>, logical: Logical, read_only: bool, ready: Arc<Event>) -> Arc<Tensor> {
+    pub(super) fn tensor(self: &Arc<Self>, logical: Logical, read_only: bool, ready: Arc<Event>) -> TensorRef {
         let storage = Arc::new(Storage { allocation: self.clone(), shared: None });
         Tensor::in_storage(
             self.stored.desc.clone(),
@@ -27,7 +27,7 @@ impl Allocation {
 }
 
 impl DeviceStorage for Storage {
-    fn to_host(&self, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+    fn to_host(&self, tensor: &TensorRef) -> Result<TensorRef> {
         download::to_host(tensor)
     }
 
@@ -65,7 +65,7 @@ impl Context {
         logical_dtype: Option<DType>,
         ready: Option<&Arc<Event>>,
         owner: impl FnOnce() -> T,
-    ) -> Result<Arc<Tensor>> {
+    ) -> Result<TensorRef> {
         self.check_process()?;
         // SAFETY: the caller's promise.
         let (stored, device_id) = unsafe { self.backend().describe(buffer, given) }?;

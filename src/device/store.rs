@@ -6,11 +6,11 @@ use super::job::Job;
 use super::staging::{allocate, assign, start_of};
 use crate::convert::Options;
 use crate::event::{self, Event};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::sync::Arc;
 
 /// Moves any ready tensor into an allocation: a new buffer, or with `fill` the one that it has.
-pub fn store(job: Job, source: Arc<Tensor>, target: Arc<Allocation>, options: Options, fill: bool) {
+pub fn store(job: Job, source: TensorRef, target: Arc<Allocation>, options: Options, fill: bool) {
     fetch(job, source, move |job, host| {
         let prepared = host.and_then(|host| {
             let form = target.host_form()?;
@@ -38,7 +38,7 @@ pub fn store(job: Job, source: Arc<Tensor>, target: Arc<Allocation>, options: Op
 }
 
 /// Uploads bytes that are laid out as the backend reads them. `released` completes once `host` is let go.
-fn send(job: Job, host: Arc<Tensor>, released: Arc<Event>, target: Arc<Allocation>, fill: bool) {
+fn send(job: Job, host: TensorRef, released: Arc<Event>, target: Arc<Allocation>, fill: bool) {
     let context = target.context();
     let queue = context.backend().upload_blocks(&target.stored, target.device()).then(|| context.staging.clone());
     let start = move || {
@@ -67,7 +67,7 @@ fn send(job: Job, host: Arc<Tensor>, released: Arc<Event>, target: Arc<Allocatio
 }
 
 /// Copies the whole buffer of `source` to one with the same description, directly if the backend can.
-pub fn copy(job: Job, source: Arc<Tensor>, target: Arc<Allocation>) {
+pub fn copy(job: Job, source: TensorRef, target: Arc<Allocation>) {
     let (backend, from) = (target.context().backend(), Allocation::of(&source).expect("a copy is from a device"));
     // SAFETY: this backend can copy from the source's, and the callback below keeps both buffers.
     let (done, started) = job.call(&target, |transfer| unsafe { backend.copy(transfer, from.handle(), from.device()) });

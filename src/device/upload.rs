@@ -9,7 +9,7 @@ use crate::convert::{Options, Target};
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::layout::Desc;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::sync::Arc;
 
 /// Whether a transfer can read the tensor.
@@ -21,10 +21,10 @@ impl Context {
     /// A host tensor's values on a device, and the event which says that the host tensor is no longer read.
     pub fn upload(
         self: &Arc<Self>,
-        source: &Arc<Tensor>,
+        source: &TensorRef,
         device_id: i32,
         request: &Request,
-    ) -> Result<(Arc<Tensor>, Arc<Event>)> {
+    ) -> Result<(TensorRef, Arc<Event>)> {
         request.labelled("upload", || {
             let on_host = source.on_device().is_none();
             ensure!(on_host, InvalidArgument, "the tensor is in a device context already; copy it instead");
@@ -34,7 +34,7 @@ impl Context {
     }
 
     /// A device tensor's values in a new buffer, on any device of this context.
-    pub fn copy(self: &Arc<Self>, source: &Arc<Tensor>, device_id: i32, request: &Request) -> Result<Arc<Tensor>> {
+    pub fn copy(self: &Arc<Self>, source: &TensorRef, device_id: i32, request: &Request) -> Result<TensorRef> {
         request.labelled("copy", || {
             Allocation::usable(source).and_then(|_| self.place("copy", source, device_id, request, None))
         })
@@ -43,11 +43,11 @@ impl Context {
     fn place(
         self: &Arc<Self>,
         verb: &'static str,
-        source: &Arc<Tensor>,
+        source: &TensorRef,
         device_id: i32,
         request: &Request,
         host_done: Option<Arc<Event>>,
-    ) -> Result<Arc<Tensor>> {
+    ) -> Result<TensorRef> {
         check_source(source)?;
         let (index, logical, whole) = (self.index_of(device_id)?, source.logical(), Allocation::of_whole(source));
         let as_asked = |logical: &Desc| match request.format {
@@ -86,7 +86,7 @@ impl Context {
 }
 
 /// Writes a tensor's values into an existing one. At least one of the two is in a context.
-pub fn transfer_to(source: &Arc<Tensor>, destination: &Arc<Tensor>, request: &Request) -> Result<Arc<Event>> {
+pub fn transfer_to(source: &TensorRef, destination: &TensorRef, request: &Request) -> Result<Arc<Event>> {
     request.labelled("transfer", || {
         let (from, to) = (source.desc().shape(), destination.desc().shape());
         ensure!(from == to, InvalidArgument, "the source has shape {from:?}, but the destination has {to:?}");

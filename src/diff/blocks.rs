@@ -6,14 +6,13 @@ use crate::error::Result;
 use crate::kernels::Rows;
 use crate::kernels::profile::LANES;
 use crate::layout::sort_few;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 
 /// Wide enough for long runs, and narrow enough that a transposed tensor is read a few rows at a time.
 const MAX_COLS: usize = 1024;
 
 /// The actual and the golden values, on the host. Their shapes differ at most by 1s.
-pub type Pair = [Arc<Tensor>; 2];
+pub type Pair = [TensorRef; 2];
 
 /// A tensor as matrices: its dimensions of more than one entry, of which the last two are rows and columns.
 pub struct Matrices {
@@ -27,7 +26,7 @@ pub struct Matrices {
 }
 
 impl Matrices {
-    pub fn of(tensor: &Arc<Tensor>) -> Result<Self> {
+    pub fn of(tensor: &TensorRef) -> Result<Self> {
         let region = Region::of(&staged(tensor)?);
         let (mut dims, axes): (Vec<_>, _) =
             (0..).map(Some).zip(region.map().axes.iter().copied()).filter(|(_, axis)| axis.len != 1).unzip();

@@ -11,8 +11,7 @@ use crate::convert::staged;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::DefaultFloatMode;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 
 /// The elements that have one index in one dimension.
 #[derive(Clone, Copy)]
@@ -65,7 +64,7 @@ pub fn pairs(actual: &AnyTensor, golden: &AnyTensor, order: Order) -> Result<Vec
     for (index, pair) in shards.into_iter().zip(parts).enumerate() {
         let (Some(a), Some(b)) = pair else { continue };
         let [shape, other] = [&a, &b].map(|side| without_leading_ones(side.desc().shape()));
-        let is_readable = |side: &Arc<Tensor>| side.on_device().is_some() || side.device().is_host();
+        let is_readable = |side: &TensorRef| side.on_device().is_some() || side.device().is_host();
         if shape == other && [&a, &b].into_iter().all(|side| side.desc().dtype().is_numeric() && is_readable(side)) {
             pairs.push((
                 matches!(actual, AnyTensor::Mesh(_)).then_some(index),

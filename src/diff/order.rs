@@ -4,8 +4,7 @@ use crate::compare::without_leading_ones;
 use crate::convert::{self, Destination, Options};
 use crate::error::{Error, Result};
 use crate::layout::sort_few;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
@@ -54,7 +53,7 @@ impl Order {
     }
 
     /// `golden` in `shape`, which has as many elements, so that those which correspond have one index.
-    pub fn arrange(self, golden: &Arc<Tensor>, shape: &[i64]) -> Result<Arc<Tensor>> {
+    pub fn arrange(self, golden: &TensorRef, shape: &[i64]) -> Result<TensorRef> {
         match self {
             Self::Actual(moved) if moved.dims(golden.desc().shape()).is_some() => {
                 let dims = moved.dims(golden.desc().shape()).unwrap_or_default();
@@ -73,7 +72,7 @@ impl Order {
     }
 
     /// `actual` in the golden `shape`, without its padding.
-    pub fn restore(self, actual: &Arc<Tensor>, shape: &[i64]) -> Result<Arc<Tensor>> {
+    pub fn restore(self, actual: &TensorRef, shape: &[i64]) -> Result<TensorRef> {
         match self {
             Self::RowMajor => self.arrange(actual, shape),
             Self::Actual(moved) => Self::Golden(moved).arrange(actual, shape),
@@ -92,7 +91,7 @@ impl Order {
 }
 
 /// Of the tensor, or else of a row-major copy.
-fn view(tensor: &Arc<Tensor>, make: impl Fn(&Arc<Tensor>) -> Result<Arc<Tensor>>) -> Result<Arc<Tensor>> {
+fn view(tensor: &TensorRef, make: impl Fn(&TensorRef) -> Result<TensorRef>) -> Result<TensorRef> {
     match make(tensor) {
         Err(Error::CopyRequired(_)) => {
             make(&convert::convert(tensor, &Options::logical(tensor.desc()), Destination::Fresh)?)

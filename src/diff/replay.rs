@@ -7,9 +7,8 @@ use super::values::{cast, is_float, is_real, whole, with_floats};
 use crate::checkpoint::AnyTensor;
 use crate::error::{Error, Result};
 use crate::hooks::{Direction, Operand, OperandRecord};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::collections::HashMap;
-use std::sync::Arc;
 
 /// A longer stretch is left to the rule, so that the cost stays in proportion to the run.
 const MAX_STEPS: usize = 64;
@@ -35,11 +34,11 @@ pub fn replay(
     let golden = &runs.golden;
     let is_fit = stretch.is_whole && !golden.graph.is_partial() && golden.graph.steps(stretch).count() <= MAX_STEPS;
     let Some(reference) = values.reference.filter(|_| is_fit) else { return Ok(None) };
-    let round = |tensor: Arc<Tensor>, record: &OperandRecord| match mode {
+    let round = |tensor: TensorRef, record: &OperandRecord| match mode {
         Mode::Rounded(precision) if is_float(record) && is_real(record) => rounded(&tensor, precision),
         _ => Ok(tensor),
     };
-    let mut made = HashMap::<Output, Arc<Tensor>>::new();
+    let mut made = HashMap::<Output, TensorRef>::new();
     for &op in &stretch.ops {
         let (record, node) = (&golden.ops[op], &golden.graph.nodes[op]);
         let is_changed = |at: Output| made.contains_key(&at) || runs.partners.contains_key(&at);
@@ -75,12 +74,12 @@ pub fn replay(
     }
 }
 
-fn single(values: Option<AnyTensor>) -> Result<Option<Arc<Tensor>>> {
+fn single(values: Option<AnyTensor>) -> Result<Option<TensorRef>> {
     values.map_or(Ok(None), |values| whole(&values))
 }
 
 /// A golden output's partner, in its shape and dtype.
-fn stand_in(runs: &Runs, values: &Values, golden: Output) -> Result<Option<Arc<Tensor>>> {
+fn stand_in(runs: &Runs, values: &Values, golden: Output) -> Result<Option<TensorRef>> {
     let actual = runs.partners[&golden];
     let (Some(tensor), Some(outline)) =
         (single(values.output(Side::Actual, actual)?)?, &runs.golden.output(golden).outline)
@@ -93,7 +92,7 @@ fn stand_in(runs: &Runs, values: &Values, golden: Output) -> Result<Option<Arc<T
     }
 }
 
-fn rounded(tensor: &Arc<Tensor>, precision: Precision) -> Result<Arc<Tensor>> {
+fn rounded(tensor: &TensorRef, precision: Precision) -> Result<TensorRef> {
     // A mask's value stays as it is.
     const MASK: f32 = 6e4;
     let unit = Precision { code_bits: None, ..precision }.step_error();

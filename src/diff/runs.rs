@@ -8,13 +8,12 @@ use super::values::available;
 use crate::checkpoint::AnyTensor;
 use crate::error::Result;
 use crate::hooks::{DumpReader, OpRecord, Operand, OperandRecord};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 
 /// Runs a golden op on other inputs. `None` if it cannot.
-pub type Reference<'a> = &'a dyn Fn(&OpRecord, &[Arc<Tensor>]) -> Result<Option<Vec<Arc<Tensor>>>>;
+pub type Reference<'a> = &'a dyn Fn(&OpRecord, &[TensorRef]) -> Result<Option<Vec<TensorRef>>>;
 
 /// The most ops that are judged as one step.
 const MAX_STRETCH: usize = 512;

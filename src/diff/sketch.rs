@@ -4,8 +4,7 @@ use super::blocks::Matrices;
 use super::order::{Move, Order};
 use crate::convert::Scratch;
 use crate::error::Result;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::TensorRef;
 
 const SAMPLES: usize = 64;
 
@@ -17,7 +16,7 @@ pub struct Sketch {
 
 impl Sketch {
     /// Of a host tensor with elements, whose dtype has real values.
-    pub fn of(tensor: &Arc<Tensor>, scratch: &Scratch) -> Result<Self> {
+    pub fn of(tensor: &TensorRef, scratch: &Scratch) -> Result<Self> {
         let (matrices, shape, count) = (Matrices::of(tensor)?, tensor.desc().shape(), tensor.desc().count());
         // Steps of the golden ratio spread evenly, and fall in with no row length.
         let spread =

@@ -6,8 +6,7 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::hooks::{OperandRecord, Outline};
 use crate::layout::Desc;
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::{Tensor, TensorRef};
 
 pub fn is_real(operand: &OperandRecord) -> bool {
     let is_real = |outline: &Outline| outline.dtype.is_numeric() && !outline.dtype.is_complex();
@@ -50,7 +49,7 @@ pub fn available<T>(values: Result<T>) -> Result<Option<T>> {
 }
 
 /// `None` if the shards form no whole, or some are absent.
-pub fn whole(values: &AnyTensor) -> Result<Option<Arc<Tensor>>> {
+pub fn whole(values: &AnyTensor) -> Result<Option<TensorRef>> {
     match values {
         AnyTensor::Single(tensor) => tensor.to_host().map(Some),
         AnyTensor::Mesh(tensor) if tensor.global_shape().is_none() => Ok(None),
@@ -61,13 +60,13 @@ pub fn whole(values: &AnyTensor) -> Result<Option<Arc<Tensor>>> {
 }
 
 /// A row-major copy in another dtype.
-pub fn cast(tensor: &Arc<Tensor>, dtype: DType) -> Result<Arc<Tensor>> {
+pub fn cast(tensor: &TensorRef, dtype: DType) -> Result<TensorRef> {
     let copy = Tensor::zeros(Desc::row_major(dtype, tensor.desc().shape())?)?;
     convert::assign(tensor, &copy, Default::default(), 0.0).map(|()| copy)
 }
 
 /// Gives a float32 copy of real values to `visit`, and returns the copy.
-pub fn with_floats(tensor: &Arc<Tensor>, visit: impl FnOnce(&mut [f32])) -> Result<Arc<Tensor>> {
+pub fn with_floats(tensor: &TensorRef, visit: impl FnOnce(&mut [f32])) -> Result<TensorRef> {
     let copy = cast(tensor, DType::FLOAT32)?;
     if let count @ 1.. = copy.desc().count() {
         // SAFETY: the copy is new, aligned and dense, and nobody else has it yet.

@@ -8,11 +8,10 @@ use crate::convert::Destination;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
 use crate::panics;
-use crate::tensor::{Device, Tensor};
+use crate::tensor::{Device, TensorRef};
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
-use std::sync::Arc;
 
 thread_local! {
     static ALLOCATOR: Cell<DLPackManagedTensorAllocator> = const { Cell::new(None) };
@@ -45,7 +44,7 @@ pub fn replace_stream(device: Device, new: *mut c_void) -> *mut c_void {
 }
 
 /// A row-major host tensor from this thread's allocator, or from the library if none is set.
-pub fn allocate(desc: &Desc) -> Result<Arc<Tensor>> {
+pub fn allocate(desc: &Desc) -> Result<TensorRef> {
     let Some(allocator) = allocator() else { return Ok(Destination::Fresh.provide(desc.clone())?.tensor) };
     // The allocator may write to its prototype, so it gets a copy.
     let asked = desc.clone();

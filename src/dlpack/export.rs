@@ -6,13 +6,12 @@ use super::policy::CopyPolicy;
 use crate::convert::{self, Destination, Options};
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
-use crate::tensor::{Memory, Tensor};
+use crate::tensor::{Memory, Tensor, TensorRef};
 use std::ptr;
-use std::sync::Arc;
 
 /// A managed tensor that keeps its memory alive by itself. Its deleter frees it.
 #[inline(always)]
-pub fn export<M: Managed>(tensor: &Arc<Tensor>, policy: CopyPolicy) -> Result<*mut M> {
+pub fn export<M: Managed>(tensor: &TensorRef, policy: CopyPolicy) -> Result<*mut M> {
     tensor.wait()?;
     let reason = match shared::<M>(tensor) {
         Ok(shared) if policy != CopyPolicy::Always => return shared.lend_unchanged().map(|()| managed(shared, 0)),
@@ -39,7 +38,7 @@ pub fn fill(tensor: &Tensor) -> Result<(DLTensor, u64)> {
 
 /// A tensor in no context over the same memory, which an `M` can describe.
 #[inline(always)]
-fn shared<M: Managed>(tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+fn shared<M: Managed>(tensor: &TensorRef) -> Result<TensorRef> {
     check_expressible(tensor)?;
     if !M::HAS_FLAGS {
         let (read_only, padded) = (tensor.memory().read_only, tensor.desc().element().is_padded());
@@ -61,7 +60,7 @@ fn check_expressible(tensor: &Tensor) -> Result<()> {
 }
 
 #[inline(always)]
-fn managed<M: Managed>(tensor: Arc<Tensor>, more_flags: u64) -> *mut M {
+fn managed<M: Managed>(tensor: TensorRef, more_flags: u64) -> *mut M {
     let (plain, flags) = describe(tensor.desc(), tensor.memory());
     manage(plain, flags | more_flags, tensor)
 }

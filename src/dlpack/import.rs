@@ -7,9 +7,8 @@ use crate::convert;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Element, MAX_RANK, row_major_strides};
-use crate::tensor::{Device, Memory, Owner, Tensor};
+use crate::tensor::{Device, Memory, Owner, Tensor, TensorRef};
 use std::slice;
-use std::sync::Arc;
 
 const MAX_ALIGNMENT: usize = 4096;
 
@@ -26,7 +25,7 @@ pub struct ImportOptions {
 /// # Safety
 /// `managed` is a managed tensor that the caller owns, and it tells the truth about its memory.
 #[inline(always)]
-pub unsafe fn import<M: Managed>(managed: *mut M, options: ImportOptions) -> Result<Arc<Tensor>> {
+pub unsafe fn import<M: Managed>(managed: *mut M, options: ImportOptions) -> Result<TensorRef> {
     // SAFETY: the caller's promise. `managed` is not used once it has been taken over.
     unsafe {
         let (tensor, flags) = M::contents(managed)?;
@@ -47,7 +46,7 @@ unsafe fn import_as_required(
     flags: u64,
     options: ImportOptions,
     owner: &mut dyn FnMut() -> Owner,
-) -> Result<Arc<Tensor>> {
+) -> Result<TensorRef> {
     // SAFETY: the caller's promise.
     unsafe {
         let (desc, memory) = parse(&*tensor, flags)?;
@@ -81,7 +80,7 @@ fn needs_copy(desc: &Desc, memory: Memory, options: ImportOptions) -> Result<boo
 /// # Safety
 /// `tensor` tells the truth about its memory. It is not read once `owner` has been called.
 #[inline(always)]
-pub unsafe fn borrow(tensor: *const DLTensor, flags: u64, owner: impl FnOnce() -> Owner) -> Result<Arc<Tensor>> {
+pub unsafe fn borrow(tensor: *const DLTensor, flags: u64, owner: impl FnOnce() -> Owner) -> Result<TensorRef> {
     // SAFETY: the caller's promise.
     unsafe {
         let (desc, memory) = parse(&*tensor, flags)?;

@@ -2,11 +2,10 @@
 
 use super::abi::*;
 use crate::error::{Result, ensure};
-use crate::tensor::{Owner, Tensor, UserData};
+use crate::tensor::{Owner, TensorRef, UserData};
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::Arc;
 
 type Deleter<M> = unsafe extern "C" fn(*mut M);
 
@@ -84,8 +83,8 @@ impl Managed for DLManagedTensor {
 
 /// A managed tensor that keeps `owner` alive.
 #[inline(always)]
-pub(super) fn manage<M: Managed>(tensor: DLTensor, flags: u64, owner: Arc<Tensor>) -> *mut M {
-    Box::into_raw(Box::write(Box::new_uninit(), M::new(tensor, flags, Arc::into_raw(owner).cast_mut().cast())))
+pub(super) fn manage<M: Managed>(tensor: DLTensor, flags: u64, owner: TensorRef) -> *mut M {
+    Box::into_raw(Box::write(Box::new_uninit(), M::new(tensor, flags, TensorRef::into_raw(owner).cast_mut().cast())))
 }
 
 /// Takes over a managed tensor. The library's own is unwrapped, so that round trips build no chain.
@@ -98,7 +97,7 @@ pub(super) unsafe fn take_over<M: Managed>(managed: *mut M) -> Owner {
     unsafe {
         match M::manager(managed) {
             (context, Some(deleter)) if ptr::fn_addr_eq(deleter, M::own_deleter()) => {
-                let base = ManuallyDrop::new(Arc::<Tensor>::from_raw(context.cast())).base().clone();
+                let base = ManuallyDrop::new(TensorRef::from_raw(context.cast())).base().to_ref();
                 deleter(managed);
                 Owner::Base(base)
             }
@@ -110,7 +109,7 @@ pub(super) unsafe fn take_over<M: Managed>(managed: *mut M) -> Owner {
 unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
     if !managed.is_null() {
         // SAFETY: DLPack calls a deleter once, with the struct that it came in, so this undoes `manage`.
-        drop(unsafe { Arc::<Tensor>::from_raw(M::manager(&*Box::from_raw(managed)).0.cast()) });
+        drop(unsafe { TensorRef::from_raw(M::manager(&*Box::from_raw(managed)).0.cast()) });
     }
 }
 

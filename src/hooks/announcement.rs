@@ -4,14 +4,13 @@ use super::attribute::Attribute;
 use crate::error::Result;
 use crate::layout::Desc;
 use crate::mesh::Sharding;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use serde::{Deserialize, Serialize};
 use std::ffi::CStr;
 use std::fmt;
-use std::sync::Arc;
 
 /// One tensor for each device of an operand's mesh, or a single one. `None` where it is absent.
-pub type Shards = Vec<Option<Arc<Tensor>>>;
+pub type Shards = Vec<Option<TensorRef>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operand {

@@ -7,7 +7,7 @@ use crate::device::{self, Request};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ struct Fetched {
     operand: Operand,
     /// A refusal is remembered too.
     value: Result<AnyTensor>,
-    gathered: Option<Arc<Tensor>>,
+    gathered: Option<TensorRef>,
 }
 
 pub struct Op<A> {
@@ -47,7 +47,7 @@ impl<A: Announcement> Op<A> {
         value
     }
 
-    pub fn fetch_single(&self, operand: Operand) -> Result<Arc<Tensor>> {
+    pub fn fetch_single(&self, operand: Operand) -> Result<TensorRef> {
         let tensor = match self.fetch(operand)? {
             AnyTensor::Single(tensor) => return Ok(tensor),
             AnyTensor::Mesh(tensor) => tensor,
@@ -75,7 +75,7 @@ impl<A: Announcement> Op<A> {
         }
     }
 
-    pub fn snapshot_single(&self, operand: Operand) -> Result<Arc<Tensor>> {
+    pub fn snapshot_single(&self, operand: Operand) -> Result<TensorRef> {
         convert::duplicate(&self.fetch_single(operand)?)
     }
 
@@ -86,7 +86,7 @@ impl<A: Announcement> Op<A> {
     }
 
     /// The runtime's own tensor for one device of the operand's mesh, wherever it lies.
-    pub fn borrow(&self, operand: Operand, shard: usize) -> Result<Arc<Tensor>> {
+    pub fn borrow(&self, operand: Operand, shard: usize) -> Result<TensorRef> {
         let borrow = || {
             self.announcement.desc(operand)?;
             let shards = self.given(operand, self.announcement.sharding(operand)?.as_ref())?;
@@ -162,7 +162,7 @@ impl<A: Announcement> Op<A> {
 }
 
 /// Done once for all subscribers. A runtime may announce a device tensor by its stored dtype or by its logical one.
-fn download(shard: &Arc<Tensor>, announced: DType) -> Result<Arc<Tensor>> {
+fn download(shard: &TensorRef, announced: DType) -> Result<TensorRef> {
     if shard.is_lazy() {
         // Subscribers may read a fetched tensor's memory.
         return shard.to_host().and_then(|host| if host.is_lazy() { convert::duplicate(&host) } else { Ok(host) });
@@ -181,13 +181,13 @@ fn download(shard: &Arc<Tensor>, announced: DType) -> Result<Arc<Tensor>> {
 
 /// Maps shards that are one tensor once. Other replicas stay apart, since a frontend may look for their differences.
 pub(super) fn map_distinct(
-    shards: &[Option<Arc<Tensor>>],
-    make: impl Fn(&Arc<Tensor>) -> Result<Arc<Tensor>>,
+    shards: &[Option<TensorRef>],
+    make: impl Fn(&TensorRef) -> Result<TensorRef>,
 ) -> Result<Shards> {
     let mut seen = HashSet::new();
-    let distinct: Vec<_> = shards.iter().flatten().filter(|shard| seen.insert(Arc::as_ptr(shard))).collect();
+    let distinct: Vec<_> = shards.iter().flatten().filter(|shard| seen.insert(TensorRef::as_ptr(shard))).collect();
     let results = Tensor::sharing_downloads(distinct.iter().copied()).into_iter().map(|shard| make(&shard));
-    let made = distinct.into_iter().zip(results).map(|(shard, result)| Ok((Arc::as_ptr(shard), result?)));
+    let made = distinct.into_iter().zip(results).map(|(shard, result)| Ok((TensorRef::as_ptr(shard), result?)));
     let made = made.collect::<Result<HashMap<_, _>>>()?;
-    Ok(shards.iter().map(|shard| shard.as_ref().map(|shard| made[&Arc::as_ptr(shard)].clone())).collect())
+    Ok(shards.iter().map(|shard| shard.as_ref().map(|shard| made[&TensorRef::as_ptr(shard)].clone())).collect())
 }

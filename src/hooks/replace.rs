@@ -7,8 +7,7 @@ use crate::convert::{self, Destination, Options, Rounding};
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
 use crate::mesh::{MeshTensor, Sharding};
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::{Tensor, TensorRef};
 
 impl<A: Announcement> Op<A> {
     /// Everything is converted and checked before the runtime is given any of it.
@@ -66,7 +65,7 @@ fn check_shard_shapes(new: &MeshTensor, old: &MeshTensor) -> Result<()> {
 }
 
 /// A host copy with the element type and tiles of `model`. A whole operand gets its strides and padding too.
-fn conform(shard: &Arc<Tensor>, model: &Desc) -> Result<Arc<Tensor>> {
+fn conform(shard: &TensorRef, model: &Desc) -> Result<TensorRef> {
     if shard.desc().shape() != model.shape() || model.may_overlap_itself() {
         return convert::convert(shard, &Options::like(model), Destination::Fresh);
     }

@@ -6,16 +6,15 @@ use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::kernels::DefaultFloatMode;
 use crate::layout::{Desc, Dims};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::io::{self, Write};
-use std::sync::Arc;
 
 /// A batch norm in inference: `(x - mean) / sqrt(variance + epsilon) * scale + shift`.
 pub struct BatchNorm {
-    pub mean: Arc<Tensor>,
-    pub variance: Arc<Tensor>,
-    pub scale: Option<Arc<Tensor>>,
-    pub shift: Option<Arc<Tensor>>,
+    pub mean: TensorRef,
+    pub variance: TensorRef,
+    pub scale: Option<TensorRef>,
+    pub shift: Option<TensorRef>,
     pub epsilon: f64,
 }
 
@@ -26,10 +25,10 @@ impl BatchNorm {
     /// dimension 0 runs through the groups, as in a transposed convolution.
     pub fn fold(
         &self,
-        (weight, bias): (&Arc<Tensor>, Option<&Arc<Tensor>>),
+        (weight, bias): (&TensorRef, Option<&TensorRef>),
         (dim, groups): (usize, i64),
         dtype: Option<DType>,
-    ) -> Result<(Arc<Tensor>, Arc<Tensor>)> {
+    ) -> Result<(TensorRef, TensorRef)> {
         let (shape, epsilon) = (weight.desc().shape(), self.epsilon);
         let mut scale_shape = along(shape, Some(dim))?;
         ensure!(
@@ -51,7 +50,7 @@ impl BatchNorm {
         }
         let channels = scale_shape.iter().product::<i64>() as usize;
         let (mean, variance) = (vector("mean", &self.mean, channels)?, vector("variance", &self.variance, channels)?);
-        let optional = |name, tensor: Option<&Arc<Tensor>>, default| {
+        let optional = |name, tensor: Option<&TensorRef>, default| {
             tensor.map_or_else(|| Ok(vec![default; channels]), |tensor| vector(name, tensor, channels))
         };
         let (scale, shift) =
@@ -72,11 +71,11 @@ impl BatchNorm {
 
 /// `direction * (magnitude / norm)`, where the norm is over all dimensions but `dim`.
 pub fn fold_weight_norm(
-    direction: &Arc<Tensor>,
-    magnitude: &Arc<Tensor>,
+    direction: &TensorRef,
+    magnitude: &TensorRef,
     dim: Option<usize>,
     dtype: Option<DType>,
-) -> Result<Arc<Tensor>> {
+) -> Result<TensorRef> {
     let (shape, given) = (direction.desc().shape(), magnitude.desc().shape());
     let scale_shape = along(shape, dim)?;
     ensure!(
@@ -143,7 +142,7 @@ fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
     bytes.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes))
 }
 
-fn vector(name: &str, tensor: &Arc<Tensor>, len: usize) -> Result<Vec<f32>> {
+fn vector(name: &str, tensor: &TensorRef, len: usize) -> Result<Vec<f32>> {
     let (shape, mut bytes) = (tensor.desc().shape(), Vec::new());
     ensure!(
         tensor.desc().count() == len && shape.iter().filter(|&&extent| extent != 1).count() <= 1,
@@ -154,7 +153,7 @@ fn vector(name: &str, tensor: &Arc<Tensor>, len: usize) -> Result<Vec<f32>> {
     Ok(floats(&bytes).collect())
 }
 
-fn tensor_of(shape: &[i64], value: impl Fn(usize) -> f32) -> Result<Arc<Tensor>> {
+fn tensor_of(shape: &[i64], value: impl Fn(usize) -> f32) -> Result<TensorRef> {
     let desc = Desc::row_major(DType::FLOAT32, shape)?;
     let bytes: Vec<u8> = (0..desc.count()).flat_map(|index| value(index).to_ne_bytes()).collect();
     Tensor::from_bytes(desc, &bytes)

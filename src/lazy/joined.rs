@@ -6,7 +6,7 @@ use super::order::{dense_in, stored_order};
 use crate::convert::Region;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::{Dims, Element};
-use crate::tensor::{Block, Footprint, Formula, Stage, Tensor};
+use crate::tensor::{Block, Footprint, Formula, Stage, Tensor, TensorRef};
 use std::ptr;
 use std::sync::Arc;
 
@@ -57,7 +57,7 @@ impl Formula for Joined {
     }
 }
 
-pub fn concat(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
+pub fn concat(tensors: &[TensorRef], dim: usize) -> Result<TensorRef> {
     let first = first_of(tensors)?.desc().shape();
     ensure!(dim < first.len(), InvalidArgument, "dim is {dim}, but the tensors have rank {}", first.len());
     let mut shape = Dims::from_slice(first);
@@ -74,7 +74,7 @@ pub fn concat(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
     join(tensors, &shape, dim, true)
 }
 
-pub fn stack(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
+pub fn stack(tensors: &[TensorRef], dim: usize) -> Result<TensorRef> {
     let first = first_of(tensors)?.desc().shape();
     ensure!(dim <= first.len(), InvalidArgument, "dim is {dim}, but the stack has rank {}", first.len() + 1);
     for (index, other) in tensors.iter().map(|tensor| tensor.desc().shape()).enumerate() {
@@ -86,7 +86,7 @@ pub fn stack(tensors: &[Arc<Tensor>], dim: usize) -> Result<Arc<Tensor>> {
 }
 
 /// [`Tensor::reshape`], but a lazy value whose strides cannot express the shape is first made row-major, lazily.
-pub fn reshape(tensor: &Arc<Tensor>, shape: &[i64]) -> Result<Arc<Tensor>> {
+pub fn reshape(tensor: &TensorRef, shape: &[i64]) -> Result<TensorRef> {
     match tensor.reshape(shape) {
         Err(Error::CopyRequired(_)) if tensor.is_lazy() && tensor.as_postponed().is_none() => {
             join(std::slice::from_ref(tensor), tensor.desc().shape(), 0, false)?.reshape(shape)
@@ -95,12 +95,12 @@ pub fn reshape(tensor: &Arc<Tensor>, shape: &[i64]) -> Result<Arc<Tensor>> {
     }
 }
 
-fn first_of(tensors: &[Arc<Tensor>]) -> Result<&Arc<Tensor>> {
+fn first_of(tensors: &[TensorRef]) -> Result<&TensorRef> {
     tensors.first().ok_or_else(|| error!(InvalidArgument, "there are no tensors to join"))
 }
 
 /// The tensors lack dimension `dim` of `shape` if they are stacked. `keeps_order` follows how the largest is stored.
-fn join(tensors: &[Arc<Tensor>], shape: &[i64], dim: usize, keeps_order: bool) -> Result<Arc<Tensor>> {
+fn join(tensors: &[TensorRef], shape: &[i64], dim: usize, keeps_order: bool) -> Result<TensorRef> {
     let dtype = tensors[0].logical_dtype();
     for (index, other) in tensors.iter().map(|tensor| tensor.logical_dtype()).enumerate() {
         ensure!(
@@ -112,7 +112,8 @@ fn join(tensors: &[Arc<Tensor>], shape: &[i64], dim: usize, keeps_order: bool) -
     ensure!(!Element::from(dtype).has_parts(), Unsupported, "{dtype} cannot be joined, but a view of its lanes can");
     let element = Element::new(dtype, tensors[0].logical().element.is_padded());
 
-    let tensors = Tensor::sharing_downloads(tensors).iter().map(Tensor::to_host).collect::<Result<Vec<_>>>()?;
+    let tensors =
+        Tensor::sharing_downloads(tensors).iter().map(|tensor| tensor.to_host()).collect::<Result<Vec<_>>>()?;
     let largest = tensors.iter().max_by_key(|tensor| tensor.desc().count()).filter(|_| keeps_order);
     let own_order = largest.map_or_else(|| (0..shape.len()).collect(), |tensor| stored_order(&Region::of(tensor)));
     let mut order = own_order.clone();

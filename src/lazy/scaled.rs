@@ -10,7 +10,7 @@ use crate::kernels::cast::Cast;
 use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Isa, Rows};
 use crate::layout::Dims;
-use crate::tensor::{Block, Footprint, Formula, Stage, Tensor};
+use crate::tensor::{Block, Footprint, Formula, Stage, Tensor, TensorRef};
 use std::sync::Arc;
 
 /// The elements that are computed at a time, so that all steps run in the first cache.
@@ -19,9 +19,9 @@ const PANEL: usize = 4096;
 /// Each tensor has, in each dimension, an entry for each block or one for all. Leading dimensions may be missing.
 #[derive(Clone, Default)]
 pub struct Affine {
-    pub scale: Option<Arc<Tensor>>,
-    pub zero_point: Option<Arc<Tensor>>,
-    pub offset: Option<Arc<Tensor>>,
+    pub scale: Option<TensorRef>,
+    pub zero_point: Option<TensorRef>,
+    pub offset: Option<TensorRef>,
     /// Divide by the scale. Multiplying by its reciprocal would round differently.
     pub divide: bool,
     /// The extents of a block in the last dimensions; 1 in the others. The last block may be short.
@@ -96,7 +96,7 @@ impl Formula for Scaled {
     }
 }
 
-pub fn scaled(values: &Arc<Tensor>, affine: &Affine) -> Result<Arc<Tensor>> {
+pub fn scaled(values: &TensorRef, affine: &Affine) -> Result<TensorRef> {
     let (dtype, shape, isa) = (affine.dtype.unwrap_or(DType::FLOAT32), values.desc().shape(), Isa::current());
     let is_float = is_real(dtype) && !dtype.is_integer() && !matches!(dtype.code(), code::BOOL | code::BLOCK_FLOAT);
     ensure!(
@@ -137,7 +137,7 @@ fn is_real(dtype: DType) -> bool {
     dtype.is_numeric() && !dtype.is_complex()
 }
 
-pub(super) fn readable(name: &str, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+pub(super) fn readable(name: &str, tensor: &TensorRef) -> Result<TensorRef> {
     let dtype = tensor.logical_dtype();
     let hint = if dtype.lanes() > 1 { ", such as a view of its lanes" } else { "" };
     ensure!(is_real(dtype), Unsupported, "the dtype of {name} is {dtype}; scaling needs real numbers{hint}");

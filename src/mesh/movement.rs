@@ -5,10 +5,9 @@ use crate::convert::{Batch, Destination, Options, Piece, Plan};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure};
 use crate::layout::{Desc, Element, FACE, Window};
-use crate::tensor::Tensor;
-use std::sync::Arc;
+use crate::tensor::{Tensor, TensorRef};
 
-pub(super) fn view(tensor: &Arc<Tensor>, window: &Window) -> Result<Arc<Tensor>> {
+pub(super) fn view(tensor: &TensorRef, window: &Window) -> Result<TensorRef> {
     let mut cut = (0..window.shape.len()).filter(|&dim| window.shape[dim] != tensor.desc().shape()[dim]);
     cut.try_fold(tensor.clone(), |view, dim| view.slice(dim, window.start[dim], window.shape[dim], 1))
 }
@@ -20,7 +19,7 @@ pub(super) fn exact_across<'a>(element: Element, mut windows: impl Iterator<Item
     if element.dtype().is_block_float() && windows.any(cuts_blocks) { DType::BFLOAT16.into() } else { element }
 }
 
-fn copies(source: &Arc<Tensor>, windows: &[Window]) -> Result<Vec<Arc<Tensor>>> {
+fn copies(source: &TensorRef, windows: &[Window]) -> Result<Vec<TensorRef>> {
     let (whole, desc) = (Plan::copy(source)?, source.desc());
     let element = exact_across(desc.element(), windows.iter());
     Batch::run(|batch| {
@@ -38,7 +37,7 @@ pub struct Chunk<'a> {
     pub index: usize,
     pub window: Window,
     /// Any replica that this process holds.
-    pub shard: Option<&'a Arc<Tensor>>,
+    pub shard: Option<&'a TensorRef>,
 }
 
 pub(super) fn check_present<'a>(
@@ -73,7 +72,7 @@ impl MeshTensor {
     }
 
     /// Shards are views where the layout allows, and otherwise host copies with the same tiles.
-    pub fn distribute(tensor: &Arc<Tensor>, sharding: Sharding) -> Result<Self> {
+    pub fn distribute(tensor: &TensorRef, sharding: Sharding) -> Result<Self> {
         let shape = tensor.desc().shape();
         sharding.check_global()?;
         sharding.check_rank(shape.len())?;
@@ -90,7 +89,7 @@ impl MeshTensor {
     }
 
     /// The global tensor on the host. Any one replica of each chunk is enough.
-    pub fn gather(&self, options: &Options, destination: Destination) -> Result<Arc<Tensor>> {
+    pub fn gather(&self, options: &Options, destination: Destination) -> Result<TensorRef> {
         let global = self.global_desc()?;
         let chunks = self.chunks(global.shape());
         check_present("gather", self.sharding(), chunks.iter())?;

@@ -5,12 +5,11 @@ use super::{MeshTensor, Sharding};
 use crate::convert::{Batch, Destination, Piece, Plan, Rounding};
 use crate::error::{Error, Result};
 use crate::layout::{Desc, Element, Window};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 /// The old shards that are needed, with their windows in the global tensor, by the numbers of their chunks.
-type Sources<'a> = BTreeMap<usize, (&'a Window, &'a Arc<Tensor>)>;
+type Sources<'a> = BTreeMap<usize, (&'a Window, &'a TensorRef)>;
 
 /// The numbers of the chunks that have some of a new shard, and its window.
 type Target = (Vec<usize>, Window);
@@ -79,7 +78,7 @@ fn exact_between(element: Element, shape: &[i64], shardings: [&Sharding; 2]) -> 
 }
 
 /// `None` unless every window has a view.
-fn views(sources: &Sources, targets: &[Target], global: &Desc) -> Result<Option<Vec<Arc<Tensor>>>> {
+fn views(sources: &Sources, targets: &[Target], global: &Desc) -> Result<Option<Vec<TensorRef>>> {
     let of = |(chunks, window): &Target| {
         if window.shape.contains(&0) {
             return Tensor::zeros(global.with_shape(&window.shape)?).map(Some);
@@ -93,7 +92,7 @@ fn views(sources: &Sources, targets: &[Target], global: &Desc) -> Result<Option<
     targets.iter().map(of).collect()
 }
 
-fn copies(sources: &Sources, targets: &[Target], global: Desc) -> Result<Vec<Arc<Tensor>>> {
+fn copies(sources: &Sources, targets: &[Target], global: Desc) -> Result<Vec<TensorRef>> {
     let mut pieces = BTreeMap::new();
     for (shard, (chunk, (place, _))) in Tensor::sharing_downloads(sources.values().map(|it| it.1)).iter().zip(sources) {
         pieces.insert(chunk, Piece { at: place.start.clone(), values: shard.to_host()? });

@@ -4,21 +4,20 @@ use super::{Placement, Sharding};
 use crate::convert::{self, Batch, Destination, Plan};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 pub struct MeshTensor {
     sharding: Sharding,
     /// `None` where another process holds the shard. At least one is present, and all have one dtype.
-    shards: Vec<Option<Arc<Tensor>>>,
+    shards: Vec<Option<TensorRef>>,
     /// `None` if an axis is PerDevice.
     global_shape: Option<Dims>,
 }
 
 impl MeshTensor {
     /// The global shape is needed only if absent shards hide it.
-    pub fn new(sharding: Sharding, shards: Vec<Option<Arc<Tensor>>>, global_shape: Option<&[i64]>) -> Result<Self> {
+    pub fn new(sharding: Sharding, shards: Vec<Option<TensorRef>>, global_shape: Option<&[i64]>) -> Result<Self> {
         let (devices, given) = (sharding.mesh().device_count(), shards.len());
         ensure!(given == devices, InvalidArgument, "the mesh has {devices} devices, but there are {given} shards");
         let mut tensor = Self { sharding, shards, global_shape: None };
@@ -92,17 +91,17 @@ impl MeshTensor {
         &self.sharding
     }
 
-    pub fn shards(&self) -> &[Option<Arc<Tensor>>] {
+    pub fn shards(&self) -> &[Option<TensorRef>] {
         &self.shards
     }
 
     /// The shards that this process holds, with their indices.
-    pub fn present(&self) -> impl Iterator<Item = (usize, &Arc<Tensor>)> {
+    pub fn present(&self) -> impl Iterator<Item = (usize, &TensorRef)> {
         self.shards.iter().enumerate().filter_map(|(index, shard)| Some((index, shard.as_ref()?)))
     }
 
     /// The first shard that is present.
-    pub fn model(&self) -> &Arc<Tensor> {
+    pub fn model(&self) -> &TensorRef {
         self.present().next().expect("a mesh tensor has a shard").1
     }
 
@@ -119,8 +118,8 @@ impl MeshTensor {
     /// Makes a new shard from each present one. Replicas are made once, and share the result.
     pub fn map_shards(
         &self,
-        mut make: impl FnMut(usize, &Arc<Tensor>) -> Result<Arc<Tensor>>,
-    ) -> Result<Vec<Option<Arc<Tensor>>>> {
+        mut make: impl FnMut(usize, &TensorRef) -> Result<TensorRef>,
+    ) -> Result<Vec<Option<TensorRef>>> {
         let (mut seen, first_replica) = (HashSet::new(), |index| self.sharding.first_replica(index));
         let (indices, shards): (Vec<_>, Vec<_>) =
             self.present().filter(|&(index, _)| seen.insert(first_replica(index))).unzip();

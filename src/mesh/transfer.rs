@@ -5,14 +5,14 @@ use crate::convert::{Destination, Options};
 use crate::device::{self, Context, Request};
 use crate::error::Result;
 use crate::event::Event;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::sync::Arc;
 
 impl MeshTensor {
     /// Puts each present shard on the context's device with its mesh id, from the host or from a device.
     pub fn upload(&self, context: &Arc<Context>, request: &Request) -> Result<(Self, Arc<Event>)> {
         self.transfer(request, |request| {
-            let place = |shard: &Arc<Tensor>, id| match shard.on_device() {
+            let place = |shard: &TensorRef, id| match shard.on_device() {
                 Some(_) => context.copy(shard, id, request),
                 None => Ok(context.upload(shard, id, request)?.0),
             };
@@ -35,7 +35,7 @@ impl MeshTensor {
     fn transfer(
         &self,
         request: &Request,
-        start: impl FnOnce(&Request) -> Result<Vec<Option<Arc<Tensor>>>>,
+        start: impl FnOnce(&Request) -> Result<Vec<Option<TensorRef>>>,
     ) -> Result<(Self, Arc<Event>)> {
         // No shard moves until all have been accepted, so a refused call leaves nothing in flight.
         let (accepted, mut request) = (Event::new(), request.clone());

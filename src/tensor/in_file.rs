@@ -1,6 +1,6 @@
 //! Tensors whose memory is a mapped file.
 
-use super::{Extent, MappedFile, Memory, Owner, Tensor};
+use super::{Extent, MappedFile, Memory, Owner, Tensor, TensorRef};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::Desc;
@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 impl Tensor {
     /// A whole file as a uint8 vector, for [`Self::part`] to take its tensors from.
-    pub fn of_file(path: &Path, read_only: bool) -> Result<Arc<Self>> {
+    pub fn of_file(path: &Path, read_only: bool) -> Result<TensorRef> {
         let file = Arc::new(MappedFile::open(path, false)?);
         Self::in_file(Desc::row_major(DType::UINT8, &[file.len() as i64])?, file, 0, read_only)
     }
 
     /// The dense tensor that starts `offset` bytes into this vector, and shares no byte with its other parts.
-    pub fn part(self: &Arc<Self>, desc: Desc, offset: usize) -> Result<Arc<Self>> {
+    pub fn part(&self, desc: Desc, offset: usize) -> Result<TensorRef> {
         assert!(offset + desc.byte_size() <= self.byte_size(), "a part leaves its file");
         match &self.owner {
             Owner::File(whole) => Self::in_file(desc, whole.file.clone(), offset, self.memory.read_only),
@@ -24,7 +24,7 @@ impl Tensor {
         }
     }
 
-    fn in_file(desc: Desc, file: Arc<MappedFile>, offset: usize, read_only: bool) -> Result<Arc<Self>> {
+    fn in_file(desc: Desc, file: Arc<MappedFile>, offset: usize, read_only: bool) -> Result<TensorRef> {
         let memory = Memory { read_only, ..Memory::host(file.start().wrapping_add(offset)) };
         let extent = Extent::new(file, offset..offset + desc.byte_size());
         // SAFETY: the bytes lie in the mapping, which is made writable before anybody has their address.

@@ -1,7 +1,7 @@
 //! Tensors without memory, whose values are computed when they are read.
 
 use super::loans::Loans;
-use super::{Block, Footprint, Formula, Lazy, Memory, Owner, Postponed, Sources, Stage, Tensor, Values};
+use super::{Block, Footprint, Formula, Lazy, Memory, Owner, Postponed, Sources, Stage, Tensor, TensorRef, Values};
 use crate::error::{Result, ensure, error};
 use crate::layout::Desc;
 use std::ops::Range;
@@ -28,9 +28,9 @@ impl Tensor {
     pub fn from_formula<'a>(
         desc: Desc,
         formula: impl Formula + 'static,
-        operands: impl IntoIterator<Item = &'a Arc<Self>>,
+        operands: impl IntoIterator<Item = &'a TensorRef>,
         steps: usize,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<TensorRef> {
         ensure!(
             steps <= MAX_STEPS,
             InvalidArgument,
@@ -43,15 +43,15 @@ impl Tensor {
     pub fn postponed<'a>(
         desc: Desc,
         conversion: impl Postponed,
-        operands: impl IntoIterator<Item = &'a Arc<Self>>,
-    ) -> Arc<Self> {
+        operands: impl IntoIterator<Item = &'a TensorRef>,
+    ) -> TensorRef {
         let values = Values::Postponed(Arc::new(conversion));
         Self::without_memory(desc, Lazy { values, sources: Self::sources_of(operands), steps: 0, loans: None })
     }
 
-    fn without_memory(desc: Desc, lazy: Lazy) -> Arc<Self> {
+    fn without_memory(desc: Desc, lazy: Lazy) -> TensorRef {
         let memory = Memory { read_only: true, ..Memory::host(ptr::null_mut()) };
-        Arc::new(Self { desc, memory, owner: Owner::Lazy(Box::new(lazy)), ready: None })
+        Self::new(desc, memory, Owner::Lazy(Box::new(lazy)), None)
     }
 
     #[inline]
@@ -75,7 +75,7 @@ impl Tensor {
         self.lazy().map_or(0, |lazy| lazy.steps)
     }
 
-    fn sources_of<'a>(operands: impl IntoIterator<Item = &'a Arc<Self>>) -> Arc<Sources> {
+    fn sources_of<'a>(operands: impl IntoIterator<Item = &'a TensorRef>) -> Arc<Sources> {
         let (mut stored, mut lazy, mut has_files) = (Vec::new(), Vec::new(), false);
         for operand in operands {
             has_files |= operand.reads_files();
@@ -103,7 +103,7 @@ impl Tensor {
     }
 
     /// As [`Stage::part`], for a lazy value.
-    pub fn with_staged_operands(self: &Arc<Self>, elements: &Footprint, stage: &mut dyn Stage) -> Result<Arc<Self>> {
+    pub fn with_staged_operands(&self, elements: &Footprint, stage: &mut dyn Stage) -> Result<TensorRef> {
         let Some(Lazy { values: Values::Formula { formula, start }, steps, loans, .. }) = self.lazy() else {
             unreachable!("`to_host` makes a conversion")
         };
@@ -119,13 +119,13 @@ impl Tensor {
     }
 
     /// The same lazy value over files, which notices writes to its exports and those of its views.
-    pub fn watching_exports(self: &Arc<Self>, name: &str) -> Arc<Self> {
-        let Some(lazy) = self.lazy() else { return self.clone() };
+    pub fn watching_exports(&self, name: &str) -> TensorRef {
+        let Some(lazy) = self.lazy() else { return self.to_ref() };
         Self::without_memory(self.desc.clone(), Lazy { loans: Some(Loans::new(name)), ..lazy.clone() })
     }
 
     /// What to export in place of `copy`, a new one of this tensor that its taker did not ask for.
-    pub fn lend_copy(&self, copy: Arc<Self>) -> Arc<Self> {
+    pub fn lend_copy(&self, copy: TensorRef) -> TensorRef {
         match self.lazy() {
             Some(Lazy { values: Values::Formula { start, .. }, loans: Some(loans), .. }) if self.desc.count() > 0 => {
                 loans.clone().lend(Footprint::of(&self.desc).placed(*start, 1).hull(), copy)
@@ -140,7 +140,7 @@ impl Tensor {
         Ok(())
     }
 
-    pub(super) fn lazy_view(&self, lazy: &Lazy, desc: Desc, shift_bits: i128) -> Result<Arc<Self>> {
+    pub(super) fn lazy_view(&self, lazy: &Lazy, desc: Desc, shift_bits: i128) -> Result<TensorRef> {
         let Values::Formula { formula, start } = &lazy.values else {
             return Err(error!(CopyRequired, "a lazy conversion has no views; take the view first"));
         };

@@ -1,7 +1,7 @@
 //! Exports of a lazy value that stands among a checkpoint's writable tensors. They are copies, so a write to one would
 //! be lost. It is noticed, and the value refuses to be read without it.
 
-use super::{Lender, Owner, Stage, Tensor};
+use super::{Lender, Owner, Stage, Tensor, TensorRef};
 use crate::error::{Result, ensure};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -18,13 +18,13 @@ struct Loan {
     elements: Range<isize>,
     digest: u64,
     /// `None` once it has come back changed.
-    copy: Option<Arc<Tensor>>,
+    copy: Option<TensorRef>,
 }
 
 /// What an export keeps alive.
 struct Borrower {
     loans: Weak<Loans>,
-    copy: Arc<Tensor>,
+    copy: TensorRef,
     digest: u64,
 }
 
@@ -39,7 +39,7 @@ impl Loans {
 }
 
 impl Lender for Loans {
-    fn lend(self: Arc<Self>, elements: Range<isize>, copy: Arc<Tensor>) -> Arc<Tensor> {
+    fn lend(self: Arc<Self>, elements: Range<isize>, copy: TensorRef) -> TensorRef {
         let digest = digest(&copy);
         self.all().push(Loan { elements, digest, copy: Some(copy.clone()) });
         let borrower = Borrower { loans: Arc::downgrade(&self), copy: copy.clone(), digest };
@@ -67,7 +67,9 @@ impl Drop for Borrower {
     fn drop(&mut self) {
         let Some(loans) = self.loans.upgrade() else { return };
         let is_written = digest(&self.copy) != self.digest;
-        loans.all().retain_mut(|loan| loan.copy.take_if(|copy| Arc::ptr_eq(copy, &self.copy)).is_none() || is_written);
+        loans
+            .all()
+            .retain_mut(|loan| loan.copy.take_if(|copy| TensorRef::ptr_eq(copy, &self.copy)).is_none() || is_written);
     }
 }
 

@@ -13,6 +13,7 @@ mod mapped_file;
 mod on_device;
 mod pagemap;
 mod quota;
+mod reference;
 mod sources;
 mod user_data;
 mod views;
@@ -28,6 +29,7 @@ pub use user_data::UserData;
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::layout::{Arrangement, Desc, Element};
+use reference::{Count, Counted, Ref};
 use sources::Sources;
 use std::any::Any;
 use std::ops::Range;
@@ -41,7 +43,7 @@ pub enum Owner {
     Buffer(Buffer),
     Foreign(UserData),
     /// A view keeps the tensor that owns the memory, never another view.
-    Base(Arc<Tensor>),
+    Base(TensorRef),
     /// A device context's buffer. `Memory::data` is NULL; see [`Tensor::located`].
     Device(Box<OnDevice>),
     /// There is no memory, and `Memory::data` is NULL.
@@ -55,7 +57,7 @@ pub enum Owner {
 /// One buffer of a device context.
 pub trait DeviceStorage: Any + Send + Sync {
     /// The values of `tensor`, which lies in this buffer, in its logical dtype on the host. It waits for them.
-    fn to_host(&self, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>>;
+    fn to_host(&self, tensor: &TensorRef) -> Result<TensorRef>;
 
     /// The same buffer, for these tensors of it to read from one download. `None` if that would save nothing.
     fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>>;
@@ -125,23 +127,23 @@ pub trait Formula: Send + Sync {
 /// Copies what will be read of files into memory.
 pub trait Stage {
     /// A tensor of the same shape that reads no file. If it is strided, only these of its elements may be read.
-    fn part(&mut self, tensor: &Arc<Tensor>, elements: &Footprint) -> Result<Arc<Tensor>>;
+    fn part(&mut self, tensor: &TensorRef, elements: &Footprint) -> Result<TensorRef>;
 
     /// Whether the call has not asked about this tensor before.
-    fn meets_first(&mut self, tensor: &Arc<Tensor>) -> bool;
+    fn meets_first(&mut self, tensor: &TensorRef) -> bool;
 }
 
 /// Notices writes to the copies that a lazy value's exports are. Elements are counted among its formula's.
 trait Lender: Send + Sync {
     /// What to export in place of `copy`, which is new and holds these elements.
-    fn lend(self: Arc<Self>, elements: Range<isize>, copy: Arc<Tensor>) -> Arc<Tensor>;
+    fn lend(self: Arc<Self>, elements: Range<isize>, copy: TensorRef) -> TensorRef;
 
     fn check_unwritten(&self, read: Range<isize>, stage: &mut dyn Stage) -> Result<()>;
 }
 
 /// A conversion that has been put off.
 pub trait Postponed: Any + Send + Sync {
-    fn make(&self) -> Result<Arc<Tensor>>;
+    fn make(&self) -> Result<TensorRef>;
 }
 
 /// Where element `[0, …, 0]` is.
@@ -161,7 +163,10 @@ impl Memory {
     }
 }
 
+pub type TensorRef = Ref<Tensor>;
+
 pub struct Tensor {
+    count: Count,
     desc: Desc,
     memory: Memory,
     owner: Owner,
@@ -174,14 +179,32 @@ unsafe impl Send for Tensor {}
 // SAFETY: as above.
 unsafe impl Sync for Tensor {}
 
+// SAFETY: only `new` makes a tensor.
+unsafe impl Counted for Tensor {
+    fn count(&self) -> &Count {
+        &self.count
+    }
+}
+
 impl Tensor {
+    #[inline(always)]
+    fn new(desc: Desc, memory: Memory, owner: Owner, ready: Option<Arc<Event>>) -> TensorRef {
+        Ref::new(|| Self { count: Count::one(), desc, memory, owner, ready })
+    }
+
+    /// Another reference to this tensor.
+    #[inline]
+    pub fn to_ref(&self) -> TensorRef {
+        Ref::of(self)
+    }
+
     /// Describes memory that exists already. `owner` is called only on success.
     ///
     /// # Safety
     /// Host memory must be valid for every element of `desc`, and writable unless it is marked
     /// read-only, for as long as the owner lives.
     #[inline(always)]
-    pub unsafe fn wrap(desc: Desc, memory: Memory, owner: impl FnOnce() -> Owner) -> Result<Arc<Self>> {
+    pub unsafe fn wrap(desc: Desc, memory: Memory, owner: impl FnOnce() -> Owner) -> Result<TensorRef> {
         // SAFETY: the same promise.
         unsafe { Self::wrap_awaiting(desc, memory, owner, None) }
     }
@@ -194,7 +217,7 @@ impl Tensor {
         mut memory: Memory,
         owner: impl FnOnce() -> Owner,
         ready: Option<Arc<Event>>,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<TensorRef> {
         let first_bit = (memory.bit_offset % 8) as u8;
         let packed = desc.element().is_packed() && desc.is_strided();
         ensure!(
@@ -220,43 +243,32 @@ impl Tensor {
             );
             (memory.data, memory.bit_offset) = (memory.data.wrapping_add(skipped), first_bit.into());
         }
-        // Built in place: `Arc::new` would copy it twice, which is most of an import's time.
-        let tensor = Arc::<Self>::new_uninit();
-        // SAFETY: nobody else has the new allocation, and the write fills it.
-        unsafe {
-            Arc::as_ptr(&tensor).cast::<Self>().cast_mut().write(Self { desc, memory, owner: owner(), ready });
-            Ok(tensor.assume_init())
-        }
+        Ok(Self::new(desc, memory, owner(), ready))
     }
 
     /// Takes over a buffer that holds at least the description's bytes.
-    pub fn from_buffer(desc: Desc, buffer: Buffer) -> Arc<Self> {
+    pub fn from_buffer(desc: Desc, buffer: Buffer) -> TensorRef {
         let (start, len) = desc.byte_range(0);
         assert!(len <= buffer.size());
-        Arc::new(Self {
-            desc,
-            memory: Memory::host(buffer.as_ptr().wrapping_offset(-start)),
-            owner: Owner::Buffer(buffer),
-            ready: None,
-        })
+        Self::new(desc, Memory::host(buffer.as_ptr().wrapping_offset(-start)), Owner::Buffer(buffer), None)
     }
 
     /// The same description at another address.
     ///
     /// # Safety
     /// The owner keeps alive those of the elements there that will be read.
-    pub unsafe fn relocated(&self, data: *mut u8, owner: Owner) -> Arc<Self> {
-        Arc::new(Self { desc: self.desc.clone(), memory: Memory { data, ..self.memory }, owner, ready: None })
+    pub unsafe fn relocated(&self, data: *mut u8, owner: Owner) -> TensorRef {
+        Self::new(self.desc.clone(), Memory { data, ..self.memory }, owner, None)
     }
 
     /// A host tensor whose every stored bit is zero.
-    pub fn zeros(desc: Desc) -> Result<Arc<Self>> {
+    pub fn zeros(desc: Desc) -> Result<TensorRef> {
         let buffer = Buffer::zeroed(desc.byte_size())?;
         Ok(Self::from_buffer(desc, buffer))
     }
 
     /// A host tensor that owns a copy of these stored bytes.
-    pub fn from_bytes(desc: Desc, bytes: &[u8]) -> Result<Arc<Self>> {
+    pub fn from_bytes(desc: Desc, bytes: &[u8]) -> Result<TensorRef> {
         let len = desc.byte_size();
         check_buffer_size(len, bytes.len())?;
         let buffer = Buffer::new(len)?;
@@ -290,12 +302,12 @@ impl Tensor {
 
     /// A tensor with the same values that the engine can read now. Everything that reads values asks here first.
     /// It waits for a transfer, and downloads a device tensor in its logical dtype. The result may be lazy.
-    pub fn to_host(self: &Arc<Self>) -> Result<Arc<Self>> {
+    pub fn to_host(&self) -> Result<TensorRef> {
         if let Some(place) = self.on_device() {
-            return place.storage.to_host(self);
+            return place.storage.to_host(&self.to_ref());
         }
         self.check_host()?;
-        self.as_postponed().map_or_else(|| Ok(self.clone()), Postponed::make)
+        self.as_postponed().map_or_else(|| Ok(self.to_ref()), Postponed::make)
     }
 
     /// The stored bytes of a host tensor. One that may lie in a file must be staged first.

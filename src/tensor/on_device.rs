@@ -1,6 +1,6 @@
 //! Tensors that a transfer fills, and tensors in a device context's buffers.
 
-use super::{Device, Logical, Memory, OnDevice, Owner, Tensor};
+use super::{Device, Logical, Memory, OnDevice, Owner, Tensor, TensorRef};
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::event::Event;
@@ -10,14 +10,14 @@ use std::ptr;
 use std::sync::Arc;
 
 impl Tensor {
-    pub fn in_storage(desc: Desc, device: Device, read_only: bool, place: OnDevice, ready: Arc<Event>) -> Arc<Self> {
+    pub fn in_storage(desc: Desc, device: Device, read_only: bool, place: OnDevice, ready: Arc<Event>) -> TensorRef {
         let bit_offset = if device.has_addresses() { place.bit_offset % 8 } else { place.bit_offset };
         let memory = Memory { data: ptr::null_mut(), bit_offset, device, read_only };
-        Arc::new(Self { desc, memory, owner: Owner::Device(Box::new(place)), ready: Some(ready) })
+        Self::new(desc, memory, Owner::Device(Box::new(place)), Some(ready))
     }
 
     /// Stand-ins for tensors that one call is about to read, once each. Views of one buffer then download it once.
-    pub fn sharing_downloads<'a>(tensors: impl IntoIterator<Item = &'a Arc<Self>>) -> Vec<Arc<Self>> {
+    pub fn sharing_downloads<'a>(tensors: impl IntoIterator<Item = &'a TensorRef>) -> Vec<TensorRef> {
         let tensors: Vec<_> = tensors.into_iter().collect();
         let (mut stand_ins, mut by_buffer) = (Vec::new(), HashMap::<*const (), Vec<_>>::new());
         for (index, &tensor) in tensors.iter().enumerate() {
@@ -31,28 +31,22 @@ impl Tensor {
             let Some(storage) = places[0].1.storage.shared_by(&readers) else { continue };
             for ((index, place), Self { desc, memory, ready, .. }) in places.into_iter().zip(readers) {
                 let owner = Owner::Device(Box::new(OnDevice { storage: storage.clone(), ..place.clone() }));
-                stand_ins[index] = Arc::new(Self { desc: desc.clone(), memory: *memory, owner, ready: ready.clone() });
+                stand_ins[index] = Self::new(desc.clone(), *memory, owner, ready.clone());
             }
         }
         stand_ins
     }
 
     /// This host tensor, for readers who must wait until `ready` says that it is filled.
-    pub fn awaiting(self: &Arc<Self>, ready: Arc<Event>) -> Arc<Self> {
-        let owner = Owner::Base(self.clone());
-        Arc::new(Self { desc: self.desc.clone(), memory: self.memory, owner, ready: Some(ready) })
+    pub fn awaiting(&self, ready: Arc<Event>) -> TensorRef {
+        Self::new(self.desc.clone(), self.memory, Owner::Base(self.to_ref()), Some(ready))
     }
 
     /// This host tensor, for a transfer that waits for it by other means.
-    pub fn unguarded(self: &Arc<Self>) -> Result<Arc<Self>> {
+    pub fn unguarded(&self) -> Result<TensorRef> {
         self.check_stored()?;
         self.check_host_memory()?;
-        Ok(Arc::new(Self {
-            desc: self.desc.clone(),
-            memory: self.memory,
-            owner: Owner::Base(self.clone()),
-            ready: None,
-        }))
+        Ok(Self::new(self.desc.clone(), self.memory, Owner::Base(self.to_ref()), None))
     }
 
     #[inline]
@@ -108,9 +102,9 @@ impl Tensor {
     }
 
     /// A plain tensor over the same memory, for another library to hold.
-    pub fn pinned(self: &Arc<Self>) -> Result<Arc<Self>> {
+    pub fn pinned(&self) -> Result<TensorRef> {
         self.check_stored()?;
-        let Some(place) = self.on_device() else { return self.lend_unchanged().map(|()| self.clone()) };
+        let Some(place) = self.on_device() else { return self.lend_unchanged().map(|()| self.to_ref()) };
         let (pin, memory) = (place.storage.clone().pin()?, self.shared_memory()?);
         // SAFETY: the pin keeps the buffer, which holds this tensor, where it is.
         unsafe { Self::wrap(self.desc.clone(), memory, || Owner::Shared(pin)) }

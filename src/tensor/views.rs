@@ -1,14 +1,13 @@
 //! Views: new descriptions of the same memory.
 
-use super::{Logical, Memory, OnDevice, Owner, Tensor};
+use super::{Logical, Memory, OnDevice, Owner, Tensor, TensorRef};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::{Desc, Dims, Layout};
-use std::sync::Arc;
 
 impl Tensor {
     /// Dimension `i` of the view is dimension `order[i]` of this tensor.
-    pub fn permute(self: &Arc<Self>, order: &[usize]) -> Result<Arc<Self>> {
+    pub fn permute(&self, order: &[usize]) -> Result<TensorRef> {
         let (element, shape, rank) = (self.desc.element(), self.desc.shape(), self.desc.rank());
         ensure!(
             order.len() == rank && (0..rank).all(|dim| order.contains(&dim)),
@@ -28,7 +27,7 @@ impl Tensor {
     }
 
     /// `count` entries of `dim`, at `start`, `start + step` and so on.
-    pub fn slice(self: &Arc<Self>, dim: usize, start: i64, count: i64, step: i64) -> Result<Arc<Self>> {
+    pub fn slice(&self, dim: usize, start: i64, count: i64, step: i64) -> Result<TensorRef> {
         let mut shape = Dims::from_slice(self.desc.shape());
         ensure!(dim < shape.len(), InvalidArgument, "dim is {dim}, but the tensor has rank {}", shape.len());
         ensure!(step != 0 && count >= 0, InvalidArgument, "step {step} must not be 0, nor count {count} negative");
@@ -79,7 +78,7 @@ impl Tensor {
     }
 
     /// The same elements in the same row-major order. One extent may be −1, for "the rest".
-    pub fn reshape(self: &Arc<Self>, shape: &[i64]) -> Result<Arc<Self>> {
+    pub fn reshape(&self, shape: &[i64]) -> Result<TensorRef> {
         let (element, count) = (self.desc.element(), self.desc.count());
         let count_of = |shape: &[i64]| Desc::row_major(element.dtype().decoded(), shape).map(|desc| desc.count());
         let mut resolved = Dims::from_slice(shape);
@@ -112,7 +111,7 @@ impl Tensor {
     }
 
     /// Repeats size-1 and missing leading dimensions, as NumPy does. The view is read-only.
-    pub fn broadcast(self: &Arc<Self>, shape: &[i64]) -> Result<Arc<Self>> {
+    pub fn broadcast(&self, shape: &[i64]) -> Result<TensorRef> {
         let (old, old_strides) = (self.desc.shape(), self.desc.strides().ok_or_else(|| self.not_a_view("broadcast"))?);
         let fits = old.len() <= shape.len() && old.iter().rev().zip(shape.iter().rev()).all(|(a, b)| a == b || *a == 1);
         ensure!(fits, InvalidArgument, "shape {old:?} does not broadcast to {shape:?}");
@@ -123,7 +122,7 @@ impl Tensor {
     }
 
     /// The same bits with the last dimension regrouped into elements of `lanes` lanes.
-    pub fn lanes_view(self: &Arc<Self>, lanes: u16) -> Result<Arc<Self>> {
+    pub fn lanes_view(&self, lanes: u16) -> Result<TensorRef> {
         let (desc, logical) = (self.desc.with_lanes(lanes)?, self.logical_dtype());
         ensure!(logical == self.desc.dtype(), CopyRequired, "the device stores {logical} as another dtype");
         let aligned = desc.element().is_packed() || self.memory.bit_offset.is_multiple_of(8);
@@ -132,13 +131,13 @@ impl Tensor {
     }
 
     /// The stored bytes, from the lowest address to the highest, as a uint8 vector.
-    pub fn bytes_view(self: &Arc<Self>) -> Result<Arc<Self>> {
+    pub fn bytes_view(&self) -> Result<TensorRef> {
         let first_bit = (self.memory.bit_offset % 8) as u8;
         let (start, len) = self.desc.byte_range(first_bit);
         self.retyped_view(Desc::row_major(DType::UINT8, &[len as i64])?, start as i128 * 8 - i128::from(first_bit))
     }
 
-    fn retyped_view(self: &Arc<Self>, desc: Desc, shift_bits: i128) -> Result<Arc<Self>> {
+    fn retyped_view(&self, desc: Desc, shift_bits: i128) -> Result<TensorRef> {
         self.check_stored()?;
         match self.on_device() {
             Some(place) => {
@@ -149,7 +148,7 @@ impl Tensor {
     }
 
     /// The tensor that owns this one's memory.
-    pub fn base(self: &Arc<Self>) -> &Arc<Self> {
+    pub fn base(&self) -> &Self {
         if let Owner::Base(base) = &self.owner { base } else { self }
     }
 
@@ -159,7 +158,7 @@ impl Tensor {
     }
 
     /// `desc`, moved by `shift_bits`, must stay within this tensor's stored bytes.
-    pub(crate) fn view(self: &Arc<Self>, desc: Desc, shift_bits: i128, read_only: bool) -> Result<Arc<Self>> {
+    pub(crate) fn view(&self, desc: Desc, shift_bits: i128, read_only: bool) -> Result<TensorRef> {
         if let Some(place) = self.on_device() {
             return self.device_view(place.clone(), desc, shift_bits, read_only);
         }
@@ -176,10 +175,10 @@ impl Tensor {
             memory.bit_offset = bit_offset.try_into().map_err(outside)?;
         }
         // SAFETY: the view lies within memory that the base keeps alive.
-        unsafe { Self::wrap_awaiting(desc, memory, || Owner::Base(self.base().clone()), self.ready.clone()) }
+        unsafe { Self::wrap_awaiting(desc, memory, || Owner::Base(self.base().to_ref()), self.ready.clone()) }
     }
 
-    fn device_view(&self, mut place: OnDevice, desc: Desc, shift_bits: i128, read_only: bool) -> Result<Arc<Self>> {
+    fn device_view(&self, mut place: OnDevice, desc: Desc, shift_bits: i128, read_only: bool) -> Result<TensorRef> {
         let outside = |_| error!(InvalidArgument, "the view starts outside the buffer on {}", self.device());
         place.bit_offset = (i128::from(place.bit_offset) + shift_bits).try_into().map_err(outside)?;
         Ok(Self::in_storage(desc, self.device(), read_only || self.memory.read_only, place, self.ready().clone()))

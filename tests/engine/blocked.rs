@@ -8,21 +8,20 @@ use crate::error::Error;
 use crate::layout::{Arrangement, Blocking, Desc, Tag};
 use crate::mesh::MeshTensor;
 use crate::naive::*;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use fastrand::Rng;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 fn blocking(text: &str) -> Blocking {
     Tag::parse(text).unwrap().blocking
 }
 
-fn laid_out(tensor: &Arc<Tensor>, blocking: Blocking) -> Arc<Tensor> {
+fn laid_out(tensor: &TensorRef, blocking: Blocking) -> TensorRef {
     let options = Options { arrangement: Arrangement::Blocked(blocking), ..Options::default() };
     convert::convert(tensor, &options, Destination::Fresh).unwrap()
 }
 
-fn random_blocked_floats(rng: &mut Rng) -> Arc<Tensor> {
+fn random_blocked_floats(rng: &mut Rng) -> TensorRef {
     let shape: Vec<i64> = (0..rng.usize(1..4)).map(|_| rng.i64(1..14)).collect();
     let dtype = dtype(pick(rng, &["float32", "int4"]));
     let desc = random_blocked(rng, dtype.into(), &shape).unwrap();

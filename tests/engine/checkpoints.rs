@@ -6,7 +6,7 @@ use crate::dtype::DType;
 use crate::error::Error;
 use crate::layout::{Desc, Element, Tile};
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use serde_json::{Value, json};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::Path;
@@ -15,20 +15,20 @@ use std::sync::Arc;
 /// Written by version 1.0. Never regenerate it: every later release must read it.
 const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/checkpoints/version1.safetensors");
 
-fn patterned(desc: Desc) -> Arc<Tensor> {
+fn patterned(desc: Desc) -> TensorRef {
     let bytes: Vec<u8> = (0..desc.byte_size()).map(|at| (at % 251 + at / 251) as u8).collect();
     Tensor::from_bytes(desc, &bytes).unwrap()
 }
 
-fn row_major(dtype: &str, shape: &[i64]) -> Arc<Tensor> {
+fn row_major(dtype: &str, shape: &[i64]) -> TensorRef {
     patterned(Desc::row_major(dtype.parse::<DType>().unwrap(), shape).unwrap())
 }
 
-fn tiled(dtype: DType, shape: &[i64], tile: (i64, i64), padded: Option<&[i64]>) -> Arc<Tensor> {
+fn tiled(dtype: DType, shape: &[i64], tile: (i64, i64), padded: Option<&[i64]>) -> TensorRef {
     patterned(Desc::tiled(dtype, shape, Tile::new(tile.0, tile.1).unwrap(), padded).unwrap())
 }
 
-fn on_mesh(placements: [Placement; 2], shards: [Option<&Arc<Tensor>>; 4], global: Option<&[i64]>) -> AnyTensor {
+fn on_mesh(placements: [Placement; 2], shards: [Option<&TensorRef>; 4], global: Option<&[i64]>) -> AnyTensor {
     let mesh = Arc::new(Mesh::new(&[2, 2], Some(&[7, 5, 3, 1])).unwrap());
     let sharding = Sharding::new(mesh, placements.into()).unwrap();
     AnyTensor::Mesh(Arc::new(MeshTensor::new(sharding, shards.map(Option::<&_>::cloned).into(), global).unwrap()))
@@ -62,11 +62,11 @@ fn one_of_each_kind() -> Vec<(&'static str, AnyTensor)> {
 
 /// Everything that a file must keep, as text.
 fn summary(tensor: &AnyTensor) -> String {
-    let single = |tensor: &Arc<Tensor>| format!("{:?} {:?}", tensor.desc(), tensor.bytes());
+    let single = |tensor: &TensorRef| format!("{:?} {:?}", tensor.desc(), tensor.bytes());
     match tensor {
         AnyTensor::Single(tensor) => single(tensor),
         AnyTensor::Mesh(tensor) => {
-            let first_alias = |shard| tensor.present().find(|(_, other)| Arc::ptr_eq(shard, other)).unwrap().0;
+            let first_alias = |shard| tensor.present().find(|(_, other)| TensorRef::ptr_eq(shard, other)).unwrap().0;
             let shards: Vec<_> = tensor.present().map(|(at, shard)| (at, first_alias(shard), single(shard))).collect();
             format!("{:?} {:?} {shards:?}", tensor.sharding(), tensor.global_shape())
         }

@@ -6,7 +6,7 @@ use crate::dtype::{DType, code};
 use crate::error::Error;
 use crate::layout::{Arrangement, Desc, Element, Tile};
 use crate::naive::*;
-use crate::tensor::{Memory, Owner, Tensor};
+use crate::tensor::{Memory, Owner, Tensor, TensorRef};
 use fastrand::Rng;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -62,7 +62,7 @@ pub fn garbage(rng: &mut Rng, desc: Desc) -> Image {
 }
 
 /// A tensor over a copy of the image, at any alignment, with nothing to spare after its last byte.
-pub fn tensor_of(rng: &mut Rng, image: &Image) -> Arc<Tensor> {
+pub fn tensor_of(rng: &mut Rng, image: &Image) -> TensorRef {
     let skipped = rng.usize(..8);
     let mut bytes = [&vec![0; skipped][..], &image.bytes].concat();
     let memory = Memory { bit_offset: image.first_bit as u64, ..Memory::host(bytes[skipped..].as_mut_ptr()) };

@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::layout::{Arrangement, Tag};
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
 use crate::naive::*;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use fastrand::Rng;
 use std::sync::Arc;
 
@@ -137,7 +137,7 @@ impl Case {
     }
 
     /// The weight's values in torch's order, and a tensor of them in the case's order and in any layout.
-    fn weight(&self, rng: &mut Rng) -> (Vec<f32>, Arc<Tensor>) {
+    fn weight(&self, rng: &mut Rng) -> (Vec<f32>, TensorRef) {
         let leading = if self.options.transposed {
             [self.groups * self.group_channels, self.group_outputs]
         } else {

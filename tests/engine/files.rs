@@ -6,15 +6,14 @@ use crate::dtype::DType;
 use crate::layout::{Desc, Element};
 use crate::lazy::{self, Affine};
 use crate::naive::*;
-use crate::tensor::{Footprint, Stage, Tensor};
+use crate::tensor::{Footprint, Stage, Tensor, TensorRef};
 use fastrand::Rng;
 use std::io::Write;
-use std::sync::Arc;
 use tempfile::NamedTempFile;
 
 const HEADER_BYTES: usize = 8;
 
-fn in_file(image: &Image) -> (Arc<Tensor>, NamedTempFile) {
+fn in_file(image: &Image) -> (TensorRef, NamedTempFile) {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(&[&[0; HEADER_BYTES][..], &image.bytes].concat()).unwrap();
     let bytes = Desc::row_major(DType::UINT8, &[image.bytes.len() as i64]).unwrap();
@@ -23,7 +22,7 @@ fn in_file(image: &Image) -> (Arc<Tensor>, NamedTempFile) {
 }
 
 /// A tensor to be read: in memory, in a file, or in a file's mapping that has been lent.
-pub fn source_of(rng: &mut Rng, image: &Image) -> Arc<Tensor> {
+pub fn source_of(rng: &mut Rng, image: &Image) -> TensorRef {
     if rng.u8(..3) > 0 {
         return tensor_of(rng, image);
     }
@@ -52,7 +51,7 @@ fn a_view_with_wide_gaps_is_read_without_them() {
 struct Asked(usize);
 
 impl Stage for Asked {
-    fn part(&mut self, tensor: &Arc<Tensor>, elements: &Footprint) -> crate::error::Result<Arc<Tensor>> {
+    fn part(&mut self, tensor: &TensorRef, elements: &Footprint) -> crate::error::Result<TensorRef> {
         if tensor.is_lazy() {
             return tensor.with_staged_operands(elements, self);
         }
@@ -60,7 +59,7 @@ impl Stage for Asked {
         Ok(tensor.clone())
     }
 
-    fn meets_first(&mut self, _: &Arc<Tensor>) -> bool {
+    fn meets_first(&mut self, _: &TensorRef) -> bool {
         true
     }
 }

@@ -7,12 +7,11 @@ use crate::dtype::DType;
 use crate::layout::{Desc, Dims};
 use crate::lazy::{self, Affine};
 use crate::naive::*;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use fastrand::Rng;
-use std::sync::Arc;
 
 /// A tensor, and the values that it should have, row-major.
-struct Known(Arc<Tensor>, Vec<f32>);
+struct Known(TensorRef, Vec<f32>);
 
 impl Known {
     fn shape(&self) -> Vec<i64> {
@@ -20,7 +19,7 @@ impl Known {
     }
 
     /// `view`, whose element at each index is this one's at `source(index)`.
-    fn seen_as(&self, view: Arc<Tensor>, source: impl Fn(Vec<i64>) -> Vec<i64>) -> Self {
+    fn seen_as(&self, view: TensorRef, source: impl Fn(Vec<i64>) -> Vec<i64>) -> Self {
         let shape = self.shape();
         let values = indices(view.desc().shape()).map(|index| self.1[flat(&source(index), &shape)]).collect();
         Self(view, values)

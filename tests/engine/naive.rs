@@ -5,9 +5,8 @@ use crate::convert::{self, Destination, Options};
 use crate::dtype::{DType, code, small_float::SmallFloat};
 use crate::error::Result;
 use crate::layout::{Arrangement, Block, Blocking, Desc, Element, Layout, Tile};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use fastrand::Rng;
-use std::sync::Arc;
 
 impl Tensor {
     /// A copy of the stored bytes.
@@ -65,7 +64,7 @@ pub fn flat(index: &[i64], shape: &[i64]) -> usize {
     index.iter().zip(shape).fold(0, |flat, (at, extent)| flat * extent + at) as usize
 }
 
-pub fn from_floats(shape: &[i64], values: &[f32]) -> Arc<Tensor> {
+pub fn from_floats(shape: &[i64], values: &[f32]) -> TensorRef {
     let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_ne_bytes()).collect();
     Tensor::from_bytes(Desc::row_major(DType::FLOAT32, shape).unwrap(), &bytes).unwrap()
 }
@@ -75,7 +74,7 @@ pub fn random_floats(rng: &mut Rng, shape: &[i64]) -> Vec<f32> {
     (0..shape.iter().product::<i64>()).map(|_| rng.i8(-7..=7).into()).collect()
 }
 
-pub fn converted(tensor: &Arc<Tensor>, dtype: DType, tile: Option<Tile>) -> Arc<Tensor> {
+pub fn converted(tensor: &TensorRef, dtype: DType, tile: Option<Tile>) -> TensorRef {
     let arrangement = tile.map_or(Arrangement::RowMajor, Arrangement::Tiled);
     convert::convert(tensor, &Options { dtype: Some(dtype), arrangement, ..Options::default() }, Destination::Fresh)
         .unwrap()

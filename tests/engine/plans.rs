@@ -6,7 +6,9 @@ use crate::convert::{Batch, CallerBuffer, Destination, Options, Piece, Plan, Reg
 use crate::dtype::DType;
 use crate::layout::{Arrangement, Desc, Dims, Tile, Window};
 use crate::naive::*;
+use crate::tensor::{Owner, Tensor, TensorRef};
 use fastrand::Rng;
+use std::sync::{Arc, LazyLock};
 
 /// Cuts a window in two, and its halves again, so that the boxes form no grid.
 fn random_boxes(rng: &mut Rng, window: Window, depth: usize) -> Vec<Window> {
@@ -102,15 +104,17 @@ fn a_range_error_counts_from_the_whole_result() {
 
 #[test]
 fn a_batch_keeps_alive_what_its_plans_read_and_write() {
-    let (mut source, mut result) = Default::default();
+    static ALIVE: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+    fn counted(desc: &Desc) -> crate::error::Result<TensorRef> {
+        let zeros = Tensor::zeros(desc.clone())?;
+        // SAFETY: the owner keeps the zeros.
+        Ok(unsafe { zeros.relocated(zeros.memory().data, Owner::Shared(Arc::new((zeros.clone(), ALIVE.clone())))) })
+    }
     let add = |batch: &mut Batch| {
-        let tensor = from_floats(&[2], &[1.0, 2.0]);
-        source = std::sync::Arc::downgrade(&tensor);
-        result = std::sync::Arc::downgrade(&batch.add(&Plan::copy(&tensor)?, Destination::Fresh)?);
-        drop(tensor);
-        Ok((source.upgrade().is_some(), result.upgrade().is_some()))
+        batch.add(&Plan::copy(&counted(&Desc::row_major(DType::UINT8, &[2])?)?)?, Destination::Allocator(counted))?;
+        Ok(Arc::strong_count(&ALIVE) - 1)
     };
-    assert_eq!(Batch::run(add), Ok((true, true)));
+    assert_eq!(Batch::run(add), Ok(2));
 }
 
 #[test]

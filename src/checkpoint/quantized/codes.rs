@@ -6,9 +6,8 @@
 use crate::checkpoint::AnyTensor;
 use crate::dtype::DType;
 use crate::layout::Desc;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 type Tensors = BTreeMap<String, AnyTensor>;
 
@@ -126,7 +125,7 @@ pub fn with_scale(tensors: &Tensors) -> Option<(&str, &str)> {
 }
 
 /// The same, with the scale in another file. One that has some of the codes too is this file, or another model's.
-pub fn with_scale_among(tensors: &Tensors, others: BTreeMap<String, Arc<Tensor>>) -> Option<(String, String)> {
+pub fn with_scale_among(tensors: &Tensors, others: BTreeMap<String, TensorRef>) -> Option<(String, String)> {
     if candidates(tensors).any(|codes| others.contains_key(codes.name)) {
         return None;
     }

@@ -10,11 +10,10 @@ use crate::convert::{self, Destination, Options};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims, MAX_RANK};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 const FORMATS: [&str; 10] = [
     "dense",
@@ -62,12 +61,12 @@ struct Scheme {
 
 /// One weight's tensors.
 struct Parts {
-    values: Arc<Tensor>,
+    values: TensorRef,
     packed: bool,
-    shape: Option<Arc<Tensor>>,
-    scale: Arc<Tensor>,
-    global_scale: Option<Arc<Tensor>>,
-    zero_point: Option<Arc<Tensor>>,
+    shape: Option<TensorRef>,
+    scale: TensorRef,
+    global_scale: Option<TensorRef>,
+    zero_point: Option<TensorRef>,
 }
 
 impl Compressed {
@@ -147,7 +146,7 @@ impl Scheme {
         Ok(Weight { rounding: if narrow { DType::BFLOAT16 } else { scale }, ..weight })
     }
 
-    fn codes(&self, Parts { values, packed, shape, .. }: &Parts) -> Result<Arc<Tensor>> {
+    fn codes(&self, Parts { values, packed, shape, .. }: &Parts) -> Result<TensorRef> {
         let (bits, kind, dtype) = (self.num_bits, self.kind.as_str(), values.desc().dtype());
         match (kind, packed, dtype) {
             ("int", false, DType::INT8) => Ok(values.clone()),
@@ -163,7 +162,7 @@ impl Scheme {
     }
 
     /// Rows of int32 words hold unsigned codes, and are filled up at the end.
-    fn unpack(&self, words: &Arc<Tensor>, shape: &[i64]) -> Result<Arc<Tensor>> {
+    fn unpack(&self, words: &TensorRef, shape: &[i64]) -> Result<TensorRef> {
         let (bits, codes) = (self.num_bits, unpacked(words, self.unsigned()?)?);
         match (shape.split_last(), codes.desc().shape().split_last()) {
             (Some((&columns, outer)), Some((&filled, stored)))
@@ -191,7 +190,7 @@ impl Scheme {
     }
 
     /// Packing adds half the range to each code, so the zero point gets it too.
-    fn zero_point(&self, parts: &Parts, weight: &Weight) -> Result<Option<Arc<Tensor>>> {
+    fn zero_point(&self, parts: &Parts, weight: &Weight) -> Result<Option<TensorRef>> {
         let bias = if weight.codes.desc().dtype().code() == code::UINT { 1 << (self.num_bits - 1) } else { 0 };
         let (grid, Some(stored)) = (weight.scale.desc().shape(), &parts.zero_point) else {
             ensure!(self.symmetric != Some(false), BadFile, "its weight_zero_point is missing");
@@ -210,7 +209,7 @@ impl Scheme {
     }
 
     /// Zero points are packed down their columns. No view can undo that, so they are copied.
-    fn unpack_columns(&self, words: &Arc<Tensor>, grid: &[i64]) -> Result<Arc<Tensor>> {
+    fn unpack_columns(&self, words: &TensorRef, grid: &[i64]) -> Result<TensorRef> {
         let rank = words.desc().rank();
         ensure!(
             rank >= 2 && rank == grid.len(),

@@ -5,9 +5,8 @@ use super::weight::Weight;
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::layout::Dims;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use serde::Deserialize;
-use std::sync::Arc;
 
 const MICROSCALING_BLOCK: [i64; 2] = [1, 32];
 
@@ -57,7 +56,7 @@ impl Fp8 {
     }
 }
 
-fn take_scale(name: &str, dtype: DType, stored: &mut Stored) -> Option<Arc<Tensor>> {
+fn take_scale(name: &str, dtype: DType, stored: &mut Stored) -> Option<TensorRef> {
     let inverse = stored.take(&format!("{name}_scale_inv"));
     // The other names are also those of ordinary parameters.
     if inverse.is_some() || dtype.bits() > 8 {

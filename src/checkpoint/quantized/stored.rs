@@ -5,9 +5,8 @@ use crate::convert::{self, Destination, Options};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 /// What has not been made into a weight yet.
 pub struct Stored<'a>(pub &'a mut BTreeMap<String, AnyTensor>);
@@ -17,24 +16,24 @@ impl Stored<'_> {
         self.0.keys().cloned().collect()
     }
 
-    pub fn get(&self, name: &str) -> Option<&Arc<Tensor>> {
+    pub fn get(&self, name: &str) -> Option<&TensorRef> {
         match self.0.get(name)? {
             AnyTensor::Single(tensor) if tensor.desc().is_contiguous() => Some(tensor),
             _ => None,
         }
     }
 
-    pub fn take(&mut self, name: &str) -> Option<Arc<Tensor>> {
+    pub fn take(&mut self, name: &str) -> Option<TensorRef> {
         self.get(name).cloned().inspect(|_| drop(self.0.remove(name)))
     }
 
-    pub fn require(&mut self, name: &str) -> Result<Arc<Tensor>> {
+    pub fn require(&mut self, name: &str) -> Result<TensorRef> {
         self.take(name).ok_or_else(|| error!(BadFile, "{name:?} is missing"))
     }
 }
 
 /// The same bytes as narrower elements, low bits first, with a longer last dimension.
-pub fn unpacked(tensor: &Arc<Tensor>, dtype: DType) -> Result<Arc<Tensor>> {
+pub fn unpacked(tensor: &TensorRef, dtype: DType) -> Result<TensorRef> {
     let mut shape = Dims::from_slice(tensor.desc().shape());
     let each = tensor.desc().element().stored_bits() / dtype.element_bits();
     match shape.last_mut() {
@@ -45,7 +44,7 @@ pub fn unpacked(tensor: &Arc<Tensor>, dtype: DType) -> Result<Arc<Tensor>> {
 }
 
 /// Reads a small tensor.
-pub fn numbers(tensor: &Arc<Tensor>) -> Result<Vec<f64>> {
+pub fn numbers(tensor: &TensorRef) -> Result<Vec<f64>> {
     let options = Options { dtype: Some(DType::FLOAT64), ..Options::default() };
     let copy = convert::convert(tensor, &options, Destination::Fresh)?;
     // SAFETY: nothing else has the copy.

@@ -5,18 +5,17 @@ use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Dims;
 use crate::lazy::{self, Affine};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::iter::repeat_n;
-use std::sync::Arc;
 
 pub struct Weight {
-    pub codes: Arc<Tensor>,
+    pub codes: TensorRef,
     /// Of the codes' rank.
-    pub scale: Arc<Tensor>,
+    pub scale: TensorRef,
     pub block: Dims,
-    pub zero_point: Option<Arc<Tensor>>,
+    pub zero_point: Option<TensorRef>,
     /// Divides every scale.
-    pub divisor: Option<Arc<Tensor>>,
+    pub divisor: Option<TensorRef>,
     /// What the method's own code rounds to, before the model's dtype.
     pub rounding: DType,
     /// The model has the last two dimensions the other way round.
@@ -25,7 +24,7 @@ pub struct Weight {
 
 impl Weight {
     /// With one block until another is set. A scale of bytes holds powers of two.
-    pub fn new(codes: Arc<Tensor>, scale: &Arc<Tensor>) -> Result<Self> {
+    pub fn new(codes: TensorRef, scale: &TensorRef) -> Result<Self> {
         let (block, dtype) = (Dims::from_slice(codes.desc().shape()), scale.desc().dtype());
         ensure!(codes.desc().count() > 0, BadFile, "its shape {block:?} is empty");
         let scale = if dtype == DType::UINT8 { &unpacked(scale, DType::FLOAT8_E8M0)? } else { scale };
@@ -34,7 +33,7 @@ impl Weight {
         Ok(Self { codes, scale, block, zero_point: None, divisor: None, rounding: DType::FLOAT32, transposed: false })
     }
 
-    pub fn values(self, dtype: DType) -> Result<Arc<Tensor>> {
+    pub fn values(self, dtype: DType) -> Result<TensorRef> {
         let Self { codes, mut scale, block, zero_point, divisor, rounding, transposed } = self;
         if divisor.is_some() {
             scale = lazy::scaled(&scale, &Affine { scale: divisor, divide: true, ..Affine::default() })?;
@@ -70,7 +69,7 @@ impl Weight {
 }
 
 /// Scales for each tensor, expert or row are stored with or without their last dimensions of 1.
-pub fn with_rank(tensor: &Arc<Tensor>, rank: usize) -> Result<Arc<Tensor>> {
+pub fn with_rank(tensor: &TensorRef, rank: usize) -> Result<TensorRef> {
     let shape = tensor.desc().shape();
     ensure!(shape.iter().skip(rank).all(|&extent| extent == 1), BadFile, "a scale's shape {shape:?} is above its rank");
     tensor.reshape(&shape.iter().copied().chain(repeat_n(1, rank)).take(rank).collect::<Dims>())

@@ -9,7 +9,7 @@ use crate::device::context::Context;
 use crate::dlpack::env;
 use crate::error::{Result, ensure};
 use crate::event;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -17,10 +17,10 @@ use std::sync::Arc;
 const HOST_ALIGNMENT: usize = 64;
 
 /// The tensor's deleter may run on a thread of the plugin's, so the client must not be destroyed until it has.
-type Kept = (Arc<Tensor>, Arc<Context>);
+type Kept = (TensorRef, Arc<Context>);
 
 /// A device tensor that shares the memory of `tensor`, on the client's device with the same DLPack numbers.
-pub fn view(context: &Arc<Context>, tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+pub fn view(context: &Arc<Context>, tensor: &TensorRef) -> Result<TensorRef> {
     let backend = PjrtBackend::of(context)?;
     context.check_process()?;
     tensor.wait()?;

@@ -5,7 +5,7 @@ use crate::convert;
 use crate::error::{Result, ensure, error};
 use crate::hooks::record::Outline;
 use crate::layout::{Desc, Dims, sort_few};
-use crate::tensor::{Buffer, MappedFile, Tensor};
+use crate::tensor::{Buffer, MappedFile, Tensor, TensorRef};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::HashMap;
@@ -45,7 +45,7 @@ impl Stored {
         };
         let (mut names, mut shards, mut places) = (vec![None; tensor.shards().len()], Vec::new(), HashMap::new());
         for (index, shard) in tensor.present() {
-            let place = *places.entry(Arc::as_ptr(shard)).or_insert(shards.len());
+            let place = *places.entry(TensorRef::as_ptr(shard)).or_insert(shards.len());
             if place == shards.len() {
                 shards.push(put_bytes(shard, put).and_then(|(at, desc)| StoredTensor::new(at, &desc))?);
             }
@@ -103,7 +103,7 @@ impl StoredTensor {
 }
 
 /// A transposed or broadcast view is stored as it lies: that costs no pass, and its bytes equal its base's.
-fn put_bytes(tensor: &Arc<Tensor>, put: Put) -> Result<(u64, Desc)> {
+fn put_bytes(tensor: &TensorRef, put: Put) -> Result<(u64, Desc)> {
     let mut tensor = convert::staged(&tensor.to_host()?)?;
     let is_compact = tensor.has_bytes_of(&tensor.desc().densified()?, 0.0) || fills_its_bytes(tensor.desc());
     if !is_compact {
@@ -123,7 +123,7 @@ fn fills_its_bytes(desc: &Desc) -> bool {
     dims.iter().try_fold(1, step).is_some()
 }
 
-fn read(file: &MappedFile, at: usize, desc: Desc) -> Result<Arc<Tensor>> {
+fn read(file: &MappedFile, at: usize, desc: Desc) -> Result<TensorRef> {
     let buffer = Buffer::new(desc.byte_size())?;
     // SAFETY: the file reached this far when it was opened, and the buffer has this size.
     file.read(false, |reader| unsafe { convert::read_into(reader, at..at + buffer.size(), buffer.as_ptr()) })?;

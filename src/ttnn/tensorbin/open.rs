@@ -11,7 +11,7 @@ use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::{Arrangement, Desc, Dims, FACE};
 use crate::mesh::Mesh;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::Path;
@@ -35,7 +35,7 @@ pub fn open(path: &Path) -> Result<Tensorbin> {
     })
 }
 
-fn parse(file: &Arc<Tensor>) -> Result<Tensorbin> {
+fn parse(file: &TensorRef) -> Result<Tensorbin> {
     let header = &header_of(file)?;
     let version = verified::<schema::Version>(header)?.number;
     ensure!(
@@ -59,7 +59,7 @@ fn parse(file: &Arc<Tensor>) -> Result<Tensorbin> {
     Ok(Tensorbin { tensor, device_mesh, memory })
 }
 
-fn header_of(file: &Arc<Tensor>) -> Result<Vec<u8>> {
+fn header_of(file: &TensorRef) -> Result<Vec<u8>> {
     let size = file.byte_size();
     let Ok(length) = read_bytes(file, 0, LENGTH_BYTES)?.try_into() else {
         return Err(error!(BadFile, "the file is truncated: its {size} bytes cannot hold a .tensorbin header"));
@@ -79,12 +79,12 @@ fn verified<T: Field>(header: &[u8]) -> Result<T> {
 
 /// What each device holds. Shards at one offset are one tensor.
 fn read_shards(
-    file: &Arc<Tensor>,
+    file: &TensorRef,
     data_start: usize,
     root: &schema::Root,
     form: &Form,
     devices: &Mesh,
-) -> Result<Vec<Option<Arc<Tensor>>>> {
+) -> Result<Vec<Option<TensorRef>>> {
     let (needed, available) = (form.stored.byte_size() as u64, (file.byte_size() - data_start) as u64);
     let transposed = root.spec.layout.pages.tile.as_ref().is_some_and(|tile| tile.transposed != 0);
     let (mut held, mut by_offset) = (vec![None; devices.device_count()], HashMap::new());
@@ -117,7 +117,7 @@ fn read_shards(
 
 /// A copy of a tensor whose tiles are stored transposed, both their faces and the elements within each.
 /// Block floats share exponents down the columns there, so they become bfloat16, which holds every value.
-fn with_usual_tiles(tensor: &Arc<Tensor>) -> Result<Arc<Tensor>> {
+fn with_usual_tiles(tensor: &TensorRef) -> Result<TensorRef> {
     let desc = tensor.desc();
     let Arrangement::Tiled(tile) = desc.arrangement() else { return Ok(tensor.clone()) };
     let whole = tensor.view(desc.with_shape(desc.padded_shape())?, 0, false)?;

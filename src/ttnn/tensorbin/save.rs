@@ -10,11 +10,10 @@ use crate::convert::{self, Plan, Rounding, Staging};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
 use crate::mesh::MeshTensor;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 
 /// Of the data, and of each shard in it.
 const ALIGNMENT: usize = 64;
@@ -108,7 +107,7 @@ fn common_desc(spread: &MeshTensor) -> Result<Desc> {
     Ok(first)
 }
 
-fn write_shard(shard: &Arc<Tensor>, stored: &Desc, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
+fn write_shard(shard: &TensorRef, stored: &Desc, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
     let mut shard = shard.clone();
     if shard.desc().is_strided() && shard.desc().count() != stored.count() {
         let (padded, strides) = (Tensor::zeros(stored.clone())?, stored.strides().unwrap_or_default());

@@ -4,7 +4,7 @@ use super::schema::{self, Numbers, REPLICATE, SHARD, narrow, widen};
 use crate::error::{Result, ensure};
 use crate::layout::Dims;
 use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::sync::Arc;
 
 /// A sharding whose device ids are row-major positions in `devices`.
@@ -41,7 +41,7 @@ impl Topology {
     pub fn read(
         record: Option<&schema::Topology>,
         devices: Mesh,
-        held: &[Option<Arc<Tensor>>],
+        held: &[Option<TensorRef>],
         rank: usize,
     ) -> Result<Self> {
         let Some(record) = record else {
@@ -93,14 +93,13 @@ impl Topology {
     }
 
     /// Everything after this trusts replicas to be equal, so a file is believed only where it stores them once.
-    pub fn assemble(&self, held: &[Option<Arc<Tensor>>], shard_shape: &[i64]) -> Result<MeshTensor> {
+    pub fn assemble(&self, held: &[Option<TensorRef>], shard_shape: &[i64]) -> Result<MeshTensor> {
         let mesh = self.sharding.mesh();
         let shards: Vec<_> = mesh.device_ids().iter().map(|&id| held[id as usize].clone()).collect();
         let mut firsts = vec![None; shards.len()];
-        let replicas_agree =
-            shards.iter().enumerate().filter_map(|(index, shard)| Some((index, shard.as_ref()?))).all(
-                |(index, shard)| Arc::ptr_eq(firsts[self.sharding.first_replica(index)].get_or_insert(shard), shard),
-            );
+        let replicas_agree = shards.iter().enumerate().filter_map(|(index, shard)| Some((index, shard.as_ref()?))).all(
+            |(index, shard)| TensorRef::ptr_eq(firsts[self.sharding.first_replica(index)].get_or_insert(shard), shard),
+        );
         let placements = self.sharding.placements().iter().map(|&placement| match placement {
             Placement::Replicate if !replicas_agree => Placement::PerDevice,
             _ => placement,

@@ -1,13 +1,14 @@
 //! The C ABI's calling conventions, with the promises that every call makes.
 
+use crate::capi::boundary::Shared;
 use crate::capi::desc::tenport_desc_t;
 use crate::capi::status::*;
 use crate::capi::tensor::tenport_tensor_describe;
 use crate::naive::{Image, indices};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::ffi::CStr;
+use std::ops::Deref;
 use std::ptr;
-use std::sync::Arc;
 
 /// Larger tensors are described but not made, which keeps each input quick.
 pub const MAX_ELEMENTS: usize = 4096;
@@ -23,15 +24,15 @@ pub fn succeeds(status: tenport_status_t) -> bool {
     status == TENPORT_OK
 }
 
-pub fn handle<T, H>(object: &Arc<T>) -> *mut H {
-    Arc::as_ptr(object).cast_mut().cast()
+pub fn handle<T, H>(object: &impl Deref<Target = T>) -> *mut H {
+    ptr::from_ref(&**object).cast_mut().cast()
 }
 
 /// The object behind the handle that a call produces.
-pub unsafe fn produced<T, H>(call: impl FnOnce(*mut *mut H) -> tenport_status_t) -> Option<Arc<T>> {
+pub unsafe fn produced<R: Shared, H>(call: impl FnOnce(*mut *mut H) -> tenport_status_t) -> Option<R> {
     let mut out = ptr::dangling_mut();
     assert_eq!(succeeds(call(&mut out)), !out.is_null());
-    (!out.is_null()).then(|| Arc::from_raw(out.cast()))
+    (!out.is_null()).then(|| R::from_raw(out.cast()))
 }
 
 /// As TENPORT_INIT.
@@ -41,7 +42,7 @@ pub unsafe fn init<T>() -> T {
     value
 }
 
-pub unsafe fn described(tensor: &Arc<Tensor>) -> tenport_desc_t {
+pub unsafe fn described(tensor: &TensorRef) -> tenport_desc_t {
     let mut desc = init();
     assert!(succeeds(tenport_tensor_describe(handle(tensor), &mut desc)));
     desc
@@ -52,10 +53,10 @@ pub unsafe fn three_forms<H>(
     describe: impl FnOnce(*mut tenport_desc_t) -> tenport_status_t,
     allocate: impl FnOnce(*mut *mut H) -> tenport_status_t,
     write: impl FnOnce(*mut std::ffi::c_void, usize) -> tenport_status_t,
-) -> Option<Arc<Tensor>> {
+) -> Option<TensorRef> {
     let mut desc: tenport_desc_t = init();
     if !succeeds(describe(&mut desc)) {
-        assert!(produced::<Tensor, H>(allocate).is_none(), "made what cannot be described");
+        assert!(produced::<TensorRef, H>(allocate).is_none(), "made what cannot be described");
         return None;
     }
     if desc.byte_size > MAX_BYTES {
@@ -63,7 +64,7 @@ pub unsafe fn three_forms<H>(
     }
     let mut buffer = vec![0xA5u8; desc.byte_size];
     let written = succeeds(write(buffer.as_mut_ptr().cast(), buffer.len()));
-    let result: Option<Arc<Tensor>> = produced(allocate);
+    let result: Option<TensorRef> = produced(allocate);
     assert_eq!(written, result.is_some(), "{}", last_error());
     let Some(result) = result else {
         assert!(buffer.iter().all(|&byte| byte == 0xA5), "a failed call wrote: {}", last_error());

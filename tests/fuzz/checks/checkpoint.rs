@@ -6,9 +6,9 @@ use crate::checkpoint::{AnyTensor, Checkpoint, save};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::DType;
 use crate::error::Error;
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use serde_json::{Value, json};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 /// The header of a file with each kind of entry, with its manifest parsed in place.
 static HEADER: LazyLock<Value> = LazyLock::new(|| {
@@ -49,7 +49,7 @@ pub fn check(data: &[u8]) {
     }
 }
 
-fn read(tensor: &Arc<Tensor>) {
+fn read(tensor: &TensorRef) {
     let values = convert::convert(tensor, &Options::logical(tensor.desc()), Destination::Fresh).unwrap();
     assert_eq!(values.desc().shape(), tensor.desc().shape());
 }
@@ -62,7 +62,7 @@ fn assert_survives_a_save(checkpoint: &Checkpoint) {
         Err(_) if entries.iter().any(|(name, _)| *name == "__metadata__") => return,
         result => result.unwrap(),
     }
-    let single = |tensor: &Arc<Tensor>| {
+    let single = |tensor: &TensorRef| {
         // The spare bits of a packed tensor's last byte are not kept.
         let bytes = convert::duplicate(tensor).unwrap().bytes();
         (tensor.desc().clone(), bytes)

@@ -11,7 +11,7 @@ use crate::capi::mesh_tensor::*;
 use crate::dtype::{DType, code};
 use crate::mesh::{Mesh, MeshTensor};
 use crate::naive::{Image, indices};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::ptr;
 use std::sync::Arc;
 
@@ -58,7 +58,7 @@ unsafe fn options(input: &mut Input) -> tenport_convert_options_t {
     }
 }
 
-pub(super) unsafe fn converted(tensor: &Arc<Tensor>, options: &tenport_convert_options_t) -> Option<Arc<Tensor>> {
+pub(super) unsafe fn converted(tensor: &TensorRef, options: &tenport_convert_options_t) -> Option<TensorRef> {
     three_forms(
         |out| tenport_desc_convert(&described(tensor), options, out),
         |out| tenport_tensor_convert(handle(tensor), options, out),
@@ -92,7 +92,7 @@ fn assert_values(source: &Tensor, result: &Tensor, saturate: bool) {
     }
 }
 
-unsafe fn convert(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
+unsafe fn convert(input: &mut Input, tensor: &TensorRef) -> Option<()> {
     let options = options(input);
     let result = converted(tensor, &options)?;
     assert_values(tensor, &result, options.saturate != 0);
@@ -109,7 +109,7 @@ unsafe fn convert(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
     Some(())
 }
 
-unsafe fn copy_to(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
+unsafe fn copy_to(input: &mut Input, tensor: &TensorRef) -> Option<()> {
     let desc = views::description(input, tensor.desc().shape());
     let destination = views::source(input, desc)?;
     let (before, options) = (Image::of(&destination), tenport_convert_options_t { saturate: input.flag(), ..init() });
@@ -126,7 +126,7 @@ unsafe fn copy_to(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
     Some(())
 }
 
-pub(super) unsafe fn distributed(input: &mut Input, tensor: &Arc<Tensor>) -> Option<Arc<MeshTensor>> {
+pub(super) unsafe fn distributed(input: &mut Input, tensor: &TensorRef) -> Option<Arc<MeshTensor>> {
     let shape: Vec<i64> = (0..input.pick(&[1, 2, 3, 0])).map(|_| input.number(&[2, 1, 3, 5])).collect();
     let mesh: Arc<Mesh> = produced(|out| tenport_mesh_create(shape.as_ptr(), shape.len() as i32, ptr::null(), out))?;
     let mut placement =
@@ -139,7 +139,7 @@ pub(super) unsafe fn distributed(input: &mut Input, tensor: &Arc<Tensor>) -> Opt
     produced(|out| tenport_tensor_distribute(handle(tensor), handle(&mesh), placements.as_ptr(), out))
 }
 
-unsafe fn gather(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
+unsafe fn gather(input: &mut Input, tensor: &TensorRef) -> Option<()> {
     let (spread, options) = (distributed(input, tensor)?, options(input));
     let mut desc: tenport_desc_t = init();
     if succeeds(tenport_desc_convert(&described(tensor), &options, &mut desc)) && desc.byte_size > MAX_BYTES / 8 {
@@ -149,7 +149,7 @@ unsafe fn gather(input: &mut Input, tensor: &Arc<Tensor>) -> Option<()> {
     for (index, shard) in each.iter().flat_map(|each| each.present()) {
         assert_values(spread.shards()[index].as_ref()?, shard, options.saturate != 0);
     }
-    let whole: Arc<Tensor> = produced(|out| tenport_mesh_tensor_gather(handle(&spread), &options, out))?;
+    let whole: TensorRef = produced(|out| tenport_mesh_tensor_gather(handle(&spread), &options, out))?;
     assert_values(tensor, &whole, options.saturate != 0);
     Some(())
 }

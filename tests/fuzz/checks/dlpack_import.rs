@@ -6,10 +6,9 @@ use crate::capi::dlpack::*;
 use crate::dlpack::abi::*;
 use crate::dtype::DType;
 use crate::naive::indices;
-use crate::tensor::{Device, Tensor};
+use crate::tensor::{Device, TensorRef};
 use std::cell::Cell;
 use std::ptr;
-use std::sync::Arc;
 
 unsafe extern "C" fn delete_versioned(managed: *mut DLManagedTensorVersioned) {
     (*(*managed).manager_ctx.cast::<Cell<u32>>()).update(|calls| calls + 1);
@@ -99,7 +98,7 @@ pub fn check(data: &[u8]) {
     let manager_ctx = (&raw const deletions).cast_mut().cast();
     let mut old = DLManagedTensor { dl_tensor, manager_ctx, deleter: Some(delete_legacy) };
     let mut new = DLManagedTensorVersioned { version, manager_ctx, deleter: Some(delete_versioned), flags, dl_tensor };
-    let imported: Option<Arc<Tensor>> = unsafe {
+    let imported: Option<TensorRef> = unsafe {
         produced(|out| match legacy {
             true => tenport_dlpack_import_legacy(&mut old, &options, out),
             false => tenport_dlpack_import(&mut new, &options, out),
@@ -138,7 +137,7 @@ pub fn check(data: &[u8]) {
 }
 
 /// Whatever is exported can be imported.
-unsafe fn round_trip(tensor: &Arc<Tensor>, legacy: bool, copy: tenport_copy_policy_t) -> Option<Arc<Tensor>> {
+unsafe fn round_trip(tensor: &TensorRef, legacy: bool, copy: tenport_copy_policy_t) -> Option<TensorRef> {
     let (mut old, mut new) = (ptr::null_mut(), ptr::null_mut());
     let exported = succeeds(match legacy {
         true => tenport_dlpack_export_legacy(handle(tensor), copy, &mut old),

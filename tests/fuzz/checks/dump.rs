@@ -12,7 +12,7 @@ use crate::capi::tensor::{tenport_tensor_retain, tenport_tensor_t};
 use crate::convert;
 use crate::layout::Desc;
 use crate::mesh::MeshTensor;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::ffi::{CStr, CString, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -86,9 +86,9 @@ unsafe fn check_round_trip(input: &mut Input, folder: &CStr) {
 }
 
 /// A copy of every shard that is not huge, or `None` if the dump is refused.
-unsafe fn replay(folder: &CStr) -> Option<Vec<Arc<Tensor>>> {
+unsafe fn replay(folder: &CStr) -> Option<Vec<TensorRef>> {
     unsafe extern "C" fn keep(shards: *mut c_void, op: *mut tenport_op_t) -> tenport_status_t {
-        let (shards, info) = (&mut *shards.cast::<Vec<Arc<Tensor>>>(), &*tenport_op_info(op));
+        let (shards, info) = (&mut *shards.cast::<Vec<TensorRef>>(), &*tenport_op_info(op));
         let inputs = (0..info.input_count).map(|index| info.inputs.add(index));
         for operand in inputs.chain((0..info.output_count).map(|index| info.outputs.add(index))) {
             let tensor: Option<Arc<MeshTensor>> = produced(|out| tenport_op_fetch_mesh(op, operand, out));

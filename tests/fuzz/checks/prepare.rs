@@ -8,7 +8,7 @@ use crate::capi::convert::tenport_convert_options_t;
 use crate::capi::desc::tenport_desc_t;
 use crate::capi::mesh_tensor::tenport_mesh_tensor_gather;
 use crate::mesh::MeshTensor;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorRef};
 use std::sync::Arc;
 
 /// `groups`, and the options.
@@ -56,7 +56,7 @@ pub unsafe fn describe(input: &mut Input, desc: &tenport_desc_t) {
     }
 }
 
-unsafe fn prepared(weight: &Arc<Tensor>, groups: i64, options: &tenport_conv_options_t) -> Option<Arc<Tensor>> {
+unsafe fn prepared(weight: &TensorRef, groups: i64, options: &tenport_conv_options_t) -> Option<TensorRef> {
     three_forms(
         |out| tenport_conv_describe_weights(&described(weight), groups, options, out),
         |out| tenport_conv_prepare_weights(handle(weight), groups, options, out),
@@ -65,7 +65,7 @@ unsafe fn prepared(weight: &Arc<Tensor>, groups: i64, options: &tenport_conv_opt
 }
 
 /// Preparation only moves values, so without a cast it keeps the number of each nonzero byte, or of set bits.
-unsafe fn assert_only_moved(source: &Arc<Tensor>, result: &Tensor, repeats: usize) -> Option<()> {
+unsafe fn assert_only_moved(source: &TensorRef, result: &Tensor, repeats: usize) -> Option<()> {
     let dtype = source.desc().dtype();
     if dtype == result.desc().dtype() && !dtype.is_block_float() {
         let census = |tensor: &Tensor, times: usize| {
@@ -81,7 +81,7 @@ unsafe fn assert_only_moved(source: &Arc<Tensor>, result: &Tensor, repeats: usiz
     Some(())
 }
 
-pub unsafe fn weights(input: &mut Input, weight: &Arc<Tensor>) -> Option<()> {
+pub unsafe fn weights(input: &mut Input, weight: &TensorRef) -> Option<()> {
     let (groups, options) = arguments(input);
     let result = prepared(weight, groups, &options)?;
     if !weight.desc().dtype().is_block_float() {
@@ -94,7 +94,7 @@ pub unsafe fn weights(input: &mut Input, weight: &Arc<Tensor>) -> Option<()> {
     assert_only_moved(weight, &result, (32 * tiles as usize).max(1))
 }
 
-pub unsafe fn bias(input: &mut Input, bias: &Arc<Tensor>) -> Option<()> {
+pub unsafe fn bias(input: &mut Input, bias: &TensorRef) -> Option<()> {
     let options = &arguments(input).1;
     let result = three_forms(
         |out| tenport_conv_describe_bias(&described(bias), options, out),
@@ -104,7 +104,7 @@ pub unsafe fn bias(input: &mut Input, bias: &Arc<Tensor>) -> Option<()> {
     assert_only_moved(bias, &result, 1)
 }
 
-pub unsafe fn mesh_weights(input: &mut Input, weight: &Arc<Tensor>) -> Option<()> {
+pub unsafe fn mesh_weights(input: &mut Input, weight: &TensorRef) -> Option<()> {
     let (spread, (groups, options)) = (distributed(input, weight)?, arguments(input));
     // These come first, because they stop at results that are too large to make.
     let (whole, shards): (_, Vec<_>) = match options.global_groups {
@@ -117,7 +117,7 @@ pub unsafe fn mesh_weights(input: &mut Input, weight: &Arc<Tensor>) -> Option<()
         assert!(shard.bytes() == due.bytes());
     }
     let whole = whole.filter(|whole| whole.desc().is_strided())?;
-    let gathered: Arc<Tensor> = produced(|out| tenport_mesh_tensor_gather(handle(&result), &init(), out))?;
+    let gathered: TensorRef = produced(|out| tenport_mesh_tensor_gather(handle(&result), &init(), out))?;
     assert!(weight.desc().dtype().is_block_float() || gathered.bytes() == whole.bytes());
     Some(())
 }

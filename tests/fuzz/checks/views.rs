@@ -6,9 +6,8 @@ use crate::capi::desc::*;
 use crate::capi::tensor::tenport_tensor_wrap;
 use crate::capi::view::*;
 use crate::naive::{flat, indices};
-use crate::tensor::Tensor;
+use crate::tensor::TensorRef;
 use std::ffi::c_void;
-use std::sync::Arc;
 
 /// The description of a tensor of this shape. It may be invalid, or far too large to make.
 pub unsafe fn description(input: &mut Input, shape: &[i64]) -> tenport_desc_t {
@@ -43,7 +42,7 @@ unsafe extern "C" fn free_bytes(bytes: *mut c_void) {
 }
 
 /// A tensor at any alignment, with nothing to spare after its last byte.
-pub unsafe fn source(input: &mut Input, mut desc: tenport_desc_t) -> Option<Arc<Tensor>> {
+pub unsafe fn source(input: &mut Input, mut desc: tenport_desc_t) -> Option<TensorRef> {
     let valid = succeeds(tenport_desc_complete(&mut desc));
     if !valid || desc.byte_size > MAX_BYTES || desc.element_count as usize > MAX_ELEMENTS {
         return None;
@@ -70,9 +69,9 @@ pub unsafe fn source(input: &mut Input, mut desc: tenport_desc_t) -> Option<Arc<
 type IndexMap = Box<dyn Fn(&[i64], &[i64]) -> usize>;
 
 /// Some view of the tensor, if the library grants it.
-pub unsafe fn view(input: &mut Input, base: &Arc<Tensor>) -> Option<Arc<Tensor>> {
+pub unsafe fn view(input: &mut Input, base: &TensorRef) -> Option<TensorRef> {
     let (old, tensor) = (base.desc().shape().to_vec(), handle(base));
-    let (view, position): (Arc<Tensor>, IndexMap) = match input.below(4) {
+    let (view, position): (TensorRef, IndexMap) = match input.below(4) {
         0 => {
             let (dim, start) = (input.number(&[0, 1, 2, 3]) as i32, input.number(&[0, 1, 2, 3, 15, 16]));
             let (count, step) = (input.extent(), input.number(&[1, 1, -1, 2, -3]));
