@@ -240,7 +240,7 @@ opaque!(tenport_hooks_t);
 opaque!(tenport_diff_t);
 
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct tenport_dtype_t {
     pub code: u8,
     pub bits: u8,
@@ -248,7 +248,7 @@ pub struct tenport_dtype_t {
 }
 
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct tenport_device_t {
     pub device_type: i32,
     pub device_id: i32,
@@ -345,7 +345,7 @@ pub struct tenport_import_options_t {
 growable!(tenport_import_options_t);
 
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct tenport_placement_t {
     pub kind: tenport_placement_kind_t,
     pub dim: i32,

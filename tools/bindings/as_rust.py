@@ -27,7 +27,8 @@ def _lines(header: Header) -> Iterator[str]:
     yield ""
     yield from (f"opaque!({name});" for name in header.handles)
     for name, fields in header.structs.items():
-        yield f"\n#[repr(C)]\n#[derive(Clone, Copy, Debug)]\npub struct {name} {{"
+        more = ", Default, PartialEq, Eq, Hash" * (name.split("_")[1:2] in (["dtype"], ["device"], ["placement"]))
+        yield f"\n#[repr(C)]\n#[derive(Clone, Copy, Debug{more})]\npub struct {name} {{"
         yield from (f"    pub {variable}," for variable in _variables(fields))
         yield f"}}\ngrowable!({name});" if "struct_size" in fields else "}"
     yield '\nunsafe extern "C" {'

@@ -1,0 +1,19 @@
+use crate::{Result, Tensor};
+use tenport_sys::*;
+
+pub type CompareOptions = tenport_compare_options_t;
+pub type CloseOptions = tenport_close_options_t;
+pub type Comparison = tenport_comparison_t;
+
+plain_structs!(CompareOptions, CloseOptions);
+
+impl Tensor {
+    methods! {
+        /// How the values differ, in any dtypes and layouts.
+        pub fn compare(expected: &Self, options: &CompareOptions) -> Result<Comparison> =
+            make tenport_tensor_compare(expected, options);
+        /// Fails with `TENPORT_MISMATCH` if they are further off than the options, or else the dtypes, allow.
+        pub fn assert_close(expected: &Self, options: &CloseOptions) -> Result<()> =
+            call tenport_tensor_assert_close(expected, options);
+    }
+}

@@ -1,0 +1,79 @@
+//! Tensors without memory, whose values are computed each time that they are read.
+
+use crate::call::{Argument, rank};
+use crate::{ConvertOptions, DType, Result, Tensor};
+use std::ptr;
+use tenport_sys::*;
+
+/// The operands of `(value - zero_point) * scale + offset`, as in `tenport_scale_options_t`.
+#[derive(Default)]
+pub struct Scaling<'a> {
+    pub scale: Option<&'a Tensor>,
+    pub zero_point: Option<&'a Tensor>,
+    pub offset: Option<&'a Tensor>,
+    pub block: &'a [i64],
+    pub dtype: DType,
+    pub divide: bool,
+}
+
+/// As `tenport_batch_norm_t`.
+pub struct BatchNorm<'a> {
+    pub mean: &'a Tensor,
+    pub variance: &'a Tensor,
+    pub scale: Option<&'a Tensor>,
+    pub shift: Option<&'a Tensor>,
+    pub epsilon: f64,
+    pub dim: i32,
+    pub dtype: DType,
+    pub groups: i64,
+}
+
+impl Tensor {
+    methods! {
+        pub fn is_lazy() -> bool = get tenport_tensor_is_lazy();
+        /// What [`Self::convert`] would give. Saving it converts a few MiB at a time.
+        pub fn convert_lazy(options: &ConvertOptions) -> Result<Self> = make tenport_tensor_convert_lazy(options);
+        /// The weight that weight normalisation keeps as this direction and a magnitude. A `dim` of -1 means none.
+        pub fn fold_weight_norm(magnitude: &Self, dim: i32, dtype: DType) -> Result<Self> =
+            make tenport_tensor_fold_weight_norm(magnitude, dim, dtype);
+    }
+
+    pub fn concat(tensors: &[Self], dim: i32) -> Result<Self> {
+        make!(tenport_tensor_concat(tensors, tensors.len(), dim))
+    }
+
+    pub fn stack(tensors: &[Self], dim: i32) -> Result<Self> {
+        make!(tenport_tensor_stack(tensors, tensors.len(), dim))
+    }
+
+    pub fn scale(&self, scaling: &Scaling) -> Result<Self> {
+        let options = tenport_scale_options_t {
+            zero_point: scaling.zero_point.to_c(),
+            offset: scaling.offset.to_c(),
+            block: if scaling.block.is_empty() { ptr::null() } else { scaling.block.as_ptr() },
+            block_rank: rank(scaling.block),
+            dtype: scaling.dtype.0,
+            divide: scaling.divide.into(),
+            ..Default::default()
+        };
+        make!(tenport_tensor_scale(self, scaling.scale, &raw const options))
+    }
+
+    /// The weight and the bias of one layer that does the work of this weight's layer and the norm after it.
+    pub fn fold_batch_norm(&self, bias: Option<&Self>, norm: &BatchNorm) -> Result<(Self, Self)> {
+        let fields = tenport_batch_norm_t {
+            mean: norm.mean.to_c(),
+            variance: norm.variance.to_c(),
+            scale: norm.scale.to_c(),
+            shift: norm.shift.to_c(),
+            dim: norm.dim,
+            dtype: norm.dtype.0,
+            groups: norm.groups,
+            ..Default::default()
+        };
+        let mut weight = ptr::null_mut();
+        let bias = make!(tenport_tensor_fold_batch_norm(self, bias, &raw const fields, norm.epsilon, &raw mut weight))?;
+        // SAFETY: the call has succeeded, so the weight is ours.
+        Ok((unsafe { Self::from_raw(weight) }, bias))
+    }
+}

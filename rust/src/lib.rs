@@ -1,0 +1,23 @@
+//! Tenport's C ABI, made safe. It links the shared library, and `tenport.h` documents each call.
+//!
+//! A C struct without pointers is used as it is: `ConvertOptions { saturate: 1, ..Default::default() }`. Constants,
+//! and the calls that have no wrapper, are in [`sys`].
+//!
+//! Tensors are shared between threads and their contents are not synchronised, so whatever writes one is `unsafe`.
+
+#[macro_use]
+mod call;
+
+mod checkpoint;
+mod compare;
+mod desc;
+mod diff;
+mod dtype;
+mod error;
+mod lazy;
+mod mesh;
+mod tensor;
+mod tensorbin;
+
+pub use tenport_sys as sys;
+pub use {checkpoint::*, compare::*, desc::*, diff::*, dtype::*, error::*, lazy::*, mesh::*, tensor::*, tensorbin::*};

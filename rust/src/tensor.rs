@@ -1,0 +1,115 @@
+use crate::call::{hand_over, lent, rank};
+use crate::{ConvertOptions, DType, Desc, Error, Result, Scalar};
+use std::ffi::c_void;
+use tenport_sys::*;
+
+handle! {
+    /// One buffer of elements, on the host or on a device.
+    Tensor, tenport_tensor_t, tenport_tensor_retain, tenport_tensor_release
+}
+
+argument!(|tensors: &[Tensor]| -> *const *mut tenport_tensor_t { tensors.as_ptr().cast() });
+argument!(|tensors: &[Option<Tensor>]| -> *const *mut tenport_tensor_t { tensors.as_ptr().cast() });
+
+impl Tensor {
+    pub fn zeros(desc: &Desc) -> Result<Self> {
+        make!(tenport_tensor_create_zeros(desc))
+    }
+
+    /// A copy of row-major values.
+    pub fn from_slice<T: Scalar>(shape: &[i64], values: &[T]) -> Result<Self> {
+        Self::from_stored(&Desc::new(T::DTYPE, shape), values)
+    }
+
+    /// A copy of the bytes of `stored`, which `desc` describes.
+    pub fn from_stored<T: Scalar>(desc: &Desc, stored: &[T]) -> Result<Self> {
+        if desc.strides.iter().chain(&desc.outer_strides).any(|&stride| stride < 0 && stride != TENPORT_NO_STRIDE) {
+            return Err(Error::invalid("a negative stride would reach below the data; reverse a view instead"));
+        }
+        make!(tenport_tensor_create(desc, stored.as_ptr().cast::<c_void>(), size_of_val(stored)))
+    }
+
+    /// A tensor over the caller's memory, without a copy. `owner` is dropped when the last view and export is gone.
+    ///
+    /// # Safety
+    /// `owner` keeps alive the memory that `desc`, `data` and `size` describe, and nothing writes it during a call.
+    pub unsafe fn wrap(desc: &Desc, data: *mut c_void, size: usize, owner: impl Send + 'static) -> Result<Self> {
+        hand_over(owner, |owner, destructor| make!(tenport_tensor_wrap(desc, data, size, owner, destructor)))
+    }
+
+    methods! {
+        pub fn describe() -> Result<Desc> = make tenport_tensor_describe();
+        pub fn dtype() -> DType = get tenport_tensor_dtype();
+        /// What reads give by default: float32 for block floats, and what was uploaded for a device tensor.
+        pub fn logical_dtype() -> DType = get tenport_tensor_logical_dtype();
+        pub fn rank() -> usize = get tenport_tensor_rank();
+        pub fn element_count() -> i64 = get tenport_tensor_element_count();
+        /// 0 for packed sub-byte dtypes and block floats.
+        pub fn element_size() -> usize = get tenport_tensor_element_size();
+        /// With padding, exponents and gaps.
+        pub fn byte_size() -> usize = get tenport_tensor_byte_size();
+        pub fn layout() -> tenport_layout_t = get tenport_tensor_layout();
+        pub fn device() -> tenport_device_t = get tenport_tensor_device();
+        /// NULL for a lazy value, and while a transfer is filling the tensor.
+        pub fn data() -> *mut c_void = get tenport_tensor_data();
+        pub fn is_read_only() -> bool = get tenport_tensor_is_read_only();
+        pub fn is_contiguous() -> bool = get tenport_tensor_is_contiguous();
+
+        /// A view whose dimension i is this tensor's dimension `order[i]`.
+        pub fn permute(order: &[i32]) -> Result<Self> = make tenport_tensor_permute(order, rank(order));
+        /// A view of `count` entries of a dimension: `start`, `start + step` and so on.
+        pub fn slice(dim: i32, start: i64, count: i64, step: i64) -> Result<Self> =
+            make tenport_tensor_slice(dim, start, count, step);
+        /// A view with another shape. One extent may be -1.
+        pub fn reshape(shape: &[i64]) -> Result<Self> = make tenport_tensor_reshape(shape, rank(shape));
+        pub fn broadcast(shape: &[i64]) -> Result<Self> = make tenport_tensor_broadcast(shape, rank(shape));
+        pub fn view_lanes(lanes: u16) -> Result<Self> = make tenport_tensor_view_lanes(lanes);
+        /// A uint8 view of the stored bytes.
+        pub fn view_bytes() -> Result<Self> = make tenport_tensor_view_bytes();
+
+        /// A copy in another dtype and layout, made in one pass.
+        pub fn convert(options: &ConvertOptions) -> Result<Self> = make tenport_tensor_convert(options);
+        /// Writes the bytes of [`Self::convert`]'s result.
+        pub fn convert_into(options: &ConvertOptions, buffer: &mut [u8]) -> Result<()> =
+            call tenport_tensor_convert_into(options, buffer.as_mut_ptr().cast::<c_void>(), buffer.len());
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[i64] {
+        // SAFETY: the tensor lends an entry for each dimension.
+        unsafe { lent(tenport_tensor_shape(self.as_ptr()), self.rank()) }
+    }
+
+    /// In elements. `None` for tiles and blocks.
+    #[inline]
+    pub fn strides(&self) -> Option<&[i64]> {
+        let strides: *const i64 = get!(tenport_tensor_strides(self));
+        // SAFETY: the tensor lends an entry for each dimension.
+        (!strides.is_null()).then(|| unsafe { lent(strides, self.rank()) })
+    }
+
+    #[inline]
+    pub fn padded_shape(&self) -> &[i64] {
+        // SAFETY: the tensor lends an entry for each padded dimension.
+        unsafe { lent(tenport_tensor_padded_shape(self.as_ptr()), tenport_tensor_padded_rank(self.as_ptr()) as usize) }
+    }
+
+    /// Writes the values, row-major, from any dtype and layout.
+    pub fn read<T: Scalar>(&self, values: &mut [T]) -> Result<()> {
+        call!(tenport_tensor_read(self, T::DTYPE, values.as_mut_ptr().cast::<c_void>(), size_of_val(values)))
+    }
+
+    pub fn to_vec<T: Scalar>(&self) -> Result<Vec<T>> {
+        let mut values = vec![T::default(); self.element_count() as usize];
+        self.read(&mut values).map(|()| values)
+    }
+
+    /// Writes the values into a host tensor of the same shape, in its dtype and layout.
+    ///
+    /// # Safety
+    /// Nothing else reads or writes the destination's memory meanwhile.
+    #[inline]
+    pub unsafe fn copy_to(&self, options: &ConvertOptions, destination: &Self) -> Result<()> {
+        call!(tenport_tensor_copy_to(self, options, destination))
+    }
+}
