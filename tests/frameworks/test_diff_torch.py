@@ -81,3 +81,41 @@ def test_the_verdict(name, tmp_path):
 
 def test_swapped_weights_are_blamed_on_their_module(tmp_path):
     assert [found.culprit.scope for found in diffs(tmp_path, lambda: GATES[0](X), lambda: GATES[1](X))] == ["gate"] * 2
+
+
+def norm_by_hand(correction):
+    def norm(x, mean, variance, momentum):
+        mean.lerp_(x.mean((0, 2)), momentum)
+        variance.lerp_(x.var((0, 2), correction=correction), momentum)
+        return NORMS["batch"](x, None, None, momentum)
+
+    return norm
+
+
+NORMS = {
+    "batch": lambda x, *state: functional.batch_norm(x, *state[:2], training=True, momentum=state[2]),
+    "instance": lambda x, *state: functional.instance_norm(x, *state[:2], momentum=state[2]),
+    "whole": lambda *arguments: torch.inference_mode()(NORMS["instance"])(*arguments),
+    "declared": lambda x, *state: torch._native_batch_norm_legit(x, None, None, *state[:2], True, state[2], 1e-5)[0],
+    "statistics alone": lambda x, *state: x - torch.batch_norm_update_stats(x, *state)[0][:, None],
+}
+
+
+def trained(norm, momentum=0.1, dtype=torch.float32, steps=1):
+    x, weight, mean, variance = (each.to(dtype) for each in (X, SQUARE / 8, torch.zeros(16), torch.ones(16)))
+    return lambda: [norm(x @ weight, mean, variance, momentum).relu() for _ in range(steps)]
+
+
+@pytest.mark.parametrize("name", NORMS)
+@pytest.mark.parametrize("steps", [1, 2])
+def test_running_statistics_are_compared(name, steps, tmp_path):
+    for is_sound, change in (True, {"dtype": torch.bfloat16}), (False, {"momentum": 0.2}):
+        programs = trained(NORMS[name], steps=steps), trained(NORMS[name], steps=steps, **change)
+        for found in diffs(tmp_path / str(is_sound), *programs):
+            assert found.passed if is_sound else found.culprit.name.endswith(".update"), found
+
+
+@pytest.mark.parametrize("correction", [0, 1])
+def test_statistics_by_hand_need_the_unbiased_variance(correction, tmp_path):
+    for found in diffs(tmp_path, trained(NORMS["batch"]), trained(norm_by_hand(correction))):
+        assert found.passed if correction else found.culprit.name == "aten.var", found

@@ -17,6 +17,8 @@ from ._torch_modules import Modules, is_loading
 
 # Their results hold whatever the memory held.
 _ALLOCATORS = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided", "resize_"}
+# The diff holds an op's first output to a relative bound, which a mean of about zero would miss.
+_STATISTICS = "running_var", "running_mean"
 
 
 @contextlib.contextmanager
@@ -36,6 +38,7 @@ class _Schema(NamedTuple):
     defaults: dict[str, object]
     written: set[str]
     destinations: set[str]
+    statistics: list[str]
     # None if only the call can tell.
     result_count: int | None
     is_view: bool
@@ -52,10 +55,17 @@ def _schema(func: Any) -> _Schema:
         defaults={each.name: each.default_value for each in arguments if each.has_default_value()},
         written={each.name for each in arguments if each.alias_info and each.alias_info.is_write},
         destinations={each.name for each in arguments if each.is_out},
+        statistics=[name for name in _STATISTICS if _may_update(func, name)],
         result_count=len(results) if set(results) <= {"Tensor"} else None,
         is_view=func.is_view,
         allocates=func._opname in _ALLOCATORS,
     )
+
+
+def _may_update(func: Any, name: str) -> bool:
+    """Most norms' schemas hide the write. torch knows of it, but not in the `*_stats` ops of SyncBatchNorm."""
+    is_norm = func.namespace == "aten" and any(each.name == name for each in func._schema.arguments)
+    return is_norm and ("_stats" in func._opname or torch._C._SchemaInfo(func._schema).is_mutable(name))
 
 
 class _Operand(RuntimeOperand):
@@ -87,6 +97,8 @@ class _Mode(RegionMode):
             return func(*args, **kwargs)
         schema = _schema(func)
         given = schema.defaults | dict(zip(schema.arguments, args, strict=False)) | kwargs
+        is_training = given.get("training", given.get("use_input_stats", True))
+        state = {name: given.pop(name) for name in schema.statistics if is_training and given[name] is not None}
         inputs, written, attributes = self._sort(schema, given)
         label = Label(schema.name, self._modules.path(), source_line(torch), schema.text, attributes, index)
         awaited = [OperandInfo(None, id=run.ids.fresh()) for _ in range(schema.result_count or 0)]
@@ -115,7 +127,17 @@ class _Mode(RegionMode):
         # A write through a view of a weight would change the model for good.
         is_shared = base in self._foreign or (schema.is_view and any(map(_repeats, made)))
         run.announce("after_op", label, inputs, outputs, replaceable=not is_shared)
+        if state and (index := self._next_index()) is not None:
+            update = Label(f"{label.name}.update", label.scope, label.location, "", attributes, index)
+            self._announce_update(update, inputs[0], state)
         return result
+
+    def _announce_update(self, label: Label, source: _Operand, state: dict[str, Any]) -> None:
+        """It is an op of its own, because the diff does not judge side outputs that nothing reads."""
+        inputs = [source, *(_Operand(x, name=name, direction="in_place", id=self._id(x)) for name, x in state.items())]
+        outputs = [_Operand(x, name=name, id=self._run.ids.renew(x)) for name, x in state.items()]
+        self._run.announce("before_op", label, inputs)
+        self._run.announce("after_op", label, inputs, outputs)
 
     def run_region(self, name: str, call: Callable[[], object], arguments: Any) -> object:
         if (index := self._next_index()) is None:
