@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import math
 import os
 import uuid
 from collections.abc import Callable
@@ -11,9 +10,9 @@ from typing import Any
 
 import ttnn
 
-from .._interop.dlpack import is_a
 from .._interop.ttnn.buffers import as_tuple
-from ._hand_over import upload
+from ..comparison import assert_close
+from ._hand_over import REFUSALS, upload
 from ._meshes import Distribution, distribution_of, mapped_distribution
 
 _Preprocess = Callable[[Any], Any] | None
@@ -49,10 +48,12 @@ def as_tensor(
     )
     if fault:
         source = preprocess(tensor) if preprocess else tensor
-        has_values = source is not None and not getattr(source, "is_meta", False)
-        if not has_values or (host is not None and _may_be_placeholder(source)):
+        if source is None or getattr(source, "is_meta", False):
+            raise ValueError(f"the cache {path} {fault}, and tensor is a placeholder; give the values")
+        if host is not None and not _is_made_from(host, source):
             raise ValueError(
-                f"the cache {path} {fault}, and tensor looks like a placeholder; give the values, or delete the file"
+                f"the cache {path} {fault}, and tensor has other values; if it is a placeholder, pass None and the "
+                "arguments that made the cache; if it is the weight, delete the file or give another cache_file_name"
             )
         host = from_torch(source, **form, mesh_mapper=mapper)
         _store(Path(path), host, cache_dump_mode)
@@ -108,9 +109,12 @@ def _source_shape(tensor: Any, preprocess: _Preprocess) -> tuple[int, ...] | Non
     return None
 
 
-def _may_be_placeholder(source: Any) -> bool:
-    """One value, or nothing but zeros, may be a true source, but must not replace a weight."""
-    return math.prod(source.shape) <= 1 or (is_a(type(source), "torch", "Tensor") and not source.bool().any())
+def _is_made_from(cached: Any, source: Any) -> bool:
+    """Only the cached values can tell a weight from `torch.empty`, which holds whatever its memory held."""
+    with contextlib.suppress(AssertionError, *REFUSALS):
+        assert_close(cached, source, equal_nan=True)
+        return True
+    return False
 
 
 def _load(path: str) -> Any:

@@ -121,6 +121,7 @@ def whole(tensor: object) -> Tensor:
 
 
 def _reformat(tensor: Any, dtype: str, is_tiled: bool, work: str) -> Any:
+    # Small tensors are declined before the slower question of shards.
     _require_size(tensor.volume(), work, has_shards=False)
     _require_size(tensor.volume(), work, tensor.host_buffer().shape().mesh_size() > 1)
     require_same_conversions(True)

@@ -1,5 +1,6 @@
 """The hand-over, .tensorbin and the tensor drop-ins beside ttnn on a mock mesh. test_ttnn.py runs this file alone."""
 
+import contextlib
 import inspect
 import itertools
 import os
@@ -421,14 +422,17 @@ def test_a_cache_is_a_hit_only_for_the_request_that_made_it(tmp_path):
         for file in tmp_path.iterdir():
             file.unlink()
         ttnn.as_tensor(source, **usual, **made)
-        due = ttnn.from_torch(source if made is asked else -source, layout=TILE, **asked)
+        due = ttnn.from_torch(source, layout=TILE, **asked)
         for placeholder in None, torch.empty(0), source.to("meta"):
             if made is asked:
                 assert_same(tenport.ttnn.as_tensor(placeholder, **usual, **asked), due)
             else:
                 with pytest.raises(ValueError, match=r"w_dtype.* (holds|has the memory config) .*placeholder"):
                     tenport.ttnn.as_tensor(placeholder, **usual, **asked)
-        assert_same(tenport.ttnn.as_tensor(-source, **usual, **asked), due)
+        # Other values stand for `torch.empty`. A hit ignores them.
+        with contextlib.nullcontext() if made is asked else pytest.raises(ValueError, match="other values"):
+            assert_same(tenport.ttnn.as_tensor(-source, **usual, **asked), due)
+        assert_same(tenport.ttnn.as_tensor(source, **usual, **asked), due)
         assert_same(ttnn.as_tensor(None, **usual), due)
 
 
@@ -437,9 +441,10 @@ def test_checking_a_cache_changes_neither_the_source_nor_the_random_numbers(tmp_
         return torch.cat([part.mul_(2) for part in parts]) + 0 * torch.rand(1)
 
     usual = {"cache_file_name": tmp_path / "w", "preprocess": doubled}
-    for count in 2, 3:
-        made = tenport.ttnn.as_tensor([torch.ones(4, 4) for _ in range(count)], **usual)
-        assert torch.equal(ttnn.to_torch(made), torch.full((4 * count, 4), 2.0))
+    made = tenport.ttnn.as_tensor([torch.ones(4, 4) for _ in range(3)], **usual)
+    assert torch.equal(ttnn.to_torch(made), torch.full((12, 4), 2.0))
+    with pytest.raises(ValueError, match=r"\(12, 4\), not .*\(8, 4\)"):
+        tenport.ttnn.as_tensor([torch.ones(4, 4) for _ in range(2)], **usual)
     parts, state = [torch.ones(4, 4) for _ in range(3)], torch.get_rng_state()
     tenport.ttnn.as_tensor(parts, **usual)
     assert torch.cat(parts).eq(1).all() and torch.equal(torch.get_rng_state(), state)
@@ -451,7 +456,18 @@ def test_an_argument_of_another_type_gets_ttnns_error(wrong):
         tenport.ttnn.from_torch(randn(530, 520).T, **wrong)
 
 
-def test_a_cache_of_another_shape_is_made_again(tmp_path):
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_only_the_cached_weight_makes_its_file_again(dtype, tmp_path):
+    x, usual = randn(64, 80), {"dtype": ttnn.DataType[dtype.upper()], "layout": TILE}
+    ttnn.as_tensor(x, cache_file_name=tmp_path / "w", mesh_mapper=ttnn.ShardTensorToMesh(device, 1), **usual)
+    usual["mesh_mapper"] = ttnn.ShardTensorToMesh(device, 0)
+    for other in torch.full_like(x, torch.nan), torch.zeros_like(x), x.flip(0):
+        with pytest.raises(ValueError, match="other values"):
+            tenport.ttnn.as_tensor(other, cache_file_name=tmp_path / "w", **usual)
+    assert_same(tenport.ttnn.as_tensor(x, cache_file_name=tmp_path / "w", **usual), ttnn.from_torch(x, **usual))
+
+
+def test_a_cache_of_another_shape_is_refused_and_kept(tmp_path):
     usual, calls = {"cache_file_name": tmp_path / "w", "mesh_mapper": ttnn.ShardTensorToMesh(device, 0)}, []
     usual |= {"device": device, "memory_config": ttnn.DRAM_MEMORY_CONFIG}
 
@@ -462,18 +478,15 @@ def test_a_cache_of_another_shape_is_made_again(tmp_path):
     def through_numpy(x):
         return torch.from_numpy(x.numpy()[:8])
 
-    for shape, preprocess, due in [
-        ((16, 8), None, (2, 8)),
-        ((16, 8), transposed, (1, 16)),
-        ((16, 8), transposed, (1, 16)),
-        ((8, 16), transposed, (2, 8)),
-        ((16, 8), through_numpy, (1, 8)),
-    ]:
-        assert tuple(tenport.ttnn.as_tensor(randn(*shape), preprocess=preprocess, **usual).shape) == due
-    assert calls == [False, True, False, False, True]
-    for placeholder in torch.ones(1, 1), torch.zeros(32, 32):
-        with pytest.raises(ValueError, match="placeholder"):
-            tenport.ttnn.as_tensor(placeholder, **usual)
+    for shape, preprocess in ((8, 8), None), ((8, 8), transposed), ((16, 8), through_numpy):
+        assert tuple(tenport.ttnn.as_tensor(randn(*shape), preprocess=preprocess, **usual).shape) == (1, 8)
+    assert calls == [False]
+    [file] = tmp_path.iterdir()
+    kept = file.read_bytes()
+    for other in torch.empty(1), torch.empty(32, 32), torch.zeros(32, 32), randn(16, 8):
+        with pytest.raises(ValueError, match=r"the shape \(8, 8\) .*placeholder.*delete the file"):
+            tenport.ttnn.as_tensor(other, **usual)
+    assert file.read_bytes() == kept
     del usual["mesh_mapper"]
     with pytest.raises(ValueError, match=r"the shape \(8, 8\) on devices"):
         tenport.ttnn.as_tensor(None, **usual)
