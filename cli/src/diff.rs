@@ -1,15 +1,13 @@
 //! `tenport diff`.
 
 use crate::diff_checkpoints;
-use crate::library::{Diff, c_path};
 use crate::text::{printable_json, printable_lines};
 use anyhow::{Context, Result, ensure};
-use std::ffi::CString;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::ptr;
-use tenport_sys::*;
+use tenport::sys::*;
+use tenport::{Diff, DiffOptions};
 
 /// Finds the first wrong op of a run, by comparing its dump with a golden one. Or compares two checkpoints by name.
 ///
@@ -34,18 +32,18 @@ pub struct Arguments {
     max_error: Option<f64>,
     /// Leave out the ops whose name or scope matches this shell pattern
     #[arg(long, value_name = "PATTERN")]
-    ignore: Vec<CString>,
+    ignore: Vec<String>,
     /// Pair the actual ops that match one pattern, in order, with the golden ops that match another
     #[arg(long, value_name = "ACTUAL=GOLDEN", value_parser = two_patterns)]
-    pair: Vec<[CString; 2]>,
+    pair: Vec<[String; 2]>,
     /// Write the culprit's inputs, outputs, golden outputs and attributes to this safetensors file
     #[arg(long, value_name = "FILE")]
     save_culprit: Option<PathBuf>,
 }
 
-fn two_patterns(text: &str) -> Result<[CString; 2]> {
+fn two_patterns(text: &str) -> Result<[String; 2]> {
     let (actual, golden) = text.split_once('=').context("write two patterns with = between them")?;
-    Ok([actual.parse()?, golden.parse()?])
+    Ok([actual.into(), golden.into()])
 }
 
 fn share(text: &str) -> Result<f64> {
@@ -60,20 +58,14 @@ fn share(text: &str) -> Result<f64> {
 
 fn compare(arguments: &Arguments) -> Result<Diff> {
     ensure!(arguments.max_error != Some(0.0), "--max-error must be more than 0");
-    let pointers = |patterns: &[CString]| patterns.iter().map(|pattern| pattern.as_ptr()).collect::<Vec<_>>();
-    let (ignore, pairs) = (pointers(&arguments.ignore), pointers(arguments.pair.as_flattened()));
-    let culprit_file = arguments.save_culprit.as_deref().map(c_path).transpose()?;
-    let options = tenport_diff_options_t {
+    let options = DiffOptions {
         tolerance: arguments.tolerance,
         max_error: arguments.max_error.unwrap_or(0.0),
-        ignore: ignore.as_ptr(),
-        ignore_count: ignore.len(),
-        pairs: pairs.as_ptr(),
-        pair_count: arguments.pair.len(),
-        culprit_file: culprit_file.as_ref().map_or(ptr::null(), |path| path.as_ptr()),
-        ..Default::default()
+        ignore: &arguments.ignore,
+        pairs: &arguments.pair,
+        culprit_file: arguments.save_culprit.as_deref(),
     };
-    Diff::of(&arguments.golden, &arguments.actual, &options)
+    Ok(Diff::new(&arguments.golden, &arguments.actual, &options)?)
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
@@ -96,5 +88,5 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     } else {
         print!("{}", printable_lines(&diff.report(TENPORT_REPORT_TEXT)?));
     }
-    Ok(u8::from(!diff.has_passed()).into())
+    Ok(u8::from(diff.check().is_err()).into())
 }

@@ -1,7 +1,6 @@
 //! `tenport diff` of two checkpoints, whose tensors pair by name.
 
-use crate::library::{AnyTensor, DType, Reading, Tensor};
-use crate::source::{Entry, Source, has_extension, is_hidden};
+use crate::source::{Entry, Reading, Source, has_extension, is_hidden};
 use crate::table::{self, Align::*};
 use crate::text::{counted, print_json};
 use anyhow::{Context, Result, ensure};
@@ -10,6 +9,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
+use tenport::sys::TENPORT_MISMATCH;
+use tenport::{AnyTensor, CloseOptions, ConvertOptions, DType, Tensor};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -81,13 +82,13 @@ pub fn run(golden: &Path, actual: &Path, tolerance: f64, json: bool) -> Result<E
 /// The largest error of the tensor's parts, and the first fault.
 fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>, Option<String>)> {
     let (golden, actual) = (parts(golden)?, parts(actual)?);
-    let (golden_shapes, actual_shapes) = (shapes(&golden)?, shapes(&actual)?);
+    let (golden_shapes, actual_shapes) = (shapes(&golden), shapes(&actual));
     if golden_shapes != actual_shapes {
         return Ok((None, Some(format!("its shape is {actual_shapes}, and not {golden_shapes}"))));
     }
     let (mut largest, mut first_fault) = (0.0, None);
     for (golden, actual) in golden.iter().zip(&actual) {
-        let found = actual.compare(golden)?;
+        let found = actual.compare(golden, &Default::default())?;
         let (error, dtypes) = (found.rel_l2_error, [golden.dtype(), actual.dtype()]);
         largest = error.max(largest);
         if found.mismatch_count == 0 || (error <= tolerance && dtypes.iter().any(|dtype| dtype.is_float())) {
@@ -95,9 +96,10 @@ fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>,
         }
         // The norm would miss a few wrong values, and the test of each value a tensor that is tiny throughout.
         let limit = rounding(dtypes[0])? + rounding(dtypes[1])?;
-        let fault = match actual.difference_beyond_rounding(golden)? {
-            None if error > limit => Some(format!("its dtypes explain an error of {}", percent(limit))),
-            fault => fault,
+        let fault = match actual.assert_close(golden, &CloseOptions { equal_nan: 1, ..Default::default() }) {
+            Ok(()) => (error > limit).then(|| format!("its dtypes explain an error of {}", percent(limit))),
+            Err(fault) if fault.status == TENPORT_MISMATCH => Some(fault.message),
+            Err(failure) => return Err(failure.into()),
         };
         first_fault = first_fault.or(fault);
     }
@@ -108,14 +110,16 @@ fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>,
 fn parts(entry: &Entry) -> Result<Vec<Tensor>> {
     Ok(match entry.open()? {
         AnyTensor::Single(tensor) => vec![tensor],
-        AnyTensor::Mesh(spread) if spread.describe().is_some() => vec![spread.gather()?],
-        AnyTensor::Mesh(spread) => spread.shards(),
+        AnyTensor::Mesh(spread) if spread.describe().is_ok() => {
+            // Block floats stay so.
+            vec![spread.gather(&ConvertOptions { dtype: spread.dtype().0, ..Default::default() })?]
+        }
+        AnyTensor::Mesh(spread) => spread.shards().flatten().collect(),
     })
 }
 
-fn shapes(parts: &[Tensor]) -> Result<String> {
-    let shape = |part: &Tensor| part.describe().map(|desc| format!("{:?}", &desc.shape[..desc.rank as usize]));
-    Ok(parts.iter().map(shape).collect::<Result<Vec<_>>>()?.join(" and "))
+fn shapes(parts: &[Tensor]) -> String {
+    Vec::from_iter(parts.iter().map(|part| format!("{:?}", part.shape()))).join(" and ")
 }
 
 /// The relative error of storing a tensor in a dtype, found from the steps above 1 that the dtype keeps.
@@ -124,7 +128,7 @@ fn rounding(dtype: DType) -> Result<f64> {
         return Ok(0.0);
     }
     let mut steps: Vec<_> = (1..f64::MANTISSA_DIGITS as i32).map(|bit| 1.0 + 0.5f64.powi(bit)).collect();
-    Tensor::of_floats(&steps)?.cast(dtype)?.read(DType::FLOAT64.0, &mut steps)?;
+    Tensor::from_slice(&[steps.len() as i64], &steps)?.cast(dtype)?.read(&mut steps)?;
     let kept = steps.iter().filter(|&&step| step > 1.0).count() as i32;
     // A block's values are rounded at the size of the largest.
     Ok(0.5f64.powi(kept + i32::from(!dtype.is_block_float())))

@@ -1,7 +1,7 @@
 //! `tenport inspect`.
 
-use crate::library::{AnyTensor, DType, MeshTensor, Reading, layout_tag};
-use crate::source::Source;
+use crate::shards::{stored, stored_size};
+use crate::source::{Reading, Source};
 use crate::statistics::Statistics;
 use crate::table::{self, Align::*};
 use crate::text::{counted, print_json, printable};
@@ -13,7 +13,8 @@ use serde_json::Number;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use tenport_sys::*;
+use tenport::sys::*;
+use tenport::{AnyTensor, Desc, MeshTensor};
 
 /// Lists tensors: their names, dtypes, shapes, layouts, shards and sizes.
 #[derive(clap::Args)]
@@ -115,17 +116,17 @@ impl Listing {
 
 impl Row {
     fn of(name: &str, tensor: &AnyTensor, with_statistics: bool) -> Result<Self> {
-        let stored = tensor.stored();
+        let stored = stored(tensor);
         let first = stored[0].describe()?;
         let spread = if let AnyTensor::Mesh(spread) = tensor { Some(spread) } else { None };
-        let whole = spread.and_then(MeshTensor::describe).unwrap_or(first);
+        let whole = spread.and_then(|spread| spread.describe().ok()).unwrap_or(first);
         Ok(Self {
             name: name.into(),
-            dtype: DType(first.dtype).to_string(),
-            shape: whole.shape[..whole.rank as usize].into(),
+            dtype: first.dtype().to_string(),
+            shape: whole.shape().into(),
             layout: layout_name(&first)?,
             mesh: spread.map(Spread::of),
-            bytes: tensor.stored_size()?,
+            bytes: stored_size(tensor),
             statistics: if with_statistics { Statistics::of(&stored)? } else { None },
         })
     }
@@ -148,7 +149,7 @@ impl Row {
 
 impl Spread {
     fn of(tensor: &MeshTensor) -> Self {
-        let placements = tensor.placements().map(|placement| match placement.kind {
+        let placements = tensor.placements().into_iter().map(|placement| match placement.kind {
             TENPORT_PLACEMENT_SHARD => format!("shard({})", placement.dim),
             kind if kind > TENPORT_PLACEMENT_ORDERED_SHARD => {
                 format!("shard({}, order {})", placement.dim, kind - TENPORT_PLACEMENT_ORDERED_SHARD)
@@ -156,7 +157,7 @@ impl Spread {
             TENPORT_PLACEMENT_REPLICATE => "replicate".into(),
             _ => "per_device".into(),
         });
-        let (shape, present_shards) = (tensor.mesh_shape().into(), tensor.shards().len());
+        let (shape, present_shards) = (tensor.mesh().shape().into(), tensor.shards().flatten().count());
         Self { shape, placements: placements.collect(), present_shards }
     }
 
@@ -166,12 +167,12 @@ impl Spread {
     }
 }
 
-fn layout_name(desc: &tenport_desc_t) -> Result<String> {
+fn layout_name(desc: &Desc) -> Result<String> {
     Ok(match desc.layout {
         TENPORT_LAYOUT_ROW_MAJOR => "row_major".into(),
         TENPORT_LAYOUT_STRIDED => "strided".into(),
         TENPORT_LAYOUT_TILE => format!("tile {}x{}", desc.tile_height, desc.tile_width),
-        _ => layout_tag(desc)?,
+        _ => desc.print_layout(None)?,
     })
 }
 

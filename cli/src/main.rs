@@ -1,10 +1,10 @@
-//! The `tenport` command. Each subcommand has a file, and reaches the shared library through `library`.
+//! The `tenport` command. Each subcommand has a file.
 
 mod convert;
 mod diff;
 mod diff_checkpoints;
 mod inspect;
-mod library;
+mod shards;
 mod slabs;
 mod source;
 mod statistics;

@@ -1,8 +1,8 @@
 //! Reads a tensor of any size a little at a time.
 
-use crate::library::Tensor;
 use anyhow::Result;
-use tenport_sys::*;
+use tenport::sys::*;
+use tenport::{Desc, Tensor};
 
 /// Few enough to be still in the cache when they are counted.
 const SLAB_ELEMENTS: i64 = 1 << 17;
@@ -13,7 +13,7 @@ pub fn for_each_slab(tensor: &Tensor, visit: Visit) -> Result<()> {
     let desc = tensor.describe()?;
     match desc.layout {
         _ if desc.element_count <= SLAB_ELEMENTS => visit(tensor),
-        TENPORT_LAYOUT_TILE => for_each_run_of_tiles(tensor, &desc.shape[..desc.rank as usize], visit),
+        TENPORT_LAYOUT_TILE => for_each_run_of_tiles(tensor, desc.shape(), visit),
         // No view cuts blocks.
         TENPORT_LAYOUT_BLOCKED => for_each_slab(&tensor.cast(tensor.dtype())?, visit),
         _ => {
@@ -21,8 +21,8 @@ pub fn for_each_slab(tensor: &Tensor, visit: Visit) -> Result<()> {
             let cuttable = (0..desc.rank as usize).filter(|&dim| desc.shape[dim] > 1);
             let dim = cuttable.max_by_key(|&dim| desc.strides[dim].abs()).unwrap_or_default();
             let (extent, half) = (desc.shape[dim], desc.shape[dim] / 2);
-            for_each_slab(&tensor.slice(dim, 0, half)?, visit)?;
-            for_each_slab(&tensor.slice(dim, half, extent - half)?, visit)
+            for_each_slab(&tensor.slice(dim as i32, 0, half, 1)?, visit)?;
+            for_each_slab(&tensor.slice(dim as i32, half, extent - half, 1)?, visit)
         }
     }
 }
@@ -30,10 +30,10 @@ pub fn for_each_slab(tensor: &Tensor, visit: Visit) -> Result<()> {
 /// Visits the values within `shape`, which may reach into the padding. No view cuts a matrix of tiles, so each run is
 /// a copy of its bytes.
 pub fn for_each_run_of_tiles(tensor: &Tensor, shape: &[i64], visit: Visit) -> Result<()> {
-    let (desc, stored, mut bytes) = (tensor.describe()?, tensor.stored_bytes()?, Vec::<u8>::new());
+    let (desc, stored, mut bytes) = (tensor.describe()?, tensor.view_bytes()?, Vec::<u8>::new());
     let (height, width) = (i64::from(desc.tile_height), i64::from(desc.tile_width));
     // These count from the innermost dimension.
-    let padded: Vec<_> = desc.padded_shape[..desc.padded_rank as usize].iter().rev().copied().collect();
+    let padded: Vec<_> = desc.padded_shape().iter().rev().copied().collect();
     let extent = |depth: usize| shape.iter().rev().nth(depth).copied().unwrap_or(1);
 
     let (across, down) = (padded[0] / width, padded[1] / height);
@@ -51,11 +51,11 @@ pub fn for_each_run_of_tiles(tensor: &Tensor, shape: &[i64], visit: Visit) -> Re
         {
             let columns = (most * width).min(extent(0) - first * width);
             let size = (columns + width - 1) / width * tile_bytes;
-            stored.slice(0, (band * across + first) * tile_bytes, size)?.read(TENPORT_UINT8, &mut bytes)?;
-            let mut run = tenport_desc_t { rank: 2, padded_rank: 0, ..desc };
+            stored.slice(0, (band * across + first) * tile_bytes, size, 1)?.read(&mut bytes)?;
+            let mut run = Desc(tenport_desc_t { rank: 2, padded_rank: 0, ..*desc });
             run.shape[..2].copy_from_slice(&[rows, columns]);
             run.padded_shape.fill(0);
-            visit(&Tensor::copy_of(&run, &bytes)?)?;
+            visit(&Tensor::from_stored(&run, &bytes)?)?;
         }
     }
     Ok(())

@@ -1,11 +1,34 @@
 //! Opens whatever the library reads as named tensors.
 
-use crate::library::{AnyTensor, Checkpoint, Reading, open_tensorbin};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use glob::Pattern;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use tenport::{AnyTensor, Checkpoint, CheckpointOptions, DType, Tensorbin};
+
+#[derive(Clone, Copy)]
+pub enum Reading {
+    AsStored,
+    /// To this dtype, or the config's.
+    Dequantized(Option<DType>),
+}
+
+pub fn open_checkpoint(path: &Path, reading: Reading) -> Result<Checkpoint> {
+    let mut options = CheckpointOptions { read_only: 1, ..Default::default() };
+    match reading {
+        Reading::AsStored => options.as_stored = 1,
+        Reading::Dequantized(dtype) => (options.dequantize, options.dtype) = (1, dtype.unwrap_or_default().0),
+    }
+    Checkpoint::open(path, &options).map_err(|error| anyhow!(with_own_advice(&error.message)))
+}
+
+/// The library's advice names options that the command lacks.
+fn with_own_advice(message: &str) -> String {
+    let advice = "The command cannot read these weights; `tenport inspect` without --dequantize lists what is stored";
+    let text = message.replace("set ignore_metadata", "join them in Python, with load's ignore_metadata");
+    text.rsplit_once("To get the tensors as").map_or(text.clone(), |(cause, _)| format!("{cause}{advice}"))
+}
 
 pub struct Source {
     pub tensors: BTreeMap<String, Entry>,
@@ -23,7 +46,7 @@ impl Entry {
     pub fn open(&self) -> Result<AnyTensor> {
         match self {
             Self::Open(tensor) => Ok(tensor.clone()),
-            Self::Tensorbin(path) => open_tensorbin(path),
+            Self::Tensorbin(path) => Ok(Tensorbin::open(path)?.tensor),
         }
     }
 
@@ -36,7 +59,7 @@ impl Source {
     pub fn open(path: &Path, reading: Reading) -> Result<Self> {
         let tensorbins = tensorbins_at(path);
         if tensorbins.is_empty() {
-            let checkpoint = Checkpoint::open(path, reading)?;
+            let checkpoint = open_checkpoint(path, reading)?;
             let tensors = checkpoint.tensors().into_iter().map(|(name, tensor)| (name, Entry::Open(tensor))).collect();
             return Ok(Self { tensors, metadata: checkpoint.metadata(), config: checkpoint.config() });
         }

@@ -1,11 +1,11 @@
 //! The range of a tensor's values, and how many are not finite.
 
-use crate::library::Tensor;
 use crate::slabs::for_each_slab;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Number;
-use tenport_sys::*;
+use tenport::sys::*;
+use tenport::{Scalar, Tensor};
 
 /// Independent tallies, which the compiler keeps in vector registers.
 const LANES: usize = 16;
@@ -33,22 +33,20 @@ impl Statistics {
     }
 }
 
-trait Value: Copy + Default + PartialOrd + Into<serde_json::Value> {
-    const DTYPE: tenport_dtype_t;
+trait Value: Scalar + PartialOrd + Into<serde_json::Value> {
     /// The least and the greatest finite value.
     const LIMITS: [Self; 2];
 }
 
 macro_rules! values {
-    ($($type:ty: $dtype:ident),+) => {$(
+    ($($type:ty),+) => {$(
         impl Value for $type {
-            const DTYPE: tenport_dtype_t = $dtype;
             const LIMITS: [Self; 2] = [Self::MIN, Self::MAX];
         }
     )+};
 }
 
-values!(f32: TENPORT_FLOAT32, f64: TENPORT_FLOAT64, i64: TENPORT_INT64, u64: TENPORT_UINT64);
+values!(f32, f64, i64, u64);
 
 fn tally<T: Value>(tensors: &[Tensor]) -> Result<Statistics> {
     let [least, greatest] = T::LIMITS;
@@ -56,7 +54,7 @@ fn tally<T: Value>(tensors: &[Tensor]) -> Result<Statistics> {
     let mut values = Vec::<T>::new();
     for tensor in tensors {
         for_each_slab(tensor, &mut |slab| {
-            slab.read(T::DTYPE, &mut values)?;
+            slab.read(&mut values)?;
             let finite = |value: T| (least <= value) & (value <= greatest);
             if !values.iter().fold(true, |all, &value| all & finite(value)) {
                 let (count, nans) = (values.len(), values.iter().filter(|v| v.partial_cmp(v).is_none()).count());

@@ -16,6 +16,7 @@ impl DType {
     pub const BFLOAT16: Self = Self(TENPORT_BFLOAT16);
     pub const FLOAT16: Self = Self(TENPORT_FLOAT16);
     pub const FLOAT32: Self = Self(TENPORT_FLOAT32);
+    pub const FLOAT64: Self = Self(TENPORT_FLOAT64);
 
     pub fn is_block_float(self) -> bool {
         self.0.code == TENPORT_CODE_BLOCK_FLOAT

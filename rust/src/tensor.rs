@@ -74,6 +74,11 @@ impl Tensor {
             call tenport_tensor_convert_into(options, buffer.as_mut_ptr().cast::<c_void>(), buffer.len());
     }
 
+    /// [`Self::convert`] with only a dtype: row-major, or tiled for a block float.
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        self.convert(&ConvertOptions { dtype: dtype.0, ..Default::default() })
+    }
+
     #[inline]
     pub fn shape(&self) -> &[i64] {
         // SAFETY: the tensor lends an entry for each dimension.
@@ -94,13 +99,14 @@ impl Tensor {
         unsafe { lent(tenport_tensor_padded_shape(self.as_ptr()), tenport_tensor_padded_rank(self.as_ptr()) as usize) }
     }
 
-    /// Writes the values, row-major, from any dtype and layout.
-    pub fn read<T: Scalar>(&self, values: &mut [T]) -> Result<()> {
-        call!(tenport_tensor_read(self, T::DTYPE, values.as_mut_ptr().cast::<c_void>(), size_of_val(values)))
+    /// Replaces `values` with the tensor's, row-major, from any dtype and layout.
+    pub fn read<T: Scalar>(&self, values: &mut Vec<T>) -> Result<()> {
+        values.resize(self.element_count() as usize, T::default());
+        call!(tenport_tensor_read(self, T::DTYPE, values.as_mut_ptr().cast::<c_void>(), size_of_val(&values[..])))
     }
 
     pub fn to_vec<T: Scalar>(&self) -> Result<Vec<T>> {
-        let mut values = vec![T::default(); self.element_count() as usize];
+        let mut values = Vec::new();
         self.read(&mut values).map(|()| values)
     }
 

@@ -1,5 +1,4 @@
 // Generated from include/ by `make header`.
-
 pub const TENPORT_VERSION_MAJOR: i32 = 1;
 pub const TENPORT_VERSION_MINOR: i32 = 1;
 pub const TENPORT_VERSION_PATCH: i32 = 0;
@@ -132,138 +131,51 @@ pub const DLPACK_MINOR_VERSION: u32 = 4;
 pub const DLPACK_FLAG_BITMASK_READ_ONLY: u64 = 1;
 pub const DLPACK_FLAG_BITMASK_IS_COPIED: u64 = 2;
 pub const DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED: u64 = 4;
-pub const TENPORT_DTYPE_DEFAULT: tenport_dtype_t = tenport_dtype_t { code: 0, bits: 0, lanes: 0 };
-pub const TENPORT_BOOL: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_BOOL, bits: 8, lanes: 1 };
-pub const TENPORT_INT8: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_INT, bits: 8, lanes: 1 };
-pub const TENPORT_INT16: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_INT, bits: 16, lanes: 1 };
-pub const TENPORT_INT32: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_INT, bits: 32, lanes: 1 };
-pub const TENPORT_INT64: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_INT, bits: 64, lanes: 1 };
-pub const TENPORT_UINT8: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_UINT, bits: 8, lanes: 1 };
-pub const TENPORT_UINT16: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_UINT, bits: 16, lanes: 1 };
-pub const TENPORT_UINT32: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_UINT, bits: 32, lanes: 1 };
-pub const TENPORT_UINT64: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_UINT, bits: 64, lanes: 1 };
-pub const TENPORT_FLOAT16: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_FLOAT, bits: 16, lanes: 1 };
-pub const TENPORT_FLOAT32: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_FLOAT, bits: 32, lanes: 1 };
-pub const TENPORT_FLOAT64: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_FLOAT, bits: 64, lanes: 1 };
-pub const TENPORT_BFLOAT16: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_BFLOAT, bits: 16, lanes: 1 };
-pub const TENPORT_COMPLEX64: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_COMPLEX, bits: 64, lanes: 1 };
-pub const TENPORT_COMPLEX128: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_COMPLEX, bits: 128, lanes: 1 };
-pub const TENPORT_BFLOAT8_B: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_BLOCK_FLOAT, bits: 8, lanes: 1 };
-pub const TENPORT_BFLOAT4_B: tenport_dtype_t = tenport_dtype_t { code: TENPORT_CODE_BLOCK_FLOAT, bits: 4, lanes: 1 };
-
-pub type DLDeviceType = i32;
-pub const kDLCPU: DLDeviceType = 1;
-pub const kDLCUDA: DLDeviceType = 2;
-pub const kDLCUDAHost: DLDeviceType = 3;
-pub const kDLOpenCL: DLDeviceType = 4;
-pub const kDLVulkan: DLDeviceType = 7;
-pub const kDLMetal: DLDeviceType = 8;
-pub const kDLVPI: DLDeviceType = 9;
-pub const kDLROCM: DLDeviceType = 10;
-pub const kDLROCMHost: DLDeviceType = 11;
-pub const kDLExtDev: DLDeviceType = 12;
-pub const kDLCUDAManaged: DLDeviceType = 13;
-pub const kDLOneAPI: DLDeviceType = 14;
-pub const kDLWebGPU: DLDeviceType = 15;
-pub const kDLHexagon: DLDeviceType = 16;
-pub const kDLMAIA: DLDeviceType = 17;
-pub const kDLTrn: DLDeviceType = 18;
-pub const kDLTPU: DLDeviceType = 19;
-pub const kDLTPUHost: DLDeviceType = 20;
-pub const kDLAscend: DLDeviceType = 21;
-
-pub type DLDataTypeCode = i32;
-pub const kDLInt: DLDataTypeCode = 0;
-pub const kDLUInt: DLDataTypeCode = 1;
-pub const kDLFloat: DLDataTypeCode = 2;
-pub const kDLOpaqueHandle: DLDataTypeCode = 3;
-pub const kDLBfloat: DLDataTypeCode = 4;
-pub const kDLComplex: DLDataTypeCode = 5;
-pub const kDLBool: DLDataTypeCode = 6;
-pub const kDLFloat8_e3m4: DLDataTypeCode = 7;
-pub const kDLFloat8_e4m3: DLDataTypeCode = 8;
-pub const kDLFloat8_e4m3b11fnuz: DLDataTypeCode = 9;
-pub const kDLFloat8_e4m3fn: DLDataTypeCode = 10;
-pub const kDLFloat8_e4m3fnuz: DLDataTypeCode = 11;
-pub const kDLFloat8_e5m2: DLDataTypeCode = 12;
-pub const kDLFloat8_e5m2fnuz: DLDataTypeCode = 13;
-pub const kDLFloat8_e8m0fnu: DLDataTypeCode = 14;
-pub const kDLFloat6_e2m3fn: DLDataTypeCode = 15;
-pub const kDLFloat6_e3m2fn: DLDataTypeCode = 16;
-pub const kDLFloat4_e2m1fn: DLDataTypeCode = 17;
-pub const kDLBcomplex: DLDataTypeCode = 18;
-
+pub const TENPORT_DTYPE_DEFAULT: tenport_dtype_t = dtype(0);
+pub const TENPORT_BOOL: tenport_dtype_t = dtype(67590);
+pub const TENPORT_INT8: tenport_dtype_t = dtype(67584);
+pub const TENPORT_INT16: tenport_dtype_t = dtype(69632);
+pub const TENPORT_INT32: tenport_dtype_t = dtype(73728);
+pub const TENPORT_INT64: tenport_dtype_t = dtype(81920);
+pub const TENPORT_UINT8: tenport_dtype_t = dtype(67585);
+pub const TENPORT_UINT16: tenport_dtype_t = dtype(69633);
+pub const TENPORT_UINT32: tenport_dtype_t = dtype(73729);
+pub const TENPORT_UINT64: tenport_dtype_t = dtype(81921);
+pub const TENPORT_FLOAT16: tenport_dtype_t = dtype(69634);
+pub const TENPORT_FLOAT32: tenport_dtype_t = dtype(73730);
+pub const TENPORT_FLOAT64: tenport_dtype_t = dtype(81922);
+pub const TENPORT_BFLOAT16: tenport_dtype_t = dtype(69636);
+pub const TENPORT_COMPLEX64: tenport_dtype_t = dtype(81925);
+pub const TENPORT_COMPLEX128: tenport_dtype_t = dtype(98309);
+pub const TENPORT_BFLOAT8_B: tenport_dtype_t = dtype(67712);
+pub const TENPORT_BFLOAT4_B: tenport_dtype_t = dtype(66688);
 pub type tenport_status_t = i32;
-pub type tenport_destructor_t = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
-pub type tenport_layout_t = i32;
-pub type tenport_copy_policy_t = i32;
-pub type tenport_placement_kind_t = i32;
-pub type tenport_event_callback_t = Option<unsafe extern "C" fn(user_data: *mut c_void, status: tenport_status_t, message: *const c_char)>;
-pub type tenport_layout_policy_t = Option<unsafe extern "C" fn(user_data: *mut c_void, logical: *const tenport_desc_t, stored: *mut tenport_convert_options_t) -> tenport_status_t>;
-pub type tenport_named_layout_policy_t = Option<unsafe extern "C" fn(user_data: *mut c_void, name: *const c_char, logical: *const tenport_desc_t, stored: *mut tenport_convert_options_t) -> tenport_status_t>;
-pub type tenport_pjrt_option_kind_t = i32;
-pub type tenport_weight_layout_t = i32;
-pub type tenport_weight_order_t = i32;
-pub type tenport_memory_layout_t = i32;
-pub type tenport_folding_t = i32;
-pub type tenport_slice_type_t = i32;
-pub type tenport_chip_arch_t = i32;
-pub type tenport_buffer_type_t = i32;
-pub type tenport_shard_strategy_t = i32;
-pub type tenport_attribute_kind_t = i32;
-pub type tenport_direction_t = i32;
-pub type tenport_operand_fetch_t = Option<unsafe extern "C" fn(user_data: *mut c_void, operand: *const tenport_operand_t, shards: *mut *mut tenport_tensor_t, shard_count: usize) -> tenport_status_t>;
-pub type tenport_operand_store_t = Option<unsafe extern "C" fn(user_data: *mut c_void, operand: *const tenport_operand_t, shards: *const *const tenport_tensor_t, shard_count: usize) -> tenport_status_t>;
-pub type tenport_hook_point_t = u32;
-pub type tenport_function_t = Option<unsafe extern "C" fn(user_data: *mut c_void, inputs: *const *const tenport_tensor_t, input_count: usize, outputs: *mut *mut tenport_tensor_t, output_count: usize) -> tenport_status_t>;
-pub type tenport_op_callback_t = Option<unsafe extern "C" fn(user_data: *mut c_void, op: *mut tenport_op_t) -> tenport_status_t>;
-pub type tenport_dump_mode_t = i64;
-pub type tenport_diff_reference_t = Option<unsafe extern "C" fn(user_data: *mut c_void, op: *const tenport_op_info_t, inputs: *const *const tenport_tensor_t, outputs: *mut *mut tenport_tensor_t) -> tenport_status_t>;
-pub type tenport_diff_list_t = i32;
-pub type tenport_verdict_t = i32;
-pub type tenport_report_format_t = i32;
-pub type DLPackManagedTensorAllocator = Option<unsafe extern "C" fn(prototype: *mut DLTensor, out: *mut *mut DLManagedTensorVersioned, error_ctx: *mut c_void, set_error: Option<unsafe extern "C" fn(error_ctx: *mut c_void, kind: *const c_char, message: *const c_char)>) -> c_int>;
-pub type DLPackManagedTensorFromPyObjectNoSync = Option<unsafe extern "C" fn(py_object: *mut c_void, out: *mut *mut DLManagedTensorVersioned) -> c_int>;
-pub type DLPackManagedTensorToPyObjectNoSync = Option<unsafe extern "C" fn(tensor: *mut DLManagedTensorVersioned, out_py_object: *mut *mut c_void) -> c_int>;
-pub type DLPackDLTensorFromPyObjectNoSync = Option<unsafe extern "C" fn(py_object: *mut c_void, out: *mut DLTensor) -> c_int>;
-pub type DLPackCurrentWorkStream = Option<unsafe extern "C" fn(device_type: DLDeviceType, device_id: i32, out_stream: *mut *mut c_void) -> c_int>;
-pub type tenport_allocator_t = Option<unsafe extern "C" fn(prototype: *mut DLTensor, out: *mut *mut DLManagedTensorVersioned, error_ctx: *mut c_void, set_error: Option<unsafe extern "C" fn(error_ctx: *mut c_void, kind: *const c_char, message: *const c_char)>) -> c_int>;
-
-opaque!(tenport_tensor_t);
-opaque!(tenport_mesh_t);
-opaque!(tenport_mesh_tensor_t);
-opaque!(tenport_event_t);
-opaque!(tenport_context_t);
-opaque!(tenport_checkpoint_t);
-opaque!(tenport_op_t);
-opaque!(tenport_hooks_t);
-opaque!(tenport_diff_t);
-
+pub type tenport_destructor_t = ::core::option::Option<
+    unsafe extern "C" fn(user_data: *mut ::core::ffi::c_void),
+>;
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Copy, Clone, Default, PartialEq, Eq, Hash)]
 pub struct tenport_dtype_t {
     pub code: u8,
     pub bits: u8,
     pub lanes: u16,
 }
-
+pub type tenport_layout_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Copy, Clone, Default, PartialEq, Eq, Hash)]
 pub struct tenport_device_t {
     pub device_type: i32,
     pub device_id: i32,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_block_t {
     pub dim: i32,
     pub length: i32,
     pub step: i32,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_desc_t {
     pub struct_size: usize,
     pub dtype: tenport_dtype_t,
@@ -278,20 +190,24 @@ pub struct tenport_desc_t {
     pub bit_offset: u64,
     pub element_count: i64,
     pub byte_size: usize,
-    pub shape: [i64; TENPORT_MAX_RANK],
-    pub strides: [i64; TENPORT_MAX_RANK],
-    pub padded_shape: [i64; TENPORT_MAX_RANK],
+    pub shape: [i64; 64usize],
+    pub strides: [i64; 64usize],
+    pub padded_shape: [i64; 64usize],
     pub logical_dtype: tenport_dtype_t,
     pub element_bits: u32,
     pub block_count: usize,
-    pub blocks: [tenport_block_t; TENPORT_MAX_BLOCKS],
-    pub outer_order: [i32; TENPORT_MAX_BLOCKS],
-    pub outer_strides: [i64; TENPORT_MAX_BLOCKS],
+    pub blocks: [tenport_block_t; 12usize],
+    pub outer_order: [i32; 12usize],
+    pub outer_strides: [i64; 12usize],
 }
 growable!(tenport_desc_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_tensor_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_convert_options_t {
     pub struct_size: usize,
     pub dtype: tenport_dtype_t,
@@ -303,12 +219,11 @@ pub struct tenport_convert_options_t {
     pub ties_away: u32,
     pub subbyte_padded: u32,
     pub use_allocator: u32,
-    pub layout_tag: [c_char; TENPORT_MAX_TAG_SIZE],
+    pub layout_tag: [::core::ffi::c_char; 96usize],
 }
 growable!(tenport_convert_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_scale_options_t {
     pub struct_size: usize,
     pub zero_point: *const tenport_tensor_t,
@@ -319,9 +234,8 @@ pub struct tenport_scale_options_t {
     pub divide: u64,
 }
 growable!(tenport_scale_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_batch_norm_t {
     pub struct_size: usize,
     pub mean: *const tenport_tensor_t,
@@ -333,9 +247,9 @@ pub struct tenport_batch_norm_t {
     pub groups: i64,
 }
 growable!(tenport_batch_norm_t);
-
+pub type tenport_copy_policy_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_import_options_t {
     pub struct_size: usize,
     pub copy: tenport_copy_policy_t,
@@ -343,28 +257,68 @@ pub struct tenport_import_options_t {
     pub alignment: usize,
 }
 growable!(tenport_import_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_mesh_t {
+    _unused: [u8; 0],
+}
+pub type tenport_placement_kind_t = i32;
+#[repr(C)]
+#[derive(Debug, Copy, Clone, Default, PartialEq, Eq, Hash)]
 pub struct tenport_placement_t {
     pub kind: tenport_placement_kind_t,
     pub dim: i32,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_mesh_tensor_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_event_t {
+    _unused: [u8; 0],
+}
+pub type tenport_event_callback_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        status: tenport_status_t,
+        message: *const ::core::ffi::c_char,
+    ),
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_context_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_host_options_t {
     pub struct_size: usize,
     pub device_count: usize,
     pub capacity: usize,
 }
 growable!(tenport_host_options_t);
-
+pub type tenport_layout_policy_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        logical: *const tenport_desc_t,
+        stored: *mut tenport_convert_options_t,
+    ) -> tenport_status_t,
+>;
+pub type tenport_named_layout_policy_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        name: *const ::core::ffi::c_char,
+        logical: *const tenport_desc_t,
+        stored: *mut tenport_convert_options_t,
+    ) -> tenport_status_t,
+>;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_transfer_options_t {
     pub struct_size: usize,
-    pub name: *const c_char,
+    pub name: *const ::core::ffi::c_char,
     pub wait_for: *const *const tenport_event_t,
     pub wait_count: usize,
     pub stream: i32,
@@ -372,54 +326,87 @@ pub struct tenport_transfer_options_t {
     pub format: *const tenport_convert_options_t,
 }
 growable!(tenport_transfer_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_transfer_t {
     pub struct_size: usize,
     pub desc: *const tenport_desc_t,
     pub size: usize,
-    pub host: *mut c_void,
-    pub buffer: *mut c_void,
+    pub host: *mut ::core::ffi::c_void,
+    pub buffer: *mut ::core::ffi::c_void,
     pub device_id: i32,
     pub source_device_id: i32,
     pub stream: i32,
     pub after_queued_work: u32,
-    pub name: *const c_char,
+    pub name: *const ::core::ffi::c_char,
     pub done: *mut tenport_event_t,
     pub host_done: *mut tenport_event_t,
 }
 growable!(tenport_transfer_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_backend_t {
     pub struct_size: usize,
     pub device_count: u32,
     pub device_type: i32,
-    pub upload: Option<unsafe extern "C" fn(user_data: *mut c_void, transfer: *const tenport_transfer_t, out_buffer: *mut *mut c_void) -> tenport_status_t>,
-    pub download: Option<unsafe extern "C" fn(user_data: *mut c_void, transfer: *const tenport_transfer_t) -> tenport_status_t>,
-    pub copy: Option<unsafe extern "C" fn(user_data: *mut c_void, transfer: *const tenport_transfer_t, out_buffer: *mut *mut c_void) -> tenport_status_t>,
-    pub fill: Option<unsafe extern "C" fn(user_data: *mut c_void, transfer: *const tenport_transfer_t) -> tenport_status_t>,
-    pub free_buffer: Option<unsafe extern "C" fn(user_data: *mut c_void, device_id: i32, buffer: *mut c_void)>,
-    pub download_range: Option<unsafe extern "C" fn(user_data: *mut c_void, transfer: *const tenport_transfer_t, offset: usize) -> tenport_status_t>,
+    pub upload: ::core::option::Option<
+        unsafe extern "C" fn(
+            user_data: *mut ::core::ffi::c_void,
+            transfer: *const tenport_transfer_t,
+            out_buffer: *mut *mut ::core::ffi::c_void,
+        ) -> tenport_status_t,
+    >,
+    pub download: ::core::option::Option<
+        unsafe extern "C" fn(
+            user_data: *mut ::core::ffi::c_void,
+            transfer: *const tenport_transfer_t,
+        ) -> tenport_status_t,
+    >,
+    pub copy: ::core::option::Option<
+        unsafe extern "C" fn(
+            user_data: *mut ::core::ffi::c_void,
+            transfer: *const tenport_transfer_t,
+            out_buffer: *mut *mut ::core::ffi::c_void,
+        ) -> tenport_status_t,
+    >,
+    pub fill: ::core::option::Option<
+        unsafe extern "C" fn(
+            user_data: *mut ::core::ffi::c_void,
+            transfer: *const tenport_transfer_t,
+        ) -> tenport_status_t,
+    >,
+    pub free_buffer: ::core::option::Option<
+        unsafe extern "C" fn(
+            user_data: *mut ::core::ffi::c_void,
+            device_id: i32,
+            buffer: *mut ::core::ffi::c_void,
+        ),
+    >,
+    pub download_range: ::core::option::Option<
+        unsafe extern "C" fn(
+            user_data: *mut ::core::ffi::c_void,
+            transfer: *const tenport_transfer_t,
+            offset: usize,
+        ) -> tenport_status_t,
+    >,
 }
 growable!(tenport_backend_t);
-
+pub type tenport_pjrt_option_kind_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_pjrt_option_t {
-    pub name: *const c_char,
+    pub name: *const ::core::ffi::c_char,
     pub kind: tenport_pjrt_option_kind_t,
     pub float_value: f32,
     pub int_value: i64,
-    pub string_value: *const c_char,
+    pub string_value: *const ::core::ffi::c_char,
     pub list_values: *const i64,
     pub list_count: usize,
 }
-
+pub type tenport_weight_layout_t = i32;
+pub type tenport_weight_order_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_conv_options_t {
     pub struct_size: usize,
     pub layout: tenport_weight_layout_t,
@@ -443,12 +430,11 @@ pub struct tenport_conv_options_t {
     pub fold_width: i64,
     pub broadcast_h: i64,
     pub in_block: i64,
-    pub layout_tag: [c_char; TENPORT_MAX_TAG_SIZE],
+    pub layout_tag: [::core::ffi::c_char; 96usize],
 }
 growable!(tenport_conv_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_conv_layer_t {
     pub struct_size: usize,
     pub in_channels: i64,
@@ -473,9 +459,11 @@ pub struct tenport_conv_layer_t {
     pub transposed: u32,
 }
 growable!(tenport_conv_layer_t);
-
+pub type tenport_memory_layout_t = i32;
+pub type tenport_folding_t = i32;
+pub type tenport_slice_type_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_conv_config_t {
     pub struct_size: usize,
     pub weights_dtype: tenport_dtype_t,
@@ -513,9 +501,9 @@ pub struct tenport_conv_config_t {
     pub input_channels: i32,
 }
 growable!(tenport_conv_config_t);
-
+pub type tenport_chip_arch_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_chip_t {
     pub struct_size: usize,
     pub arch: tenport_chip_arch_t,
@@ -524,18 +512,16 @@ pub struct tenport_chip_t {
     pub free_l1: i32,
 }
 growable!(tenport_chip_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_compare_options_t {
     pub struct_size: usize,
     pub atol: f64,
     pub rtol: f64,
 }
 growable!(tenport_compare_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_comparison_t {
     pub struct_size: usize,
     pub pcc: f64,
@@ -553,9 +539,8 @@ pub struct tenport_comparison_t {
     pub cosine_similarity: f64,
 }
 growable!(tenport_comparison_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_close_options_t {
     pub struct_size: usize,
     pub atol: f64,
@@ -566,9 +551,13 @@ pub struct tenport_close_options_t {
     pub equal_nan: u32,
 }
 growable!(tenport_close_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_checkpoint_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_checkpoint_options_t {
     pub struct_size: usize,
     pub dequantize: u32,
@@ -578,41 +567,39 @@ pub struct tenport_checkpoint_options_t {
     pub ignore_metadata: u32,
 }
 growable!(tenport_checkpoint_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_checkpoint_entry_t {
-    pub name: *const c_char,
+    pub name: *const ::core::ffi::c_char,
     pub tensor: *const tenport_tensor_t,
     pub mesh_tensor: *const tenport_mesh_tensor_t,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_checkpoint_metadata_t {
-    pub key: *const c_char,
-    pub value: *const c_char,
+    pub key: *const ::core::ffi::c_char,
+    pub value: *const ::core::ffi::c_char,
 }
-
+pub type tenport_buffer_type_t = i32;
+pub type tenport_shard_strategy_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_core_range_t {
     pub first_x: u32,
     pub first_y: u32,
     pub last_x: u32,
     pub last_y: u32,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_tensorbin_t {
     pub struct_size: usize,
     pub tensor: *mut tenport_tensor_t,
     pub mesh_tensor: *mut tenport_mesh_tensor_t,
     pub label_rank: i32,
     pub device_mesh_rank: i32,
-    pub label: [i64; TENPORT_MAX_RANK],
-    pub device_mesh: [i64; TENPORT_MAX_RANK],
+    pub label: [i64; 64usize],
+    pub device_mesh: [i64; 64usize],
     pub buffer_type: tenport_buffer_type_t,
     pub memory_layout: tenport_memory_layout_t,
     pub column_major: u32,
@@ -621,147 +608,236 @@ pub struct tenport_tensorbin_t {
     pub range_lockstep_allocation: u32,
     pub shard_rank: i32,
     pub core_range_count: u32,
-    pub shard_shape: [i64; TENPORT_MAX_RANK],
-    pub core_ranges: [tenport_core_range_t; TENPORT_MAX_CORE_RANGES],
+    pub shard_shape: [i64; 64usize],
+    pub core_ranges: [tenport_core_range_t; 256usize],
 }
 growable!(tenport_tensorbin_t);
-
+pub type tenport_attribute_kind_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_attribute_t {
-    pub name: *const c_char,
+    pub name: *const ::core::ffi::c_char,
     pub kind: tenport_attribute_kind_t,
     pub count: u32,
-    pub values: *const c_void,
+    pub values: *const ::core::ffi::c_void,
 }
-
+pub type tenport_direction_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_operand_details_t {
     pub struct_size: usize,
-    pub name: *const c_char,
+    pub name: *const ::core::ffi::c_char,
     pub direction: tenport_direction_t,
     pub unknown_shape: u32,
     pub is_alias: u64,
     pub alias_of: u64,
 }
 growable!(tenport_operand_details_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_operand_t {
     pub id: u64,
     pub desc: *const tenport_desc_t,
     pub mesh: *const tenport_mesh_t,
     pub placements: *const tenport_placement_t,
-    pub runtime_data: *mut c_void,
-    pub extension: *const c_void,
+    pub runtime_data: *mut ::core::ffi::c_void,
+    pub extension: *const ::core::ffi::c_void,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_op_info_t {
     pub struct_size: usize,
-    pub name: *const c_char,
-    pub location: *const c_char,
-    pub debug_string: *const c_char,
+    pub name: *const ::core::ffi::c_char,
+    pub location: *const ::core::ffi::c_char,
+    pub debug_string: *const ::core::ffi::c_char,
     pub index: u64,
     pub program_id: u64,
     pub run_id: u64,
-    pub runtime_data: *mut c_void,
+    pub runtime_data: *mut ::core::ffi::c_void,
     pub inputs: *const tenport_operand_t,
     pub input_count: usize,
     pub outputs: *const tenport_operand_t,
     pub output_count: usize,
-    pub scope: *const c_char,
+    pub scope: *const ::core::ffi::c_char,
     pub attributes: *const tenport_attribute_t,
     pub attribute_count: usize,
-    pub failure: *const c_char,
+    pub failure: *const ::core::ffi::c_char,
 }
 growable!(tenport_op_info_t);
-
+pub type tenport_operand_fetch_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        operand: *const tenport_operand_t,
+        shards: *mut *mut tenport_tensor_t,
+        shard_count: usize,
+    ) -> tenport_status_t,
+>;
+pub type tenport_operand_store_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        operand: *const tenport_operand_t,
+        shards: *const *const tenport_tensor_t,
+        shard_count: usize,
+    ) -> tenport_status_t,
+>;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_operand_provider_t {
     pub struct_size: usize,
     pub fetch: tenport_operand_fetch_t,
     pub store: tenport_operand_store_t,
-    pub user_data: *mut c_void,
+    pub user_data: *mut ::core::ffi::c_void,
 }
 growable!(tenport_operand_provider_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_op_t {
+    _unused: [u8; 0],
+}
+pub type tenport_hook_point_t = u32;
+pub type tenport_function_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        inputs: *const *const tenport_tensor_t,
+        input_count: usize,
+        outputs: *mut *mut tenport_tensor_t,
+        output_count: usize,
+    ) -> tenport_status_t,
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_hooks_t {
+    _unused: [u8; 0],
+}
+pub type tenport_op_callback_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        op: *mut tenport_op_t,
+    ) -> tenport_status_t,
+>;
+pub type tenport_dump_mode_t = i64;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_dump_options_t {
     pub struct_size: usize,
-    pub filter: *const c_char,
+    pub filter: *const ::core::ffi::c_char,
     pub mode: tenport_dump_mode_t,
 }
 growable!(tenport_dump_options_t);
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_diff_t {
+    _unused: [u8; 0],
+}
+pub type tenport_diff_reference_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        op: *const tenport_op_info_t,
+        inputs: *const *const tenport_tensor_t,
+        outputs: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t,
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_diff_options_t {
     pub struct_size: usize,
     pub tolerance: f64,
     pub repair: u64,
     pub max_error: f64,
-    pub ignore: *const *const c_char,
+    pub ignore: *const *const ::core::ffi::c_char,
     pub ignore_count: usize,
-    pub pairs: *const *const c_char,
+    pub pairs: *const *const ::core::ffi::c_char,
     pub pair_count: usize,
     pub reference: tenport_diff_reference_t,
-    pub user_data: *mut c_void,
-    pub culprit_file: *const c_char,
+    pub user_data: *mut ::core::ffi::c_void,
+    pub culprit_file: *const ::core::ffi::c_char,
 }
 growable!(tenport_diff_options_t);
-
+pub type tenport_diff_list_t = i32;
+pub type tenport_verdict_t = i32;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_diff_op_t {
     pub struct_size: usize,
     pub verdict: tenport_verdict_t,
     pub output: i32,
     pub index: u64,
-    pub name: *const c_char,
-    pub scope: *const c_char,
-    pub location: *const c_char,
+    pub name: *const ::core::ffi::c_char,
+    pub scope: *const ::core::ffi::c_char,
+    pub location: *const ::core::ffi::c_char,
     pub golden_index: u64,
-    pub golden_name: *const c_char,
+    pub golden_name: *const ::core::ffi::c_char,
     pub error: f64,
     pub carried_error: f64,
     pub pcc: f64,
     pub max_abs_error: f64,
-    pub reason: *const c_char,
+    pub reason: *const ::core::ffi::c_char,
 }
 growable!(tenport_diff_op_t);
-
+pub type tenport_report_format_t = i32;
+pub const kDLCPU: DLDeviceType = 1;
+pub const kDLCUDA: DLDeviceType = 2;
+pub const kDLCUDAHost: DLDeviceType = 3;
+pub const kDLOpenCL: DLDeviceType = 4;
+pub const kDLVulkan: DLDeviceType = 7;
+pub const kDLMetal: DLDeviceType = 8;
+pub const kDLVPI: DLDeviceType = 9;
+pub const kDLROCM: DLDeviceType = 10;
+pub const kDLROCMHost: DLDeviceType = 11;
+pub const kDLExtDev: DLDeviceType = 12;
+pub const kDLCUDAManaged: DLDeviceType = 13;
+pub const kDLOneAPI: DLDeviceType = 14;
+pub const kDLWebGPU: DLDeviceType = 15;
+pub const kDLHexagon: DLDeviceType = 16;
+pub const kDLMAIA: DLDeviceType = 17;
+pub const kDLTrn: DLDeviceType = 18;
+pub const kDLTPU: DLDeviceType = 19;
+pub const kDLTPUHost: DLDeviceType = 20;
+pub const kDLAscend: DLDeviceType = 21;
+pub type DLDeviceType = i32;
+pub const kDLInt: DLDataTypeCode = 0;
+pub const kDLUInt: DLDataTypeCode = 1;
+pub const kDLFloat: DLDataTypeCode = 2;
+pub const kDLOpaqueHandle: DLDataTypeCode = 3;
+pub const kDLBfloat: DLDataTypeCode = 4;
+pub const kDLComplex: DLDataTypeCode = 5;
+pub const kDLBool: DLDataTypeCode = 6;
+pub const kDLFloat8_e3m4: DLDataTypeCode = 7;
+pub const kDLFloat8_e4m3: DLDataTypeCode = 8;
+pub const kDLFloat8_e4m3b11fnuz: DLDataTypeCode = 9;
+pub const kDLFloat8_e4m3fn: DLDataTypeCode = 10;
+pub const kDLFloat8_e4m3fnuz: DLDataTypeCode = 11;
+pub const kDLFloat8_e5m2: DLDataTypeCode = 12;
+pub const kDLFloat8_e5m2fnuz: DLDataTypeCode = 13;
+pub const kDLFloat8_e8m0fnu: DLDataTypeCode = 14;
+pub const kDLFloat6_e2m3fn: DLDataTypeCode = 15;
+pub const kDLFloat6_e3m2fn: DLDataTypeCode = 16;
+pub const kDLFloat4_e2m1fn: DLDataTypeCode = 17;
+pub const kDLBcomplex: DLDataTypeCode = 18;
+pub type DLDataTypeCode = ::core::ffi::c_uint;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct DLPackVersion {
     pub major: u32,
     pub minor: u32,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct DLDevice {
     pub device_type: DLDeviceType,
     pub device_id: i32,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct DLDataType {
     pub code: u8,
     pub bits: u8,
     pub lanes: u16,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct DLTensor {
-    pub data: *mut c_void,
+    pub data: *mut ::core::ffi::c_void,
     pub device: DLDevice,
     pub ndim: i32,
     pub dtype: DLDataType,
@@ -769,34 +845,73 @@ pub struct DLTensor {
     pub strides: *mut i64,
     pub byte_offset: u64,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct DLManagedTensor {
     pub dl_tensor: DLTensor,
-    pub manager_ctx: *mut c_void,
-    pub deleter: Option<unsafe extern "C" fn(managed: *mut DLManagedTensor)>,
+    pub manager_ctx: *mut ::core::ffi::c_void,
+    pub deleter: ::core::option::Option<
+        unsafe extern "C" fn(managed: *mut DLManagedTensor),
+    >,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct DLManagedTensorVersioned {
     pub version: DLPackVersion,
-    pub manager_ctx: *mut c_void,
-    pub deleter: Option<unsafe extern "C" fn(managed: *mut DLManagedTensorVersioned)>,
+    pub manager_ctx: *mut ::core::ffi::c_void,
+    pub deleter: ::core::option::Option<
+        unsafe extern "C" fn(managed: *mut DLManagedTensorVersioned),
+    >,
     pub flags: u64,
     pub dl_tensor: DLTensor,
 }
-
+pub type DLPackManagedTensorAllocator = ::core::option::Option<
+    unsafe extern "C" fn(
+        prototype: *mut DLTensor,
+        out: *mut *mut DLManagedTensorVersioned,
+        error_ctx: *mut ::core::ffi::c_void,
+        set_error: ::core::option::Option<
+            unsafe extern "C" fn(
+                error_ctx: *mut ::core::ffi::c_void,
+                kind: *const ::core::ffi::c_char,
+                message: *const ::core::ffi::c_char,
+            ),
+        >,
+    ) -> ::core::ffi::c_int,
+>;
+pub type DLPackManagedTensorFromPyObjectNoSync = ::core::option::Option<
+    unsafe extern "C" fn(
+        py_object: *mut ::core::ffi::c_void,
+        out: *mut *mut DLManagedTensorVersioned,
+    ) -> ::core::ffi::c_int,
+>;
+pub type DLPackManagedTensorToPyObjectNoSync = ::core::option::Option<
+    unsafe extern "C" fn(
+        tensor: *mut DLManagedTensorVersioned,
+        out_py_object: *mut *mut ::core::ffi::c_void,
+    ) -> ::core::ffi::c_int,
+>;
+pub type DLPackDLTensorFromPyObjectNoSync = ::core::option::Option<
+    unsafe extern "C" fn(
+        py_object: *mut ::core::ffi::c_void,
+        out: *mut DLTensor,
+    ) -> ::core::ffi::c_int,
+>;
+pub type DLPackCurrentWorkStream = ::core::option::Option<
+    unsafe extern "C" fn(
+        device_type: DLDeviceType,
+        device_id: i32,
+        out_stream: *mut *mut ::core::ffi::c_void,
+    ) -> ::core::ffi::c_int,
+>;
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct DLPackExchangeAPIHeader {
     pub version: DLPackVersion,
     pub prev_api: *mut DLPackExchangeAPIHeader,
 }
-
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Copy, Clone)]
 pub struct DLPackExchangeAPI {
     pub header: DLPackExchangeAPIHeader,
     pub managed_tensor_allocator: DLPackManagedTensorAllocator,
@@ -805,32 +920,90 @@ pub struct DLPackExchangeAPI {
     pub dltensor_from_py_object_no_sync: DLPackDLTensorFromPyObjectNoSync,
     pub current_work_stream: DLPackCurrentWorkStream,
 }
-
+pub type tenport_allocator_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        prototype: *mut DLTensor,
+        out: *mut *mut DLManagedTensorVersioned,
+        error_ctx: *mut ::core::ffi::c_void,
+        set_error: ::core::option::Option<
+            unsafe extern "C" fn(
+                error_ctx: *mut ::core::ffi::c_void,
+                kind: *const ::core::ffi::c_char,
+                message: *const ::core::ffi::c_char,
+            ),
+        >,
+    ) -> ::core::ffi::c_int,
+>;
 unsafe extern "C" {
-    pub fn tenport_last_error() -> *const c_char;
+    pub fn tenport_last_error() -> *const ::core::ffi::c_char;
     pub fn tenport_last_errno() -> i32;
-    pub fn tenport_status_name(status: tenport_status_t) -> *const c_char;
-    pub fn tenport_version() -> *const c_char;
-    pub fn tenport_isa() -> *const c_char;
+    pub fn tenport_status_name(status: tenport_status_t) -> *const ::core::ffi::c_char;
+    pub fn tenport_version() -> *const ::core::ffi::c_char;
+    pub fn tenport_isa() -> *const ::core::ffi::c_char;
     pub fn tenport_library_check_unique() -> tenport_status_t;
     pub fn tenport_threads_count() -> i32;
     pub fn tenport_threads_set_count(count: i32) -> tenport_status_t;
-    pub fn tenport_dtype_parse(name: *const c_char, out: *mut tenport_dtype_t) -> tenport_status_t;
-    pub fn tenport_dtype_name(dtype: tenport_dtype_t, buffer: *mut c_char, size: usize) -> tenport_status_t;
+    pub fn tenport_dtype_parse(
+        name: *const ::core::ffi::c_char,
+        out: *mut tenport_dtype_t,
+    ) -> tenport_status_t;
+    pub fn tenport_dtype_name(
+        dtype: tenport_dtype_t,
+        buffer: *mut ::core::ffi::c_char,
+        size: usize,
+    ) -> tenport_status_t;
     pub fn tenport_desc_complete(desc: *mut tenport_desc_t) -> tenport_status_t;
-    pub fn tenport_desc_parse_layout(desc: *mut tenport_desc_t, tag: *const c_char) -> tenport_status_t;
-    pub fn tenport_desc_set_xla_layout(desc: *mut tenport_desc_t, minor_to_major: *const i64, tile_dims: *const i64, tile_ranks: *const usize, tile_count: usize) -> tenport_status_t;
-    pub fn tenport_desc_print_layout(desc: *const tenport_desc_t, notation: *const c_char, buffer: *mut c_char, size: usize) -> tenport_status_t;
-    pub fn tenport_tensor_create(desc: *const tenport_desc_t, data: *const c_void, size: usize, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_create_zeros(desc: *const tenport_desc_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_wrap(desc: *const tenport_desc_t, data: *mut c_void, size: usize, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_retain(tensor: *const tenport_tensor_t) -> *mut tenport_tensor_t;
+    pub fn tenport_desc_parse_layout(
+        desc: *mut tenport_desc_t,
+        tag: *const ::core::ffi::c_char,
+    ) -> tenport_status_t;
+    pub fn tenport_desc_set_xla_layout(
+        desc: *mut tenport_desc_t,
+        minor_to_major: *const i64,
+        tile_dims: *const i64,
+        tile_ranks: *const usize,
+        tile_count: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_desc_print_layout(
+        desc: *const tenport_desc_t,
+        notation: *const ::core::ffi::c_char,
+        buffer: *mut ::core::ffi::c_char,
+        size: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_create(
+        desc: *const tenport_desc_t,
+        data: *const ::core::ffi::c_void,
+        size: usize,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_create_zeros(
+        desc: *const tenport_desc_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_wrap(
+        desc: *const tenport_desc_t,
+        data: *mut ::core::ffi::c_void,
+        size: usize,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_retain(
+        tensor: *const tenport_tensor_t,
+    ) -> *mut tenport_tensor_t;
     pub fn tenport_tensor_release(tensor: *mut tenport_tensor_t);
-    pub fn tenport_tensor_describe(tensor: *const tenport_tensor_t, out: *mut tenport_desc_t) -> tenport_status_t;
-    pub fn tenport_tensor_data(tensor: *const tenport_tensor_t) -> *mut c_void;
+    pub fn tenport_tensor_describe(
+        tensor: *const tenport_tensor_t,
+        out: *mut tenport_desc_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_data(
+        tensor: *const tenport_tensor_t,
+    ) -> *mut ::core::ffi::c_void;
     pub fn tenport_tensor_byte_size(tensor: *const tenport_tensor_t) -> usize;
     pub fn tenport_tensor_dtype(tensor: *const tenport_tensor_t) -> tenport_dtype_t;
-    pub fn tenport_tensor_logical_dtype(tensor: *const tenport_tensor_t) -> tenport_dtype_t;
+    pub fn tenport_tensor_logical_dtype(
+        tensor: *const tenport_tensor_t,
+    ) -> tenport_dtype_t;
     pub fn tenport_tensor_element_size(tensor: *const tenport_tensor_t) -> usize;
     pub fn tenport_tensor_element_bits(tensor: *const tenport_tensor_t) -> usize;
     pub fn tenport_tensor_element_count(tensor: *const tenport_tensor_t) -> i64;
@@ -843,147 +1016,647 @@ unsafe extern "C" {
     pub fn tenport_tensor_device(tensor: *const tenport_tensor_t) -> tenport_device_t;
     pub fn tenport_tensor_is_read_only(tensor: *const tenport_tensor_t) -> bool;
     pub fn tenport_tensor_is_contiguous(tensor: *const tenport_tensor_t) -> bool;
-    pub fn tenport_tensor_minor_to_major(tensor: *const tenport_tensor_t, out: *mut i32) -> bool;
-    pub fn tenport_tensor_dim_order(tensor: *const tenport_tensor_t, out: *mut i32) -> bool;
-    pub fn tenport_tensor_permute(tensor: *const tenport_tensor_t, order: *const i32, rank: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_slice(tensor: *const tenport_tensor_t, dim: i32, start: i64, count: i64, step: i64, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_reshape(tensor: *const tenport_tensor_t, shape: *const i64, rank: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_broadcast(tensor: *const tenport_tensor_t, shape: *const i64, rank: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_view_lanes(tensor: *const tenport_tensor_t, lanes: u16, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_view_bytes(tensor: *const tenport_tensor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_read(tensor: *const tenport_tensor_t, dtype: tenport_dtype_t, buffer: *mut c_void, size: usize) -> tenport_status_t;
-    pub fn tenport_desc_convert(desc: *const tenport_desc_t, options: *const tenport_convert_options_t, out: *mut tenport_desc_t) -> tenport_status_t;
-    pub fn tenport_tensor_convert(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_convert_into(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, buffer: *mut c_void, size: usize) -> tenport_status_t;
-    pub fn tenport_tensor_copy_to(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, destination: *mut tenport_tensor_t) -> tenport_status_t;
+    pub fn tenport_tensor_minor_to_major(
+        tensor: *const tenport_tensor_t,
+        out: *mut i32,
+    ) -> bool;
+    pub fn tenport_tensor_dim_order(
+        tensor: *const tenport_tensor_t,
+        out: *mut i32,
+    ) -> bool;
+    pub fn tenport_tensor_permute(
+        tensor: *const tenport_tensor_t,
+        order: *const i32,
+        rank: i32,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_slice(
+        tensor: *const tenport_tensor_t,
+        dim: i32,
+        start: i64,
+        count: i64,
+        step: i64,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_reshape(
+        tensor: *const tenport_tensor_t,
+        shape: *const i64,
+        rank: i32,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_broadcast(
+        tensor: *const tenport_tensor_t,
+        shape: *const i64,
+        rank: i32,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_view_lanes(
+        tensor: *const tenport_tensor_t,
+        lanes: u16,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_view_bytes(
+        tensor: *const tenport_tensor_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_read(
+        tensor: *const tenport_tensor_t,
+        dtype: tenport_dtype_t,
+        buffer: *mut ::core::ffi::c_void,
+        size: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_desc_convert(
+        desc: *const tenport_desc_t,
+        options: *const tenport_convert_options_t,
+        out: *mut tenport_desc_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_convert(
+        tensor: *const tenport_tensor_t,
+        options: *const tenport_convert_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_convert_into(
+        tensor: *const tenport_tensor_t,
+        options: *const tenport_convert_options_t,
+        buffer: *mut ::core::ffi::c_void,
+        size: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_copy_to(
+        tensor: *const tenport_tensor_t,
+        options: *const tenport_convert_options_t,
+        destination: *mut tenport_tensor_t,
+    ) -> tenport_status_t;
     pub fn tenport_tensor_is_lazy(tensor: *const tenport_tensor_t) -> bool;
-    pub fn tenport_tensor_scale(tensor: *const tenport_tensor_t, scale: *const tenport_tensor_t, options: *const tenport_scale_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_concat(tensors: *const *mut tenport_tensor_t, count: usize, dim: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_stack(tensors: *const *mut tenport_tensor_t, count: usize, dim: i32, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_convert_lazy(tensor: *const tenport_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_fold_batch_norm(weight: *const tenport_tensor_t, bias: *const tenport_tensor_t, norm: *const tenport_batch_norm_t, epsilon: f64, out_weight: *mut *mut tenport_tensor_t, out_bias: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_fold_weight_norm(direction: *const tenport_tensor_t, magnitude: *const tenport_tensor_t, dim: i32, dtype: tenport_dtype_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_dlpack_import(managed: *mut DLManagedTensorVersioned, options: *const tenport_import_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_dlpack_import_legacy(managed: *mut DLManagedTensor, options: *const tenport_import_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_dlpack_export(tensor: *const tenport_tensor_t, copy: tenport_copy_policy_t, out: *mut *mut DLManagedTensorVersioned) -> tenport_status_t;
-    pub fn tenport_dlpack_export_legacy(tensor: *const tenport_tensor_t, copy: tenport_copy_policy_t, out: *mut *mut DLManagedTensor) -> tenport_status_t;
-    pub fn tenport_env_stream(device: tenport_device_t) -> *mut c_void;
-    pub fn tenport_env_set_stream(device: tenport_device_t, stream: *mut c_void) -> *mut c_void;
-    pub fn tenport_mesh_create(shape: *const i64, rank: i32, device_ids: *const i32, out: *mut *mut tenport_mesh_t) -> tenport_status_t;
+    pub fn tenport_tensor_scale(
+        tensor: *const tenport_tensor_t,
+        scale: *const tenport_tensor_t,
+        options: *const tenport_scale_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_concat(
+        tensors: *const *mut tenport_tensor_t,
+        count: usize,
+        dim: i32,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_stack(
+        tensors: *const *mut tenport_tensor_t,
+        count: usize,
+        dim: i32,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_convert_lazy(
+        tensor: *const tenport_tensor_t,
+        options: *const tenport_convert_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_fold_batch_norm(
+        weight: *const tenport_tensor_t,
+        bias: *const tenport_tensor_t,
+        norm: *const tenport_batch_norm_t,
+        epsilon: f64,
+        out_weight: *mut *mut tenport_tensor_t,
+        out_bias: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_fold_weight_norm(
+        direction: *const tenport_tensor_t,
+        magnitude: *const tenport_tensor_t,
+        dim: i32,
+        dtype: tenport_dtype_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_dlpack_import(
+        managed: *mut DLManagedTensorVersioned,
+        options: *const tenport_import_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_dlpack_import_legacy(
+        managed: *mut DLManagedTensor,
+        options: *const tenport_import_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_dlpack_export(
+        tensor: *const tenport_tensor_t,
+        copy: tenport_copy_policy_t,
+        out: *mut *mut DLManagedTensorVersioned,
+    ) -> tenport_status_t;
+    pub fn tenport_dlpack_export_legacy(
+        tensor: *const tenport_tensor_t,
+        copy: tenport_copy_policy_t,
+        out: *mut *mut DLManagedTensor,
+    ) -> tenport_status_t;
+    pub fn tenport_env_stream(device: tenport_device_t) -> *mut ::core::ffi::c_void;
+    pub fn tenport_env_set_stream(
+        device: tenport_device_t,
+        stream: *mut ::core::ffi::c_void,
+    ) -> *mut ::core::ffi::c_void;
+    pub fn tenport_mesh_create(
+        shape: *const i64,
+        rank: i32,
+        device_ids: *const i32,
+        out: *mut *mut tenport_mesh_t,
+    ) -> tenport_status_t;
     pub fn tenport_mesh_retain(mesh: *const tenport_mesh_t) -> *mut tenport_mesh_t;
     pub fn tenport_mesh_release(mesh: *mut tenport_mesh_t);
     pub fn tenport_mesh_rank(mesh: *const tenport_mesh_t) -> i32;
     pub fn tenport_mesh_shape(mesh: *const tenport_mesh_t) -> *const i64;
     pub fn tenport_mesh_device_count(mesh: *const tenport_mesh_t) -> usize;
     pub fn tenport_mesh_device_ids(mesh: *const tenport_mesh_t) -> *const i32;
-    pub fn tenport_mesh_index(mesh: *const tenport_mesh_t, coordinate: *const i64, rank: i32, out: *mut usize) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_create(mesh: *const tenport_mesh_t, placements: *const tenport_placement_t, shards: *const *mut tenport_tensor_t, shard_count: usize, global_shape: *const i64, global_rank: i32, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_distribute(tensor: *const tenport_tensor_t, mesh: *const tenport_mesh_t, placements: *const tenport_placement_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_redistribute(tensor: *const tenport_mesh_tensor_t, mesh: *const tenport_mesh_t, placements: *const tenport_placement_t, device_ids: *const i32, device_count: usize, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_retain(tensor: *const tenport_mesh_tensor_t) -> *mut tenport_mesh_tensor_t;
+    pub fn tenport_mesh_index(
+        mesh: *const tenport_mesh_t,
+        coordinate: *const i64,
+        rank: i32,
+        out: *mut usize,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_create(
+        mesh: *const tenport_mesh_t,
+        placements: *const tenport_placement_t,
+        shards: *const *mut tenport_tensor_t,
+        shard_count: usize,
+        global_shape: *const i64,
+        global_rank: i32,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_distribute(
+        tensor: *const tenport_tensor_t,
+        mesh: *const tenport_mesh_t,
+        placements: *const tenport_placement_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_redistribute(
+        tensor: *const tenport_mesh_tensor_t,
+        mesh: *const tenport_mesh_t,
+        placements: *const tenport_placement_t,
+        device_ids: *const i32,
+        device_count: usize,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_retain(
+        tensor: *const tenport_mesh_tensor_t,
+    ) -> *mut tenport_mesh_tensor_t;
     pub fn tenport_mesh_tensor_release(tensor: *mut tenport_mesh_tensor_t);
-    pub fn tenport_mesh_tensor_mesh(tensor: *const tenport_mesh_tensor_t) -> *const tenport_mesh_t;
-    pub fn tenport_mesh_tensor_dtype(tensor: *const tenport_mesh_tensor_t) -> tenport_dtype_t;
-    pub fn tenport_mesh_tensor_placement(tensor: *const tenport_mesh_tensor_t, axis: i32) -> tenport_placement_t;
-    pub fn tenport_mesh_tensor_shard(tensor: *const tenport_mesh_tensor_t, index: usize) -> *const tenport_tensor_t;
-    pub fn tenport_mesh_tensor_describe(tensor: *const tenport_mesh_tensor_t, out: *mut tenport_desc_t) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_convert(tensor: *const tenport_mesh_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_gather(tensor: *const tenport_mesh_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_gather_into(tensor: *const tenport_mesh_tensor_t, options: *const tenport_convert_options_t, buffer: *mut c_void, size: usize) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_convert_lazy(tensor: *const tenport_mesh_tensor_t, options: *const tenport_convert_options_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_mesh(
+        tensor: *const tenport_mesh_tensor_t,
+    ) -> *const tenport_mesh_t;
+    pub fn tenport_mesh_tensor_dtype(
+        tensor: *const tenport_mesh_tensor_t,
+    ) -> tenport_dtype_t;
+    pub fn tenport_mesh_tensor_placement(
+        tensor: *const tenport_mesh_tensor_t,
+        axis: i32,
+    ) -> tenport_placement_t;
+    pub fn tenport_mesh_tensor_shard(
+        tensor: *const tenport_mesh_tensor_t,
+        index: usize,
+    ) -> *const tenport_tensor_t;
+    pub fn tenport_mesh_tensor_describe(
+        tensor: *const tenport_mesh_tensor_t,
+        out: *mut tenport_desc_t,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_convert(
+        tensor: *const tenport_mesh_tensor_t,
+        options: *const tenport_convert_options_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_gather(
+        tensor: *const tenport_mesh_tensor_t,
+        options: *const tenport_convert_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_gather_into(
+        tensor: *const tenport_mesh_tensor_t,
+        options: *const tenport_convert_options_t,
+        buffer: *mut ::core::ffi::c_void,
+        size: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_convert_lazy(
+        tensor: *const tenport_mesh_tensor_t,
+        options: *const tenport_convert_options_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
     pub fn tenport_event_create(out: *mut *mut tenport_event_t) -> tenport_status_t;
     pub fn tenport_event_retain(event: *const tenport_event_t) -> *mut tenport_event_t;
     pub fn tenport_event_release(event: *mut tenport_event_t);
-    pub fn tenport_event_complete(event: *mut tenport_event_t, status: tenport_status_t, message: *const c_char) -> tenport_status_t;
+    pub fn tenport_event_complete(
+        event: *mut tenport_event_t,
+        status: tenport_status_t,
+        message: *const ::core::ffi::c_char,
+    ) -> tenport_status_t;
     pub fn tenport_event_is_complete(event: *const tenport_event_t) -> bool;
-    pub fn tenport_event_wait(event: *const tenport_event_t, timeout_ns: i64) -> tenport_status_t;
-    pub fn tenport_event_add_callback(event: *const tenport_event_t, callback: tenport_event_callback_t, user_data: *mut c_void, destructor: tenport_destructor_t) -> tenport_status_t;
-    pub fn tenport_tensor_ready(tensor: *const tenport_tensor_t) -> *const tenport_event_t;
-    pub fn tenport_context_create_host(options: *const tenport_host_options_t, out: *mut *mut tenport_context_t) -> tenport_status_t;
-    pub fn tenport_context_retain(context: *const tenport_context_t) -> *mut tenport_context_t;
+    pub fn tenport_event_wait(
+        event: *const tenport_event_t,
+        timeout_ns: i64,
+    ) -> tenport_status_t;
+    pub fn tenport_event_add_callback(
+        event: *const tenport_event_t,
+        callback: tenport_event_callback_t,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_ready(
+        tensor: *const tenport_tensor_t,
+    ) -> *const tenport_event_t;
+    pub fn tenport_context_create_host(
+        options: *const tenport_host_options_t,
+        out: *mut *mut tenport_context_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_retain(
+        context: *const tenport_context_t,
+    ) -> *mut tenport_context_t;
     pub fn tenport_context_release(context: *mut tenport_context_t);
     pub fn tenport_context_device_count(context: *const tenport_context_t) -> usize;
-    pub fn tenport_context_device(context: *const tenport_context_t, index: usize) -> tenport_device_t;
-    pub fn tenport_context_device_name(context: *const tenport_context_t, index: usize) -> *const c_char;
-    pub fn tenport_context_set_layout_policy(context: *mut tenport_context_t, policy: tenport_layout_policy_t, user_data: *mut c_void, destructor: tenport_destructor_t) -> tenport_status_t;
-    pub fn tenport_context_set_named_layout_policy(context: *mut tenport_context_t, policy: tenport_named_layout_policy_t, user_data: *mut c_void, destructor: tenport_destructor_t) -> tenport_status_t;
-    pub fn tenport_context_wrap_buffer(context: *const tenport_context_t, desc: *const tenport_desc_t, logical_dtype: tenport_dtype_t, buffer: *mut c_void, ready: *const tenport_event_t, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_context(tensor: *const tenport_tensor_t) -> *const tenport_context_t;
-    pub fn tenport_tensor_buffer(tensor: *const tenport_tensor_t) -> *mut c_void;
-    pub fn tenport_tensor_wait_buffer(tensor: *const tenport_tensor_t, timeout_ns: i64, out: *mut *mut c_void) -> tenport_status_t;
-    pub fn tenport_context_upload(context: *const tenport_context_t, tensor: *const tenport_tensor_t, device_id: i32, options: *const tenport_transfer_options_t, out: *mut *mut tenport_tensor_t, out_host_done: *mut *mut tenport_event_t) -> tenport_status_t;
-    pub fn tenport_context_copy(context: *const tenport_context_t, tensor: *const tenport_tensor_t, device_id: i32, options: *const tenport_transfer_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_download(tensor: *const tenport_tensor_t, format: *const tenport_convert_options_t, options: *const tenport_transfer_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_tensor_download_into(tensor: *const tenport_tensor_t, format: *const tenport_convert_options_t, options: *const tenport_transfer_options_t, buffer: *mut c_void, size: usize, out: *mut *mut tenport_event_t) -> tenport_status_t;
-    pub fn tenport_tensor_transfer_to(tensor: *const tenport_tensor_t, options: *const tenport_transfer_options_t, destination: *mut tenport_tensor_t, out: *mut *mut tenport_event_t) -> tenport_status_t;
-    pub fn tenport_context_upload_mesh(context: *const tenport_context_t, tensor: *const tenport_mesh_tensor_t, options: *const tenport_transfer_options_t, out: *mut *mut tenport_mesh_tensor_t, out_ready: *mut *mut tenport_event_t) -> tenport_status_t;
-    pub fn tenport_mesh_tensor_download(tensor: *const tenport_mesh_tensor_t, format: *const tenport_convert_options_t, options: *const tenport_transfer_options_t, out: *mut *mut tenport_mesh_tensor_t, out_ready: *mut *mut tenport_event_t) -> tenport_status_t;
-    pub fn tenport_context_create(backend: *const tenport_backend_t, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_context_t) -> tenport_status_t;
-    pub fn tenport_context_create_pjrt(path: *const c_char, options: *const tenport_pjrt_option_t, option_count: usize, out: *mut *mut tenport_context_t) -> tenport_status_t;
-    pub fn tenport_context_wrap_pjrt(api: *const c_void, client: *mut c_void, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_context_t) -> tenport_status_t;
-    pub fn tenport_context_set_pjrt_dtypes(context: *mut tenport_context_t, dtypes: *const tenport_dtype_t, count: usize) -> tenport_status_t;
-    pub fn tenport_context_pjrt_api(context: *const tenport_context_t) -> *const c_void;
-    pub fn tenport_context_pjrt_client(context: *const tenport_context_t) -> *mut c_void;
-    pub fn tenport_context_pjrt_view(context: *const tenport_context_t, tensor: *const tenport_tensor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_conv_pick_target_groups(weight: *const tenport_desc_t, groups: i64, options: *const tenport_conv_options_t, out: *mut i64) -> tenport_status_t;
-    pub fn tenport_conv_describe_weights(weight: *const tenport_desc_t, groups: i64, options: *const tenport_conv_options_t, out: *mut tenport_desc_t) -> tenport_status_t;
-    pub fn tenport_conv_prepare_weights(weight: *const tenport_tensor_t, groups: i64, options: *const tenport_conv_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_conv_prepare_weights_into(weight: *const tenport_tensor_t, groups: i64, options: *const tenport_conv_options_t, buffer: *mut c_void, size: usize) -> tenport_status_t;
-    pub fn tenport_conv_prepare_mesh_weights(weight: *const tenport_mesh_tensor_t, groups: i64, options: *const tenport_conv_options_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_conv_describe_bias(bias: *const tenport_desc_t, options: *const tenport_conv_options_t, out: *mut tenport_desc_t) -> tenport_status_t;
-    pub fn tenport_conv_prepare_bias(bias: *const tenport_tensor_t, options: *const tenport_conv_options_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_conv_prepare_bias_into(bias: *const tenport_tensor_t, options: *const tenport_conv_options_t, buffer: *mut c_void, size: usize) -> tenport_status_t;
-    pub fn tenport_conv_prepare_mesh_bias(bias: *const tenport_mesh_tensor_t, options: *const tenport_conv_options_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_conv_plan_weights(layer: *const tenport_conv_layer_t, config: *const tenport_conv_config_t, chip: *const tenport_chip_t, out: *mut tenport_conv_options_t, out_shape: *mut i64) -> tenport_status_t;
-    pub fn tenport_conv_plan_bias(layer: *const tenport_conv_layer_t, config: *const tenport_conv_config_t, chip: *const tenport_chip_t, out: *mut tenport_conv_options_t, out_shape: *mut i64) -> tenport_status_t;
-    pub fn tenport_tensor_compare(actual: *const tenport_tensor_t, expected: *const tenport_tensor_t, options: *const tenport_compare_options_t, out: *mut tenport_comparison_t) -> tenport_status_t;
-    pub fn tenport_tensor_assert_close(actual: *const tenport_tensor_t, expected: *const tenport_tensor_t, options: *const tenport_close_options_t) -> tenport_status_t;
-    pub fn tenport_checkpoint_open(path: *const c_char, out: *mut *mut tenport_checkpoint_t) -> tenport_status_t;
-    pub fn tenport_checkpoint_open_with(path: *const c_char, options: *const tenport_checkpoint_options_t, out: *mut *mut tenport_checkpoint_t) -> tenport_status_t;
-    pub fn tenport_checkpoint_config(checkpoint: *const tenport_checkpoint_t) -> *const c_char;
-    pub fn tenport_checkpoint_retain(checkpoint: *const tenport_checkpoint_t) -> *mut tenport_checkpoint_t;
+    pub fn tenport_context_device(
+        context: *const tenport_context_t,
+        index: usize,
+    ) -> tenport_device_t;
+    pub fn tenport_context_device_name(
+        context: *const tenport_context_t,
+        index: usize,
+    ) -> *const ::core::ffi::c_char;
+    pub fn tenport_context_set_layout_policy(
+        context: *mut tenport_context_t,
+        policy: tenport_layout_policy_t,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_set_named_layout_policy(
+        context: *mut tenport_context_t,
+        policy: tenport_named_layout_policy_t,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_wrap_buffer(
+        context: *const tenport_context_t,
+        desc: *const tenport_desc_t,
+        logical_dtype: tenport_dtype_t,
+        buffer: *mut ::core::ffi::c_void,
+        ready: *const tenport_event_t,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_context(
+        tensor: *const tenport_tensor_t,
+    ) -> *const tenport_context_t;
+    pub fn tenport_tensor_buffer(
+        tensor: *const tenport_tensor_t,
+    ) -> *mut ::core::ffi::c_void;
+    pub fn tenport_tensor_wait_buffer(
+        tensor: *const tenport_tensor_t,
+        timeout_ns: i64,
+        out: *mut *mut ::core::ffi::c_void,
+    ) -> tenport_status_t;
+    pub fn tenport_context_upload(
+        context: *const tenport_context_t,
+        tensor: *const tenport_tensor_t,
+        device_id: i32,
+        options: *const tenport_transfer_options_t,
+        out: *mut *mut tenport_tensor_t,
+        out_host_done: *mut *mut tenport_event_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_copy(
+        context: *const tenport_context_t,
+        tensor: *const tenport_tensor_t,
+        device_id: i32,
+        options: *const tenport_transfer_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_download(
+        tensor: *const tenport_tensor_t,
+        format: *const tenport_convert_options_t,
+        options: *const tenport_transfer_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_download_into(
+        tensor: *const tenport_tensor_t,
+        format: *const tenport_convert_options_t,
+        options: *const tenport_transfer_options_t,
+        buffer: *mut ::core::ffi::c_void,
+        size: usize,
+        out: *mut *mut tenport_event_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_transfer_to(
+        tensor: *const tenport_tensor_t,
+        options: *const tenport_transfer_options_t,
+        destination: *mut tenport_tensor_t,
+        out: *mut *mut tenport_event_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_upload_mesh(
+        context: *const tenport_context_t,
+        tensor: *const tenport_mesh_tensor_t,
+        options: *const tenport_transfer_options_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+        out_ready: *mut *mut tenport_event_t,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_download(
+        tensor: *const tenport_mesh_tensor_t,
+        format: *const tenport_convert_options_t,
+        options: *const tenport_transfer_options_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+        out_ready: *mut *mut tenport_event_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_create(
+        backend: *const tenport_backend_t,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+        out: *mut *mut tenport_context_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_create_pjrt(
+        path: *const ::core::ffi::c_char,
+        options: *const tenport_pjrt_option_t,
+        option_count: usize,
+        out: *mut *mut tenport_context_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_wrap_pjrt(
+        api: *const ::core::ffi::c_void,
+        client: *mut ::core::ffi::c_void,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+        out: *mut *mut tenport_context_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_set_pjrt_dtypes(
+        context: *mut tenport_context_t,
+        dtypes: *const tenport_dtype_t,
+        count: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_context_pjrt_api(
+        context: *const tenport_context_t,
+    ) -> *const ::core::ffi::c_void;
+    pub fn tenport_context_pjrt_client(
+        context: *const tenport_context_t,
+    ) -> *mut ::core::ffi::c_void;
+    pub fn tenport_context_pjrt_view(
+        context: *const tenport_context_t,
+        tensor: *const tenport_tensor_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_pick_target_groups(
+        weight: *const tenport_desc_t,
+        groups: i64,
+        options: *const tenport_conv_options_t,
+        out: *mut i64,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_describe_weights(
+        weight: *const tenport_desc_t,
+        groups: i64,
+        options: *const tenport_conv_options_t,
+        out: *mut tenport_desc_t,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_prepare_weights(
+        weight: *const tenport_tensor_t,
+        groups: i64,
+        options: *const tenport_conv_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_prepare_weights_into(
+        weight: *const tenport_tensor_t,
+        groups: i64,
+        options: *const tenport_conv_options_t,
+        buffer: *mut ::core::ffi::c_void,
+        size: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_prepare_mesh_weights(
+        weight: *const tenport_mesh_tensor_t,
+        groups: i64,
+        options: *const tenport_conv_options_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_describe_bias(
+        bias: *const tenport_desc_t,
+        options: *const tenport_conv_options_t,
+        out: *mut tenport_desc_t,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_prepare_bias(
+        bias: *const tenport_tensor_t,
+        options: *const tenport_conv_options_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_prepare_bias_into(
+        bias: *const tenport_tensor_t,
+        options: *const tenport_conv_options_t,
+        buffer: *mut ::core::ffi::c_void,
+        size: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_prepare_mesh_bias(
+        bias: *const tenport_mesh_tensor_t,
+        options: *const tenport_conv_options_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_plan_weights(
+        layer: *const tenport_conv_layer_t,
+        config: *const tenport_conv_config_t,
+        chip: *const tenport_chip_t,
+        out: *mut tenport_conv_options_t,
+        out_shape: *mut i64,
+    ) -> tenport_status_t;
+    pub fn tenport_conv_plan_bias(
+        layer: *const tenport_conv_layer_t,
+        config: *const tenport_conv_config_t,
+        chip: *const tenport_chip_t,
+        out: *mut tenport_conv_options_t,
+        out_shape: *mut i64,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_compare(
+        actual: *const tenport_tensor_t,
+        expected: *const tenport_tensor_t,
+        options: *const tenport_compare_options_t,
+        out: *mut tenport_comparison_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_assert_close(
+        actual: *const tenport_tensor_t,
+        expected: *const tenport_tensor_t,
+        options: *const tenport_close_options_t,
+    ) -> tenport_status_t;
+    pub fn tenport_checkpoint_open(
+        path: *const ::core::ffi::c_char,
+        out: *mut *mut tenport_checkpoint_t,
+    ) -> tenport_status_t;
+    pub fn tenport_checkpoint_open_with(
+        path: *const ::core::ffi::c_char,
+        options: *const tenport_checkpoint_options_t,
+        out: *mut *mut tenport_checkpoint_t,
+    ) -> tenport_status_t;
+    pub fn tenport_checkpoint_config(
+        checkpoint: *const tenport_checkpoint_t,
+    ) -> *const ::core::ffi::c_char;
+    pub fn tenport_checkpoint_retain(
+        checkpoint: *const tenport_checkpoint_t,
+    ) -> *mut tenport_checkpoint_t;
     pub fn tenport_checkpoint_release(checkpoint: *mut tenport_checkpoint_t);
-    pub fn tenport_checkpoint_entry_count(checkpoint: *const tenport_checkpoint_t) -> usize;
-    pub fn tenport_checkpoint_entry(checkpoint: *const tenport_checkpoint_t, index: usize) -> tenport_checkpoint_entry_t;
-    pub fn tenport_checkpoint_get(checkpoint: *const tenport_checkpoint_t, name: *const c_char, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_checkpoint_get_mesh(checkpoint: *const tenport_checkpoint_t, name: *const c_char, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_checkpoint_metadata_count(checkpoint: *const tenport_checkpoint_t) -> usize;
-    pub fn tenport_checkpoint_metadata(checkpoint: *const tenport_checkpoint_t, index: usize) -> tenport_checkpoint_metadata_t;
-    pub fn tenport_checkpoint_save(path: *const c_char, entries: *const tenport_checkpoint_entry_t, entry_count: usize, metadata: *const tenport_checkpoint_metadata_t, metadata_count: usize) -> tenport_status_t;
-    pub fn tenport_tensorbin_open(path: *const c_char, out: *mut tenport_tensorbin_t) -> tenport_status_t;
-    pub fn tenport_tensorbin_save(path: *const c_char, contents: *const tenport_tensorbin_t) -> tenport_status_t;
-    pub fn tenport_tensorbin_make_header(contents: *const tenport_tensorbin_t, shard: *const tenport_desc_t, out: *mut *mut tenport_tensor_t, out_file_size: *mut usize) -> tenport_status_t;
-    pub fn tenport_set_last_error(status: tenport_status_t, message: *const c_char) -> tenport_status_t;
+    pub fn tenport_checkpoint_entry_count(
+        checkpoint: *const tenport_checkpoint_t,
+    ) -> usize;
+    pub fn tenport_checkpoint_entry(
+        checkpoint: *const tenport_checkpoint_t,
+        index: usize,
+    ) -> tenport_checkpoint_entry_t;
+    pub fn tenport_checkpoint_get(
+        checkpoint: *const tenport_checkpoint_t,
+        name: *const ::core::ffi::c_char,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_checkpoint_get_mesh(
+        checkpoint: *const tenport_checkpoint_t,
+        name: *const ::core::ffi::c_char,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_checkpoint_metadata_count(
+        checkpoint: *const tenport_checkpoint_t,
+    ) -> usize;
+    pub fn tenport_checkpoint_metadata(
+        checkpoint: *const tenport_checkpoint_t,
+        index: usize,
+    ) -> tenport_checkpoint_metadata_t;
+    pub fn tenport_checkpoint_save(
+        path: *const ::core::ffi::c_char,
+        entries: *const tenport_checkpoint_entry_t,
+        entry_count: usize,
+        metadata: *const tenport_checkpoint_metadata_t,
+        metadata_count: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_tensorbin_open(
+        path: *const ::core::ffi::c_char,
+        out: *mut tenport_tensorbin_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensorbin_save(
+        path: *const ::core::ffi::c_char,
+        contents: *const tenport_tensorbin_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensorbin_make_header(
+        contents: *const tenport_tensorbin_t,
+        shard: *const tenport_desc_t,
+        out: *mut *mut tenport_tensor_t,
+        out_file_size: *mut usize,
+    ) -> tenport_status_t;
+    pub fn tenport_set_last_error(
+        status: tenport_status_t,
+        message: *const ::core::ffi::c_char,
+    ) -> tenport_status_t;
     pub fn tenport_op_point(op: *const tenport_op_t) -> tenport_hook_point_t;
     pub fn tenport_op_info(op: *const tenport_op_t) -> *const tenport_op_info_t;
-    pub fn tenport_op_fetch(op: *mut tenport_op_t, operand: *const tenport_operand_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_op_fetch_mesh(op: *mut tenport_op_t, operand: *const tenport_operand_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_op_snapshot(op: *mut tenport_op_t, operand: *const tenport_operand_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_op_snapshot_mesh(op: *mut tenport_op_t, operand: *const tenport_operand_t, out: *mut *mut tenport_mesh_tensor_t) -> tenport_status_t;
-    pub fn tenport_op_borrow(op: *mut tenport_op_t, operand: *const tenport_operand_t, index: usize, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_op_replace(op: *mut tenport_op_t, operand: *const tenport_operand_t, tensor: *const tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_op_replace_mesh(op: *mut tenport_op_t, operand: *const tenport_operand_t, tensor: *const tenport_mesh_tensor_t) -> tenport_status_t;
+    pub fn tenport_op_fetch(
+        op: *mut tenport_op_t,
+        operand: *const tenport_operand_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_op_fetch_mesh(
+        op: *mut tenport_op_t,
+        operand: *const tenport_operand_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_op_snapshot(
+        op: *mut tenport_op_t,
+        operand: *const tenport_operand_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_op_snapshot_mesh(
+        op: *mut tenport_op_t,
+        operand: *const tenport_operand_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_op_borrow(
+        op: *mut tenport_op_t,
+        operand: *const tenport_operand_t,
+        index: usize,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_op_replace(
+        op: *mut tenport_op_t,
+        operand: *const tenport_operand_t,
+        tensor: *const tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_op_replace_mesh(
+        op: *mut tenport_op_t,
+        operand: *const tenport_operand_t,
+        tensor: *const tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
     pub fn tenport_hooks_create(out: *mut *mut tenport_hooks_t) -> tenport_status_t;
     pub fn tenport_hooks_global() -> *mut tenport_hooks_t;
     pub fn tenport_hooks_retain(hooks: *const tenport_hooks_t) -> *mut tenport_hooks_t;
     pub fn tenport_hooks_release(hooks: *mut tenport_hooks_t);
-    pub fn tenport_hooks_subscribe(hooks: *mut tenport_hooks_t, points: tenport_hook_point_t, callback: tenport_op_callback_t, user_data: *mut c_void, destructor: tenport_destructor_t, out_id: *mut u64) -> tenport_status_t;
-    pub fn tenport_hooks_unsubscribe(hooks: *mut tenport_hooks_t, id: u64) -> tenport_status_t;
-    pub fn tenport_hooks_is_listening(hooks: *const tenport_hooks_t, points: tenport_hook_point_t) -> bool;
-    pub fn tenport_hooks_announce(hooks: *mut tenport_hooks_t, point: tenport_hook_point_t, info: *const tenport_op_info_t, provider: *const tenport_operand_provider_t) -> tenport_status_t;
-    pub fn tenport_hooks_subscribe_dump(hooks: *mut tenport_hooks_t, folder: *const c_char, filter: *const c_char, out_id: *mut u64) -> tenport_status_t;
-    pub fn tenport_hooks_subscribe_dump_with(hooks: *mut tenport_hooks_t, folder: *const c_char, options: *const tenport_dump_options_t, out_id: *mut u64) -> tenport_status_t;
-    pub fn tenport_hooks_replay(hooks: *mut tenport_hooks_t, path: *const c_char) -> tenport_status_t;
-    pub fn tenport_diff_create(golden: *const c_char, actual: *const c_char, options: *const tenport_diff_options_t, out: *mut *mut tenport_diff_t) -> tenport_status_t;
-    pub fn tenport_hooks_subscribe_diff(hooks: *mut tenport_hooks_t, golden: *const c_char, options: *const tenport_diff_options_t, out: *mut *mut tenport_diff_t, out_id: *mut u64) -> tenport_status_t;
+    pub fn tenport_hooks_subscribe(
+        hooks: *mut tenport_hooks_t,
+        points: tenport_hook_point_t,
+        callback: tenport_op_callback_t,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+        out_id: *mut u64,
+    ) -> tenport_status_t;
+    pub fn tenport_hooks_unsubscribe(
+        hooks: *mut tenport_hooks_t,
+        id: u64,
+    ) -> tenport_status_t;
+    pub fn tenport_hooks_is_listening(
+        hooks: *const tenport_hooks_t,
+        points: tenport_hook_point_t,
+    ) -> bool;
+    pub fn tenport_hooks_announce(
+        hooks: *mut tenport_hooks_t,
+        point: tenport_hook_point_t,
+        info: *const tenport_op_info_t,
+        provider: *const tenport_operand_provider_t,
+    ) -> tenport_status_t;
+    pub fn tenport_hooks_subscribe_dump(
+        hooks: *mut tenport_hooks_t,
+        folder: *const ::core::ffi::c_char,
+        filter: *const ::core::ffi::c_char,
+        out_id: *mut u64,
+    ) -> tenport_status_t;
+    pub fn tenport_hooks_subscribe_dump_with(
+        hooks: *mut tenport_hooks_t,
+        folder: *const ::core::ffi::c_char,
+        options: *const tenport_dump_options_t,
+        out_id: *mut u64,
+    ) -> tenport_status_t;
+    pub fn tenport_hooks_replay(
+        hooks: *mut tenport_hooks_t,
+        path: *const ::core::ffi::c_char,
+    ) -> tenport_status_t;
+    pub fn tenport_diff_create(
+        golden: *const ::core::ffi::c_char,
+        actual: *const ::core::ffi::c_char,
+        options: *const tenport_diff_options_t,
+        out: *mut *mut tenport_diff_t,
+    ) -> tenport_status_t;
+    pub fn tenport_hooks_subscribe_diff(
+        hooks: *mut tenport_hooks_t,
+        golden: *const ::core::ffi::c_char,
+        options: *const tenport_diff_options_t,
+        out: *mut *mut tenport_diff_t,
+        out_id: *mut u64,
+    ) -> tenport_status_t;
     pub fn tenport_diff_retain(diff: *const tenport_diff_t) -> *mut tenport_diff_t;
     pub fn tenport_diff_release(diff: *mut tenport_diff_t);
     pub fn tenport_diff_check(diff: *const tenport_diff_t) -> tenport_status_t;
-    pub fn tenport_diff_op_count(diff: *const tenport_diff_t, list: tenport_diff_list_t) -> usize;
-    pub fn tenport_diff_op(diff: *const tenport_diff_t, list: tenport_diff_list_t, index: usize, out: *mut tenport_diff_op_t) -> tenport_status_t;
-    pub fn tenport_diff_report(diff: *const tenport_diff_t, format: tenport_report_format_t, out: *mut *const c_char) -> tenport_status_t;
-    pub fn tenport_dlpack_borrow(dl_tensor: *const DLTensor, flags: u64, user_data: *mut c_void, destructor: tenport_destructor_t, out: *mut *mut tenport_tensor_t) -> tenport_status_t;
-    pub fn tenport_dlpack_fill(tensor: *const tenport_tensor_t, out: *mut DLTensor, out_flags: *mut u64) -> tenport_status_t;
+    pub fn tenport_diff_op_count(
+        diff: *const tenport_diff_t,
+        list: tenport_diff_list_t,
+    ) -> usize;
+    pub fn tenport_diff_op(
+        diff: *const tenport_diff_t,
+        list: tenport_diff_list_t,
+        index: usize,
+        out: *mut tenport_diff_op_t,
+    ) -> tenport_status_t;
+    pub fn tenport_diff_report(
+        diff: *const tenport_diff_t,
+        format: tenport_report_format_t,
+        out: *mut *const ::core::ffi::c_char,
+    ) -> tenport_status_t;
+    pub fn tenport_dlpack_borrow(
+        dl_tensor: *const DLTensor,
+        flags: u64,
+        user_data: *mut ::core::ffi::c_void,
+        destructor: tenport_destructor_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_dlpack_fill(
+        tensor: *const tenport_tensor_t,
+        out: *mut DLTensor,
+        out_flags: *mut u64,
+    ) -> tenport_status_t;
     pub fn tenport_env_allocator() -> tenport_allocator_t;
-    pub fn tenport_env_set_allocator(allocator: tenport_allocator_t) -> tenport_allocator_t;
+    pub fn tenport_env_set_allocator(
+        allocator: tenport_allocator_t,
+    ) -> tenport_allocator_t;
 }

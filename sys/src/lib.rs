@@ -5,16 +5,9 @@
 #![no_std]
 #![allow(non_camel_case_types, non_upper_case_globals)]
 
-use core::ffi::{c_char, c_int, c_void};
-
-macro_rules! opaque {
-    ($name:ident) => {
-        #[repr(C)]
-        pub struct $name {
-            _private: [u8; 0],
-            _pinned: core::marker::PhantomData<(*mut u8, core::marker::PhantomPinned)>,
-        }
-    };
+/// From the number that stands for it in `tenport_ffi.h`.
+const fn dtype(number: u32) -> tenport_dtype_t {
+    tenport_dtype_t { code: number as u8, bits: (number >> 8) as u8, lanes: (number >> 16) as u16 }
 }
 
 macro_rules! growable {

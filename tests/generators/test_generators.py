@@ -3,8 +3,6 @@
 import os
 import re
 import subprocess
-import sys
-import sysconfig
 from pathlib import Path
 
 import cffi
@@ -63,12 +61,8 @@ def test_cffi_converts_a_tensor_and_is_called_back(ffi, lib):
 
 
 def test_a_rust_program_runs_on_what_bindgen_makes(tmp_path):
-    bindgen = Path(sys.prefix) / "bin/bindgen"
-    if not bindgen.exists():
-        install = ["cargo", "install", "--quiet", "--locked", "--debug", "--root", sys.prefix, "bindgen-cli@0.72.1"]
-        subprocess.run(install, check=True)
-    libclang = {"LIBCLANG_PATH": f"{sysconfig.get_path('purelib')}/clang/native"}
-    subprocess.run([bindgen, DECLARATIONS, "-o", tmp_path / "bindings.rs"], env=os.environ | libclang, check=True)
+    bindgen = Path(__file__).parents[2] / "tools/scripts/bindgen"
+    subprocess.run([bindgen, DECLARATIONS, "-o", tmp_path / "bindings.rs"], check=True)
     link = [f"-L{PREFIX}/lib", "-ltenport", f"-Clink-arg=-Wl,-rpath,{PREFIX}/lib"]
     compile_it = ["rustc", "--edition=2021", Path(__file__).with_name("client.rs"), *link, "-o", tmp_path / "client"]
     subprocess.run(compile_it, env=os.environ | {"BINDINGS": str(tmp_path / "bindings.rs")}, check=True)

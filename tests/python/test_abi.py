@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import tenport
 from support import ROOT, run_python
@@ -37,10 +36,11 @@ def test_structs_and_constants_are_the_compilers():
     subprocess.run(["cc", "-fsyntax-only", f"-I{PREFIX}/include", "-xc", "-"], input=source, text=True, check=True)
 
 
-@pytest.mark.parametrize(("language", "path"), [("rust", "sys/src/bindings.rs"), ("ffi", "include/tenport_ffi.h")])
-def test_the_generated_declarations_are_current(tmp_path, language, path):
-    subprocess.run([sys.executable, ROOT / "tools/bindings", language, tmp_path / "fresh"], check=True)
-    assert (tmp_path / "fresh").read_text() == (ROOT / path).read_text(), "run `make header`"
+def test_the_generated_declarations_are_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "tools/bindings", "ffi", tmp_path / "fresh"], check=True)
+    assert (tmp_path / "fresh").read_text() == (ROOT / "include/tenport_ffi.h").read_text(), "run `make header`"
+    fresh = subprocess.check_output([ROOT / "sys/generate"], text=True)
+    assert fresh == (ROOT / "sys/src/bindings.rs").read_text(), "run `make header`"
 
 
 def test_the_extension_holds_no_second_core():

@@ -1,12 +1,13 @@
 //! What a conversion refuses to do to a tensor, unless it is allowed by name.
 
-use crate::library::{AnyTensor, DType, Tensor};
+use crate::shards::missing_shard;
 use crate::slabs::{for_each_run_of_tiles, for_each_slab};
 use crate::statistics::Statistics;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use indicatif::DecimalBytes;
-use tenport_sys::*;
+use tenport::sys::TENPORT_LAYOUT_TILE;
+use tenport::{AnyTensor, DType, Tensor};
 
 /// A single matrix may grow up to this size, as a bias must to fill its row of tiles.
 const SMALL_BYTES: usize = 16 << 20;
@@ -53,13 +54,13 @@ impl Allowed {
 
     pub fn check_shards(&self, tensor: &AnyTensor) -> Result<()> {
         let AnyTensor::Mesh(spread) = tensor else { return Ok(()) };
-        let Some(index) = spread.missing_shard() else { return Ok(()) };
-        self.refuse(Loss::MissingShards, format!("shard {index} on the mesh {:?} is missing", spread.mesh_shape()))
+        let Some(index) = missing_shard(spread) else { return Ok(()) };
+        self.refuse(Loss::MissingShards, format!("shard {index} on the mesh {:?} is missing", spread.mesh().shape()))
     }
 
     pub fn check_growth(&self, before: &Tensor, after: &Tensor) -> Result<()> {
         let (old, new) = (before.describe()?, after.describe()?);
-        let shape = &new.shape[..new.rank as usize];
+        let shape = after.shape();
         let matrices: i64 = shape.iter().rev().skip(2).product();
         // A wider dtype is not the tiles' doing.
         let unpadded = old.byte_size.max(new.element_count as usize * new.element_bits as usize / 8);
@@ -74,12 +75,10 @@ impl Allowed {
 
     /// A conversion reads only the values within the shape.
     pub fn check_padding(&self, tensor: &Tensor) -> Result<()> {
-        let desc = tensor.describe()?;
-        let padded = &desc.padded_shape[..desc.padded_rank as usize];
-        if desc.layout != TENPORT_LAYOUT_TILE || padded.iter().product::<i64>() == desc.element_count {
+        let (shape, padded) = (tensor.shape(), tensor.padded_shape());
+        if tensor.layout() != TENPORT_LAYOUT_TILE || padded.iter().product::<i64>() == tensor.element_count() {
             return Ok(());
         }
-        let shape = &desc.shape[..desc.rank as usize];
         let beyond = count_nonzero(tensor, padded)? - count_nonzero(tensor, shape)?;
         if beyond == 0 {
             return Ok(());
@@ -142,7 +141,7 @@ fn is_moderate(tensor: &Tensor) -> Result<bool> {
 fn count_nonzero(tiles: &Tensor, shape: &[i64]) -> Result<usize> {
     let (mut values, mut count) = (Vec::<f32>::new(), 0);
     for_each_run_of_tiles(tiles, shape, &mut |run| {
-        run.read(TENPORT_FLOAT32, &mut values)?;
+        run.read(&mut values)?;
         count += values.iter().filter(|&&value| value != 0.0).count();
         Ok(())
     })?;
@@ -189,8 +188,8 @@ impl Damage {
         let (mut damage, mut old, mut new) = (Self::default(), Vec::<f64>::new(), Vec::<f64>::new());
         damage.by_exponent.resize(1 << 11, Sums::default());
         for_each_slab(tensor, &mut |slab| {
-            slab.read(TENPORT_FLOAT64, &mut old)?;
-            slab.cast(dtype)?.read(TENPORT_FLOAT64, &mut new)?;
+            slab.read(&mut old)?;
+            slab.cast(dtype)?.read(&mut new)?;
             for (&before, &after) in old.iter().zip(&new) {
                 if !before.is_finite() {
                     if before != after && !(before.is_nan() && after.is_nan()) {

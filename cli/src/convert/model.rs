@@ -1,12 +1,13 @@
 //! A set of files that the library opens as one. A folder may have several, such as a model and its fp16 variant.
 
 use super::config::{self, CONFIG, WEIGHTS_KEY};
-use crate::library::{AnyTensor, Checkpoint, Reading};
-use crate::source::has_extension;
+use crate::shards::missing_shard;
+use crate::source::{Reading, has_extension, open_checkpoint};
 use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Bound::{Included, Unbounded};
 use std::path::{Path, PathBuf};
+use tenport::AnyTensor;
 
 /// What transformers, diffusers and peft call their weights.
 const USUAL_STEMS: [&str; 3] = ["model", "diffusion_pytorch_model", "adapter_model"];
@@ -105,8 +106,8 @@ impl Model {
         let (place, mut homes, mut overlap) = (root.join(folder), BTreeMap::new(), false);
         let joined = Self::of_folder(root, folder, names.iter().cloned().collect());
         for name in names {
-            for (key, tensor) in Checkpoint::open(&place.join(name), Reading::AsStored)?.tensors() {
-                if matches!(tensor, AnyTensor::Mesh(spread) if spread.missing_shard().is_some()) {
+            for (key, tensor) in open_checkpoint(&place.join(name), Reading::AsStored)?.tensors() {
+                if matches!(tensor, AnyTensor::Mesh(spread) if missing_shard(&spread).is_some()) {
                     return Ok(Some(joined));
                 }
                 overlap |= homes.insert(key, name.clone()).is_some();
@@ -141,7 +142,7 @@ impl Model {
     /// That of each of its shards.
     pub fn metadata(&self, root: &Path) -> Result<BTreeMap<PathBuf, BTreeMap<String, String>>> {
         let shards = self.files.names().into_iter().filter(|_| matches!(self.files, Files::Shards(_)));
-        let open = |name| Checkpoint::open(&root.join(&self.folder).join(name), Reading::AsStored);
+        let open = |name| open_checkpoint(&root.join(&self.folder).join(name), Reading::AsStored);
         shards.map(|name| Ok((name.clone(), open(name)?.metadata()))).collect()
     }
 

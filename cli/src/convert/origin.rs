@@ -3,8 +3,7 @@
 use super::config::CONFIG;
 use super::model::{self, Model};
 use super::record;
-use crate::library::{Checkpoint, DType, Reading};
-use crate::source::{has_extension, is_hidden};
+use crate::source::{Reading, has_extension, is_hidden, open_checkpoint};
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -12,6 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
+use tenport::DType;
 
 /// Linux allows a process 65,530 mappings, and each open file takes one.
 pub const MAX_OPEN_FILES: usize = 30_000;
@@ -179,7 +179,7 @@ impl Origin {
 }
 
 fn is_undecodable(model: &Model) -> bool {
-    let opens = |reading| Checkpoint::open(&model.path, reading).is_ok();
+    let opens = |reading| open_checkpoint(&model.path, reading).is_ok();
     !opens(Reading::Dequantized(Some(DType::FLOAT32))) && opens(Reading::AsStored)
 }
 

@@ -2,7 +2,7 @@
 
 use super::recipe::Item;
 use super::record::digest;
-use crate::library::{save_safetensors, save_tensorbin, tensorbin_size};
+use crate::shards::stored;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use tenport::{AnyTensor, Checkpoint, Tensorbin};
 
 /// Formats that a destination's name may ask for, and that are not written.
 const OTHER_FORMATS: [&str; 18] = [
@@ -85,7 +86,10 @@ impl<'a> Output<'a> {
     }
 
     pub fn tensorbin(name: PathBuf, item: Item<'a>) -> Result<Self> {
-        let size = item.with_result(|tensor| tensorbin_size(&tensor, item.entry.tensorbin()))?;
+        let size = item.with_result(|tensor| {
+            let shard = stored(&tensor)[0].describe()?;
+            Ok(as_tensorbin(tensor, &item)?.header(&shard)?.1 as u64)
+        })?;
         let Some(original) = item.entry.tensorbin().filter(|_| !item.is_changed()) else {
             return Ok(Self { name, size, items: vec![item], contents: Contents::Tensorbin });
         };
@@ -112,11 +116,11 @@ impl<'a> Output<'a> {
         match &self.contents {
             Contents::Safetensors { metadata } => {
                 let tensors = self.items.iter().map(|item| item.with_result(|tensor| Ok((&*item.name, tensor))));
-                save_safetensors(path, &tensors.collect::<Result<Vec<_>>>()?, metadata)
+                Ok(Checkpoint::save(path, &tensors.collect::<Result<Vec<_>>>()?, metadata)?)
             }
             Contents::Tensorbin => {
                 let item = &self.items[0];
-                save_tensorbin(path, &item.with_result(Ok)?, item.entry.tensorbin())
+                Ok(as_tensorbin(item.with_result(Ok)?, item)?.save(path)?)
             }
             Contents::Text(text) => {
                 self.place(path, |draft| fs::write(draft, text)).with_context(|| path.display().to_string())
@@ -139,6 +143,12 @@ impl<'a> Output<'a> {
         let _ = File::open(path.with_file_name(".")).and_then(|folder| folder.sync_all());
         Ok(())
     }
+}
+
+/// With the memory config and the devices of the item's own file.
+fn as_tensorbin(tensor: AnyTensor, item: &Item) -> Result<Tensorbin> {
+    let original = item.entry.tensorbin().map(Tensorbin::open).transpose()?;
+    Ok(Tensorbin { tensor, settings: original.map(|file| file.settings).unwrap_or_default() })
 }
 
 fn copy(source: &Path, draft: &Path) -> io::Result<()> {

@@ -5,12 +5,12 @@ use super::model::{Files, Model, home};
 use super::origin::{MAX_OPEN_FILES, Origin};
 use super::outputs::{Format, Output};
 use super::recipe::{Item, Recipe, Selection};
-use crate::library::DType;
+use crate::shards::stored;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use tenport_sys::*;
+use tenport::sys::TENPORT_LAYOUT_TILE;
 
 /// For tensors that have no files to keep.
 const DEFAULT_SHARD_SIZE: u64 = 5_000_000_000;
@@ -148,8 +148,8 @@ fn cut(items: Vec<Item>, shard_size: u64) -> Vec<Vec<Item>> {
 
 /// Under the name that `ttnn.as_tensor` looks for when the tensor's name is its `cache_file_name`.
 fn tensorbin<'a>(folder: &Path, item: Item<'a>) -> Result<Output<'a>> {
-    let desc = item.with_result(|tensor| tensor.stored()[0].describe())?;
-    let dtype = DType(desc.dtype).to_string().to_uppercase();
+    let desc = item.with_result(|tensor| Ok(stored(&tensor)[0].describe()?))?;
+    let dtype = desc.dtype().to_string().to_uppercase();
     let layout = if desc.layout == TENPORT_LAYOUT_TILE { "TILE" } else { "ROW_MAJOR" };
     let is_suffix = |end: &str| end.ends_with("_layout_TILE") || end.ends_with("_layout_ROW_MAJOR");
     let name = match item.name.rsplit_once("_dtype_").filter(|(_, end)| is_suffix(end)) {

@@ -1,19 +1,21 @@
 //! What becomes of each tensor.
 
 use super::losses::Allowed;
-use crate::library::{AnyTensor, DType, Reading, Tensor};
-use crate::source::{Entry, Source, matches};
+use crate::shards::stored_size;
+use crate::source::{Entry, Reading, Source, matches};
 use anyhow::{Context, Result, bail, ensure};
 use glob::Pattern;
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 use std::path::Path;
-use tenport_sys::*;
+use tenport::sys::*;
+use tenport::{AnyTensor, ConvertOptions, DType, Scaling, Tensor, layout_tag};
 
 #[derive(clap::Args, Serialize)]
 pub struct Recipe {
     /// Cast floating-point tensors, for example to float16, or pack them to bfloat8_b or bfloat4_b
     #[arg(long)]
+    #[serde(serialize_with = "as_name")]
     dtype: Option<DType>,
     /// row_major, tile, or a tag such as OIhw16i16o [default: tile for block floats, otherwise row_major]
     #[arg(long)]
@@ -58,6 +60,10 @@ fn as_text<S: Serializer>(patterns: &[Pattern], out: S) -> Result<S::Ok, S::Erro
     out.collect_seq(patterns.iter().map(Pattern::as_str))
 }
 
+fn as_name<S: Serializer>(dtype: &Option<DType>, out: S) -> Result<S::Ok, S::Error> {
+    dtype.map(|dtype| dtype.to_string()).serialize(out)
+}
+
 impl Recipe {
     /// Reads only headers.
     pub fn select<'p>(&self, models: impl IntoIterator<Item = &'p Path>) -> Result<Vec<Selection<'_>>> {
@@ -78,7 +84,7 @@ impl Recipe {
         for Selection { items, .. } in &mut selections {
             items.retain(|item| matches(&self.only, &item.name));
             for item in items {
-                item.size = item.with_result(|tensor| tensor.stored_size())?;
+                item.size = item.with_result(|tensor| Ok(stored_size(&tensor)))?;
             }
         }
         Ok(selections)
@@ -104,7 +110,7 @@ impl Recipe {
     /// As in transformers, a weight is dequantised straight to the dtype that is asked for, not through the config's.
     fn open(&self, path: &Path) -> Result<Selection<'_>> {
         let dequantized = |dtype| Source::open(path, Reading::Dequantized(dtype));
-        let dtype = self.dtype.filter(|dtype| dtype.is_a_models());
+        let dtype = self.dtype.filter(|dtype| [DType::BFLOAT16, DType::FLOAT16, DType::FLOAT32].contains(dtype));
         let mut model = dequantized(dtype)?;
         if dtype.is_some() && !model.tensors.keys().all(|name| matches(&self.patterns, name)) {
             model.retain(&self.patterns);
@@ -125,23 +131,28 @@ impl Recipe {
     }
 
     fn change(&self, tensor: &Tensor) -> Result<Tensor> {
-        let tensor = if self.transpose { &tensor.transposed()? } else { tensor };
+        let mut order = Vec::from_iter(0..tensor.rank() as i32);
+        order.last_chunk_mut::<2>().into_iter().for_each(|last| last.reverse());
+        let tensor = if self.transpose { &tensor.permute(&order)? } else { tensor };
         let dtype = self.dtype_of(tensor);
         // As ttnn packs them.
         let through_bfloat16 = dtype.is_block_float() && [DType::FLOAT16, DType::FLOAT64].contains(&tensor.dtype());
-        let tensor = if through_bfloat16 { &tensor.rounded(DType::BFLOAT16)? } else { tensor };
-        let mut options = tenport_convert_options_t { dtype: dtype.0, ..Default::default() };
+        let tensor = if through_bfloat16 {
+            &tensor.scale(&Scaling { dtype: DType::BFLOAT16, ..Default::default() })?
+        } else {
+            tensor
+        };
+        let mut options = ConvertOptions { dtype: dtype.0, ..Default::default() };
         options.layout = match self.layout.as_deref() {
             None => TENPORT_LAYOUT_DEFAULT,
             Some("row_major") => TENPORT_LAYOUT_ROW_MAJOR,
             Some("tile") => TENPORT_LAYOUT_TILE,
             Some(tag) => {
-                ensure!(tag.len() < TENPORT_MAX_TAG_SIZE, "the layout has over {} bytes", TENPORT_MAX_TAG_SIZE - 1);
-                options.layout_tag.iter_mut().zip(tag.bytes()).for_each(|(to, byte)| *to = byte as _);
+                options.layout_tag = layout_tag(tag)?;
                 TENPORT_LAYOUT_BLOCKED
             }
         };
-        tensor.convert_lazily(&options)
+        Ok(tensor.convert_lazy(&options)?)
     }
 }
 
@@ -157,7 +168,7 @@ impl Selection<'_> {
         if 10 * wide.iter().map(|item| item.size).sum::<u64>() < total {
             for item in wide {
                 item.is_kept = true;
-                item.size = item.with_result(|tensor| tensor.stored_size())?;
+                item.size = item.with_result(|tensor| Ok(stored_size(&tensor)))?;
             }
         }
         Ok(())
