@@ -176,8 +176,8 @@ const char *tenport_isa(void);
 
 /**
  * Succeeds unless another copy of Tenport is loaded in this process. Each copy has its own global hooks, so callbacks
- * on one never hear the ops that are announced to another. It finds shared libraries of any release, and static
- * ones from 1.1 on. It looks anew at each call, so call it once the runtimes are loaded.
+ * on one never hear the ops that are announced to another. It finds shared and static copies of release 1.1
+ * or later. It looks anew at each call, so call it once the runtimes are loaded.
  *
  * Errors: TENPORT_UNSUPPORTED (the message names each file that holds a copy).
  */

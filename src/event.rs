@@ -5,7 +5,7 @@
 
 use crate::error::{Error, Result, ensure, error};
 use crate::panics;
-use crate::process::{Lazy, Origin, PerProcess};
+use crate::process::{ForkSafeLazy, Origin, PerProcess};
 use smallvec::SmallVec;
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -51,7 +51,7 @@ impl Event {
 
     /// An event that has succeeded.
     pub fn succeeded() -> &'static Arc<Self> {
-        static SUCCEEDED: Lazy<Arc<Event>> = Lazy::new(|| Event::all([]));
+        static SUCCEEDED: ForkSafeLazy<Arc<Event>> = ForkSafeLazy::new(|| Event::all([]));
         &SUCCEEDED
     }
 

@@ -4,7 +4,7 @@
 
 mod error;
 
-mod copies;
+mod os;
 
 mod panics;
 
@@ -30,6 +30,8 @@ mod device;
 
 mod mesh;
 
+mod hooks;
+
 mod conv;
 
 mod compare;
@@ -38,7 +40,7 @@ mod checkpoint;
 
 mod ttnn;
 
-mod hooks;
+mod dump;
 
 mod diff;
 

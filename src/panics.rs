@@ -2,8 +2,8 @@
 //!
 //! A program that links the library statically shares its panic hook, so each thread notes whose code it is running.
 
-use crate::copies;
 use crate::error::{Error, Result, error};
+use crate::os::copies;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};

@@ -1,6 +1,7 @@
 //! State that must not cross `fork()`: threads do not exist in the child, and their locks stay held.
 
 use crate::error::{Result, ensure};
+use crate::os;
 use once_cell::race::OnceBox;
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -20,8 +21,8 @@ impl Origin {
             FORKS.fetch_add(1, Ordering::Relaxed);
         }
         if !WATCHING.load(Ordering::Acquire) {
-            // SAFETY: the handler only bumps a counter, so it may also be registered twice.
-            unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+            // Threads that race here register it twice, which does no harm.
+            os::process::in_forked_children(count_fork);
             WATCHING.store(true, Ordering::Release);
         }
         Self(FORKS.load(Ordering::Relaxed))
@@ -68,18 +69,18 @@ impl<T: Default> PerProcess<T> {
 }
 
 /// A `LazyLock` without the lock: threads race to build the value, so a child never waits for one that is gone.
-pub struct Lazy<T> {
+pub struct ForkSafeLazy<T> {
     value: OnceBox<T>,
     build: fn() -> T,
 }
 
-impl<T> Lazy<T> {
+impl<T> ForkSafeLazy<T> {
     pub const fn new(build: fn() -> T) -> Self {
         Self { value: OnceBox::new(), build }
     }
 }
 
-impl<T> Deref for Lazy<T> {
+impl<T> Deref for ForkSafeLazy<T> {
     type Target = T;
 
     fn deref(&self) -> &T {

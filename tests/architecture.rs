@@ -156,6 +156,29 @@ fn the_docs_list_the_modules_in_that_order() {
     assert_eq!(listed, modules());
 }
 
+/// What ties a source file to one operating system.
+fn system_calls(source: &str) -> Vec<&'static str> {
+    let signs =
+        ["libc::", "memmap2", "std::os", "\"/proc", "\"/sys", "\"/dev", "link_section", "extern \"C\" {", "target_os"];
+    signs.into_iter().filter(|sign| source.contains(sign)).collect()
+}
+
+#[test]
+fn only_os_calls_the_operating_system() {
+    let sources = files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &[]);
+    let callers = sources.iter().map(|(module, source)| (module.join("/"), system_calls(source)));
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        callers.filter(|(_, calls)| !calls.is_empty()).partition(|(file, _)| file.split('/').next() == Some("os"));
+    assert!(!inside.is_empty());
+    assert_eq!(outside, []);
+}
+
+#[test]
+fn callbacks_come_before_files() {
+    let place = |name| modules().iter().position(|module| *module == name).unwrap();
+    assert!(["checkpoint", "dump", "diff"].into_iter().all(|later| place("hooks") < place(later)));
+}
+
 #[test]
 fn a_cycle_and_an_upward_import_are_found() {
     let sources = [

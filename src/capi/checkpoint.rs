@@ -5,10 +5,11 @@ use super::dtype::tenport_dtype_t;
 use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::checkpoint::{self, AnyTensor, Checkpoint, Options, Reading};
+use crate::checkpoint::{self, Checkpoint, Options, Reading};
 use crate::error::{Result, ensure, error};
-use std::ffi::{CStr, OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
+use crate::mesh::AnyTensor;
+use crate::os;
+use std::ffi::{CStr, c_char};
 use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
@@ -60,9 +61,9 @@ pub struct tenport_checkpoint_options_t {
 unsafe impl Growable for tenport_checkpoint_options_t {}
 
 pub(super) unsafe fn read_path<'a>(path: *const c_char, name: &str) -> Result<&'a Path> {
-    let bytes = c_string(path, name)?.to_bytes();
-    ensure!(!bytes.is_empty(), InvalidArgument, "{name} is empty");
-    Ok(Path::new(OsStr::from_bytes(bytes)))
+    let path = c_string(path, name)?;
+    ensure!(!path.is_empty(), InvalidArgument, "{name} is empty");
+    Ok(os::path_of(path))
 }
 
 impl tenport_checkpoint_entry_t {

@@ -3,7 +3,7 @@ use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::layout::{Arrangement, Block, Blocking, Desc, Dims, Element, Layout, MAX_BLOCKS, Tile};
+use crate::layout::{Arrangement, Blocking, Desc, Dims, Element, InnerBlock, Layout, MAX_BLOCKS, Tile};
 use crate::tensor::{Device, Memory};
 use std::ptr;
 
@@ -184,7 +184,7 @@ impl tenport_desc_t {
                 out.outer_strides[..rank].copy_from_slice(&blocked.strides);
                 out.outer_order.iter_mut().zip(blocked.blocking.order()).for_each(|(field, dim)| *field = dim as i32);
                 out.block_count = blocked.blocking.blocks().len();
-                for (field, &Block { dim, len, step }) in out.blocks.iter_mut().zip(blocked.blocking.blocks()) {
+                for (field, &InnerBlock { dim, len, step }) in out.blocks.iter_mut().zip(blocked.blocking.blocks()) {
                     *field = tenport_block_t { dim, length: len, step };
                 }
             }
@@ -217,7 +217,7 @@ impl tenport_desc_t {
         ensure!(count <= MAX_BLOCKS, InvalidArgument, "block_count is {count}; the limit is {MAX_BLOCKS}");
         let dim =
             |place: usize| self.outer_order.get(place).filter(|_| has_order).map_or(place as i64, |&dim| dim.into());
-        let blocks = self.blocks.map(|block| Block { dim: block.dim, len: block.length, step: block.step });
+        let blocks = self.blocks.map(|block| InnerBlock { dim: block.dim, len: block.length, step: block.step });
         let blocking = Blocking::new(&(0..rank).map(dim).collect::<Dims>(), &blocks[..count])?;
         let strides = self.given_outer_strides(rank).filter(|_| !has_order);
         let padded = if self.padded_rank == self.rank { &self.padded_shape[..rank] } else { shape };

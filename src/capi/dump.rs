@@ -2,8 +2,8 @@ use super::boundary::{Growable, c_string, guard, object, read_options};
 use super::checkpoint::read_path;
 use super::hooks::{DUMP_POINTS, record, tenport_hooks_t, write_id};
 use super::status::tenport_status_t;
+use crate::dump::{Dump, DumpMode};
 use crate::error::error;
-use crate::hooks::{Dump, DumpMode};
 use std::ffi::c_char;
 
 /// What a dump keeps, and in which form.

@@ -5,9 +5,10 @@ use super::op::{
     TENPORT_HOOK_AFTER_OP, TENPORT_HOOK_AFTER_PROGRAM, TENPORT_HOOK_BEFORE_PROGRAM, tenport_hook_point_t, tenport_op_t,
 };
 use super::status::{tenport_destructor_t, tenport_status_t};
+use crate::dump::Dump;
 use crate::error::{Error, Result, ensure, error};
-use crate::hooks::{Dump, Op, Registry};
-use crate::process::Lazy;
+use crate::hooks::{Op, Registry};
+use crate::process::ForkSafeLazy;
 use crate::tensor::UserData;
 use std::ffi::c_void;
 use std::ptr;
@@ -42,7 +43,7 @@ pub(super) fn record(dump: &Dump, op: &Op<Announced>) -> Result<()> {
 
 /// A registry that the process's `TENPORT_DUMP` listens to. One that cannot start stops the program, to say why.
 fn new_registry() -> Arc<Registry<Announced>> {
-    static DUMP: Lazy<Option<Result<Dump>>> = Lazy::new(Dump::from_environment);
+    static DUMP: ForkSafeLazy<Option<Result<Dump>>> = ForkSafeLazy::new(Dump::from_environment);
     let registry = Arc::<Registry<_>>::default();
     if let Some(dump) = &*DUMP {
         registry.subscribe(DUMP_POINTS, |op| record(dump.as_ref().map_err(Error::clone)?, op), drop);
@@ -66,7 +67,7 @@ pub unsafe extern "C" fn tenport_hooks_create(out: *mut *mut tenport_hooks_t) ->
 /// The process-wide registry. It is borrowed, and lives as long as the process.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_hooks_global() -> *mut tenport_hooks_t {
-    static GLOBAL: Lazy<Arc<Registry<Announced>>> = Lazy::new(new_registry);
+    static GLOBAL: ForkSafeLazy<Arc<Registry<Announced>>> = ForkSafeLazy::new(new_registry);
     lend::<tenport_hooks_t>(&GLOBAL).cast_mut()
 }
 

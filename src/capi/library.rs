@@ -1,8 +1,8 @@
 use super::boundary::{guard, index};
 use super::status::tenport_status_t;
 use crate::convert::pool;
-use crate::copies;
 use crate::kernels::Isa;
+use crate::os::copies;
 use std::ffi::c_char;
 
 /// The version of the library that is running, such as "1.1.0", as a static string.
@@ -20,8 +20,8 @@ pub extern "C" fn tenport_isa() -> *const c_char {
 }
 
 /// Succeeds unless another copy of Tenport is loaded in this process. Each copy has its own global hooks, so callbacks
-/// on one never hear the ops that are announced to another. It finds shared libraries of any release, and static
-/// ones from 1.1 on. It looks anew at each call, so call it once the runtimes are loaded.
+/// on one never hear the ops that are announced to another. It finds shared and static copies of release 1.1
+/// or later. It looks anew at each call, so call it once the runtimes are loaded.
 ///
 /// Errors: TENPORT_UNSUPPORTED (the message names each file that holds a copy).
 #[unsafe(no_mangle)]

@@ -3,9 +3,9 @@ use super::boundary::{Handle, get, guard, object, produce};
 use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::checkpoint::AnyTensor;
 use crate::error::{Result, error};
 use crate::hooks::{Op, Operand};
+use crate::mesh::AnyTensor;
 use std::sync::Arc;
 
 /// When a callback runs. The values are bits, and a set of points is their OR. Later releases may add values.

@@ -1,4 +1,5 @@
 use crate::error::{Error, Result};
+use crate::os;
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_void};
 
@@ -51,8 +52,8 @@ macro_rules! statuses {
         pub(super) fn status_of(error: &Error) -> tenport_status_t {
             match error {
                 $(Error::$variant(_) => $status,)+
-                Error::Os { errno: libc::ENOENT, .. } => TENPORT_NOT_FOUND,
-                Error::Os { errno: libc::ENOMEM, .. } => TENPORT_OUT_OF_MEMORY,
+                Error::Os { errno: os::ENOENT, .. } => TENPORT_NOT_FOUND,
+                Error::Os { errno: os::ENOMEM, .. } => TENPORT_OUT_OF_MEMORY,
                 Error::Os { .. } => TENPORT_IO_ERROR,
             }
         }

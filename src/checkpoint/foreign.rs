@@ -2,7 +2,6 @@
 
 use crate::error::{Result, ensure, error};
 use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// Fails, saying what the file is and what to do about it, if its first bytes are those of a known kind.
@@ -38,7 +37,7 @@ pub fn refuse_torch_rank(path: &Path, metadata: &BTreeMap<String, String>) -> Re
     let mut offsets = pieces.split("\"saved_offsets\"").skip(1).filter_map(|rest| rest.split(']').next());
     let is_inner = offsets.any(|list| list.bytes().any(|byte| matches!(byte, b'1'..=b'9')));
     ensure!(
-        !is_inner && !path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"shard-")),
+        !is_inner && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"shard-")),
         BadFile,
         "{}: this is one rank's file of torch.distributed.checkpoint, whose tensors may be pieces; save with \
          enable_consolidation=True, or join the files with torch's consolidate_safetensors_files",

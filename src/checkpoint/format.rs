@@ -3,7 +3,7 @@
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::layout::{Desc, Dims};
-use crate::process::Lazy;
+use crate::process::ForkSafeLazy;
 use safetensors::tensor::{Dtype, Metadata};
 use std::cmp::Reverse;
 
@@ -14,7 +14,7 @@ pub const MAX_HEADER_BYTES: usize = 100_000_000;
 /// Tenport starts a file's data at a multiple of this.
 pub const ALIGNMENT: usize = 64;
 
-static DTYPES: Lazy<[(Dtype, DType); 22]> = Lazy::new(|| {
+static DTYPES: ForkSafeLazy<[(Dtype, DType); 22]> = ForkSafeLazy::new(|| {
     [
         (Dtype::BOOL, "bool"),
         (Dtype::I8, "int8"),

@@ -2,9 +2,7 @@
 //!
 //! What the format cannot describe is in a manifest in a file's metadata.
 
-pub mod atomic;
 mod config;
-mod draft;
 mod file;
 mod folder;
 mod foreign;
@@ -18,7 +16,6 @@ mod quantized;
 mod ranks;
 mod save;
 
-pub use draft::Draft;
 #[cfg(any(test, feature = "fuzz"))]
 pub use file::Contents;
 pub(crate) use file::read_bytes;
@@ -26,14 +23,3 @@ pub use manifest::TensorRecord;
 pub use mesh_record::MeshRecord;
 pub use open::{Checkpoint, Options, Reading};
 pub use save::{save, write};
-
-use crate::mesh::MeshTensor;
-use crate::tensor::TensorRef;
-use std::sync::Arc;
-
-/// What a name stands for.
-#[derive(Clone)]
-pub enum AnyTensor {
-    Single(TensorRef),
-    Mesh(Arc<MeshTensor>),
-}

@@ -4,14 +4,13 @@ use super::config::{self, Config};
 use super::file::{Contents, blame_file};
 use super::folder::Files;
 use super::quantized::{Method, Notes, could_hold_codes};
-use super::{AnyTensor, foreign, join};
+use super::{foreign, join};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::mesh::MeshTensor;
+use crate::mesh::{AnyTensor, MeshTensor};
 use crate::tensor::TensorRef;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -70,7 +69,8 @@ impl Checkpoint {
             Reading::AsStored => text.ok().flatten().filter(|_| is_model),
             Reading::Default if contents.is_tenports && matches!(text, Ok(None)) && !notes.describe_a_model() => None,
             reading => {
-                let is_named_as_model = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"model"));
+                let is_named_as_model =
+                    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"model"));
                 let needs_config =
                     reading == Reading::Dequantized || is_model || is_named_as_model || could_hold_codes(&tensors);
                 let recipe = Recipe::of(path, text, options.dtype);

@@ -1,11 +1,10 @@
 //! Mesh tensors that several processes save, a file each.
 
-use super::AnyTensor;
 use super::file::Contents;
 use super::mesh_record::{MeshRecord, Shards};
 use crate::convert;
 use crate::error::{Error, Result, ensure};
-use crate::mesh::MeshTensor;
+use crate::mesh::{AnyTensor, MeshTensor};
 use crate::tensor::TensorRef;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -87,7 +86,7 @@ impl<'a> Partial<'a> {
                     "the file has shard {index} of {name:?}, which this save lacks and would lose; \
                      let each process save a file of its own, and open their folder"
                 );
-                return Err(Error::Os { errno: libc::EEXIST, message });
+                return Err(Error::Os { errno: crate::os::EEXIST, message });
             }
         }
         Ok(())

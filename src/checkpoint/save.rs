@@ -3,12 +3,12 @@
 use super::format::{self, ALIGNMENT, LENGTH_BYTES, MAX_HEADER_BYTES};
 use super::manifest::{self, Manifest};
 use super::ranks::Partial;
-use super::{AnyTensor, atomic};
 use crate::convert::{Plan, Staging};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
-use crate::mesh::MeshTensor;
+use crate::mesh::{AnyTensor, MeshTensor};
+use crate::os::atomic;
 use crate::tensor::{Tensor, TensorRef};
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde_json::json;

@@ -9,8 +9,9 @@ use super::rule::Jump;
 use super::runs::{Run, Runs, Side, Values};
 use super::values::{element_count, is_activation, is_real, shape};
 use super::weights::{Moments, Unmatched};
+use crate::dump::OpRecord;
 use crate::error::Result;
-use crate::hooks::{OpRecord, Operand};
+use crate::hooks::Operand;
 use std::collections::HashSet;
 
 /// How many ops a reason names.

@@ -58,7 +58,7 @@ impl Matrices {
 
     /// # Safety
     /// The block lies inside its matrix, and within the reader's capacity.
-    unsafe fn read(&self, Block { matrix, row, col, rows, cols }: Block, scratch: &Scratch) -> Rows {
+    unsafe fn read(&self, BlockBounds { matrix, row, col, rows, cols }: BlockBounds, scratch: &Scratch) -> Rows {
         let cursor = self.corner(matrix).moved(row, col);
         // SAFETY: promised by the caller. Rows that adjoin are cast faster as one.
         unsafe {
@@ -74,8 +74,9 @@ impl Matrices {
     }
 }
 
+/// Where a block lies.
 #[derive(Clone, Copy)]
-pub struct Block {
+pub struct BlockBounds {
     pub matrix: usize,
     pub row: usize,
     pub col: usize,
@@ -84,7 +85,7 @@ pub struct Block {
 }
 
 /// Both sides of a pair that has elements, cut alike.
-pub struct Blocks {
+pub struct PairReader {
     sides: [Matrices; 2],
     /// As [`Matrices`] has them, for the actual side.
     pub dims: Vec<Option<usize>>,
@@ -93,7 +94,7 @@ pub struct Blocks {
     band: usize,
 }
 
-impl Blocks {
+impl PairReader {
     pub fn of(pair: &Pair) -> Result<Self> {
         Ok(Self::cut([Matrices::of(&pair[0])?, Matrices::of(&pair[1])?]))
     }
@@ -142,11 +143,12 @@ impl Blocks {
     }
 
     /// One of the blocks, with each side's values. They are valid until `scratch` is used again.
-    pub fn read(&self, number: usize, scratch: &[Scratch; 2]) -> (Block, [Rows; 2]) {
+    pub fn read(&self, number: usize, scratch: &[Scratch; 2]) -> (BlockBounds, [Rows; 2]) {
         let ([height, width], [down, across]) = self.grid();
         let (matrix, row, col) =
             (number / across / down, number / across % down * self.band, number % across * MAX_COLS);
-        let block = Block { matrix, row, col, rows: self.band.min(height - row), cols: MAX_COLS.min(width - col) };
+        let block =
+            BlockBounds { matrix, row, col, rows: self.band.min(height - row), cols: MAX_COLS.min(width - col) };
         // SAFETY: the block was cut to lie inside the matrix and within the capacity.
         (block, [0, 1].map(|side| unsafe { self.sides[side].read(block, &scratch[side]) }))
     }

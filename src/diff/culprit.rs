@@ -4,10 +4,10 @@ use super::blocks::Pair;
 use super::measure::{Measured, pairs};
 use super::order::Order;
 use super::picture::Picture;
-use crate::checkpoint::AnyTensor;
 use crate::compare::coordinates;
+use crate::dump::OpRecord;
 use crate::error::Result;
-use crate::hooks::OpRecord;
+use crate::mesh::AnyTensor;
 use std::fmt;
 
 pub struct Culprit {

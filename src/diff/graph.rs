@@ -2,7 +2,8 @@
 
 use super::kinds::{Kind, is_random};
 use super::values::{element_count, is_activation};
-use crate::hooks::{Direction, OpRecord, OperandRecord};
+use crate::dump::{OpRecord, OperandRecord};
+use crate::hooks::Direction;
 use std::collections::{HashMap, HashSet};
 
 /// One output of an op, which is given by its position in the run.

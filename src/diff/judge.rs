@@ -9,10 +9,11 @@ use super::rule::{Excuse, Jump, Level};
 use super::runs::{Run, Runs, Side, Values};
 use super::values::{cast, element_count, is_discrete, is_float, shape, whole};
 use super::weights::{Unmatched, Weight};
-use crate::checkpoint::AnyTensor;
 use crate::dtype::DType;
+use crate::dump::Outline;
 use crate::error::Result;
-use crate::hooks::{Direction, Operand, Outline};
+use crate::hooks::{Direction, Operand};
+use crate::mesh::AnyTensor;
 use std::iter::successors;
 
 /// How many times the noise that rounding makes in the reference a stretch may add: as a whole, and in one slice.

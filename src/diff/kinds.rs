@@ -2,7 +2,7 @@
 
 use super::values::{element_count, is_float, rounding};
 use crate::dtype::DType;
-use crate::hooks::OpRecord;
+use crate::dump::OpRecord;
 
 /// Their results show their input's own memory, or may.
 const VIEWS: &str = "alias as_strided broadcast_to chunk detach expand expand_as flatten lift_fresh narrow permute \

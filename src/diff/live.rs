@@ -9,9 +9,10 @@ use super::runs::{Side, Values};
 use super::settings::Settings;
 use super::shared::SharedDiff;
 use super::values::{available, rounding, shape, whole};
-use crate::checkpoint::AnyTensor;
+use crate::dump::{DumpReader, OpRecord};
 use crate::error::{Error, Result, error};
-use crate::hooks::{Announcement, DumpReader, Op, OpRecord, Operand};
+use crate::hooks::{Announcement, Op, Operand};
+use crate::mesh::AnyTensor;
 use std::path::Path;
 use std::sync::Arc;
 

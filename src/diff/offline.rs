@@ -5,8 +5,9 @@ use super::outcome::Diff;
 use super::runs::{Reference, Side, Values};
 use super::settings::Settings;
 use crate::checkpoint;
+use crate::dump::DumpReader;
 use crate::error::{Result, ensure};
-use crate::hooks::{DumpReader, Operand};
+use crate::hooks::Operand;
 use std::collections::BTreeMap;
 use std::path::Path;
 

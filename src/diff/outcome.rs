@@ -7,8 +7,8 @@ use super::results::{Compared, default_bound, result_of};
 use super::rule::Excuse;
 use super::runs::Runs;
 use super::values::element_count;
+use crate::dump::{OpRecord, OperandRecord};
 use crate::error::{Result, error};
-use crate::hooks::{OpRecord, OperandRecord};
 use std::cell::OnceCell;
 
 pub struct Diff {

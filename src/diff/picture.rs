@@ -1,6 +1,6 @@
 //! Where in a culprit's output the error lies, and how it is distributed.
 
-use super::blocks::{Blocks, Pair};
+use super::blocks::{Pair, PairReader};
 use super::profile::mask_level;
 use crate::convert::Scratch;
 use crate::error::Result;
@@ -51,7 +51,7 @@ pub struct Picture {
 impl Picture {
     /// Of real values, one or more.
     pub fn of(pair: &Pair) -> Result<Self> {
-        let (blocks, mask, scratch) = (Blocks::of(pair)?, mask_level(pair), [Scratch::new()?, Scratch::new()?]);
+        let (blocks, mask, scratch) = (PairReader::of(pair)?, mask_level(pair), [Scratch::new()?, Scratch::new()?]);
         let (extents, dims) = (&blocks.extents, &blocks.dims);
         let rank = extents.len();
         let (outer, rows, cols) = (&dims[..rank - 2], &dims[rank - 2..rank - 1], &dims[rank - 1..]);

@@ -1,6 +1,6 @@
 //! One threaded pass in float32 that sums an error as a whole, and for each index of each dimension.
 
-use super::blocks::{Blocks, Pair};
+use super::blocks::{Pair, PairReader};
 use crate::convert::{Scratch, pool};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -34,7 +34,7 @@ pub struct Profile {
 
 impl Profile {
     pub fn of(pair: &Pair) -> Result<Self> {
-        let (blocks, count) = (Blocks::as_stored(pair)?, pair[0].desc().count());
+        let (blocks, count) = (PairReader::as_stored(pair)?, pair[0].desc().count());
         let indices: usize = blocks.extents.iter().sum();
         let part_count = (count / PART_ELEMENTS.max(16 * indices)).clamp(1, MAX_PARTS);
         let parts: Vec<_> = (0..part_count).map(|_| Mutex::new(Self::default())).collect();
@@ -50,7 +50,7 @@ impl Profile {
         Ok(Self { dims: blocks.dims.iter().copied().zip(blocks.extents.iter().copied()).collect(), ..whole })
     }
 
-    fn of_part(blocks: &Blocks, numbers: std::ops::Range<usize>, mask_level: f32, scratch: &[Scratch; 2]) -> Self {
+    fn of_part(blocks: &PairReader, numbers: std::ops::Range<usize>, mask_level: f32, scratch: &[Scratch; 2]) -> Self {
         let zeros = |&extent: &usize| [0, 1].map(|_| vec![0.0; extent.min(MAX_INDICES).next_multiple_of(LANES)]);
         let mut part = Self { slices: blocks.extents.iter().map(zeros).collect(), ..Self::default() };
         let [outer @ .., rows, cols] = &mut part.slices[..] else { unreachable!("matrices have two dimensions") };

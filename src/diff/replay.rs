@@ -4,9 +4,10 @@ use super::graph::{Output, Stretch};
 use super::kinds::Precision;
 use super::runs::{Runs, Side, Values};
 use super::values::{cast, is_float, is_real, whole, with_floats};
-use crate::checkpoint::AnyTensor;
+use crate::dump::OperandRecord;
 use crate::error::{Error, Result};
-use crate::hooks::{Direction, Operand, OperandRecord};
+use crate::hooks::{Direction, Operand};
+use crate::mesh::AnyTensor;
 use crate::tensor::TensorRef;
 use std::collections::HashMap;
 

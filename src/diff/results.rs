@@ -6,7 +6,7 @@ use super::measure::Measured;
 use super::runs::{Run, Runs};
 use super::settings::Settings;
 use super::values::{element_count, is_activation, is_discrete};
-use crate::hooks::OperandRecord;
+use crate::dump::OperandRecord;
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Clone, Copy)]

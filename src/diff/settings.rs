@@ -1,8 +1,9 @@
 //! What the user says about two runs.
 
 use crate::compare::check_limit;
+use crate::dump::OpRecord;
 use crate::error::{Result, ensure};
-use crate::hooks::{OpRecord, matches_op};
+use crate::hooks::matches_op;
 use std::ffi::CString;
 
 #[derive(Default)]

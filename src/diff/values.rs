@@ -1,11 +1,11 @@
 //! Questions about an operand and its values, on one device or on a mesh.
 
-use crate::checkpoint::AnyTensor;
 use crate::convert::{self, Destination, Options};
 use crate::dtype::DType;
+use crate::dump::{OperandRecord, Outline};
 use crate::error::{Error, Result};
-use crate::hooks::{OperandRecord, Outline};
 use crate::layout::Desc;
+use crate::mesh::AnyTensor;
 use crate::tensor::{Tensor, TensorRef};
 
 pub fn is_real(operand: &OperandRecord) -> bool {

@@ -3,9 +3,9 @@
 use super::graph::Stretch;
 use super::runs::{Runs, Side, Values};
 use super::values::{element_count, is_activation, is_float, whole, with_floats};
-use crate::checkpoint::AnyTensor;
 use crate::error::Result;
 use crate::hooks::Operand;
+use crate::mesh::AnyTensor;
 
 /// What stays the same when values are permuted.
 #[derive(Clone, Copy)]

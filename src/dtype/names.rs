@@ -2,7 +2,7 @@
 
 use super::{DType, code, small_float::SmallFloat};
 use crate::error::{Error, error};
-use crate::process::Lazy;
+use crate::process::ForkSafeLazy;
 use std::{fmt, str::FromStr};
 
 impl fmt::Display for DType {
@@ -33,7 +33,7 @@ impl fmt::Debug for DType {
 impl DType {
     /// Every dtype of one lane.
     pub fn scalars() -> &'static [(DType, String)] {
-        static ALL: Lazy<Vec<(DType, String)>> = Lazy::new(|| {
+        static ALL: ForkSafeLazy<Vec<(DType, String)>> = ForkSafeLazy::new(|| {
             let codes = (0..=code::BCOMPLEX).chain([code::BLOCK_FLOAT]);
             let dtypes = codes.flat_map(|code| [1, 2, 4, 6, 8, 16, 32, 64, 128].map(|bits| DType::new(code, bits, 1)));
             dtypes.flatten().map(|dtype| (dtype, dtype.to_string())).collect()

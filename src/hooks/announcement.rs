@@ -4,6 +4,7 @@ use super::attribute::Attribute;
 use crate::error::Result;
 use crate::layout::Desc;
 use crate::mesh::Sharding;
+use crate::os;
 use crate::tensor::TensorRef;
 use serde::{Deserialize, Serialize};
 use std::ffi::CStr;
@@ -48,8 +49,7 @@ pub struct OperandLabel<'a> {
 
 /// Whether a shell pattern matches an op's name or its scope.
 pub fn matches_op(pattern: &CStr, name: &CStr, scope: &CStr) -> bool {
-    // SAFETY: both are C strings.
-    let matches = |text: &CStr| unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) } == 0;
+    let matches = |text| os::matches_shell_pattern(pattern, text);
     matches(name) || (!scope.is_empty() && matches(scope))
 }
 

@@ -1,12 +1,11 @@
 //! What subscribers share during one announcement: each operand's data, fetched at most once.
 
 use super::announcement::{Announcement, Direction, Operand, Shards};
-use crate::checkpoint::AnyTensor;
 use crate::convert::{self, Destination, Options};
 use crate::device::{self, Request};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
+use crate::mesh::{AnyTensor, Mesh, MeshTensor, Placement, Sharding};
 use crate::tensor::{Tensor, TensorRef};
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};

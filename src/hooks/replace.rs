@@ -2,11 +2,10 @@
 
 use super::announcement::{Announcement, Operand, Shards};
 use super::op::{Op, map_distinct};
-use crate::checkpoint::AnyTensor;
 use crate::convert::{self, Destination, Options, Rounding};
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
-use crate::mesh::{MeshTensor, Sharding};
+use crate::mesh::{AnyTensor, MeshTensor, Sharding};
 use crate::tensor::{Tensor, TensorRef};
 
 impl<A: Announcement> Op<A> {

@@ -12,7 +12,7 @@ use super::rows::RowKernel;
 use super::set::{KernelSet, Portable};
 use super::shuffles::{self, ShuffleKernel, Tables};
 use super::statistics::SumKernel;
-use crate::process::Lazy;
+use crate::process::ForkSafeLazy;
 use std::ffi::CStr;
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ impl Isa {
     /// The available set that `TENPORT_ISA` names, or else the best.
     #[inline]
     pub fn current() -> Self {
-        static CURRENT: Lazy<Isa> = Lazy::new(|| {
+        static CURRENT: ForkSafeLazy<Isa> = ForkSafeLazy::new(|| {
             let (sets, asked) = (Isa::available(), std::env::var("TENPORT_ISA").unwrap_or_default());
             *sets.iter().find(|isa| isa.name().to_bytes() == asked.as_bytes()).unwrap_or(&sets[0])
         });

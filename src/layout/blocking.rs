@@ -10,7 +10,7 @@ pub const MAX_BLOCKS: usize = 12;
 
 /// An inner block. Index `i` of dimension `dim` lies at entry `i / step % len` of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Block {
+pub struct InnerBlock {
     pub dim: i32,
     pub len: i32,
     pub step: i32,
@@ -22,13 +22,13 @@ pub struct Blocking {
     rank: u8,
     order: [u8; MAX_BLOCKS],
     count: u8,
-    blocks: [Block; MAX_BLOCKS],
+    blocks: [InnerBlock; MAX_BLOCKS],
 }
 
 impl Blocking {
     /// Both lists start with the outermost. A step of 0 spans the dimension's later blocks, as in oneDNN.
     /// Blocks of 1 are dropped and neighbours are joined, so that the same bytes have the same blocks.
-    pub fn new(order: &[i64], blocks: &[Block]) -> Result<Self> {
+    pub fn new(order: &[i64], blocks: &[InnerBlock]) -> Result<Self> {
         let rank = order.len();
         ensure!(rank <= MAX_BLOCKS, InvalidArgument, "the layout has {rank} dimensions; the limit is {MAX_BLOCKS}");
         ensure!(
@@ -37,8 +37,8 @@ impl Blocking {
             "the order {order:?} must name each of {rank} dimensions once"
         );
         let (mut sides, mut volume) = ([1; MAX_BLOCKS], 1i32);
-        let mut inner_first = SmallVec::<[Block; MAX_BLOCKS]>::new();
-        for &Block { dim, len, step } in blocks.iter().rev() {
+        let mut inner_first = SmallVec::<[InnerBlock; MAX_BLOCKS]>::new();
+        for &InnerBlock { dim, len, step } in blocks.iter().rev() {
             ensure!((0..rank as i32).contains(&dim), InvalidArgument, "a block cuts dimension {dim} of only {rank}");
             ensure!(len > 0, InvalidArgument, "a block of dimension {dim} has length {len}; it must be positive");
             let fits = volume.checked_mul(len).map(|product| volume = product).is_some();
@@ -48,7 +48,7 @@ impl Blocking {
             match inner_first.last_mut() {
                 _ if len == 1 => {}
                 Some(inner) if inner.dim == dim && inner.step.checked_mul(inner.len) == Some(step) => inner.len *= len,
-                _ => inner_first.push(Block { dim, len, step }),
+                _ => inner_first.push(InnerBlock { dim, len, step }),
             }
         }
         let count = inner_first.len();
@@ -57,7 +57,7 @@ impl Blocking {
         let mut blocking = Self { rank: rank as u8, count: count as u8, ..Self::default() };
         blocking.order.iter_mut().zip(order).for_each(|(own, &dim)| *own = dim as u8);
         blocking.blocks.iter_mut().zip(inner_first.iter().rev()).for_each(|(own, &block)| *own = block);
-        for (place, &Block { dim, step, .. }) in blocking.blocks().iter().enumerate() {
+        for (place, &InnerBlock { dim, step, .. }) in blocking.blocks().iter().enumerate() {
             ensure!(
                 blocking.places_of(dim as usize).any(|nested| nested == place),
                 InvalidArgument,
@@ -94,7 +94,7 @@ impl Blocking {
     }
 
     /// The outermost first.
-    pub fn blocks(&self) -> &[Block] {
+    pub fn blocks(&self) -> &[InnerBlock] {
         &self.blocks[..self.count.into()]
     }
 

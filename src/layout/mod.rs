@@ -11,7 +11,7 @@ mod strided;
 mod tile;
 mod tiled;
 
-pub use blocking::{Block, Blocking, MAX_BLOCKS};
+pub use blocking::{Blocking, InnerBlock, MAX_BLOCKS};
 pub use desc::{Arrangement, Blocked, Desc, Digit, Layout};
 pub use dims::{Dims, MAX_RANK, Window};
 pub use element::Element;

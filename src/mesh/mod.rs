@@ -9,4 +9,4 @@ mod transfer;
 
 pub use grid::Mesh;
 pub use sharding::{Placement, Sharding};
-pub use tensor::MeshTensor;
+pub use tensor::{AnyTensor, MeshTensor};

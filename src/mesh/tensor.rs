@@ -6,6 +6,14 @@ use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
 use crate::tensor::{Tensor, TensorRef};
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// What a name in a file, or an op's operand, stands for.
+#[derive(Clone)]
+pub enum AnyTensor {
+    Single(TensorRef),
+    Mesh(Arc<MeshTensor>),
+}
 
 pub struct MeshTensor {
     sharding: Sharding,

@@ -1,7 +1,7 @@
 //! Host memory that the library owns.
 
-use super::huge_pages::{self, HUGE_PAGE};
 use crate::error::{Result, ensure};
+use crate::os::huge_pages::{self, HUGE_PAGE};
 use std::alloc::{self, Layout};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

@@ -4,29 +4,28 @@
 //! would kill the process, and one that has been overwritten would give other values. It copies bytes by system calls,
 //! which can fail, and then checks that the file is still the one that it opened.
 
-use super::pagemap::{Pagemap, page_size};
 use super::quota::{self, Slot};
 use crate::error::{Error, Result, ensure};
-use memmap2::{MmapOptions, MmapRaw};
+use crate::os::file::{Identity, identity, open_without_waiting, read_at};
+use crate::os::{Pagemap, mapping::Mapping};
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 const CANARY_BYTES: usize = 8;
 
 pub struct MappedFile {
     path: PathBuf,
-    /// Private, so that a write never reaches the file. Until a part is lent it is read-only, and no data to `ulimit -d`.
-    mapping: MmapRaw,
+    /// Read-only until a part is lent.
+    mapping: Mapping,
     _mapping_slot: Slot,
     /// Without one, each read opens the path.
     descriptor: Option<(Arc<File>, Slot)>,
-    identity: (u64, u64),
-    modified: (i64, i64),
+    identity: Identity,
+    modified: Option<SystemTime>,
     /// Bytes may be appended, as they are to a log.
     may_grow: bool,
     /// What the mapping starts with, in place of the file's `head`. A truncation drops even private pages, so this
@@ -41,17 +40,13 @@ impl MappedFile {
         ensure!(fs::metadata(path)?.is_file(), BadFile, "this is not a regular file");
         let (file, _mapping_slot) = (File::open(path)?, quota::mapping()?);
         let metadata = file.metadata()?;
-        // Without swap reserved for writes, a file may be larger than memory.
-        // SAFETY: no reference to the mapped bytes is ever made.
-        let mapping =
-            unsafe { MmapOptions::new().len(metadata.len() as usize).no_reserve_swap().map_copy_read_only(&file) }?;
         let mut mapped = Self {
             path: std::path::absolute(path)?,
-            mapping: mapping.into(),
+            mapping: Mapping::new(&file, metadata.len() as usize)?,
             _mapping_slot,
             descriptor: None,
             identity: identity(&metadata),
-            modified: modified(&metadata),
+            modified: metadata.modified().ok(),
             may_grow,
             canary: [0; CANARY_BYTES],
             head: [0; CANARY_BYTES],
@@ -61,22 +56,20 @@ impl MappedFile {
     }
 
     fn set_canary(&mut self, file: &File) -> io::Result<()> {
-        let (start, len) = (self.start(), self.len().min(CANARY_BYTES));
+        let len = self.len().min(CANARY_BYTES);
         if len == 0 {
             return Ok(());
         }
-        file.read_exact_at(&mut self.head[..len], 0)?;
-        self.protect(0..len, libc::PROT_READ | libc::PROT_WRITE)?;
-        // SAFETY: both have `len` bytes. The system writes them, since a plain store could raise SIGBUS already.
+        // SAFETY: all have `len` bytes.
         unsafe {
-            os_result(libc::syscall(libc::SYS_getrandom, start, len, 0) as isize)?;
-            copy_mapped(start, self.canary.as_mut_ptr(), len)?;
+            read_at(file, 0..len, self.head.as_mut_ptr())?;
+            self.mapping.randomize(len)?;
+            self.mapping.read(0..len, self.canary.as_mut_ptr())
         }
-        self.protect(0..len, libc::PROT_READ)
     }
 
     pub fn start(&self) -> *mut u8 {
-        self.mapping.as_mut_ptr()
+        self.mapping.start()
     }
 
     pub fn len(&self) -> usize {
@@ -86,16 +79,9 @@ impl MappedFile {
     /// Lets these bytes be written, in memory.
     pub(super) fn make_writable(&self, bytes: Range<usize>) -> Result<()> {
         // All of them if the limits allow, because each separate range is another mapping to the system.
-        let allow = |bytes| self.protect(bytes, libc::PROT_READ | libc::PROT_WRITE);
+        let allow = |bytes| self.mapping.set_writable(bytes, true);
         let allowed = allow(0..self.len()).or_else(|_| allow(bytes));
         allowed.map_err(|error| Error::from(error).context(self.path.display()))
-    }
-
-    fn protect(&self, bytes: Range<usize>, protection: i32) -> io::Result<()> {
-        let start = bytes.start - bytes.start % page_size();
-        // SAFETY: the pages lie in the mapping.
-        os_result(unsafe { libc::mprotect(self.start().add(start).cast(), bytes.end - start, protection) } as isize)
-            .map(drop)
     }
 
     /// Fails unless what `read` has copied is what the file held when it was opened. `with_writes` adds what has
@@ -129,19 +115,19 @@ impl MappedFile {
 
     /// `None` once the file has been deleted or replaced, which leaves it only the mapping.
     fn reopen(&self) -> Option<Arc<File>> {
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.path).ok()?;
+        let file = open_without_waiting(&self.path).ok()?;
         (identity(&file.metadata().ok()?) == self.identity).then(|| Arc::new(file))
     }
 
     fn is_unchanged(&self, file: Option<&File>) -> bool {
         let is_alike = |now: Metadata| match now.len().cmp(&(self.len() as u64)) {
-            std::cmp::Ordering::Equal => modified(&now) == self.modified,
+            std::cmp::Ordering::Equal => now.modified().ok() == self.modified,
             other => other.is_gt() && self.may_grow,
         };
         let mut found = [0; CANARY_BYTES];
         file.is_none_or(|file| file.metadata().is_ok_and(is_alike))
             // SAFETY: both have these bytes.
-            && unsafe { copy_mapped(self.start(), found.as_mut_ptr(), self.len().min(CANARY_BYTES)) }.is_ok()
+            && unsafe { self.mapping.read(0..self.len().min(CANARY_BYTES), found.as_mut_ptr()) }.is_ok()
             && found == self.canary
     }
 }
@@ -171,62 +157,15 @@ impl Reader<'_> {
 
     /// Without a file, from the mapping.
     unsafe fn copy_from(&self, file: Option<&File>, bytes: Range<usize>, out: *mut u8) -> io::Result<()> {
-        let (MappedFile { mapping, head, .. }, start, len) = (self.mapped, bytes.start, bytes.len());
         // SAFETY: as for `copy`.
         unsafe {
-            if let Some(descriptor) = file.map(File::as_raw_fd) {
-                return until_done(len, |done| {
-                    libc::pread(descriptor, out.add(done).cast(), len - done, (start + done) as _)
-                });
+            if let Some(file) = file {
+                return read_at(file, bytes, out);
             }
-            copy_mapped(mapping.as_ptr().add(start), out, len)?;
-            let hidden = head.get(start..bytes.end.min(CANARY_BYTES)).unwrap_or_default();
+            self.mapped.mapping.read(bytes.clone(), out)?;
+            let hidden = self.mapped.head.get(bytes.start..bytes.end.min(CANARY_BYTES)).unwrap_or_default();
             out.copy_from_nonoverlapping(hidden.as_ptr(), hidden.len());
         }
         Ok(())
     }
-}
-
-/// A copy that fails where a plain one would raise SIGBUS.
-unsafe fn copy_mapped(from: *const u8, to: *mut u8, len: usize) -> io::Result<()> {
-    let rest = |start: *const u8, done| libc::iovec { iov_base: start.wrapping_add(done) as _, iov_len: len - done };
-    // SAFETY: both have `len` bytes.
-    let copy = |done| unsafe {
-        libc::process_vm_readv(libc::syscall(libc::SYS_gettid) as _, &rest(to, done), 1, &rest(from, done), 1, 0)
-    };
-    match until_done(len, copy) {
-        // Emulators and some sandboxes lack the call.
-        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) => {
-            // SAFETY: as above.
-            unsafe { to.copy_from_nonoverlapping(from, len) };
-            Ok(())
-        }
-        outcome => outcome,
-    }
-}
-
-/// Repeats a system call, which is told how many bytes are done, until all are.
-fn until_done(len: usize, call: impl Fn(usize) -> isize) -> io::Result<()> {
-    let mut done = 0;
-    while done < len {
-        match os_result(call(done)) {
-            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
-            Ok(count) => done += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
-}
-
-fn os_result(returned: isize) -> io::Result<usize> {
-    returned.try_into().map_err(|_| io::Error::last_os_error())
-}
-
-fn identity(metadata: &Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
-}
-
-fn modified(metadata: &Metadata) -> (i64, i64) {
-    (metadata.mtime(), metadata.mtime_nsec())
 }

@@ -1,8 +1,7 @@
 //! How many of the process's descriptors and mappings open files may take.
 
 use crate::error::{Result, ensure};
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use crate::os;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Left for threads and for malloc, whose failure would abort the process.
@@ -29,19 +28,17 @@ impl Drop for Slot {
     }
 }
 
-/// `None` once files hold an eighth of those that the process may open, or of those that `select` can watch.
+/// `None` once files hold an eighth of those that the process may open.
 pub fn descriptor() -> Option<Slot> {
-    let (mut limit, (slot, taken)) = (libc::rlimit { rlim_cur: 0, rlim_max: 0 }, Slot::take(&DESCRIPTORS));
-    // SAFETY: the call fills the struct.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    (taken as u64 <= limit.rlim_cur.min(libc::FD_SETSIZE as u64) / 8).then_some(slot)
+    let (slot, taken) = Slot::take(&DESCRIPTORS);
+    (taken as u64 <= os::file::max_open() / 8).then_some(slot)
 }
 
 pub fn mapping() -> Result<Slot> {
     let (slot, taken) = Slot::take(&MAPPINGS);
     // Counting is slow, so one count lasts for a part of the room that it finds.
     if taken > SAFE_MAPPINGS.load(Relaxed)
-        && let Some((used, limit)) = process_mappings()
+        && let Some((used, limit)) = os::mapping::count_and_limit()
     {
         let room = limit.saturating_sub(used + SPARE_MAPPINGS);
         ensure!(
@@ -53,10 +50,4 @@ pub fn mapping() -> Result<Slot> {
         SAFE_MAPPINGS.store(taken + room / 2 + SPARE_MAPPINGS / 8, Relaxed);
     }
     Ok(slot)
-}
-
-fn process_mappings() -> Option<(usize, usize)> {
-    let limit = fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok()?;
-    let lines = BufReader::new(File::open("/proc/self/maps").ok()?).split(b'\n');
-    Some((lines.map_while(|line| line.ok()).count(), limit))
 }

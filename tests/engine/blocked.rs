@@ -1,12 +1,12 @@
 //! Blocked layouts: their text, their views, and XLA's tilings against the formula of its documentation.
 
 use super::conversions::{fill, garbage, tensor_of};
-use crate::checkpoint::{self, AnyTensor, Checkpoint};
+use crate::checkpoint::{self, Checkpoint};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::DType;
 use crate::error::Error;
 use crate::layout::{Arrangement, Blocking, Desc, Tag};
-use crate::mesh::MeshTensor;
+use crate::mesh::{AnyTensor, MeshTensor};
 use crate::naive::*;
 use crate::tensor::TensorRef;
 use fastrand::Rng;

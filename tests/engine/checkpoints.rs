@@ -1,11 +1,11 @@
 //! The saved-file format: what round-trips, what other readers see, and what is refused.
 
-use crate::checkpoint::{AnyTensor, Checkpoint, save};
+use crate::checkpoint::{Checkpoint, save};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::DType;
 use crate::error::Error;
 use crate::layout::{Desc, Element, Tile};
-use crate::mesh::{Mesh, MeshTensor, Placement, Sharding};
+use crate::mesh::{AnyTensor, Mesh, MeshTensor, Placement, Sharding};
 use crate::tensor::{Tensor, TensorRef};
 use serde_json::{Value, json};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};

@@ -4,7 +4,7 @@ use crate::checkpoint::{Checkpoint, Contents};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::{DType, code, small_float::SmallFloat};
 use crate::error::Result;
-use crate::layout::{Arrangement, Block, Blocking, Desc, Element, Layout, Tile};
+use crate::layout::{Arrangement, Blocking, Desc, Element, InnerBlock, Layout, Tile};
 use crate::tensor::{Tensor, TensorRef};
 use fastrand::Rng;
 
@@ -108,7 +108,7 @@ impl Image {
             Layout::Blocked(blocked) => {
                 let blocks = blocked.blocking.blocks();
                 let cell = |dim: usize| index[dim] / blocked.blocking.side(dim) * blocked.strides[dim];
-                let inner = blocks.iter().fold(0, |inner, &Block { dim, len, step }| {
+                let inner = blocks.iter().fold(0, |inner, &InnerBlock { dim, len, step }| {
                     inner * i64::from(len) + index[dim as usize] / i64::from(step) % i64::from(len)
                 });
                 (0..index.len()).map(cell).sum::<i64>() + inner
@@ -275,7 +275,7 @@ pub fn random_blocking(rng: &mut Rng, rank: usize) -> Blocking {
     for _ in 0..if rank == 0 { 0 } else { rng.usize(..5) } {
         let (dim, len) = (rng.usize(..rank), pick(rng, &[2, 2, 3, 4, 4, 8, 16]));
         if sides.iter().product::<i32>() * len <= 512 {
-            blocks.insert(0, Block { dim: dim as i32, len, step: sides[dim] });
+            blocks.insert(0, InnerBlock { dim: dim as i32, len, step: sides[dim] });
             sides[dim] *= len;
         }
     }

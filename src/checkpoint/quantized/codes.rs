@@ -3,9 +3,9 @@
 //! Codes are integers or narrow floats, and a smaller tensor beside them says what they stand for. Indices and masks are
 //! integers too, but they sit among a model's layers, where codes take the place of a layer's weight.
 
-use crate::checkpoint::AnyTensor;
 use crate::dtype::DType;
 use crate::layout::Desc;
+use crate::mesh::AnyTensor;
 use crate::tensor::TensorRef;
 use std::collections::BTreeMap;
 

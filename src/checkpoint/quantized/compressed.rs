@@ -5,11 +5,11 @@
 
 use super::stored::{Stored, numbers, unpacked};
 use super::weight::{Weight, swapping_last_two, with_rank};
-use crate::checkpoint::AnyTensor;
 use crate::convert::{self, Destination, Options};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims, MAX_RANK};
+use crate::mesh::AnyTensor;
 use crate::tensor::{Tensor, TensorRef};
 use serde::Deserialize;
 use serde_json::{Map, Value};

@@ -8,10 +8,10 @@ mod notes;
 mod stored;
 mod weight;
 
-use super::AnyTensor;
 use super::config::Config;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
+use crate::mesh::AnyTensor;
 use compressed::Compressed;
 use fp8::Fp8;
 pub use notes::Notes;

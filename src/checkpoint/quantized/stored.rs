@@ -1,10 +1,10 @@
 //! The tensors of a quantised checkpoint, as its files hold them.
 
-use crate::checkpoint::AnyTensor;
 use crate::convert::{self, Destination, Options};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Dims};
+use crate::mesh::AnyTensor;
 use crate::tensor::TensorRef;
 use std::collections::BTreeMap;
 

@@ -4,11 +4,9 @@ use super::abi::{self, Call, Opaque};
 use crate::device::backend::Pointer;
 use crate::error::{Result, ensure, error};
 use crate::event::{Event, lock};
-use crate::panics;
 use crate::process::{Origin, PerProcess};
-use std::ffi::{CStr, OsStr, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use crate::{os, panics};
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Arc, Mutex};
 
 /// `call!(plugin, Buffer_Device_Args { buffer })` gives the arguments back, with their outputs filled.
@@ -69,22 +67,16 @@ impl Plugin {
     /// # Safety
     /// Loading runs the file's code.
     pub unsafe fn load(path: &CStr) -> Result<Self> {
-        let file = Path::new(OsStr::from_bytes(path.to_bytes()));
+        let file = os::path_of(path);
         ensure!(!path.is_empty(), InvalidArgument, "path is empty");
         // SAFETY: the caller trusts the file, and PJRT fixes the type of its entry point.
         let plugin = unsafe {
-            let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL);
-            if library.is_null() {
-                let reason = libc::dlerror();
-                let reason = if reason.is_null() { c"" } else { CStr::from_ptr(reason) }.to_string_lossy();
-                ensure!(file.exists(), NotFound, "there is no PJRT plugin at {file:?}: {reason}");
-                return Err(error!(BadFile, "{file:?} cannot be loaded as a shared library: {reason}"));
-            }
-            let entry = libc::dlsym(library, c"GetPjrtApi".as_ptr());
-            if entry.is_null() {
-                libc::dlclose(library);
-                return Err(error!(BadFile, "{file:?} is not a PJRT plugin: it does not export GetPjrtApi"));
-            }
+            let entry = os::process::load_symbol(path, c"GetPjrtApi").map_err(|reason| match file.exists() {
+                true => error!(BadFile, "{file:?} cannot be loaded as a shared library: {reason}"),
+                false => error!(NotFound, "there is no PJRT plugin at {file:?}: {reason}"),
+            })?;
+            let entry =
+                entry.ok_or_else(|| error!(BadFile, "{file:?} is not a PJRT plugin: it does not export GetPjrtApi"))?;
             let entry = std::mem::transmute::<*mut c_void, unsafe extern "C" fn() -> *const c_void>(entry);
             Self::new(entry()).map_err(|error| error.context(file.display()))?
         };

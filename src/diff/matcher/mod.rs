@@ -18,8 +18,8 @@ use crate::diff::rule::Level;
 use crate::diff::runs::{Run, Runs, Side, Values};
 use crate::diff::settings::Settings;
 use crate::diff::values::{element_count, is_activation};
+use crate::dump::OpRecord;
 use crate::error::Result;
-use crate::hooks::OpRecord;
 
 /// The values are those of the C ABI.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use super::scanner::Scanner;
 use crate::error::{Result, ensure};
 use crate::layout::Dims;
-use crate::layout::blocking::{Block, Blocking};
+use crate::layout::blocking::{Blocking, InnerBlock};
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 
@@ -55,7 +55,7 @@ pub fn parse(text: &str) -> Result<(Blocking, Option<&'static str>)> {
         if capitals.iter().all(|capital| capital.0 != dim) {
             return Err(here.fault("has a block, so it must be a capital in the outer order"));
         }
-        blocks.push(Block { dim, len, step: 0 });
+        blocks.push(InnerBlock { dim, len, step: 0 });
     }
     // oneDNN writes a block of 1 so, as in `OhwI32o`.
     capitals.retain(|capital| blocks.is_empty() || order.last() != Some(&capital.0.into()));

@@ -4,7 +4,7 @@
 use super::scanner::Scanner;
 use crate::error::{Result, ensure, error};
 use crate::layout::Dims;
-use crate::layout::blocking::{Block, Blocking};
+use crate::layout::blocking::{Blocking, InnerBlock};
 
 pub fn parse(text: &str) -> Result<Blocking> {
     let mut scanner = Scanner::new(text);
@@ -54,7 +54,7 @@ pub fn from_xla_tiles<'a>(minor_to_major: &[i64], tiles: impl IntoIterator<Item 
     let order: Dims = minor_to_major.iter().rev().copied().collect();
     Blocking::new(&order, &[])?;
     // The dimensions as they lie. The outer ones have no length yet.
-    let mut parts: Vec<Block> = order.iter().map(|&dim| Block { dim: dim as i32, len: 0, step: 1 }).collect();
+    let mut parts: Vec<InnerBlock> = order.iter().map(|&dim| InnerBlock { dim: dim as i32, len: 0, step: 1 }).collect();
     for tile in tiles {
         let first = parts.len().checked_sub(tile.len());
         let first =
@@ -70,8 +70,8 @@ pub fn from_xla_tiles<'a>(minor_to_major: &[i64], tiles: impl IntoIterator<Item 
             let len =
                 sized.ok_or_else(|| error!(InvalidArgument, "the sides of the tile {tile:?} are out of range"))?;
             ensure!(part.len % len == 0, Unsupported, "the tile {tile:?} does not divide the one before it");
-            parts[place] = Block { len: part.len / len, step: part.step * len, ..part };
-            parts.push(Block { len, ..part });
+            parts[place] = InnerBlock { len: part.len / len, step: part.step * len, ..part };
+            parts.push(InnerBlock { len, ..part });
         }
     }
     Blocking::new(&order, &parts[order.len()..])

@@ -2,10 +2,11 @@
 
 use super::calls::{MAX_BYTES, MAX_ELEMENTS};
 use super::input::Input;
-use crate::checkpoint::{AnyTensor, Checkpoint, save};
+use crate::checkpoint::{Checkpoint, save};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::DType;
 use crate::error::Error;
+use crate::mesh::AnyTensor;
 use crate::tensor::TensorRef;
 use serde_json::{Value, json};
 use std::sync::LazyLock;

@@ -2,9 +2,10 @@
 
 use super::checkpoint::descend;
 use super::input::Input;
-use crate::checkpoint::{AnyTensor, Checkpoint, Options};
+use crate::checkpoint::{Checkpoint, Options};
 use crate::convert::{self, Destination};
 use crate::error::Error;
+use crate::mesh::AnyTensor;
 use safetensors::tensor::{Dtype, TensorView};
 use serde_json::{Value, json};
 use std::fs;

@@ -1,16 +1,16 @@
 //! A run as two files that only grow: `run-<number>.jsonl` has a line for each op, and `.bin` their tensors' bytes.
 
 use super::folder::{self, LOG_EXTENSION};
+use super::record::{OpRecord, Outline};
 use super::stored::Stored;
 use super::values::Values;
-use crate::checkpoint::AnyTensor;
 use crate::error::{Error, Result, ensure, error};
-use crate::hooks::record::{OpRecord, Outline};
+use crate::mesh::AnyTensor;
+use crate::os::file::write_at;
 use crate::tensor::MappedFile;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 const VALUES_EXTENSION: &str = "bin";
@@ -60,13 +60,13 @@ impl Writer {
         let created = (0u64..).map(create).find(|created| !created.as_ref().is_err_and(is_taken));
         let (lines, values) = created.expect("numbers do not run out")?;
         let header = header(false, 0);
-        lines.write_all_at(header.as_bytes(), 0)?;
+        write_at(&lines, header.as_bytes(), 0)?;
         Ok(Self { lines, lines_end: header.len() as u64, ops: 0, values: Values::new(values) })
     }
 
     pub fn end(&self) -> io::Result<()> {
         folder::release(&self.lines);
-        self.lines.write_all_at(header(true, self.ops).as_bytes(), 0)
+        write_at(&self.lines, header(true, self.ops).as_bytes(), 0)
     }
 
     pub fn save(&mut self, mut op: OpRecord, values: Vec<Option<AnyTensor>>) -> Result<()> {
@@ -85,7 +85,7 @@ impl Writer {
         text.push(b'\n');
         let bytes = text.len();
         ensure!(bytes <= MAX_LINE_BYTES, Unsupported, "the op's line has {bytes} bytes; the limit is {MAX_LINE_BYTES}");
-        self.lines.write_all_at(&text, self.lines_end)?;
+        write_at(&self.lines, &text, self.lines_end)?;
         self.lines_end += text.len() as u64;
         self.ops += 1;
         Ok(())

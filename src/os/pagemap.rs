@@ -10,7 +10,7 @@ const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
 const OF_FILE: u64 = 1 << 61;
 
-pub fn page_size() -> usize {
+pub(super) fn page_size() -> usize {
     // SAFETY: the call has no conditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }

@@ -5,9 +5,9 @@
 
 use crate::convert::pool;
 use crate::error::Result;
+use crate::os::file::write_at;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 use twox_hash::XxHash3_128;
 
@@ -36,7 +36,7 @@ impl Values {
         }
         let offset = self.end.next_multiple_of(ALIGNMENT);
         let written = OnceLock::new();
-        let write = || written.get_or_init(|| self.file.write_all_at(bytes, offset).map_err(Into::into));
+        let write = || written.get_or_init(|| write_at(&self.file, bytes, offset).map_err(Into::into));
         // Most values show at once that they are new, and are written while they are hashed.
         let opening = XxHash3_128::oneshot(&bytes[..bytes.len().min(OPENING_BYTES)]) as u64;
         let is_new = self.openings.insert((bytes.len(), opening));

@@ -1,13 +1,10 @@
 //! Replacing a file so that readers, and a crash, see either the old one or the new one.
 
-use super::draft::{Draft, is_named, lock};
+use super::draft::Draft;
+use super::file::{Lock, copy_access, is_named, lock};
 use crate::error::{Error, Result, ensure};
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, PersistError};
 
@@ -27,7 +24,7 @@ pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(&mut Dra
     let path = follow_links(path)?;
     let old = fs::metadata(&path).ok();
     if old.as_ref().is_some_and(fs::Metadata::is_dir) {
-        return Err(Error::Os { errno: libc::EISDIR, message: "this is a folder, not a regular file".into() });
+        return Err(Error::Os { errno: super::EISDIR, message: "this is a folder, not a regular file".into() });
     }
     ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), Io, "this exists and is not a regular file");
     check.map_or(Ok(()), |check| check(&path))?;
@@ -35,11 +32,7 @@ pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(&mut Dra
 
     let mut draft = Draft::create_in(folder)?;
     if let Some(old) = old {
-        // Only root may give a file away, and others may choose only among their own groups.
-        let file = &draft.file;
-        let _ = fchown(file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(file, None, Some(old.gid())));
-        file.set_permissions(old.permissions())?;
-        copy_access_list(&path, file)?;
+        copy_access(&path, &old, &draft.file)?;
     }
     write(&mut draft)?;
     draft.file.sync_all()?;
@@ -50,25 +43,6 @@ pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(&mut Dra
     }
     // The new file is in place by now, and not every file system can sync a folder.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
-}
-
-/// Without its list, a file's group would get the permissions of all whom the list names.
-fn copy_access_list(from: &Path, to: &File) -> io::Result<()> {
-    const MAX_BYTES: usize = 64 << 10;
-    let (name, from) = (c"system.posix_acl_access".as_ptr(), CString::new(from.as_os_str().as_bytes())?);
-    let mut list = Vec::<u8>::with_capacity(MAX_BYTES);
-    // SAFETY: both names are C strings, and the list has this room.
-    unsafe {
-        match usize::try_from(libc::getxattr(from.as_ptr(), name, list.as_mut_ptr().cast(), MAX_BYTES)) {
-            Ok(len) if libc::fsetxattr(to.as_raw_fd(), name, list.as_ptr().cast(), len, 0) != 0 => {
-                return Err(io::Error::last_os_error());
-            }
-            Ok(_) => {}
-            // The new file may have inherited one from the folder.
-            Err(_) => _ = libc::fremovexattr(to.as_raw_fd(), name),
-        }
-    }
     Ok(())
 }
 
@@ -87,7 +61,7 @@ fn persist_checked(file: NamedTempFile, path: &Path, check: Check) -> Result<()>
 fn lock_current(path: &Path) -> Option<File> {
     loop {
         // NFS locks only what is open for writing.
-        let file = File::options().write(true).open(path).ok().filter(|file| lock(file, libc::LOCK_EX))?;
+        let file = File::options().write(true).open(path).ok().filter(|file| lock(file, Lock::Exclusive).is_ok())?;
         if is_named(&file, path).ok()? {
             return Some(file);
         }
@@ -103,5 +77,5 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
             Err(_) => return Ok(path),
         }
     }
-    Err(io::Error::from_raw_os_error(libc::ELOOP))
+    Err(io::Error::from_raw_os_error(super::ELOOP))
 }

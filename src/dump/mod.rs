@@ -7,11 +7,13 @@ mod files;
 mod folder;
 mod log;
 mod reader;
+mod record;
 mod run;
 mod stored;
 mod values;
 mod writer;
 
 pub use reader::DumpReader;
+pub use record::{OpRecord, OperandRecord, Outline};
 pub use run::DumpMode;
 pub use writer::Dump;

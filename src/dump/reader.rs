@@ -3,13 +3,13 @@
 use super::files;
 use super::folder::Contents;
 use super::log::Log;
-use crate::checkpoint::AnyTensor;
+use super::record::OpRecord;
 use crate::error::{Error, Result, ensure, error};
-use crate::hooks::announcement::Operand;
-use crate::hooks::record::OpRecord;
+use crate::hooks::Operand;
+use crate::mesh::AnyTensor;
+use crate::os::file::{Identity, identity};
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -85,11 +85,11 @@ impl DumpReader {
     }
 }
 
-/// A file's inode, size and time of modification.
-type Version = (u64, u64, SystemTime);
+/// A file's identity, size and time of modification.
+type Version = (Identity, u64, SystemTime);
 
 fn version(path: &Path) -> Result<Version> {
-    let found = fs::metadata(path).and_then(|found| Ok((found.ino(), found.len(), found.modified()?)));
+    let found = fs::metadata(path).and_then(|found| Ok((identity(&found), found.len(), found.modified()?)));
     found.map_err(|error| Error::from(error).context(path.display()))
 }
 

@@ -1,9 +1,10 @@
 //! One process's part in a dump, from its first op to its end, which is recorded only if nothing was lost.
 
+use super::record::OpRecord;
 use super::{files, log};
-use crate::checkpoint::AnyTensor;
 use crate::error::Result;
-use crate::hooks::record::OpRecord;
+use crate::mesh::AnyTensor;
+use crate::os;
 use crate::process::{Origin, PerProcess};
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
@@ -43,8 +44,7 @@ impl Run {
     pub fn new(folder: &Path, mode: DumpMode) -> Arc<Self> {
         static WATCHING: AtomicBool = AtomicBool::new(false);
         if !WATCHING.swap(true, Relaxed) {
-            // SAFETY: the library is never unloaded.
-            unsafe { libc::atexit(end_all) };
+            os::process::at_exit(end_all);
         }
         let run = Arc::new(Self {
             origin: Origin::here(),

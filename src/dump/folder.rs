@@ -1,10 +1,9 @@
 //! What a dump's folder holds, and whether a run is still writing there.
 
 use crate::error::Result;
+use crate::os::file::{Lock, lock, open_without_waiting};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 pub const LOG_EXTENSION: &str = "jsonl";
@@ -47,21 +46,15 @@ impl Contents {
 
 /// Holds a lock that lasts no longer than the run, however that ends. Without locks, every run seems to be over.
 pub fn create_in_use(path: &Path) -> io::Result<File> {
-    File::create_new(path).inspect(|file| _ = lock(file, libc::LOCK_EX))
+    File::create_new(path).inspect(|file| _ = lock(file, Lock::Exclusive))
 }
 
 fn is_in_use(path: &Path) -> bool {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
-    file.and_then(|file| lock(&file, libc::LOCK_SH | libc::LOCK_NB))
-        .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    let locked = open_without_waiting(path).and_then(|file| lock(&file, Lock::TryShared));
+    locked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 /// Closing would leave the lock to any forked child.
 pub fn release(file: &File) {
-    _ = lock(file, libc::LOCK_UN);
-}
-
-fn lock(file: &File, operation: i32) -> io::Result<()> {
-    // SAFETY: the file is open.
-    if unsafe { libc::flock(file.as_raw_fd(), operation) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    _ = lock(file, Lock::Release);
 }

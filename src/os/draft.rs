@@ -3,12 +3,10 @@
 //! It has no name while it is written, where the file system allows that. Otherwise, and for a moment at the end, it
 //! has a hidden one, and is locked to show that its writer lives.
 
-use crate::process::Lazy;
+use super::file::{Lock, create_unnamed, give_name, is_named, lock, lock_domain, start_writeback};
+use once_cell::race::OnceBox;
 use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -37,8 +35,7 @@ pub struct Draft {
 impl Draft {
     pub fn create_in(folder: &Path) -> io::Result<Self> {
         remove_abandoned(folder);
-        let unnamed = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok();
-        let (file, name) = match unnamed.filter(|file| fs::exists(link_to(file)).unwrap_or(false)) {
+        let (file, name) = match create_unnamed(folder) {
             Some(file) => (file, None),
             None => with_hidden_name(folder, create_locked).map(|(file, name)| (file, Some(name)))?,
         };
@@ -48,13 +45,8 @@ impl Draft {
     /// The file, under a hidden name.
     pub fn finish_in(self, folder: &Path) -> io::Result<NamedTempFile> {
         let link = |path: &Path| {
-            lock(&self.file, libc::LOCK_EX);
-            let [from, to] =
-                [link_to(&self.file).as_bytes(), path.as_os_str().as_bytes()].map(|it| [it, b"\0"].concat());
-            let (here, flags) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
-            // SAFETY: both are C strings.
-            let linked = unsafe { libc::linkat(here, from.as_ptr().cast(), here, to.as_ptr().cast(), flags) } == 0;
-            if linked { Ok(()) } else { Err(io::Error::last_os_error()) }
+            _ = lock(&self.file, Lock::Exclusive);
+            give_name(&self.file, path)
         };
         let name = self.name.map_or_else(|| with_hidden_name(folder, link).map(|((), name)| name), Ok)?;
         Ok(NamedTempFile::from_parts(self.file, name))
@@ -67,10 +59,7 @@ impl Write for Draft {
         self.written += count;
         let whole = (self.written - self.sent) / WRITEBACK * WRITEBACK;
         if whole > 0 {
-            // SAFETY: the descriptor is open. This is only a hint: the sync reports what fails.
-            unsafe {
-                libc::sync_file_range(self.file.as_raw_fd(), self.sent as _, whole as _, libc::SYNC_FILE_RANGE_WRITE)
-            };
+            start_writeback(&self.file, self.sent, whole);
             self.sent += whole;
         }
         Ok(count)
@@ -81,17 +70,15 @@ impl Write for Draft {
     }
 }
 
-fn link_to(file: &File) -> String {
-    format!("/proc/thread-self/fd/{}", file.as_raw_fd())
-}
-
 /// How the names start of drafts whose locks this kernel sees.
-static LOCAL_PREFIX: Lazy<Option<String>> =
-    Lazy::new(|| Some(format!("{PREFIX}{}-", fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim())));
+fn local_prefix() -> Option<&'static str> {
+    static LOCAL: OnceBox<Option<String>> = OnceBox::new();
+    LOCAL.get_or_init(|| Box::new(lock_domain().map(|domain| format!("{PREFIX}{domain}-")))).as_deref()
+}
 
 /// `tempfile_in` would hide the errno of a failure.
 fn with_hidden_name<T>(folder: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
-    let prefix = LOCAL_PREFIX.as_deref().unwrap_or(PREFIX);
+    let prefix = local_prefix().unwrap_or(PREFIX);
     Ok(tempfile::Builder::new().prefix(prefix).suffix(SUFFIX).make_in(folder, make)?.into_parts())
 }
 
@@ -99,26 +86,10 @@ fn create_locked(path: &Path) -> io::Result<File> {
     loop {
         let file = File::create_new(path)?;
         // Until it is locked, another save may take it for an abandoned one.
-        if !lock(&file, libc::LOCK_EX) || fs::exists(path)? {
+        if lock(&file, Lock::Exclusive).is_err() || fs::exists(path)? {
             return Ok(file);
         }
     }
-}
-
-/// Whether the file now has the lock, which lasts until it is closed.
-pub(super) fn lock(file: &File, operation: i32) -> bool {
-    // SAFETY: the descriptor is open.
-    while unsafe { libc::flock(file.as_raw_fd(), operation) } != 0 {
-        if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
-            return false;
-        }
-    }
-    true
-}
-
-/// Whether `path` leads to this open file.
-pub(super) fn is_named(file: &File, path: &Path) -> io::Result<bool> {
-    Ok(file.metadata()?.ino() == fs::metadata(path)?.ino())
 }
 
 fn remove_abandoned(folder: &Path) {
@@ -134,10 +105,10 @@ fn remove_if_abandoned(entry: &DirEntry) -> io::Result<()> {
     if !name.starts_with(PREFIX) || !name.ends_with(SUFFIX) || !entry.file_type()?.is_file() {
         return Ok(());
     }
-    let (path, is_local) = (entry.path(), LOCAL_PREFIX.as_ref().is_some_and(|prefix| name.starts_with(prefix)));
+    let (path, is_local) = (entry.path(), local_prefix().is_some_and(|prefix| name.starts_with(prefix)));
     let file = File::options().read(true).write(true).open(&path).or_else(|_| File::open(&path))?;
     let is_old = file.metadata()?.modified()?.elapsed().is_ok_and(|age| age > PATIENCE);
-    if (is_local || is_old) && lock(&file, libc::LOCK_EX | libc::LOCK_NB) && is_named(&file, &path)? {
+    if (is_local || is_old) && lock(&file, Lock::TryExclusive).is_ok() && is_named(&file, &path)? {
         fs::remove_file(path)?;
     }
     Ok(())

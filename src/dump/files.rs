@@ -1,12 +1,14 @@
-//! A checkpoint for each op, `<number>-<name>.safetensors`, as release 1.0 wrote them.
+//! A checkpoint for each op, `<number>-<name>.safetensors`.
 //!
 //! Each names its run, and `<run>.incomplete` lies beside them until that has ended.
 
 use super::folder::{self, Contents, MARKER_EXTENSION};
-use crate::checkpoint::{self, AnyTensor, Checkpoint, Draft};
+use super::record::{OpRecord, OperandRecord, Outline};
+use crate::checkpoint::{self, Checkpoint};
 use crate::error::{Error, Result, error};
-use crate::hooks::announcement::{Direction, Operand};
-use crate::hooks::record::{OpRecord, OperandRecord, Outline};
+use crate::hooks::{Direction, Operand};
+use crate::mesh::AnyTensor;
+use crate::os::Draft;
 use serde_json::json;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};

@@ -1,9 +1,8 @@
 //! An op without its data, kept after its announcement. Dumps hold these as JSON, which outlives releases.
 
-use super::announcement::{Announcement, Direction, Operand};
-use super::attribute::Attribute;
-use crate::checkpoint::AnyTensor;
 use crate::dtype::DType;
+use crate::hooks::{Announcement, Attribute, Direction, Operand};
+use crate::mesh::AnyTensor;
 use serde::{Deserialize, Serialize};
 use std::ffi::CStr;
 

@@ -1,10 +1,11 @@
 //! Where a log's tensors lie in its file of values, and how they get there and back.
 
-use crate::checkpoint::{AnyTensor, MeshRecord, TensorRecord};
+use super::record::Outline;
+use crate::checkpoint::{MeshRecord, TensorRecord};
 use crate::convert;
 use crate::error::{Result, ensure, error};
-use crate::hooks::record::Outline;
 use crate::layout::{Desc, Dims, sort_few};
+use crate::mesh::AnyTensor;
 use crate::tensor::{Buffer, MappedFile, Tensor, TensorRef};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;

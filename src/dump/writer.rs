@@ -1,14 +1,12 @@
 //! The subscriber that writes a dump.
 
 use super::folder::Contents;
+use super::record::OpRecord;
 use super::run::{DumpMode, Run};
 use crate::error::{Error, Result, error};
-use crate::hooks::announcement::{Announcement, Operand, matches_op};
-use crate::hooks::op::Op;
-use crate::hooks::record::OpRecord;
+use crate::hooks::{Announcement, Op, Operand, matches_op};
 use arc_swap::ArcSwap;
 use std::ffi::{CStr, CString};
-use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::{env, fs};
@@ -39,7 +37,7 @@ impl Dump {
     pub fn from_environment() -> Option<Result<Self>> {
         let setting = |name| env::var_os(name).filter(|value| !value.is_empty());
         let folder = setting("TENPORT_DUMP")?;
-        let filter = setting("TENPORT_DUMP_FILTER").and_then(|filter| CString::new(filter.into_vec()).ok());
+        let filter = setting("TENPORT_DUMP_FILTER").and_then(|filter| CString::new(filter.into_encoded_bytes()).ok());
         let mode = match &*setting("TENPORT_DUMP_MODE").unwrap_or("values".into()).to_string_lossy() {
             "files" => Ok(DumpMode::Files),
             "values" => Ok(DumpMode::Values),
