@@ -193,6 +193,49 @@ int32_t tenport_threads_count(void);
  */
 tenport_status_t tenport_threads_set_count(int32_t count);
 
+/* ==== EXECUTOR ======================================================================================= */
+
+/** One of the tasks of an executor's `parallel_for`. */
+typedef void (*tenport_task_t)(void *context, size_t index);
+
+/**
+ * How long calls run: on the host's threads, under its watch, or both. A callback that is NULL is taken from the
+ * executor that was pushed before, or else from the process's.
+ */
+typedef struct tenport_executor_t {
+  size_t struct_size;
+  /**
+   * Calls `task(context, index)` for each index below `count`, on any threads and in any order, and returns when all
+   * have returned. Tasks never wait for each other, and share out the work as they go, so a late one costs nothing.
+   * The library then starts no thread to compute. A forked child does not use its parent's, and works on one thread.
+   */
+  void (*parallel_for)(void *user_data, size_t count, tenport_task_t task, void *context);
+  /** The largest `count`, up to 1024. Default: tenport_threads_count. */
+  size_t threads;
+  /**
+   * Hears every few milliseconds of a long conversion, preparation, comparison or save, on the thread that called.
+   * `fraction` is 0 to 1, and starts again with each pass of a call that makes several. Any status but TENPORT_OK
+   * cancels the call, which returns that status. It then leaves no result and no file, but a buffer of the caller's
+   * may be partly written.
+   */
+  tenport_status_t (*progress)(void *user_data, double fraction);
+  void *user_data;
+  /** Runs once the executor is replaced or popped, and the last call that uses it has ended. */
+  tenport_destructor_t destructor;
+} tenport_executor_t;
+
+/** Sets the executor of the whole process. NULL goes back to the library's own pool. The struct is copied. */
+tenport_status_t tenport_threads_set_executor(const tenport_executor_t *executor);
+
+/**
+ * Gives the calling thread's calls an executor, until tenport_env_pop_executor. The struct is copied. A transfer's
+ * conversion that runs later, on another thread, uses the process's.
+ */
+tenport_status_t tenport_env_push_executor(const tenport_executor_t *executor);
+
+/** Ends the calling thread's last tenport_env_push_executor. */
+tenport_status_t tenport_env_pop_executor(void);
+
 /* ==== DTYPE ========================================================================================== */
 
 /** Dtype codes. Those below 128 are DLPack's. */

@@ -17,6 +17,7 @@
 #include "tenport/conv.hpp"
 #include "tenport/conv_plan.hpp"
 #include "tenport/diff.hpp"
+#include "tenport/executor.hpp"
 #include "tenport/function.hpp"
 #include "tenport/hooks.hpp"
 #include "tenport/lazy.hpp"

@@ -28,6 +28,7 @@ typedef struct tenport_checkpoint_t tenport_checkpoint_t;
 typedef struct tenport_op_t tenport_op_t;
 typedef struct tenport_hooks_t tenport_hooks_t;
 typedef struct tenport_diff_t tenport_diff_t;
+typedef struct tenport_executor_t tenport_executor_t;
 typedef struct tenport_device_t tenport_device_t;
 typedef struct tenport_block_t tenport_block_t;
 typedef struct tenport_desc_t tenport_desc_t;
@@ -71,6 +72,7 @@ typedef struct DLPackExchangeAPIHeader DLPackExchangeAPIHeader;
 typedef struct DLPackExchangeAPI DLPackExchangeAPI;
 typedef int32_t tenport_status_t;
 typedef void (*tenport_destructor_t)(void *user_data);
+typedef void (*tenport_task_t)(void *context, size_t index);
 typedef int32_t tenport_layout_t;
 typedef int32_t tenport_copy_policy_t;
 typedef int32_t tenport_placement_kind_t;
@@ -293,6 +295,15 @@ static const DLDataTypeCode kDLFloat6_e2m3fn = 15;
 static const DLDataTypeCode kDLFloat6_e3m2fn = 16;
 static const DLDataTypeCode kDLFloat4_e2m1fn = 17;
 static const DLDataTypeCode kDLBcomplex = 18;
+
+struct tenport_executor_t {
+  size_t struct_size;
+  void (*parallel_for)(void *user_data, size_t count, tenport_task_t task, void *context);
+  size_t threads;
+  tenport_status_t (*progress)(void *user_data, double fraction);
+  void *user_data;
+  tenport_destructor_t destructor;
+};
 
 struct tenport_device_t {
   int32_t device_type;
@@ -755,6 +766,9 @@ char const *tenport_isa(void);
 tenport_status_t tenport_library_check_unique(void);
 int32_t tenport_threads_count(void);
 tenport_status_t tenport_threads_set_count(int32_t count);
+tenport_status_t tenport_threads_set_executor(tenport_executor_t const *executor);
+tenport_status_t tenport_env_push_executor(tenport_executor_t const *executor);
+tenport_status_t tenport_env_pop_executor(void);
 tenport_status_t tenport_dtype_parse(char const *name, tenport_dtype_t *out);
 tenport_status_t tenport_dtype_name(tenport_dtype_t dtype, char *buffer, size_t size);
 tenport_status_t tenport_desc_complete(tenport_desc_t *desc);

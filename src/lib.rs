@@ -20,6 +20,8 @@ mod tensor;
 
 mod kernels;
 
+mod threads;
+
 mod convert;
 
 mod lazy;

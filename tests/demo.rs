@@ -1,4 +1,4 @@
-//! examples/c/prepare_weights.c, in both of its forms.
+//! The C examples that need no device.
 
 mod support;
 
@@ -17,4 +17,12 @@ fn the_demo_checks_its_convolution_and_prepares_checkpoints() {
 
     let refused = support::program(&demo).args([vectors, "no.such.weight", "16", "bfloat16"]).output().unwrap();
     assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("no.such.weight"));
+}
+
+#[test]
+fn openmp_does_the_work() {
+    let example = support::build("openmp", &["examples/c/openmp.c"], &["-fopenmp"]);
+    let printed = support::run(support::program(&example).env("OMP_NUM_THREADS", "2"));
+    assert!(printed.starts_with("packing: 0%\n2 tasks on OpenMP\n"), "{printed}");
+    assert!(printed.ends_with("packed into 17825792 bytes\n"), "{printed}");
 }

@@ -14,10 +14,14 @@ mod desc;
 mod diff;
 mod dtype;
 mod error;
+mod executor;
 mod lazy;
 mod mesh;
 mod tensor;
 mod tensorbin;
 
 pub use tenport_sys as sys;
-pub use {checkpoint::*, compare::*, desc::*, diff::*, dtype::*, error::*, lazy::*, mesh::*, tensor::*, tensorbin::*};
+pub use {
+    checkpoint::*, compare::*, desc::*, diff::*, dtype::*, error::*, executor::*, lazy::*, mesh::*, tensor::*,
+    tensorbin::*,
+};

@@ -206,8 +206,8 @@ pub unsafe fn write_struct<T: Growable>(pointer: *mut T, name: &str, value: &T) 
 mod tests {
     use super::*;
     use crate::capi::status::{TENPORT_INTERNAL_ERROR, tenport_last_error};
-    use crate::convert::pool;
     use crate::tensor::UserData;
+    use crate::threads;
     use std::ffi::c_void;
     use std::process::Command;
     use std::sync::Barrier;
@@ -229,7 +229,7 @@ mod tests {
             both.wait();
             if thread::current().id() == caller { Ok(()) } else { panic!("in the pool") }
         };
-        fails_with("in the pool", || pool::run(2, usize::MAX, work));
+        fails_with("in the pool", || threads::run(2, usize::MAX, work));
 
         extern "C" fn destructor(_: *mut c_void) {
             _ = panic::catch_unwind(|| panic!("the program's destructor"));

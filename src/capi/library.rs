@@ -1,8 +1,8 @@
 use super::boundary::{guard, index};
 use super::status::tenport_status_t;
-use crate::convert::pool;
 use crate::kernels::Isa;
 use crate::os::copies;
+use crate::threads;
 use std::ffi::c_char;
 
 /// The version of the library that is running, such as "1.1.0", as a static string.
@@ -32,7 +32,7 @@ pub extern "C" fn tenport_library_check_unique() -> tenport_status_t {
 /// How many threads, the caller's included, a large conversion uses.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_threads_count() -> i32 {
-    pool::thread_count() as i32
+    threads::thread_count() as i32
 }
 
 /// Sets the thread count for the whole process, up to 1024. Results do not depend on it.
@@ -40,5 +40,5 @@ pub extern "C" fn tenport_threads_count() -> i32 {
 /// 0 restores the default: TENPORT_NUM_THREADS from the environment, or else the processors available.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_threads_set_count(count: i32) -> tenport_status_t {
-    guard(|| pool::set_thread_count(index(count, "count")?))
+    guard(|| threads::set_thread_count(index(count, "count")?))
 }

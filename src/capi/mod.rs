@@ -9,6 +9,8 @@ pub mod status;
 
 pub mod library;
 
+pub mod executor;
+
 pub mod dtype;
 
 pub mod desc;

@@ -10,6 +10,7 @@ use crate::layout::Desc;
 use crate::mesh::{AnyTensor, MeshTensor};
 use crate::os::atomic;
 use crate::tensor::{Tensor, TensorRef};
+use crate::threads::progress;
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde_json::json;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -106,8 +107,11 @@ impl Contents {
         let (mut out, mut staging) = (BufWriter::new(out), Staging::default());
         out.write_all(header)?;
         let tensors = Tensor::sharing_downloads(self.entries.iter().map(|entry| &entry.tensor));
+        let (mut done, total) = (0, self.entries.iter().map(|entry| entry.stored.byte_size()).sum());
         for (entry, tensor) in self.entries.iter().zip(tensors) {
-            let written = Plan::copy(&tensor).and_then(|plan| plan.write_to(&mut out, &mut staging));
+            let size = entry.stored.byte_size();
+            let written = progress::part(done, size, total, || Plan::copy(&tensor)?.write_to(&mut out, &mut staging));
+            done += size;
             written.map_err(|error| error.context(format_args!("tensor {:?}", entry.name)))?;
         }
         Ok(out.flush()?)

@@ -2,12 +2,13 @@
 
 use super::moments::Moments;
 use super::tally::Tally;
-use crate::convert::{BlockReader, Cursor, IndexMap, Region, Scratch, Walk, pool};
+use crate::convert::{BlockReader, Cursor, IndexMap, Region, Scratch, Walk};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::kernels::Isa;
 use crate::kernels::statistics::{Errors, Format, RUN, Run, SumKernel, Tolerance, Totals, Value};
 use crate::tensor::TensorRef;
+use crate::threads;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
@@ -29,7 +30,7 @@ pub fn run(tensors: &[TensorRef; 2], tolerance: Tolerance) -> Result<(Moments, T
     let per_part = walk.tasks().div_ceil(MAX_PARTS).max(1);
     let parts: Vec<Mutex<Moments>> = (0..walk.tasks().div_ceil(per_part)).map(|_| Mutex::default()).collect();
     let total = Mutex::new(Tally::default());
-    pool::run(parts.len(), actual.count().saturating_mul(8), |claimed| {
+    threads::run(parts.len(), actual.count().saturating_mul(8), |claimed| {
         let (scratch, mut tally) = ([Scratch::new()?, Scratch::new()?], Tally::default());
         for part in claimed {
             let mut moments = Moments::default();

@@ -3,13 +3,13 @@
 use super::mover::{Mover, Scratch};
 use super::options::Rounding;
 use super::permute::Permute;
-use super::pool;
 use super::region::Region;
 use super::store::{STREAM_FROM, Store};
 use super::walk::Walk;
 use crate::error::Result;
 use crate::kernels::{self, Isa};
 use crate::tensor::TensorRef;
+use crate::threads;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -101,7 +101,7 @@ impl Jobs {
     pub(super) fn run(self) -> Result<bool> {
         let fits = AtomicBool::new(true);
         if self.tasks > 0 {
-            pool::run(self.tasks, self.bytes, |tasks| {
+            threads::run(self.tasks, self.bytes, |tasks| {
                 let scratch = Scratch::with_panel(self.panel_bytes)?;
                 for task in tasks {
                     let (first, job) = &self.jobs[self.jobs.partition_point(|(first, _)| *first <= task) - 1];

@@ -2,7 +2,6 @@
 
 use super::index_map::{Axis, Cursor, IndexMap, Pos};
 use super::mover::{BlockReader, Scratch};
-use super::pool;
 use super::region::Region;
 use super::store::Store;
 use super::walk::Walk;
@@ -10,6 +9,7 @@ use crate::dtype::{DType, code};
 use crate::error::{Result, error};
 use crate::layout::Dims;
 use crate::tensor::TensorRef;
+use crate::threads;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 pub struct RangeCheck {
@@ -56,7 +56,7 @@ impl RangeCheck {
         let (store, map) = self.as_stored();
         let reader = BlockReader::new(store, self.dtype)?;
         let (walk, fit) = (Walk::new([&map], reader.capacity()), AtomicBool::new(true));
-        pool::run(walk.tasks(), map.count().saturating_mul(store.element.dtype().whole_bytes() + 4), |tasks| {
+        threads::run(walk.tasks(), map.count().saturating_mul(store.element.dtype().whole_bytes() + 4), |tasks| {
             let scratch = Scratch::new()?;
             // From the end, so that the cast which follows starts with what is still in the cache.
             for task in tasks.map(|task| walk.tasks() - 1 - task) {
@@ -81,7 +81,7 @@ impl RangeCheck {
         let reader = BlockReader::new(*region.store(), self.dtype)?;
         let walk = Walk::new([&map.indices(), map], reader.capacity());
         let first = AtomicUsize::new(usize::MAX);
-        pool::run(walk.tasks(), self.source.byte_size(), |tasks| {
+        threads::run(walk.tasks(), self.source.byte_size(), |tasks| {
             let scratch = Scratch::new()?;
             // SAFETY: the walk stays inside the source and the reader's capacity.
             let fits = |block: &Cursor, rows, cols| unsafe { reader.read(block, rows, cols, &scratch).1 };

@@ -18,7 +18,6 @@ mod options;
 mod padding;
 mod permute;
 mod plan;
-pub mod pool;
 mod postponed;
 mod ranges;
 mod region;

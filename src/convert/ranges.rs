@@ -6,6 +6,7 @@ use super::staging::Staging;
 use crate::error::Result;
 use crate::layout::{Desc, Dims, Layout, Window};
 use crate::tensor::{Buffer, Memory, Owner, Tensor, TensorRef};
+use crate::threads::progress;
 use std::io::Write;
 use std::slice;
 
@@ -16,7 +17,8 @@ impl Plan {
     /// Tensors that are written one after another should share their `staging`.
     pub fn write_to(&self, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
         let Some(tensor) = self.ready_made() else { return self.write_ranges(RANGE_BYTES, out, staging) };
-        for chunk in chunks(tensor, staging)? {
+        for (index, chunk) in chunks(tensor, staging)?.enumerate() {
+            progress::report(index * RANGE_BYTES, tensor.byte_size())?;
             let chunk = chunk?;
             // SAFETY: callers of the library keep writers away from a tensor that is being read.
             out.write_all(unsafe { chunk.stored_bytes() }?)?;
@@ -31,6 +33,7 @@ impl Plan {
         let (mut carried, mut carried_bits) = (0, 0);
         let mut staged = None;
         for range in 0..ranges.count() {
+            progress::report(range, ranges.count())?;
             let (start, desc) = ranges.describe(range)?;
             let bits =
                 carried_bits + if desc.is_strided() { desc.count() * ranges.cell_bits } else { 8 * desc.byte_size() };
@@ -44,12 +47,12 @@ impl Plan {
                     Some(piece) => piece,
                     None => {
                         staging.next_round();
-                        self.pieces[0].staged(&wanted, staging)?
+                        progress::part(range, 0, ranges.count(), || self.pieces[0].staged(&wanted, staging))?
                     }
                 };
                 part.pieces[0] = staged.insert(piece).clone();
             }
-            part.fill(&target)?;
+            progress::part(range, 1, ranges.count(), || part.fill(&target))?;
 
             // SAFETY: the buffer is this function's own, and the jobs that wrote it have ended.
             let bytes = unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), buffer.size()) };
@@ -81,7 +84,8 @@ fn chunks(tensor: &TensorRef, staging: &mut Staging) -> Result<impl Iterator<Ite
     let (bytes, len) = (tensor.bytes_view()?, tensor.byte_size());
     Ok((0..len).step_by(RANGE_BYTES).map(move |start| {
         staging.next_round();
-        staging.whole(&bytes.slice(0, start as i64, RANGE_BYTES.min(len - start) as i64, 1)?)
+        let chunk = bytes.slice(0, start as i64, RANGE_BYTES.min(len - start) as i64, 1)?;
+        progress::part(start, 0, len, || staging.whole(&chunk))
     }))
 }
 

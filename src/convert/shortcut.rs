@@ -4,13 +4,13 @@ use super::cell::{self, FROM, Span, TO};
 use super::destination::Target;
 use super::mover::Scratch;
 use super::options::Rounding;
-use super::pool::BYTES_PER_THREAD;
 use crate::error::Result;
 use crate::kernels::cast::Cast;
 use crate::kernels::shuffles::Tables;
 use crate::kernels::{DefaultFloatMode, Grid, Isa, Rows};
 use crate::layout::Desc;
 use crate::tensor::Tensor;
+use crate::threads::BYTES_PER_THREAD;
 use smallvec::SmallVec;
 
 /// Up to here, a gather is quicker whatever the strides.

@@ -2,13 +2,13 @@
 
 use super::jobs::Jobs;
 use super::plan::Plan;
-use super::pool;
 use super::region::Region;
 use super::staging::Staging;
 use crate::error::Result;
 use crate::kernels::cast::Cast;
 use crate::layout::{Dims, Layout, Window};
 use crate::tensor::TensorRef;
+use crate::threads;
 
 /// Tests cut their small tensors too.
 const SLAB_BYTES: usize = if cfg!(test) { 256 } else { 256 << 10 };
@@ -51,7 +51,7 @@ impl Slabs {
     pub fn run(&self) -> Result<()> {
         let shape = self.result.desc().shape();
         let counts = Vec::from_iter(shape.iter().zip(&self.sides).map(|(&len, &side)| (len - 1) / side + 1));
-        pool::try_each(counts.iter().product::<i64>() as usize, 2 * self.plan.pieces[0].values.byte_size(), |slab| {
+        threads::try_each(counts.iter().product::<i64>() as usize, 2 * self.plan.pieces[0].values.byte_size(), |slab| {
             let (mut window, mut rest) = (Window { start: self.sides.clone(), shape: self.sides.clone() }, slab as i64);
             for (dim, count) in counts.iter().enumerate().rev() {
                 (window.start[dim], rest) = (rest % count * self.sides[dim], rest / count);

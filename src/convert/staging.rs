@@ -1,9 +1,9 @@
 //! Copies what a call reads of files into memory, where no change to a file can reach the kernels.
 
-use super::pool;
 use crate::error::Result;
 use crate::layout::{Desc, Dims, Layout, sort_few};
 use crate::tensor::{Buffer, Copied, Extent, Footprint, Memory, Owner, Reader, Stage, Tensor, TensorRef};
+use crate::threads;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -137,7 +137,7 @@ unsafe fn read_runs(
 ) -> Result<()> {
     let (out, total) = (out.expose_provenance(), count * len);
     let task_bytes = TASK_BYTES.min(len * (TASK_BYTES / CALL_BYTES)).max(1);
-    pool::try_each(total.div_ceil(task_bytes), 2 * total + count * CALL_BYTES, |task| {
+    threads::try_each(total.div_ceil(task_bytes), 2 * total + count * CALL_BYTES, |task| {
         let (mut done, end) = (task * task_bytes, total.min((task + 1) * task_bytes));
         while done < end {
             let ((from, to), skipped) = (places(done / len), done % len);

@@ -1,11 +1,12 @@
 //! One threaded pass in float32 that sums an error as a whole, and for each index of each dimension.
 
 use super::blocks::{Pair, PairReader};
-use crate::convert::{Scratch, pool};
+use crate::convert::Scratch;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::profile::{self, LANES};
+use crate::threads;
 use std::sync::Mutex;
 
 /// The indices of a longer dimension share their sums, which then tell nothing.
@@ -38,7 +39,7 @@ impl Profile {
         let indices: usize = blocks.extents.iter().sum();
         let part_count = (count / PART_ELEMENTS.max(16 * indices)).clamp(1, MAX_PARTS);
         let parts: Vec<_> = (0..part_count).map(|_| Mutex::new(Self::default())).collect();
-        pool::run(part_count, count.saturating_mul(6), |claimed| {
+        threads::run(part_count, count.saturating_mul(6), |claimed| {
             let scratch = [Scratch::new()?, Scratch::new()?];
             for part in claimed {
                 let numbers = blocks.count() * part / part_count..blocks.count() * (part + 1) / part_count;

@@ -3,9 +3,9 @@
 //! They are known by their hash and not by an operand's id, because a runtime may reuse an id, or write a value
 //! through an alias.
 
-use crate::convert::pool;
 use crate::error::Result;
 use crate::os::file::write_at;
+use crate::threads;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::sync::OnceLock;
@@ -54,7 +54,7 @@ impl Values {
 /// Hashes on the pool's threads, one of which first does `other_work`.
 fn hash_beside(bytes: &[u8], other_work: impl Fn() + Sync) -> Result<u128> {
     let chunks: Vec<_> = bytes.chunks(CHUNK_BYTES).map(|chunk| (chunk, OnceLock::new())).collect();
-    pool::run(1 + chunks.len(), bytes.len(), |tasks| {
+    threads::run(1 + chunks.len(), bytes.len(), |tasks| {
         for task in tasks {
             match task.checked_sub(1).map(|index| &chunks[index]) {
                 Some((chunk, hash)) => _ = hash.set(XxHash3_128::oneshot(chunk).to_le_bytes()),

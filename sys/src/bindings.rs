@@ -153,6 +153,32 @@ pub type tenport_status_t = i32;
 pub type tenport_destructor_t = ::core::option::Option<
     unsafe extern "C" fn(user_data: *mut ::core::ffi::c_void),
 >;
+pub type tenport_task_t = ::core::option::Option<
+    unsafe extern "C" fn(context: *mut ::core::ffi::c_void, index: usize),
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_executor_t {
+    pub struct_size: usize,
+    pub parallel_for: ::core::option::Option<
+        unsafe extern "C" fn(
+            user_data: *mut ::core::ffi::c_void,
+            count: usize,
+            task: tenport_task_t,
+            context: *mut ::core::ffi::c_void,
+        ),
+    >,
+    pub threads: usize,
+    pub progress: ::core::option::Option<
+        unsafe extern "C" fn(
+            user_data: *mut ::core::ffi::c_void,
+            fraction: f64,
+        ) -> tenport_status_t,
+    >,
+    pub user_data: *mut ::core::ffi::c_void,
+    pub destructor: tenport_destructor_t,
+}
+growable!(tenport_executor_t);
 #[repr(C)]
 #[derive(Debug, Copy, Clone, Default, PartialEq, Eq, Hash)]
 pub struct tenport_dtype_t {
@@ -943,6 +969,13 @@ unsafe extern "C" {
     pub fn tenport_library_check_unique() -> tenport_status_t;
     pub fn tenport_threads_count() -> i32;
     pub fn tenport_threads_set_count(count: i32) -> tenport_status_t;
+    pub fn tenport_threads_set_executor(
+        executor: *const tenport_executor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_env_push_executor(
+        executor: *const tenport_executor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_env_pop_executor() -> tenport_status_t;
     pub fn tenport_dtype_parse(
         name: *const ::core::ffi::c_char,
         out: *mut tenport_dtype_t,

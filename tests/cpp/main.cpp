@@ -36,6 +36,20 @@ static void settings_are_read_and_restored() {
   CHECK(!current_stream(cuda));
 }
 
+static void executors_run_and_cancel_calls() {
+  const Tensor large = counting({512, 1024});
+  size_t tasks = 0;
+  const auto serially = [&](size_t count, const std::function<void(size_t)> &task) {
+    for (size_t index = 0; index < count; index++, tasks++) task(index);
+  };
+  CHECK(set_executor({serially, 3}).ok());
+  {
+    ExecutorScope scope({nullptr, 0, [](double) { return Error(TENPORT_TIMED_OUT, "too slow"); }});
+    CHECK(fails(large.to_vector<double>(), TENPORT_TIMED_OUT, "too slow") && tasks == 0);
+  }
+  CHECK(large.to_vector<double>()->back() == 512 * 1024 - 1 && tasks == 3 && set_executor({}).ok());
+}
+
 static void functions_are_called() {
   const tenport_function_t transpose = [](void *, const tenport_tensor_t *const *in, size_t, tenport_tensor_t **out,
                                           size_t) {
@@ -52,6 +66,7 @@ static void functions_are_called() {
 int main() {
   results_hold_a_value_or_an_error();
   settings_are_read_and_restored();
+  executors_run_and_cancel_calls();
   functions_are_called();
   test_tensors();
   test_devices();

@@ -1,0 +1,178 @@
+/* The host's threads, progress and cancelling. */
+#define _GNU_SOURCE
+#include "check.h"
+
+#include <dirent.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static int entries_of(const char *path) {
+  DIR *folder = opendir(path);
+  int count = -2;
+  CHECK(folder);
+  while (readdir(folder)) count++;
+  closedir(folder);
+  return count;
+}
+
+/* The test's own pool: one worker beside the caller, started before any job. */
+static struct {
+  pthread_barrier_t barrier;
+  tenport_task_t task;
+  void *context;
+  size_t count;
+} pool;
+
+static void run_tasks_from(size_t first) {
+  for (size_t index = first; index < pool.count; index += 2) pool.task(pool.context, index);
+  pthread_barrier_wait(&pool.barrier);
+}
+
+static void *serve(void *unused) {
+  for (;;) {
+    pthread_barrier_wait(&pool.barrier);
+    if (!pool.task) return unused;
+    run_tasks_from(1);
+  }
+}
+
+typedef struct {
+  int destroyed, jobs, reports, cancel_at;
+  size_t largest_count;
+  double last;
+  pthread_t caller;
+} host_t;
+
+static void on_pool(void *user_data, size_t count, tenport_task_t task, void *context) {
+  host_t *host = user_data;
+  host->jobs++;
+  if (count > host->largest_count) host->largest_count = count;
+  pool.task = task, pool.context = context, pool.count = count;
+  pthread_barrier_wait(&pool.barrier);
+  run_tasks_from(0);
+}
+
+static void run_nothing(void *user_data, size_t count, tenport_task_t task, void *context) {
+  (void)count, (void)task, (void)context;
+  ((host_t *)user_data)->jobs++;
+}
+
+static tenport_status_t watch(void *user_data, double fraction) {
+  host_t *host = user_data;
+  CHECK(pthread_equal(pthread_self(), host->caller) && fraction >= host->last && fraction <= 1);
+  host->last = fraction;
+  return ++host->reports == host->cancel_at ? tenport_set_last_error(TENPORT_ABORTED, "enough") : TENPORT_OK;
+}
+
+static tenport_executor_t executor_of(host_t *host) {
+  tenport_executor_t executor = TENPORT_INIT(tenport_executor_t);
+  host->caller = pthread_self();
+  executor.user_data = host;
+  executor.destructor = count_call;
+  return executor;
+}
+
+enum { ROWS = 1024, COLS = 1000 };
+
+static void transposes_right(const tenport_tensor_t *matrix) {
+  tenport_tensor_t *view;
+  OK(tenport_tensor_permute(matrix, (int32_t[]){1, 0}, 2, &view));
+  tenport_tensor_t *result = converted(view, TENPORT_FLOAT64, TENPORT_LAYOUT_ROW_MAJOR);
+  const double *values = tenport_tensor_data(result);
+  for (int at = 0; at < ROWS * COLS; at++) CHECK(values[at] == at % ROWS * COLS + at / ROWS);
+  tenport_tensor_release(result);
+  tenport_tensor_release(view);
+}
+
+static void large_jobs_start_no_thread(const tenport_tensor_t *matrix) {
+  host_t process = {0}, call = {0};
+  tenport_executor_t executor = executor_of(&process), inner = executor_of(&call);
+  const int threads = entries_of("/proc/self/task");
+  executor.parallel_for = on_pool;
+  executor.threads = 5;
+  OK(tenport_threads_set_executor(&executor));
+  transposes_right(matrix);
+  CHECK(process.jobs == 1 && process.largest_count == 5);
+
+  tenport_comparison_t comparison = TENPORT_INIT(tenport_comparison_t);
+  OK(tenport_tensor_compare(matrix, matrix, NULL, &comparison));
+  CHECK(process.jobs == 2);
+
+  /* An executor that drops its tasks gives no wrong result. */
+  inner.parallel_for = run_nothing;
+  inner.threads = 2;
+  OK(tenport_env_push_executor(&inner));
+  transposes_right(matrix);
+  OK(tenport_env_pop_executor());
+  CHECK(call.jobs == 1 && call.destroyed == 1 && process.jobs == 2);
+
+  /* The worker does not exist in a child. Valgrind would count its stack as a leak there. */
+  const pid_t child = under_valgrind() ? -1 : fork();
+  if (child == 0) transposes_right(matrix), _exit(process.jobs != 2);
+  int status;
+  CHECK(under_valgrind() || (waitpid(child, &status, 0) == child && status == 0));
+
+  CHECK(entries_of("/proc/self/task") == threads && process.destroyed == 0);
+  OK(tenport_threads_set_executor(NULL));
+  CHECK(process.destroyed == 1);
+  transposes_right(matrix);
+  CHECK(entries_of("/proc/self/task") > threads && process.jobs == 2);
+}
+
+static void long_calls_report_and_can_be_cancelled(const tenport_tensor_t *matrix) {
+  host_t host = {0};
+  tenport_executor_t executor = executor_of(&host);
+  tenport_tensor_t *large, *result;
+  executor.progress = watch;
+  OK(tenport_threads_set_count(2));
+  OK(tenport_tensor_broadcast(matrix, (int64_t[]){26, ROWS, COLS}, 3, &large));
+  OK(tenport_env_push_executor(&executor));
+  OK(tenport_tensor_convert(large, NULL, &result));
+  CHECK(host.reports >= 3 && host.last > 0.5);
+  for (size_t copy = 0; copy < 26; copy++) {
+    const float *values = (const float *)tenport_tensor_data(result) + copy * ROWS * COLS;
+    CHECK(memcmp(values, tenport_tensor_data(matrix), sizeof(float) * ROWS * COLS) == 0);
+  }
+  tenport_tensor_release(result);
+
+  host.reports = 0, host.last = 0, host.cancel_at = 2;
+  FAILS(tenport_tensor_convert(large, NULL, &result), TENPORT_ABORTED, "enough");
+  CHECK(!result && host.reports == 2);
+
+  char folder[] = "/tmp/tenport-executor-XXXXXX", path[64];
+  CHECK(mkdtemp(folder));
+  snprintf(path, sizeof path, "%s/model.safetensors", folder);
+  const tenport_checkpoint_entry_t tensors[] = {{"a", matrix, NULL}, {"b", large, NULL}};
+  host.reports = 0, host.last = 0, host.cancel_at = 9;
+  FAILS(tenport_checkpoint_save(path, tensors, 2, NULL, 0), TENPORT_ABORTED, "enough");
+  CHECK(host.last > 0.1 && host.last < 0.5 && entries_of(folder) == 0 && rmdir(folder) == 0);
+  OK(tenport_env_pop_executor());
+  tenport_tensor_release(large);
+}
+
+static void bad_executors_are_refused(void) {
+  host_t host = {0};
+  tenport_executor_t executor = executor_of(&host);
+  executor.threads = 4;
+  FAILS(tenport_threads_set_executor(&executor), TENPORT_INVALID_ARGUMENT, "no parallel_for");
+  executor.threads = 1025;
+  FAILS(tenport_env_push_executor(&executor), TENPORT_INVALID_ARGUMENT, "the limit is 1024");
+  FAILS(tenport_env_push_executor(NULL), TENPORT_INVALID_ARGUMENT, "executor is NULL");
+  FAILS(tenport_env_pop_executor(), TENPORT_INVALID_ARGUMENT, "pushed no executor");
+  CHECK(host.destroyed == 0);
+}
+
+int main(void) {
+  tenport_tensor_t *matrix = counting_tensor(2, (int64_t[]){ROWS, COLS});
+  pthread_t worker;
+  CHECK(pthread_barrier_init(&pool.barrier, NULL, 2) == 0 && pthread_create(&worker, NULL, serve, NULL) == 0);
+  large_jobs_start_no_thread(matrix);
+  pool.task = NULL;
+  pthread_barrier_wait(&pool.barrier);
+  CHECK(pthread_join(worker, NULL) == 0);
+  long_calls_report_and_can_be_cancelled(matrix);
+  bad_executors_are_refused();
+  tenport_tensor_release(matrix);
+  return 0;
+}

@@ -1,0 +1,109 @@
+//! Spreads tasks over the host's executor or the private pool.
+
+mod executor;
+mod pool;
+pub mod progress;
+
+pub use executor::{Executor, pop_executor, push_executor, set_executor};
+pub use pool::{MAX_THREADS, set_thread_count, thread_count};
+
+use crate::error::Result;
+use crate::kernels::DefaultFloatMode;
+use crate::panics;
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Waking a thread costs about as much as moving this many bytes.
+pub const BYTES_PER_THREAD: usize = 384 << 10;
+/// What each thread moves between two reports of progress: a few milliseconds' worth.
+const BYTES_PER_ROUND: usize = 32 << 20;
+const MAX_SHARES: usize = 64;
+
+thread_local! {
+    /// Set within a task, when the other threads have tasks of their own.
+    static WORKS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+type Worker<'a> = dyn Fn(&mut dyn Iterator<Item = usize>) -> Result<()> + Sync + 'a;
+
+/// Runs `worker` on as many threads as `bytes` of memory traffic are worth, perhaps several times on each.
+/// Together the calls are handed each of `0..tasks` once. The first failure ends the work.
+#[inline]
+pub fn run(
+    tasks: usize,
+    bytes: usize,
+    worker: impl Fn(&mut dyn Iterator<Item = usize>) -> Result<()> + Sync,
+) -> Result<()> {
+    if tasks < 2 || bytes < 2 * BYTES_PER_THREAD || WORKS_ALONE.get() {
+        let _mode = DefaultFloatMode::enter();
+        return worker(&mut (0..tasks));
+    }
+    run_in_rounds(tasks, bytes, &worker)
+}
+
+/// As [`run`], for tasks that can fail.
+pub fn try_each(tasks: usize, bytes: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    run(tasks, bytes, |mut claimed| Iterator::try_for_each(&mut claimed, &task))
+}
+
+/// Progress is reported between rounds, so its callback runs on the calling thread while no task does.
+fn run_in_rounds(tasks: usize, bytes: usize, worker: &Worker) -> Result<()> {
+    let lender = executor::find(|own| own.threads().is_some());
+    let available = lender.as_ref().and_then(|lender| lender.threads()).unwrap_or_else(thread_count);
+    let threads = available.min(tasks).min(bytes / BYTES_PER_THREAD);
+    let is_watched = executor::find(|own| own.takes_progress()).is_some();
+    let rounds = if is_watched { (bytes / BYTES_PER_ROUND / threads).max(1) } else { 1 };
+    let per_round = tasks.div_ceil(rounds).next_multiple_of(threads);
+
+    for first in (0..tasks).step_by(per_round) {
+        progress::report(first, tasks)?;
+        let (shares, failure) = (Shares::new(first..tasks.min(first + per_round), threads), OnceLock::new());
+        let work = |thread: usize| {
+            let (_mode, was_alone) = (DefaultFloatMode::enter(), WORKS_ALONE.replace(true));
+            let mut claimed = shares.claims(thread).take_while(|_| failure.get().is_none()).peekable();
+            let outcome = panics::catch(|| if claimed.peek().is_some() { worker(&mut claimed) } else { Ok(()) });
+            WORKS_ALONE.set(was_alone);
+            _ = outcome.and_then(|outcome| outcome).map_err(|error| failure.set(error));
+        };
+        match &lender {
+            _ if threads == 1 => {}
+            Some(lender) => lender.parallel_for(threads, &work),
+            None => pool::share(threads, &work),
+        }
+        // Whatever an executor has left undone.
+        work(0);
+        failure.into_inner().map_or(Ok(()), Err)?;
+    }
+    Ok(())
+}
+
+/// Task numbers, dealt as one contiguous share a thread so that threads fault in different pages.
+struct Shares {
+    shares: [Share; MAX_SHARES],
+    count: usize,
+}
+
+#[repr(align(64))]
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Shares {
+    fn new(tasks: Range<usize>, threads: usize) -> Self {
+        let count = threads.min(MAX_SHARES);
+        let (each, larger) = (tasks.len() / count, tasks.len() % count);
+        let bound = |share: usize| tasks.start + share.min(count) * each + share.min(larger);
+        Self { shares: std::array::from_fn(|share| Share { next: bound(share).into(), end: bound(share + 1) }), count }
+    }
+
+    /// A thread's own share, then what is left of the others.
+    fn claims(&self, thread: usize) -> impl Iterator<Item = usize> {
+        let (before, own) = self.shares[..self.count].split_at(thread % self.count);
+        own.iter().chain(before).flat_map(|share| {
+            std::iter::from_fn(|| Some(share.next.fetch_add(1, Relaxed)).filter(|&task| task < share.end))
+        })
+    }
+}
