@@ -10,6 +10,8 @@ mod panics;
 
 mod process;
 
+mod encoding;
+
 mod dtype;
 
 mod layout;

@@ -141,7 +141,7 @@ pub(super) fn arrangement_of(
         (TENPORT_LAYOUT_BLOCKED, None) => {
             Err(error!(InvalidArgument, "layout is blocked, but no tag or blocks say how; give a tag such as nChw16c"))
         }
-        (TENPORT_LAYOUT_DEFAULT, None) if dtype.is_some_and(DType::is_block_float) => return tiled(),
+        (TENPORT_LAYOUT_DEFAULT, None) if dtype.is_some_and(DType::needs_tiles) => return tiled(),
         (TENPORT_LAYOUT_TILE, None) => return tiled(),
         (TENPORT_LAYOUT_DEFAULT | TENPORT_LAYOUT_ROW_MAJOR | TENPORT_LAYOUT_STRIDED, None) => Ok(Arrangement::RowMajor),
         (TENPORT_LAYOUT_ROW_MAJOR..=TENPORT_LAYOUT_TILE, Some(blocking)) => {

@@ -16,7 +16,7 @@ pub extern "C" fn tenport_version() -> *const c_char {
 /// processor; TENPORT_ISA=portable in the environment forces the portable one. Results do not depend on it.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_isa() -> *const c_char {
-    Isa::current().name().as_ptr()
+    Isa::current().name.as_ptr()
 }
 
 /// Succeeds unless another copy of Tenport is loaded in this process. Each copy has its own global hooks, so callbacks

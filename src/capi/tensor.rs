@@ -153,7 +153,7 @@ pub unsafe extern "C" fn tenport_tensor_logical_dtype(tensor: *const tenport_ten
 pub unsafe extern "C" fn tenport_tensor_element_size(tensor: *const tenport_tensor_t) -> usize {
     get(tensor, |tensor| {
         let element = tensor.desc().element();
-        if element.is_packed() || element.dtype().is_block_float() { 0 } else { element.stored_bits() / 8 }
+        if element.is_packed() || element.dtype().is_encoded() { 0 } else { element.stored_bits() / 8 }
     })
 }
 

@@ -20,7 +20,7 @@ impl Limits {
         let rounding = dtypes[0].unit_roundoff().max(dtypes[1].unit_roundoff());
         if self.tolerance.is_some() || self.pcc.is_some() || self.relative_l2.is_some() {
             self
-        } else if dtypes.iter().any(|dtype| dtype.is_block_float()) {
+        } else if dtypes.iter().any(|dtype| dtype.is_encoded()) {
             // A value is rounded at the size of its largest neighbour, so no tolerance suits each pair.
             Self { relative_l2: Some(2.0 * rounding), ..self }
         } else if rounding == 0.0 {

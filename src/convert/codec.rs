@@ -1,27 +1,31 @@
 //! Moves a block between its stored form and plain rows, in which every element has whole bytes and
-//! block floats are float32. The safety contract is that of `Mover::move_block`.
+//! encoded blocks are floats. The safety contract is that of `Mover::move_block`.
 
 use super::index_map::{Cursor, Pos};
 use super::store::{Faces, Patch, Store, Tiling};
-use crate::kernels::bits::Packed;
-use crate::kernels::block_float::{BlockKernel, Blocks};
+use crate::dtype::DType;
+use crate::encoding::{ENCODINGS, Encoding, MAX_EXTENT, row_of};
+use crate::error::{Result, error};
+use crate::kernels::bits::PackedLine;
+use crate::kernels::encoded_blocks::{BlockKernel, BlockKernels, EncodedBlocks};
 use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Grid, Isa, RowKernel, Rows};
 use crate::layout::{Element, FACE};
 use crate::tensor::Block;
 
 #[derive(Clone, Copy)]
-enum Encoding {
+enum Form {
     Plain,
     /// With the kernel for whole bytes of 4-bit elements.
     Packed(usize, RowKernel),
-    BlockFloat(BlockKernel),
+    Encoded(&'static Encoding, BlockKernel),
 }
 
 #[derive(Clone, Copy)]
 pub struct Codec {
-    encoding: Encoding,
-    /// An element's bytes in plain rows.
+    form: Form,
+    /// An element's dtype and bytes in plain rows.
+    pub dtype: DType,
     pub size: usize,
     pub moves: MoveKernel,
     /// Like `moves`, but for the store itself, where it may bypass the cache.
@@ -30,34 +34,37 @@ pub struct Codec {
 
 impl Codec {
     pub fn reader(element: Element, isa: Isa) -> Self {
-        Self::new(element, isa, || isa.unpacker(element.dtype().bits()))
-    }
-
-    pub fn writer(store: &Store, ties_away: bool, isa: Isa) -> Self {
-        let codec = Self::new(store.element, isa, || isa.packer(store.element.dtype().bits(), ties_away));
-        Self { writes: isa.mover(codec.size, store.streams), ..codec }
-    }
-
-    /// A writer of block floats whose plain rows are bfloat16.
-    pub fn bf16_packer(bits: u8, ties_away: bool, isa: Isa) -> Self {
-        let moves = isa.mover(2, false);
-        Self { encoding: Encoding::BlockFloat(isa.bf16_packer(bits, ties_away)), size: 2, moves, writes: moves }
-    }
-
-    fn new(element: Element, isa: Isa, block_kernel: impl FnOnce() -> BlockKernel) -> Self {
-        assert!(!element.has_parts(), "{} must be moved in parts", element.dtype());
-        let encoding = match element {
-            _ if element.dtype().is_block_float() => Encoding::BlockFloat(block_kernel()),
-            _ if element.is_packed() => Encoding::Packed(element.stored_bits(), isa.nibble_splitter()),
-            _ => Encoding::Plain,
+        let dtype = element.dtype();
+        assert!(!element.has_parts(), "{dtype} must be moved in parts");
+        let form = match row_of(dtype.code(), dtype.bits()) {
+            Some(row) => Form::Encoded(&ENCODINGS[row], isa.encodings[row].decode),
+            None if element.is_packed() => Form::Packed(element.stored_bits(), isa.split_nibbles),
+            None => Form::Plain,
         };
-        let size = element.dtype().decoded().whole_bytes();
-        let moves = isa.mover(size, false);
-        Self { encoding, size, moves, writes: moves }
+        Self::new(form, dtype.decoded(), false, isa)
+    }
+
+    /// With `fits_bfloat16`, which says so of every value, an encoder may take its rows in that dtype.
+    pub fn writer(store: &Store, fits_bfloat16: bool, ties_away: bool, isa: Isa) -> Result<Self> {
+        let stored = store.element.dtype();
+        let Some(row) = row_of(stored.code(), stored.bits()) else {
+            return Ok(Self::new(Self::reader(store.element, isa).form, stored, store.streams, isa));
+        };
+        let (dtype, kernels) = match isa.encodings[row] {
+            BlockKernels { encode_bf16: Some(kernels), .. } if fits_bfloat16 => (DType::BFLOAT16, kernels),
+            BlockKernels { encode: Some(kernels), .. } => (DType::FLOAT32, kernels),
+            _ => return Err(error!(Unsupported, "{stored} can only be read; convert to another dtype")),
+        };
+        Ok(Self::new(Form::Encoded(&ENCODINGS[row], kernels[usize::from(ties_away)]), dtype, false, isa))
+    }
+
+    fn new(form: Form, dtype: DType, streams: bool, isa: Isa) -> Self {
+        let size = dtype.whole_bytes();
+        Self { form, dtype, size, moves: isa.mover(size, false), writes: isa.mover(size, streams) }
     }
 
     pub fn is_plain(&self) -> bool {
-        matches!(self.encoding, Encoding::Plain)
+        matches!(self.form, Form::Plain)
     }
 
     /// The block's own memory, if that is plain rows already.
@@ -110,20 +117,20 @@ impl Codec {
         let out = self.in_block(out, &patch);
         // SAFETY: the patch lies in the store, and `out` has its shape.
         unsafe {
-            match self.encoding {
-                Encoding::Plain => {
-                    (self.moves)(self.in_store(store, &patch), out.grid(self.size), patch.rows, patch.cols)
-                }
-                Encoding::Packed(4, split) if has_whole_bytes(store, &patch) => {
+            match self.form {
+                Form::Plain => (self.moves)(self.in_store(store, &patch), out.grid(self.size), patch.rows, patch.cols),
+                Form::Packed(4, split) if has_whole_bytes(store, &patch) => {
                     let start = store.base.wrapping_offset((patch.offset + isize::from(store.first_bit / 4)) / 2);
                     split(Rows { start, stride: patch.down / 2 }, out, patch.rows, patch.cols / 2);
                 }
-                Encoding::Packed(bits, _) => (0..patch.rows)
+                Form::Packed(bits, _) => (0..patch.rows)
                     .for_each(|row| packed_row(store, &patch, row, bits).unpack(out.row(row), patch.cols)),
-                Encoding::BlockFloat(unpack) if patch.across == 1 && patch.cols == FACE => {
-                    unpack(blocks(store, &patch), out)
+                Form::Encoded(encoding, decode) if patch.across == 1 && patch.cols == encoding.extent => {
+                    decode(blocks(store, encoding, &patch), out)
                 }
-                Encoding::BlockFloat(unpack) => pick_from_blocks(unpack, store, patch, out.grid(self.size)),
+                Form::Encoded(encoding, decode) => {
+                    pick_from_blocks(decode, store, encoding, patch, out.grid(self.size))
+                }
             }
         }
     }
@@ -144,15 +151,15 @@ impl Codec {
         let values = self.in_block(values, &patch);
         // SAFETY: the patch lies in the store, and `values` has its shape.
         unsafe {
-            match self.encoding {
-                Encoding::Plain => {
+            match self.form {
+                Form::Plain => {
                     (self.writes)(values.grid(self.size), self.in_store(store, &patch), patch.rows, patch.cols)
                 }
-                Encoding::Packed(bits, _) => (0..patch.rows)
+                Form::Packed(bits, _) => (0..patch.rows)
                     .for_each(|row| packed_row(store, &patch, row, bits).pack(values.row(row), patch.cols)),
-                Encoding::BlockFloat(pack) => {
-                    assert!(patch.across == 1 && patch.cols == FACE, "block floats are written in whole blocks");
-                    pack(blocks(store, &patch), values)
+                Form::Encoded(encoding, encode) => {
+                    assert!(patch.across == 1 && patch.cols == encoding.extent, "blocks are written whole");
+                    encode(blocks(store, encoding, &patch), values)
                 }
             }
         }
@@ -165,35 +172,42 @@ fn has_whole_bytes(store: &Store, patch: &Patch) -> bool {
     patch.across == 1 && first % 8 == 0 && patch.cols.is_multiple_of(2) && (patch.rows == 1 || patch.down % 2 == 0)
 }
 
-fn packed_row(store: &Store, patch: &Patch, row: usize, bits: usize) -> Packed {
+fn packed_row(store: &Store, patch: &Patch, row: usize, bits: usize) -> PackedLine {
     let first = isize::from(store.first_bit) + (patch.offset + row as isize * patch.down) * bits as isize;
-    Packed { base: store.base, bits, first, step: patch.across * bits as isize }
+    PackedLine { base: store.base, bits, first, step: patch.across * bits as isize }
 }
 
 #[inline(always)]
-fn blocks(store: &Store, patch: &Patch) -> Blocks {
-    let Some(Tiling::Faces(Faces { tile, .. })) = store.tiling else { unreachable!("block floats are tiled") };
-    Blocks { base: store.base, tile, first: patch.offset, step: patch.down, count: patch.rows }
+fn blocks(store: &Store, encoding: &'static Encoding, patch: &Patch) -> EncodedBlocks {
+    let Some(Tiling::Faces(Faces { tile, .. })) = store.tiling else { unreachable!("{} is tiled", encoding.name) };
+    EncodedBlocks { base: store.base, encoding, tile, first: patch.offset, step: patch.down, count: patch.rows }
 }
 
 /// Reads a patch that holds parts of blocks, or holds them transposed.
-unsafe fn pick_from_blocks(unpack: BlockKernel, store: &Store, mut patch: Patch, mut out: Grid) {
+unsafe fn pick_from_blocks(
+    decode: BlockKernel,
+    store: &Store,
+    encoding: &'static Encoding,
+    mut patch: Patch,
+    mut out: Grid,
+) {
     if patch.down.abs() == 1 {
         patch = Patch { rows: patch.cols, cols: patch.rows, down: patch.across, across: patch.down, ..patch };
         out = out.transposed();
     }
-    let (mut values, mut held) = ([0f32; FACE], usize::MAX);
+    let (mut values, mut held) = ([0f32; MAX_EXTENT], usize::MAX);
     for row in 0..patch.rows {
         for col in 0..patch.cols {
             let offset = patch.offset + row as isize * patch.down + col as isize * patch.across;
-            if offset as usize / FACE != held {
-                held = offset as usize / FACE;
-                let block = blocks(store, &Patch { offset, rows: 1, ..patch });
+            let within = offset as usize & (encoding.extent - 1);
+            if offset as usize - within != held {
+                held = offset as usize - within;
+                let block = blocks(store, encoding, &Patch { offset, rows: 1, ..patch });
                 // SAFETY: the block holds an element of the patch, and `values` has room for it.
-                unsafe { unpack(block, Rows { start: values.as_mut_ptr().cast(), stride: 0 }) };
+                unsafe { decode(block, Rows { start: values.as_mut_ptr().cast(), stride: 0 }) };
             }
             // SAFETY: `out` has the patch's shape.
-            unsafe { out.at(row, col).cast::<f32>().write_unaligned(values[offset as usize % FACE]) };
+            unsafe { out.at(row, col).cast::<f32>().write_unaligned(values[within]) };
         }
     }
 }

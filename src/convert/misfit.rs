@@ -45,7 +45,7 @@ impl RangeCheck {
         let (region, desc) = (Region::of(&self.source), self.source.desc());
         let (mut store, mut map) = (*region.store(), region.map().clone());
         let has_only_values = desc.is_dense() && desc.padded_shape().iter().product::<i64>() == desc.count() as i64;
-        if store.tiling.is_some() && has_only_values && !desc.dtype().is_block_float() {
+        if store.tiling.is_some() && has_only_values && !desc.dtype().is_encoded() {
             (store.tiling, map.axes) = (None, [Axis { len: desc.count(), step: Pos::linear(1) }].into_iter().collect());
         }
         map.axes.iter_mut().filter(|axis| axis.step == Pos::default()).for_each(|axis| axis.len = axis.len.min(1));

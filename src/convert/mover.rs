@@ -88,13 +88,9 @@ impl Mover {
     /// `pads` says that rows must also hold a pad value, in the destination's own precision.
     fn pick(from: &Store, to: &Store, rounding: Rounding, pads: bool) -> Result<Self> {
         let (isa, dtypes) = (Isa::current(), (from.element.dtype(), to.element.dtype()));
-        // Block floats are packed faster from bfloat16, where that holds the source.
-        let (plain, writer) = match dtypes.1.is_block_float() && dtypes.0.fits_bfloat16() && !pads {
-            true => (DType::BFLOAT16, Codec::bf16_packer(dtypes.1.bits(), rounding.ties_away, isa)),
-            false => (dtypes.1.decoded(), Codec::writer(to, rounding.ties_away, isa)),
-        };
+        let writer = Codec::writer(to, dtypes.0.fits_bfloat16() && !pads, rounding.ties_away, isa)?;
         Ok(Self {
-            cast: Cast::new(dtypes.0.decoded(), plain, rounding.saturate, isa)?,
+            cast: Cast::new(dtypes.0.decoded(), writer.dtype, rounding.saturate, isa)?,
             reader: Codec::reader(from.element, isa),
             writer,
             pad: [0; 16],

@@ -41,7 +41,7 @@ impl Region {
                 let matrices = &row_major_strides(padded)[..padded.len() - 2];
                 let padded_cols = padded[padded.len() - 1] as usize;
                 // Plain tiles of one row are just padded rows.
-                let is_flat = tile.height() == 1 && !desc.dtype().is_block_float();
+                let is_flat = tile.height() == 1 && !desc.dtype().is_encoded();
                 let within =
                     if is_flat { [Pos::linear(padded_cols as isize), Pos::linear(1)] } else { [Pos::ROW, Pos::COL] };
                 (

@@ -21,7 +21,7 @@ pub struct Matrices {
     /// The tensor's number for each dimension. `None` for those that make up a rank of two.
     dims: Vec<Option<usize>>,
     /// Whether blocks are read as bfloat16.
-    is_narrow: bool,
+    is_bf16: bool,
     region: Region,
 }
 
@@ -35,7 +35,7 @@ impl Matrices {
             dims.insert(0, None);
             map = map.repeat(0, 1);
         }
-        Ok(Self { reader: BlockReader::new(*region.store(), DType::FLOAT32)?, map, dims, is_narrow: false, region })
+        Ok(Self { reader: BlockReader::new(*region.store(), DType::FLOAT32)?, map, dims, is_bf16: false, region })
     }
 
     fn corner(&self, mut matrix: usize) -> Cursor {
@@ -64,7 +64,7 @@ impl Matrices {
         unsafe {
             if cursor.down == cursor.across * cols {
                 Rows {
-                    stride: (cols * if self.is_narrow { 2 } else { 4 }) as isize,
+                    stride: (cols * if self.is_bf16 { 2 } else { 4 }) as isize,
                     ..self.reader.read(&cursor, 1, rows * cols, scratch).0
                 }
             } else {
@@ -114,7 +114,7 @@ impl PairReader {
             side.dims = order.iter().map(|&dim| side.dims[dim]).collect();
             let (store, width) = (*side.region.store(), side.map.axes[order.len() - 1].len);
             if store.element.dtype() == DType::BFLOAT16 && width.is_multiple_of(LANES) {
-                (side.reader, side.is_narrow) = (BlockReader::new(store, DType::BFLOAT16)?, true);
+                (side.reader, side.is_bf16) = (BlockReader::new(store, DType::BFLOAT16)?, true);
             }
         }
         Ok(Self::cut(sides))
@@ -134,8 +134,8 @@ impl PairReader {
         ([height, width], [height.div_ceil(self.band), width.div_ceil(MAX_COLS)])
     }
 
-    pub fn narrow(&self) -> [bool; 2] {
-        self.sides.each_ref().map(|side| side.is_narrow)
+    pub fn is_bf16(&self) -> [bool; 2] {
+        self.sides.each_ref().map(|side| side.is_bf16)
     }
 
     pub fn count(&self) -> usize {

@@ -55,7 +55,7 @@ impl Profile {
         let zeros = |&extent: &usize| [0, 1].map(|_| vec![0.0; extent.min(MAX_INDICES).next_multiple_of(LANES)]);
         let mut part = Self { slices: blocks.extents.iter().map(zeros).collect(), ..Self::default() };
         let [outer @ .., rows, cols] = &mut part.slices[..] else { unreachable!("matrices have two dimensions") };
-        let (kernel, mut row_sums) = (Isa::current().profiler(), Vec::new());
+        let (kernel, mut row_sums) = (Isa::current().profile, Vec::new());
         for number in numbers {
             let (block, sides) = blocks.read(number, scratch);
             row_sums.resize(block.rows, [0.0; 2]);
@@ -64,7 +64,7 @@ impl Profile {
             let found = unsafe {
                 kernel(profile::Profile {
                     sides,
-                    narrow: blocks.narrow(),
+                    is_bf16: blocks.is_bf16(),
                     cols: block.cols,
                     mask_level,
                     row_sums: &mut row_sums,

@@ -3,6 +3,7 @@
 mod names;
 pub mod small_float;
 
+use crate::encoding::{self, ENCODINGS, Encoding, Storage};
 use crate::error::{Error, Result, error};
 use small_float::SmallFloat;
 
@@ -17,8 +18,6 @@ pub mod code {
     pub const FLOAT8_E8M0FNU: u8 = 14;
     pub const FLOAT4_E2M1FN: u8 = 17;
     pub const BCOMPLEX: u8 = 18;
-    /// Tenport's own, far from DLPack's numbers.
-    pub const BLOCK_FLOAT: u8 = 128;
 }
 
 /// A dtype that exists is valid.
@@ -41,8 +40,8 @@ impl DType {
     pub const FLOAT64: Self = Self::scalar(code::FLOAT, 64);
     pub const BFLOAT16: Self = Self::scalar(code::BFLOAT, 16);
     pub const COMPLEX128: Self = Self::scalar(code::COMPLEX, 128);
-    pub const BFLOAT8_B: Self = Self::scalar(code::BLOCK_FLOAT, 8);
-    pub const BFLOAT4_B: Self = Self::scalar(code::BLOCK_FLOAT, 4);
+    pub const BFLOAT8_B: Self = Self::scalar(encoding::BLOCK_FLOAT, 8);
+    pub const BFLOAT4_B: Self = Self::scalar(encoding::BLOCK_FLOAT, 4);
     pub const FLOAT8_E8M0: Self = Self::scalar(code::FLOAT8_E8M0FNU, 8);
     pub const FLOAT4: Self = Self::scalar(code::FLOAT4_E2M1FN, 4);
     /// torch's float4_e2m1fn_x2.
@@ -52,9 +51,15 @@ impl DType {
         Self { code, bits, lanes: 1 }
     }
 
+    /// For constants: an invalid one does not compile.
+    pub const fn known(code: u8, bits: u8) -> Self {
+        assert!(has_width(code, bits));
+        Self::scalar(code, bits)
+    }
+
     #[inline(always)]
     pub fn new(code: u8, bits: u8, lanes: u16) -> Result<Self> {
-        let lanes_fit = lanes == 1 || (lanes > 1 && code != code::BLOCK_FLOAT);
+        let lanes_fit = lanes == 1 || (lanes > 1 && encoding::row_of(code, bits).is_none());
         if lanes_fit && has_width(code, bits) {
             Ok(Self { code, bits, lanes })
         } else {
@@ -62,12 +67,12 @@ impl DType {
         }
     }
 
-    pub fn code(self) -> u8 {
+    pub const fn code(self) -> u8 {
         self.code
     }
 
     /// The width of one lane.
-    pub fn bits(self) -> u8 {
+    pub const fn bits(self) -> u8 {
         self.bits
     }
 
@@ -75,7 +80,7 @@ impl DType {
         self.lanes
     }
 
-    /// The width of all lanes together. A block float's shared exponent is not counted.
+    /// The width of all lanes together. An encoding's scales are not counted.
     pub fn element_bits(self) -> usize {
         usize::from(self.bits) * usize::from(self.lanes)
     }
@@ -85,11 +90,30 @@ impl DType {
         self.element_bits().div_ceil(8)
     }
 
-    pub fn is_block_float(self) -> bool {
-        self.code == code::BLOCK_FLOAT
+    /// The row of a block format, whose elements have no address of their own.
+    #[inline]
+    pub fn encoding(self) -> Option<&'static Encoding> {
+        encoding::row_of(self.code, self.bits).map(|row| &ENCODINGS[row])
     }
 
-    pub fn is_integer(self) -> bool {
+    #[inline]
+    pub fn is_encoded(self) -> bool {
+        self.encoding().is_some()
+    }
+
+    /// How many adjacent elements of a row are stored together, and can only be written together.
+    pub fn block_extent(self) -> usize {
+        self.encoding().map_or(1, |encoding| encoding.extent)
+    }
+
+    #[inline]
+    pub fn needs_tiles(self) -> bool {
+        self.encoding().is_some_and(|encoding| match encoding.storage {
+            Storage::Tiles => true,
+        })
+    }
+
+    pub const fn is_integer(self) -> bool {
         matches!(self.code, code::INT | code::UINT)
     }
 
@@ -114,30 +138,30 @@ impl DType {
 
     /// Whether elements can be either packed or padded to whole bytes.
     pub fn is_subbyte(self) -> bool {
-        !self.element_bits().is_multiple_of(8) && !self.is_block_float()
+        !self.element_bits().is_multiple_of(8) && !self.is_encoded()
     }
 
     /// Whether values can be cast. Other dtypes are only copied.
     pub fn is_numeric(self) -> bool {
-        self.lanes == 1 && self.bits >= 4 && !matches!(self.code, code::HANDLE | code::BCOMPLEX)
+        self.lanes == 1 && (self.bits >= 4 || self.is_encoded()) && !matches!(self.code, code::HANDLE | code::BCOMPLEX)
     }
 
-    /// The dtype of the logical values: float32 for a block float, otherwise the same.
+    /// The dtype of the logical values: float32 for an encoding, otherwise the same.
     pub fn decoded(self) -> Self {
-        if self.is_block_float() { Self::FLOAT32 } else { self }
+        if self.is_encoded() { Self::FLOAT32 } else { self }
     }
 
-    /// The most that rounding changes a value by, as a share of it, or for a block float of the largest in its block.
+    /// The most that rounding changes a value by, as a share of it, or for an encoding of the largest in its block.
     pub fn unit_roundoff(self) -> f64 {
         let significant_bits = match (self.component().code, self.component().bits) {
             (code::FLOAT, 64) => 53,
             (code::FLOAT, 32) => 24,
             (code::FLOAT, _) => 11,
             (code::BFLOAT, _) => 8,
-            (code::BLOCK_FLOAT, bits) => u32::from(bits) - 1,
-            (code, _) => match SmallFloat::of_code(code) {
-                Some(format) => format.mantissa_bits + 1,
-                None => return 0.0,
+            (code, _) => match (SmallFloat::of_code(code), self.encoding()) {
+                (Some(format), _) => format.mantissa_bits + 1,
+                (_, Some(encoding)) => encoding.significant_bits,
+                _ => return 0.0,
             },
         };
         1.0 / (1u64 << significant_bits) as f64
@@ -155,7 +179,7 @@ impl DType {
 }
 
 #[inline(always)]
-fn has_width(code: u8, bits: u8) -> bool {
+const fn has_width(code: u8, bits: u8) -> bool {
     match code {
         code::INT | code::UINT => matches!(bits, 1 | 2 | 4 | 8 | 16 | 32 | 64),
         code::FLOAT => matches!(bits, 16 | 32 | 64),
@@ -164,8 +188,10 @@ fn has_width(code: u8, bits: u8) -> bool {
         code::COMPLEX => matches!(bits, 32 | 64 | 128),
         code::BOOL => bits == 8,
         code::BCOMPLEX => bits == 32,
-        code::BLOCK_FLOAT => matches!(bits, 4 | 8),
-        _ => SmallFloat::of_code(code).is_some_and(|format| format.bits == bits),
+        _ => match SmallFloat::of_code(code) {
+            Some(format) => format.bits == bits,
+            None => encoding::row_of(code, bits).is_some(),
+        },
     }
 }
 

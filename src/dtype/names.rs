@@ -1,6 +1,7 @@
 //! Dtype names, as NumPy, ml_dtypes and ttnn spell them. Vector dtypes end in `_x<lanes>`.
 
 use super::{DType, code, small_float::SmallFloat};
+use crate::encoding::ENCODINGS;
 use crate::error::{Error, error};
 use crate::process::ForkSafeLazy;
 use std::{fmt, str::FromStr};
@@ -17,8 +18,10 @@ impl fmt::Display for DType {
             code::COMPLEX => write!(f, "complex{bits}"),
             code::BOOL => write!(f, "bool"),
             code::BCOMPLEX => write!(f, "bcomplex{bits}"),
-            code::BLOCK_FLOAT => write!(f, "bfloat{bits}_b"),
-            other => f.write_str(SmallFloat::of_code(other).ok_or(fmt::Error)?.name),
+            other => match self.encoding() {
+                Some(encoding) => f.write_str(encoding.name),
+                None => f.write_str(SmallFloat::of_code(other).ok_or(fmt::Error)?.name),
+            },
         }?;
         if self.lanes > 1 { write!(f, "_x{}", self.lanes) } else { Ok(()) }
     }
@@ -34,9 +37,10 @@ impl DType {
     /// Every dtype of one lane.
     pub fn scalars() -> &'static [(DType, String)] {
         static ALL: ForkSafeLazy<Vec<(DType, String)>> = ForkSafeLazy::new(|| {
-            let codes = (0..=code::BCOMPLEX).chain([code::BLOCK_FLOAT]);
-            let dtypes = codes.flat_map(|code| [1, 2, 4, 6, 8, 16, 32, 64, 128].map(|bits| DType::new(code, bits, 1)));
-            dtypes.flatten().map(|dtype| (dtype, dtype.to_string())).collect()
+            let widths = [1, 2, 4, 6, 8, 16, 32, 64, 128];
+            let plain = (0..=code::BCOMPLEX).flat_map(|code| widths.map(|bits| DType::new(code, bits, 1))).flatten();
+            let encoded = ENCODINGS.iter().map(|encoding| DType::scalar(encoding.code, encoding.bits));
+            plain.chain(encoded).map(|dtype| (dtype, dtype.to_string())).collect()
         });
         &ALL
     }

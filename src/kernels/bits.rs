@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 /// A line of elements of fewer than 8 bits. Positions count bits from `base`.
 #[derive(Clone, Copy)]
-pub struct Packed {
+pub struct PackedLine {
     pub base: *mut u8,
     pub bits: usize,
     pub first: isize,
     pub step: isize,
 }
 
-impl Packed {
+impl PackedLine {
     fn locate(self, index: usize) -> (*mut u8, usize) {
         let position = self.first + index as isize * self.step;
         (self.base.wrapping_offset(position >> 3), (position & 7) as usize)

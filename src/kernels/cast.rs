@@ -1,13 +1,10 @@
 //! Any numeric cast, as a short chain of steps through a few wide types.
 
-use super::elementwise::*;
-use super::guesses::{IntToBf16, ToInteger, Truncate, Wrap};
-use super::isa::{Isa, with_set};
+use super::elementwise::{Mode, Scalar};
+use super::isa::Isa;
 use super::rows::{RowKernel, Rows};
-use super::set::KernelSet;
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
-use half::bf16;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 
@@ -25,40 +22,6 @@ struct Stage {
 pub struct Cast {
     chain: Chain,
     dtypes: (DType, DType),
-}
-
-/// Runs `$body` with `$int` as the Rust type of an integer or bool dtype.
-macro_rules! with_int {
-    ($dtype:expr, $int:ident => $body:expr) => {
-        with_int!($dtype, $int => $body, (code::INT, 4) Int4, (code::INT, 8) i8, (code::INT, 16) i16,
-            (code::INT, 32) i32, (code::INT, 64) i64, (code::UINT, 4) UInt4, (code::UINT, 8) u8, (code::UINT, 16) u16,
-            (code::UINT, 32) u32, (code::UINT, 64) u64, (code::BOOL, 8) Bool)
-    };
-    ($dtype:expr, $int:ident => $body:expr, $($pattern:tt $type:ty),+) => {
-        match ($dtype.code(), $dtype.bits()) {
-            $($pattern => { type $int = $type; $body })+
-            _ => unreachable!("{} is not an integer", $dtype),
-        }
-    };
-}
-
-/// The same for the integers of whole bytes.
-macro_rules! with_whole_int {
-    ($dtype:expr, $int:ident => $body:expr) => {
-        with_int!($dtype, $int => $body, (code::INT, 8) i8, (code::INT, 16) i16, (code::INT, 32) i32, (code::INT, 64) i64,
-            (code::UINT, 8) u8, (code::UINT, 16) u16, (code::UINT, 32) u32, (code::UINT, 64) u64)
-    };
-}
-
-/// Runs `$body` with `$code` as the constant code of a small float dtype.
-macro_rules! with_small_float {
-    ($dtype:expr, $code:ident => $body:expr) => { with_small_float!($dtype, $code => $body, 7 8 9 10 11 12 13 14 15 16 17) };
-    ($dtype:expr, $code:ident => $body:expr, $($value:literal)+) => {
-        match $dtype.code() {
-            $($value => { const $code: u8 = $value; $body })+
-            _ => unreachable!("{} is not a small float", $dtype),
-        }
-    };
 }
 
 impl Cast {
@@ -85,7 +48,7 @@ impl Cast {
         to.is_integer() && from != to && from != DType::BOOL && !widens
     }
 
-    /// Both dtypes are held in whole bytes, so neither is a block float. Integers always clamp.
+    /// Both dtypes are held in whole bytes, so neither is encoded. Integers always clamp.
     #[inline]
     pub fn new(from: DType, to: DType, saturate: bool, isa: Isa) -> Result<Self> {
         Self::check(from, to)?;
@@ -93,17 +56,17 @@ impl Cast {
         Ok(Self::chained(from, to, saturate, isa, !(saturate && Self::can_overflow(from, to))))
     }
 
-    fn chained(from: DType, to: DType, saturate: bool, isa: Isa, may_guess: bool) -> Self {
+    fn chained(from: DType, to: DType, saturate: bool, isa: Isa, may_speculate: bool) -> Self {
         let parts = if from.is_complex() { 2 } else { 1 };
-        let mut chain = Chain { stages: SmallVec::new(), parts, saturate, isa, may_guess, has_guessed: false };
+        let mut chain = Chain { stages: SmallVec::new(), parts, saturate, isa, may_speculate, speculates: false };
         chain.real(from.component(), to.component());
         chain.parts = 1;
         match (from.is_complex(), to.is_complex(), to.bits()) {
             // The imaginary part is the upper half.
-            (false, true, 32) => chain.push::<IntToInt<u16, u32>>(),
-            (false, true, 64) => chain.push::<IntToInt<u32, u64>>(),
-            (false, true, _) => chain.push::<RealToComplex128>(),
-            (true, false, _) => chain.push::<IntToBool<u16>>(),
+            (false, true, 32) => chain.real(u16::DTYPE, u32::DTYPE),
+            (false, true, 64) => chain.real(u32::DTYPE, u64::DTYPE),
+            (false, true, _) => chain.real(u64::DTYPE, DType::COMPLEX128),
+            (true, false, _) => chain.real(u16::DTYPE, DType::BOOL),
             _ => {}
         }
         Self { chain, dtypes: (from, to) }
@@ -128,7 +91,7 @@ impl Cast {
             [only] => (only.kernel)(src, dst, rows, cols * only.parts),
             _ => self.run_in_chunks(src, dst, rows, cols),
         };
-        fits || (self.chain.has_guessed && self.run_exactly(src, dst, rows, cols))
+        fits || (self.chain.speculates && self.run_exactly(src, dst, rows, cols))
     }
 
     #[cold]
@@ -167,107 +130,35 @@ struct Chain {
     parts: usize,
     saturate: bool,
     isa: Isa,
-    may_guess: bool,
-    has_guessed: bool,
+    may_speculate: bool,
+    /// If a value then does not fit, the exact chain runs after all.
+    speculates: bool,
 }
 
 impl Chain {
-    fn push<S: Step>(&mut self) {
-        self.push_kernel(with_set!(self.isa, set => set.step::<S>()));
-    }
-
-    /// A step that is right for the values that most tensors hold. Where one does not fit, the exact chain runs after all.
-    fn push_guess(&mut self, kernel: RowKernel) {
-        self.push_kernel(kernel);
-        self.has_guessed = true;
-    }
-
-    fn guess<S: ToInteger>(&mut self) {
-        self.push_guess(with_set!(self.isa, set => set.to_integer::<S>()));
-    }
-
-    /// Whether this is an integer that a guess may read or write.
-    fn guesses(&self, dtype: DType) -> bool {
-        self.may_guess && dtype.is_integer() && dtype.bits() >= 8
-    }
-
-    fn push_kernel(&mut self, kernel: RowKernel) {
+    /// Adds the step, if there is one.
+    fn push(&mut self, mode: Mode, from: DType, to: DType) -> bool {
+        let Some(kernel) = self.isa.steps.get((mode, from, to)) else { return false };
         self.stages.push(Stage { kernel, parts: self.parts });
+        true
     }
 
     fn real(&mut self, from: DType, to: DType) {
-        match (from, to) {
-            _ if from == to => {}
-            (DType::FLOAT64, DType::FLOAT32) => self.push::<F64ToF32>(),
-            (DType::FLOAT64, DType::BOOL) => self.push::<F64ToBool>(),
-            (DType::FLOAT64, _) if self.guesses(to) => with_whole_int!(to, D => self.guess::<Truncate<f64, D>>()),
-            (DType::FLOAT64, _) if to.is_integer() => with_int!(to, D => self.push::<F64ToInt<D>>()),
-            (DType::FLOAT64, _) => {
-                self.push::<F64ToOddF32>();
-                self.narrow_f32(to);
-            }
+        if from == to {
+            return;
+        }
+        if self.may_speculate && self.push(Mode::Speculative, from, to) {
+            self.speculates = true;
+        } else if self.may_speculate && from == DType::INT64 && to.is_float() {
             // Before AVX-512, no vector instruction makes floats of 64-bit integers.
-            (DType::INT64, _) if self.may_guess && !to.is_integer() && to != DType::BOOL => {
-                self.guess::<Wrap<i64, i32>>();
-                self.integer::<i32>(to);
+            self.real(from, DType::INT32);
+            self.real(DType::INT32, to);
+        } else if !(self.saturate && self.push(Mode::Saturating, from, to) || self.push(Mode::Exact, from, to)) {
+            assert!(from != DType::FLOAT32 && to != DType::FLOAT32, "no step casts {from} to {to}");
+            if !self.push(Mode::RoundToOdd, from, DType::FLOAT32) {
+                self.real(from, DType::FLOAT32);
             }
-            _ if self.guesses(from) && self.guesses(to) && Cast::can_overflow(from, to) => {
-                with_whole_int!(from, S => with_whole_int!(to, D => self.guess::<Wrap<S, D>>()))
-            }
-            _ if from.is_integer() || from == DType::BOOL => with_int!(from, S => self.integer::<S>(to)),
-            (DType::BFLOAT16, _) if self.guesses(to) => with_whole_int!(to, D => self.guess::<Truncate<bf16, D>>()),
-            (_, DType::BFLOAT16) if from.fits_bfloat16() => {
-                with_small_float!(from, CODE => self.push_kernel(with_set!(self.isa, set => set.small_to_bf16::<CODE>())))
-            }
-            _ => {
-                self.widen_to_f32(from);
-                self.narrow_f32(to);
-            }
-        }
-    }
-
-    fn integer<S: Int>(&mut self, to: DType) {
-        match to {
-            DType::BOOL => self.push::<IntToBool<S>>(),
-            DType::FLOAT32 => self.push::<IntToF32<S>>(),
-            DType::FLOAT64 => self.push::<IntToF64<S>>(),
-            DType::BFLOAT16 if self.may_guess && size_of::<S>() <= 4 => {
-                self.push_guess(with_set!(self.isa, set => set.step::<IntToBf16<S>>()))
-            }
-            _ if to.is_integer() => with_int!(to, D => self.push::<IntToInt<S, D>>()),
-            _ => {
-                if size_of::<S>() >= 4 {
-                    self.push::<IntToOddF32<S>>()
-                } else {
-                    self.push::<IntToF32<S>>()
-                }
-                self.narrow_f32(to);
-            }
-        }
-    }
-
-    fn widen_to_f32(&mut self, from: DType) {
-        match from {
-            DType::FLOAT32 => {}
-            DType::FLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f16_to_f32())),
-            DType::BFLOAT16 => self.push_kernel(with_set!(self.isa, set => set.bf16_to_f32())),
-            _ => {
-                with_small_float!(from, CODE => self.push_kernel(with_set!(self.isa, set => set.small_to_f32::<CODE>())))
-            }
-        }
-    }
-
-    fn narrow_f32(&mut self, to: DType) {
-        match to {
-            DType::FLOAT32 => {}
-            DType::FLOAT64 => self.push::<F32ToF64>(),
-            DType::FLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f32_to_f16())),
-            DType::BFLOAT16 => self.push_kernel(with_set!(self.isa, set => set.f32_to_bf16())),
-            DType::BOOL => self.push::<F32ToBool>(),
-            _ if self.guesses(to) => with_whole_int!(to, D => self.guess::<Truncate<f32, D>>()),
-            _ if to.is_integer() => with_int!(to, D => self.push::<F32ToInt<D>>()),
-            _ if self.saturate => with_small_float!(to, CODE => self.push::<F32ToSmall<CODE, true>>()),
-            _ => with_small_float!(to, CODE => self.push::<F32ToSmall<CODE, false>>()),
+            self.real(DType::FLOAT32, to);
         }
     }
 }

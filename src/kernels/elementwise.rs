@@ -2,18 +2,40 @@
 
 use super::rows::{Rows, lookahead, prefetch};
 use crate::dtype::small_float::SmallFloat;
-use half::f16;
+use crate::dtype::{DType, code};
+use half::{bf16, f16};
 use std::hint::black_box;
 use std::marker::PhantomData;
 use std::ops::BitOr;
 
+/// What tells apart the steps between two dtypes.
+#[derive(Clone, Copy)]
+pub enum Mode {
+    /// The cast itself. Integers clamp.
+    Exact,
+    /// A float that is too large becomes the largest finite one.
+    Saturating,
+    /// The last bit records that bits were lost, so a later rounding is the only one.
+    RoundToOdd,
+    /// Right only if it reports that every value fitted.
+    Speculative,
+}
+
+impl Mode {
+    pub const COUNT: usize = Self::Speculative as usize + 1;
+}
+
+/// A step's mode, and the dtypes that it reads and writes.
+pub type StepKey = (Mode, DType, DType);
+
 pub trait Step {
+    const KEY: StepKey;
     type In: Copy;
     type Out: Copy;
     /// Zero if a value fitted. One as wide as the value gathers in a vector without being narrowed.
-    type Misfit: Copy + Default + PartialEq + BitOr<Output = Self::Misfit>;
+    type OutOfRange: Copy + Default + PartialEq + BitOr<Output = Self::OutOfRange>;
 
-    fn apply(value: Self::In) -> (Self::Out, Self::Misfit);
+    fn apply(value: Self::In) -> (Self::Out, Self::OutOfRange);
 }
 
 #[inline(always)]
@@ -36,13 +58,13 @@ pub unsafe fn map_rows<S: Step>(src: Rows, dst: Rows, rows: usize, cols: usize) 
 
 #[inline(always)]
 pub unsafe fn map_row<S: Step>(from: *const S::In, to: *mut S::Out, count: usize) -> bool {
-    let mut misfits = S::Misfit::default();
+    let mut out_of_range = S::OutOfRange::default();
     for i in 0..count {
-        let (result, misfit) = S::apply(from.add(i).read_unaligned());
+        let (result, outside) = S::apply(from.add(i).read_unaligned());
         to.add(i).write_unaligned(result);
-        misfits = misfits | misfit;
+        out_of_range = out_of_range | outside;
     }
-    misfits == S::Misfit::default()
+    out_of_range == S::OutOfRange::default()
 }
 
 /// Runs `sixteen` over each row. The last vector overlaps the one before it. Shorter rows take the scalar step,
@@ -72,8 +94,30 @@ pub unsafe fn by_sixteens<S: Step>(
     fits
 }
 
+/// The Rust type of a dtype.
+pub trait Scalar: Copy {
+    const DTYPE: DType;
+}
+
+macro_rules! scalars {
+    ($($code:ident: $($type:ty = $bits:literal),+;)+) => {$($(
+        impl Scalar for $type {
+            const DTYPE: DType = DType::known(code::$code, $bits);
+        }
+    )+)+};
+}
+
+scalars! {
+    INT: Int4 = 4, i8 = 8, i16 = 16, i32 = 32, i64 = 64;
+    UINT: UInt4 = 4, u8 = 8, u16 = 16, u32 = 32, u64 = 64;
+    FLOAT: f16 = 16, f32 = 32, f64 = 64;
+    BFLOAT: bf16 = 16;
+    COMPLEX: [u64; 2] = 128;
+    BOOL: Bool = 8;
+}
+
 /// An integer type as it is stored. The compiler narrows the `i128` arithmetic to what each pair needs.
-pub trait Int: Copy {
+pub trait Int: Scalar {
     const MIN: i128;
     const MAX: i128;
     fn value(self) -> i128;
@@ -117,13 +161,14 @@ ints! {
 }
 
 macro_rules! steps {
-    ($($(#[$doc:meta])* $name:ident $(<$($param:ident: $bound:path),+>)?: |$value:ident: $from:ty| -> $to:ty $body:block)+) => {$(
+    ($($(#[$doc:meta])* $name:ident $(<$($param:ident: $bound:path),+>)? = $mode:ident |$value:ident: $from:ty| -> $to:ty $body:block)+) => {$(
         $(#[$doc])*
         pub struct $name $(<$($param),+>(PhantomData<($($param,)+)>))?;
         impl $(<$($param: $bound),+>)? Step for $name $(<$($param),+>)? {
+            const KEY: StepKey = (Mode::$mode, <$from>::DTYPE, <$to>::DTYPE);
             type In = $from;
             type Out = $to;
-            type Misfit = bool;
+            type OutOfRange = bool;
             #[inline(always)]
             fn apply($value: $from) -> ($to, bool) $body
         }
@@ -151,14 +196,13 @@ macro_rules! truncate {
 }
 
 steps! {
-    IntToInt<S: Int, D: Int>: |value: S| -> D {
+    IntToInt<S: Int, D: Int> = Exact |value: S| -> D {
         (D::store(value.value().max(D::MIN).min(D::MAX)), (value.value() < D::MIN) | (value.value() > D::MAX))
     }
-    IntToBool<S: Int>: |value: S| -> u8 { ((value.value() != 0).into(), false) }
-    IntToF32<S: Int>: |value: S| -> f32 { (value.value() as f32, false) }
-    IntToF64<S: Int>: |value: S| -> f64 { (value.value() as f64, false) }
-    /// Rounds to odd: the last bit records that bits were lost, so a later rounding is the only one.
-    IntToOddF32<S: Int>: |value: S| -> f32 {
+    IntToBool<S: Int> = Exact |value: S| -> Bool { (Bool((value.value() != 0).into()), false) }
+    IntToF32<S: Int> = Exact |value: S| -> f32 { (value.value() as f32, false) }
+    IntToF64<S: Int> = Exact |value: S| -> f64 { (value.value() as f64, false) }
+    IntToOddF32<S: Int> = RoundToOdd |value: S| -> f32 {
         if size_of::<S>() == 4 {
             // Keeping 17 bits and more is enough for what follows, and needs no count of zeros.
             let bits = value.value() as u32;
@@ -172,37 +216,41 @@ steps! {
         let rounded = ((magnitude >> lost | sticky) << lost) as f32;
         (if value.value() < 0 { -rounded } else { rounded }, false)
     }
-    /// Rounds to odd.
-    F64ToOddF32: |value: f64| -> f32 {
+    F64ToOddF32 = RoundToOdd |value: f64| -> f32 {
         let nearest = value as f32;
         let (above, below) = (f64::from(nearest).abs() > value.abs(), f64::from(nearest).abs() < value.abs());
         (f32::from_bits((nearest.to_bits() - u32::from(above)) | u32::from(above | below)), false)
     }
-    F32ToInt<D: Int>: |value: f32| -> D { truncate!(value: f32 => D) }
-    F64ToInt<D: Int>: |value: f64| -> D { truncate!(value: f64 => D) }
-    F32ToBool: |value: f32| -> u8 { ((value != 0.0).into(), false) }
-    F64ToBool: |value: f64| -> u8 { ((value != 0.0).into(), false) }
-    F32ToF64: |value: f32| -> f64 { (value.into(), false) }
-    F64ToF32: |value: f64| -> f32 { (value as f32, false) }
-    F16ToF32: |value: u16| -> f32 { (f16::from_bits(value).to_f32_const(), false) }
-    F32ToF16: |value: f32| -> u16 { (f16::from_f32_const(value).to_bits(), false) }
-    Bf16ToF32: |value: u16| -> u32 { (u32::from(value) << 16, false) }
-    F32ToBf16: |value: f32| -> i16 {
+    F32ToInt<D: Int> = Exact |value: f32| -> D { truncate!(value: f32 => D) }
+    F64ToInt<D: Int> = Exact |value: f64| -> D { truncate!(value: f64 => D) }
+    F32ToBool = Exact |value: f32| -> Bool { (Bool((value != 0.0).into()), false) }
+    F64ToBool = Exact |value: f64| -> Bool { (Bool((value != 0.0).into()), false) }
+    F32ToF64 = Exact |value: f32| -> f64 { (value.into(), false) }
+    F64ToF32 = Exact |value: f64| -> f32 { (value as f32, false) }
+    F16ToF32 = Exact |value: f16| -> f32 { (value.to_f32_const(), false) }
+    F32ToF16 = Exact |value: f32| -> f16 { (f16::from_f32_const(value), false) }
+    Bf16ToF32 = Exact |value: bf16| -> f32 { (f32::from_bits(u32::from(value.to_bits()) << 16), false) }
+    F32ToBf16 = Exact |value: f32| -> bf16 {
         let bits = value.to_bits() as i32;
         let rounded = if value.is_nan() { bits | 0x40_0000 } else { bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) };
-        ((rounded >> 16) as i16, false)
+        (bf16::from_bits((rounded >> 16) as u16), false)
     }
     /// Two packed elements of four bits, as a byte each.
-    SplitNibbles: |pair: u8| -> u16 { (((u16::from(pair) | u16::from(pair) << 4) & 0x0F0F).to_le(), false) }
-    RealToComplex128: |value: u64| -> [u64; 2] { ([value, 0], false) }
+    SplitNibbles = Exact |pair: u8| -> u16 { (((u16::from(pair) | u16::from(pair) << 4) & 0x0F0F).to_le(), false) }
+    RealToComplex128 = Exact |value: u64| -> [u64; 2] { ([value, 0], false) }
+}
+
+const fn small_float(code: u8) -> DType {
+    DType::known(code, SmallFloat::of_code(code).unwrap().bits)
 }
 
 pub struct SmallToF32<const CODE: u8>;
 
 impl<const CODE: u8> Step for SmallToF32<CODE> {
+    const KEY: StepKey = (Mode::Exact, small_float(CODE), DType::FLOAT32);
     type In = u8;
     type Out = f32;
-    type Misfit = bool;
+    type OutOfRange = bool;
 
     #[inline(always)]
     fn apply(value: u8) -> (f32, bool) {
@@ -215,9 +263,10 @@ impl<const CODE: u8> Step for SmallToF32<CODE> {
 pub struct SmallToBf16<const CODE: u8>;
 
 impl<const CODE: u8> Step for SmallToBf16<CODE> {
+    const KEY: StepKey = (Mode::Exact, small_float(CODE), DType::BFLOAT16);
     type In = u8;
     type Out = u16;
-    type Misfit = bool;
+    type OutOfRange = bool;
 
     #[inline(always)]
     fn apply(value: u8) -> (u16, bool) {
@@ -228,9 +277,10 @@ impl<const CODE: u8> Step for SmallToBf16<CODE> {
 pub struct F32ToSmall<const CODE: u8, const SATURATE: bool>;
 
 impl<const CODE: u8, const SATURATE: bool> Step for F32ToSmall<CODE, SATURATE> {
+    const KEY: StepKey = (if SATURATE { Mode::Saturating } else { Mode::Exact }, DType::FLOAT32, small_float(CODE));
     type In = f32;
     type Out = u8;
-    type Misfit = bool;
+    type OutOfRange = bool;
 
     #[inline(always)]
     fn apply(value: f32) -> (u8, bool) {

@@ -8,22 +8,24 @@ pub mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 pub mod bits;
-pub mod block_float;
 pub mod cast;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-mod decoder;
 mod elementwise;
+pub mod encoded_blocks;
 mod float_mode;
-mod guesses;
 mod isa;
 pub mod moves;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod portable;
 pub mod profile;
 mod rows;
 mod set;
 pub mod shuffles;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod small_float_decoder;
+mod speculative_cast;
 pub mod statistics;
+mod step_table;
 
 pub use float_mode::DefaultFloatMode;
 pub use isa::Isa;

@@ -97,15 +97,15 @@ pub unsafe fn move_grid<const SIZE: usize, T: Transposer>(
             }
         }
         steps if steps == (unit, unit) => copy_rows(src.rows(), dst.rows(), rows, cols * SIZE),
-        steps if steps == (-unit, unit) => move_each::<SIZE>(src, dst, rows, cols, (-unit, unit)),
-        steps if steps == (2 * unit, unit) => move_each::<SIZE>(src, dst, rows, cols, (2 * unit, unit)),
-        steps if steps == (3 * unit, unit) && SIZE <= 4 => move_each::<SIZE>(src, dst, rows, cols, (3 * unit, unit)),
-        steps => move_each::<SIZE>(src, dst, rows, cols, steps),
+        steps if steps == (-unit, unit) => move_strided::<SIZE>(src, dst, rows, cols, (-unit, unit)),
+        steps if steps == (2 * unit, unit) => move_strided::<SIZE>(src, dst, rows, cols, (2 * unit, unit)),
+        steps if steps == (3 * unit, unit) && SIZE <= 4 => move_strided::<SIZE>(src, dst, rows, cols, (3 * unit, unit)),
+        steps => move_strided::<SIZE>(src, dst, rows, cols, steps),
     }
 }
 
 #[inline(always)]
-unsafe fn move_each<const SIZE: usize>(src: Grid, dst: Grid, rows: usize, cols: usize, steps: (isize, isize)) {
+unsafe fn move_strided<const SIZE: usize>(src: Grid, dst: Grid, rows: usize, cols: usize, steps: (isize, isize)) {
     for row in 0..rows {
         let (from, to) = (src.at(row, 0), dst.at(row, 0));
         for col in 0..cols as isize {

@@ -18,7 +18,7 @@ pub struct Profile<'a> {
     /// The actual and the golden values.
     pub sides: [Rows; 2],
     /// For each side: bfloat16, in rows of whole vectors, and not float32.
-    pub narrow: [bool; 2],
+    pub is_bf16: [bool; 2],
     pub cols: usize,
     /// A pair is left out if both values are this low. Each dtype fills a mask with its own least value.
     pub mask_level: f32,
@@ -35,12 +35,12 @@ pub fn fold([a, b, c, d, e, f, g, h]: [f32; LANES]) -> f32 {
     ((a + b) + (c + d)) + ((e + f) + (g + h))
 }
 
-pub unsafe fn profile(Profile { sides, narrow, cols, mask_level, row_sums, col_sums }: Profile) -> BlockSums {
+pub unsafe fn profile(Profile { sides, is_bf16, cols, mask_level, row_sums, col_sums }: Profile) -> BlockSums {
     let (mut sums, mut largest) = ([[0.0; LANES]; 4], 0f32);
     for (row, row_sums) in row_sums.iter_mut().enumerate() {
         let mut squares = [[0.0; LANES]; 2];
         for col in 0..cols {
-            let [actual, golden] = [0, 1].map(|side| match narrow[side] {
+            let [actual, golden] = [0, 1].map(|side| match is_bf16[side] {
                 true => f32::from_bits(u32::from(sides[side].row(row).cast::<u16>().add(col).read_unaligned()) << 16),
                 false => sides[side].row(row).cast::<f32>().add(col).read_unaligned(),
             });

@@ -1,124 +1,70 @@
-//! What an instruction set may do its own way.
+//! A kernel set: a table of every function that an instruction set may do its own way.
 
-use super::arithmetic::{self, RunKernel};
-use super::block_float::{self, BlockKernel};
-use super::elementwise::{
-    Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, SplitNibbles, Step, map_rows,
-};
-use super::guesses::ToInteger;
-use super::moves::{self, MoveKernel, PortableTransposer, Transposer, ZeroKernel};
-use super::profile::{self, ProfileKernel};
+use super::arithmetic::RunKernel;
+use super::encoded_blocks::BlockKernels;
+use super::moves::{MoveKernel, ZeroKernel};
+use super::profile::ProfileKernel;
 use super::rows::RowKernel;
-use super::shuffles::{self, ShuffleKernel, Tables};
-use super::statistics::{self, SumKernel};
+use super::shuffles::{ShuffleKernel, Tables};
+use super::statistics::SumKernel;
+use super::step_table::StepTable;
+use crate::encoding::ENCODINGS;
 use std::ffi::CStr;
 
-/// A value proves that the processor can run the set. Every method defaults to a portable kernel, or to another
-/// of the set's, so a new set starts with only a name.
-pub trait KernelSet: Copy {
-    fn name(self) -> &'static CStr;
-
-    fn move_grid<const SIZE: usize>(self) -> MoveKernel {
-        moves::move_grid::<SIZE, PortableTransposer>
-    }
-
-    /// A move that may bypass the cache.
-    fn stream_grid<const SIZE: usize>(self) -> MoveKernel {
-        self.move_grid::<SIZE>()
-    }
-
-    /// With `STREAM` it may bypass the cache, and cells have their [`Tables::stream_alignment`].
-    fn transposer<const SIZE: usize, const STREAM: bool>(self, tables: &Tables) -> ShuffleKernel {
-        if tables.cols.len() < PortableTransposer::block(SIZE).1 {
-            shuffles::transpose_few::<SIZE, PortableTransposer>
-        } else {
-            shuffles::transpose::<SIZE, PortableTransposer>
-        }
-    }
-
-    fn interleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
-        shuffles::interleave::<SIZE, WAYS>
-    }
-
-    fn deinterleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
-        shuffles::deinterleave::<SIZE, WAYS>
-    }
-
-    fn stream_zeros(self) -> ZeroKernel {
-        moves::zero
-    }
-
-    /// Any step of a cast.
-    fn step<S: Step>(self) -> RowKernel {
-        map_rows::<S>
-    }
-
-    fn to_integer<S: ToInteger>(self) -> RowKernel {
-        self.step::<S>()
-    }
-
-    fn f16_to_f32(self) -> RowKernel {
-        self.step::<F16ToF32>()
-    }
-
-    fn bf16_to_f32(self) -> RowKernel {
-        self.step::<Bf16ToF32>()
-    }
-
-    fn f32_to_f16(self) -> RowKernel {
-        self.step::<F32ToF16>()
-    }
-
-    fn f32_to_bf16(self) -> RowKernel {
-        self.step::<F32ToBf16>()
-    }
-
+/// One exists only if the processor can run it.
+#[derive(Clone)]
+pub struct KernelSet {
+    pub name: &'static CStr,
+    /// For elements of 1, 2, 4, 8 and 16 bytes.
+    pub(super) moves: [Moves; 5],
+    pub(super) stream_zeros: ZeroKernel,
+    pub(super) steps: StepTable,
     /// Its columns are bytes, each of which becomes two.
-    fn split_nibbles(self) -> RowKernel {
-        self.step::<SplitNibbles>()
-    }
-
-    /// `CODE` is a small float's.
-    fn small_to_f32<const CODE: u8>(self) -> RowKernel {
-        map_rows::<SmallToF32<CODE>>
-    }
-
-    fn small_to_bf16<const CODE: u8>(self) -> RowKernel {
-        map_rows::<SmallToBf16<CODE>>
-    }
-
-    /// `OPERATION` is an [`arithmetic::Operation`].
-    fn by_runs<const OPERATION: u8>(self) -> RunKernel {
-        arithmetic::by_runs::<OPERATION>
-    }
-
-    fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        block_float::pack::<BITS, TIES_AWAY, false>
-    }
-
-    /// The same from rows of bfloat16.
-    fn pack_bf16<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        block_float::pack::<BITS, TIES_AWAY, true>
-    }
-
-    fn unpack<const BITS: usize>(self) -> BlockKernel {
-        block_float::unpack::<BITS>
-    }
-
-    fn sum_run(self) -> SumKernel {
-        statistics::sum_run::<[f64; 4]>
-    }
-
-    fn profile(self) -> ProfileKernel {
-        profile::profile
-    }
+    pub split_nibbles: RowKernel,
+    /// By [`Operation`](super::arithmetic::Operation).
+    pub(super) arithmetic: [RunKernel; 4],
+    /// By the row of the encoding.
+    pub encodings: [BlockKernels; ENCODINGS.len()],
+    pub sum_run: SumKernel,
+    pub profile: ProfileKernel,
 }
 
+/// The kernels for elements of one size.
 #[derive(Clone, Copy)]
-pub struct Portable;
-
-impl KernelSet for Portable {
-    fn name(self) -> &'static CStr {
-        c"portable"
-    }
+pub struct Moves {
+    pub grid: MoveKernel,
+    /// The same, but it may bypass the cache.
+    pub stream_grid: Option<MoveKernel>,
+    /// Picks a transpose. A `streaming` one may bypass the cache, and its cells have their [`Tables::stream_alignment`].
+    pub transposer: fn(tables: &Tables, streaming: bool) -> ShuffleKernel,
+    /// For 2, 3 and 4 lines.
+    pub interleave: [Option<ShuffleKernel>; 3],
+    pub deinterleave: [Option<ShuffleKernel>; 3],
+    pub one_by_one: ShuffleKernel,
 }
+
+/// [`KernelSet::moves`], from a function that is generic over the size and may take the moves that it improves on.
+macro_rules! by_size {
+    ($function:ident($($base:expr)?)) => {
+        [
+            $function::<1>($($base[0])?),
+            $function::<2>($($base[1])?),
+            $function::<4>($($base[2])?),
+            $function::<8>($($base[3])?),
+            $function::<16>($($base[4])?),
+        ]
+    };
+}
+
+/// A kernel for 2, 3 and 4 lines. Four lines of wider elements fill a vector, and are transposed instead.
+macro_rules! by_ways {
+    ($module:ident::$kernel:ident::<$size:ident>) => {
+        [
+            Some($module::$kernel::<$size, 2>),
+            Some($module::$kernel::<$size, 3>),
+            if $size < 4 { Some($module::$kernel::<$size, 4>) } else { None },
+        ]
+    };
+}
+
+pub(super) use {by_size, by_ways};

@@ -42,8 +42,8 @@ fn are_spaced(offsets: &[isize], distance: usize) -> bool {
     offsets.iter().enumerate().all(|(index, &offset)| offset == (index * distance) as isize)
 }
 
-/// One element at a time. It alone reads nothing ahead.
-pub unsafe fn move_each<const SIZE: usize>(src: *const u8, dst: *mut u8, tables: &Tables) {
+/// It alone reads nothing ahead.
+pub unsafe fn one_by_one<const SIZE: usize>(src: *const u8, dst: *mut u8, tables: &Tables) {
     for &[to, from] in &tables.planes {
         let (src, dst) = (src.offset(from), dst.offset(to));
         for (row, &to) in tables.rows.iter().enumerate() {
@@ -116,14 +116,14 @@ pub unsafe fn transpose_few<const SIZE: usize, T: Transposer>(src: *const u8, ds
 pub unsafe fn interleave<const SIZE: usize, const WAYS: usize>(src: *const u8, dst: *mut u8, tables: &Tables) {
     let (cols, count): ([isize; WAYS], _) = (std::array::from_fn(|col| tables.cols[col]), tables.rows.len());
     for &[to, from] in &tables.planes {
-        let (lines, woven) =
+        let (lines, interleaved) =
             (cols.map(|col| src.offset(from + col).cast::<[u8; SIZE]>()), dst.offset(to).cast::<[u8; SIZE]>());
         for ahead in (0..count * SIZE).step_by(LINE) {
             lines.iter().for_each(|&line| prefetch(line, ahead + 16 * LINE));
         }
         for index in 0..count {
             for (way, line) in lines.iter().enumerate() {
-                woven.add(index * WAYS + way).write(line.add(index).read());
+                interleaved.add(index * WAYS + way).write(line.add(index).read());
             }
         }
     }
@@ -134,11 +134,11 @@ pub unsafe fn interleave<const SIZE: usize, const WAYS: usize>(src: *const u8, d
 pub unsafe fn deinterleave<const SIZE: usize, const WAYS: usize>(src: *const u8, dst: *mut u8, tables: &Tables) {
     let (rows, count): ([isize; WAYS], _) = (std::array::from_fn(|row| tables.rows[row]), tables.cols.len());
     for &[to, from] in &tables.planes {
-        let (woven, lines) =
+        let (interleaved, lines) =
             (src.offset(from).cast::<[u8; SIZE]>(), rows.map(|row| dst.offset(to + row).cast::<[u8; SIZE]>()));
         for index in 0..count {
             for (way, line) in lines.iter().enumerate() {
-                line.add(index).write(woven.add(index * WAYS + way).read());
+                line.add(index).write(interleaved.add(index * WAYS + way).read());
             }
         }
     }

@@ -16,7 +16,7 @@ impl Desc {
     ) -> Result<Self> {
         let (element, rank) = (element.into(), blocking.rank());
         let dtype = element.dtype();
-        ensure!(!dtype.is_block_float(), InvalidArgument, "{dtype} exists only in tiles, not in a blocked layout");
+        ensure!(!dtype.is_encoded(), InvalidArgument, "{dtype} exists only in tiles, not in a blocked layout");
         ensure!(
             shape.len() == rank && strides.is_none_or(|strides| strides.len() == rank),
             InvalidArgument,

@@ -48,7 +48,7 @@ pub enum Arrangement {
 impl Arrangement {
     /// The default for a dtype: row-major, unless it exists only in tiles.
     pub fn default_for(dtype: DType) -> Self {
-        if dtype.is_block_float() { Self::Tiled(Tile::default()) } else { Self::RowMajor }
+        if dtype.needs_tiles() { Self::Tiled(Tile::default()) } else { Self::RowMajor }
     }
 }
 

@@ -133,7 +133,7 @@ impl Desc {
 /// The element count and the reach, if the description is valid.
 #[inline(always)]
 fn measure(element: Element, shape: &[i64], strides: &[i64]) -> Option<(i64, (i64, i64))> {
-    if element.dtype().is_block_float() || shape.len() != strides.len() || shape.len() > MAX_RANK {
+    if element.dtype().needs_tiles() || shape.len() != strides.len() || shape.len() > MAX_RANK {
         return None;
     }
     let reach = || {
@@ -152,7 +152,7 @@ fn measure(element: Element, shape: &[i64], strides: &[i64]) -> Option<(i64, (i6
 #[cold]
 fn refusal(element: Element, shape: &[i64], strides: &[i64]) -> Error {
     let dtype = element.dtype();
-    if dtype.is_block_float() {
+    if dtype.needs_tiles() {
         return error!(InvalidArgument, "{dtype} exists only in tiles, not in a strided layout");
     }
     let overflow =

@@ -1,9 +1,10 @@
 //! A tile, which is cut into faces of at most 16×16.
 
 use super::Element;
+use crate::encoding::{Encoding, Storage};
 use crate::error::{Result, ensure};
 
-/// A face's width, and the number of block-float elements that share an exponent.
+/// A face's width.
 pub const FACE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +43,17 @@ impl Tile {
         self.height() * self.width()
     }
 
-    /// The shared exponents at the start of a block-float tile, padding included.
-    pub fn exponent_bytes(self) -> usize {
+    /// The scales at the start of an encoded tile, padding included.
+    pub fn scale_bytes(self) -> usize {
         (self.elements() / FACE).next_multiple_of(16)
     }
 
     pub fn bytes(self, element: Element) -> usize {
-        let exponents = if element.dtype().is_block_float() { self.exponent_bytes() } else { 0 };
-        exponents + self.elements() * element.stored_bits() / 8
+        match element.dtype().encoding() {
+            Some(&Encoding { storage: Storage::Tiles, code_bytes, .. }) => {
+                self.scale_bytes() + self.elements() / FACE * code_bytes
+            }
+            None => self.elements() * element.stored_bits() / 8,
+        }
     }
 }

@@ -98,7 +98,7 @@ impl Formula for Scaled {
 
 pub fn scaled(values: &TensorRef, affine: &Affine) -> Result<TensorRef> {
     let (dtype, shape, isa) = (affine.dtype.unwrap_or(DType::FLOAT32), values.desc().shape(), Isa::current());
-    let is_float = is_real(dtype) && !dtype.is_integer() && !matches!(dtype.code(), code::BOOL | code::BLOCK_FLOAT);
+    let is_float = is_real(dtype) && !dtype.is_integer() && dtype.code() != code::BOOL && !dtype.is_encoded();
     ensure!(
         is_float && dtype.bits() <= 32,
         Unsupported,

@@ -4,7 +4,7 @@ use super::{MeshTensor, Sharding};
 use crate::convert::{Batch, Destination, Options, Piece, Plan};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure};
-use crate::layout::{Desc, Element, FACE, Window};
+use crate::layout::{Desc, Element, Window};
 use crate::tensor::{Tensor, TensorRef};
 
 pub(super) fn view(tensor: &TensorRef, window: &Window) -> Result<TensorRef> {
@@ -12,11 +12,15 @@ pub(super) fn view(tensor: &TensorRef, window: &Window) -> Result<TensorRef> {
     cut.try_fold(tensor.clone(), |view, dim| view.slice(dim, window.start[dim], window.shape[dim], 1))
 }
 
-/// A seam through a shared exponent would round block floats again. bfloat16 holds them all exactly.
+/// A seam through an encoded block would round its values again, so they move in a float that holds them exactly.
 pub(super) fn exact_across<'a>(element: Element, mut windows: impl Iterator<Item = &'a Window>) -> Element {
+    let extent = element.dtype().block_extent() as i64;
     let cuts_blocks =
-        |window: &Window| !window.shape.contains(&0) && window.start.last().is_some_and(|col| col % FACE as i64 != 0);
-    if element.dtype().is_block_float() && windows.any(cuts_blocks) { DType::BFLOAT16.into() } else { element }
+        |window: &Window| !window.shape.contains(&0) && window.start.last().is_some_and(|col| col % extent != 0);
+    match element.dtype().encoding().filter(|_| windows.any(cuts_blocks)) {
+        Some(encoding) => if encoding.fits_bfloat16 { DType::BFLOAT16 } else { DType::FLOAT32 }.into(),
+        None => element,
+    }
 }
 
 fn copies(source: &TensorRef, windows: &[Window]) -> Result<Vec<TensorRef>> {
@@ -101,7 +105,7 @@ impl MeshTensor {
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
         let from = pieces.first().map_or(self.model(), |piece| &piece.values).desc().dtype();
         let mut result = options.result(from, global.shape())?;
-        if options.dtype.is_none() && result.dtype().is_block_float() {
+        if options.dtype.is_none() && result.dtype().is_encoded() {
             let element = exact_across(result.element(), chunks.iter().map(|chunk| &chunk.window));
             result = Desc::dense(element, global.shape(), options.arrangement)?;
         }

@@ -96,7 +96,7 @@ fn a_version_1_file_opens_and_is_what_save_writes() {
 
 #[test]
 fn every_dtype_round_trips_aligned() {
-    let dtypes = DType::scalars().iter().filter(|(dtype, _)| !dtype.is_block_float());
+    let dtypes = DType::scalars().iter().filter(|(dtype, _)| !dtype.is_encoded());
     let tensors: Vec<_> = dtypes.map(|(_, name)| (&**name, AnyTensor::Single(row_major(name, &[3, 8])))).collect();
     let path = saved(&tensors);
     assert_holds(&path, tensors);

@@ -48,7 +48,7 @@ pub fn random_desc(rng: &mut Rng, dtype: DType, shape: &[i64], is_source: bool) 
     });
     let modest = |desc: &Desc| desc.padded_shape().iter().product::<i64>() < 30_000 + 2 * desc.count() as i64;
     match (tiled, random_blocked(rng, element, shape).filter(modest)) {
-        (Some(tiled), _) if dtype.is_block_float() || (modest(&tiled) && rng.u8(..4) == 0) => tiled,
+        (Some(tiled), _) if dtype.is_encoded() || (modest(&tiled) && rng.u8(..4) == 0) => tiled,
         (_, Some(blocked)) if rng.u8(..3) == 0 => blocked,
         _ if shape.len() > 5 || rng.u8(..4) == 0 => Desc::row_major(element, shape).unwrap(),
         _ => random_strided(rng, element, shape, is_source),
@@ -82,7 +82,7 @@ pub fn fill(image: &mut Image, ties_away: bool, pad: f64, mut value: impl FnMut(
     for mut index in indices(&padded) {
         let value =
             if index.iter().zip(&whole).all(|(at, extent)| at < extent) { value(&index[added..]) } else { [pad, 0.0] };
-        if !image.desc.dtype().is_block_float() {
+        if !image.desc.dtype().is_encoded() {
             image.set(&index, value);
             continue;
         }

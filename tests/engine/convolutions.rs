@@ -152,7 +152,7 @@ impl Case {
         };
         let view = from_floats(&shape, &values).permute(&order).unwrap();
         let dtype = dtype(pick(rng, &["float32", "bfloat16", "int8", "int4", "bfloat8_b"]));
-        let tensor = if dtype.is_block_float() || rng.u8(..6) == 0 {
+        let tensor = if dtype.is_encoded() || rng.u8(..6) == 0 {
             converted(&view, dtype, Some(random_tile(rng)))
         } else if rng.bool() {
             converted(&view, dtype, None)

@@ -1,8 +1,9 @@
 //! Each vector kernel against the portable one, on any bits: NaNs and their payloads too.
 
 use crate::dtype::DType;
-use crate::kernels::block_float::Blocks;
+use crate::encoding::ENCODINGS;
 use crate::kernels::cast::Cast;
+use crate::kernels::encoded_blocks::EncodedBlocks;
 use crate::kernels::profile::{LANES, Profile};
 use crate::kernels::statistics::{Errors, Format, RUN, Run, Tolerance};
 use crate::kernels::{Isa, Rows};
@@ -16,7 +17,7 @@ fn assert_all_agree<T: PartialEq>(what: impl Debug, mut run: impl FnMut(Isa) -> 
     let sets = Isa::available();
     let (portable, others) = sets.split_last().unwrap();
     let due = run(*portable);
-    others.iter().for_each(|&isa| assert!(run(isa) == due, "{:?} differs for {what:?}", isa.name()));
+    others.iter().for_each(|&isa| assert!(run(isa) == due, "{:?} differs for {what:?}", isa.name));
 }
 
 /// A mask makes small values, ties or near exponents common.
@@ -33,38 +34,59 @@ fn rows_of(bytes: *const u8, stride: usize) -> Rows {
 #[test]
 fn casts_agree() {
     let all = DType::scalars().iter().map(|(dtype, _)| *dtype);
-    let all: Vec<_> = all.filter(|dtype| dtype.is_numeric() && !dtype.is_block_float()).collect();
+    let all: Vec<_> = all.filter(|dtype| dtype.is_numeric() && !dtype.is_encoded()).collect();
     for_seeds(6, |rng| {
         for (&from, &to) in all.iter().flat_map(|from| all.iter().map(move |to| (from, to))) {
             let (rows, cols, saturate) = (rng.usize(1..4), pick(rng, &[5, 16, 23, 32, 70, 200]), rng.bool());
+            if from.is_complex() && !to.is_complex() && to != DType::BOOL {
+                for isa in Isa::available() {
+                    let refusal = Cast::new(from, to, saturate, isa).err().expect("a refusal").to_string();
+                    assert!(refusal.contains("would drop the imaginary part"), "{refusal}");
+                }
+                continue;
+            }
             let strides = [from, to].map(|dtype| (cols + 1) * dtype.whole_bytes());
             let source = any_bits(rng, rows * strides[0]);
             assert_all_agree((from, to, cols), |isa| {
-                let (cast, mut result) = (Cast::new(from, to, saturate, isa).ok()?, vec![0; rows * strides[1]]);
+                let (cast, mut result) = (Cast::new(from, to, saturate, isa).unwrap(), vec![0; rows * strides[1]]);
                 let (src, dst) = (rows_of(source.as_ptr(), strides[0]), rows_of(result.as_mut_ptr(), strides[1]));
                 // SAFETY: both have these rows.
-                Some((unsafe { cast.run(src, dst, rows, cols) }, result))
+                (unsafe { cast.run(src, dst, rows, cols) }, result)
             });
         }
     });
 }
 
 #[test]
-fn packers_and_unpackers_agree() {
+fn encoders_and_decoders_agree() {
     for_seeds(300, |rng| {
-        let (bits, ties_away, is_narrow) = (pick(rng, &[8, 4]), rng.bool(), rng.bool());
-        let (values, stored) = (any_bits(rng, 64 * 64), any_bits(rng, 1088));
-        let tile =
-            |base: *const u8| Blocks { base: base.cast_mut(), tile: Tile::default(), first: 0, step: 16, count: 64 };
-        assert_all_agree((bits, ties_away, is_narrow), |isa| {
-            let pack = if is_narrow { isa.bf16_packer(bits, ties_away) } else { isa.packer(bits, ties_away) };
-            let (mut packed, mut unpacked) = (vec![0; 1088], vec![0; 64 * 64]);
+        let (row, ties_away, is_bf16) = (rng.usize(..ENCODINGS.len()), rng.usize(..2), rng.bool());
+        let (encoding, mut values, stored) = (&ENCODINGS[row], any_bits(rng, 64 * 64), any_bits(rng, 1088));
+        let halves: Vec<u8> = values.chunks(4).flat_map(|word| [word[2], word[3]]).collect();
+        if is_bf16 {
+            values.chunks_mut(4).for_each(|word| word[..2].fill(0));
+        }
+        let tile = |base: *const u8| EncodedBlocks {
+            base: base.cast_mut(),
+            encoding,
+            tile: Tile::default(),
+            first: 0,
+            step: 16,
+            count: 64,
+        };
+        assert_all_agree((encoding.name, ties_away, is_bf16), |isa| {
+            let kernels = isa.encodings[row];
+            let (encoders, source) = match kernels.encode_bf16.filter(|_| is_bf16) {
+                Some(encoders) => (encoders, rows_of(halves.as_ptr(), 32)),
+                None => (kernels.encode.unwrap(), rows_of(values.as_ptr(), 64)),
+            };
+            let (mut encoded, mut decoded) = (vec![0; 1088], vec![0; 64 * 64]);
             // SAFETY: each buffer holds one tile.
             unsafe {
-                pack(tile(packed.as_mut_ptr()), rows_of(values.as_ptr(), 64));
-                isa.unpacker(bits)(tile(stored.as_ptr()), rows_of(unpacked.as_mut_ptr(), 64));
+                encoders[ties_away](tile(encoded.as_mut_ptr()), source);
+                (kernels.decode)(tile(stored.as_ptr()), rows_of(decoded.as_mut_ptr(), 64));
             }
-            (packed, unpacked)
+            (encoded, decoded)
         });
     });
 }
@@ -84,7 +106,7 @@ fn sums_agree() {
         assert_all_agree((rows, cols), |isa| {
             let mut errors: Errors = [[MaybeUninit::uninit(); RUN + 3]; 2];
             // SAFETY: both sides have these rows.
-            let sums = unsafe { isa.summer()(&run, &mut errors) };
+            let sums = unsafe { (isa.sum_run)(&run, &mut errors) };
             let totals = (sums.totals.moments, sums.totals.error, sums.totals.squared_error);
             format!("{totals:?} {:?} {:?}", sums.largest, sums.counts)
         });
@@ -94,16 +116,17 @@ fn sums_agree() {
 #[test]
 fn profiles_agree() {
     for_seeds(300, |rng| {
-        let (narrow, cols) = ([rng.bool(), rng.bool()], rng.usize(1..40));
-        let cols = if narrow.contains(&true) { cols.next_multiple_of(LANES) } else { cols };
+        let (is_bf16, cols) = ([rng.bool(), rng.bool()], rng.usize(1..40));
+        let cols = if is_bf16.contains(&true) { cols.next_multiple_of(LANES) } else { cols };
         let values = [(); 2].map(|()| any_bits(rng, 3 * 160));
-        assert_all_agree((narrow, cols), |isa| {
+        assert_all_agree((is_bf16, cols), |isa| {
             let (mut row_sums, mut col_sums) = ([[0.0; 2]; 3], [[0.0; 40]; 2]);
             let sides = values.each_ref().map(|bytes| rows_of(bytes.as_ptr(), 160));
             let columns = col_sums.each_mut().map(|sums| &mut sums[..]);
-            let profile = Profile { sides, narrow, cols, mask_level: -1.0, row_sums: &mut row_sums, col_sums: columns };
+            let profile =
+                Profile { sides, is_bf16, cols, mask_level: -1.0, row_sums: &mut row_sums, col_sums: columns };
             // SAFETY: both sides have three rows.
-            let found = unsafe { isa.profiler()(profile) };
+            let found = unsafe { (isa.profile)(profile) };
             format!("{:?} {:?} {row_sums:?} {col_sums:?}", found.sums, found.largest)
         });
     });

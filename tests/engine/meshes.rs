@@ -47,7 +47,7 @@ fn shards_hold_their_chunks_and_gather_back() {
         let shape: Vec<i64> =
             [70, 40, 4].into_iter().take(rng.usize(1..4)).rev().map(|limit| rng.i64(1..limit)).collect();
         let dtype = pick(rng, &[DType::FLOAT32, DType::BFLOAT16, DType::BFLOAT8_B, DType::BFLOAT4_B, dtype("int4")]);
-        let tile = (dtype.is_block_float() || rng.bool()).then(|| random_tile(rng));
+        let tile = (dtype.is_encoded() || rng.bool()).then(|| random_tile(rng));
         let scale = |value: f32| if dtype.is_integer() { value } else { value.powi(5) };
         let values: Vec<f32> = random_floats(rng, &shape).into_iter().map(scale).collect();
         let tensor = converted(&from_floats(&shape, &values), dtype, tile);

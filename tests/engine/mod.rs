@@ -21,7 +21,7 @@ fn every_test_passes_on_every_kernel_set_with_1_and_2_threads() {
         eprintln!("WARNING: this processor has no vector kernels, so only the portable ones are tested");
     }
     for (isa, threads) in Isa::available().into_iter().flat_map(|isa| [(isa, "1"), (isa, "2")]) {
-        let (isa, mut tests) = (isa.name().to_str().unwrap(), Command::new(std::env::current_exe().unwrap()));
+        let (isa, mut tests) = (isa.name.to_str().unwrap(), Command::new(std::env::current_exe().unwrap()));
         tests.args([
             "engine_tests::",
             "--skip",

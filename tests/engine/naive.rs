@@ -137,7 +137,7 @@ impl Image {
     /// The first bit of an element, and the byte of its shared exponent.
     fn locate(&self, index: &[i64]) -> (usize, usize) {
         let (position, bits) = (self.position(index), self.desc.element().stored_bits());
-        let (Layout::Tiled { tile, .. }, true) = (self.desc.layout(), self.desc.dtype().is_block_float()) else {
+        let (Layout::Tiled { tile, .. }, true) = (self.desc.layout(), self.desc.dtype().is_encoded()) else {
             return ((self.first_bit + position * bits as i64) as usize, 0);
         };
         let (elements, position) = (tile.height() * tile.width(), position as usize);
@@ -167,7 +167,7 @@ impl Image {
         let bits = dtype.component().element_bits();
         let word = self.raw(index).iter().rev().fold(0u128, |word, &bit| word << 1 | u128::from(bit));
         let part = |part: usize| (word >> (part * bits) & ((1 << bits) - 1)) as u64;
-        if dtype.is_block_float() {
+        if dtype.is_encoded() {
             let exponent = i32::from(self.bytes[self.locate(index).1]);
             let magnitude = (part(0) % (1 << (bits - 1))) as f64 * 2f64.powi(exponent - 127 - (bits as i32 - 2));
             return [if part(0) >> (bits - 1) == 1 { -magnitude } else { magnitude }, 0.0];

@@ -1,7 +1,22 @@
+use crate::dtype::DType;
+use crate::dtype::small_float::SmallFloat;
 use crate::kernels::arithmetic::{self, Runs};
-use crate::kernels::elementwise::{self, Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Step, by_sixteens};
+use crate::kernels::elementwise::{self, Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, Mode, Step, StepKey, by_sixteens};
 use crate::kernels::rows::Rows;
 use std::arch::x86_64::*;
+
+/// Whether a step needs [`map_rows`]. Each costs about a kilobyte, and nearly all gain 1.2 times or more in the cache.
+pub const fn gains((mode, from, to): StepKey) -> bool {
+    match (mode, from, to) {
+        // These have kernels of their own.
+        (_, DType::FLOAT16 | DType::BFLOAT16, DType::FLOAT32) => false,
+        (_, DType::FLOAT32, DType::FLOAT16 | DType::BFLOAT16) => false,
+        // This is slower in vectors.
+        (Mode::Exact, DType::UINT64, DType::FLOAT32) => false,
+        // A lookup in a table stays scalar.
+        _ => SmallFloat::of_code(from.code()).is_none(),
+    }
+}
 
 /// The portable loop, compiled for wider vectors.
 #[target_feature(enable = "avx2,f16c")]

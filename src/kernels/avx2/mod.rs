@@ -11,116 +11,71 @@ mod statistics;
 mod streaming;
 mod unpack;
 
-use super::arithmetic::RunKernel;
-use super::block_float::BlockKernel;
-use super::decoder::has_decoder;
-use super::elementwise::Step;
-use super::guesses::ToInteger;
-use super::moves::{MoveKernel, ZeroKernel};
-use super::profile::ProfileKernel;
+use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, Step};
+use super::encoded_blocks::{BlockKernels, block_float_row};
 use super::rows::RowKernel;
-use super::set::{KernelSet, Portable};
-use super::shuffles::{ShuffleKernel, Tables};
-use super::statistics::SumKernel;
-use std::ffi::CStr;
+use super::set::{KernelSet, Moves, by_size, by_ways};
+use super::small_float_decoder::has_decoder;
+use super::step_table::{StepKernels, for_small_floats};
+use casts::by_runs;
+use pack::pack;
 
-#[derive(Clone, Copy)]
-pub struct Avx2(());
+pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
+    if !(is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c") && is_x86_feature_detected!("popcnt")) {
+        return None;
+    }
+    let mut set = base.clone();
+    set.name = c"avx2";
+    set.moves = by_size!(moves(base.moves));
+    set.stream_zeros = streaming::stream_zeros;
+    set.split_nibbles = small_floats::split_nibbles;
+    set.arithmetic = [by_runs::<0>, by_runs::<1>, by_runs::<2>, by_runs::<3>];
+    set.encodings[block_float_row(8)] = block_floats::<8>();
+    set.encodings[block_float_row(4)] = block_floats::<4>();
+    set.sum_run = statistics::sum_run;
+    set.profile = profile::profile;
 
-impl Avx2 {
-    pub fn detect() -> Option<Self> {
-        let has_all =
-            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c") && is_x86_feature_detected!("popcnt");
-        has_all.then_some(Self(()))
+    set.steps = set.steps.with::<Avx2>();
+    set.steps.set::<F16ToF32>(casts::f16_to_f32);
+    set.steps.set::<Bf16ToF32>(casts::bf16_to_f32);
+    set.steps.set::<F32ToF16>(casts::f32_to_f16);
+    set.steps.set::<F32ToBf16>(casts::f32_to_bf16);
+    for_small_floats!(CODE => if const { has_decoder(CODE) } {
+        set.steps.set::<SmallToF32<CODE>>(small_floats::to_f32::<CODE>);
+        set.steps.set::<SmallToBf16<CODE>>(small_floats::to_bf16::<CODE>);
+    });
+    Some(set)
+}
+
+fn moves<const SIZE: usize>(base: Moves) -> Moves {
+    Moves {
+        grid: moves::move_grid::<SIZE>,
+        stream_grid: Some(streaming::stream_grid::<SIZE>),
+        transposer: shuffles::transposer::<SIZE>,
+        interleave: by_ways!(shuffles::interleave::<SIZE>),
+        deinterleave: by_ways!(shuffles::deinterleave::<SIZE>),
+        ..base
     }
 }
 
-impl KernelSet for Avx2 {
-    fn name(self) -> &'static CStr {
-        c"avx2"
+fn block_floats<const BITS: usize>() -> BlockKernels {
+    BlockKernels {
+        decode: unpack::unpack::<BITS>,
+        encode: Some([pack::<BITS, false, false>, pack::<BITS, true, false>]),
+        encode_bf16: Some([pack::<BITS, false, true>, pack::<BITS, true, true>]),
     }
+}
 
-    fn move_grid<const SIZE: usize>(self) -> MoveKernel {
-        moves::move_grid::<SIZE>
-    }
+struct Avx2;
 
-    fn stream_grid<const SIZE: usize>(self) -> MoveKernel {
-        streaming::stream_grid::<SIZE>
-    }
-
-    fn transposer<const SIZE: usize, const STREAM: bool>(self, tables: &Tables) -> ShuffleKernel {
-        shuffles::transposer::<SIZE, STREAM>(tables)
-    }
-
-    fn interleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
-        shuffles::interleave::<SIZE, WAYS>
-    }
-
-    fn deinterleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
-        shuffles::deinterleave::<SIZE, WAYS>
-    }
-
-    fn stream_zeros(self) -> ZeroKernel {
-        streaming::stream_zeros
-    }
-
-    fn step<S: Step>(self) -> RowKernel {
-        casts::map_rows::<S>
-    }
-
-    fn to_integer<S: ToInteger>(self) -> RowKernel {
-        if const { integers::suit_int32::<S>() } { integers::through_int32::<S> } else { self.step::<S>() }
-    }
-
-    fn f16_to_f32(self) -> RowKernel {
-        casts::f16_to_f32
-    }
-
-    fn bf16_to_f32(self) -> RowKernel {
-        casts::bf16_to_f32
-    }
-
-    fn f32_to_f16(self) -> RowKernel {
-        casts::f32_to_f16
-    }
-
-    fn f32_to_bf16(self) -> RowKernel {
-        casts::f32_to_bf16
-    }
-
-    fn split_nibbles(self) -> RowKernel {
-        small_floats::split_nibbles
-    }
-
-    fn small_to_f32<const CODE: u8>(self) -> RowKernel {
-        if const { has_decoder(CODE) } { small_floats::to_f32::<CODE> } else { Portable.small_to_f32::<CODE>() }
-    }
-
-    fn small_to_bf16<const CODE: u8>(self) -> RowKernel {
-        if const { has_decoder(CODE) } { small_floats::to_bf16::<CODE> } else { Portable.small_to_bf16::<CODE>() }
-    }
-
-    fn by_runs<const OPERATION: u8>(self) -> RunKernel {
-        casts::by_runs::<OPERATION>
-    }
-
-    fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        pack::pack::<BITS, TIES_AWAY, false>
-    }
-
-    fn pack_bf16<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        pack::pack::<BITS, TIES_AWAY, true>
-    }
-
-    fn unpack<const BITS: usize>(self) -> BlockKernel {
-        unpack::unpack::<BITS>
-    }
-
-    fn sum_run(self) -> SumKernel {
-        statistics::sum_run
-    }
-
-    fn profile(self) -> ProfileKernel {
-        profile::profile
+impl StepKernels for Avx2 {
+    fn kernel<S: Step>() -> Option<RowKernel> {
+        if const { integers::suits_int32(S::KEY) } {
+            Some(integers::through_int32::<S>)
+        } else if const { casts::gains(S::KEY) } {
+            Some(casts::map_rows::<S>)
+        } else {
+            None
+        }
     }
 }

@@ -2,6 +2,7 @@ use crate::kernels::Grid;
 use crate::kernels::moves::{self, Transposer};
 use std::arch::x86_64::*;
 
+#[inline(never)]
 #[target_feature(enable = "avx2,f16c")]
 pub unsafe fn move_grid<const SIZE: usize>(src: Grid, dst: Grid, rows: usize, cols: usize) {
     moves::move_grid::<SIZE, Wide<false>>(src, dst, rows, cols)

@@ -1,19 +1,23 @@
 //! Packs block floats from rows of float32, or of bfloat16.
 
-use crate::kernels::block_float::Blocks;
+use crate::kernels::encoded_blocks::EncodedBlocks;
 use crate::kernels::rows::{Rows, lookahead, prefetch};
 use crate::layout::FACE;
 use std::arch::x86_64::*;
 
 #[target_feature(enable = "avx2,f16c")]
-pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(blocks: Blocks, values: Rows) {
+pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
+    blocks: EncodedBlocks,
+    values: Rows,
+) {
+    let blocks = blocks.of_block_floats::<BITS>();
     // Only the small tiles have padding among their exponents.
-    let adjoin = blocks.step == FACE as isize && blocks.tile.exponent_bytes() * FACE == blocks.tile.elements();
+    let adjoin = blocks.step == FACE as isize && blocks.tile.scale_bytes() * FACE == blocks.tile.elements();
     let (ahead, mut done) = (lookahead(values.stride), 0);
     while adjoin && done + 8 <= blocks.count {
         let (rows, mut is_packed) = (values.at(done, 0), false);
         (0..8).for_each(|block| prefetch(rows.row(block), ahead));
-        blocks.part(done, 1).for_each::<BITS>(|_, exponents, codes| {
+        blocks.part(done, 1).for_each(|_, exponents, codes| {
             // The next tile, which a transpose comes to only after those below this one.
             prefetch(codes, 144 * BITS);
             prefetch(codes, 144 * BITS + 64);
@@ -24,14 +28,14 @@ pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bo
         }
         done += 8;
     }
-    blocks.part(done, blocks.count - done).write::<BITS>(|index, out| {
+    blocks.part(done, blocks.count - done).write_each(|index, exponent, out| {
         let row = values.row(done + index);
         prefetch(row, ahead);
         let half = |half: usize| match FROM_BF16 {
             true => _mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(row.cast::<__m128i>().add(half))), 16),
             false => _mm256_loadu_si256(row.cast::<__m256i>().add(half)),
         };
-        pack_one::<BITS, TIES_AWAY>(half(0), half(1), out)
+        exponent.write(pack_one::<BITS, TIES_AWAY>(half(0), half(1), out))
     });
 }
 

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 #[target_feature(enable = "avx2")]
-pub unsafe fn profile(Profile { sides, narrow, cols, mask_level, row_sums, col_sums }: Profile) -> BlockSums {
+pub unsafe fn profile(Profile { sides, is_bf16, cols, mask_level, row_sums, col_sums }: Profile) -> BlockSums {
     let (zero, sign, level) = (_mm256_setzero_ps(), _mm256_set1_ps(-0.0), _mm256_set1_ps(mask_level));
     let tail = _mm256_cmpgt_epi32(_mm256_set1_epi32((cols % LANES) as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
     let [col_errors, col_values] = col_sums.map(|sums| sums[..cols.next_multiple_of(LANES)].as_mut_ptr());
@@ -29,7 +29,7 @@ pub unsafe fn profile(Profile { sides, narrow, cols, mask_level, row_sums, col_s
         };
         let whole = cols / LANES * LANES;
         for col in (0..cols / LANES).map(|vector| vector * LANES) {
-            add(col, load(actual, narrow[0], col), load(golden, narrow[1], col));
+            add(col, load(actual, is_bf16[0], col), load(golden, is_bf16[1], col));
         }
         if whole < cols {
             add(whole, _mm256_maskload_ps(actual.add(whole), tail), _mm256_maskload_ps(golden.add(whole), tail));
@@ -49,10 +49,10 @@ pub unsafe fn profile(Profile { sides, narrow, cols, mask_level, row_sums, col_s
 
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn load(row: *const f32, narrow: bool, col: usize) -> __m256 {
-    let start = if narrow { row.byte_add(2 * col) } else { row.add(col) };
+unsafe fn load(row: *const f32, is_bf16: bool, col: usize) -> __m256 {
+    let start = if is_bf16 { row.byte_add(2 * col) } else { row.add(col) };
     prefetch(start, lookahead(0));
-    match narrow {
+    match is_bf16 {
         true => _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(start.cast())), 16)),
         false => _mm256_loadu_ps(start),
     }

@@ -4,7 +4,11 @@ use crate::kernels::rows::{for_each_start, prefetch};
 use crate::kernels::shuffles::{self, LINE, ShuffleKernel, Tables};
 use std::arch::x86_64::*;
 
-pub fn transposer<const SIZE: usize, const STREAM: bool>(tables: &Tables) -> ShuffleKernel {
+pub fn transposer<const SIZE: usize>(tables: &Tables, streaming: bool) -> ShuffleKernel {
+    if streaming { widest::<SIZE, true>(tables) } else { widest::<SIZE, false>(tables) }
+}
+
+fn widest<const SIZE: usize, const STREAM: bool>(tables: &Tables) -> ShuffleKernel {
     match tables.cols.len() * SIZE {
         LINE.. if tables.rows.len() * SIZE >= LINE => transpose_lines::<SIZE, STREAM>,
         32.. => transpose::<SIZE, Wide<STREAM>>,

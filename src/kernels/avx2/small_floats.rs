@@ -1,15 +1,15 @@
 //! Decoders for elements of 8 and 4 bits.
 
-use crate::kernels::decoder::Decoder;
 use crate::kernels::elementwise::{SmallToBf16, SmallToF32, SplitNibbles, map_row};
 use crate::kernels::rows::{Rows, prefetch};
+use crate::kernels::small_float_decoder::SmallFloatDecoder;
 use std::arch::x86_64::*;
 
 /// Each 128-bit lane's first eight values, and its last eight.
 #[inline]
 #[target_feature(enable = "avx2,f16c")]
 unsafe fn decode<const CODE: u8>(bytes: __m256i) -> [__m256i; 2] {
-    let Some(decoder) = (const { &Decoder::of(CODE) }) else { unreachable!() };
+    let Some(decoder) = (const { &SmallFloatDecoder::of(CODE) }) else { unreachable!() };
     let splat = |byte: u8| _mm256_set1_epi8(byte as i8);
     let widen = |low, high| [_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)];
     let look_up = |half: usize, index| {

@@ -1,15 +1,16 @@
-use crate::kernels::block_float::{Blocks, unit, unpack_block};
+use crate::encoding::block_float::{decode, unit};
+use crate::kernels::encoded_blocks::EncodedBlocks;
 use crate::kernels::rows::{Rows, lookahead, prefetch};
 use std::arch::x86_64::*;
 
 #[target_feature(enable = "avx2,f16c")]
-pub unsafe fn unpack<const BITS: usize>(blocks: Blocks, values: Rows) {
+pub unsafe fn unpack<const BITS: usize>(blocks: EncodedBlocks, values: Rows) {
     let ahead = lookahead(0);
-    blocks.for_each::<BITS>(|index, exponent, codes| {
+    blocks.of_block_floats::<BITS>().for_each(|index, exponent, codes| {
         prefetch(codes, ahead);
         let (exponent, out) = (exponent.read(), values.row(index));
         if exponent == 255 {
-            return unpack_block::<BITS>(exponent, codes, out);
+            return decode::<BITS>(&exponent, codes, out.cast());
         }
         let unit = _mm256_set1_ps(unit::<BITS>(exponent));
         for half in 0..2 {

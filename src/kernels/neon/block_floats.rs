@@ -1,13 +1,17 @@
 //! A block is one register of bytes.
 
-use crate::kernels::block_float::{Blocks, unit, unpack_block};
+use crate::encoding::block_float::{decode, unit};
+use crate::kernels::encoded_blocks::EncodedBlocks;
 use crate::kernels::rows::{Rows, lookahead, prefetch};
 use std::arch::aarch64::*;
 
 /// A value's upper two bytes hold all that is kept of it. The lower ones of float32 only tell whether it is a tie.
-pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(blocks: Blocks, values: Rows) {
+pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
+    blocks: EncodedBlocks,
+    values: Rows,
+) {
     let (splat, ahead) = (|byte: u8| vdupq_n_u8(byte), lookahead(values.stride));
-    blocks.write::<BITS>(|index, out| {
+    blocks.of_block_floats::<BITS>().write_each(|index, exponent, out| {
         let row = values.row(index);
         prefetch(row, ahead);
         let uint8x16x4_t(lowest, low, middle, top) = match FROM_BF16 {
@@ -36,15 +40,15 @@ pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bo
             let pairs = vreinterpretq_u16_u8(vbslq_u8(splat(8), vshrq_n_u8::<4>(signs), magnitudes));
             vst1_u8(out, vmovn_u16(vsraq_n_u16::<4>(pairs, pairs)));
         }
-        shared
+        exponent.write(shared);
     });
 }
 
-pub unsafe fn unpack<const BITS: usize>(blocks: Blocks, values: Rows) {
-    blocks.for_each::<BITS>(|index, exponent, codes| {
+pub unsafe fn unpack<const BITS: usize>(blocks: EncodedBlocks, values: Rows) {
+    blocks.of_block_floats::<BITS>().for_each(|index, exponent, codes| {
         let (exponent, out) = (exponent.read(), values.row(index));
         if exponent == 255 {
-            return unpack_block::<BITS>(exponent, codes, out);
+            return decode::<BITS>(&exponent, codes, out.cast());
         }
         // Each byte gets its code in its top bits.
         let codes = if BITS == 8 {

@@ -2,95 +2,62 @@
 
 mod block_floats;
 mod casts;
+mod interleaves;
 mod moves;
 mod profile;
 mod small_floats;
 mod statistics;
-mod weaves;
 
-use super::block_float::BlockKernel;
-use super::decoder::has_decoder;
-use super::moves::MoveKernel;
-use super::profile::ProfileKernel;
-use super::rows::RowKernel;
-use super::set::{KernelSet, Portable};
-use super::shuffles::{self, ShuffleKernel, Tables};
-use super::statistics::SumKernel;
+use super::elementwise::{F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32};
+use super::encoded_blocks::{BlockKernels, block_float_row};
+use super::set::{KernelSet, Moves, by_size, by_ways};
+use super::shuffles;
+use super::small_float_decoder::has_decoder;
+use super::step_table::for_small_floats;
+use block_floats::pack;
 use moves::Squares;
-use std::ffi::CStr;
 
-#[derive(Clone, Copy)]
-pub struct Neon;
+pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
+    let mut set = base.clone();
+    set.name = c"neon";
+    set.moves = by_size!(moves(base.moves));
+    set.split_nibbles = small_floats::split_nibbles;
+    set.encodings[block_float_row(8)] = block_floats::<8>();
+    set.encodings[block_float_row(4)] = block_floats::<4>();
+    set.sum_run = super::statistics::sum_run::<statistics::Pair>;
+    set.profile = profile::profile;
 
-impl KernelSet for Neon {
-    fn name(self) -> &'static CStr {
-        c"neon"
-    }
+    set.steps.set::<F16ToF32>(casts::f16_to_f32);
+    set.steps.set::<F32ToF16>(casts::f32_to_f16);
+    set.steps.set::<F32ToBf16>(casts::f32_to_bf16);
+    for_small_floats!(CODE => if const { has_decoder(CODE) } {
+        set.steps.set::<SmallToF32<CODE>>(small_floats::to_f32::<CODE>);
+        set.steps.set::<SmallToBf16<CODE>>(small_floats::to_bf16::<CODE>);
+    });
+    Some(set)
+}
 
-    fn move_grid<const SIZE: usize>(self) -> MoveKernel {
-        match SIZE {
+fn moves<const SIZE: usize>(base: Moves) -> Moves {
+    Moves {
+        grid: match SIZE {
             1 | 2 => super::moves::move_grid::<SIZE, Squares<1>>,
             _ => super::moves::move_grid::<SIZE, Squares<2>>,
-        }
-    }
-
-    fn transposer<const SIZE: usize, const STREAM: bool>(self, tables: &Tables) -> ShuffleKernel {
-        match tables.cols.len() * SIZE {
+        },
+        transposer: |tables, _| match tables.cols.len() * SIZE {
             32.. if SIZE >= 4 => shuffles::transpose::<SIZE, Squares<2>>,
             16.. => shuffles::transpose::<SIZE, Squares<1>>,
             _ => shuffles::transpose_few::<SIZE, Squares<1>>,
-        }
+        },
+        interleave: by_ways!(interleaves::interleave::<SIZE>),
+        deinterleave: by_ways!(interleaves::deinterleave::<SIZE>),
+        ..base
     }
+}
 
-    fn interleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
-        weaves::interleave::<SIZE, WAYS>
-    }
-
-    fn deinterleave<const SIZE: usize, const WAYS: usize>(self) -> ShuffleKernel {
-        weaves::deinterleave::<SIZE, WAYS>
-    }
-
-    fn f16_to_f32(self) -> RowKernel {
-        casts::f16_to_f32
-    }
-
-    fn f32_to_f16(self) -> RowKernel {
-        casts::f32_to_f16
-    }
-
-    fn f32_to_bf16(self) -> RowKernel {
-        casts::f32_to_bf16
-    }
-
-    fn split_nibbles(self) -> RowKernel {
-        small_floats::split_nibbles
-    }
-
-    fn small_to_f32<const CODE: u8>(self) -> RowKernel {
-        if const { has_decoder(CODE) } { small_floats::to_f32::<CODE> } else { Portable.small_to_f32::<CODE>() }
-    }
-
-    fn small_to_bf16<const CODE: u8>(self) -> RowKernel {
-        if const { has_decoder(CODE) } { small_floats::to_bf16::<CODE> } else { Portable.small_to_bf16::<CODE>() }
-    }
-
-    fn pack<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        block_floats::pack::<BITS, TIES_AWAY, false>
-    }
-
-    fn pack_bf16<const BITS: usize, const TIES_AWAY: bool>(self) -> BlockKernel {
-        block_floats::pack::<BITS, TIES_AWAY, true>
-    }
-
-    fn unpack<const BITS: usize>(self) -> BlockKernel {
-        block_floats::unpack::<BITS>
-    }
-
-    fn sum_run(self) -> SumKernel {
-        super::statistics::sum_run::<statistics::Pair>
-    }
-
-    fn profile(self) -> ProfileKernel {
-        profile::profile
+fn block_floats<const BITS: usize>() -> BlockKernels {
+    BlockKernels {
+        decode: block_floats::unpack::<BITS>,
+        encode: Some([pack::<BITS, false, false>, pack::<BITS, true, false>]),
+        encode_bf16: Some([pack::<BITS, false, true>, pack::<BITS, true, true>]),
     }
 }

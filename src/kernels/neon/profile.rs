@@ -5,14 +5,14 @@ use std::mem::transmute;
 /// The eight lanes of a sum.
 type Halves = [float32x4_t; 2];
 
-pub unsafe fn profile(Profile { sides, narrow, cols, mask_level, row_sums, col_sums }: Profile) -> BlockSums {
+pub unsafe fn profile(Profile { sides, is_bf16, cols, mask_level, row_sums, col_sums }: Profile) -> BlockSums {
     let (zero, level) = (vdupq_n_f32(0.0), vdupq_n_f32(mask_level));
     let col_sums = col_sums.map(|sums| sums[..cols.next_multiple_of(LANES)].as_mut_ptr());
     let (mut sums, mut largest) = ([[zero; 2]; 4], zero);
     for (row, row_sums) in row_sums.iter_mut().enumerate() {
         let mut squares = [[zero; 2]; 2];
         for col in (0..cols).step_by(LANES) {
-            let load = |side: usize| load(sides[side].row(row), narrow[side], col, cols - col);
+            let load = |side: usize| load(sides[side].row(row), is_bf16[side], col, cols - col);
             let (actual, golden) = (load(0), load(1));
             for half in 0..2 {
                 let masked = vandq_u32(vcleq_f32(actual[half], level), vcleq_f32(golden[half], level));
@@ -36,8 +36,8 @@ pub unsafe fn profile(Profile { sides, narrow, cols, mask_level, row_sums, col_s
 
 /// Eight values from `col` on, with zeros for those past the `left` that the row has.
 #[inline(always)]
-unsafe fn load(row: *const u8, narrow: bool, col: usize, left: usize) -> Halves {
-    if narrow {
+unsafe fn load(row: *const u8, is_bf16: bool, col: usize, left: usize) -> Halves {
+    if is_bf16 {
         let words = row.add(2 * col).cast::<uint16x8_t>().read_unaligned();
         return transmute::<[uint32x4_t; 2], Halves>([
             vshll_n_u16::<16>(vget_low_u16(words)),

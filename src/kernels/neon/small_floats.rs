@@ -1,14 +1,14 @@
 //! Decoders for elements of 8 and 4 bits.
 
-use crate::kernels::decoder::Decoder;
 use crate::kernels::elementwise::{SmallToBf16, SmallToF32, SplitNibbles, by_sixteens};
 use crate::kernels::rows::Rows;
+use crate::kernels::small_float_decoder::SmallFloatDecoder;
 use std::arch::aarch64::*;
 
 /// Sixteen values as bfloat16.
 #[inline(always)]
 unsafe fn decode<const CODE: u8>(bytes: uint8x16_t) -> [uint16x8_t; 2] {
-    let Some(decoder) = (const { &Decoder::of(CODE) }) else { unreachable!() };
+    let Some(decoder) = (const { &SmallFloatDecoder::of(CODE) }) else { unreachable!() };
     let splat = |byte: u8| vdupq_n_u8(byte);
     let widen = |low, high| [vreinterpretq_u16_u8(vzip1q_u8(low, high)), vreinterpretq_u16_u8(vzip2q_u8(low, high))];
     // An entry past the table gives zero.

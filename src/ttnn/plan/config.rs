@@ -133,11 +133,11 @@ impl Config {
             ("output_dtype", self.output_dtype),
         ];
         for (name, dtype) in dtypes {
-            let known = matches!(dtype, DType::FLOAT32 | DType::BFLOAT16) || dtype.is_block_float();
+            let known = matches!(dtype, DType::FLOAT32 | DType::BFLOAT16 | DType::BFLOAT8_B | DType::BFLOAT4_B);
             ensure!(known, Unsupported, "{name} is {dtype}; plans are for float32, bfloat16, bfloat8_b and bfloat4_b");
         }
         ensure!(
-            self.input_tiled || !self.input_dtype.is_block_float(),
+            self.input_tiled || !self.input_dtype.needs_tiles(),
             Unsupported,
             "input_dtype is {}, which exists only in tiles, but input_tiled is not set",
             self.input_dtype

@@ -121,7 +121,7 @@ fn with_usual_tiles(tensor: &TensorRef) -> Result<TensorRef> {
     let desc = tensor.desc();
     let Arrangement::Tiled(tile) = desc.arrangement() else { return Ok(tensor.clone()) };
     let whole = tensor.view(desc.with_shape(desc.padded_shape())?, 0, false)?;
-    let dtype = if desc.dtype().is_block_float() { DType::BFLOAT16 } else { desc.dtype() };
+    let dtype = if desc.dtype().is_encoded() { DType::BFLOAT16 } else { desc.dtype() };
     let options = Options { dtype: Some(dtype), ..Options::like(desc) };
     let plain = convert::convert(&whole, &options, Destination::Fresh)?;
 

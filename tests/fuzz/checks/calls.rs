@@ -82,7 +82,7 @@ pub fn elements(tensor: &Tensor) -> Vec<Vec<bool>> {
         return Vec::new();
     }
     let (image, dtype) = (Image::of(tensor), tensor.desc().dtype());
-    let bits = |index: Vec<i64>| match dtype.is_block_float() {
+    let bits = |index: Vec<i64>| match dtype.is_encoded() {
         true => {
             let word = image.get(&index)[0].to_bits();
             (0..64).map(|bit| word >> bit & 1 == 1).collect()

@@ -70,7 +70,7 @@ pub(super) unsafe fn converted(tensor: &TensorRef, options: &tenport_convert_opt
 fn assert_values(source: &Tensor, result: &Tensor, saturate: bool) {
     let (from, to) = (source.desc().dtype(), result.desc().dtype());
     assert_eq!(source.desc().shape(), result.desc().shape());
-    if !is_tiny(source) || source.desc().count() == 0 || to.is_block_float() {
+    if !is_tiny(source) || source.desc().count() == 0 || to.is_encoded() {
         return;
     }
     if from == to {
@@ -84,7 +84,7 @@ fn assert_values(source: &Tensor, result: &Tensor, saturate: bool) {
     for index in indices(source.desc().shape()) {
         let value = given.get(&index);
         // No packer makes a subnormal block float, and packing a shard anew flushes it.
-        let flushed = from.is_block_float() && (value[0] as f32).is_subnormal();
+        let flushed = from.is_encoded() && (value[0] as f32).is_subnormal();
         if !flushed && value.iter().all(|part| part.abs() <= limit) {
             due.set(&index, value);
             assert_eq!(got.get(&index), due.get(&index), "{value:?} from {from} to {to}");
@@ -96,14 +96,14 @@ unsafe fn convert(input: &mut Input, tensor: &TensorRef) -> Option<()> {
     let options = options(input);
     let result = converted(tensor, &options)?;
     assert_values(tensor, &result, options.saturate != 0);
-    if result.desc().dtype().is_block_float() && !tensor.desc().dtype().is_block_float() {
+    if result.desc().dtype().is_encoded() && !tensor.desc().dtype().is_encoded() {
         let floats = converted(tensor, &tenport_convert_options_t { dtype: DType::FLOAT32.into(), ..init() })?;
         let has_nan = floats.bytes().as_chunks().0.iter().any(|x| f32::from_ne_bytes(*x).is_nan());
         assert!(has_nan || converted(&floats, &options)?.bytes() == result.bytes());
     }
     let mut comparison: tenport_comparison_t = init();
     if succeeds(tenport_tensor_compare(handle(&result), handle(tensor), ptr::null(), &mut comparison)) {
-        let same = result.desc().dtype() == tensor.desc().dtype() && !result.desc().dtype().is_block_float();
+        let same = result.desc().dtype() == tensor.desc().dtype() && !result.desc().dtype().is_encoded();
         assert!(!same || comparison.mismatch_count == 0, "{:?}", tensor.desc());
     }
     Some(())

@@ -109,7 +109,7 @@ pub fn check(data: &[u8]) {
         && (0..=64).contains(&dl_tensor.ndim)
         && (shape.is_empty() || !dl_tensor.shape.is_null())
         && shape.iter().all(|&extent| extent >= 0)
-        && DType::new(dtype.code, dtype.bits, dtype.lanes).is_ok_and(|dtype| !dtype.is_block_float());
+        && DType::new(dtype.code, dtype.bits, dtype.lanes).is_ok_and(|dtype| !dtype.is_encoded());
     let backed = backed.filter(|_| on_host);
     let Some(tensor) = imported else {
         assert_eq!(deletions.get(), 0);

@@ -67,7 +67,7 @@ unsafe fn prepared(weight: &TensorRef, groups: i64, options: &tenport_conv_optio
 /// Preparation only moves values, so without a cast it keeps the number of each nonzero byte, or of set bits.
 unsafe fn assert_only_moved(source: &TensorRef, result: &Tensor, repeats: usize) -> Option<()> {
     let dtype = source.desc().dtype();
-    if dtype == result.desc().dtype() && !dtype.is_block_float() {
+    if dtype == result.desc().dtype() && !dtype.is_encoded() {
         let census = |tensor: &Tensor, times: usize| {
             let mut counts = [0; 256];
             for &byte in tensor.bytes().iter() {
@@ -84,7 +84,7 @@ unsafe fn assert_only_moved(source: &TensorRef, result: &Tensor, repeats: usize)
 pub unsafe fn weights(input: &mut Input, weight: &TensorRef) -> Option<()> {
     let (groups, options) = arguments(input);
     let result = prepared(weight, groups, &options)?;
-    if !weight.desc().dtype().is_block_float() {
+    if !weight.desc().dtype().is_encoded() {
         let subbyte_padded = weight.desc().element().is_padded().into();
         let contiguous = converted(weight, &tenport_convert_options_t { subbyte_padded, ..init() })?;
         assert!(prepared(&contiguous, groups, &options)?.bytes() == result.bytes());
@@ -118,6 +118,6 @@ pub unsafe fn mesh_weights(input: &mut Input, weight: &TensorRef) -> Option<()> 
     }
     let whole = whole.filter(|whole| whole.desc().is_strided())?;
     let gathered: TensorRef = produced(|out| tenport_mesh_tensor_gather(handle(&result), &init(), out))?;
-    assert!(weight.desc().dtype().is_block_float() || gathered.bytes() == whole.bytes());
+    assert!(weight.desc().dtype().is_encoded() || gathered.bytes() == whole.bytes());
     Some(())
 }

@@ -6,12 +6,12 @@ use std::arch::aarch64::*;
 use std::array::from_fn;
 
 /// For each byte of `WAYS` registers, where it is in those of the other side.
-const fn places<const SIZE: usize, const WAYS: usize>(weaves: bool) -> [[u8; 16]; WAYS] {
-    let (mut places, mut woven) = ([[0; 16]; WAYS], 0);
-    while woven < 16 * WAYS {
-        let apart = woven / SIZE % WAYS * 16 + woven / SIZE / WAYS * SIZE + woven % SIZE;
-        let (to, from) = if weaves { (woven, apart) } else { (apart, woven) };
-        (places[to / 16][to % 16], woven) = (from as u8, woven + 1);
+const fn places<const SIZE: usize, const WAYS: usize>(interleaves: bool) -> [[u8; 16]; WAYS] {
+    let (mut places, mut together) = ([[0; 16]; WAYS], 0);
+    while together < 16 * WAYS {
+        let apart = together / SIZE % WAYS * 16 + together / SIZE / WAYS * SIZE + together % SIZE;
+        let (to, from) = if interleaves { (together, apart) } else { (apart, together) };
+        (places[to / 16][to % 16], together) = (from as u8, together + 1);
     }
     places
 }
@@ -23,7 +23,7 @@ unsafe fn look_up<const WAYS: usize>(table: &[uint8x16_t; WAYS], places: &[u8; 1
         [a, b] => vqtbl2q_u8(uint8x16x2_t(a, b), places),
         [a, b, c] => vqtbl3q_u8(uint8x16x3_t(a, b, c), places),
         [a, b, c, d] => vqtbl4q_u8(uint8x16x4_t(a, b, c, d), places),
-        _ => unreachable!("a weave has two to four lines"),
+        _ => unreachable!("two to four lines are interleaved"),
     }
 }
 
@@ -50,8 +50,8 @@ pub unsafe fn deinterleave<const SIZE: usize, const WAYS: usize>(src: *const u8,
     for &[to, from] in &tables.planes {
         let lines: [_; WAYS] = from_fn(|way| dst.offset(to + tables.rows[way]));
         for_each_start(bytes, 16, |at| {
-            let woven = src.offset(from).add(at * WAYS).cast::<[uint8x16_t; WAYS]>().read_unaligned();
-            (0..WAYS).for_each(|way| vst1q_u8(lines[way].add(at), look_up(&woven, &places[way])));
+            let together = src.offset(from).add(at * WAYS).cast::<[uint8x16_t; WAYS]>().read_unaligned();
+            (0..WAYS).for_each(|way| vst1q_u8(lines[way].add(at), look_up(&together, &places[way])));
         });
     }
 }

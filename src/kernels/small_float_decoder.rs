@@ -4,7 +4,7 @@ use crate::dtype::small_float::SmallFloat;
 
 /// A format as a line through its normal numbers, and a table of corrections for the 16 magnitudes around zero:
 /// the subnormals above it, and the infinities and NaNs that wrap around below it.
-pub struct Decoder {
+pub struct SmallFloatDecoder {
     pub shift: i32,
     pub base: u16,
     /// The patterns at the top that the table covers.
@@ -15,7 +15,7 @@ pub struct Decoder {
     pub negative_zero: u16,
 }
 
-impl Decoder {
+impl SmallFloatDecoder {
     /// `None` if the format needs a larger table.
     pub const fn of(code: u8) -> Option<Self> {
         let format = SmallFloat::of_code(code).unwrap();
@@ -55,5 +55,5 @@ impl Decoder {
 }
 
 pub const fn has_decoder(code: u8) -> bool {
-    Decoder::of(code).is_some()
+    SmallFloatDecoder::of(code).is_some()
 }

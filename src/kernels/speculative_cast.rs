@@ -1,23 +1,18 @@
-//! Quick steps for the values that most tensors hold. They clamp nothing: after a misfit, an exact chain runs instead.
+//! Quick steps for the values that most tensors hold. They clamp nothing: if a value is out of range, an exact chain runs instead.
 
-use super::elementwise::{Int, Step};
+use super::elementwise::{Int, Mode, Scalar, Step, StepKey};
 use half::bf16;
 use std::marker::PhantomData;
 use std::ops::BitOr;
-
-/// A guess from a float or an integer to an integer.
-pub trait ToInteger: Step<Out: Int> {
-    /// The least value of an integer source. `None` for a float.
-    const LEAST: Option<i128>;
-}
 
 /// An integer's low bits.
 pub struct Wrap<S, D>(PhantomData<(S, D)>);
 
 impl<S: Int + Default + PartialEq + BitOr<Output = S>, D: Int> Step for Wrap<S, D> {
+    const KEY: StepKey = (Mode::Speculative, S::DTYPE, D::DTYPE);
     type In = S;
     type Out = D;
-    type Misfit = S;
+    type OutOfRange = S;
 
     #[inline(always)]
     fn apply(value: S) -> (D, S) {
@@ -27,19 +22,16 @@ impl<S: Int + Default + PartialEq + BitOr<Output = S>, D: Int> Step for Wrap<S, 
     }
 }
 
-impl<S: Int + Default + PartialEq + BitOr<Output = S>, D: Int> ToInteger for Wrap<S, D> {
-    const LEAST: Option<i128> = Some(S::MIN);
-}
-
 /// Toward zero through int32, the one integer that every instruction set converts vectors to.
 pub struct Truncate<F, D>(PhantomData<(F, D)>);
 
 macro_rules! truncations {
     ($($float:ty: $bits:ty),+) => {$(
         impl<D: Int> Step for Truncate<$float, D> {
+            const KEY: StepKey = (Mode::Speculative, <$float>::DTYPE, D::DTYPE);
             type In = $float;
             type Out = D;
-            type Misfit = $bits;
+            type OutOfRange = $bits;
 
             #[inline(always)]
             fn apply(value: $float) -> (D, $bits) {
@@ -57,9 +49,10 @@ macro_rules! truncations {
 truncations!(f32: u32, f64: u64);
 
 impl<D: Int> Step for Truncate<bf16, D> {
+    const KEY: StepKey = (Mode::Speculative, bf16::DTYPE, D::DTYPE);
     type In = u16;
     type Out = D;
-    type Misfit = u32;
+    type OutOfRange = u32;
 
     #[inline(always)]
     fn apply(value: u16) -> (D, u32) {
@@ -67,26 +60,20 @@ impl<D: Int> Step for Truncate<bf16, D> {
     }
 }
 
-impl<F, D: Int> ToInteger for Truncate<F, D>
-where
-    Self: Step<Out = D>,
-{
-    const LEAST: Option<i128> = None;
-}
-
 /// For integers that float32 holds, so that they are rounded once.
 pub struct IntToBf16<S>(PhantomData<S>);
 
 impl<S: Int> Step for IntToBf16<S> {
+    const KEY: StepKey = (Mode::Speculative, S::DTYPE, bf16::DTYPE);
     type In = S;
     type Out = i16;
-    type Misfit = u32;
+    type OutOfRange = u32;
 
     #[inline(always)]
     fn apply(value: S) -> (i16, u32) {
         let whole = value.value() as i32;
         let bits = (whole as f32).to_bits() as i32;
-        let misfit = if S::MIN < 0 { whole.wrapping_add(1 << 24) as u32 >> 25 } else { whole as u32 >> 24 };
-        ((bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) >> 16) as i16, misfit)
+        let out_of_range = if S::MIN < 0 { whole.wrapping_add(1 << 24) as u32 >> 25 } else { whole as u32 >> 24 };
+        ((bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) >> 16) as i16, out_of_range)
     }
 }

@@ -1,0 +1,93 @@
+//! Finds the blocks of an encoded tensor, and moves them to and from rows of values.
+
+use super::rows::Rows;
+use crate::encoding::{BLOCK_FLOAT, ENCODINGS, Encoding, Storage, row_of};
+use crate::layout::{FACE, Tile};
+
+/// Evenly spaced blocks of an encoded tensor. Positions count elements in storage order.
+#[derive(Clone, Copy)]
+pub struct EncodedBlocks {
+    pub base: *mut u8,
+    pub encoding: &'static Encoding,
+    pub tile: Tile,
+    pub first: isize,
+    pub step: isize,
+    pub count: usize,
+}
+
+impl EncodedBlocks {
+    /// For a kernel of one format, whose sizes then are constants.
+    #[inline(always)]
+    pub fn of_block_floats<const BITS: usize>(self) -> Self {
+        Self { encoding: const { &ENCODINGS[block_float_row(BITS)] }, ..self }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn part(self, start: usize, count: usize) -> Self {
+        Self { first: self.first + start as isize * self.step, count, ..self }
+    }
+
+    /// Calls `each` with every block's number, its scale's address and its codes' address.
+    #[inline(always)]
+    pub fn for_each(self, mut each: impl FnMut(usize, *mut u8, *mut u8)) {
+        let Encoding { storage: Storage::Tiles, code_bytes, .. } = *self.encoding;
+        let (per_tile, scales) = (self.tile.elements() / FACE, self.tile.scale_bytes());
+        let (shift, tile_bytes) = (per_tile.trailing_zeros(), scales + per_tile * code_bytes);
+        for index in 0..self.count {
+            let block = (self.first + index as isize * self.step) as usize / FACE;
+            let (tile, within) = (self.base.wrapping_add((block >> shift) * tile_bytes), block & (per_tile - 1));
+            each(index, tile.wrapping_add(within), tile.wrapping_add(scales + within * code_bytes));
+        }
+    }
+
+    /// The same for a kernel that writes the blocks. It adds the zeros that pad a small tile's scales.
+    #[inline(always)]
+    pub unsafe fn write_each(self, mut each: impl FnMut(usize, *mut u8, *mut u8)) {
+        let per_tile = self.tile.elements() / FACE;
+        self.for_each(|index, scale, codes| {
+            each(index, scale, codes);
+            if per_tile < 16 && codes == scale.add(16) {
+                // The tile's first block.
+                match per_tile {
+                    1 => scale.add(1).write_bytes(0, 15),
+                    2 => scale.add(2).write_bytes(0, 14),
+                    4 => scale.add(4).write_bytes(0, 12),
+                    _ => scale.add(8).write_bytes(0, 8),
+                }
+            }
+        });
+    }
+}
+
+pub const fn block_float_row(bits: usize) -> usize {
+    row_of(BLOCK_FLOAT, bits as u8).unwrap()
+}
+
+/// Moves each block to or from one row of values.
+pub type BlockKernel = unsafe fn(blocks: EncodedBlocks, values: Rows);
+
+/// The kernels of one encoding. Of each pair, the first rounds ties to even, and the second away from zero.
+#[derive(Clone, Copy)]
+pub struct BlockKernels {
+    pub decode: BlockKernel,
+    pub encode: Option<[BlockKernel; 2]>,
+    /// From rows of bfloat16, where that is faster than widening them first.
+    pub encode_bf16: Option<[BlockKernel; 2]>,
+}
+
+impl BlockKernels {
+    /// Loops over the row's own functions, which serve any encoding.
+    pub fn portable(encoding: &Encoding) -> Self {
+        Self { decode, encode: encoding.encode.and(Some([encode::<false>, encode::<true>])), encode_bf16: None }
+    }
+}
+
+unsafe fn decode(blocks: EncodedBlocks, values: Rows) {
+    blocks.for_each(|index, scale, codes| (blocks.encoding.decode)(scale, codes, values.row(index).cast()));
+}
+
+unsafe fn encode<const TIES_AWAY: bool>(blocks: EncodedBlocks, values: Rows) {
+    let encode = blocks.encoding.encode.expect("a format that is only read has no encoding kernel");
+    blocks.write_each(|index, scale, codes| encode(values.row(index).cast(), TIES_AWAY, scale, codes));
+}

@@ -1,0 +1,47 @@
+//! The kernels for any processor, from which every other set starts.
+
+use super::arithmetic::by_runs;
+use super::elementwise::{SplitNibbles, Step, map_rows};
+use super::encoded_blocks::BlockKernels;
+use super::moves::{self, PortableTransposer, Transposer};
+use super::rows::RowKernel;
+use super::set::{KernelSet, Moves, by_size, by_ways};
+use super::step_table::{StepKernels, StepTable};
+use super::{profile, shuffles, statistics};
+use crate::encoding::ENCODINGS;
+
+pub fn kernels() -> KernelSet {
+    KernelSet {
+        name: c"portable",
+        moves: by_size!(moves()),
+        stream_zeros: moves::zero,
+        steps: StepTable::empty().with::<Portable>(),
+        split_nibbles: map_rows::<SplitNibbles>,
+        arithmetic: [by_runs::<0>, by_runs::<1>, by_runs::<2>, by_runs::<3>],
+        encodings: std::array::from_fn(|row| BlockKernels::portable(&ENCODINGS[row])),
+        sum_run: statistics::sum_run::<[f64; 4]>,
+        profile: profile::profile,
+    }
+}
+
+fn moves<const SIZE: usize>() -> Moves {
+    Moves {
+        grid: moves::move_grid::<SIZE, PortableTransposer>,
+        stream_grid: None,
+        transposer: |tables, _| match tables.cols.len() < PortableTransposer::block(SIZE).1 {
+            true => shuffles::transpose_few::<SIZE, PortableTransposer>,
+            false => shuffles::transpose::<SIZE, PortableTransposer>,
+        },
+        interleave: by_ways!(shuffles::interleave::<SIZE>),
+        deinterleave: by_ways!(shuffles::deinterleave::<SIZE>),
+        one_by_one: shuffles::one_by_one::<SIZE>,
+    }
+}
+
+struct Portable;
+
+impl StepKernels for Portable {
+    fn kernel<S: Step>() -> Option<RowKernel> {
+        Some(map_rows::<S>)
+    }
+}
