@@ -80,7 +80,54 @@ static void the_metrics_of_a_whole_tensor(void) {
   tenport_tensor_release(right), tenport_tensor_release(wrong);
 }
 
+static void every_device_has_its_expected_shard(void) {
+  tenport_tensor_t *whole = counting_tensor(1, (int64_t[]){4}), *shorter = counting_tensor(1, (int64_t[]){3});
+  const tenport_placement_t halves = {TENPORT_PLACEMENT_SHARD, 0};
+  tenport_mesh_t *mesh;
+  tenport_mesh_tensor_t *cut, *replicas, *first, *due;
+  OK(tenport_mesh_create((int64_t[]){2}, 1, NULL, &mesh));
+  OK(tenport_tensor_distribute(whole, mesh, &halves, &cut));
+  OK(tenport_tensor_distribute(whole, mesh, NULL, &replicas));
+  OK(tenport_mesh_tensor_expected_shards(cut, whole, NULL, &due));
+  CHECK(reads_as(tenport_mesh_tensor_shard(due, 1), TENPORT_FLOAT32, (float[]){2, 3}, 8));
+  tenport_mesh_tensor_release(due);
+  OK(tenport_mesh_tensor_expected_shards(replicas, NULL, cut, &due));
+  CHECK(reads_as(tenport_mesh_tensor_shard(due, 1), TENPORT_FLOAT32, (float[]){0, 1, 2, 3}, 16));
+  tenport_mesh_tensor_release(due);
+  OK(tenport_mesh_tensor_redistribute(cut, mesh, &halves, (int32_t[]){0}, 1, &first));
+  FAILS(tenport_mesh_tensor_expected_shards(cut, NULL, first, &due), TENPORT_UNAVAILABLE, "shard 1 of expected");
+  FAILS(tenport_mesh_tensor_expected_shards(cut, shorter, NULL, &due), TENPORT_INVALID_ARGUMENT, "expected has [3]");
+  FAILS(tenport_mesh_tensor_expected_shards(cut, whole, cut, &due), TENPORT_INVALID_ARGUMENT, "exactly one");
+  tenport_mesh_tensor_release(cut), tenport_mesh_tensor_release(replicas), tenport_mesh_tensor_release(first);
+  tenport_mesh_release(mesh), tenport_tensor_release(whole), tenport_tensor_release(shorter);
+}
+
+/* Releases the tensor. */
+static tenport_statistics_t statistics_of(tenport_tensor_t *tensor) {
+  tenport_statistics_t found = TENPORT_INIT(tenport_statistics_t);
+  OK(tenport_tensor_statistics(tensor, &found));
+  tenport_tensor_release(tensor);
+  return found;
+}
+
+static void statistics_leave_out_padding_and_special_values(void) {
+  tenport_tensor_t *values = counting_tensor(2, (int64_t[]){99, 101});
+  float *data = (float *)tenport_tensor_data(values);
+  data[0] = data[9998] = NAN, data[1] = -INFINITY, data[5000] = 1e6;
+  tenport_statistics_t found = statistics_of(converted(values, TENPORT_FLOAT32, TENPORT_LAYOUT_TILE));
+  CHECK(found.min == 2 && found.max == 1e6 && found.nan_count == 2 && found.inf_count == 1);
+  tenport_tensor_release(values);
+  found = statistics_of(tensor_of(TENPORT_UINT64, 1, (int64_t[]){2}, (uint64_t[]){UINT64_MAX - 1, 3}));
+  CHECK(found.integer_min == 3 && (uint64_t)found.integer_max == UINT64_MAX - 1 && found.min == 3);
+  CHECK(isnan(statistics_of(counting_tensor(1, (int64_t[]){0})).max));
+  values = tensor_of(TENPORT_COMPLEX64, 0, NULL, (float[]){1, 2});
+  FAILS(tenport_tensor_statistics(values, &found), TENPORT_UNSUPPORTED, "no order");
+  tenport_tensor_release(values);
+}
+
 int main(void) {
+  every_device_has_its_expected_shard();
+  statistics_leave_out_padding_and_special_values();
   a_verdict_says_what_is_beyond_its_limit();
   the_metrics_of_a_whole_tensor();
   the_first_largest_error_is_found_in_tiles();

@@ -100,7 +100,30 @@ static void what_does_not_fit_is_named(void) {
   tenport_tensor_release(values), tenport_tensor_release(scale), tenport_tensor_release(lazy);
 }
 
+/* The one value that ttnn would convert. */
+static double as_ttnn(tenport_dtype_t from, const void *value, tenport_dtype_t to, bool is_sharded, double *pad_value) {
+  tenport_tensor_t *source = tensor_of(from, 0, NULL, value), *rounded;
+  double held;
+  OK(tenport_tensor_round_as_ttnn(source, to, is_sharded, pad_value, &rounded));
+  OK(tenport_tensor_read(rounded, TENPORT_FLOAT64, &held, sizeof held));
+  tenport_tensor_release(source), tenport_tensor_release(rounded);
+  return held;
+}
+
+static void values_are_rounded_as_by_ttnn(void) {
+  /* Just past a tie of bfloat16. Through float32 they are a tie, which goes down. */
+  double wide = 1 + 0x1p-8 + 0x1p-40, pad_value = 1 + 0x1p-9;
+  int64_t integer = (1ll << 40) + (1ll << 32) + 1;
+  float narrow = 1 + 0x1p-9f;
+  CHECK(as_ttnn(TENPORT_FLOAT64, &wide, TENPORT_BFLOAT8_B, false, NULL) == 1 + 0x1p-7);
+  CHECK(as_ttnn(TENPORT_FLOAT64, &wide, TENPORT_FLOAT32, false, NULL) == wide);
+  CHECK(as_ttnn(TENPORT_INT64, &integer, TENPORT_BFLOAT4_B, false, NULL) == 0x1p40);
+  CHECK(as_ttnn(TENPORT_FLOAT32, &narrow, TENPORT_BFLOAT8_B, false, &pad_value) == narrow && pad_value == narrow);
+  CHECK(as_ttnn(TENPORT_FLOAT32, &narrow, TENPORT_BFLOAT8_B, true, &pad_value) == 1 && pad_value == 1);
+}
+
 int main(void) {
+  values_are_rounded_as_by_ttnn();
   views_and_joins_stay_lazy();
   no_call_hands_out_memory();
   a_lazy_conversion_is_saved_as_its_result();

@@ -802,6 +802,21 @@ tenport_status_t tenport_tensor_convert_lazy(const tenport_tensor_t *tensor,
                                              const tenport_convert_options_t *options,
                                              tenport_tensor_t **out);
 
+/**
+ * The values that ttnn.from_torch converts to `dtype`, so that converting them gives ttnn's bytes. It packs block floats
+ * through bfloat16 from float16, float64, int16 and 64-bit integers, and from every source if the memory config
+ * `is_sharded`. Integers of 32 bits or more reach bfloat16 through float32.
+ *
+ * The result is a lazy value, or the tensor itself. `pad_value` may be NULL, and is rounded in place as ttnn rounds it.
+ *
+ * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number), TENPORT_OUT_OF_RANGE (the pad value).
+ */
+tenport_status_t tenport_tensor_round_as_ttnn(const tenport_tensor_t *tensor,
+                                              tenport_dtype_t dtype,
+                                              bool is_sharded,
+                                              double *pad_value,
+                                              tenport_tensor_t **out);
+
 /* ==== FOLD =========================================================================================== */
 
 /**
@@ -991,6 +1006,15 @@ tenport_status_t tenport_mesh_index(const tenport_mesh_t *mesh,
                                     const int64_t *coordinate,
                                     int32_t rank,
                                     size_t *out);
+
+/**
+ * A mesh of `shape` on some of the mesh's devices, which it takes as ttnn's mappers do: the first corner if the shape
+ * fits there, and otherwise the first devices in row-major order.
+ */
+tenport_status_t tenport_mesh_place(const tenport_mesh_t *mesh,
+                                    const int64_t *shape,
+                                    int32_t rank,
+                                    tenport_mesh_t **out);
 
 /* ==== MESH TENSOR ==================================================================================== */
 
@@ -2036,6 +2060,19 @@ typedef struct tenport_close_options_t {
   uint32_t equal_nan;
 } tenport_close_options_t;
 
+/** The range of a tensor's values, and how many are not finite. */
+typedef struct tenport_statistics_t {
+  size_t struct_size;
+  /** Of the finite values. NaN if there are none. */
+  double min;
+  double max;
+  /** For integers and bools, the same exactly. Cast those of a uint64 tensor to uint64_t. */
+  int64_t integer_min;
+  int64_t integer_max;
+  int64_t nan_count;
+  int64_t inf_count;
+} tenport_statistics_t;
+
 /**
  * Compares two tensors in any dtypes and layouts, in one pass. Their shapes may differ only by leading 1s.
  * Integers compare exactly, 64-bit ones too. Complex numbers differ by the modulus of their difference.
@@ -2056,6 +2093,28 @@ tenport_status_t tenport_tensor_compare(const tenport_tensor_t *actual,
 tenport_status_t tenport_tensor_assert_close(const tenport_tensor_t *actual,
                                              const tenport_tensor_t *expected,
                                              const tenport_close_options_t *options);
+
+/**
+ * What each device of `actual` should hold, replicas too, as a mesh tensor whose axes are per-device. Compare its
+ * shards with those of `actual`, each of which has one.
+ *
+ * Exactly one of `expected` and `expected_mesh` is not NULL. A mesh tensor of the same mesh shape and placements gives
+ * its own shards, and any other is gathered. If `actual` has no global shape, each device should hold all the values.
+ *
+ * Errors: TENPORT_UNAVAILABLE (a shard that is needed is absent), and those of tenport_mesh_tensor_gather.
+ */
+tenport_status_t tenport_mesh_tensor_expected_shards(const tenport_mesh_tensor_t *actual,
+                                                     const tenport_tensor_t *expected,
+                                                     const tenport_mesh_tensor_t *expected_mesh,
+                                                     tenport_mesh_tensor_t **out);
+
+/**
+ * Reads a tensor of any dtype and layout once, a few MiB at a time. Padding does not count.
+ *
+ * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number, or device memory that no context can download).
+ */
+tenport_status_t tenport_tensor_statistics(const tenport_tensor_t *tensor,
+                                           tenport_statistics_t *out);
 
 /* ==== CHECKPOINT ===================================================================================== */
 

@@ -49,6 +49,7 @@ typedef struct tenport_chip_t tenport_chip_t;
 typedef struct tenport_compare_options_t tenport_compare_options_t;
 typedef struct tenport_comparison_t tenport_comparison_t;
 typedef struct tenport_close_options_t tenport_close_options_t;
+typedef struct tenport_statistics_t tenport_statistics_t;
 typedef struct tenport_checkpoint_options_t tenport_checkpoint_options_t;
 typedef struct tenport_checkpoint_entry_t tenport_checkpoint_entry_t;
 typedef struct tenport_checkpoint_metadata_t tenport_checkpoint_metadata_t;
@@ -569,6 +570,16 @@ struct tenport_close_options_t {
   uint32_t equal_nan;
 };
 
+struct tenport_statistics_t {
+  size_t struct_size;
+  double min;
+  double max;
+  int64_t integer_min;
+  int64_t integer_max;
+  int64_t nan_count;
+  int64_t inf_count;
+};
+
 struct tenport_checkpoint_options_t {
   size_t struct_size;
   uint32_t dequantize;
@@ -815,6 +826,7 @@ tenport_status_t tenport_tensor_scale(tenport_tensor_t const *tensor, tenport_te
 tenport_status_t tenport_tensor_concat(tenport_tensor_t *const *tensors, size_t count, int32_t dim, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_stack(tenport_tensor_t *const *tensors, size_t count, int32_t dim, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_convert_lazy(tenport_tensor_t const *tensor, tenport_convert_options_t const *options, tenport_tensor_t **out);
+tenport_status_t tenport_tensor_round_as_ttnn(tenport_tensor_t const *tensor, tenport_dtype_t dtype, _Bool is_sharded, double *pad_value, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_fold_batch_norm(tenport_tensor_t const *weight, tenport_tensor_t const *bias, tenport_batch_norm_t const *norm, double epsilon, tenport_tensor_t **out_weight, tenport_tensor_t **out_bias);
 tenport_status_t tenport_tensor_fold_weight_norm(tenport_tensor_t const *direction, tenport_tensor_t const *magnitude, int32_t dim, tenport_dtype_t dtype, tenport_tensor_t **out);
 tenport_status_t tenport_dlpack_import(DLManagedTensorVersioned *managed, tenport_import_options_t const *options, tenport_tensor_t **out);
@@ -831,6 +843,7 @@ int64_t const *tenport_mesh_shape(tenport_mesh_t const *mesh);
 size_t tenport_mesh_device_count(tenport_mesh_t const *mesh);
 int32_t const *tenport_mesh_device_ids(tenport_mesh_t const *mesh);
 tenport_status_t tenport_mesh_index(tenport_mesh_t const *mesh, int64_t const *coordinate, int32_t rank, size_t *out);
+tenport_status_t tenport_mesh_place(tenport_mesh_t const *mesh, int64_t const *shape, int32_t rank, tenport_mesh_t **out);
 tenport_status_t tenport_mesh_tensor_create(tenport_mesh_t const *mesh, tenport_placement_t const *placements, tenport_tensor_t *const *shards, size_t shard_count, int64_t const *global_shape, int32_t global_rank, tenport_mesh_tensor_t **out);
 tenport_status_t tenport_tensor_distribute(tenport_tensor_t const *tensor, tenport_mesh_t const *mesh, tenport_placement_t const *placements, tenport_mesh_tensor_t **out);
 tenport_status_t tenport_mesh_tensor_redistribute(tenport_mesh_tensor_t const *tensor, tenport_mesh_t const *mesh, tenport_placement_t const *placements, int32_t const *device_ids, size_t device_count, tenport_mesh_tensor_t **out);
@@ -892,6 +905,8 @@ tenport_status_t tenport_conv_plan_weights(tenport_conv_layer_t const *layer, te
 tenport_status_t tenport_conv_plan_bias(tenport_conv_layer_t const *layer, tenport_conv_config_t const *config, tenport_chip_t const *chip, tenport_conv_options_t *out, int64_t *out_shape);
 tenport_status_t tenport_tensor_compare(tenport_tensor_t const *actual, tenport_tensor_t const *expected, tenport_compare_options_t const *options, tenport_comparison_t *out);
 tenport_status_t tenport_tensor_assert_close(tenport_tensor_t const *actual, tenport_tensor_t const *expected, tenport_close_options_t const *options);
+tenport_status_t tenport_mesh_tensor_expected_shards(tenport_mesh_tensor_t const *actual, tenport_tensor_t const *expected, tenport_mesh_tensor_t const *expected_mesh, tenport_mesh_tensor_t **out);
+tenport_status_t tenport_tensor_statistics(tenport_tensor_t const *tensor, tenport_statistics_t *out);
 tenport_status_t tenport_checkpoint_open(char const *path, tenport_checkpoint_t **out);
 tenport_status_t tenport_checkpoint_open_with(char const *path, tenport_checkpoint_options_t const *options, tenport_checkpoint_t **out);
 char const *tenport_checkpoint_config(tenport_checkpoint_t const *checkpoint);

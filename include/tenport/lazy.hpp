@@ -33,6 +33,12 @@ inline Result<Tensor> stack(Span<const Tensor> tensors, int32_t dim = 0) {
   return detail::make<Tensor>(tenport_tensor_stack, detail::raw_handles(tensors).data(), tensors.size(), dim);
 }
 
+/// The values that ttnn.from_torch converts to `dtype`. `pad_value` is rounded in place.
+inline Result<Tensor> round_as_ttnn(const Tensor &tensor, tenport_dtype_t dtype, bool is_sharded = false,
+                                    double *pad_value = nullptr) {
+  return detail::make<Tensor>(tenport_tensor_round_as_ttnn, tensor.get(), dtype, is_sharded, pad_value);
+}
+
 struct BatchNorm {
   Tensor mean, variance, scale{}, shift{};
   int32_t dim = 0;

@@ -36,6 +36,10 @@ class Mesh : public Handle<Mesh, tenport_mesh_t, tenport_mesh_retain, tenport_me
   Result<size_t> index(Dims coordinate) const {
     return detail::call<size_t>(tenport_mesh_index, get(), coordinate.data(), detail::rank_of(coordinate.size()));
   }
+  /// A mesh on some of these devices, which it takes as ttnn's mappers do.
+  Result<Mesh> place(Dims extents) const {
+    return detail::make<Mesh>(tenport_mesh_place, get(), extents.data(), detail::rank_of(extents.size()));
+  }
 };
 
 class MeshTensor
@@ -84,6 +88,14 @@ class MeshTensor
   }
   Status gather_into(const ConvertOptions &options, void *buffer, size_t size) const {
     return Status(tenport_mesh_tensor_gather_into(get(), &options, buffer, size));
+  }
+
+  /// What each device should hold of `expected`, to compare its shard with.
+  Result<MeshTensor> expected_shards(const Tensor &expected) const {
+    return detail::make<MeshTensor>(tenport_mesh_tensor_expected_shards, get(), expected.get(), nullptr);
+  }
+  Result<MeshTensor> expected_shards(const MeshTensor &expected) const {
+    return detail::make<MeshTensor>(tenport_mesh_tensor_expected_shards, get(), nullptr, expected.get());
   }
 
  private:

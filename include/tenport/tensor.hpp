@@ -11,6 +11,7 @@ TENPORT_BEGIN_NAMESPACE
 using ImportOptions = Sized<tenport_import_options_t>;
 using CloseOptions = Sized<tenport_close_options_t>;
 using Comparison = Sized<tenport_comparison_t>;
+using Statistics = Sized<tenport_statistics_t>;
 
 struct CompareOptions : Sized<tenport_compare_options_t> {
   CompareOptions(double absolute = 0, double relative = 0) {
@@ -164,6 +165,7 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
   Status assert_close(const Tensor &expected, const CloseOptions &options = {}) const {
     return Status(tenport_tensor_assert_close(get(), expected.get(), &options));
   }
+  Result<Statistics> statistics() const { return detail::call<Statistics>(tenport_tensor_statistics, get()); }
 
  private:
   std::optional<std::vector<int32_t>> order(bool (*write)(const tenport_tensor_t *, int32_t *)) const {

@@ -33,6 +33,9 @@ impl Tensor {
         pub fn is_lazy() -> bool = get tenport_tensor_is_lazy();
         /// What [`Self::convert`] would give. Saving it converts a few MiB at a time.
         pub fn convert_lazy(options: &ConvertOptions) -> Result<Self> = make tenport_tensor_convert_lazy(options);
+        /// The values that `ttnn.from_torch` converts to `dtype`. The pad value is rounded in place.
+        pub fn round_as_ttnn(dtype: DType, is_sharded: bool, pad_value: &mut f64) -> Result<Self> =
+            make tenport_tensor_round_as_ttnn(dtype, is_sharded, ptr::from_mut(pad_value));
         /// The weight that weight normalisation keeps as this direction and a magnitude. A `dim` of -1 means none.
         pub fn fold_weight_norm(magnitude: &Self, dim: i32, dtype: DType) -> Result<Self> =
             make tenport_tensor_fold_weight_norm(magnitude, dim, dtype);

@@ -1,8 +1,12 @@
-use super::boundary::{Growable, guard, object, read_options, write_struct};
+use super::boundary::{Growable, guard, object, produce, read_options, write_struct};
+use super::checkpoint::read_any_tensor;
+use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::compare::{Comparison, Largest, Limits, Tolerance, assert_close, compare};
+use crate::compare::{self, Comparison, Largest, Limits, Tolerance, assert_close, compare};
 use crate::error::Result;
+use crate::mesh::{AnyTensor, MeshTensor, Placement, Sharding};
+use std::sync::Arc;
 
 /// A pair matches if |actual - expected| <= atol + rtol * |expected|. By default only equal values do.
 #[repr(C)]
@@ -139,5 +143,65 @@ pub unsafe extern "C" fn tenport_tensor_assert_close(
             equal_nan: given.equal_nan != 0,
         };
         assert_close(&*object(actual, "actual")?, &*object(expected, "expected")?, limits)
+    })
+}
+
+/// What each device of `actual` should hold, replicas too, as a mesh tensor whose axes are per-device. Compare its
+/// shards with those of `actual`, each of which has one.
+///
+/// Exactly one of `expected` and `expected_mesh` is not NULL. A mesh tensor of the same mesh shape and placements gives
+/// its own shards, and any other is gathered. If `actual` has no global shape, each device should hold all the values.
+///
+/// Errors: TENPORT_UNAVAILABLE (a shard that is needed is absent), and those of tenport_mesh_tensor_gather.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_mesh_tensor_expected_shards(
+    actual: *const tenport_mesh_tensor_t,
+    expected: *const tenport_tensor_t,
+    expected_mesh: *const tenport_mesh_tensor_t,
+    out: *mut *mut tenport_mesh_tensor_t,
+) -> tenport_status_t {
+    produce(out, || {
+        let actual = object(actual, "actual")?;
+        let shards = match read_any_tensor(expected, expected_mesh, "what is expected")? {
+            AnyTensor::Single(expected) => compare::expected_shards(&actual, &expected)?,
+            AnyTensor::Mesh(expected) => compare::paired_shards(&actual, &expected)?,
+        };
+        MeshTensor::new(Sharding::uniform(actual.sharding().mesh().clone(), Placement::PerDevice), shards, None)
+            .map(Arc::new)
+    })
+}
+
+/// The range of a tensor's values, and how many are not finite.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_statistics_t {
+    pub struct_size: usize,
+    /// Of the finite values. NaN if there are none.
+    pub min: f64,
+    pub max: f64,
+    /// For integers and bools, the same exactly. Cast those of a uint64 tensor to uint64_t.
+    pub integer_min: i64,
+    pub integer_max: i64,
+    pub nan_count: i64,
+    pub inf_count: i64,
+}
+
+// SAFETY: numbers only, without padding.
+unsafe impl Growable for tenport_statistics_t {}
+
+/// Reads a tensor of any dtype and layout, in one pass. Padding does not count.
+///
+/// Errors: TENPORT_UNSUPPORTED (a dtype that is no real number, or device memory that no context can download).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_statistics(
+    tensor: *const tenport_tensor_t,
+    out: *mut tenport_statistics_t,
+) -> tenport_status_t {
+    guard(|| {
+        let found = compare::statistics(&*object(tensor, "tensor")?)?;
+        let ([min, max], [integer_min, integer_max]) = (found.range.unwrap_or([f64::NAN; 2]), found.integer_range);
+        let (struct_size, nan_count, inf_count) = (0, found.nan_count as i64, found.inf_count as i64);
+        let found = tenport_statistics_t { struct_size, min, max, integer_min, integer_max, nan_count, inf_count };
+        write_struct(out, "out", &found)
     })
 }

@@ -5,7 +5,7 @@ use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::error::Result;
 use crate::tensor::{Tensor, TensorRef};
-use crate::{convert, lazy};
+use crate::{convert, lazy, ttnn};
 
 /// The rest of `(value - zero_point) * scale + offset`. A tensor that is NULL is left out of the formula.
 #[repr(C)]
@@ -108,4 +108,28 @@ pub unsafe extern "C" fn tenport_tensor_convert_lazy(
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
     produce(out, || convert::postpone(&*object(tensor, "tensor")?, &read_options(options)?.checked()?))
+}
+
+/// The values that ttnn.from_torch converts to `dtype`, so that converting them gives ttnn's bytes. It packs block floats
+/// through bfloat16 from float16, float64, int16 and 64-bit integers, and from every source if the memory config
+/// `is_sharded`. Integers of 32 bits or more reach bfloat16 through float32.
+///
+/// The result is a lazy value, or the tensor itself. `pad_value` may be NULL, and is rounded in place as ttnn rounds it.
+///
+/// Errors: TENPORT_UNSUPPORTED (a dtype that is no real number), TENPORT_OUT_OF_RANGE (the pad value).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_round_as_ttnn(
+    tensor: *const tenport_tensor_t,
+    dtype: tenport_dtype_t,
+    is_sharded: bool,
+    pad_value: *mut f64,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce(out, || {
+        let (tensor, mut unused) = (object(tensor, "tensor")?, 0.0);
+        let pad_value = pad_value.as_mut().unwrap_or(&mut unused);
+        let (values, rounded) = ttnn::rounding::round(&tensor, dtype.checked()?, is_sharded, *pad_value)?;
+        *pad_value = rounded;
+        Ok(values)
+    })
 }

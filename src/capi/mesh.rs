@@ -150,3 +150,15 @@ pub unsafe extern "C" fn tenport_mesh_index(
         Ok(())
     })
 }
+
+/// A mesh of `shape` on some of the mesh's devices, which it takes as ttnn's mappers do: the first corner if the shape
+/// fits there, and otherwise the first devices in row-major order.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_mesh_place(
+    mesh: *const tenport_mesh_t,
+    shape: *const i64,
+    rank: i32,
+    out: *mut *mut tenport_mesh_t,
+) -> tenport_status_t {
+    produce(out, || object(mesh, "mesh")?.place(per_dim(shape, rank, "shape")?).map(Arc::new))
+}

@@ -2,8 +2,8 @@
 
 use super::pass;
 use super::tally::{Largest, Tally};
-use crate::convert::staged;
-use crate::error::{Result, ensure};
+use crate::convert::{Destination, Options, staged};
+use crate::error::{Result, ensure, error};
 use crate::kernels::DefaultFloatMode;
 use crate::kernels::statistics::{Counts, Tolerance};
 use crate::mesh::MeshTensor;
@@ -102,4 +102,15 @@ pub fn expected_shards(actual: &MeshTensor, expected: &TensorRef) -> Result<Vec<
     let whole = expected.to_host()?;
     let whole = if shape == whole.desc().shape() { whole } else { whole.reshape(shape)? };
     Ok(MeshTensor::distribute(&whole, actual.sharding().clone())?.shards().to_vec())
+}
+
+/// The same of a mesh tensor. One that is cut alike pairs shard by shard, so it needs no global tensor.
+pub fn paired_shards(actual: &MeshTensor, expected: &MeshTensor) -> Result<Vec<Option<TensorRef>>> {
+    if !actual.sharding().cuts_like(expected.sharding()) {
+        return expected_shards(actual, &expected.gather(&Options::default(), Destination::Fresh)?);
+    }
+    match actual.present().find(|&(index, _)| expected.shards()[index].is_none()) {
+        Some((index, _)) => Err(error!(Unavailable, "shard {index} of expected is absent")),
+        None => Ok(expected.shards().to_vec()),
+    }
 }

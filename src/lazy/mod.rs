@@ -2,6 +2,7 @@
 //!
 //! Each is a strided view of a [`Formula`](crate::tensor::Formula), which stands in for a dense buffer.
 
+mod cast;
 mod cut;
 mod fold;
 mod joined;
@@ -9,6 +10,7 @@ mod operand;
 mod order;
 mod scaled;
 
+pub use cast::cast;
 pub use fold::{BatchNorm, fold_weight_norm};
 pub use joined::{concat, reshape, stack};
 pub use scaled::{Affine, scaled};

@@ -61,6 +61,17 @@ impl Mesh {
         ids.iter().map(index).collect()
     }
 
+    /// A mesh on some of these devices, which it takes as ttnn's mappers do.
+    pub fn place(&self, shape: &[i64]) -> Result<Self> {
+        let (grid, own) = (Self::new(shape, None)?, self.shape());
+        let count = grid.device_count();
+        ensure!(count <= self.device_count(), InvalidArgument, "{shape:?} shards do not fit the device mesh {own:?}");
+        let fits_corner = shape.len() == own.len() && shape.iter().zip(own).all(|(extent, room)| extent <= room);
+        let position = |index| if fits_corner { self.index(&grid.coordinate(index)) } else { Ok(index) };
+        let ids = (0..count).map(|index| Ok(self.device_ids[position(index)?])).collect::<Result<_>>()?;
+        Ok(Self { device_ids: ids, ..grid })
+    }
+
     pub fn coordinate(&self, mut index: usize) -> Dims {
         let mut coordinate = self.shape.clone();
         for entry in coordinate.iter_mut().rev() {

@@ -579,6 +579,18 @@ pub struct tenport_close_options_t {
 growable!(tenport_close_options_t);
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct tenport_statistics_t {
+    pub struct_size: usize,
+    pub min: f64,
+    pub max: f64,
+    pub integer_min: i64,
+    pub integer_max: i64,
+    pub nan_count: i64,
+    pub inf_count: i64,
+}
+growable!(tenport_statistics_t);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_checkpoint_t {
     _unused: [u8; 0],
 }
@@ -1143,6 +1155,13 @@ unsafe extern "C" {
         options: *const tenport_convert_options_t,
         out: *mut *mut tenport_tensor_t,
     ) -> tenport_status_t;
+    pub fn tenport_tensor_round_as_ttnn(
+        tensor: *const tenport_tensor_t,
+        dtype: tenport_dtype_t,
+        is_sharded: bool,
+        pad_value: *mut f64,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
     pub fn tenport_tensor_fold_batch_norm(
         weight: *const tenport_tensor_t,
         bias: *const tenport_tensor_t,
@@ -1200,6 +1219,12 @@ unsafe extern "C" {
         coordinate: *const i64,
         rank: i32,
         out: *mut usize,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_place(
+        mesh: *const tenport_mesh_t,
+        shape: *const i64,
+        rank: i32,
+        out: *mut *mut tenport_mesh_t,
     ) -> tenport_status_t;
     pub fn tenport_mesh_tensor_create(
         mesh: *const tenport_mesh_t,
@@ -1499,6 +1524,16 @@ unsafe extern "C" {
         actual: *const tenport_tensor_t,
         expected: *const tenport_tensor_t,
         options: *const tenport_close_options_t,
+    ) -> tenport_status_t;
+    pub fn tenport_mesh_tensor_expected_shards(
+        actual: *const tenport_mesh_tensor_t,
+        expected: *const tenport_tensor_t,
+        expected_mesh: *const tenport_mesh_tensor_t,
+        out: *mut *mut tenport_mesh_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_statistics(
+        tensor: *const tenport_tensor_t,
+        out: *mut tenport_statistics_t,
     ) -> tenport_status_t;
     pub fn tenport_checkpoint_open(
         path: *const ::core::ffi::c_char,

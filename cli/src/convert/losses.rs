@@ -100,7 +100,7 @@ impl Allowed {
         let range = match tensor.dtype() {
             _ if !dtype.is_block_float() => dtype,
             // It is packed through bfloat16. Block floats themselves have float32's exponents.
-            from if from == DType::FLOAT64 => DType::BFLOAT16,
+            DType::FLOAT64 => DType::BFLOAT16,
             _ => DType::FLOAT32,
         };
         let is_allowed =

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 use std::path::Path;
 use tenport::sys::*;
-use tenport::{AnyTensor, ConvertOptions, DType, Scaling, Tensor, layout_tag};
+use tenport::{AnyTensor, ConvertOptions, DType, Tensor, layout_tag};
 
 #[derive(clap::Args, Serialize)]
 pub struct Recipe {
@@ -135,13 +135,7 @@ impl Recipe {
         order.last_chunk_mut::<2>().into_iter().for_each(|last| last.reverse());
         let tensor = if self.transpose { &tensor.permute(&order)? } else { tensor };
         let dtype = self.dtype_of(tensor);
-        // As ttnn packs them.
-        let through_bfloat16 = dtype.is_block_float() && [DType::FLOAT16, DType::FLOAT64].contains(&tensor.dtype());
-        let tensor = if through_bfloat16 {
-            &tensor.scale(&Scaling { dtype: DType::BFLOAT16, ..Default::default() })?
-        } else {
-            tensor
-        };
+        let tensor = if dtype.is_block_float() { &tensor.round_as_ttnn(dtype, false, &mut 0.0)? } else { tensor };
         let mut options = ConvertOptions { dtype: dtype.0, ..Default::default() };
         options.layout = match self.layout.as_deref() {
             None => TENPORT_LAYOUT_DEFAULT,
