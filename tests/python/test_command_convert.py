@@ -77,6 +77,13 @@ def test_packing_gives_the_librarys_bytes_in_either_format(quantized, tmp_path):
     assert not (tmp_path / "all").exists()
 
 
+def test_float64_is_packed_through_bfloat16_as_in_ttnn(tmp_path):
+    # Just past a tie of bfloat16. Packed directly, or rounded to float32 first, it would become 1 + 2**-6.
+    tenport.save(source := tmp_path / "wide.safetensors", {"w": np.full((32, 32), 1 + 2**-6 + 2**-8 + 2**-40)})
+    command("convert", source, out := tmp_path / "packed.safetensors", "--dtype", "bfloat8_b")
+    assert (tenport.load(out)["w"].to_numpy() == 1 + 2**-5).all()
+
+
 def test_a_blocked_layout(quantized, tmp_path):
     command("convert", quantized, out := tmp_path / "a.safetensors", "--match", "a.*", "--layout", "Ab2a")
     assert "  Ab2a  " in command("inspect", out) and np.array_equal(floats(tenport.load(out)["a.weight"]), WEIGHT)

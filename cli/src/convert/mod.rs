@@ -7,6 +7,7 @@ mod losses;
 mod model;
 mod origin;
 mod outputs;
+mod page_cache;
 mod part;
 mod plan;
 mod progress;
@@ -154,13 +155,16 @@ impl Arguments {
     fn check_values(&self, outputs: &[&Output]) -> Result<()> {
         let items = Vec::from_iter(outputs.iter().flat_map(|output| &output.items));
         let bar = progress::bar("checking", items.iter().map(|item| item.size).sum());
-        workers::for_each(&items, self.jobs, |item| item.check_values().map(|()| bar.inc(item.size)))
+        workers::for_each(&items, self.jobs, |item| progress::track(&bar, item.size, || item.check_values()))
     }
 
     fn write(&self, folder: &Path, outputs: &[&Output], write: impl Fn(&Output) -> Result<()> + Sync) -> Result<()> {
-        progress::watch(folder, outputs.iter().map(|output| output.size).sum(), |finished| {
+        let bar = progress::bar("writing", outputs.iter().map(|output| output.size).sum());
+        page_cache::spared(folder, || {
             workers::for_each(outputs, self.jobs, |output| {
-                write(output).map(|()| finished(&folder.join(&output.name), output.size))
+                progress::track(&bar, output.size, || write(output))?;
+                page_cache::evict(&folder.join(&output.name), 0);
+                Ok(())
             })
         })
     }
