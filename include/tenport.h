@@ -2109,7 +2109,7 @@ tenport_status_t tenport_mesh_tensor_expected_shards(const tenport_mesh_tensor_t
                                                      tenport_mesh_tensor_t **out);
 
 /**
- * Reads a tensor of any dtype and layout once, a few MiB at a time. Padding does not count.
+ * Reads a tensor of any dtype and layout, in one pass. Padding does not count.
  *
  * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number, or device memory that no context can download).
  */

@@ -14,10 +14,10 @@ fn held_dtype(source: DType, target: DType, is_sharded: bool) -> DType {
         (source.code(), source.bits()),
         (code::FLOAT, 32) | (code::BFLOAT, 16) | (code::INT, 8 | 32) | (code::UINT, 8 | 16 | 32)
     );
-    let is_resized = target.is_block_float() || source.bits() != target.bits();
+    let is_resized = target.is_encoded() || source.bits() != target.bits();
     match () {
         () if is_native && !(is_sharded && is_resized) => source,
-        () if target.is_block_float() => DType::BFLOAT16,
+        () if target.is_encoded() => DType::BFLOAT16,
         () => target,
     }
 }

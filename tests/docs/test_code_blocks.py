@@ -1,4 +1,4 @@
-"""Every C, C++ and Python block in README.md and docs/ is a whole program that exits 0."""
+"""Every C, C++, Rust and Python block in README.md and docs/ is a whole program that exits 0."""
 
 import functools
 import os
@@ -37,12 +37,25 @@ def python(environment):
     return Path(folder) / "bin/python"
 
 
+@functools.cache
+def rust_wrapper():
+    target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "doc-blocks"
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--locked", "-ptenport-rs", "--target-dir", target], cwd=ROOT, check=True
+    )
+    return target / "debug/libtenport_rs.rlib"
+
+
 def run(language, code, folder):
-    assert language in [*COMPILERS, "python"], f"mark the block as c, cpp, python or one of {sorted(NOT_PROGRAMS)}"
+    assert language in [*COMPILERS, "python", "rust"], f"mark the block's language, or as one of {sorted(NOT_PROGRAMS)}"
     source = folder / f"block.{language}"
     source.write_text(code)
     if language == "python":
         commands = [[python("frameworks" if NEEDS_FRAMEWORKS.search(code) else "base"), source]]
+    elif language == "rust":
+        wrapper = [f"--extern=tenport_rs={rust_wrapper()}", f"-L{rust_wrapper().parent}/deps"]
+        link = [f"-L{PREFIX}/lib", f"-Clink-arg=-Wl,-rpath,{PREFIX}/lib"]
+        commands = [["rustc", "--edition=2024", "-Dwarnings", source, *wrapper, *link], [folder / "block"]]
     else:
         flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-pthread", f"-I{PREFIX}/include"]
         flags += [f"-isystem{PACKAGES}/{path}/include" for path in ["tvm_ffi", "xla_plugins/xla_cpu_pjrt"]]
@@ -67,4 +80,4 @@ def test_a_wrong_block_fails(language, code, tmp_path):
 
 
 def test_blocks_are_found():
-    assert {block.values[0] for block in blocks()} >= {"c", "python"}
+    assert {block.values[0] for block in blocks()} >= {"c", "python", "rust"}
