@@ -142,3 +142,28 @@ def test_pinned_memory(kind):
     capsule, values = pinned(kind)
     t = tenport.from_dlpack(capsule)
     assert t.to_torch(copy=False).data_ptr() == values.ctypes.data and t.dtype == torch.float32
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del torch._C._storage_Use_Count",
+        "torch._C._storage_Use_Count = lambda storage: 77",
+    ],
+)
+def test_another_layout_of_torch_takes_the_public_route(change):
+    code = f"""
+        import torch, tenport
+        from tenport._interop import torch_private
+        {change}
+        tenport._interop.torch.unwrapped = lambda x: None
+        x = torch.arange(6.0).reshape(2, 3).T
+        t, guarded = tenport.from_dlpack(x), tenport.from_dlpack(torch.utils.dlpack.ReadOnlyTensorWrapper(x))
+        assert t.data_ptr == guarded.data_ptr == x.data_ptr() and t.to_torch().equal(x) and guarded.readonly
+        print(torch_private.native_functions(), x.untyped_storage().resizable())
+    """
+    assert run_python(code) == "None False"
+
+
+def test_this_torch_has_the_expected_layout():
+    assert tenport._interop.torch_private.native_functions()

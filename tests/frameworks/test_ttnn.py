@@ -156,3 +156,45 @@ with mock_chip.uploads() as uploads:
 def test_the_check_passes_only_what_it_read_back_and_found_equal(tmp_path):
     printed = python("-c", CHECK, XDG_CACHE_HOME=str(tmp_path)).stdout
     assert "Nothing was checked" in printed and "\n35 equal, 1 not planned\n" in printed
+
+
+OTHER_PRIVATE_PARTS = """
+import types, mock_chip, torch, ttnn, tenport.ttnn
+from tenport._interop.ttnn import private
+from tenport.ttnn import _hand_over, _self_check
+
+def results():
+    x = torch.arange(512 * 320.0).reshape(512, 320)
+    tiles = tenport.from_dlpack(x[:40, :40]).convert("bfloat16", "tile")
+    with mock_chip.uploads() as uploads:
+        tiles.to_ttnn(device=mock_chip.device())
+        ttnn.from_torch(x, ttnn.bfloat8_b, layout=ttnn.TILE_LAYOUT, device=mock_chip.device())
+    return [_self_check.facts(each) for each in (*uploads, tiles.to_ttnn(shape=(33, 50)))]
+
+names = "allocate_tensor_on_host", "reshape", "to_device", "from_device"
+tenport.ttnn.install()
+expected = results()
+assert private._has_file_calls() and not any(private.operation(name) is getattr(ttnn, name) for name in names)
+tenport.ttnn.uninstall()
+
+# Tenport sees a ttnn without its private parts, while ttnn's public calls keep theirs.
+class Public:
+    def __getattr__(self, name):
+        return getattr(ttnn, name.replace("_ttnn", "absent"))
+
+    def __setattr__(self, name, value):
+        setattr(ttnn, name, value)
+
+private.module = Public
+private.operation.cache_clear(), private._has_file_calls.cache_clear()
+_hand_over.OPERATIONS["from_torch"], original = types.SimpleNamespace(), ttnn.from_torch
+tenport.ttnn.install()
+assert ttnn.from_torch is not original and results() == expected and len(expected) == 3
+assert not private._has_file_calls() and all(private.operation(name) is getattr(ttnn, name) for name in names)
+tenport.ttnn.uninstall()
+assert ttnn.from_torch is original
+"""
+
+
+def test_other_private_parts_give_way_to_the_public_calls():
+    python("-c", OTHER_PRIVATE_PARTS)

@@ -1,4 +1,4 @@
-//! What the extension knows of torch's C++ objects.
+//! The layout of torch's C++ objects. tenport/_interop/torch_private.py checks it before the extension uses it.
 
 use pyo3::prelude::*;
 use std::ffi::c_void;

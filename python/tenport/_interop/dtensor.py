@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ..mesh import Mesh, MeshTensor, Placement, Replicate, Shard
 from .meshes import axes_in, cutting_axes
+from .torch_private import strided_shard
 
 
 class _Known(NamedTuple):
@@ -69,7 +70,7 @@ def read_placements(theirs: Sequence[Any], grid: Sequence[int], shape: Sequence[
     for axis, placement in reversed(list(enumerate(theirs))):
         if not isinstance(placement, types.Placement):
             raise TypeError(f"the placements {theirs} are only partly torch's")
-        if type(placement) in (types.Shard, types._StridedShard):
+        if type(placement) in (types.Shard, strided_shard()):
             if not -len(shape) <= placement.dim < len(shape):
                 raise ValueError(f"mesh axis {axis} shards dimension {placement.dim}, but the rank is {len(shape)}")
             later = cuts.setdefault(placement.dim % len(shape), [])
@@ -100,7 +101,9 @@ def placements_on(theirs: Any, tensor: MeshTensor) -> list[Any]:
         axes = [their_axes[axis] for axis in ours]
         _check_unambiguous(tensor.description.shape[dim], axes, grid)
         for axis, factor in _split_factors(axes, grid).items():
-            placements[axis] = types.Shard(dim) if factor == 1 else types._StridedShard(dim, split_factor=factor)
+            if factor > 1 and strided_shard() is None:
+                raise NotImplementedError(f"this torch cuts dimension {dim} only in the axes' order; distribute it so")
+            placements[axis] = types.Shard(dim) if factor == 1 else strided_shard()(dim, split_factor=factor)
     return placements
 
 

@@ -1,23 +1,18 @@
 """torch's tensors and DTensors."""
 
-import ctypes
 import importlib
 import sys
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 from .. import _native
-from .._abi import address_of
 from ..description import Device
 from ..mesh import Mesh, MeshTensor
 from ..tensor import Tensor, reinterpret, with_lanes
 from .dlpack import Framework, Sharding, Shortcut, exportable, is_a, through_protocol
 from .dtensor import mesh_for, own_rank, placements_on, read_mesh, read_placements
 from .meshes import global_shape, shard_on
-
-# How far into c10::StorageImpl its Python object may be.
-_STORAGE_WORDS = 12
+from .torch_private import native_functions, shard_order, unwrapped
 
 
 class Torch(Framework):
@@ -26,15 +21,16 @@ class Torch(Framework):
 
     def shortcut(self, kind: type) -> Shortcut:
         table = super().shortcut(kind).table
-        if not table or _wraps_tensors(kind) or _is_read_only(kind) or not (functions := _native_functions()):
+        if not table or _wraps_tensors(kind) or _is_read_only(kind) or not (functions := native_functions()):
             return Shortcut()
         return Shortcut(table=table, torch_functions=functions)
 
     def to_tensor(self, x: Any, wanted: Device | None, copy: bool | None) -> tuple[Tensor, bool]:
         torch = sys.modules["torch"]
         if _is_read_only(type(x)):
-            with torch._C.DisableTorchFunctionSubclass():
-                tensor, copied = self.to_tensor(x.as_subclass(torch.Tensor), wanted, copy)
+            if (plain := unwrapped(x)) is None:
+                return through_protocol(x, wanted, copy)
+            tensor, copied = self.to_tensor(plain, wanted, copy)
             return (tensor if copied else reinterpret(tensor, tensor.description, readonly=True)), copied
         _check_has_strided_data(x)
         if x.is_conj() or x.is_neg():
@@ -56,7 +52,7 @@ class Torch(Framework):
             return super().to_mesh(x, copy)
         mesh, rank = read_mesh(x.device_mesh), own_rank(x.device_mesh)
         placements = read_placements(x.placements, mesh.shape, x.shape)
-        for dim, axes in getattr(x._spec, "shard_order", None) or ():
+        for dim, axes in shard_order(x):
             if list(axes) != sorted(axes):
                 raise ValueError(f"the DTensor's placements hide that axes {axes} cut dimension {dim}; redistribute it")
         local = x.detach().to_local()
@@ -113,40 +109,6 @@ def to_torch(tensor: Tensor, copy: bool | None) -> Any:
     if not isinstance(getattr(torch, tensor.dtype, None), torch.dtype) or tensor.dtype.bits * tensor.dtype.lanes < 8:
         raise BufferError(f"torch has no dtype {tensor.dtype}; convert the tensor first")
     return torch.from_dlpack(tensor)
-
-
-@cache
-def _native_functions() -> dict[str, object] | None:
-    """What torch.rs calls: libtorch's checks are far quicker than Python's. None if torch is not built as expected."""
-    torch = sys.modules["torch"]
-    library = ctypes.CDLL(torch._C.__file__)
-    neg, conj = (getattr(library, f"_ZN2at6native{name}ERKNS_6TensorE", None) for name in ("6is_neg", "7is_conj"))
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        probes = torch.empty(3, device="cpu"), torch.frombuffer(bytearray(40), dtype=torch.uint8)
-        if not (neg and conj and all(map(_is_laid_out_as_expected, probes))):
-            return None
-        # The storage's Python object must outlive the last reference that Python has to it.
-        storage, kept = probes[0].untyped_storage()._cdata, id(probes[0].untyped_storage())
-        words = (ctypes.c_size_t * _STORAGE_WORDS).from_address(storage)[:]
-        storages = [probe.untyped_storage() for probe in probes]
-        storages.append(storages[0][:1])
-        (_, context), (borrowed, _), (sliced, _) = (_native.torch_deleter(each._cdata) for each in storages)
-    if kept not in words or context != storages[0].data_ptr():
-        return None
-    return {
-        "is_neg": address_of(neg),
-        "is_conj": address_of(conj),
-        "untyped_storage": id(torch._C.TensorBase.untyped_storage),
-        "object_offset": words.index(kept) * ctypes.sizeof(ctypes.c_size_t),
-        "plain_deleters": (borrowed, sliced),
-    }
-
-
-def _is_laid_out_as_expected(probe: Any) -> bool:
-    storage = probe.untyped_storage()
-    uses = sys.modules["torch"]._C._storage_Use_Count(storage._cdata)
-    expected = uses, storage.data_ptr(), storage.nbytes(), storage.resizable()
-    return _native.torch_storage(probe, probe._cdata, storage._cdata) == expected
 
 
 def _wraps_tensors(kind: Any) -> bool:

@@ -1,9 +1,12 @@
 """ttnn's own functions, for the calls that Tenport leaves to it."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import ttnn
+
+from .._interop.ttnn import private
 
 
 class Declined(Exception):
@@ -28,7 +31,9 @@ OPERATIONS: dict[str, Any] = {
     if (name := operation.python_fully_qualified_name.removeprefix("ttnn.")) in _NAMES
 }
 ORIGINALS: dict[str, Callable[..., Any]] = {name: operation.function for name, operation in OPERATIONS.items()}
-ORIGINALS |= {name: getattr(ttnn._ttnn.operations.conv, name) for name in PREPARATIONS}
+# Copies, because `install` gives these functions other code.
+_PLAIN = {name: getattr(ttnn.operations.conv2d, name) for name in PREPARATIONS}
+ORIGINALS |= {name: FunctionType(plain.__code__, plain.__globals__) for name, plain in _PLAIN.items()}
 ORIGINALS["Tensor.to"] = ttnn.Tensor.to
 
 
@@ -36,4 +41,4 @@ def upload(host: Any, device: Any, cq_id: int | None = None) -> Any:
     """Unlike `ttnn.to_device`, this is no op of its own to ttnn's hooks."""
     if device is None:
         return host
-    return ttnn._ttnn.operations.core.to_device(host, device, host.memory_config(), queue_id=cq_id)
+    return private.operation("to_device")(host, device, host.memory_config(), queue_id=cq_id)

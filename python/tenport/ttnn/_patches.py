@@ -10,6 +10,7 @@ from typing import Any
 
 import ttnn
 
+from .._interop.ttnn import private
 from . import _cache, _convolutions, _tensors
 from ._hand_over import OPERATIONS, ORIGINALS, PREPARATIONS, Declined, NoGain
 from ._report import Report
@@ -22,8 +23,7 @@ def patch_ttnn(undo: ExitStack, report: Report | None) -> None:
     calls = {name: getattr(_tensors, name) for name in ("from_torch", "to_torch", "to_dtype", "to_layout")}
     calls |= {name: _by_keywords(_convolutions.convolve, name) for name in ("conv1d", "conv2d", "conv_transpose2d")}
     for name, take in (calls | {"as_tensor": _as_tensor}).items():
-        _set_function(OPERATIONS[name], _or_else_ttnn(name, take, report))
-        undo.callback(_set_function, OPERATIONS[name], ORIGINALS[name])
+        private.set_function(undo, name, OPERATIONS[name], _or_else_ttnn(name, take, report))
     for name in PREPARATIONS:
         prepare = _or_else_ttnn(name, _by_keywords(_convolutions.prepare, name), report)
         _redirect(undo, getattr(ttnn.operations.conv2d, name), prepare)
@@ -78,15 +78,6 @@ def _or_else_ttnn(name: str, take: _Function, report: Report | None) -> _Functio
                 report.add(name, reason, time.perf_counter() - start)
 
     return functools.update_wrapper(call, original)
-
-
-def _set_function(operation: Any, function: _Function) -> None:
-    """ttnn's hooks, logging and tracing wrap an operation's function, so they are built around the new one."""
-    operation.function = function
-    if hasattr(operation, "decorated_function"):
-        operation.__post_init__()
-    else:
-        operation._slow_operation = None
 
 
 def _redirect(undo: ExitStack, function: Any, target: _Function) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import ttnn
 
 from .._interop.dlpack import is_a
+from .._interop.ttnn import private
 from ..mesh import MeshTensor
 from ..sharded import operand
 from ..tensor import Tensor
@@ -83,7 +84,7 @@ def to_torch(
         _require_size(tensor.volume(), work, mesh_composer is not None)
     require_same_conversions(is_tiled)
     if tensor.storage_type() is not ttnn.StorageType.HOST:
-        tensor = ttnn._ttnn.operations.core.from_device(tensor, queue_id=cq_id)
+        tensor = private.operation("from_device")(tensor, queue_id=cq_id)
     try:
         result = torch_values(tensor, mesh_composer)
     except REFUSALS as error:

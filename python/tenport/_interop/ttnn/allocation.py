@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import mmap
 import os
 from typing import Any
 
@@ -12,6 +11,7 @@ from ...description import Description
 from ...mesh import MeshTensor
 from .buffers import buffers, describe, first_buffer, module, ttnn_dtype
 from .pages import is_writable, replace_with_zeros
+from .private import load_tensor, operation
 
 # From about this size on, ttnn's own allocation faults in new small pages, on one thread.
 _LOAD_FROM_ELEMENTS = 12 << 20
@@ -39,18 +39,16 @@ def _allocate_on_host(
     dtype: str, tile: tuple[int, int] | None, shape: tuple[int, ...], padded_shape: tuple[int, ...], device: Any
 ) -> Any:
     ttnn = module()
-    # The public wrappers of these calls take longer than the calls.
-    operations = ttnn._ttnn.operations
     if tile is None:
         spec = ttnn.TensorSpec(ttnn.Shape(shape), ttnn_dtype(dtype), ttnn.ROW_MAJOR_LAYOUT)
-        return operations.core.allocate_tensor_on_host(spec, device)
+        return operation("allocate_tensor_on_host")(spec, device)
     # A spec cannot be given a padded shape. Only a reshape gets it one that is more than the least.
     rows, columns = (1, 1, *shape)[-2:]
     is_least = padded_shape == (*shape[:-2], rows + -rows % tile[0], columns + -columns % tile[1])
     allocated, tiles = ttnn.Shape(shape if is_least else padded_shape), None if tile == (32, 32) else ttnn.Tile(tile)
     spec = ttnn.TensorSpec(allocated, ttnn_dtype(dtype), ttnn.TILE_LAYOUT, tile=tiles)
-    tensor = operations.core.allocate_tensor_on_host(spec, device)
-    return tensor if is_least else operations.data_movement.reshape(tensor, ttnn.Shape(shape), allocated)
+    tensor = operation("allocate_tensor_on_host")(spec, device)
+    return tensor if is_least else operation("reshape")(tensor, ttnn.Shape(shape), allocated)
 
 
 def load_blank(shard: Description, spread: MeshTensor | None, fields: c.tensorbin_t) -> Any:
@@ -62,11 +60,9 @@ def load_blank(shard: Description, spread: MeshTensor | None, fields: c.tensorbi
     with open(os.memfd_create("tenport"), "wb", buffering=0) as file:
         file.write(header.raw())
         file.truncate(size.value)
-        tensor = module()._ttnn.tensor.load_tensor_flatbuffer(f"/proc/self/fd/{file.fileno()}", None)
-    first = min(part.data_ptr for part in buffers(tensor)[1] if part is not None)
-    if not is_writable(first):
-        if (first - header.nbytes) % mmap.PAGESIZE:
-            raise NotImplementedError("this release of ttnn does not map a .tensorbin from its start")
+        tensor = load_tensor(f"/proc/self/fd/{file.fileno()}")
+    starts = {part.data_ptr: part.nbytes for part in buffers(tensor)[1] if part is not None}
+    if not is_writable(first := min(starts)):
         # Writing through the file instead would be slower, and would leave ttnn a tensor that it cannot write.
-        replace_with_zeros(first - header.nbytes, size.value)
+        replace_with_zeros(first, max(starts) + starts[max(starts)] - first)
     return tensor

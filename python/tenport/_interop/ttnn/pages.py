@@ -36,12 +36,15 @@ def _map(address: int | None, size: int, flags: int, file: int = -1, offset: int
     return start
 
 
-def replace_with_zeros(start: int, size: int) -> None:
-    """Puts ordinary memory in place of a whole mapping. Its owner unmaps it as before."""
+def replace_with_zeros(address: int, size: int) -> None:
+    """Puts ordinary memory in place of the end of a mapping. Its owner unmaps it as before."""
+    start = address - address % mmap.PAGESIZE
+    before, size = ctypes.string_at(start, address - start), address + size - start
     if size < _HUGE_PAGES_FROM:
         _map(start, size, _MAP_FIXED | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE)
     else:
         _LIBC.madvise(_map(start, size, _MAP_FIXED | mmap.MAP_ANONYMOUS), size, mmap.MADV_HUGEPAGE)
+    ctypes.memmove(start, before, len(before))
 
 
 def private_twin(address: int, size: int) -> Any:
