@@ -14,8 +14,6 @@ from onednn import Reorder
 from timing import Call, garbage, interleave, limit
 
 import tenport
-from tenport._abi import c
-from tenport.description import convert_options
 
 # ttnn's tiles, as oneDNN spells them.
 TILES = "AB2a2b16a16b"
@@ -38,15 +36,16 @@ PAUSE = 0.05
 
 
 def contenders(layout: str, shape: tuple[int, ...], dtype: str, back: bool) -> tuple[dict[str, Call], int]:
-    """oneDNN has planned its reorder beforehand. Tenport parses the tag and plans in every call."""
+    """oneDNN has planned its reorder beforehand. Tenport converts into a tensor in the other layout."""
     plain, laid_out = (tenport.Description(shape, dtype, layout=each) for each in ("row_major", layout))
     tags = [plain.tag(), TILES if layout == "tile" else laid_out.tag()]
     source, ours, theirs = (garbage(plain.nbytes) for _ in range(3))
     source[:] = np.random.default_rng(0).integers(1, 64, len(source), np.uint8)
     tensor = tenport.from_raw(source, shape=shape, dtype=dtype, layout=layout if back else "row_major")
-    options = convert_options(dtype, "row_major" if back else layout)
+    result = tensor.description.convert(dtype, "row_major" if back else layout)
+    out = tenport.from_raw(ours, shape=shape, dtype=dtype, **result.storage)
     calls = {
-        "Tenport": partial(c.tensor_convert_into, tensor, options, ours.ctypes.data, len(ours)),
+        "Tenport": partial(tensor.convert, out=out),
         "oneDNN": Reorder(shape, *((dtype, tag) for tag in tags[:: -1 if back else 1])).between(source, theirs),
     }
     calls["Tenport"]()

@@ -6,42 +6,20 @@
 import ctypes
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache
-from typing import Any, ClassVar, ParamSpec, Self, TypeVar, TypeVarTuple
+from functools import cache
+from typing import Any, Self, TypeVar, TypeVarTuple
 
-from . import _ffi
+from . import _ffi, _native
 from ._binding import LIBRARY as LIBRARY
 from ._binding import MADE_BY
 from ._native import Reference
+from .description import Description, DType, DTypeLike
 
 c = _ffi
 
 _Arguments = TypeVarTuple("_Arguments")
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
 _Struct = TypeVar("_Struct", bound=ctypes.Structure)
 _INTEGERS = {32: ctypes.c_int32, 64: ctypes.c_int64}
-
-
-def struct_type(name: str) -> Any:
-    """A struct by its name in C, as release 1.0's tests ask for it."""
-    return getattr(c, name.removeprefix("tenport_"))
-
-
-def memoized(build: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """For functions that build an options struct, which takes longer than a small conversion. C only reads them.
-
-    Not for options that are floats: the cache takes -0.0 for 0.0.
-    """
-    cached: Callable[..., _Result] = lru_cache(256, typed=True)(build)
-
-    def look_up(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Result:
-        try:
-            return cached(*arguments, **options)
-        except TypeError:  # An option cannot be hashed.
-            return build(*arguments, **options)
-
-    return look_up
 
 
 def integer(value: int, name: str, bits: int = 32) -> int:
@@ -75,11 +53,6 @@ def text(value: str | None, name: str) -> bytes | None:
     return value.encode(errors="surrogateescape")
 
 
-def check_callable(callback: object) -> None:
-    if not callable(callback):
-        raise TypeError(f"the callback is {callback!r}, which cannot be called")
-
-
 class Choices:
     """The constants with one prefix, by their lower-case names."""
 
@@ -111,13 +84,6 @@ def address_of(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-def checked_address(pointer: object) -> int:
-    """An integer or a ctypes pointer that is not NULL."""
-    if not (address := pointer if isinstance(pointer, int) else address_of(pointer)):
-        raise ValueError("the address is NULL")
-    return address
-
-
 @cache
 def _entry_point(noun: str, verb: str) -> int:
     return address_of(getattr(c, f"{noun}_{verb}"))
@@ -135,32 +101,33 @@ def produce(function: Callable[[*_Arguments, int], None], *arguments: *_Argument
     return out
 
 
-class Handle:
-    """Owns one reference to an object of the library. ctypes passes it as its pointer."""
+class Handle(_native.Handle):
+    """For the classes that still get their references through ctypes."""
 
-    _noun: ClassVar[str]
-    _as_parameter_: int = 0
-
-    def _own(self, owned: Reference) -> Self:
-        self._reference, self._as_parameter_ = owned, owned.handle
-        return self
+    def _take(self, owned: Reference) -> None:
+        self._own(self.from_address(owned.handle))
 
     @classmethod
     def _adopt(cls, owned: Reference) -> Self:
-        return cls.__new__(cls)._own(owned)
+        return cls.from_address(owned.handle)
 
-    @classmethod
-    def from_address(cls, address: int) -> Self:
-        """The object at a C pointer that a runtime hands out. It is retained."""
-        owned = reference(cls._noun)
-        owned.share(_entry_point(cls._noun, "retain"), checked_address(address))
-        return cls._adopt(owned)
 
-    def __eq__(self, other: object) -> bool:
-        return self._as_parameter_ == other._as_parameter_ if isinstance(other, Handle) else NotImplemented
+def dtype_of(value: c.dtype_t) -> DType:
+    return DType(_native.dtype_name(value.code, value.bits, value.lanes))
 
-    def __hash__(self) -> int:
-        return self._as_parameter_
 
-    def __reduce__(self) -> Any:
-        raise TypeError(f"a {type(self).__name__} belongs to its process, and cannot be copied or pickled")
+def dtype_field(dtype: DTypeLike | None) -> c.dtype_t | None:
+    return None if dtype is None else c.dtype_t((own := DType(dtype)).code, own.bits, own.lanes)
+
+
+def convert_options(dtype: object = None, layout: object = None, **options: object) -> c.convert_options_t:
+    return c.convert_options_t.from_buffer_copy(_native.convert_options({"dtype": dtype, "layout": layout, **options}))
+
+
+def desc_struct(description: Description) -> c.desc_t:
+    return c.desc_t.from_buffer_copy(description._bytes())
+
+
+def filled_by(function: Callable[[*_Arguments, c.desc_t], None], *arguments: *_Arguments) -> Description:
+    function(*arguments, desc := c.desc_t())
+    return _native.desc_at(ctypes.addressof(desc))

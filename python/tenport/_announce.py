@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from . import _attributes, _native
-from ._abi import Choices, Handle, array, c, text
+from ._abi import Choices, Handle, array, c, desc_struct, text
 from ._ids import Ids
 from ._interop.dlpack import framework_of
 from .description import Description
@@ -108,7 +108,7 @@ def _declared(given: OperandInfo, value: Value | None, number: int, keep: list[o
         declared.mesh = value.mesh._as_parameter_
         declared.placements = placement_array(value.placements, value.mesh, 0)  # type: ignore[assignment]
     value = Description(0, "uint8") if value is None else value
-    declared.desc = ctypes.pointer((value if isinstance(value, Description) else value.description)._struct)
+    declared.desc = ctypes.pointer(desc_struct(value if isinstance(value, Description) else value.description))
     return declared
 
 

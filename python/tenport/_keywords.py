@@ -1,8 +1,8 @@
 """Keyword options that several functions share, declared once as a TypedDict."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, get_args
+from collections.abc import Callable
+from typing import TypeVar, get_args
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -24,10 +24,3 @@ def lists_options(function: _Function) -> _Function:
     vars(function)["__signature__"] = signature.replace(parameters=[*named, *keywords])
     function.__doc__ = "\n\n".join(inspect.cleandoc(doc) for doc in (function.__doc__, options.__doc__) if doc)
     return function
-
-
-def check_keywords(given: Mapping[str, object], known: Any) -> None:
-    """Refuses keyword arguments that a TypedDict lacks."""
-    if not given.keys() <= known.__optional_keys__:
-        unknown, accepted = min(given.keys() - known.__optional_keys__), ", ".join(known.__annotations__)
-        raise TypeError(f"unexpected keyword argument {unknown!r}; the options are {accepted}")

@@ -4,7 +4,6 @@ import mmap
 from collections.abc import Callable
 from typing import TypeVarTuple
 
-from ._abi import c
 from ._interop.dlpack import framework_of
 from ._native import from_dlpack
 from .description import Description
@@ -21,8 +20,7 @@ class Writing:
         self._out = out
 
     def __enter__(self) -> Tensor:
-        out = self._out
-        tensor = stored_bytes(out) if isinstance(out, _BUFFERS) else from_dlpack(out, copy=False)
+        tensor = memory_of(self._out)
         if tensor.readonly:
             raise ValueError("out is read-only")
         return tensor
@@ -31,6 +29,10 @@ class Writing:
         # A call that is refused has written nothing, but Ctrl-C is heard after the write.
         if kind is None or not issubclass(kind, Exception):
             mark_written(self._out)
+
+
+def memory_of(out: object) -> Tensor:
+    return stored_bytes(out) if isinstance(out, _BUFFERS) else from_dlpack(out, copy=False)
 
 
 def mark_written(out: object) -> None:
@@ -54,15 +56,3 @@ def write_into(
             raise ValueError(f"out is on {tensor.device} or is still being filled; it must be ready in host memory")
         function(*arguments, tensor.data_ptr, tensor.nbytes)
     return tensor if fits else reinterpret(tensor, result)
-
-
-def convert_into(source: Tensor, packed_options: bytes, out: object) -> Tensor:
-    """`Tensor.convert` with `out`."""
-    options = c.convert_options_t.from_buffer_copy(packed_options)
-    with Writing(out) as destination:
-        if _is_bytes(destination) and (options.dtype.bits or options.layout or destination.shape != source.shape):
-            result = Description._filled_by(c.desc_convert, source.description._struct, options)
-            return write_into(destination, result, c.tensor_convert_into, source, options)
-        destination._wait()
-        c.tensor_copy_to(source, options, destination)
-        return destination

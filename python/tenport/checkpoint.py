@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from ._abi import Handle, array, c, produce, text
-from .description import DTypeLike, dtype_field
+from ._abi import Handle, array, c, dtype_field, produce, text
+from .description import DTypeLike
 from .mesh import MeshTensor
 from .sharded import operand
 from .tensor import Tensor
@@ -33,8 +33,6 @@ def c_path(path: PathLike) -> Iterator[bytes | None]:
 class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
     """The tensors and mesh tensors of mapped files, by name. They may outlive it."""
 
-    _noun = "checkpoint"
-
     def __init__(
         self,
         path: PathLike,
@@ -52,7 +50,7 @@ class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
             ignore_metadata=bool(ignore_metadata),
         )
         with c_path(path) as encoded:
-            self._own(produce(c.checkpoint_open_with, encoded, options))
+            self._take(produce(c.checkpoint_open_with, encoded, options))
 
     @property
     def config(self) -> dict[str, Any] | None:

@@ -1,23 +1,16 @@
 """Device contexts and their asynchronous transfers."""
 
-import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, Self, TypedDict, TypeVarTuple, Unpack, overload
+from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from . import _native
-from ._abi import Choices, Handle, address_of, array, c, check_callable, integer, integers, produce, reference, text
-from ._keywords import check_keywords, lists_options
-from ._native import Reference, from_dlpack
-from ._output import Writing
+from ._keywords import lists_options
 from .checkpoint import PathLike, c_path
-from .description import Description, Device, DType, DTypeLike, ResultLayout, convert_options
+from .description import Description, Device, DTypeLike, ResultLayout
 from .event import Event
 from .mesh import MeshTensor
 from .sharded import operand
 from .tensor import Tensor
-
-_Arguments = TypeVarTuple("_Arguments")
-_OPTION_KINDS = Choices("TENPORT_PJRT_OPTION_", "kind")
 
 # The arguments of `Tensor.convert`.
 Format = Mapping[str, Any]
@@ -37,60 +30,8 @@ class Transfer(TypedDict, total=False):
     after_queued_work: bool
 
 
-def _transfer_options(options: Transfer, format: Format | None = None) -> c.transfer_options_t:
-    check_keywords(options, Transfer)
-    events = list(options.get("wait_for", ()))
-    if not all(isinstance(event, Event) for event in events):
-        raise TypeError(f"wait_for is {events}; it must hold only events")
-    handles = (ctypes.c_size_t * len(events))(*[event._as_parameter_ for event in events])
-    stored = ctypes.pointer(convert_options(**format)) if format else None
-    value = c.transfer_options_t(
-        name=text(options.get("name"), "name"),
-        wait_for=ctypes.addressof(handles),
-        wait_count=len(events),
-        stream=options.get("stream"),
-        after_queued_work=options.get("after_queued_work"),
-        format=stored,
-    )
-    value.keep_alive = events, handles, stored
-    return value
-
-
-def _pjrt_option(name: str, value: PjrtOption, keep_alive: list[object]) -> c.pjrt_option_t:
-    option = c.pjrt_option_t(text(name, "an option's name"))
-    if isinstance(value, int):
-        kind, option.int_value = "bool" if isinstance(value, bool) else "int64", integer(value, name, 64)
-    elif isinstance(value, float):
-        kind, option.float_value = "float", value
-    elif isinstance(value, str):
-        kind, option.string_value = "string", text(value, name) or b""
-    else:
-        keep_alive.append(values := integers(value, name))
-        kind, option.list_values, option.list_count = "int64_list", address_of(values), len(values)
-    option.kind = _OPTION_KINDS.value(kind)
-    return option
-
-
-def _with_event(
-    noun: str, function: Callable[[*_Arguments, int, int], None], *arguments: *_Arguments
-) -> tuple[Reference, Event]:
-    """Calls a function whose last two arguments receive a handle and an event."""
-    out, event = reference(noun), reference("event")
-    function(*arguments, out.slot, event.slot)
-    return out, Event._adopt(event)
-
-
-def _moved_mesh(function: Callable[[*_Arguments, int, int], None], *arguments: *_Arguments) -> MeshTensor:
-    handle, ready = _with_event("mesh_tensor", function, *arguments)
-    tensor = MeshTensor._adopt(handle)
-    tensor._ready = ready
-    return tensor
-
-
-class Context(Handle):
+class Context(_native.Handle):
     """The devices of one backend. Every transfer returns at once, and its result's `ready` is its event."""
-
-    _noun = "context"
 
     def __init__(self) -> None:
         raise TypeError("make a context with Context.host or Context.pjrt")
@@ -98,36 +39,28 @@ class Context(Handle):
     @classmethod
     def host(cls, devices: int = 1, capacity: int | None = None) -> Self:
         """Devices in host memory, each with its own queue, that hold `capacity` bytes each."""
-        for name, value in ("devices", devices), ("capacity", capacity):
-            if value is not None and integer(value, name, 64) < 1:
-                raise ValueError(f"{name} is {value}; it must be at least 1")
-        options = c.host_options_t(device_count=devices, capacity=capacity)
-        return cls._adopt(produce(c.context_create_host, options))
+        return cls._of(_native.context_host(devices, capacity))
 
     @classmethod
     def pjrt(cls, path: PathLike, **options: PjrtOption) -> Self:
         """A new client of a PJRT plugin, with the plugin's own options."""
-        lists: list[object] = []
-        entries = array(c.pjrt_option_t, [_pjrt_option(name, value, lists) for name, value in options.items()])
-        with c_path(path) as encoded:
-            return cls._adopt(produce(c.context_create_pjrt, encoded, entries, len(entries)))
+        with c_path(path):
+            return cls._of(_native.context_pjrt(path, options.items()))
 
     @property
     def devices(self) -> list[Device]:
         """Transfers and meshes name each by its `id`."""
-        found = (c.context_device(self, index) for index in range(c.context_device_count(self)))
-        return [Device(device.device_type, device.device_id) for device in found]
+        return [device for device, _ in _native.context_devices(self)]
 
     @property
     def device_names(self) -> list[str]:
-        return [c.context_device_name(self, index).decode() for index in range(c.context_device_count(self))]
+        return [name for _, name in _native.context_devices(self)]
 
     def set_pjrt_dtypes(self, dtypes: Iterable[DTypeLike]) -> None:
         """Says which dtypes the plugin takes, before the context's first tensor. The others travel as bytes."""
         if isinstance(dtypes, str):
             raise TypeError(f"dtypes is {dtypes!r}; it must be a list of dtypes")
-        entries = array(c.dtype_t, [DType(dtype)._struct for dtype in dtypes])
-        c.context_set_pjrt_dtypes(self, entries, len(entries))
+        _native.set_pjrt_dtypes(self, dtypes)
 
     @overload
     def set_layout_policy(self, policy: Callable[[Description], Format | None] | None) -> None: ...
@@ -140,18 +73,7 @@ class Context(Handle):
 
         It gets the tensor's description and, if `named`, also the transfer's `name`, or "".
         """
-        if policy is None:
-            c.context_set_layout_policy(self, None, None, None)
-            return
-        check_callable(policy)
-
-        def call(name: int, logical: int, stored: int) -> None:
-            names = [ctypes.string_at(name).decode(errors="surrogateescape")] if named else []
-            if choice := policy(Description._copy_of(c.desc_t.from_address(logical)), *names):
-                options = convert_options(**choice)
-                ctypes.memmove(stored, ctypes.byref(options), ctypes.sizeof(options))
-
-        _native.set_layout_policy(self._as_parameter_, call)
+        _native.set_layout_policy(self, (lambda x, _: policy(x)) if callable(policy) and not named else policy)
 
     @overload
     def upload(self, x: MeshTensor, *, format: Format | None = None, **options: Unpack[Transfer]) -> MeshTensor: ...
@@ -181,18 +103,17 @@ class Context(Handle):
         On PJRT, `{"layout": "{0,1}"}` asks for that device layout.
         `on_host_done` is called when the memory of `x` may be written again.
         """
-        source, request = operand(x, wait=False), _transfer_options(options, format)
+        source, request = operand(x, wait=False), {"format": format or None, **options}
         result: Tensor | MeshTensor
-        if on_host_done is not None:
-            check_callable(on_host_done)
+        if on_host_done is not None and not callable(on_host_done):
+            raise TypeError(f"on_host_done is {on_host_done!r}; it must be callable")
         if isinstance(source, MeshTensor):
             if device is not None:
                 raise TypeError("a mesh tensor goes to the devices of its mesh, so it takes no device")
-            result = _moved_mesh(c.context_upload_mesh, self, source, request)
-            host_done = result.ready
+            result, host_done = _native.upload_mesh(self, source, request)
+            result._ready = host_done
         else:
-            handle, host_done = _with_event("tensor", c.context_upload, self, source, _device_id(device or 0), request)
-            result = _native.adopt(handle)
+            result, host_done = _native.upload(self, source, _device_id(device or 0), request)
         if on_host_done:
             host_done.add_callback(lambda _: on_host_done())
         return result
@@ -202,8 +123,7 @@ class Context(Handle):
         self, tensor: Tensor, device: int | Device, *, format: Format | None = None, **options: Unpack[Transfer]
     ) -> Tensor:
         """Copies a device tensor, of this context or another, to a new buffer on one of this context's devices."""
-        arguments = from_dlpack(tensor), _device_id(device), _transfer_options(options, format)
-        return _native.adopt(produce(c.context_copy, self, *arguments))
+        return _native.copy(self, tensor, _device_id(device), {"format": format or None, **options})
 
     @overload
     def download(
@@ -230,33 +150,25 @@ class Context(Handle):
         **options: Unpack[Transfer],
     ) -> Tensor | MeshTensor:
         """Copies to the host: by default row-major, in the dtype that was uploaded."""
-        source = operand(tensor, wait=False)
-        arguments = source, convert_options(dtype, layout), _transfer_options(options)
-        if isinstance(source, MeshTensor):
-            return _moved_mesh(c.mesh_tensor_download, *arguments)
-        return _native.adopt(produce(c.tensor_download, *arguments))
+        source, format = operand(tensor, wait=False), {"dtype": dtype, "layout": layout}
+        if isinstance(source, Tensor):
+            return _native.download(source, format, options)
+        result, ready = _native.download_mesh(source, format, options)
+        result._ready = ready
+        return result
 
     @lists_options
     def copy_into(self, source: object, destination: object, **options: Unpack[Transfer]) -> Event:
         """Fills an existing tensor of the same shape. One of the two, or both, are device tensors."""
-        tensor, request = from_dlpack(source), _transfer_options(options)
-        with Writing(destination) as target:
-            return Event._adopt(produce(c.tensor_transfer_to, tensor, request, target))
+        return _native.transfer_to(source, options, destination)
 
     def view(self, x: object) -> Tensor:
         """A tensor on a PJRT device that shares the memory of `x`."""
-        tensor = from_dlpack(x, copy=False)
-        tensor._wait()
-        device = c.device_t(*tensor.device)
-        previous = c.env_set_stream(device, tensor._stream)
-        try:
-            return _native.adopt(produce(c.context_pjrt_view, self, tensor))
-        finally:
-            c.env_set_stream(device, previous)
+        return _native.context_view(self, _native.from_dlpack(x, copy=False))
 
     def __repr__(self) -> str:
         return f"<tenport.Context of {', '.join(self.device_names)}>"
 
 
 def _device_id(device: int | Device) -> int:
-    return integer(device.id if isinstance(device, Device) else device, "device")
+    return device.id if isinstance(device, Device) else device

@@ -1,22 +1,16 @@
 """From a layer to the options that give its weight and bias as ttnn's convolution expects them."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack, get_args
+from typing import Literal, NamedTuple, TypedDict, Unpack, cast, get_args
 
-from ._abi import Choices, c
-from ._keywords import check_keywords, lists_options
-from ._native import ConvPlan
-from .conv import ConvOptions, options_of
-from .description import DTypeLike, dtype_field
+from . import _native
+from ._keywords import lists_options
+from .conv import ConvOptions
+from .description import DTypeLike
 
 Shape = tuple[int, int, int, int]
 ShardLayout = Literal["height", "block", "width"]
 Arch = Literal["wormhole", "blackhole"]
-
-_ARCHS = Choices("TENPORT_CHIP_", "chip")
-_SHARDS = Choices("TENPORT_MEMORY_LAYOUT_", "the shard layout", suffix="_SHARDED")
-_SLICES = Choices("TENPORT_SLICE_", "slice_type")
-_FOLDINGS = Choices("TENPORT_FOLDING_", "enable_kernel_stride_folding")
 
 
 class ConvLayer(NamedTuple):
@@ -75,35 +69,25 @@ class ConvConfig(TypedDict, total=False):
     fp32_dest_acc_en: bool
 
 
-def config_bytes(config: ConvConfig) -> bytes:
-    """A `tenport_conv_config_t`."""
-    check_keywords(config, ConvConfig)
-    fields: dict[str, Any] = {**config}
-    for name in ("weights_dtype", "input_dtype", "output_dtype"):
-        fields[name] = dtype_field(fields.get(name))
-    for name, choices in ("shard_layout", _SHARDS), ("input_shard_layout", _SHARDS), ("slice_type", _SLICES):
-        fields[name] = choices.value(fields.get(name))
-    if (folds := config.get("enable_kernel_stride_folding")) is not None:
-        if folds not in (True, False):
-            raise TypeError(f"enable_kernel_stride_folding is {folds!r}; it must be True, False or None")
-        fields["enable_kernel_stride_folding"] = _FOLDINGS.value("on" if folds else "off")
-    return bytes(c.conv_config_t(**fields))
-
-
 def _plan(
     is_bias: bool, layer: ConvLayer, chip: Arch | Sequence[int], free_l1: int | None, config: ConvConfig
 ) -> tuple[ConvOptions, Shape]:
     if isinstance(chip, str) and chip in get_args(Arch):
-        arch, x, y = chip, 0, 0
+        arch, x, y = str(chip), 0, 0
     elif isinstance(chip, tuple | list) and len(chip) == 2 and free_l1 is not None:
-        arch, (x, y) = None, chip
+        arch, (x, y) = "custom", chip
     else:
         raise ValueError(f'chip is {chip!r}; it must be "wormhole", "blackhole", or a core grid (x, y) with free_l1')
     for name, count in ("free_l1", free_l1), ("the grid's x", x or None), ("the grid's y", y or None):
         if count is not None and not 0 < count < 1 << 31:
             raise ValueError(f"{name} is {count}; it must be 1 to {(1 << 31) - 1}")
-    plan = ConvPlan(is_bias, layer, config_bytes(config), (_ARCHS.value(arch), x, y, free_l1 or 0), True)
-    return options_of(c.conv_options_t.from_buffer_copy(plan.options)), plan.shape
+    if (folds := config.get("enable_kernel_stride_folding")) not in (True, False, None):
+        raise TypeError(f"enable_kernel_stride_folding is {folds!r}; it must be True, False or None")
+    plan = _native.ConvPlan(is_bias, layer, _native.ConvConfig(config), (arch, x, y, free_l1 or 0), True)
+    flags = {name: True for name in ("transposed", "full_inner") if plan.options[name]}
+    # Counts of 1 are left out, where that is their default.
+    options = {name: x for name, x in plan.options.items() if isinstance(x, str) or x > (name != "broadcast_h")}
+    return cast(ConvOptions, options | flags), plan.shape
 
 
 @lists_options

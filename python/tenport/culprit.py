@@ -38,8 +38,6 @@ class DiffOp:
 class Diff(Handle):
     """A run's ops beside those of a golden run. It prints as the command's table."""
 
-    _noun = "diff"
-
     @property
     def passed(self) -> bool:
         """True only if the results were compared and are close, and no error on the way is unexplained."""

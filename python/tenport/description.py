@@ -1,24 +1,20 @@
 """Dtypes, devices and descriptions: everything about a tensor but its data."""
 
-import ctypes
 import enum
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple, Self, TypedDict, TypeVarTuple, Unpack, cast
+from typing import Any, Literal, NamedTuple, Self, TypedDict, Unpack, cast
 
 from . import _native
-from ._abi import Choices, c, integer, integers, text
 from ._dtype_names import DTypeName, ForeignDType
-from ._keywords import check_keywords, lists_options
-from ._layout_tags import AnyTag, LayoutTag, tag_of
+from ._keywords import lists_options
+from ._layout_tags import AnyTag, LayoutTag
 
 Layout = Literal["row_major", "strided", "tile", "blocked"]
 ResultLayout = Literal["row_major", "tile"] | AnyTag
-LAYOUTS = Choices("TENPORT_LAYOUT_", "layout")
 
-_Arguments = TypeVarTuple("_Arguments")
-_LONGEST_TAG = 1025
+_parse_dtype = cache(_native.dtype_parse)
 _OTHER_NAMES = {"fp8_e4m3": "float8_e4m3fn", "int": "int64", "float": "float64", "complex": "complex128"}
 
 
@@ -28,7 +24,6 @@ class DType(str):
     code: int
     bits: int
     lanes: int
-    _struct: c.dtype_t
 
     def __new__(cls, dtype: object) -> "DType":
         """Takes a name, a dtype of NumPy, torch, JAX or ttnn, or one of Python's number types."""
@@ -42,7 +37,7 @@ class DType(str):
         if isinstance(other, str):
             return str.__eq__(self, other)
         try:
-            return self is DType(other)
+            return str.__eq__(self, DType(other))
         except ValueError:
             return NotImplemented
 
@@ -58,38 +53,20 @@ class DType(str):
 DTypeLike = DTypeName | DType | ForeignDType
 
 
-@cache
-def _parse_dtype(name: str) -> DType:
-    value = c.dtype_t()
-    c.dtype_parse(text(name, "dtype"), value)
-    return dtype_of(value)
-
-
-_dtypes: dict[bytes, DType] = {}
-
-
-def dtype_of(value: c.dtype_t) -> DType:
-    """The one object for a dtype."""
-    key = bytes(value)
-    if key not in _dtypes:
-        name = ctypes.create_string_buffer(c.DTYPE_NAME_SIZE)
-        c.dtype_name(value, name, len(name))
-        dtype = str.__new__(DType, name.value.decode())
-        dtype.code, dtype.bits, dtype.lanes = value.code, value.bits, value.lanes
-        dtype._struct = c.dtype_t.from_buffer_copy(key)
-        _dtypes.setdefault(key, dtype)
-    return _dtypes[key]
-
-
 def dtype_coded(code: int, bits: int, lanes: int) -> DType:
-    return dtype_of(c.dtype_t(code, bits, lanes))
+    """The extension keeps the result, so that each dtype has one object."""
+    dtype = str.__new__(DType, _native.dtype_name(code, bits, lanes))
+    dtype.code, dtype.bits, dtype.lanes = code, bits, lanes
+    return dtype
 
 
-def dtype_field(dtype: DTypeLike | None) -> c.dtype_t | None:
-    return None if dtype is None else DType(dtype)._struct
-
-
-_PINNED = {number for number, name in c.DEVICE_NAMES.items() if name.endswith("host")}
+# DLPack's DLDeviceType.
+_DEVICE_NAMES = {
+    1: "cpu", 2: "cuda", 3: "cudahost", 4: "opencl", 7: "vulkan", 8: "metal", 9: "vpi", 10: "rocm", 11: "rocmhost",
+    12: "extdev", 13: "cudamanaged", 14: "oneapi", 15: "webgpu", 16: "hexagon", 17: "maia", 18: "trn", 19: "tpu",
+    20: "tpuhost", 21: "ascend",
+}  # fmt: skip
+_PINNED = {number for number, name in _DEVICE_NAMES.items() if name.endswith("host")}
 
 
 class Device(NamedTuple):
@@ -99,7 +76,7 @@ class Device(NamedTuple):
     id: int = 0
 
     def __str__(self) -> str:
-        return f"{c.DEVICE_NAMES.get(self.type, self.type)}:{self.id}"
+        return f"{_DEVICE_NAMES.get(self.type, self.type)}:{self.id}"
 
     @property
     def _is_pinned(self) -> bool:
@@ -107,7 +84,7 @@ class Device(NamedTuple):
 
     @property
     def _is_host(self) -> bool:
-        return self.type == c.DEVICE_CPU or self._is_pinned
+        return self.type == CPU.type or self._is_pinned
 
     @classmethod
     def parse(cls, device: object) -> Self:
@@ -115,13 +92,13 @@ class Device(NamedTuple):
         if isinstance(device, tuple):
             return cls(*(part.value if isinstance(part, enum.Enum) else part for part in device))
         name, _, index = str(device).partition(":")
-        for number, known in c.DEVICE_NAMES.items():
+        for number, known in _DEVICE_NAMES.items():
             if name == known and (index or "0").isdigit():
                 return cls(number, int(index or 0))
         raise ValueError(f'device is {device!r}; it must be a DLPack (type, id) pair, or like "cpu" or "cuda:0"')
 
 
-CPU = Device(c.DEVICE_CPU)
+CPU = Device(1)
 
 
 class Storage(TypedDict, total=False):
@@ -161,117 +138,18 @@ def tile_sides(tile: Any) -> Any:
     return getattr(tile, "tile_shape", tile)
 
 
-def result_tag(layout: object) -> bytes | None:
-    return tag_of(layout, LAYOUTS)
-
-
-def convert_options(
-    dtype: DTypeLike | None = None, layout: ResultLayout | None = None, **options: Unpack[Conversion]
-) -> c.convert_options_t:
-    return c.convert_options_t.from_buffer_copy(_native.convert_options(dtype, layout, **options))
-
-
-def _fill(field: "ctypes.Array[ctypes.c_int64]", values: Sequence[int], name: str) -> None:
-    entries = integers(values, name)[: len(field)]
-    field[: len(entries)] = entries
-
-
-class Description:
+class Description(_native.DescriptionBase):
     """A tensor without its data: what a compiler knows before it runs anything."""
 
-    __slots__ = ("__weakref__", "_struct")
+    __slots__ = ("__weakref__",)
 
     @lists_options
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike, **storage: Unpack[Storage]) -> None:
-        check_keywords(storage, Storage)
-        shape = extents(shape)
-        strides, padded_shape = (
-            None if given is None else extents(given) for given in (storage.get("strides"), storage.get("padded_shape"))
-        )
-        if strides is not None and len(strides) != len(shape):
-            raise ValueError(f"strides are {strides}, but the shape {shape} has {len(shape)} dimensions")
-        tile = tile_sides(storage.get("tile"))
-        if tile is not None and (len(tile) != 2 or min(tile) < 1):
-            raise ValueError(f"tile is {tile}; it must be a positive height and width")
-        tile_height, tile_width = (0, 0) if tile is None else tile
-        self._struct = desc = c.desc_t(
-            dtype=DType(dtype)._struct,
-            subbyte_padded=storage.get("subbyte_padded"),
-            rank=integer(len(shape), "the rank"),
-        )
-        _fill(desc.shape, shape, "shape")
-        if tag := result_tag(layout := storage.get("layout")):
-            c.desc_parse_layout(desc, tag)
-            if strides and not desc.block_count:
-                raise ValueError(f"strides are {strides}, but the layout {layout!r} has no blocks and gives its own")
-        else:
-            desc.layout = LAYOUTS.value(layout or ("strided" if strides else None))
-        desc.tile_height, desc.tile_width = integers((tile_height, tile_width), "tile", 32)
-        _fill(desc.outer_strides if tag else desc.strides, strides or (0,) * len(shape), "strides")
-        if padded_shape:
-            desc.padded_rank = len(padded_shape)
-            _fill(desc.padded_shape, padded_shape, "padded_shape")
-        c.desc_complete(desc)
-
-    @classmethod
-    def _filled_by(cls, function: Callable[[*_Arguments, c.desc_t], None], *arguments: *_Arguments) -> Self:
-        description = cls.__new__(cls)
-        description._struct = c.desc_t()
-        function(*arguments, description._struct)
-        return description
-
-    @classmethod
-    def _copy_of(cls, desc: c.desc_t) -> Self:
-        description = cls.__new__(cls)
-        description._struct = c.desc_t.from_buffer_copy(desc)
-        description._struct.struct_size = ctypes.sizeof(desc)
-        return description
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self._struct.shape[: self._struct.rank])
-
-    @property
-    def dtype(self) -> DType:
-        return dtype_of(self._struct.dtype)
-
-    @property
-    def layout(self) -> Layout:
-        """One of "row_major", "strided", "tile" and "blocked"."""
-        layout: Layout = LAYOUTS.name(self._struct.layout)
-        return layout
-
-    @property
-    def strides(self) -> tuple[int, ...] | None:
-        """In elements. None for tiles and blocks."""
-        return None if self.layout in ("tile", "blocked") else tuple(self._struct.strides[: self._struct.rank])
-
-    @property
-    def tile(self) -> tuple[int, int] | None:
-        return (self._struct.tile_height, self._struct.tile_width) if self.layout == "tile" else None
-
-    @property
-    def padded_shape(self) -> tuple[int, ...]:
-        return tuple(self._struct.padded_shape[: self._struct.padded_rank])
-
-    @property
-    def subbyte_padded(self) -> bool:
-        """Whether each element of a sub-byte dtype has a byte to itself."""
-        return bool(self._struct.subbyte_padded)
-
-    @property
-    def nbytes(self) -> int:
-        return self._struct.byte_size
-
-    @property
-    def device(self) -> Device:
-        return Device(self._struct.device.device_type, self._struct.device.device_id)
+        self._own(_native.describe(shape, dtype, storage))
 
     def tag(self, notation: str | None = None) -> LayoutTag:
         """The layout as oneDNN's tag, such as "aBcd16b". `notation` is "xla", or the dimensions' names, like "nchw"."""
-        tag = ctypes.create_string_buffer(_LONGEST_TAG)
-        c.desc_print_layout(self._struct, text(notation, "notation"), tag, len(tag))
-        return LayoutTag(tag.value.decode())
+        return LayoutTag(_native.desc_tag(self, notation))
 
     @property
     def storage(self) -> Storage:
@@ -280,14 +158,10 @@ class Description:
         if self.layout == "tile":
             return Storage(layout="tile", tile=self.tile, padded_shape=self.padded_shape, subbyte_padded=padded)
         if self.layout == "blocked":
-            least = Description._copy_of(self._struct)
-            least._struct.padded_rank = least._struct.padded_shape[0] = 0
-            _fill(least._struct.outer_strides, (0,) * len(self.shape), "strides")
-            c.desc_complete(least._struct)
+            least = _native.desc_least(self)
             storage = Storage(layout=least.tag(), subbyte_padded=padded)
             if least != self:
-                storage["strides"] = tuple(self._struct.outer_strides[: len(self.shape)])
-                storage["padded_shape"] = self.padded_shape
+                storage["strides"], storage["padded_shape"] = self._outer_strides, self.padded_shape
             return storage
         strides = self.strides if self.layout == "strided" else None
         return Storage(layout=self.layout, strides=strides, subbyte_padded=padded)
@@ -302,23 +176,14 @@ class Description:
         self, dtype: DTypeLike | None = None, layout: ResultLayout | None = None, **options: Unpack[Conversion]
     ) -> "Description":
         """Describes the result of `Tensor.convert`."""
-        return Description._filled_by(c.desc_convert, self._struct, convert_options(dtype, layout, **options))
-
-    def _key(self) -> tuple[object, ...]:
-        desc = self._struct
-        stored = desc.layout, desc.tile_height, desc.tile_width, desc.subbyte_padded, bytes(desc.dtype)
-        if desc.block_count:
-            return stored, self.shape, self.padded_shape, bytes(desc.blocks), bytes(desc.outer_strides)
-        return stored, self.shape, self.strides if self.layout == "strided" else self.padded_shape
+        return _native.desc_convert(self, {"dtype": dtype, "layout": layout, **options})
 
     def __eq__(self, other: object) -> bool:
         """Whether the same bytes would mean the same values, wherever they are."""
-        if not isinstance(other, Description):
-            return NotImplemented
-        return bytes(self._struct) == bytes(other._struct) or self._key() == other._key()
+        return self._key == other._key if isinstance(other, Description) else NotImplemented
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(self._key)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Description, **self.storage), (self.shape, self.dtype)

@@ -10,7 +10,7 @@ from . import _native
 _MAX_OUTPUTS = 65536
 
 
-def _address(pointer: Any) -> int:
+def address_of(pointer: Any) -> int:
     if pointer is None or isinstance(pointer, int):
         return pointer or 0
     return ctypes.cast(pointer, ctypes.c_void_p).value or 0
@@ -22,8 +22,8 @@ def wrap_function(function: object, *, outputs: int = 1, user_data: object = Non
     It takes any frameworks' tensors, and returns None, one tensor or a tuple of `outputs` tensors, in the type of
     its first argument that is no `Tensor`. `user_data` is an address or a ctypes pointer, which is kept alive.
     """
-    if not _address(function):
+    if not address_of(function):
         raise ValueError("function is NULL")
     if not 0 <= operator.index(outputs) <= _MAX_OUTPUTS:
         raise ValueError(f"outputs is {outputs}; it must be 0 to {_MAX_OUTPUTS}")
-    return _native.wrap_function(_address(function), _address(user_data), outputs, (function, user_data))
+    return _native.wrap_function(address_of(function), address_of(user_data), outputs, (function, user_data))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from . import _announce, _native
-from ._abi import Choices, Handle, c, check_callable, produce, text
+from ._abi import Choices, Handle, c, produce, text
 from ._ids import Ids
 from .checkpoint import PathLike, c_path
 from .library import _warn_of_other_copies
@@ -50,14 +50,13 @@ class Hooks(Handle):
     An exception in a callback stops the program, and is raised again by the call that ran it.
     """
 
-    _noun = "hooks"
-
     def __init__(self) -> None:
-        self._own(produce(c.hooks_create))
+        self._take(produce(c.hooks_create))
 
     def subscribe(self, callback: Callback, *points: c.HookName) -> Subscription:
         """Points are "before_op", "after_op", "before_program" and "after_program"."""
-        check_callable(callback)
+        if not callable(callback):
+            raise TypeError(f"callback is {callback!r}; it must be callable")
 
         def call(handle: int) -> None:
             loan = Loan(handle)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Unpack, overload
 
 from . import _native
-from ._abi import c, integer, integers, produce, reference
+from ._abi import c, convert_options, dtype_field, integer, integers, produce, reference
 from ._keywords import lists_options
-from .description import Conversion, DTypeLike, ResultLayout, convert_options, dtype_field
+from .description import Conversion, DTypeLike, ResultLayout
 from .mesh import MeshTensor
 from .sharded import operand
 from .tensor import Tensor, from_raw, with_lanes

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
 from . import _native
-from ._abi import Handle, array, c, integer, integers, produce, read_integers
+from ._abi import Handle, array, c, convert_options, dtype_of, filled_by, integer, integers, produce, read_integers
 from ._interop.dlpack import framework_named, framework_of, import_sharding
 from ._keywords import lists_options
 from ._native import from_dlpack
 from ._output import Writing, write_into
-from .description import Conversion, Description, DType, DTypeLike, ResultLayout, convert_options, dtype_of, extents
+from .description import Conversion, Description, DType, DTypeLike, ResultLayout, extents
 from .event import Event
 from .tensor import Tensor
 
@@ -53,14 +53,12 @@ def placement_of(fields: c.placement_t) -> Placement:
 class Mesh(Handle):
     """A grid of devices. `device_ids` are in row-major order, and count from 0 by default."""
 
-    _noun = "mesh"
-
     def __init__(self, shape: int | Sequence[int], device_ids: Sequence[int] | None = None) -> None:
         axes = integers(extents(shape), "the mesh's shape")
         ids = None if device_ids is None else integers(device_ids, "device_ids", 32)
         if ids is not None and len(ids) != math.prod(axes):
             raise ValueError(f"there are {len(ids)} device_ids for a mesh of {math.prod(axes)} devices")
-        self._own(produce(c.mesh_create, axes, len(axes), ids))
+        self._take(produce(c.mesh_create, axes, len(axes), ids))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,7 +128,6 @@ def _read_sharding(
 class MeshTensor(Handle):
     """A mesh, a placement for each of its axes, and a tensor for each of its devices."""
 
-    _noun = "mesh_tensor"
     _ready: Event | None = None
 
     def __init__(
@@ -150,7 +147,7 @@ class MeshTensor(Handle):
         whole = None if shape is None else integers(shape, "shape")
         given = len(shards) if mesh is None else mesh
         mesh, placed, _ = _read_sharding(given, placements, shape if shape and len(shape) == rank else (0,) * rank)
-        self._own(produce(c.mesh_tensor_create, mesh, placed, handles, len(handles), whole, len(whole or ())))
+        self._take(produce(c.mesh_tensor_create, mesh, placed, handles, len(handles), whole, len(whole or ())))
 
     @property
     def mesh(self) -> Mesh:
@@ -167,7 +164,7 @@ class MeshTensor(Handle):
     @property
     def description(self) -> Description:
         """The global tensor's. A per-device axis has none."""
-        return Description._filled_by(c.mesh_tensor_describe, self)
+        return filled_by(c.mesh_tensor_describe, self)
 
     @property
     def shape(self) -> tuple[int, ...] | None:
@@ -194,7 +191,7 @@ class MeshTensor(Handle):
         return Tensor.from_address(borrowed) if borrowed else None
 
     def _wait(self) -> None:
-        _native.wait_for_shards(self._as_parameter_)
+        _native.wait_for_shards(self)
 
     @lists_options
     def convert(

@@ -1,9 +1,9 @@
 """What an op callback sees."""
 
 from . import _attributes, _native
-from ._abi import Choices, c, integer, produce
+from ._abi import Choices, address_of, c, integer, produce
 from ._announce import DIRECTIONS, LIVE
-from .description import Description, DType
+from .description import DType
 from .mesh import Mesh, MeshTensor, PerDevice, Placement, placement_of
 from .sharded import operand
 from .tensor import Tensor
@@ -31,7 +31,7 @@ class Operand:
         self.name = (details.name or b"").decode(errors="replace")
         self.direction: c.DirectionName = DIRECTIONS.name(details.direction)
         self.unknown_shape = bool(details.unknown_shape)
-        self.description = Description._copy_of(fields.desc.contents)
+        self.description = _native.desc_at(address_of(fields.desc))
         self.mesh = Mesh.from_address(fields.mesh) if fields.mesh else None
         axes = range(len(self.mesh.shape) if self.mesh else 0)
         self.placements: tuple[Placement, ...] = tuple(

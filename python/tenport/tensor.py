@@ -1,12 +1,10 @@
 """Tensors over raw bytes, and new ones. The class itself is the extension's."""
 
-import ctypes
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 from . import _native
-from ._abi import c, produce
 from ._keywords import lists_options
 from ._native import Tensor as Tensor
 from ._native import from_dlpack
@@ -17,22 +15,24 @@ def reinterpret(
     owner: Tensor, description: Description, offset: int = 0, readonly: bool | None = None, device: Device | None = None
 ) -> Tensor:
     """Another description of a tensor's memory, whose first element is `offset` bytes past the owner's."""
-    if not owner.data_ptr:
-        owner.ready.wait()
-    desc = Description._copy_of(description._struct)._struct
-    desc.read_only = owner.readonly if readonly is None else readonly
-    desc.device = c.device_t(*device or owner.device)
-    return owner._reinterpret(ctypes.addressof(desc), offset)
+    return _native.reinterpreted(owner, description, offset, readonly, device)
 
 
 def with_lanes(tensor: Tensor, lanes: int, copy: bool | None = None) -> Tensor:
     """The last dimension regrouped into elements of `lanes` lanes, as a view where the layout allows."""
     try:
-        return tensor._view_lanes(lanes)
+        return _native.view_lanes(tensor, lanes)
     except BufferError:
         if copy is False:
             raise
-    return tensor.convert()._view_lanes(lanes)
+    return _native.view_lanes(tensor.convert(), lanes)
+
+
+def regroup_pairs(source: Tensor, saturate: bool) -> Tensor:
+    """torch's float4_e2m1fn_x2 has two values an element, so a cast doubles or halves the last dimension first."""
+    if source.dtype == "float4_e2m1fn_x2":
+        return with_lanes(source, 1)
+    return with_lanes(source.convert("float4_e2m1fn", saturate=saturate), 2)
 
 
 def stored_bytes(buffer: Any) -> Tensor:
@@ -74,7 +74,7 @@ def zeros(
     if isinstance(shape, Description) and (dtype is not None or storage):
         raise TypeError("zeros takes either a description, or a shape with a dtype and a layout")
     description = shape if isinstance(shape, Description) else Description(shape, dtype or "float32", **storage)
-    return _native.adopt(produce(c.tensor_create_zeros, description._struct))
+    return _native.zeros(description)
 
 
 def computed(lazy: Tensor) -> Tensor:

@@ -6,6 +6,9 @@ use tenport_sys::*;
 
 pub type ConvertOptions = tenport_convert_options_t;
 
+/// XLA's notation for the largest rank, with tiles.
+const LONGEST_LAYOUT: usize = 1025;
+
 /// Everything about a tensor but its data. It has the fields of `tenport_desc_t`.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,6 +21,7 @@ argument!(|desc: &mut Desc| -> *mut tenport_desc_t {
     &raw mut desc.0
 });
 output!(|desc: tenport_desc_t| -> Desc { Desc(desc) });
+output!(|lent: *const tenport_desc_t| -> Desc { Desc::read(lent) });
 
 impl Desc {
     /// Row-major on the host, until other fields are set. The call that takes it checks it.
@@ -26,6 +30,17 @@ impl Desc {
         let mut desc = tenport_desc_t { dtype: dtype.0, rank: rank(shape), ..Default::default() };
         desc.shape.iter_mut().zip(shape).for_each(|(field, extent)| *field = *extent);
         Self(desc)
+    }
+
+    /// A copy of a description that a program of any release made.
+    ///
+    /// # Safety
+    /// `lent` is a complete description.
+    pub unsafe fn read(lent: *const tenport_desc_t) -> Self {
+        let (mut desc, size) = (tenport_desc_t::default(), size_of::<Self>());
+        // SAFETY: it has `struct_size` bytes.
+        unsafe { lent.cast::<u8>().copy_to((&raw mut desc).cast(), (*lent).struct_size.min(size)) };
+        Self(tenport_desc_t { struct_size: size, ..desc })
     }
 
     pub fn dtype(&self) -> DType {
@@ -53,9 +68,7 @@ impl Desc {
     /// `notation` is "xla", or names for the dimensions such as "nchw". The default is oneDNN's plain letters.
     pub fn print_layout(&self, notation: Option<&str>) -> Result<String> {
         let notation = notation.map(c_string).transpose()?;
-        written::<TENPORT_MAX_TAG_SIZE>(|tag, size| {
-            call!(tenport_desc_print_layout(self, notation.as_ref(), tag, size))
-        })
+        written::<LONGEST_LAYOUT>(|tag, size| call!(tenport_desc_print_layout(self, notation.as_ref(), tag, size)))
     }
 
     methods! {

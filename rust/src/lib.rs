@@ -10,18 +10,21 @@ mod call;
 
 mod checkpoint;
 mod compare;
+mod context;
+mod conv;
 mod desc;
 mod diff;
 mod dtype;
 mod error;
+mod event;
 mod executor;
+mod hooks;
 mod lazy;
+mod library;
 mod mesh;
 mod tensor;
 mod tensorbin;
 
 pub use tenport_sys as sys;
-pub use {
-    checkpoint::*, compare::*, desc::*, diff::*, dtype::*, error::*, executor::*, lazy::*, mesh::*, tensor::*,
-    tensorbin::*,
-};
+pub use {checkpoint::*, compare::*, context::*, conv::*, desc::*, diff::*, dtype::*};
+pub use {error::*, event::*, executor::*, hooks::*, lazy::*, library::*, mesh::*, tensor::*, tensorbin::*};

@@ -148,7 +148,7 @@ with mock_chip.uploads() as uploads:
     _releases.SWEPT = ()
     assert _releases._doubt("WORMHOLE_B0")
     assert _planner_check.check() == 0 and not _releases._doubt("WORMHOLE_B0")
-    _convolutions.chip_of = lambda device: (1, 3, 3, 1 << 20)
+    _convolutions.chip_of = lambda device: ("wormhole", 3, 3, 1 << 20)
     assert _planner_check.check() == 1 and "failed" in _releases._doubt("WORMHOLE_B0")
 """
 

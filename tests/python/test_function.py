@@ -44,7 +44,7 @@ def test_failures_raise_and_leak_nothing(runtime):
 def test_the_environment_is_the_callers_and_is_restored(runtime, name):
     table = working_table(stream=77).set(allocate=lambda *_: -1)
     set_allocator = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("tenport_env_set_allocator", LIBRARY))
-    cuda = tenport._abi.struct_type("tenport_device_t")(2, 0)
+    cuda = tenport._abi.c.device_t(2, 0)
     set_allocator(123), tenport._abi.c.env_set_stream(cuda, 456)
     try:
         tenport.wrap_function(runtime[name], outputs=0)(with_table(table)(device=(2, 0)))

@@ -11,7 +11,7 @@ use pyo3::types::PyMemoryView;
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr;
-use tenport_sys::*;
+use tenport_rs::sys::*;
 
 /// A uint8 tensor over a memoryview of bytes, which it keeps alive.
 #[pyfunction]
@@ -34,15 +34,15 @@ pub fn fill(object: Bound<Tensor>, view: &mut Py_buffer, flags: c_int) -> PyResu
     view.obj = ptr::null_mut();
     let refuse = |reason: &str| Err(PyBufferError::new_err(format!("the tensor has no such buffer: {reason}")));
     let asks = |flag| flags & flag == flag;
-    let dtype = tensor.get(tenport_tensor_dtype);
-    let (shape, Some(strides)) = (tensor.extents(), tensor.per_dim(tenport_tensor_strides, tenport_tensor_rank)) else {
+    let dtype = tensor.dtype().0;
+    let (shape, Some(strides)) = (tensor.shape(), tensor.strides()) else {
         return refuse("it is tiled or blocked; use raw() or to_numpy()");
     };
     let Some(format) = format(dtype) else { return refuse("its dtype has no format code; use raw() or to_numpy()") };
     if !is_host(tensor.location().0) {
         return refuse("it is not in host memory");
     }
-    let read_only = tensor.get(tenport_tensor_is_read_only);
+    let read_only = tensor.is_read_only();
     if read_only && asks(ffi::PyBUF_WRITABLE) {
         return refuse("it is read-only");
     }
@@ -50,7 +50,7 @@ pub fn fill(object: Bound<Tensor>, view: &mut Py_buffer, flags: c_int) -> PyResu
     // SAFETY: the export, which waits for a transfer, is ours to delete, and the other call fills the struct.
     unsafe {
         if tensor.is_at_hand() {
-            check_status(py, tenport_dlpack_fill(tensor.handle(), MaybeUninit::uninit().as_mut_ptr(), &mut 0))?;
+            check_status(tenport_dlpack_fill(tensor.as_ptr(), MaybeUninit::uninit().as_mut_ptr(), &mut 0))?;
         } else {
             Managed::delete(export_managed::<DLManagedTensorVersioned>(py, tensor, TENPORT_COPY_NEVER)?);
         }
@@ -62,7 +62,7 @@ pub fn fill(object: Bound<Tensor>, view: &mut Py_buffer, flags: c_int) -> PyResu
     };
     let byte_strides = strides.iter().map(|&stride| (stride as isize).wrapping_mul(item_size));
     let mut dims: Box<Vec<isize>> = Box::new(shape.iter().map(|&extent| extent as isize).chain(byte_strides).collect());
-    let data = tensor.get(tenport_tensor_data);
+    let data = tensor.data();
     view.buf = if data.is_null() { ptr::dangling_mut::<u128>().cast() } else { data };
     (view.len, view.itemsize, view.readonly, view.ndim) = (len, item_size, read_only.into(), shape.len() as c_int);
     view.format = if asks(ffi::PyBUF_FORMAT) { format.as_ptr().cast_mut() } else { ptr::null_mut() };

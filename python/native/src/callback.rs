@@ -4,10 +4,49 @@
 
 use crate::errors::{self, check_status};
 use crate::interpreter::{call, release_object, run_callback};
+use crate::values::{FromPython, Object, ToPython, wrong_type};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use std::ffi::{CStr, c_char, c_void};
-use tenport_sys::*;
+use std::ffi::c_void;
+use tenport_rs::{self as rs, sys::*};
+
+/// A Python callable that the library may call and drop on any thread, up to the interpreter's exit.
+pub struct Callback(usize);
+
+from_python!(|object, name| -> Callback {
+    object
+        .is_callable()
+        .then(|| Self(object.clone().into_ptr() as _))
+        .ok_or_else(|| wrong_type(object, name, "callable"))
+});
+
+impl Callback {
+    /// Runs `body` under the GIL, and sends its exception on to whoever gets the failure. During the exit it is skipped.
+    pub fn run<R: Default>(&self, body: impl FnOnce(&Bound<PyAny>) -> PyResult<R>) -> rs::Result<R> {
+        let result = run_callback(|py| {
+            // SAFETY: `self` holds a reference.
+            let callable = unsafe { Borrowed::from_ptr(py, self.0 as _) };
+            body(&callable).map_err(|error| errors::send(py, error, Some(&callable)))
+        });
+        result.unwrap_or(Ok(R::default()))
+    }
+
+    /// `arguments` is a tuple.
+    pub fn call<R: Default + FromPython>(&self, arguments: impl ToPython) -> rs::Result<R> {
+        self.run(|callable| R::from_python(&apply(callable, arguments)?, "the callback's result"))
+    }
+}
+
+impl Drop for Callback {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours.
+        unsafe { release_object(self.0 as _) }
+    }
+}
+
+pub fn apply<'py>(callable: &Bound<'py, PyAny>, arguments: impl ToPython) -> Object<'py> {
+    call(callable, arguments.to_python(callable.py())?.cast_into::<PyTuple>()?)
+}
 
 /// Calls the callable, and sends its exception on to whoever gets the status.
 unsafe fn forward(
@@ -18,7 +57,7 @@ unsafe fn forward(
         let callable = Borrowed::from_ptr(py, callable.cast());
         call(&callable, arguments).err().map(|error| errors::send(py, error, Some(&callable)))
     });
-    failure.flatten().map_or(TENPORT_OK, |message| tenport_set_last_error(TENPORT_ABORTED, message.as_ptr()))
+    rs::status_of(failure.flatten().map_or(Ok(()), Err))
 }
 
 /// Runs a C call that owns a reference to `callable` if it succeeds.
@@ -27,7 +66,7 @@ fn hand_over(
     register: impl Send + FnOnce(*mut c_void, tenport_destructor_t) -> tenport_status_t,
 ) -> PyResult<()> {
     let (py, address) = (callable.py(), callable.as_ptr() as usize);
-    check_status(py, py.detach(|| register(address as _, Some(release_object))))?;
+    check_status(py.detach(|| register(address as _, Some(release_object))))?;
     std::mem::forget(callable);
     Ok(())
 }
@@ -41,38 +80,6 @@ pub unsafe fn subscribe(hooks: usize, points: u32, callback: Bound<PyAny>, out_i
     hand_over(callback, |data, release| {
         tenport_hooks_subscribe(hooks as _, points, Some(on_op), data, release, out_id as _)
     })
-}
-
-/// The policy gets the tensor's name, its logical description, and the options to fill.
-#[pyfunction]
-pub unsafe fn set_layout_policy(context: usize, policy: Bound<PyAny>) -> PyResult<()> {
-    unsafe extern "C" fn choose(
-        callable: *mut c_void,
-        name: *const c_char,
-        logical: *const tenport_desc_t,
-        stored: *mut tenport_convert_options_t,
-    ) -> tenport_status_t {
-        forward(callable, (name as usize, logical as usize, stored as usize))
-    }
-    hand_over(policy, |data, release| {
-        tenport_context_set_named_layout_policy(context as _, Some(choose), data, release)
-    })
-}
-
-/// The callback gets an exception or None. One that it raises has nobody to go to, and is printed.
-#[pyfunction]
-pub unsafe fn add_event_callback(event: usize, callback: Bound<PyAny>) -> PyResult<()> {
-    unsafe extern "C" fn on_done(callable: *mut c_void, status: tenport_status_t, message: *const c_char) {
-        run_callback(|py| {
-            let callable = Borrowed::from_ptr(py, callable.cast());
-            let message = CStr::from_ptr(message).to_string_lossy().into_owned();
-            let failure = (status != TENPORT_OK).then(|| errors::exception(py, status, message).into_value(py));
-            if let Err(error) = call(&callable, (failure,)) {
-                error.write_unraisable(py, Some(&callable));
-            }
-        });
-    }
-    hand_over(callback, |data, release| tenport_event_add_callback(event as _, Some(on_done), data, release))
 }
 
 /// Both a `tenport_operand_fetch_t` and a `tenport_operand_store_t`, for a callable that the caller keeps alive.

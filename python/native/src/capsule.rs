@@ -8,7 +8,7 @@ use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use std::ffi::{CStr, c_void};
 use std::ptr;
-use tenport_sys::*;
+use tenport_rs::sys::*;
 
 const CPU: (DLDeviceType, i32) = (kDLCPU, 0);
 
@@ -64,19 +64,19 @@ impl Managed for DLManagedTensor {
 
 /// Takes over `managed` on success.
 #[inline]
-pub unsafe fn import<M: Managed>(py: Python, managed: *mut M) -> PyResult<Tensor> {
+pub unsafe fn import<M: Managed>(managed: *mut M) -> PyResult<Tensor> {
     // A Python producer's deleter asks for the GIL, which is fatal during the exit.
     unsafe extern "C" fn release<M: Managed>(managed: *mut c_void) {
         with_gil(|_| M::delete(managed.cast()));
     }
     let (plain, flags) = M::contents(managed)?;
-    Tensor::borrow(py, plain, flags, managed.cast(), release::<M>)
+    Tensor::borrow(plain, flags, managed.cast(), release::<M>)
 }
 
 /// Takes over `managed` whatever happens, as the exchange table does.
 #[inline]
-pub unsafe fn take(py: Python, managed: *mut DLManagedTensorVersioned) -> PyResult<Tensor> {
-    import(py, managed).inspect_err(|_| Managed::delete(managed))
+pub unsafe fn take(managed: *mut DLManagedTensorVersioned) -> PyResult<Tensor> {
+    import(managed).inspect_err(|_| Managed::delete(managed))
 }
 
 /// Imports a capsule's tensor. A capsule that is refused stays unconsumed.
@@ -84,7 +84,7 @@ pub unsafe fn take(py: Python, managed: *mut DLManagedTensorVersioned) -> PyResu
 pub fn consume(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
     #[inline]
     unsafe fn consume_as<M: Managed>(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
-        let tensor = import(capsule.py(), pointer::<M>(capsule.as_ptr()))?;
+        let tensor = import(pointer::<M>(capsule.as_ptr()))?;
         ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED_NAME.as_ptr());
         Ok(tensor)
     }
@@ -134,14 +134,14 @@ pub fn export_managed<M: Managed>(py: Python, tensor: &Tensor, copy: i32) -> PyR
     let export = |copy| {
         let mut managed = ptr::null_mut();
         // SAFETY: the handle is live.
-        (unsafe { M::EXPORT(tensor.handle(), copy, &mut managed) }, managed as usize)
+        (unsafe { M::EXPORT(tensor.as_ptr(), copy, &mut managed) }, managed as usize)
     };
     let shared = (copy != TENPORT_COPY_ALWAYS && tensor.is_at_hand()).then(|| export(TENPORT_COPY_NEVER));
     let (status, managed) = match shared {
         Some(done @ (TENPORT_OK, _)) => done,
         _ => tensor.wait(py).map(|()| py.detach(|| export(copy)))?,
     };
-    match check_status(py, status) {
+    match check_status(status) {
         Ok(()) => Ok(managed as *mut M),
         Err(error) if status == TENPORT_UNSUPPORTED => Err(PyBufferError::new_err(error.value(py).to_string())),
         Err(error) => Err(error),

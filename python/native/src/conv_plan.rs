@@ -1,12 +1,40 @@
-//! A planned convolution. Most layers take less time to prepare than ctypes would take to describe them.
+//! Planning a convolution as ttnn does.
 
-use crate::errors::check_status;
-use crate::options::{Flag, as_bytes};
+use crate::conv::prepared;
+use crate::errors::raise;
+use crate::options::Flag;
 use crate::tensor::Tensor;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use crate::values::{FromPython, Object, ToPython, wrong_type};
+use crate::wait::interruptible;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
-use tenport_sys::*;
+use pyo3::types::PyTuple;
+use tenport_rs::{self as rs, sys::*};
+
+choices! { Arch(i32):
+    "custom" = TENPORT_CHIP_CUSTOM, "wormhole" = TENPORT_CHIP_WORMHOLE, "blackhole" = TENPORT_CHIP_BLACKHOLE
+}
+choices! { Shards(i32):
+    "interleaved" = TENPORT_MEMORY_LAYOUT_INTERLEAVED, "height" = TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED,
+    "width" = TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED, "block" = TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED
+}
+choices! { Slices(i32):
+    "none" = TENPORT_SLICE_NONE, "l1_full" = TENPORT_SLICE_L1_FULL, "dram_height" = TENPORT_SLICE_DRAM_HEIGHT,
+    "dram_width" = TENPORT_SLICE_DRAM_WIDTH
+}
+
+options! { rs::ConvConfig:
+    weights_dtype, input_dtype, output_dtype, input_tiled as bool, input_in_l1 as bool, input_shard_layout as Shards,
+    input_shards_col_major as bool, input_grid_x, input_grid_y, input_shard_height, input_shard_width, input_channels,
+    shard_layout as Shards, act_block_h_override, act_block_w_div, output_grid_x, output_grid_y,
+    override_sharding_config as bool, core_grid_x, core_grid_y, reshard_if_not_optimal as bool,
+    transpose_shards as bool, full_inner_dim as bool, enable_activation_reuse as bool, enable_act_double_buffer as bool,
+    enable_weights_double_buffer as bool, config_tensors_in_dram as bool, output_row_major as bool,
+    slice_type as Slices, num_slices, packer_l1_acc as bool, fp32_dest_acc_en as bool;
+    enable_kernel_stride_folding: bool => |config, folds| {
+        config.enable_kernel_stride_folding = if folds { TENPORT_FOLDING_ON } else { TENPORT_FOLDING_OFF }
+    }
+}
 
 /// A field of a `tenport.ConvLayer`, or of a plain tuple in its order.
 fn field<'py, T: FromPyObjectOwned<'py>>(
@@ -16,10 +44,10 @@ fn field<'py, T: FromPyObjectOwned<'py>>(
     due: &str,
 ) -> PyResult<T> {
     let value = layer.get_item(index)?;
-    value.extract().map_err(|_| PyTypeError::new_err(format!("{name} is {value:?}; it must be {due}")))
+    value.extract().map_err(|_| wrong_type(&value, name, due))
 }
 
-fn layer_struct(layer: &Bound<PyTuple>) -> PyResult<tenport_conv_layer_t> {
+fn layer_struct(layer: &Bound<PyTuple>) -> PyResult<rs::ConvLayer> {
     let count = |index, name| field::<i64>(layer, index, name, "an integer");
     let pair = |index, name| field::<[i64; 2]>(layer, index, name, "two integers, a height and a width");
     let (input, kernel, stride) = (pair(2, "the input's size")?, pair(3, "kernel_size")?, pair(4, "stride")?);
@@ -38,7 +66,7 @@ fn layer_struct(layer: &Bound<PyTuple>) -> PyResult<tenport_conv_layer_t> {
             return Err(PyValueError::new_err(format!("{name} must be at least 1, not 0")));
         }
     }
-    Ok(tenport_conv_layer_t {
+    Ok(rs::ConvLayer {
         in_channels: count(0, "in_channels")?,
         out_channels: count(1, "out_channels")?,
         groups,
@@ -63,11 +91,21 @@ fn layer_struct(layer: &Bound<PyTuple>) -> PyResult<tenport_conv_layer_t> {
     })
 }
 
+/// Read once, since a model's layers share a few.
+#[pyclass(frozen)]
+pub struct ConvConfig(rs::ConvConfig);
+
+#[pymethods]
+impl ConvConfig {
+    #[new]
+    fn new(config: &Bound<PyAny>) -> PyResult<Self> {
+        FromPython::from_python(config, "config").map(Self)
+    }
+}
+
 #[pyclass(frozen)]
 pub struct ConvPlan {
-    options: tenport_conv_options_t,
-    /// `None` in the plan of a bias.
-    groups: Option<i64>,
+    how: rs::Preparation,
     /// ttnn's logical shape for the result.
     #[pyo3(get)]
     shape: (i64, i64, i64, i64),
@@ -75,77 +113,40 @@ pub struct ConvPlan {
 
 #[pymethods]
 impl ConvPlan {
-    /// `config` holds a `tenport_conv_config_t`, and `chip` the fields of a `tenport_chip_t`.
+    /// `chip` has the fields of a `tenport_chip_t`.
     #[new]
-    unsafe fn new(
-        py: Python,
-        is_bias: bool,
+    fn new(
+        bias: bool,
         layer: &Bound<PyTuple>,
-        config: &[u8],
-        chip: (i32, i32, i32, i32),
+        config: &ConvConfig,
+        chip: &Bound<PyAny>,
         mirror: Flag,
     ) -> PyResult<Self> {
-        assert_eq!(config.len(), size_of::<tenport_conv_config_t>());
-        let (layer, config) = (layer_struct(layer)?, config.as_ptr().cast::<tenport_conv_config_t>().read_unaligned());
-        let (arch, grid_x, grid_y, free_l1) = chip;
-        let chip = tenport_chip_t { arch, grid_x, grid_y, free_l1, ..Default::default() };
-        let (mut options, mut shape) = (tenport_conv_options_t::default(), [0; 4]);
-        let plan = if is_bias { tenport_conv_plan_bias } else { tenport_conv_plan_weights };
-        check_status(py, plan(&layer, &config, &chip, &mut options, shape.as_mut_ptr()))?;
-        options.no_mirror = (!mirror.0).into();
-        Ok(Self { options, groups: (!is_bias).then_some(layer.groups), shape: shape.into() })
+        let (Arch(arch), grid_x, grid_y, free_l1) = FromPython::from_python(chip, "chip")?;
+        let chip = rs::Chip { arch, grid_x, grid_y, free_l1, ..Default::default() };
+        let (mut how, shape) = rs::Preparation::plan(bias, &layer_struct(layer)?, &config.0, &chip).map_err(raise)?;
+        how.options.no_mirror = (!mirror.0).into();
+        Ok(Self { how, shape: shape.into() })
     }
 
-    /// The bytes of a `tenport_conv_options_t`.
     #[getter]
-    fn options<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        as_bytes(py, &self.options)
+    fn options<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.how.options.to_python(py)
     }
 
     /// The shape that `source` has once it is prepared.
-    fn padded_shape(&self, py: Python, source: &Tensor) -> PyResult<(i64, i64, i64, i64)> {
-        let result = source.prepared(py, self.groups, &self.options)?;
-        Ok(std::array::from_fn::<_, 4, _>(|dim| result.shape[dim]).into())
+    fn padded_shape<'py>(&self, py: Python<'py>, source: &Tensor) -> Object<'py> {
+        prepared(&self.how, source).map(|result| result.shape().to_vec()).to_python(py)
     }
 
     /// `address` is writable for `size` bytes.
     unsafe fn prepare_into(&self, py: Python, source: &Tensor, address: usize, size: usize) -> PyResult<()> {
-        check_status(py, source.prepare_into(py, self.groups, &self.options, (address, size)))
-    }
-}
-
-/// As a weight, or without `groups` as a bias.
-impl Tensor {
-    pub fn prepared(
-        &self,
-        py: Python,
-        groups: Option<i64>,
-        options: &tenport_conv_options_t,
-    ) -> PyResult<tenport_desc_t> {
-        let (mut given, mut result) = (tenport_desc_t::default(), tenport_desc_t::default());
-        // SAFETY: the pointers are live.
-        let status = unsafe {
-            tenport_tensor_describe(self.handle(), &mut given);
-            match groups {
-                Some(groups) => tenport_conv_describe_weights(&given, groups, options, &mut result),
-                None => tenport_conv_describe_bias(&given, options, &mut result),
-            }
-        };
-        check_status(py, status).map(|()| result)
+        let bytes = std::slice::from_raw_parts_mut(address as *mut u8, size);
+        interruptible(py, || self.how.prepare_into(source, bytes)).map_err(raise)
     }
 
-    /// # Safety
-    /// `address` is writable for `size` bytes.
-    pub unsafe fn prepare_into(
-        &self,
-        py: Python,
-        groups: Option<i64>,
-        options: &tenport_conv_options_t,
-        (address, size): (usize, usize),
-    ) -> tenport_status_t {
-        py.detach(|| match groups {
-            Some(groups) => tenport_conv_prepare_weights_into(self.handle(), groups, options, address as _, size),
-            None => tenport_conv_prepare_bias_into(self.handle(), options, address as _, size),
-        })
+    fn prepare_mesh<'py>(&self, source: &Bound<'py, PyAny>) -> Object<'py> {
+        let (py, source) = (source.py(), FromPython::from_python(source, "source")?);
+        interruptible(py, || self.how.prepare_mesh(&source)).to_python(py)
     }
 }

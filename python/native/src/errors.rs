@@ -9,10 +9,9 @@ use pyo3::exceptions::*;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use std::collections::VecDeque;
-use std::ffi::{CStr, CString};
-use std::ptr;
+use std::ffi::CStr;
 use std::thread::{self, ThreadId};
-use tenport_sys::*;
+use tenport_rs::{self as rs, sys::*};
 
 /// Ends the message of every exception that enters C.
 const MARK: &str = " (raised in Python)";
@@ -31,8 +30,8 @@ struct InTransit {
 /// Oldest first.
 static IN_TRANSIT: UnderGil<VecDeque<InTransit>> = UnderGil::new(VecDeque::new());
 
-/// The message under which `error` travels.
-pub fn send(py: Python, error: PyErr, source: Option<&Bound<PyAny>>) -> CString {
+/// The failure as which `error` travels.
+pub fn send(py: Python, error: PyErr, source: Option<&Bound<PyAny>>) -> rs::Error {
     let exception = error.into_value(py).into_bound(py);
     let text = call_with(&py.get_type::<PyString>(), &exception).map(|text| text.to_string()).unwrap_or_default();
     let kind = exception.get_type().name().map(|name| name.to_string()).unwrap_or_default();
@@ -51,7 +50,7 @@ pub fn send(py: Python, error: PyErr, source: Option<&Bound<PyAny>>) -> CString 
         // SAFETY: the reference is ours.
         unsafe { release_object(evicted.exception.into_ptr().cast()) };
     }
-    CString::new(message).unwrap_or_default()
+    rs::Error::new(TENPORT_ABORTED, message)
 }
 
 /// Takes the exception with the highest rank, and of equals the newest.
@@ -69,19 +68,12 @@ pub fn raise_unclaimed(callback: &Bound<PyAny>) -> PyResult<()> {
     claim(callback.py(), |sent| sent.source.as_ref()?.is(callback).then_some(())).map_or(Ok(()), Err)
 }
 
-/// Completes an event, and fails it if there is an exception.
-#[pyfunction]
-pub unsafe fn complete_event(py: Python, event: usize, error: Option<Bound<PyAny>>) -> PyResult<()> {
-    let message = error.map(|error| send(py, PyErr::from_value(error), None));
-    let status = py.detach(|| match &message {
-        Some(message) => tenport_event_complete(event as _, TENPORT_ABORTED, message.as_ptr()),
-        None => tenport_event_complete(event as _, TENPORT_OK, ptr::null()),
-    });
-    check_status(py, status)
-}
-
 /// The exception for a failure.
-pub fn exception(py: Python, status: tenport_status_t, message: String) -> PyErr {
+pub fn exception(py: Python, rs::Error { status, errno, message }: rs::Error) -> PyErr {
+    if errno != 0 && matches!(status, TENPORT_NOT_FOUND | TENPORT_IO_ERROR) {
+        // OSError picks its subclass by the number.
+        return PyOSError::new_err((errno, message));
+    }
     let is_local = |sent: &InTransit| sent.thread == thread::current().id();
     let original = if message.contains(MARK) {
         claim(py, |sent| message.contains(&sent.message).then(|| (sent.message.len(), is_local(sent))))
@@ -116,27 +108,20 @@ pub fn exception(py: Python, status: tenport_status_t, message: String) -> PyErr
 /// Raises the exception for a `tenport_status_t` that a C call on this thread has just returned.
 #[pyfunction]
 #[inline]
-pub fn check_status(py: Python, status: tenport_status_t) -> PyResult<()> {
-    if status == TENPORT_OK { Ok(()) } else { Err(last_error(py, status)) }
+pub fn check_status(status: tenport_status_t) -> PyResult<()> {
+    rs::check(status).map_err(raise)
 }
 
+/// The exception for a call that has just failed on this thread.
 #[cold]
-fn last_error(py: Python, status: tenport_status_t) -> PyErr {
-    // SAFETY: the message is a C string until the next failing call. It is copied before Python code can make one.
-    let (message, errno) =
-        unsafe { (CStr::from_ptr(tenport_last_error()).to_string_lossy().into_owned(), tenport_last_errno()) };
+pub fn raise(error: rs::Error) -> PyErr {
     forget_last_error();
-    if errno != 0 && matches!(status, TENPORT_NOT_FOUND | TENPORT_IO_ERROR) {
-        // OSError picks its subclass by the number.
-        return PyOSError::new_err((errno, message));
-    }
-    exception(py, status, message)
+    Python::attach(|py| exception(py, error))
 }
 
 /// A runtime that later fails without a message must not be blamed for an earlier one.
 pub fn forget_last_error() {
-    // SAFETY: the message is a C string.
-    unsafe { tenport_set_last_error(TENPORT_ABORTED, c"".as_ptr()) };
+    rs::status_of(Err(rs::Error::new(TENPORT_ABORTED, "")));
 }
 
 /// An exchange table's functions fail with a Python exception set.

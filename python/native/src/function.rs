@@ -13,7 +13,7 @@ use pyo3::types::PyTuple;
 use smallvec::{SmallVec, smallvec};
 use std::ffi::c_void;
 use std::ptr;
-use tenport_sys::*;
+use tenport_rs::sys::*;
 
 type List<T> = SmallVec<[T; 8]>;
 
@@ -74,7 +74,7 @@ impl Function {
         let (mut inputs, mut loans, mut caller) = (List::<Tensor>::new(), List::new(), None);
         for argument in arguments {
             inputs.push(if let Ok(tensor) = argument.cast_exact::<Tensor>() {
-                tensor.get().retained()
+                tensor.get().clone()
             } else {
                 let producer = Producer::of(&argument)?;
                 caller.get_or_insert((argument, producer.table()));
@@ -90,7 +90,7 @@ impl Function {
         }
         let allocator = caller.and_then(|(_, table)| table?.managed_tensor_allocator);
         let (status, outputs) = py.detach(|| self.run(&inputs, allocator));
-        let outcome = check_status(py, status);
+        let outcome = check_status(status);
         drop(inputs);
         // SAFETY: each loan is with its argument, and the tensors are dropped.
         loans.drain(..).for_each(|(loan, argument, functions)| unsafe { loan.end(&argument, functions) });
@@ -110,17 +110,15 @@ impl Function {
     #[inline]
     fn run(&self, inputs: &[Tensor], allocator: tenport_allocator_t) -> (i32, SmallVec<[Option<Tensor>; 2]>) {
         let _environment = Environment::enter(allocator, inputs);
-        let handles: List<_> = inputs.iter().map(|input| input.handle().cast_const()).collect();
+        let handles: List<_> = inputs.iter().map(|input| input.as_ptr().cast_const()).collect();
         let mut outputs: List<_> = smallvec![ptr::null_mut(); self.output_count];
         // SAFETY: whoever wrapped the address promised a `tenport_function_t`, whose outputs are the caller's.
         unsafe {
             let user_data = self.user_data as *mut c_void;
             let status =
                 (self.function)(user_data, handles.as_ptr(), handles.len(), outputs.as_mut_ptr(), outputs.len());
-            (
-                status,
-                outputs.iter().map(|&output| (!output.is_null()).then(|| Tensor::on_current_stream(output))).collect(),
-            )
+            let adopt = |output| Tensor::on_current_stream(tenport_rs::Tensor::from_raw(output));
+            (status, outputs.iter().map(|&output| (!output.is_null()).then(|| adopt(output))).collect())
         }
     }
 }
@@ -137,7 +135,7 @@ impl Environment {
         let mut streams = Vec::new();
         // Backwards, so that the first tensor on a device decides its stream.
         for input in inputs.iter().rev() {
-            let device = input.get(tenport_tensor_device);
+            let device = input.device();
             if device.device_type != kDLCPU {
                 // SAFETY: the library only carries the stream.
                 streams.push((device, unsafe { tenport_env_set_stream(device, input.stream as *mut c_void) }));
@@ -168,10 +166,10 @@ fn in_type_of<'py>(
     tensor: Tensor,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = like.py();
-    let is_plain = tensor.get(tenport_tensor_is_contiguous) && !tensor.get(tenport_tensor_is_read_only);
+    let is_plain = tensor.is_contiguous() && !tensor.is_read_only();
     if is_plain
         && tensor.is_at_hand()
-        && tensor.get(tenport_tensor_dtype).bits >= 8
+        && tensor.dtype().0.bits >= 8
         && let Some(to_object) = table.and_then(|table| table.managed_tensor_to_py_object_no_sync)
     {
         let (managed, mut object) = (capsule::export_managed(py, &tensor, TENPORT_COPY_IF_NEEDED)?, ptr::null_mut());

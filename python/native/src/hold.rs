@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::ops::Range;
-use tenport_sys::*;
+use tenport_rs::sys::*;
 
 struct Hold {
     tensor: *mut PyObject,
@@ -65,7 +65,7 @@ pub fn torch_owners<'py>(py: Python<'py>, tensor: &Tensor) -> Vec<Bound<'py, PyA
     let (mut owners, mut bits) = (Vec::new(), 0);
     HOLDS.with(py, |holds| {
         while let Some(&(next, ..)) = holds.range((bits + 1, 0, 0)..).next() {
-            let address = tensor.get(tenport_tensor_data) as usize;
+            let address = tensor.data() as usize;
             bits = next;
             let lowest = address.saturating_sub(usize::MAX >> (usize::BITS - bits));
             for &(.., hold) in holds.range((bits, lowest, 0)..=(bits, address, usize::MAX)) {

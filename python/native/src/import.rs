@@ -10,7 +10,7 @@ use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use std::ptr;
-use tenport_sys::{DLPackExchangeAPI, kDLCPU};
+use tenport_rs::sys::{DLPackExchangeAPI, kDLCPU};
 
 /// A tensor over the memory of any DLPack producer or capsule.
 ///
@@ -33,6 +33,9 @@ pub fn from_dlpack<'py>(
     import_in_python(x, device, copy)
 }
 
+from_python!(|x, _| -> Tensor { Ok(from_dlpack(x, None, None)?.get().clone()) });
+from_python!(|x, name| -> tenport_rs::Tensor { Ok(Tensor::from_python(x, name)?.inner) });
+
 /// A tensor over a capsule, or over an object whose type has a shortcut. None for anything else.
 #[pyfunction]
 pub fn share(x: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
@@ -47,7 +50,7 @@ pub fn share(x: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
 pub fn argument(x: &Bound<PyAny>, producer: Producer, loan: Option<&Loan>) -> PyResult<Tensor> {
     match share_quietly(x, producer, loan)? {
         Some(tensor) => Ok(tensor),
-        None => Ok(import_in_python(x, None, None)?.get().retained()),
+        None => Ok(import_in_python(x, None, None)?.get().clone()),
     }
 }
 
@@ -94,5 +97,5 @@ unsafe fn through_table(x: &Bound<PyAny>, table: &DLPackExchangeAPI) -> PyResult
     let Some(export) = table.managed_tensor_from_py_object_no_sync else { return Ok(None) };
     let mut managed = ptr::null_mut();
     check_table_status(x.py(), export(x.as_ptr().cast(), &mut managed))?;
-    capsule::take(x.py(), managed).map(Some)
+    capsule::take(managed).map(Some)
 }

@@ -21,6 +21,8 @@ static CLOSED: AtomicBool = AtomicBool::new(false);
 static RUNNING_CALLBACKS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
+    /// Whether the library's calls on this thread are the package's own, and not those of code that a callback runs.
+    pub static IS_OWN_CALL: Cell<bool> = const { Cell::new(false) };
     static IS_EXITING_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -65,10 +67,10 @@ unsafe fn hanging_if_ended<F: Copy, R>(address: *const (), body: impl FnOnce(F) 
 /// `callable(*arguments)`.
 pub fn call<'py>(
     callable: &Bound<'py, PyAny>,
-    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
+    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     type Call = unsafe extern "C-unwind" fn(*mut PyObject, *mut PyObject) -> *mut PyObject;
-    let arguments = arguments.into_pyobject(callable.py())?;
+    let arguments = arguments.into_pyobject(callable.py()).map_err(Into::into)?;
     // SAFETY: the type is the function's, which gives a new reference or sets an exception.
     unsafe {
         let function = ffi::PyObject_CallObject as *const ();
@@ -116,7 +118,8 @@ pub fn with_gil<T>(body: impl FnOnce(Python) -> T) -> Option<T> {
 /// As [`with_gil`], for Python code that the exit should let finish.
 pub fn run_callback<T>(body: impl FnOnce(Python) -> T) -> Option<T> {
     RUNNING_CALLBACKS.fetch_add(1, SeqCst);
-    let result = with_gil(|_| Python::attach(body));
+    let (was_own, result) = (IS_OWN_CALL.replace(false), with_gil(|_| Python::attach(body)));
+    IS_OWN_CALL.set(was_own);
     RUNNING_CALLBACKS.fetch_sub(1, SeqCst);
     result
 }

@@ -1,22 +1,31 @@
-//! `tenport._native`: the `Tensor` type, DLPack, buffers, and every call that C makes into Python.
+//! `tenport._native`: Python's one way to the library, through the safe wrapper in rust/.
 //!
-//! Everything else is Python that reaches the same shared library through ctypes.
+//! `Tensor` is a class of this crate. The other classes are Python's, which has their docstrings and keywords, over the
+//! functions that each file here lists in a table of `macros.rs`.
 
 // An `unsafe fn` states its contract once; `unsafe` blocks in safe code each give their reason.
 #![allow(unsafe_op_in_unsafe_fn)]
 // DLPack names its constants kDLCPU and so on.
 #![allow(non_upper_case_globals)]
 
+#[macro_use]
+mod macros;
+
 mod buffer;
 mod c10;
 mod callback;
 mod capsule;
+mod conv;
 mod conv_plan;
+mod description;
+mod device;
 mod errors;
 mod function;
+mod handle;
 mod hold;
 mod import;
 mod interpreter;
+mod library;
 mod members;
 mod numpy;
 mod options;
@@ -28,28 +37,37 @@ mod reference;
 mod table;
 mod tensor;
 mod torch;
+mod values;
 mod view;
 mod wait;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use crate::{
         buffer::from_buffer,
         c10::{torch_deleter, torch_storage},
-        callback::{add_event_callback, operand_callback_address, set_layout_policy, subscribe},
+        callback::{operand_callback_address, subscribe},
         capsule::capsule_device,
-        conv_plan::ConvPlan,
-        errors::{check_status, complete_event, raise_unclaimed},
+        conv_plan::{ConvConfig, ConvPlan},
+        description::Description,
+        errors::{check_status, raise_unclaimed},
         function::wrap_function,
+        handle::Handle,
         hold::torch_owners,
         import::{from_dlpack, share},
         interpreter::Closer,
         options::convert_options,
-        output::prepare_into,
         package::{bind, to_ttnn},
         reference::{Reference, adopt},
         tensor::Tensor,
-        wait::{wait_for_event, wait_for_shards},
     };
+
+    #[pymodule_init]
+    fn add_tables(module: &Bound<PyModule>) -> PyResult<()> {
+        use crate::*;
+        [conv::add, description::add, device::add, library::add, view::add].iter().try_for_each(|add| add(module))
+    }
 }

@@ -1,24 +1,21 @@
 //! `Tensor`'s attributes and methods. Those that are about frameworks or the package's other classes go on to Python.
 
-use crate::errors::check_status;
-use crate::options::{self, Flag};
-use crate::package::{Memo, in_python};
+use crate::errors::raise;
+use crate::handle::checked_address;
+use crate::options::{self, Flag, Layout};
+use crate::output::Output;
+use crate::package::in_python;
 use crate::tensor::{Tensor, is_host};
-use crate::{buffer, capsule, output, table, view};
+use crate::values::{FromPython, Object, ToPython};
+use crate::{buffer, capsule, table, view};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyMemoryView, PyTuple};
 use std::ffi::c_int;
-use tenport_sys::*;
+use tenport_rs::{self as rs, sys::*};
 
-type Object<'py> = PyResult<Bound<'py, PyAny>>;
 type Tuple<'py> = Bound<'py, PyTuple>;
-
-fn dtype_object(py: Python, dtype: tenport_dtype_t) -> Object {
-    static DTYPES: Memo<(u8, u8, u16)> = Memo::new("dtype_coded");
-    DTYPES.get(py, (dtype.code, dtype.bits, dtype.lanes))
-}
 
 fn is_float4_pair(dtype: tenport_dtype_t) -> bool {
     (dtype.code, dtype.lanes) == (TENPORT_CODE_FLOAT4_E2M1FN, 2)
@@ -32,7 +29,7 @@ impl Tensor {
     ) -> PyResult<Option<Tuple<'py>>> {
         let mut order = [0; TENPORT_MAX_RANK];
         // SAFETY: there is room for any rank.
-        unsafe { getter(self.handle(), order.as_mut_ptr()) }
+        unsafe { getter(self.as_ptr(), order.as_mut_ptr()) }
             .then(|| PyTuple::new(py, &order[..self.ndim()]))
             .transpose()
     }
@@ -42,69 +39,63 @@ impl Tensor {
 impl Tensor {
     /// The tensor at a `tenport_tensor_t *` that a runtime hands out. It is retained.
     #[staticmethod]
-    unsafe fn from_address(address: &Bound<PyAny>) -> PyResult<Self> {
-        let address: usize = in_python!(address.py(), checked_address(address))?.extract()?;
-        Ok(Self::new(tenport_tensor_retain(address as _), 0))
+    unsafe fn from_address<'py>(address: &Bound<'py, PyAny>) -> Object<'py> {
+        rs::Tensor::share(checked_address(address)? as _).to_python(address.py())
     }
 
     /// The logical extents.
     #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
-        PyTuple::new(py, self.extents())
+    fn get_shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
+        PyTuple::new(py, self.shape())
     }
 
     /// The strides in elements, or None for tiles and blocks.
     #[getter]
-    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
-        self.per_dim(tenport_tensor_strides, tenport_tensor_rank).map(|strides| PyTuple::new(py, strides)).transpose()
+    fn get_strides<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
+        self.strides().map(|strides| PyTuple::new(py, strides)).transpose()
     }
 
     /// The extents with the padding of tiles or blocks.
     #[getter]
-    fn padded_shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
-        PyTuple::new(py, self.per_dim(tenport_tensor_padded_shape, tenport_tensor_padded_rank).unwrap_or_default())
+    fn get_padded_shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
+        PyTuple::new(py, self.padded_shape())
     }
 
     /// The number of logical dimensions.
     #[getter]
     fn ndim(&self) -> usize {
-        self.get(tenport_tensor_rank) as usize
+        self.rank()
     }
 
     /// The number of logical elements.
     #[getter]
     fn size(&self) -> i64 {
-        self.get(tenport_tensor_element_count)
+        self.element_count()
     }
 
     /// The dtype of the stored elements.
     #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> Object<'py> {
-        dtype_object(py, self.get(tenport_tensor_dtype))
+    fn get_dtype<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.dtype().to_python(py)
     }
 
     /// The dtype that reads give: float32 for block floats, and what was uploaded for a device tensor.
     #[getter]
-    fn logical_dtype<'py>(&self, py: Python<'py>) -> Object<'py> {
-        dtype_object(py, self.get(tenport_tensor_logical_dtype))
+    fn get_logical_dtype<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.logical_dtype().to_python(py)
     }
 
     /// One of "row_major", "strided", "tile" and "blocked". `description.tag()` spells the blocks.
     #[getter]
-    fn layout(&self) -> Option<&'static str> {
-        options::layout_name(self.get(tenport_tensor_layout))
+    fn get_layout<'py>(&self, py: Python<'py>) -> Object<'py> {
+        Layout(self.layout()).to_python(py)
     }
 
     /// The height and width of a tile, or None if there are no tiles.
     #[getter]
-    fn tile(&self, py: Python) -> PyResult<Option<(i32, i32)>> {
-        if self.get(tenport_tensor_layout) != TENPORT_LAYOUT_TILE {
-            return Ok(None);
-        }
-        let mut desc = tenport_desc_t::default();
-        // SAFETY: both pointers are live.
-        check_status(py, unsafe { tenport_tensor_describe(self.handle(), &mut desc) })?;
-        Ok(Some((desc.tile_height, desc.tile_width)))
+    fn tile(&self) -> PyResult<Option<(i32, i32)>> {
+        let desc = (self.layout() == TENPORT_LAYOUT_TILE).then(|| self.describe()).transpose().map_err(raise)?;
+        Ok(desc.map(|desc| (desc.tile_height, desc.tile_width)))
     }
 
     /// The dimensions from the slowest-varying to the fastest, as in torch. None unless the strides are dense.
@@ -121,9 +112,8 @@ impl Tensor {
 
     /// Where the memory is.
     #[getter]
-    fn device<'py>(&self, py: Python<'py>) -> Object<'py> {
-        static DEVICES: Memo<(i32, i32)> = Memo::new("Device");
-        DEVICES.get(py, self.location())
+    fn get_device<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.device().to_python(py)
     }
 
     /// Whether the memory is the host's, plain or pinned. A context's CPU devices do not count.
@@ -134,50 +124,50 @@ impl Tensor {
 
     /// Whether the tensor has no memory, and its values are computed each time that they are read.
     #[getter]
-    fn is_lazy(&self) -> bool {
-        self.get(tenport_tensor_is_lazy)
+    fn get_is_lazy(&self) -> bool {
+        self.is_lazy()
     }
 
     /// The address of the first element or tile. 0 for a lazy value, and while a transfer is filling the tensor.
     #[getter]
     fn data_ptr(&self) -> usize {
-        self.get(tenport_tensor_data) as usize
+        self.data() as usize
     }
 
     /// The stored bytes, with padding, exponents and gaps.
     #[getter]
     fn nbytes(&self) -> usize {
-        self.get(tenport_tensor_byte_size)
+        self.byte_size()
     }
 
     /// Whether the data must not be written.
     #[getter]
     fn readonly(&self) -> bool {
-        self.get(tenport_tensor_is_read_only)
+        self.is_read_only()
     }
 
     /// Everything about the tensor but its data.
     #[getter]
     fn description<'py>(&self, py: Python<'py>) -> Object<'py> {
-        in_python!(py, description_at(self.as_parameter()))
+        self.describe().to_python(py)
     }
 
     /// The event of the transfer that fills the tensor. Reads and exports wait for it by themselves.
     #[getter]
-    fn ready<'py>(&self, py: Python<'py>) -> Object<'py> {
-        in_python!(py, event_at(self.get(tenport_tensor_ready) as usize))
+    fn get_ready<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.ready().to_python(py)
     }
 
     /// The context whose device holds the tensor, or None.
     #[getter]
-    fn context<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.has_context().then(|| in_python!(py, context_at(self.get(tenport_tensor_context) as usize))).transpose()
+    fn get_context<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.context().to_python(py)
     }
 
     /// What ctypes passes for a tensor: its borrowed `tenport_tensor_t *`.
     #[getter(_as_parameter_)]
     fn as_parameter(&self) -> usize {
-        self.handle() as usize
+        self.as_ptr() as usize
     }
 
     fn _wait(&self, py: Python) -> PyResult<()> {
@@ -213,80 +203,49 @@ impl Tensor {
         ties_away: Flag,
         subbyte_padded: Flag,
     ) -> Object<'py> {
-        let (py, tensor) = (this.py(), this.get());
+        let (py, mut source) = (this.py(), this.get());
         let options = options::parse(dtype, layout, tile, pad_value, [saturate, ties_away, subbyte_padded])?;
-        tensor.wait(py)?;
-        if options.dtype.bits != 0 && is_float4_pair(options.dtype) != is_float4_pair(tensor.get(tenport_tensor_dtype))
-        {
-            return in_python!(py, cast_pairs(this, options::as_bytes(py, &options), out));
+        source.wait(py)?;
+        let regrouped: Bound<Self>;
+        if options.dtype.bits != 0 && is_float4_pair(options.dtype) != is_float4_pair(source.dtype().0) {
+            regrouped = in_python!(py, regroup_pairs(this, options.saturate != 0))?.cast_into()?;
+            source = regrouped.get();
         }
-        if let Some(out) = out {
-            return match output::convert_into(tensor, &options, out)? {
-                Some(written) => Ok(written.into_any()),
-                None => in_python!(py, convert_into(this, options::as_bytes(py, &options), out)),
-            };
+        match out {
+            Some(out) => Output::from_python(out, "out")?.convert(py, source, &options),
+            None => source.work(py, || source.inner.convert(&options)).to_python(py),
         }
-        // SAFETY: the pointers are live.
-        let converted = unsafe {
-            Self::produce(py, 0, |out| {
-                let out = &raw mut *out as usize;
-                tensor.work(py, || tenport_tensor_convert(tensor.handle(), &options, out as _))
-            })
-        };
-        Ok(Bound::new(py, converted?)?.into_any())
     }
 
     /// A view whose dimension i is this tensor's dimension `order[i]`.
-    #[pyo3(signature = (*order))]
-    fn permute(&self, order: &Tuple) -> PyResult<Self> {
+    #[pyo3(name = "permute", signature = (*order))]
+    fn permuted(&self, order: &Tuple) -> PyResult<Self> {
         let (mut dims, rank) = (view::integers(order, "order")?, self.ndim() as i32);
         dims.iter_mut().filter(|dim| (-rank..0).contains(*dim)).for_each(|dim| *dim += rank);
-        view::by_dims(order.py(), self, tenport_tensor_permute, &dims)
+        self.view(self.permute(&dims))
     }
 
     /// A view with the dimensions reversed.
     #[getter(T)]
-    fn transposed(&self, py: Python) -> PyResult<Self> {
+    fn transposed(&self) -> PyResult<Self> {
         let dims: Vec<_> = (0..self.ndim() as i32).rev().collect();
-        if dims.len() < 2 { Ok(self.retained()) } else { view::by_dims(py, self, tenport_tensor_permute, &dims) }
+        if dims.len() < 2 { Ok(self.clone()) } else { self.view(self.permute(&dims)) }
     }
 
     /// A view with another shape. One extent may be -1.
-    #[pyo3(signature = (*shape))]
-    fn reshape(&self, shape: &Tuple) -> PyResult<Self> {
-        view::by_dims(shape.py(), self, tenport_tensor_reshape, &view::integers(shape, "shape")?)
+    #[pyo3(name = "reshape", signature = (*shape))]
+    fn reshaped(&self, shape: &Tuple) -> PyResult<Self> {
+        self.view(self.reshape(&view::integers(shape, "shape")?))
     }
 
     /// A read-only view that repeats size-1 and missing leading dimensions.
     fn broadcast_to(&self, py: Python, shape: &Bound<PyAny>) -> PyResult<Self> {
-        view::by_dims(py, self, tenport_tensor_broadcast, &view::integers(&PyTuple::new(py, [shape])?, "shape")?)
-    }
-
-    /// `desc` is the address of a `tenport_desc_t`.
-    unsafe fn _reinterpret(&self, py: Python, desc: usize, offset: usize) -> PyResult<Self> {
-        view::reinterpret(py, self, &*(desc as *const tenport_desc_t), offset)
-    }
-
-    /// These bytes as a read-only, row-major tensor. It is `_reinterpret` without the cost of a description.
-    #[pyo3(signature = (dtype, *shape))]
-    fn _read_as(&self, dtype: &Bound<PyAny>, shape: &Tuple) -> PyResult<Self> {
-        let (py, dtype, shape) = (dtype.py(), options::parse_dtype(dtype)?, view::integers::<i64>(shape, "shape")?);
-        let mut desc = tenport_desc_t { dtype, rank: shape.len() as i32, read_only: 1, ..Default::default() };
-        desc.shape.iter_mut().zip(shape).for_each(|(field, extent)| *field = extent);
-        // SAFETY: the library holds a row-major description to the size of the bytes.
-        unsafe { view::reinterpret(py, self, &desc, 0) }
-    }
-
-    fn _view_lanes(&self, py: Python, lanes: u16) -> PyResult<Self> {
-        // SAFETY: the handle is live.
-        unsafe { Self::produce(py, self.stream, |out| tenport_tensor_view_lanes(self.handle(), lanes, out)) }
+        self.view(self.broadcast(&view::integers(&PyTuple::new(py, [shape])?, "shape")?))
     }
 
     /// The stored bytes, from the lowest address to the highest, without a copy.
     fn raw<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>> {
-        // SAFETY: the handle is live.
-        let bytes = unsafe { Self::produce(py, self.stream, |out| tenport_tensor_view_bytes(self.handle(), out)) }?;
-        PyMemoryView::from(Bound::new(py, bytes)?.as_any())
+        PyMemoryView::from(&self.view(self.view_bytes()).to_python(py)?)
     }
 
     fn __getitem__(&self, index: &Bound<PyAny>) -> PyResult<Self> {
@@ -295,7 +254,7 @@ impl Tensor {
 
     fn __len__(&self) -> PyResult<usize> {
         let first =
-            self.extents().first().ok_or_else(|| PyTypeError::new_err("a tensor without dimensions has no length"));
+            self.shape().first().ok_or_else(|| PyTypeError::new_err("a tensor without dimensions has no length"));
         Ok(*first? as usize)
     }
 

@@ -5,7 +5,7 @@ use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use std::ffi::{c_int, c_long, c_void};
 use std::mem::MaybeUninit;
-use tenport_sys::*;
+use tenport_rs::sys::*;
 
 const WRITEABLE: c_int = 0x400;
 

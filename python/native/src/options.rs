@@ -1,25 +1,24 @@
-//! From Python's arguments to the options of a conversion.
+//! Dtypes, devices, layouts and the options of a conversion, as Python names them.
 
-use crate::errors::check_status;
+use crate::errors::raise;
 use crate::interpreter::UnderGil;
-use crate::package::in_python;
+use crate::package::{Memo, in_python};
+use crate::values::{FromPython, choose, listed};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple};
+use pyo3::types::{PyString, PyTuple};
 use std::collections::VecDeque;
-use std::ffi::{CString, c_char};
-use tenport_sys::*;
+use std::ffi::c_char;
+use tenport_rs::{self as rs, sys::*};
 
-const LAYOUTS: [(&str, tenport_layout_t); 5] = [
-    ("default", TENPORT_LAYOUT_DEFAULT),
-    ("row_major", TENPORT_LAYOUT_ROW_MAJOR),
-    ("strided", TENPORT_LAYOUT_STRIDED),
-    ("tile", TENPORT_LAYOUT_TILE),
-    ("blocked", TENPORT_LAYOUT_BLOCKED),
-];
+choices! { Layout(i32):
+    "default" = TENPORT_LAYOUT_DEFAULT, "row_major" = TENPORT_LAYOUT_ROW_MAJOR, "strided" = TENPORT_LAYOUT_STRIDED,
+    "tile" = TENPORT_LAYOUT_TILE, "blocked" = TENPORT_LAYOUT_BLOCKED
+}
 
-pub fn layout_name(layout: tenport_layout_t) -> Option<&'static str> {
-    LAYOUTS.iter().find(|known| known.1 == layout).map(|known| known.0)
+options! { rs::ConvertOptions: dtype, pad_value, saturate as bool, ties_away as bool, subbyte_padded as bool;
+    layout: LayoutFields => |options, layout| (options.layout, options.layout_tag) = layout,
+    tile: Tile => |options, tile| Tile(options.tile_height, options.tile_width) = tile
 }
 
 /// Any object, by its truth.
@@ -41,11 +40,11 @@ pub fn parse(
     tile: Option<&Bound<PyAny>>,
     pad_value: Option<f64>,
     flags: [Flag; 3],
-) -> PyResult<tenport_convert_options_t> {
-    let [tile_height, tile_width] = tile.map_or(Ok([0; 2]), parse_tile)?;
+) -> PyResult<rs::ConvertOptions> {
+    let Tile(tile_height, tile_width) = tile.map_or(Ok(Tile(0, 0)), |tile| Tile::from_python(tile, "tile"))?;
     let [saturate, ties_away, subbyte_padded] = flags.map(|flag| flag.0.into());
-    let mut options = tenport_convert_options_t {
-        dtype: dtype.map_or(Ok(TENPORT_DTYPE_DEFAULT), parse_dtype)?,
+    let mut options = rs::ConvertOptions {
+        dtype: dtype.map_or(Ok(TENPORT_DTYPE_DEFAULT), |dtype| FromPython::from_python(dtype, "dtype"))?,
         tile_height,
         tile_width,
         pad_value: pad_value.unwrap_or_default(),
@@ -55,8 +54,7 @@ pub fn parse(
         ..Default::default()
     };
     if let Some(layout) = layout {
-        static RECENT: Recent<(tenport_layout_t, Tag)> = Recent::new();
-        (options.layout, options.layout_tag) = RECENT.get(layout, || parse_layout(layout))?;
+        (options.layout, options.layout_tag) = LayoutFields::from_python(layout, "layout")?;
     }
     Ok(options)
 }
@@ -84,81 +82,80 @@ impl<T: Copy + Send> Recent<T> {
     }
 }
 
-#[inline]
-pub fn parse_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
-    static RECENT: Recent<tenport_dtype_t> = Recent::new();
-    RECENT.get(dtype, || parse_new_dtype(dtype))
+from_python!(|object, name| -> tenport_dtype_t { Ok(rs::DType::from_python(object, name)?.0) });
+from_python!(|object, _| -> rs::DType {
+    static RECENT: Recent<rs::DType> = Recent::new();
+    RECENT.get(object, || {
+        let is_name = object.is_instance_of::<PyString>();
+        let name = if is_name { object.clone() } else { in_python!(object.py(), DType(object))? };
+        name.extract::<&str>()?.parse().map_err(raise)
+    })
+});
+to_python!(|dtype: rs::DType, py| {
+    static DTYPES: Memo<(u8, u8, u16)> = Memo::new("dtype_coded");
+    DTYPES.get(py, (dtype.0.code, dtype.0.bits, dtype.0.lanes))
+});
+to_python!(|device: tenport_device_t, py| {
+    static DEVICES: Memo<(i32, i32)> = Memo::new("Device");
+    DEVICES.get(py, (device.device_type, device.device_id))
+});
+
+/// A `layout` argument: one of C's constants, or else oneDNN's tag or XLA's layout.
+#[derive(Default)]
+pub struct Tagged {
+    pub named: i32,
+    pub tag: Option<String>,
 }
 
-fn parse_new_dtype(dtype: &Bound<PyAny>) -> PyResult<tenport_dtype_t> {
-    let py = dtype.py();
-    let name = if dtype.is_instance_of::<PyString>() { dtype.clone() } else { in_python!(py, dtype_for(dtype))? };
-    let (name, mut parsed) = (CString::new(name.extract::<&str>()?)?, TENPORT_DTYPE_DEFAULT);
-    // SAFETY: both pointers are live.
-    check_status(py, unsafe { tenport_dtype_parse(name.as_ptr(), &mut parsed) })?;
-    Ok(parsed)
-}
+/// The `layout` and `layout_tag` of C's options.
+type LayoutFields = (i32, [c_char; TENPORT_MAX_TAG_SIZE]);
 
-type Tag = [c_char; TENPORT_MAX_TAG_SIZE];
-
-fn parse_layout(layout: &Bound<PyAny>) -> PyResult<(tenport_layout_t, Tag)> {
-    // ttnn's layouts have our names.
-    let named = if layout.is_instance_of::<PyString>() { None } else { layout.getattr_opt("name")? };
-    let name = named.as_ref().unwrap_or(layout).extract::<&str>().unwrap_or_default();
-    if let Some(known) = LAYOUTS.iter().find(|known| known.0.eq_ignore_ascii_case(name)) {
-        return Ok((known.1, [0; TENPORT_MAX_TAG_SIZE]));
+impl Tagged {
+    /// `blocked` is the constant that goes with a tag.
+    pub fn read(layout: &Bound<PyAny>, names: &[(&str, i32)], blocked: i32) -> PyResult<Self> {
+        let is_tag = |text: &&str| !names.iter().any(|known| known.0.eq_ignore_ascii_case(text));
+        let Some(tag) = layout.cast::<PyString>().ok().and_then(|text| text.to_str().ok()).filter(is_tag) else {
+            return Ok(Self { named: choose(layout, "layout", names, "a tag, or ")?, tag: None });
+        };
+        rs::layout_tag(tag).map_err(raise)?;
+        // A plain word is more often a misspelt name than a tag.
+        if tag.chars().all(|letter| letter.is_lowercase() || letter == '_') {
+            let mut desc = rs::Desc::new(rs::DType::FLOAT32, &[0; TENPORT_MAX_RANK][..tag.len().min(TENPORT_MAX_RANK)]);
+            let hint = |error| rs::Error::invalid(format!("{error}. It must be a tag, or one of {}", listed(names)));
+            desc.parse_layout(tag).map_err(hint).map_err(raise)?;
+        }
+        Ok(Self { named: blocked, tag: Some(tag.into()) })
     }
-    let tag = in_python!(layout.py(), result_tag(layout))?;
-    let tag: &[u8] = tag.extract().map_err(|_| {
-        let names = LAYOUTS.map(|known| known.0).join(", ");
-        PyValueError::new_err(format!("layout is {layout:?}; it must be a tag, or one of {names}"))
-    })?;
-    Ok((TENPORT_LAYOUT_BLOCKED, std::array::from_fn(|at| tag.get(at).map_or(0, |&byte| byte as c_char))))
+
+    pub fn fields(&self) -> PyResult<LayoutFields> {
+        Ok((self.named, rs::layout_tag(self.tag.as_deref().unwrap_or_default()).map_err(raise)?))
+    }
 }
 
-fn parse_tile(tile: &Bound<PyAny>) -> PyResult<[i32; 2]> {
+from_python!(|object, _| -> Tagged { Self::read(object, Layout::NAMES, TENPORT_LAYOUT_BLOCKED) });
+from_python!(|object, name| -> LayoutFields {
+    static RECENT: Recent<LayoutFields> = Recent::new();
+    RECENT.get(object, || Tagged::from_python(object, name)?.fields())
+});
+
+/// A height and a width.
+#[derive(Default)]
+pub struct Tile(pub i32, pub i32);
+
+from_python!(|tile, _| -> Tile {
     let sides = if tile.is_instance_of::<PyTuple>() { tile.clone() } else { in_python!(tile.py(), tile_sides(tile))? };
     match sides.extract::<[i32; 2]>() {
-        Ok([height, width]) if height > 0 && width > 0 => Ok([height, width]),
+        Ok([height, width]) if height > 0 && width > 0 => Ok(Self(height, width)),
         _ => Err(PyValueError::new_err(format!(
             "tile is {tile}, which is out of range; it must be a positive height and width"
         ))),
     }
-}
-
-/// A struct of the C ABI that has no padding.
-pub trait Unpadded {}
-
-impl Unpadded for tenport_convert_options_t {}
-impl Unpadded for tenport_conv_options_t {}
-impl Unpadded for tenport_desc_t {}
-impl Unpadded for tenport_dtype_t {}
-
-pub fn bytes_of(fields: &impl Unpadded) -> &[u8] {
-    // SAFETY: every byte belongs to a field.
-    unsafe { std::slice::from_raw_parts((&raw const *fields).cast(), size_of_val(fields)) }
-}
-
-pub fn as_bytes<'py>(py: Python<'py>, fields: &impl Unpadded) -> Bound<'py, PyBytes> {
-    PyBytes::new(py, bytes_of(fields))
-}
+});
 
 /// The bytes of a `tenport_convert_options_t`, for the calls that go through ctypes.
 #[pyfunction]
-#[pyo3(signature = (
-    dtype=None, layout=None, *,
-    tile=None, pad_value=None, saturate=Flag(false), ties_away=Flag(false), subbyte_padded=Flag(false)
-))]
-#[allow(clippy::too_many_arguments)]
-pub fn convert_options<'py>(
-    py: Python<'py>,
-    dtype: Option<&Bound<PyAny>>,
-    layout: Option<&Bound<PyAny>>,
-    tile: Option<&Bound<PyAny>>,
-    pad_value: Option<f64>,
-    saturate: Flag,
-    ties_away: Flag,
-    subbyte_padded: Flag,
-) -> PyResult<Bound<'py, PyBytes>> {
-    Ok(as_bytes(py, &parse(dtype, layout, tile, pad_value, [saturate, ties_away, subbyte_padded])?))
+pub fn convert_options(options: &Bound<PyAny>) -> PyResult<Vec<u8>> {
+    let options = rs::ConvertOptions::from_python(options, "options")?;
+    // SAFETY: the struct has no padding.
+    Ok(unsafe { std::slice::from_raw_parts((&raw const options).cast(), size_of_val(&options)) }.to_vec())
 }

@@ -1,94 +1,102 @@
-//! The `out` arguments that need no Python: ready, writable host memory that has a shortcut. `tenport._output` takes the
-//! rest, and has the messages for what does not fit.
+//! Writing into the caller's memory: every `out` argument.
 
-use crate::errors::check_status;
+use crate::description::key;
+use crate::errors::raise;
 use crate::hold::torch_owners;
 use crate::import::share_quietly;
-use crate::options::bytes_of;
 use crate::package::in_python;
 use crate::producer::Producer;
-use crate::tensor::Tensor;
-use crate::view;
+use crate::tensor::{Tensor, is_host};
+use crate::values::{Object, ToPython};
+use crate::view::reinterpret;
+use crate::wait::interruptible;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use tenport_sys::*;
+use std::slice;
+use tenport_rs::{self as rs, sys::*};
 
-struct Output<'a, 'py> {
-    given: &'a Bound<'py, PyAny>,
-    tensor: Bound<'py, Tensor>,
-    /// A framework counts its memory's writes.
-    is_watched: bool,
+pub struct Output {
+    /// The argument, if a framework counts the writes to its memory.
+    watched: Option<Py<PyAny>>,
+    tensor: Py<Tensor>,
 }
 
-impl<'a, 'py> Output<'a, 'py> {
-    #[inline]
-    fn of(given: &'a Bound<'py, PyAny>) -> PyResult<Option<Self>> {
-        let (tensor, is_watched) = match given.cast_exact::<Tensor>() {
-            Ok(tensor) => (tensor.clone(), !torch_owners(given.py(), tensor.get()).is_empty()),
-            Err(_) => {
-                let producer = Producer::of(given)?;
-                let Some(tensor) = share_quietly(given, producer, None)? else { return Ok(None) };
-                (Bound::new(given.py(), tensor)?, !matches!(producer, Producer::NumPy))
+from_python!(|given, _| -> Output {
+    let py = given.py();
+    let (tensor, is_watched) = match given.cast_exact::<Tensor>() {
+        Ok(tensor) => (tensor.clone(), !torch_owners(py, tensor.get()).is_empty()),
+        Err(_) => {
+            let producer = Producer::of(given)?;
+            match share_quietly(given, producer, None)? {
+                Some(tensor) => (Bound::new(py, tensor)?, !matches!(producer, Producer::NumPy)),
+                None => (in_python!(py, memory_of(given))?.cast_into()?, true),
             }
-        };
-        let own = tensor.get();
-        let is_usable = own.is_at_hand() && !own.has_context() && !own.get(tenport_tensor_is_read_only);
-        Ok(is_usable.then_some(Self { given, tensor, is_watched }))
+        }
+    };
+    if tensor.get().is_read_only() {
+        return Err(PyValueError::new_err("out is read-only"));
+    }
+    Ok(Self { watched: is_watched.then(|| given.clone().unbind()), tensor: tensor.unbind() })
+});
+
+impl Output {
+    pub fn tensor(&self) -> &Tensor {
+        self.tensor.get()
     }
 
     /// Whether it may stand for the result's bytes.
     fn is_bytes(&self) -> bool {
-        let tensor = self.tensor.get();
-        bytes_of(&tensor.get(tenport_tensor_dtype)) == bytes_of(&TENPORT_UINT8)
-            && tensor.get(tenport_tensor_is_contiguous)
+        self.tensor().dtype().0 == TENPORT_UINT8 && self.tensor().is_contiguous()
     }
 
-    fn written(self, status: tenport_status_t) -> PyResult<Bound<'py, Tensor>> {
-        check_status(self.given.py(), status)?;
-        if self.is_watched {
-            in_python!(self.given.py(), mark_written(self.given))?;
+    /// Tells the memory's framework of a write. A call that is refused has written nothing, unlike a cancelled one.
+    pub fn written<T>(&self, py: Python, result: rs::Result<T>) -> PyResult<T> {
+        let is_refused = result.as_ref().is_err_and(|error| error.status != TENPORT_ABORTED);
+        if let Some(given) = self.watched.as_ref().filter(|_| !is_refused) {
+            in_python!(py, mark_written(given))?;
         }
-        Ok(self.tensor)
+        result.map_err(raise)
     }
-}
 
-#[inline]
-pub fn convert_into<'py>(
-    source: &Tensor,
-    options: &tenport_convert_options_t,
-    out: &Bound<'py, PyAny>,
-) -> PyResult<Option<Bound<'py, Tensor>>> {
-    let Some(output) = Output::of(out)? else { return Ok(None) };
-    let destination = output.tensor.get();
-    if output.is_bytes()
-        && (options.dtype.bits != 0 || options.layout != 0 || destination.extents() != source.extents())
-    {
-        return Ok(None);
+    /// Lets `write` fill the bytes of a described result. The output is a tensor like that, or a buffer of bytes.
+    pub fn fill<'py>(
+        self,
+        py: Python<'py>,
+        result: rs::Result<rs::Desc>,
+        write: impl FnOnce(&mut [u8]) -> rs::Result<()> + Send,
+    ) -> Object<'py> {
+        let (tensor, result) = (self.tensor(), result.map_err(raise)?);
+        let held = tensor.describe().map_err(raise)?;
+        let (fits, data, size) = (key(&held) == key(&result), tensor.data(), held.byte_size);
+        if !fits && !self.is_bytes() {
+            let wanted = format!("{}, or {} contiguous uint8 bytes", result.to_python(py)?, result.byte_size);
+            return Err(PyValueError::new_err(format!("out is {}; it must be {wanted}", held.to_python(py)?)));
+        }
+        if !is_host(tensor.location().0) || tensor.has_context() || (size > 0 && data.is_null()) {
+            let place = format!("on {} or is still being filled", held.device.to_python(py)?);
+            return Err(PyValueError::new_err(format!("out is {place}; it must be ready in host memory")));
+        }
+        // SAFETY: the tensor is dense, writable and on the host. Keeping others away from it is left to the program.
+        let bytes = if size == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(data.cast(), size) } };
+        self.written(py, interruptible(py, || write(bytes)))?;
+        match fits {
+            true => self.tensor.into_any().to_python(py),
+            false => reinterpret(py, tensor, result, 0, None, None).to_python(py),
+        }
     }
-    // SAFETY: the pointers are live.
-    let status =
-        source.work(out.py(), || unsafe { tenport_tensor_copy_to(source.handle(), options, destination.handle()) });
-    output.written(status).map(Some)
-}
 
-/// Prepares a weight, or without `groups` a bias. `options` is the address of a `tenport_conv_options_t`.
-#[pyfunction]
-#[pyo3(signature = (source, groups, options, out, /))]
-pub unsafe fn prepare_into<'py>(
-    source: &Tensor,
-    groups: Option<i64>,
-    options: usize,
-    out: &Bound<'py, PyAny>,
-) -> PyResult<Option<Bound<'py, Tensor>>> {
-    let Some(output) = Output::of(out)? else { return Ok(None) };
-    let (py, options, destination) = (out.py(), &*(options as *const tenport_conv_options_t), output.tensor.get());
-    let (result, mut held) = (source.prepared(py, groups, options)?, tenport_desc_t::default());
-    check_status(py, tenport_tensor_describe(destination.handle(), &mut held))?;
-    let fits = bytes_of(&held) == bytes_of(&result);
-    if !fits && !output.is_bytes() {
-        return Ok(None);
+    /// `Tensor.convert` with `out`.
+    #[inline]
+    pub fn convert<'py>(self, py: Python<'py>, source: &Tensor, options: &rs::ConvertOptions) -> Object<'py> {
+        let out = self.tensor();
+        if self.is_bytes() && (options.dtype.bits != 0 || options.layout != 0 || out.shape() != source.shape()) {
+            let result = source.describe().and_then(|desc| desc.convert(options));
+            return self.fill(py, result, |bytes| source.convert_into(options, bytes));
+        }
+        // SAFETY: keeping others away from the destination is left to the program.
+        let copy = || unsafe { source.copy_to(options, out) };
+        let is_plain = out.is_at_hand() && !out.has_context();
+        self.written(py, if is_plain { source.work(py, copy) } else { out.wait(py).map(|()| py.detach(copy))? })?;
+        self.tensor.into_any().to_python(py)
     }
-    let status =
-        source.prepare_into(py, groups, options, (destination.get(tenport_tensor_data) as usize, held.byte_size));
-    let written = output.written(status)?;
-    Ok(Some(if fits { written } else { Bound::new(py, view::reinterpret(py, written.get(), &result, 0)?)? }))
 }

@@ -28,6 +28,11 @@ macro_rules! in_python {
 }
 pub(crate) use in_python;
 
+/// A new instance of a class whose base is `T`. Its `__init__` is not run.
+pub fn blank<'py, T: pyo3::PyTypeCheck>(class: &Bound<'py, PyAny>) -> PyResult<Bound<'py, T>> {
+    Ok(class.call_method1(pyo3::intern!(class.py(), "__new__"), (class,))?.cast_into()?)
+}
+
 /// For `MeshTensor.to_ttnn`, whose module comes before those of the frameworks.
 #[pyfunction]
 pub fn to_ttnn<'py>(

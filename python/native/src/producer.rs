@@ -7,7 +7,7 @@ use crate::table::CAPSULE_NAME;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
-use tenport_sys::{DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLPackExchangeAPIHeader};
+use tenport_rs::sys::{DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLPackExchangeAPIHeader};
 
 /// The cache keeps its types alive, so it starts again at this size.
 const MAX_CACHED_TYPES: usize = 64;

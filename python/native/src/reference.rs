@@ -20,11 +20,6 @@ impl Reference {
         Self { handle: 0.into(), release: transmute::<usize, unsafe extern "C" fn(usize)>(release) }
     }
 
-    /// Fills an empty reference with a borrowed handle, through the address of its `tenport_*_retain`.
-    unsafe fn share(&self, retain: usize, handle: usize) {
-        self.handle.store(transmute::<usize, unsafe extern "C" fn(usize) -> usize>(retain)(handle), Relaxed);
-    }
-
     #[getter]
     fn slot(&self) -> usize {
         self.handle.as_ptr() as usize
@@ -50,5 +45,5 @@ impl Drop for Reference {
 #[pyfunction]
 #[pyo3(signature = (reference, stream=0, /))]
 pub unsafe fn adopt(reference: &Reference, stream: usize) -> Tensor {
-    Tensor::new(reference.handle.swap(0, Relaxed) as _, stream)
+    Tensor { inner: tenport_rs::Tensor::from_raw(reference.handle.swap(0, Relaxed) as _), stream }
 }

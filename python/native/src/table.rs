@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
-use tenport_sys::*;
+use tenport_rs::sys::*;
 
 pub const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
 
@@ -81,16 +81,14 @@ unsafe extern "C" fn export(object: *mut c_void, out: *mut *mut DLManagedTensorV
 unsafe extern "C" fn fill(object: *mut c_void, out: *mut DLTensor) -> c_int {
     with_tensor(object, |py, tensor| {
         let out = out as usize;
-        let fill = || tenport_dlpack_fill(tensor.handle(), out as *mut DLTensor, ptr::null_mut());
-        check_status(py, if tensor.is_at_hand() { fill() } else { tensor.wait(py).map(|()| py.detach(fill))? })
+        let fill = || tenport_dlpack_fill(tensor.as_ptr(), out as *mut DLTensor, ptr::null_mut());
+        check_status(if tensor.is_at_hand() { fill() } else { tensor.wait(py).map(|()| py.detach(fill))? })
     })
 }
 
 unsafe extern "C" fn import(managed: *mut DLManagedTensorVersioned, out: *mut *mut c_void) -> c_int {
     c_result(|py| {
-        let mut tensor = capsule::take(py, managed)?;
-        tensor.stream = tenport_env_stream(tensor.get(tenport_tensor_device)) as usize;
-        *out = Bound::new(py, tensor)?.into_ptr().cast();
+        *out = Bound::new(py, Tensor::on_current_stream(capsule::take(managed)?.inner))?.into_ptr().cast();
         Ok(())
     })
 }

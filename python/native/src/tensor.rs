@@ -1,12 +1,13 @@
 //! One reference to a library tensor. members.rs has what Python sees of it.
 
-use crate::errors::check_status;
+use crate::errors::{check_status, raise};
 use crate::interpreter::release_object;
-use crate::wait::wait_for_tensor;
+use crate::wait::{interruptible, wait_for_tensor};
 use pyo3::prelude::*;
 use std::ffi::c_void;
+use std::ops::Deref;
 use std::ptr;
-use tenport_sys::*;
+use tenport_rs::{self as rs, sys::*};
 
 /// A `DLTensor` in plain host memory.
 #[inline]
@@ -24,138 +25,94 @@ pub fn is_host(device_type: DLDeviceType) -> bool {
 ///
 /// Make one with `from_dlpack`, `from_raw` or `zeros`.
 #[pyclass(frozen, subclass, sequence, weakref, module = "tenport")]
+#[derive(Clone)]
 pub struct Tensor {
-    handle: usize,
+    pub inner: rs::Tensor,
     /// The stream on which device memory is ready. 0 is the default stream.
-    #[pyo3(get, name = "_stream")]
     pub stream: usize,
 }
 
-impl Tensor {
-    /// # Safety
-    /// `handle` is a reference that the caller owns.
-    pub unsafe fn new(handle: *mut tenport_tensor_t, stream: usize) -> Self {
-        Self { handle: handle as usize, stream }
-    }
+to_python!(|tensor: Tensor, py| Ok(Bound::new(py, tensor)?.into_any()));
+to_python!(|inner: rs::Tensor, py| Ok(Bound::new(py, Tensor { inner, stream: 0 })?.into_any()));
 
-    /// A tensor that C code made on this thread's current stream.
-    ///
-    /// # Safety
-    /// As for [`Self::new`].
-    pub unsafe fn on_current_stream(handle: *mut tenport_tensor_t) -> Self {
-        Self::new(handle, tenport_env_stream(tenport_tensor_device(handle)) as usize)
-    }
+impl Deref for Tensor {
+    type Target = rs::Tensor;
 
-    /// # Safety
-    /// `make` is a C call that gives a new reference through its argument.
     #[inline]
-    pub unsafe fn produce(
-        py: Python,
-        stream: usize,
-        make: impl FnOnce(&mut *mut tenport_tensor_t) -> tenport_status_t,
-    ) -> PyResult<Self> {
-        let mut handle = ptr::null_mut();
-        check_status(py, make(&mut handle))?;
-        Ok(Self::new(handle, stream))
+    fn deref(&self) -> &rs::Tensor {
+        &self.inner
+    }
+}
+
+impl Tensor {
+    /// A tensor that C code made on this thread's current stream.
+    #[inline]
+    pub fn on_current_stream(inner: rs::Tensor) -> Self {
+        // SAFETY: the call takes any device.
+        Self { stream: unsafe { tenport_env_stream(inner.device()) } as usize, inner }
+    }
+
+    /// A view is ready on its tensor's stream.
+    #[inline]
+    pub fn view(&self, made: rs::Result<rs::Tensor>) -> PyResult<Self> {
+        Ok(Self { inner: made.map_err(raise)?, stream: self.stream })
     }
 
     /// # Safety
     /// As tenport_dlpack_borrow.
     #[inline]
     pub unsafe fn borrow(
-        py: Python,
         plain: *const DLTensor,
         flags: u64,
         owner: *mut c_void,
         release: unsafe extern "C" fn(*mut c_void),
     ) -> PyResult<Self> {
-        Self::produce(py, 0, |out| tenport_dlpack_borrow(plain, flags, owner, Some(release), out))
+        let mut handle = ptr::null_mut();
+        check_status(tenport_dlpack_borrow(plain, flags, owner, Some(release), &mut handle))?;
+        Ok(Self { inner: rs::Tensor::from_raw(handle), stream: 0 })
     }
 
     /// # Safety
     /// `plain` tells the truth about memory that `owner` keeps alive.
     #[inline]
     pub unsafe fn over_object(plain: *const DLTensor, flags: u64, owner: Bound<PyAny>) -> PyResult<Self> {
-        let tensor = Self::borrow(owner.py(), plain, flags, owner.as_ptr().cast(), release_object)?;
+        let tensor = Self::borrow(plain, flags, owner.as_ptr().cast(), release_object)?;
         std::mem::forget(owner);
         Ok(tensor)
-    }
-
-    pub fn handle(&self) -> *mut tenport_tensor_t {
-        self.handle as *mut _
-    }
-
-    /// Calls one of the library's getters.
-    #[inline]
-    pub fn get<T>(&self, getter: unsafe extern "C" fn(*const tenport_tensor_t) -> T) -> T {
-        // SAFETY: the handle is live, and a getter only reads it.
-        unsafe { getter(self.handle()) }
-    }
-
-    pub fn retained(&self) -> Self {
-        Self { handle: self.get(tenport_tensor_retain) as usize, stream: self.stream }
     }
 
     /// The DLPack type and id of its device.
     #[inline]
     pub fn location(&self) -> (DLDeviceType, i32) {
-        let device = self.get(tenport_tensor_device);
+        let device = self.device();
         (device.device_type, device.device_id)
     }
 
+    #[inline]
     pub fn has_context(&self) -> bool {
-        !self.get(tenport_tensor_context).is_null()
+        // SAFETY: the handle is live. Taking a reference would cost more than the question.
+        !unsafe { tenport_tensor_context(self.as_ptr()) }.is_null()
     }
 
     /// Whether the data is in plain host memory now, so that no call on it will wait.
     pub fn is_at_hand(&self) -> bool {
-        if self.location() != (kDLCPU, 0) || self.get(tenport_tensor_is_lazy) {
-            return false;
-        }
-        if self.has_context() {
-            return !self.get(tenport_tensor_data).is_null();
-        }
-        // Asking for the address would count as handing out a file's memory.
-        // SAFETY: the tensor lends its event.
-        unsafe { tenport_event_is_complete(self.get(tenport_tensor_ready)) }
+        let is_stored_here = self.location() == (kDLCPU, 0) && !self.is_lazy();
+        // Asking a file's tensor for its address would count as handing out its memory.
+        is_stored_here && if self.has_context() { !self.data().is_null() } else { self.is_ready() }
     }
 
-    /// Makes a call that goes through the elements once. Other threads may run meanwhile, unless letting them would
-    /// take as long as the call.
+    /// Makes a call that goes through the elements once. Other threads may run meanwhile and Ctrl-C is heard, unless
+    /// the call is so short that it would notice the cost.
     #[inline]
-    pub fn work(&self, py: Python, call: impl FnOnce() -> tenport_status_t + Send) -> tenport_status_t {
-        if self.get(tenport_tensor_element_count) <= 1 << 14 && self.is_at_hand() && !self.has_context() {
-            call()
-        } else {
-            py.detach(call)
+    pub fn work<T: Send>(&self, py: Python, call: impl FnOnce() -> rs::Result<T> + Send) -> rs::Result<T> {
+        match self.element_count() {
+            count if count <= 1 << 14 && self.is_at_hand() && !self.has_context() => call(),
+            count if count <= 1 << 18 => py.detach(call),
+            _ => interruptible(py, call),
         }
     }
 
     pub fn wait(&self, py: Python) -> PyResult<()> {
-        // SAFETY: the handle is live.
-        unsafe { wait_for_tensor(py, self.handle()) }
-    }
-
-    pub fn extents(&self) -> &[i64] {
-        self.per_dim(tenport_tensor_shape, tenport_tensor_rank).unwrap_or_default()
-    }
-
-    /// The shape, the strides or the padded shape, with its rank. `None` for the strides of tiles.
-    pub fn per_dim(
-        &self,
-        values: unsafe extern "C" fn(*const tenport_tensor_t) -> *const i64,
-        rank: unsafe extern "C" fn(*const tenport_tensor_t) -> i32,
-    ) -> Option<&[i64]> {
-        let values = self.get(values);
-        // SAFETY: the library lends `rank` entries for as long as the tensor lives.
-        (!values.is_null()).then(|| unsafe { std::slice::from_raw_parts(values, self.get(rank) as usize) })
-    }
-}
-
-impl Drop for Tensor {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: `self` owns this reference.
-        unsafe { tenport_tensor_release(self.handle()) }
+        wait_for_tensor(py, self)
     }
 }

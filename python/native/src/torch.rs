@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, OnceLock};
-use tenport_sys::*;
+use tenport_rs::sys::*;
 
 /// The owner of a function's argument. The caller keeps the torch tensor alive, so it is pinned only if the function
 /// has kept it.
@@ -70,8 +70,8 @@ pub unsafe fn import(
         Some(loan) => (Arc::into_raw(loan.0.clone()).cast_mut().cast(), return_loan),
         None => (hold(x, functions, Some(plain))?, release),
     };
-    let tensor = Tensor::borrow(py, plain, 0, owner, destroy).inspect_err(|_| destroy(owner))?;
-    let (storage, size) = ((**handle).storage, tensor.get(tenport_tensor_byte_size));
+    let tensor = Tensor::borrow(plain, 0, owner, destroy).inspect_err(|_| destroy(owner))?;
+    let (storage, size) = ((**handle).storage, tensor.byte_size());
     let start = (plain.data as usize).wrapping_add(plain.byte_offset as usize).wrapping_sub((*storage).data);
     Ok((size == 0 || start.saturating_add(size) <= (*storage).size).then_some(tensor))
 }

@@ -1,12 +1,14 @@
 //! Views, from the arguments that NumPy takes for them.
 
+use crate::errors::{check_status, raise};
 use crate::tensor::Tensor;
 use pyo3::exceptions::{PyIndexError, PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
 use smallvec::SmallVec;
 use std::ffi::c_void;
-use tenport_sys::*;
+use std::time::Duration;
+use tenport_rs::{self as rs, sys::*};
 
 type List<T> = SmallVec<[T; 8]>;
 
@@ -24,21 +26,9 @@ pub fn integers<T: TryFrom<i64>>(given: &Bound<PyTuple>, name: &str) -> PyResult
     sequence.map_or_else(|| given.try_iter(), Ok)?.map(integer).collect()
 }
 
-/// One of the library's views that take an entry for each dimension.
-pub fn by_dims<T>(
-    py: Python,
-    tensor: &Tensor,
-    view: unsafe extern "C" fn(*const tenport_tensor_t, *const T, i32, *mut *mut tenport_tensor_t) -> tenport_status_t,
-    entries: &[T],
-) -> PyResult<Tensor> {
-    let rank = entries.len().try_into().unwrap_or(i32::MAX);
-    // SAFETY: the handle is live, and there are at least `rank` entries.
-    unsafe { Tensor::produce(py, tensor.stream, |out| view(tensor.handle(), entries.as_ptr(), rank, out)) }
-}
-
 /// `tensor[index]`.
 pub fn index(tensor: &Tensor, index: &Bound<PyAny>) -> PyResult<Tensor> {
-    let (py, extents) = (index.py(), tensor.extents());
+    let (py, extents) = (index.py(), tensor.shape());
     let parts: List<_> =
         index.cast::<PyTuple>().map_or_else(|_| [index.clone()].into_iter().collect(), |parts| parts.iter().collect());
     let is_ellipsis = |part: &&Bound<PyAny>| part.is_instance_of::<PyEllipsis>();
@@ -49,7 +39,7 @@ pub fn index(tensor: &Tensor, index: &Bound<PyAny>) -> PyResult<Tensor> {
         return Err(PyIndexError::new_err(format!("the index {index} does not fit the shape {shape}")));
     };
 
-    let (mut view, mut dim, mut shape) = (tensor.retained(), 0, List::new());
+    let (mut view, mut dim, mut shape) = (tensor.clone(), 0, List::new());
     for part in &parts {
         if part.is_none() {
             shape.push(1);
@@ -59,18 +49,14 @@ pub fn index(tensor: &Tensor, index: &Bound<PyAny>) -> PyResult<Tensor> {
         } else {
             let (start, count, step) = positions(part, extents[dim])?;
             if (start, count, step) != (0, extents[dim], 1) {
-                // SAFETY: the handle is live.
-                view = unsafe {
-                    let slice = |out: &mut _| tenport_tensor_slice(view.handle(), dim as i32, start, count, step, out);
-                    Tensor::produce(py, tensor.stream, slice)?
-                };
+                view = view.view(view.slice(dim as i32, start, count, step))?;
             }
             shape.extend(part.is_instance_of::<PySlice>().then_some(count));
             dim += 1;
         }
     }
     shape.extend_from_slice(&extents[dim..]);
-    if view.extents() == &shape[..] { Ok(view) } else { by_dims(py, &view, tenport_tensor_reshape, &shape) }
+    if view.shape() == &shape[..] { Ok(view) } else { view.view(view.reshape(&shape)) }
 }
 
 /// The start, count and step that an integer or a slice takes from a dimension.
@@ -94,18 +80,40 @@ fn positions(part: &Bound<PyAny>, extent: i64) -> PyResult<(i64, i64, i64)> {
     }
 }
 
-/// Another description of a tensor's memory, whose first element is `offset` bytes past the tensor's.
-///
-/// # Safety
-/// The description stays within the tensor's bytes.
-pub unsafe fn reinterpret(py: Python, tensor: &Tensor, desc: &tenport_desc_t, offset: usize) -> PyResult<Tensor> {
-    // The library knows its own function, and so knows whose memory this is.
-    let release = std::mem::transmute::<unsafe extern "C" fn(*mut tenport_tensor_t), unsafe extern "C" fn(*mut c_void)>(
-        tenport_tensor_release,
-    );
-    let (data, size) =
-        (tensor.get(tenport_tensor_data).wrapping_byte_add(offset), tensor.get(tenport_tensor_byte_size));
-    let owner = tensor.retained();
-    let wrap = |out: &mut _| tenport_tensor_wrap(desc, data, size, owner.handle().cast(), Some(release), out);
-    Tensor::produce(py, tensor.stream, wrap).inspect(|_| std::mem::forget(owner))
+/// Another description of a tensor's memory, whose first element is `offset` bytes past the tensor's. The library holds
+/// it to the size of that memory. By default it is as writable as the tensor, and on its device.
+pub fn reinterpret(
+    py: Python,
+    tensor: &Tensor,
+    mut desc: rs::Desc,
+    offset: usize,
+    read_only: Option<bool>,
+    device: Option<(i32, i32)>,
+) -> PyResult<Tensor> {
+    if tensor.data().is_null() {
+        tensor.wait(py)?;
+        tensor.ready().wait(Duration::ZERO).map_err(raise)?;
+    }
+    desc.read_only = read_only.unwrap_or(tensor.is_read_only()).into();
+    (desc.device.device_type, desc.device.device_id) = device.unwrap_or(tensor.location());
+    let (data, size, mut view) = (tensor.data().wrapping_byte_add(offset), tensor.byte_size(), std::ptr::null_mut());
+    // SAFETY: the view owns a reference to the tensor. The library knows its own function for releasing that, and so
+    // knows whose memory this is.
+    unsafe {
+        type Release = unsafe extern "C" fn(*mut tenport_tensor_t);
+        let release = std::mem::transmute::<Release, unsafe extern "C" fn(*mut c_void)>(tenport_tensor_release);
+        let owner = tensor.inner.clone();
+        check_status(tenport_tensor_wrap(&desc.0, data, size, owner.as_ptr().cast(), Some(release), &mut view))?;
+        std::mem::forget(owner);
+        tensor.view(Ok(rs::Tensor::from_raw(view)))
+    }
+}
+
+functions! { |py|
+    fn reinterpreted(x: Tensor, desc: rs::Desc, offset: usize, readonly: Option<bool>, device: Option<(i32, i32)>) =
+        reinterpret(py, &x, desc, offset, readonly, device);
+    // These bytes as a read-only, row-major tensor, without the cost of a `Description`.
+    fn read_as(x: Tensor, dtype: rs::DType, shape: Vec<i64>) =
+        reinterpret(py, &x, rs::Desc::new(dtype, &shape), 0, Some(true), None);
+    fn view_lanes(x: Tensor, lanes: u16) = x.view(x.view_lanes(lanes));
 }

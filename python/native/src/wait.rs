@@ -1,33 +1,59 @@
-//! Waits that heed Ctrl-C. Python runs signal handlers only between C calls, so a wait is cut into slices, and a call
-//! that reads a tensor waits here first.
+//! Waits and long calls that heed Ctrl-C. Python runs signal handlers only between C calls, so a long call runs them as
+//! it goes, a wait is cut into slices, and a call that reads a tensor waits here first.
 
-use crate::errors::{check_status, forget_last_error};
+use crate::errors::{forget_last_error, raise, send};
+use crate::interpreter::{IS_OWN_CALL, run_callback};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use std::cell::Cell;
 use std::time::{Duration, Instant};
-use tenport_sys::*;
+use tenport_rs::{self as rs, sys::TENPORT_TIMED_OUT};
 
 const SLICE: Duration = Duration::from_millis(100);
 
+/// Makes a call whose work grows with a tensor, without the GIL. A signal handler's exception cancels it.
+///
+/// The call must run no callback of a C runtime, whose own calls would be cancelled too.
+pub fn interruptible<T: Send>(py: Python, call: impl FnOnce() -> rs::Result<T> + Send) -> rs::Result<T> {
+    let watch = rs::Executor { progress: Some(Box::new(|_| run_signal_handlers())), ..Default::default() };
+    let (was_own, result) = (IS_OWN_CALL.replace(true), py.detach(|| watch.during(call)));
+    IS_OWN_CALL.set(was_own);
+    result?
+}
+
+fn run_signal_handlers() -> rs::Result<()> {
+    unsafe extern "C" {
+        safe fn PyThread_get_thread_native_id() -> u64;
+    }
+    thread_local!(static DUE: Cell<Instant> = Cell::new(Instant::now()));
+    let (due, start) = (DUE.get(), Instant::now());
+    // Only the main thread has handlers.
+    if start < due || !IS_OWN_CALL.get() || PyThread_get_thread_native_id() != u64::from(std::process::id()) {
+        return Ok(());
+    }
+    let result = run_callback(|py| {
+        // Another thread may have kept the GIL. Asking less often then keeps the waits to about 2% of the time.
+        DUE.set(start + (start.elapsed() * 50).min(Duration::from_secs(1)));
+        py.check_signals().map_err(|error| send(py, error, None))
+    });
+    result.unwrap_or(Ok(()))
+}
+
 /// Whether the event completed within `timeout` seconds, with success or not.
-#[pyfunction]
-#[pyo3(signature = (event, timeout, /))]
-pub unsafe fn wait_for_event(py: Python, event: usize, timeout: Option<f64>) -> PyResult<bool> {
+pub fn wait_for_event(py: Python, event: &rs::Event, timeout: Option<f64>) -> PyResult<bool> {
     if timeout.is_some_and(f64::is_nan) {
         return Err(PyValueError::new_err("timeout is nan; it must be a number of seconds, or None"));
     }
-    let mut start = None;
-    while !tenport_event_is_complete(event as _) {
-        let left = timeout.unwrap_or(f64::INFINITY) - start.get_or_insert_with(Instant::now).elapsed().as_secs_f64();
+    let start = Instant::now();
+    while !event.is_complete() {
+        let left = timeout.unwrap_or(f64::INFINITY) - start.elapsed().as_secs_f64();
         if left <= 0.0 {
             return Ok(false);
         }
-        let nanoseconds = (left.min(SLICE.as_secs_f64()) * 1e9) as i64;
-        let status = py.detach(|| tenport_event_wait(event as _, nanoseconds));
-        if status != TENPORT_TIMED_OUT && !tenport_event_is_complete(event as _) {
-            check_status(py, status)?;
+        match py.detach(|| event.wait(Duration::from_secs_f64(left.min(SLICE.as_secs_f64())))) {
+            Err(error) if error.status != TENPORT_TIMED_OUT && !event.is_complete() => return Err(raise(error)),
+            _ => forget_last_error(),
         }
-        forget_last_error();
         py.check_signals()?;
     }
     Ok(true)
@@ -35,14 +61,6 @@ pub unsafe fn wait_for_event(py: Python, event: usize, timeout: Option<f64>) -> 
 
 /// Waits for the transfer that fills a tensor. If it failed, the call that follows says so.
 #[inline]
-pub unsafe fn wait_for_tensor(py: Python, tensor: *const tenport_tensor_t) -> PyResult<()> {
-    wait_for_event(py, tenport_tensor_ready(tensor) as usize, None).map(drop)
-}
-
-/// As [`wait_for_tensor`], for a mesh tensor.
-#[pyfunction]
-pub unsafe fn wait_for_shards(py: Python, tensor: usize) -> PyResult<()> {
-    let count = tenport_mesh_device_count(tenport_mesh_tensor_mesh(tensor as _));
-    let shards = (0..count).map(|index| tenport_mesh_tensor_shard(tensor as _, index));
-    shards.filter(|shard| !shard.is_null()).try_for_each(|shard| wait_for_tensor(py, shard))
+pub fn wait_for_tensor(py: Python, tensor: &rs::Tensor) -> PyResult<()> {
+    if tensor.is_ready() { Ok(()) } else { wait_for_event(py, &tensor.ready(), None).map(drop) }
 }

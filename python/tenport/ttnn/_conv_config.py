@@ -6,10 +6,9 @@ from typing import Any
 
 import ttnn
 
-from .._abi import c
-from ..conv_plan import config_bytes
+from .._native import ConvConfig
 
-_CHIPS = {"WORMHOLE_B0": c.CHIP_WORMHOLE, "BLACKHOLE": c.CHIP_BLACKHOLE}
+_CHIPS = {"WORMHOLE_B0": "wormhole", "BLACKHOLE": "blackhole"}
 _SHARDS = {"HEIGHT_SHARDED": "height", "BLOCK_SHARDED": "block", "WIDTH_SHARDED": "width"}
 _SLICES = {"L1Full": "l1_full", "DRAMSliceHeight": "dram_height", "DRAMSliceWidth": "dram_width"}
 # The fields of Conv2dConfig that the planner takes as they are.
@@ -29,13 +28,13 @@ _PLAIN = (
 _plain_fields = operator.attrgetter(*_PLAIN)
 
 
-def chip_of(device: Any) -> tuple[int, int, int, int]:
+def chip_of(device: Any) -> tuple[str, int, int, int]:
     grid, l1 = device.compute_with_storage_grid_size(), ttnn.get_memory_view(device, ttnn.BufferType.L1)
-    return _CHIPS.get(device.arch()._name_, c.CHIP_CUSTOM), grid.x, grid.y, l1.total_bytes_free_per_bank
+    return _CHIPS.get(device.arch()._name_, "custom"), grid.x, grid.y, l1.total_bytes_free_per_bank
 
 
-def config_of(weights_dtype: str, given: dict[str, Any]) -> bytes:
-    """The `tenport_conv_config_t` for the arguments of a preparation call, and perhaps `input_channels`."""
+def config_of(weights_dtype: str, given: dict[str, Any]) -> ConvConfig:
+    """The config for the arguments of a preparation call, and perhaps `input_channels`."""
     conv, memory = given.get("conv_config") or ttnn.Conv2dConfig(), given["input_memory_config"]
     more: dict[str, object] = _sharded_input(memory) if memory.is_sharded() else {}
     if channels := given.get("input_channels"):
@@ -72,7 +71,7 @@ def _config(
     shard_layout: str | None,
     plain: tuple[object, ...],
     **more: object,
-) -> bytes:
+) -> ConvConfig:
     """A model's layers share a few configs."""
     config: Any = dict(zip(_PLAIN, plain, strict=True)) | more
     if config["act_block_w_div"] < 1:
@@ -86,7 +85,7 @@ def _config(
         config[name] = dtype and dtype.lower()
     config |= {"input_in_l1": buffer_type == "L1", "input_tiled": input_tiled, "output_row_major": output_row_major}
     config["shard_layout"] = shard_layout and _shard_layout(shard_layout)
-    return config_bytes(config)
+    return ConvConfig(config)
 
 
 def _shard_layout(name: str) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 
 import ttnn
 
-from .._abi import c, produce
 from .._interop.ttnn import allocate, borrow, to_ttnn
 from .._native import ConvPlan
 from ..mesh import MeshTensor
@@ -126,12 +125,7 @@ def prepared(x: Any, dtype: Any, is_bias: bool, transposed: bool, given: dict[st
         host, address, size = allocate(name, (32, 32), plan.shape, plan.padded_shape(source), given["device"])
         plan.prepare_into(source, address, size)
     else:
-        options = c.conv_options_t.from_buffer_copy(plan.options)
-        if is_bias:
-            shards = produce(c.conv_prepare_mesh_bias, source, options)
-        else:
-            shards = produce(c.conv_prepare_mesh_weights, source, given["groups"], options)
-        host = to_ttnn(MeshTensor._adopt(shards), plan.shape)
+        host = to_ttnn(plan.prepare_mesh(source), plan.shape)
         if isinstance(x, ttnn.Tensor):
             # ttnn keeps the placements, though the dimensions that they name are gone.
             host.update_tensor_topology(x.tensor_topology())

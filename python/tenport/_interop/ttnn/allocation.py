@@ -5,7 +5,7 @@ import math
 import os
 from typing import Any
 
-from ..._abi import c, reference
+from ..._abi import c, desc_struct, reference
 from ..._native import adopt
 from ...description import Description
 from ...mesh import MeshTensor
@@ -55,7 +55,7 @@ def load_blank(shard: Description, spread: MeshTensor | None, fields: c.tensorbi
     """Zeros of any form and topology, with no device: ttnn loads a .tensorbin that is a header and a hole."""
     fields.mesh_tensor, size = None if spread is None else spread._as_parameter_, ctypes.c_size_t()
     made = reference("tensor")
-    c.tensorbin_make_header(fields, shard._struct, made.slot, ctypes.byref(size))
+    c.tensorbin_make_header(fields, desc_struct(shard), made.slot, ctypes.byref(size))
     header = adopt(made)
     with open(os.memfd_create("tenport"), "wb", buffering=0) as file:
         file.write(header.raw())

@@ -6,7 +6,7 @@ import tempfile
 from typing import Any
 
 from ..._abi import c
-from ..._native import from_buffer
+from ..._native import from_buffer, read_as
 from ...description import Description
 from ...mesh import Mesh, MeshTensor, PerDevice, Placement, Replicate, Shard
 from ...tensor import Tensor, reinterpret
@@ -54,7 +54,7 @@ def borrow(tensor: Any) -> Tensor | MeshTensor:
     held, dtype = tensor.host_buffer(), tensor.dtype._name_.lower()
     is_plain = tensor.layout is module().ROW_MAJOR_LAYOUT and tensor.volume() == tensor.logical_volume()
     if is_plain and held.shape() == module().MeshShape(1, 1) and dtype in ("bfloat16", "float32"):
-        return first_buffer(held)._read_as(dtype, as_tuple(tensor.shape))
+        return read_as(first_buffer(held), dtype, as_tuple(tensor.shape))
     return from_ttnn(tensor)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._abi import c
-from ...description import Description, convert_options
+from ..._native import from_dlpack
+from ...description import Description
 from ...mesh import Mesh, MeshTensor
 from ...sharded import operand
 from ...tensor import Tensor, reinterpret, zeros
@@ -38,7 +39,7 @@ def convert_to_ttnn(
     source: Tensor | MeshTensor, result: Description, fields: c.tensorbin_t, device: Any, pad_value: float = 0.0
 ) -> Any:
     """A host tensor into which each shard was converted. `result` describes them, and `fields` says the rest."""
-    options, tile, shape = convert_options(pad_value=pad_value), result.tile, result.shape
+    tile, shape = result.tile, result.shape
     is_plain = not (fields.label_rank or fields.memory_layout or fields.buffer_type)
     if isinstance(source, MeshTensor):
         host = load_blank(result, source, fields)
@@ -51,7 +52,7 @@ def convert_to_ttnn(
     parts = ((part, shards[position]) for position, part in enumerate(buffers(host)[1]) if part is not None)
     # Replicas share their buffer.
     for part, shard in {part.data_ptr: (part, shard) for part, shard in parts}.values():
-        c.tensor_copy_to(shard, options, reinterpret(part, target))
+        from_dlpack(shard).convert(out=reinterpret(part, target), pad_value=pad_value)
     return host
 
 

@@ -1,0 +1,141 @@
+//! The base of `tenport.Description`.
+
+use crate::errors::raise;
+use crate::options::{Layout, Tagged, Tile};
+use crate::package::{blank, bridge};
+use crate::values::{Object, ToPython, wrong_type};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use tenport_rs::{self as rs, sys::*};
+
+#[pyclass(subclass, name = "DescriptionBase", module = "tenport._native")]
+pub struct Description(rs::Desc);
+
+from_python!(|object, name| -> rs::Desc {
+    Ok(object.cast::<Description>().map_err(|_| wrong_type(object, name, "a tenport.Description"))?.borrow().0)
+});
+to_python!(|desc: rs::Desc, py| {
+    let description = blank::<Description>(&bridge(py)?.getattr(pyo3::intern!(py, "Description"))?)?;
+    description.borrow_mut().0 = desc;
+    Ok(description.into_any())
+});
+
+/// The class's methods, with its attributes as a table.
+macro_rules! attributes {
+    (|$desc:ident| $($(#[$doc:meta])* $name:ident = $value:expr;)*) => {
+        #[pymethods]
+        impl Description {
+            #[new]
+            #[pyo3(signature = (*_arguments, **_keywords))]
+            fn new(_arguments: &Bound<PyTuple>, _keywords: Option<&Bound<PyDict>>) -> Self {
+                Self(rs::Desc::default())
+            }
+
+            fn _own(&mut self, made: &Self) {
+                self.0 = made.0;
+            }
+
+            fn _bytes(&self) -> &[u8] {
+                // SAFETY: the struct has no padding.
+                unsafe { std::slice::from_raw_parts((&raw const self.0).cast(), size_of::<rs::Desc>()) }
+            }
+
+            $($(#[$doc])*
+            #[getter]
+            fn $name<'py>(&self, py: Python<'py>) -> Object<'py> {
+                let $desc = &self.0;
+                ToPython::to_python($value, py)
+            })*
+        }
+    };
+}
+
+attributes! { |desc|
+    shape = desc.shape().to_vec();
+    dtype = desc.dtype();
+    /// One of "row_major", "strided", "tile" and "blocked".
+    layout = Layout(desc.layout);
+    /// In elements. None for tiles and blocks.
+    strides = (desc.layout < TENPORT_LAYOUT_TILE).then(|| desc.strides[..desc.shape().len()].to_vec());
+    tile = (desc.layout == TENPORT_LAYOUT_TILE).then_some((desc.tile_height, desc.tile_width));
+    padded_shape = desc.padded_shape().to_vec();
+    /// Whether each element of a sub-byte dtype has a byte to itself.
+    subbyte_padded = desc.subbyte_padded != 0;
+    nbytes = desc.byte_size;
+    device = desc.device;
+    _outer_strides = desc.outer_strides.iter().copied().take(desc.shape().len()).collect::<Vec<_>>();
+    _key = key(desc);
+}
+
+/// Equal if the same bytes would mean the same values.
+pub fn key(desc: &rs::Desc) -> Vec<i64> {
+    let (dtype, rank) = (desc.dtype, desc.shape().len());
+    let form = [desc.layout, desc.tile_height, desc.tile_width, desc.rank, dtype.code.into(), dtype.bits.into()];
+    let mut key: Vec<i64> = form.map(i64::from).into();
+    key.extend([i64::from(dtype.lanes), desc.subbyte_padded.into()].iter().chain(desc.shape()));
+    key.extend(if desc.layout == TENPORT_LAYOUT_STRIDED { &desc.strides[..rank] } else { desc.padded_shape() });
+    key.extend(desc.blocks[..desc.block_count].iter().flat_map(|at| [at.dim, at.length, at.step].map(i64::from)));
+    key.extend(desc.outer_strides.iter().filter(|_| desc.block_count > 0));
+    key
+}
+
+#[derive(Default)]
+struct Storage {
+    layout: Tagged,
+    strides: Option<Vec<i64>>,
+    tile: Tile,
+    padded_shape: Vec<i64>,
+    subbyte_padded: bool,
+}
+
+options!(Storage: layout, strides, tile, padded_shape, subbyte_padded);
+
+fn described(shape: &[i64], dtype: rs::DType, storage: Storage) -> PyResult<rs::Desc> {
+    let Storage { layout, strides, tile, padded_shape, subbyte_padded } = storage;
+    let refuse = |reason| {
+        Err(PyValueError::new_err(format!("strides are {:?}, but {reason}", strides.as_deref().unwrap_or(&[]))))
+    };
+    if strides.as_ref().is_some_and(|strides| strides.len() != shape.len()) {
+        return refuse(format!("the shape {shape:?} has {} dimensions", shape.len()));
+    }
+    let (mut desc, given) = (rs::Desc::new(dtype, shape), strides.as_deref().unwrap_or_default());
+    let fill = |field: &mut [i64], values: &[i64]| field.iter_mut().zip(values).for_each(|(to, from)| *to = *from);
+    desc.subbyte_padded = subbyte_padded.into();
+    if let Some(tag) = &layout.tag {
+        desc.parse_layout(tag).map_err(raise)?;
+        if !given.is_empty() && desc.block_count == 0 {
+            return refuse(format!("the layout {tag:?} has no blocks and gives its own"));
+        }
+        desc.outer_strides.fill(0);
+        fill(&mut desc.outer_strides, given);
+    } else {
+        let is_strided = layout.named == TENPORT_LAYOUT_DEFAULT && !given.is_empty();
+        desc.layout = if is_strided { TENPORT_LAYOUT_STRIDED } else { layout.named };
+        fill(&mut desc.strides, given);
+    }
+    Tile(desc.tile_height, desc.tile_width) = tile;
+    if !padded_shape.is_empty() {
+        desc.padded_rank = padded_shape.len().try_into().unwrap_or(i32::MAX);
+        fill(&mut desc.padded_shape, &padded_shape);
+    }
+    desc.complete().map(|()| desc).map_err(raise)
+}
+
+/// The same blocks, with the least padding and no gaps.
+fn least(mut desc: rs::Desc) -> rs::Result<rs::Desc> {
+    (desc.padded_rank, desc.padded_shape[0], desc.outer_strides) = Default::default();
+    desc.complete().map(|()| desc)
+}
+
+functions! { |py|
+    fn dtype_parse(dtype: String) = dtype.parse::<rs::DType>();
+    fn dtype_name(code: u8, bits: u8, lanes: u16) = rs::DType(tenport_dtype_t { code, bits, lanes }).name();
+    fn describe(shape: Vec<i64>, dtype: rs::DType, storage: Storage) = described(&shape, dtype, storage);
+    fn desc_least(desc: rs::Desc) = least(desc);
+    fn desc_tag(desc: rs::Desc, notation: Option<String>) = desc.print_layout(notation.as_deref());
+    fn desc_convert(desc: rs::Desc, options: rs::ConvertOptions) = desc.convert(&options);
+    fn zeros(desc: rs::Desc) = py.detach(|| rs::Tensor::zeros(&desc));
+    // SAFETY: the package passes the address of a `tenport_desc_t`.
+    fn desc_at(address: usize) = unsafe { <rs::Desc>::read(address as _) };
+}
