@@ -159,7 +159,7 @@ def test_the_check_passes_only_what_it_read_back_and_found_equal(tmp_path):
 
 
 OTHER_PRIVATE_PARTS = """
-import types, mock_chip, torch, ttnn, tenport.ttnn
+import tempfile, types, mock_chip, torch, ttnn, tenport.ttnn
 from tenport._interop.ttnn import private
 from tenport.ttnn import _hand_over, _self_check
 
@@ -169,12 +169,17 @@ def results():
     with mock_chip.uploads() as uploads:
         tiles.to_ttnn(device=mock_chip.device())
         ttnn.from_torch(x, ttnn.bfloat8_b, layout=ttnn.TILE_LAYOUT, device=mock_chip.device())
-    return [_self_check.facts(each) for each in (*uploads, tiles.to_ttnn(shape=(33, 50)))]
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in "cold", "warm":
+            cached = ttnn.as_tensor(x, ttnn.bfloat8_b, layout=ttnn.TILE_LAYOUT, cache_file_name=f"{folder}/x")
+    return [_self_check.facts(each) for each in (*uploads, cached, tiles.to_ttnn(shape=(33, 50)))]
 
 names = "allocate_tensor_on_host", "reshape", "to_device", "from_device"
+files = "load_tensor", "dump_tensor"
 tenport.ttnn.install()
 expected = results()
-assert private._has_file_calls() and not any(private.operation(name) is getattr(ttnn, name) for name in names)
+assert all(map(private._file_call, files))
+assert not any(private.operation(name) is getattr(ttnn, name) for name in names)
 tenport.ttnn.uninstall()
 
 # Tenport sees a ttnn without its private parts, while ttnn's public calls keep theirs.
@@ -186,11 +191,12 @@ class Public:
         setattr(ttnn, name, value)
 
 private.module = Public
-private.operation.cache_clear(), private._has_file_calls.cache_clear()
+private.operation.cache_clear(), private._file_call.cache_clear()
 _hand_over.OPERATIONS["from_torch"], original = types.SimpleNamespace(), ttnn.from_torch
 tenport.ttnn.install()
-assert ttnn.from_torch is not original and results() == expected and len(expected) == 3
-assert not private._has_file_calls() and all(private.operation(name) is getattr(ttnn, name) for name in names)
+assert ttnn.from_torch is not original and results() == expected and len(expected) == 4
+assert not any(map(private._file_call, files))
+assert all(private.operation(name) is getattr(ttnn, name) for name in names)
 tenport.ttnn.uninstall()
 assert ttnn.from_torch is original
 """

@@ -10,6 +10,7 @@ from typing import Any
 
 import ttnn
 
+from .._interop.ttnn import private
 from .._interop.ttnn.buffers import as_tuple
 from ..comparison import assert_close
 from ._hand_over import REFUSALS, upload
@@ -120,7 +121,7 @@ def _is_made_from(cached: Any, source: Any) -> bool:
 def _load(path: str) -> Any:
     """None if the file is missing or damaged."""
     try:
-        return ttnn._ttnn.tensor.load_tensor_flatbuffer(path, None) if os.path.isfile(path) else None
+        return private.load_tensor(path) if os.path.isfile(path) else None
     except RuntimeError:
         return None
 
@@ -130,11 +131,11 @@ def _store(path: Path, host: Any, mode: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if mode != ttnn.DumpTensorMode.LOCAL and ttnn.using_distributed_env():
         # The ranks gather, and only the first one writes.
-        ttnn._ttnn.tensor.dump_tensor_flatbuffer(str(path), host, mode)
+        private.dump_tensor(str(path), host, mode)
         return
     unfinished = path.with_name(f".tenport-{uuid.uuid4().hex}.tmp")
     try:
-        ttnn._ttnn.tensor.dump_tensor_flatbuffer(str(unfinished), host, ttnn.DumpTensorMode.LOCAL)
+        private.dump_tensor(str(unfinished), host, ttnn.DumpTensorMode.LOCAL)
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)

@@ -6,7 +6,7 @@ The public calls take longer than their work on a small tensor, and ttnn's hooks
 import contextlib
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -25,28 +25,31 @@ def operation(name: str) -> Any:
 
 
 @cache
-def _has_file_calls() -> bool:
-    ttnn = module()
-    with open(os.memfd_create("tenport"), "wb") as file, contextlib.suppress(AttributeError, RuntimeError, TypeError):
-        path, probe = f"/proc/self/fd/{file.fileno()}", ttnn.Tensor([1.5], [1], ttnn.float32, ttnn.ROW_MAJOR_LAYOUT)
-        ttnn._ttnn.tensor.dump_tensor_flatbuffer(path, probe, ttnn.DumpTensorMode.LOCAL)
-        return bool(ttnn._ttnn.tensor.load_tensor_flatbuffer(path, None).to_list() == [1.5])
-    return False
-
-
-@contextlib.contextmanager
-def _as_tensorbin(path: str) -> Iterator[str]:
-    """The public calls insist on that suffix."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.symlink(os.path.abspath(path), link := f"{folder}/link.tensorbin")
-        yield link
+def _file_call(name: str) -> Any:
+    """The native function with which `ttnn.<name>` ends, or None. That one also takes files with other suffixes."""
+    ttnn, native = module(), f"{name}_flatbuffer"
+    with contextlib.suppress(AttributeError):
+        if native in getattr(ttnn, name).function.__code__.co_names:
+            return getattr(ttnn._ttnn.tensor, native)
+    return None
 
 
 def load_tensor(path: str) -> Any:
-    if _has_file_calls():
-        return module()._ttnn.tensor.load_tensor_flatbuffer(path, None)
-    with _as_tensorbin(path) as link:
+    if load := _file_call("load_tensor"):
+        return load(path, None)
+    with tempfile.TemporaryDirectory() as folder:
+        os.symlink(os.path.abspath(path), link := f"{folder}/link.tensorbin")
         return module().load_tensor(link)
+
+
+def dump_tensor(path: str, host: Any, mode: Any) -> None:
+    if dump := _file_call("dump_tensor"):
+        dump(path, host, mode)
+    elif path.endswith(".tensorbin"):
+        module().dump_tensor(path, host, mode=mode)
+    else:
+        module().dump_tensor(f"{path}.tensorbin", host, mode=mode)
+        os.replace(f"{path}.tensorbin", path)
 
 
 def set_function(undo: contextlib.ExitStack, name: str, wrapper: Any, function: Callable[..., Any]) -> None:
