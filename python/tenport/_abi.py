@@ -14,6 +14,7 @@ from ._binding import LIBRARY as LIBRARY
 from ._binding import MADE_BY
 from ._native import Reference
 from .description import Description, DType, DTypeLike
+from .mesh import Mesh, PerDevice, Placement, Replicate, Shard
 
 c = _ffi
 
@@ -131,3 +132,21 @@ def desc_struct(description: Description) -> c.desc_t:
 def filled_by(function: Callable[[*_Arguments, c.desc_t], None], *arguments: *_Arguments) -> Description:
     function(*arguments, desc := c.desc_t())
     return _native.desc_at(ctypes.addressof(desc))
+
+
+def placement_of(fields: c.placement_t) -> Placement:
+    if fields.kind == c.PLACEMENT_SHARD or fields.kind >= c.PLACEMENT_ORDERED_SHARD:
+        return Shard(fields.dim, max(fields.kind - c.PLACEMENT_ORDERED_SHARD, 0))
+    return Replicate() if fields.kind == c.PLACEMENT_REPLICATE else PerDevice()
+
+
+def placement_array(placements: Sequence[Placement], mesh: Mesh) -> "ctypes.Array[c.placement_t]":
+    if len(placements) != len(mesh.shape):
+        raise ValueError(f"there are {len(placements)} placements for a mesh of {len(mesh.shape)} axes")
+
+    def fields(each: Placement) -> tuple[int, int]:
+        if isinstance(each, Shard):
+            return c.PLACEMENT_ORDERED_SHARD + each.order if each.order else c.PLACEMENT_SHARD, each.dim
+        return c.PLACEMENT_REPLICATE if isinstance(each, Replicate) else c.PLACEMENT_PER_DEVICE, 0
+
+    return array(c.placement_t, [c.placement_t(*fields(each)) for each in placements])

@@ -7,11 +7,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from . import _attributes, _native
-from ._abi import Choices, Handle, array, c, desc_struct, text
+from ._abi import Choices, Handle, array, c, desc_struct, placement_array, text
 from ._ids import Ids
 from ._interop.dlpack import framework_of
 from .description import Description
-from .mesh import Mesh, MeshTensor, Placement, placement_array
+from .mesh import Mesh, MeshTensor, Placement
 from .sharded import operand
 from .tensor import Tensor
 
@@ -106,7 +106,7 @@ def _declared(given: OperandInfo, value: Value | None, number: int, keep: list[o
         value = Spread(described.description, value.mesh, value.placements)
     if isinstance(value, Spread):
         declared.mesh = value.mesh._as_parameter_
-        declared.placements = placement_array(value.placements, value.mesh, 0)  # type: ignore[assignment]
+        declared.placements = placement_array(value.placements, value.mesh)  # type: ignore[assignment]
     value = Description(0, "uint8") if value is None else value
     declared.desc = ctypes.pointer(desc_struct(value if isinstance(value, Description) else value.description))
     return declared

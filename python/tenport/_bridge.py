@@ -15,5 +15,5 @@ from .description import Description, Device, DType, dtype_coded, tile_sides
 from .event import Event
 from .function import address_of
 from .hooks import Hooks
-from .mesh import Mesh, MeshTensor
+from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard
 from .tensor import reduce, regroup_pairs

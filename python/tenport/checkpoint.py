@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from ._abi import Handle, array, c, dtype_field, produce, text
+from . import _native
+from ._abi import text
 from .description import DTypeLike
 from .mesh import MeshTensor
 from .sharded import operand
@@ -30,7 +31,7 @@ def c_path(path: PathLike) -> Iterator[bytes | None]:
         raise
 
 
-class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
+class Checkpoint(_native.Handle, Mapping[str, Tensor | MeshTensor]):
     """The tensors and mesh tensors of mapped files, by name. They may outlive it."""
 
     def __init__(
@@ -42,35 +43,27 @@ class Checkpoint(Handle, Mapping[str, Tensor | MeshTensor]):
         read_only: bool = False,
         ignore_metadata: bool = False,
     ) -> None:
-        options = c.checkpoint_options_t(
-            dequantize=bool(dequantize),
-            dtype=dtype_field(dtype),
-            read_only=bool(read_only),
-            as_stored=dequantize is not None and not dequantize,
-            ignore_metadata=bool(ignore_metadata),
-        )
-        with c_path(path) as encoded:
-            self._take(produce(c.checkpoint_open_with, encoded, options))
+        options = {"dequantize": dequantize, "as_stored": dequantize is not None and not dequantize, "dtype": dtype}
+        options |= {"read_only": read_only, "ignore_metadata": ignore_metadata}
+        with c_path(path):
+            self._own(_native.checkpoint_open(path, options))
 
     @property
     def config(self) -> dict[str, Any] | None:
         """The model's config.json. It is that of the dequantised model, unless the codes were asked for."""
-        config = c.checkpoint_config(self)
+        config = _native.checkpoint_config(self)
         return json.loads(config) if config else None
 
     @property
     def metadata(self) -> dict[str, str]:
-        pairs = (c.checkpoint_metadata(self, index) for index in range(c.checkpoint_metadata_count(self)))
-        return {pair.key.decode(): pair.value.decode() for pair in pairs}
+        return _native.checkpoint_metadata(self)
 
     @cached_property
-    def _entries(self) -> dict[str, c.checkpoint_entry_t]:
-        entries = (c.checkpoint_entry(self, index) for index in range(c.checkpoint_entry_count(self)))
-        return {entry.name.decode(): entry for entry in entries}
+    def _entries(self) -> dict[str, Tensor | MeshTensor]:
+        return _native.checkpoint_tensors(self)
 
     def __getitem__(self, name: str) -> Tensor | MeshTensor:
-        entry = self._entries[name]
-        return Tensor.from_address(entry.tensor) if entry.tensor else MeshTensor.from_address(entry.mesh_tensor or 0)
+        return self._entries[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
@@ -105,20 +98,9 @@ def load(
 
 def save(path: PathLike, tensors: Mapping[str, object], metadata: Mapping[str, str] | None = None) -> None:
     """Replaces `path` atomically. Tiles, block floats and mesh tensors come back from `load` as they were."""
-    held = {name: _named_operand(name, value) for name, value in tensors.items()}
-    entries = [_entry(name, tensor) for name, tensor in held.items()]
-    pairs = [
-        c.checkpoint_metadata_t(text(key, "a metadata key"), text(value, f"the metadata value of {key!r}"))
-        for key, value in (metadata or {}).items()
-    ]
-    with c_path(path) as encoded:
-        c.checkpoint_save(
-            encoded,
-            array(c.checkpoint_entry_t, entries),
-            len(entries),
-            array(c.checkpoint_metadata_t, pairs),
-            len(pairs),
-        )
+    held = [(name, _named_operand(name, value)) for name, value in tensors.items()]
+    with c_path(path):
+        _native.checkpoint_save(path, held, metadata or {})
 
 
 def _named_operand(name: str, value: object) -> Tensor | MeshTensor:
@@ -131,8 +113,3 @@ def _named_operand(name: str, value: object) -> Tensor | MeshTensor:
             case _:
                 error.add_note(f"while saving tensor {name!r}")
         raise
-
-
-def _entry(name: str, x: Tensor | MeshTensor) -> c.checkpoint_entry_t:
-    handles = (None, x._as_parameter_) if isinstance(x, MeshTensor) else (x._as_parameter_, None)
-    return c.checkpoint_entry_t(text(name, "a name"), *handles)

@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from ._abi import c
-from .mesh import MeshTensor, distribute
+from . import _native
+from .mesh import MeshTensor
 from .sharded import operand
 from .tensor import Tensor
 
@@ -30,12 +30,6 @@ class Comparison(_Fields):
     sqnr: float = math.nan
     cosine_similarity: float = math.nan
 
-    @classmethod
-    def _of(cls, found: c.comparison_t) -> "Comparison":
-        comparison = cls(*[getattr(found, name) for name in cls._fields])
-        vars(comparison).update({name: getattr(found, name) for name in Comparison.__annotations__})
-        return comparison
-
     def _replace(self, /, **changes: Any) -> "Comparison":
         changed = Comparison(**(self._asdict() | changes))
         vars(changed).update(vars(self))
@@ -52,20 +46,7 @@ def _whole(x: object) -> Tensor:
 
 def _shard_pairs(actual: MeshTensor, expected: object) -> list[tuple[Tensor, Tensor] | None]:
     """What each device holds, and what it should."""
-    expected = operand(expected)
-    cut = (actual.mesh.shape, actual.placements)
-    if isinstance(expected, MeshTensor) and (expected.mesh.shape, expected.placements) == cut:
-        parts = expected.shards
-    elif (shape := actual.shape) is None:
-        parts = [_whole(expected)] * len(actual.shards)
-    else:
-        whole = _whole(expected)
-        rank = max(whole.ndim, len(shape))
-        if (1,) * (rank - len(shape)) + shape != (1,) * (rank - whole.ndim) + whole.shape:
-            raise ValueError(f"actual has shape {list(shape)}, but expected has {list(whole.shape)}")
-        parts = distribute(whole.reshape(shape), actual.mesh, actual.placements).shards
-    if absent := [i for i, shard in enumerate(actual.shards) if shard is not None and parts[i] is None]:
-        raise LookupError(f"shard {absent[0]} of expected is absent")
+    parts = _native.expected_shards(actual, operand(expected)).shards
     return [None if a is None or b is None else (a, b) for a, b in zip(actual.shards, parts, strict=True)]
 
 
@@ -74,9 +55,10 @@ def compare(actual: object, expected: object, *, atol: float = 0.0, rtol: float 
 
     A pair matches if |actual - expected| <= atol + rtol * |expected|. Shapes may differ by leading 1s.
     """
-    found = c.comparison_t()
-    c.tensor_compare(_whole(actual), _whole(expected), c.compare_options_t(atol=atol, rtol=rtol), found)
-    return Comparison._of(found)
+    found = _native.compare(_whole(actual), _whole(expected), {"atol": atol, "rtol": rtol})
+    comparison = Comparison(*map(found.pop, Comparison._fields))
+    vars(comparison).update(found)
+    return comparison
 
 
 def compare_shards(
@@ -108,14 +90,14 @@ def assert_close(
         raise ValueError("pcc is 0; it must be above 0 and at most 1")
     if rel_l2 == 0:
         atol = rtol = 0.0
-    options = c.close_options_t(atol=atol, rtol=rtol, pcc=pcc, rel_l2=rel_l2, equal_nan=bool(equal_nan))
-    options.elementwise = atol is not None or rtol is not None
+    options = {"atol": atol, "rtol": rtol, "pcc": pcc, "rel_l2": rel_l2, "equal_nan": equal_nan}
+    options["elementwise"] = atol is not None or rtol is not None
     tensor = operand(actual)
     if not isinstance(tensor, MeshTensor):
-        return c.tensor_assert_close(tensor, _whole(expected), options)
+        return _native.assert_close(tensor, _whole(expected), options)
     for index, pair in enumerate(_shard_pairs(tensor, expected)):
         try:
             if pair:
-                c.tensor_assert_close(*pair, options)
+                _native.assert_close(*pair, options)
         except AssertionError as fault:
             raise AssertionError(f"shard {index}: {fault}") from None

@@ -1,10 +1,10 @@
 """What an op callback sees."""
 
 from . import _attributes, _native
-from ._abi import Choices, address_of, c, integer, produce
+from ._abi import Choices, address_of, c, integer, placement_of, produce
 from ._announce import DIRECTIONS, LIVE
 from .description import DType
-from .mesh import Mesh, MeshTensor, PerDevice, Placement, placement_of
+from .mesh import Mesh, MeshTensor, PerDevice, Placement
 from .sharded import operand
 from .tensor import Tensor
 

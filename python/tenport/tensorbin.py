@@ -1,26 +1,58 @@
 """ttnn's .tensorbin files, with or without ttnn."""
 
-import itertools
-import math
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from ._abi import Choices, c, integers
+from . import _native
 from .checkpoint import PathLike, c_path
 from .description import extents
 from .mesh import Mesh, MeshTensor
 from .sharded import operand
 from .tensor import Tensor
 
-_BUFFER_TYPES = Choices("TENPORT_BUFFER_TYPE_", "buffer_type")
-_MEMORY_LAYOUTS = Choices("TENPORT_MEMORY_LAYOUT_", "memory_layout")
+
+@dataclass
+class Settings:
+    """What ttnn says of a tensor that ours cannot, as in `tenport_tensorbin_t`."""
+
+    label: tuple[int, ...] = ()
+    device_mesh: tuple[int, ...] = ()
+    buffer_type: str = "dram"
+    memory_layout: str = "interleaved"
+    column_major: bool = False
+    shard_strategy: int = 0
+    per_core_allocation: bool = False
+    range_lockstep_allocation: bool = False
+    shard_shape: tuple[int, ...] = ()
+    core_ranges: Sequence[tuple[int, int, int, int]] = ()
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.memory_layout != "interleaved"
+
+    def set_memory_config(self, config: Any) -> None:
+        if not hasattr(config, "nd_shard_spec"):
+            raise TypeError(f"memory_config is {config!r}; it must be a ttnn.MemoryConfig")
+        # ttnn shows these three flags nowhere else.
+        shown = str(config)
+        is_nd = "created_with_nd_shard_spec=1" in shown
+        self.per_core_allocation = "per_core_allocation=1" in shown
+        self.range_lockstep_allocation = "range_lockstep_allocation=1" in shown
+        self.buffer_type = config.buffer_type.name.lower()
+        self.memory_layout = "nd_sharded" if is_nd else config.memory_layout.name.lower()
+        self.shard_strategy = config.nd_shard_spec.shard_distribution_strategy.value if is_nd else 0
+        self.shard_shape, self.core_ranges, self.column_major = (), (), False
+        if (spec := config.nd_shard_spec if is_nd else config.shard_spec) is not None:
+            self.shard_shape = tuple(spec.shard_shape if is_nd else spec.shape)
+            self.core_ranges = [(at.start.x, at.start.y, at.end.x, at.end.y) for at in spec.grid.ranges()]
+            self.column_major = spec.orientation.name == "COL_MAJOR"
 
 
 class Origin(NamedTuple):
-    """What ttnn said of a tensor that ours cannot: its memory config and its device mesh."""
-
-    fields: c.tensorbin_t
+    settings: Settings
     # The same memory as ttnn has it, where that differs: with the padding of its rows, or on ttnn's own grid.
     stored: Tensor | MeshTensor | None = None
 
@@ -34,18 +66,9 @@ def load_tensorbin(path: PathLike) -> Tensor | MeshTensor:
 
     `save_tensorbin` and `to_ttnn` give the result the file's memory config and device mesh again.
     """
-    fields = c.tensorbin_t()
-    try:
-        with c_path(path) as encoded:
-            c.tensorbin_open(encoded, fields)
-        tensor = (
-            Tensor.from_address(fields.tensor) if fields.tensor else MeshTensor.from_address(fields.mesh_tensor or 0)
-        )
-    finally:
-        c.tensor_release(fields.tensor)
-        c.mesh_tensor_release(fields.mesh_tensor)
-    fields.tensor = fields.mesh_tensor = None
-    ORIGINS[tensor] = Origin(fields)
+    with c_path(path):
+        tensor, settings = _native.tensorbin_open(path)
+    ORIGINS[tensor] = Origin(Settings(**settings))
     return tensor
 
 
@@ -63,68 +86,25 @@ def save_tensorbin(
     memory_config: a `ttnn.MemoryConfig`.
     device_mesh: the shape of the mesh device, where it is not the mesh tensor's own.
     """
-    tensor, fields = as_stored(operand(x), shape, memory_config, device_mesh)
-    setattr(fields, "tensor" if isinstance(tensor, Tensor) else "mesh_tensor", tensor._as_parameter_)
-    with c_path(path) as encoded:
-        c.tensorbin_save(encoded, fields)
+    tensor, settings = as_stored(operand(x), shape, memory_config, device_mesh)
+    with c_path(path):
+        _native.tensorbin_save(path, tensor, vars(settings))
 
 
 def as_stored(
     tensor: Tensor | MeshTensor, shape: Sequence[int] | None, memory_config: Any, device_mesh: Sequence[int] | None
-) -> tuple[Tensor | MeshTensor, c.tensorbin_t]:
+) -> tuple[Tensor | MeshTensor, Settings]:
     """The tensor to store, and all else that ttnn is to know. What is not given comes from the tensor's origin."""
-    known, stored = ORIGINS.get(tensor) or Origin(c.tensorbin_t())
-    tensor, fields = tensor if stored is None else stored, c.tensorbin_t.from_buffer_copy(known)
+    known, stored = ORIGINS.get(tensor) or Origin(Settings())
+    tensor, settings = tensor if stored is None else stored, copy(known)
     if shape is not None:
-        if not (label := extents(shape)):
+        settings.label = extents(shape)
+        if not settings.label:
             raise ValueError("shape is (); a label needs at least one dimension")
-        set_extents(fields, "label", label)
     if memory_config is not None:
-        set_memory_config(fields, memory_config)
-    if device_mesh is not None and isinstance(tensor, MeshTensor):
-        if (devices := extents(device_mesh)) != device_mesh_of(fields):
-            tensor = _laid_onto(devices, tensor)
-            set_extents(fields, "device_mesh", devices)
-    return tensor, fields
-
-
-def set_extents(fields: c.tensorbin_t, name: str, values: Sequence[int]) -> None:
-    """The library refuses a rank that is too large."""
-    entries = getattr(fields, name)
-    entries[: len(values)] = integers(values, name)[: len(entries)]
-    setattr(fields, f"{name.removesuffix('_shape')}_rank", len(values))
-
-
-def device_mesh_of(fields: c.tensorbin_t) -> tuple[int, ...]:
-    return tuple(fields.device_mesh[: fields.device_mesh_rank])
-
-
-def set_memory_config(fields: c.tensorbin_t, config: Any) -> None:
-    if not hasattr(config, "nd_shard_spec"):
-        raise TypeError(f"memory_config is {config!r}; it must be a ttnn.MemoryConfig")
-    # ttnn shows these three flags nowhere else.
-    shown = str(config)
-    is_nd = "created_with_nd_shard_spec=1" in shown
-    fields.per_core_allocation = "per_core_allocation=1" in shown
-    fields.range_lockstep_allocation = "range_lockstep_allocation=1" in shown
-    fields.buffer_type = _BUFFER_TYPES.value(config.buffer_type)
-    fields.memory_layout = c.MEMORY_LAYOUT_ND_SHARDED if is_nd else _MEMORY_LAYOUTS.value(config.memory_layout)
-    fields.shard_rank = fields.shard_shape[0] = fields.core_range_count = fields.column_major = 0
-    fields.shard_strategy = config.nd_shard_spec.shard_distribution_strategy.value if is_nd else 0
-    if (spec := config.nd_shard_spec if is_nd else config.shard_spec) is not None:
-        set_extents(fields, "shard_shape", tuple(spec.shard_shape if is_nd else spec.shape))
-        ranges = spec.grid.ranges()
-        fields.column_major, fields.core_range_count = spec.orientation.name == "COL_MAJOR", len(ranges)
-        for entry, cores in zip(fields.core_ranges, ranges, strict=False):
-            entry.first_x, entry.first_y = cores.start.x, cores.start.y
-            entry.last_x, entry.last_y = cores.end.x, cores.end.y
-
-
-def _laid_onto(devices: tuple[int, ...], tensor: MeshTensor) -> MeshTensor:
-    """Places shards as ttnn's mappers do: in the mesh's first corner if they fit there, and else row by row."""
-    grid = tensor.mesh.shape
-    if math.prod(grid) > math.prod(devices):
-        raise ValueError(f"the mesh tensor's {grid} shards do not fit the device mesh {devices}")
-    fits = len(grid) == len(devices) and all(ours <= theirs for ours, theirs in zip(grid, devices, strict=True))
-    ids = list(map(Mesh(devices).index, itertools.product(*map(range, grid)))) if fits else None
-    return MeshTensor(tensor.shards, Mesh(grid, ids), tensor.placements, tensor.shape)
+        settings.set_memory_config(memory_config)
+    if device_mesh is not None and isinstance(tensor, MeshTensor) and extents(device_mesh) != settings.device_mesh:
+        settings.device_mesh = extents(device_mesh)
+        placed = _native.mesh_place(Mesh(settings.device_mesh), tensor.mesh.shape)
+        tensor = MeshTensor(tensor.shards, placed, tensor.placements, tensor.shape)
+    return tensor, settings

@@ -7,21 +7,22 @@ use tenport_sys::*;
 
 /// The operands of `(value - zero_point) * scale + offset`, as in `tenport_scale_options_t`.
 #[derive(Default)]
-pub struct Scaling<'a> {
-    pub scale: Option<&'a Tensor>,
-    pub zero_point: Option<&'a Tensor>,
-    pub offset: Option<&'a Tensor>,
-    pub block: &'a [i64],
+pub struct Scaling {
+    pub scale: Option<Tensor>,
+    pub zero_point: Option<Tensor>,
+    pub offset: Option<Tensor>,
+    pub block: Vec<i64>,
     pub dtype: DType,
     pub divide: bool,
 }
 
-/// As `tenport_batch_norm_t`.
-pub struct BatchNorm<'a> {
-    pub mean: &'a Tensor,
-    pub variance: &'a Tensor,
-    pub scale: Option<&'a Tensor>,
-    pub shift: Option<&'a Tensor>,
+/// As `tenport_batch_norm_t`. The mean and the variance must be given.
+#[derive(Default)]
+pub struct BatchNorm {
+    pub mean: Option<Tensor>,
+    pub variance: Option<Tensor>,
+    pub scale: Option<Tensor>,
+    pub shift: Option<Tensor>,
     pub epsilon: f64,
     pub dim: i32,
     pub dtype: DType,
@@ -51,24 +52,24 @@ impl Tensor {
 
     pub fn scale(&self, scaling: &Scaling) -> Result<Self> {
         let options = tenport_scale_options_t {
-            zero_point: scaling.zero_point.to_c(),
-            offset: scaling.offset.to_c(),
-            block: if scaling.block.is_empty() { ptr::null() } else { scaling.block.as_ptr() },
-            block_rank: rank(scaling.block),
+            zero_point: scaling.zero_point.as_ref().to_c(),
+            offset: scaling.offset.as_ref().to_c(),
+            block: scaling.block.as_ptr(),
+            block_rank: rank(&scaling.block),
             dtype: scaling.dtype.0,
             divide: scaling.divide.into(),
             ..Default::default()
         };
-        make!(tenport_tensor_scale(self, scaling.scale, &raw const options))
+        make!(tenport_tensor_scale(self, scaling.scale.as_ref(), &raw const options))
     }
 
     /// The weight and the bias of one layer that does the work of this weight's layer and the norm after it.
     pub fn fold_batch_norm(&self, bias: Option<&Self>, norm: &BatchNorm) -> Result<(Self, Self)> {
         let fields = tenport_batch_norm_t {
-            mean: norm.mean.to_c(),
-            variance: norm.variance.to_c(),
-            scale: norm.scale.to_c(),
-            shift: norm.shift.to_c(),
+            mean: norm.mean.as_ref().to_c(),
+            variance: norm.variance.as_ref().to_c(),
+            scale: norm.scale.as_ref().to_c(),
+            shift: norm.shift.as_ref().to_c(),
             dim: norm.dim,
             dtype: norm.dtype.0,
             groups: norm.groups,

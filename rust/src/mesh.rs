@@ -18,7 +18,7 @@ impl Mesh {
         let Some(ids) = device_ids else { return Ok(numbered) };
         let (given, count) = (ids.len(), numbered.device_count());
         if given != count {
-            return Err(Error::invalid(format!("a mesh of shape {shape:?} needs {count} device ids, not {given}")));
+            return Err(Error::invalid(format!("there are {given} device_ids for a mesh of {count} devices")));
         }
         make!(tenport_mesh_create(shape, rank(shape), ids))
     }
@@ -46,7 +46,7 @@ impl Mesh {
     pub(crate) fn one_each<'a>(&self, placements: Option<&'a [Placement]>) -> Result<Option<&'a [Placement]>> {
         match (placements.map(<[_]>::len), self.rank()) {
             (Some(given), axes) if given != axes => {
-                Err(Error::invalid(format!("the mesh has {axes} axes, but there are {given} placements")))
+                Err(Error::invalid(format!("there are {given} placements for a mesh of {axes} axes")))
             }
             _ => Ok(placements),
         }
@@ -113,13 +113,15 @@ pub enum AnyTensor {
     Mesh(MeshTensor),
 }
 
+/// The pair of fields that C has for it, of which exactly one is set.
+pub(crate) type Handles = (*mut tenport_tensor_t, *mut tenport_mesh_tensor_t);
+
 impl AnyTensor {
-    /// From the pair of fields that C has for it, of which exactly one is set.
     pub(crate) fn either(tensor: Option<Tensor>, mesh_tensor: Option<MeshTensor>) -> Self {
         tensor.map(Self::Single).or(mesh_tensor.map(Self::Mesh)).expect("the library gives one of the two")
     }
 
-    pub(crate) fn handles(&self) -> (*mut tenport_tensor_t, *mut tenport_mesh_tensor_t) {
+    pub(crate) fn handles(&self) -> Handles {
         match self {
             Self::Single(tensor) => (tensor.as_ptr(), ptr::null_mut()),
             Self::Mesh(spread) => (ptr::null_mut(), spread.as_ptr()),

@@ -1,5 +1,6 @@
 use crate::call::{Output, c_path};
-use crate::{AnyTensor, Desc, Result, Tensor};
+use crate::mesh::Handles;
+use crate::{AnyTensor, Desc, MeshTensor, Result, Tensor};
 use std::path::Path;
 use std::ptr;
 use tenport_sys::*;
@@ -28,20 +29,24 @@ impl Tensorbin {
 
     /// Replaces `path` atomically.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let contents = self.contents();
+        let contents = contents(&self.settings, self.tensor.handles());
         call!(tenport_tensorbin_save(&c_path(path)?, &raw const contents))
     }
 
-    /// The start of the file as a uint8 tensor, and the whole file's size, if `shard` describes each shard.
-    pub fn header(&self, shard: &Desc) -> Result<(Tensor, usize)> {
-        let (contents, mut header) = (self.contents(), ptr::null_mut());
+    /// The start of a file as a uint8 tensor, and the whole file's size, if `shard` describes each shard.
+    pub fn header(
+        settings: &tenport_tensorbin_t,
+        spread: Option<&MeshTensor>,
+        shard: &Desc,
+    ) -> Result<(Tensor, usize)> {
+        let handles = (ptr::null_mut(), spread.map_or(ptr::null_mut(), MeshTensor::as_ptr));
+        let (contents, mut header) = (contents(settings, handles), ptr::null_mut());
         let size = make!(tenport_tensorbin_make_header(&raw const contents, shard, &raw mut header))?;
         // SAFETY: the call has succeeded, so the header is ours.
         Ok((unsafe { Tensor::from_raw(header) }, size))
     }
+}
 
-    fn contents(&self) -> tenport_tensorbin_t {
-        let (tensor, mesh_tensor) = self.tensor.handles();
-        tenport_tensorbin_t { struct_size: size_of::<tenport_tensorbin_t>(), tensor, mesh_tensor, ..self.settings }
-    }
+fn contents(settings: &tenport_tensorbin_t, (tensor, mesh_tensor): Handles) -> tenport_tensorbin_t {
+    tenport_tensorbin_t { struct_size: size_of_val(settings), tensor, mesh_tensor, ..*settings }
 }

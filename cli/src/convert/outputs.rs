@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use tenport::sys::tenport_tensorbin_t;
 use tenport::{AnyTensor, Checkpoint, Tensorbin};
 
 /// Formats that a destination's name may ask for, and that are not written.
@@ -87,8 +88,8 @@ impl<'a> Output<'a> {
 
     pub fn tensorbin(name: PathBuf, item: Item<'a>) -> Result<Self> {
         let size = item.with_result(|tensor| {
-            let shard = stored(&tensor)[0].describe()?;
-            Ok(as_tensorbin(tensor, &item)?.header(&shard)?.1 as u64)
+            let spread = if let AnyTensor::Mesh(spread) = &tensor { Some(spread) } else { None };
+            Ok(Tensorbin::header(&settings_of(&item)?, spread, &stored(&tensor)[0].describe()?)?.1 as u64)
         })?;
         let Some(original) = item.entry.tensorbin().filter(|_| !item.is_changed()) else {
             return Ok(Self { name, size, items: vec![item], contents: Contents::Tensorbin });
@@ -120,7 +121,7 @@ impl<'a> Output<'a> {
             }
             Contents::Tensorbin => {
                 let item = &self.items[0];
-                Ok(as_tensorbin(item.with_result(Ok)?, item)?.save(path)?)
+                Ok(Tensorbin { tensor: item.with_result(Ok)?, settings: settings_of(item)? }.save(path)?)
             }
             Contents::Text(text) => {
                 self.place(path, |draft| fs::write(draft, text)).with_context(|| path.display().to_string())
@@ -145,10 +146,10 @@ impl<'a> Output<'a> {
     }
 }
 
-/// With the memory config and the devices of the item's own file.
-fn as_tensorbin(tensor: AnyTensor, item: &Item) -> Result<Tensorbin> {
+/// The memory config and the devices of the item's own file.
+fn settings_of(item: &Item) -> Result<tenport_tensorbin_t> {
     let original = item.entry.tensorbin().map(Tensorbin::open).transpose()?;
-    Ok(Tensorbin { tensor, settings: original.map(|file| file.settings).unwrap_or_default() })
+    Ok(original.map(|file| file.settings).unwrap_or_default())
 }
 
 fn copy(source: &Path, draft: &Path) -> io::Result<()> {

@@ -15,18 +15,22 @@ mod buffer;
 mod c10;
 mod callback;
 mod capsule;
+mod compare;
 mod conv;
 mod conv_plan;
 mod description;
 mod device;
 mod errors;
+mod files;
 mod function;
 mod handle;
 mod hold;
 mod import;
 mod interpreter;
+mod lazy;
 mod library;
 mod members;
+mod mesh;
 mod numpy;
 mod options;
 mod output;
@@ -68,6 +72,18 @@ mod _native {
     #[pymodule_init]
     fn add_tables(module: &Bound<PyModule>) -> PyResult<()> {
         use crate::*;
-        [conv::add, description::add, device::add, library::add, view::add].iter().try_for_each(|add| add(module))
+        [
+            compare::add,
+            conv::add,
+            files::add,
+            lazy::add,
+            mesh::add,
+            description::add,
+            device::add,
+            library::add,
+            view::add,
+        ]
+        .iter()
+        .try_for_each(|add| add(module))
     }
 }

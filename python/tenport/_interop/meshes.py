@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from .._native import shard_at
 from ..mesh import Mesh, MeshTensor, PerDevice, Placement, Shard
 from ..tensor import Tensor
 
@@ -51,6 +52,6 @@ def transposed(mesh: Mesh, axes: Sequence[int]) -> Mesh:
 
 
 def shard_on(tensor: MeshTensor, device_id: int) -> Tensor:
-    if (shard := tensor._shard(tensor.mesh.device_ids.index(device_id))) is None:
+    if (shard := shard_at(tensor, tensor.mesh.device_ids.index(device_id))) is None:
         raise LookupError(f"the shard of device {device_id}, which is this process's, is absent")
     return shard

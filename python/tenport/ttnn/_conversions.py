@@ -5,18 +5,18 @@ from typing import Any
 
 import ttnn
 
-from .._abi import c
 from .._interop.ttnn.buffers import as_tuple, buffers, describe
 from .._interop.ttnn.reading import description_of, has_transposed_tiles
 from .._interop.ttnn.writing import convert_to_ttnn
+from .._native import round_as_ttnn
 from ..description import Description, DType
 from ..mesh import MeshTensor
-from ..tensor import Tensor, from_raw, reinterpret
-from ..tensorbin import set_extents, set_memory_config
+from ..tensor import Tensor, reinterpret
+from ..tensorbin import Settings
 from ._meshes import compose, spread
 
 BLOCK_FLOATS = ("bfloat8_b", "bfloat4_b")
-# ttnn reads these sources as they are. Others it first casts to the result's dtype, or to bfloat16 for a block float.
+# The dtypes that ttnn reads as they are.
 NATIVE = ("float32", "bfloat16", "int32", "uint32", "uint16", "uint8", "int8")
 _DEFAULTS = {"float16": "bfloat16", "int64": "uint32", "int16": "uint16", "bool": "uint8"}
 
@@ -40,7 +40,7 @@ def torch_values(tensor: Any, composer: Any) -> Any:
 
 def reformatted(tensor: Any, dtype: str, is_tiled: bool) -> Any:
     """A host tensor in another dtype or layout. From tiles to tiles, the padding's values are converted too."""
-    stored, config, fields = description_of(tensor), tensor.memory_config(), c.tensorbin_t()
+    stored, config, settings = description_of(tensor), tensor.memory_config(), Settings()
     shape, padded = stored.shape, as_tuple(tensor.padded_shape)
     least = (*shape[:-2], *(side + -side % 32 for side in shape[-2:])) if stored.tile else shape
     if len(shape) < 2 or padded != least or stored.tile not in (None, (32, 32)) or has_transposed_tiles(tensor):
@@ -50,16 +50,16 @@ def reformatted(tensor: Any, dtype: str, is_tiled: bool) -> Any:
     if config.is_sharded():
         raise NotImplementedError("the memory config is sharded")
     if config != ttnn.DRAM_MEMORY_CONFIG:
-        set_memory_config(fields, config)
+        settings.set_memory_config(config)
     if stored.tile and is_tiled and padded != shape:
-        set_extents(fields, "label", shape)
+        settings.label = shape
         stored = describe(stored.dtype, stored.tile, padded, padded)
     devices, shards = _shards(tensor, stored)
     source = shards[0] if len(shards) == 1 and shards[0] is not None else MeshTensor(shards, devices)
     if isinstance(source, MeshTensor):
-        set_extents(fields, "device_mesh", devices)
+        settings.device_mesh = devices
     result = Description(stored.shape, DType(dtype), layout="tile" if is_tiled else "row_major")
-    host = convert_to_ttnn(source, result, fields, None)
+    host = convert_to_ttnn(source, result, settings, None)
     host.update_tensor_topology(tensor.tensor_topology())
     return host
 
@@ -98,41 +98,22 @@ def host_tensor(
         whole = whole.convert() if whole.tile else whole
         whole = whole.permute(*range(whole.ndim - 2), -1, -2)
 
-    fields = c.tensorbin_t()
+    settings = Settings()
     if memory_config is not None and memory_config != ttnn.DRAM_MEMORY_CONFIG:
-        set_memory_config(fields, memory_config)
-    held = DType("float32") if col_tilize else _held_as(whole.logical_dtype, target, bool(fields.memory_layout))
-    whole = _rounded(whole, held, target)
+        settings.set_memory_config(memory_config)
+    # ttnn takes the pad value as a float32, and so also a source that it transposes.
+    (padding,) = struct.unpack("f", struct.pack("f", 0.0 if pad_value is None else pad_value))
+    if not col_tilize:
+        whole, padding = round_as_ttnn(whole, target, settings.is_sharded, padding)
     is_tiled = is_block if layout is None else layout == ttnn.TILE_LAYOUT
     sides = None if tile is None else tuple(tile.tile_shape)
-    if not is_tiled and (sides not in (None, (32, 32)) or (pad_value and fields.memory_layout)):
+    if not is_tiled and (sides not in (None, (32, 32)) or (pad_value and settings.is_sharded)):
         raise NotImplementedError("a row-major tensor is given a tile or a pad_value")
     storage: dict[str, Any] = {"layout": "tile", "tile": sides} if is_tiled else {"layout": "row_major"}
-    padding = 0.0 if pad_value is None else _as_held(pad_value, held)
     if mesh_mapper is None:
-        return convert_to_ttnn(whole, Description(whole.shape, target, **storage), fields, device, padding)
-    shards, shape, topology = spread(whole, mesh_mapper, fields)
-    host = convert_to_ttnn(shards, Description(shape, target, **storage), fields, device, padding)
+        return convert_to_ttnn(whole, Description(whole.shape, target, **storage), settings, device, padding)
+    shards, shape, topology = spread(whole, mesh_mapper, settings)
+    host = convert_to_ttnn(shards, Description(shape, target, **storage), settings, device, padding)
     # It keeps a negative dimension as it was given.
     host.update_tensor_topology(topology)
     return host
-
-
-def _held_as(source: DType, target: DType, is_sharded: bool) -> DType:
-    """The dtype in which ttnn holds a source before it converts it."""
-    source = DType("uint8") if source == "bool" else source
-    is_block = target in BLOCK_FLOATS
-    if source in NATIVE and not (is_sharded and (is_block or source.bits != target.bits)):
-        return source
-    return DType("bfloat16") if is_block else target
-
-
-def _rounded(source: Tensor, held: DType, target: DType) -> Tensor:
-    """Makes the roundings that ttnn makes on its way, where one pass would round only once."""
-    if "bfloat16" in (held, target) and "int" in source.dtype and source.dtype.bits >= 32:
-        source = source.convert("float32")
-    return source.convert(held) if held == "bfloat16" and held not in (source.dtype, target) else source
-
-
-def _as_held(pad_value: float, held: DType) -> float:
-    return float(from_raw(struct.pack("f", pad_value), shape=(), dtype="float32").convert(held))

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import ttnn
 
-from .._abi import c
 from .._interop.ttnn import to_ttnn
 from .._interop.ttnn.buffers import as_tuple
 from .._interop.ttnn.reading import topology_of
 from .._native import from_dlpack
 from ..mesh import MeshTensor, Shard, distribute
 from ..tensor import Tensor, from_raw, zeros
-from ..tensorbin import set_extents
+from ..tensorbin import Settings
 
 
 class Distribution(NamedTuple):
@@ -57,8 +56,8 @@ def _probe(shape: tuple[int, ...], mapper: Any) -> Any:
     return ttnn.Tensor(tensor=zeros((*shape, 0, *shape), "uint8"), mesh_mapper=mapper)
 
 
-def spread(whole: Tensor, mapper: Any, fields: c.tensorbin_t) -> tuple[MeshTensor, tuple[int, ...], Any]:
-    """The shards that the mapper would cut, as views, their shape, and its topology. `fields` gets the device mesh."""
+def spread(whole: Tensor, mapper: Any, settings: Settings) -> tuple[MeshTensor, tuple[int, ...], Any]:
+    """The shards that the mapper would cut, as views, their shape, and its topology. It sets the device mesh."""
     if ttnn.using_distributed_env():
         raise NotImplementedError("the mesh spans several hosts")
     mapper = mapper.unwrap() if isinstance(mapper, ttnn.ReplicateTensorToMeshWrapper) else mapper
@@ -67,7 +66,7 @@ def spread(whole: Tensor, mapper: Any, fields: c.tensorbin_t) -> tuple[MeshTenso
         raise ValueError(f"the mapper shards the dimensions {dims} of {whole.ndim}")
     probe = _probe(whole.shape, mapper)
     devices = as_tuple(probe.host_buffer().shape())
-    set_extents(fields, "device_mesh", devices)
+    settings.device_mesh = devices
     shards = distribute(whole, *topology_of(probe, devices, whole.ndim))
     shapes = {shard.shape for shard in shards.shards if shard is not None}
     if len(shapes) > 1:

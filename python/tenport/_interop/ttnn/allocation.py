@@ -1,14 +1,13 @@
 """New host ttnn tensors for Tenport to fill. ttnn has no call that takes stored bytes."""
 
-import ctypes
 import math
 import os
 from typing import Any
 
-from ..._abi import c, desc_struct, reference
-from ..._native import adopt
+from ..._native import tensorbin_header
 from ...description import Description
 from ...mesh import MeshTensor
+from ...tensorbin import Settings
 from .buffers import buffers, describe, first_buffer, module, ttnn_dtype
 from .pages import is_writable, replace_with_zeros
 from .private import load_tensor, operation
@@ -27,7 +26,7 @@ def allocate(
     # ttnn's own allocation reuses freed memory and costs microseconds, but it zeroes a buffer for every chip.
     chips = 0 if device is None else device.get_num_devices()
     if not chips or math.prod(padded_shape) * chips * chips >= _LOAD_FROM_ELEMENTS:
-        tensor = load_blank(describe(dtype, tile, shape, padded_shape), None, c.tensorbin_t())
+        tensor = load_blank(describe(dtype, tile, shape, padded_shape), None, Settings())
     else:
         tensor = _allocate_on_host(dtype, tile, shape, padded_shape, device)
         tensor = tensor if chips == 1 else module().get_device_tensors(tensor)[0]
@@ -51,15 +50,12 @@ def _allocate_on_host(
     return tensor if is_least else operation("reshape")(tensor, ttnn.Shape(shape), allocated)
 
 
-def load_blank(shard: Description, spread: MeshTensor | None, fields: c.tensorbin_t) -> Any:
+def load_blank(shard: Description, spread: MeshTensor | None, settings: Settings) -> Any:
     """Zeros of any form and topology, with no device: ttnn loads a .tensorbin that is a header and a hole."""
-    fields.mesh_tensor, size = None if spread is None else spread._as_parameter_, ctypes.c_size_t()
-    made = reference("tensor")
-    c.tensorbin_make_header(fields, desc_struct(shard), made.slot, ctypes.byref(size))
-    header = adopt(made)
+    header, size = tensorbin_header(vars(settings), spread, shard)
     with open(os.memfd_create("tenport"), "wb", buffering=0) as file:
         file.write(header.raw())
-        file.truncate(size.value)
+        file.truncate(size)
         tensor = load_tensor(f"/proc/self/fd/{file.fileno()}")
     starts = {part.data_ptr: part.nbytes for part in buffers(tensor)[1] if part is not None}
     if not is_writable(first := min(starts)):

@@ -5,12 +5,11 @@ import math
 import tempfile
 from typing import Any
 
-from ..._abi import c
 from ..._native import from_buffer, read_as
 from ...description import Description
 from ...mesh import Mesh, MeshTensor, PerDevice, Placement, Replicate, Shard
 from ...tensor import Tensor, reinterpret
-from ...tensorbin import ORIGINS, Origin, load_tensorbin, set_extents, set_memory_config
+from ...tensorbin import ORIGINS, Origin, Settings, load_tensorbin
 from .buffers import as_tuple, buffers, describe, first_buffer, module
 from .pages import is_writable, private_twin
 
@@ -38,14 +37,14 @@ def from_ttnn(tensor: Any) -> Tensor | MeshTensor:
     if isinstance(stored, Tensor) and not has_gaps and config == ttnn.DRAM_MEMORY_CONFIG:
         return stored
 
-    result, fields = stored if isinstance(stored, Tensor) else _over(devices, stored), c.tensorbin_t()
-    set_memory_config(fields, config)
-    set_extents(fields, "device_mesh", devices)
+    result, settings = stored if isinstance(stored, Tensor) else _over(devices, stored), Settings()
+    settings.set_memory_config(config)
+    settings.device_mesh = devices
     if has_gaps:
         padded = as_tuple(tensor.padded_shape)
-        set_extents(fields, "label", logical.shape)
+        settings.label = logical.shape
         stored = _assemble(tensor, devices, _views(held, describe(tensor.dtype, None, padded, padded)))
-    ORIGINS[result] = Origin(fields, None if stored is result else stored)
+    ORIGINS[result] = Origin(settings, None if stored is result else stored)
     return result
 
 

@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._abi import c
 from ..._native import from_dlpack
 from ...description import Description
 from ...mesh import Mesh, MeshTensor
 from ...sharded import operand
 from ...tensor import Tensor, reinterpret, zeros
-from ...tensorbin import ORIGINS, as_stored, device_mesh_of, set_extents
+from ...tensorbin import ORIGINS, Settings, as_stored
 from .allocation import allocate, load_blank
 from .buffers import as_tuple, buffers, describe, module, ttnn_dtype
 
@@ -23,31 +22,31 @@ def to_ttnn(x: object, shape: Sequence[int] | None = None, device: Any = None, m
     memory_config: a `ttnn.MemoryConfig`. By default it is the one that `x` came from ttnn with, or else DRAM.
     """
     given = operand(x)
-    source, fields = as_stored(given, shape, memory_config, None if device is None else as_tuple(device.shape))
+    source, settings = as_stored(given, shape, memory_config, None if device is None else as_tuple(device.shape))
     stored = _stored_form(source)
     ttnn_dtype(stored.dtype)
     if isinstance(source, MeshTensor) and given not in ORIGINS:
-        source = _as_ttnn_spreads(source, fields)
-    if isinstance(source, Tensor) and (stored.dtype == "float8_e4m3fn" or not source.size) and not fields.label_rank:
+        source = _as_ttnn_spreads(source, settings)
+    if isinstance(source, Tensor) and (stored.dtype == "float8_e4m3fn" or not source.size) and not settings.label:
         host = _construct(source, memory_config)
     else:
-        host = convert_to_ttnn(source, stored, fields, device)
+        host = convert_to_ttnn(source, stored, settings, device)
     return host if device is None else module().to_device(host, device, host.memory_config())
 
 
 def convert_to_ttnn(
-    source: Tensor | MeshTensor, result: Description, fields: c.tensorbin_t, device: Any, pad_value: float = 0.0
+    source: Tensor | MeshTensor, result: Description, settings: Settings, device: Any, pad_value: float = 0.0
 ) -> Any:
-    """A host tensor into which each shard was converted. `result` describes them, and `fields` says the rest."""
+    """A host tensor into which each shard was converted. `result` describes them, and `settings` says the rest."""
     tile, shape = result.tile, result.shape
-    is_plain = not (fields.label_rank or fields.memory_layout or fields.buffer_type)
+    is_plain = not (settings.label or settings.is_sharded or settings.buffer_type != "dram")
     if isinstance(source, MeshTensor):
-        host = load_blank(result, source, fields)
+        host = load_blank(result, source, settings)
         shards = dict(zip(source.mesh.device_ids, source.shards, strict=True))
     elif is_plain:
         host, shards = allocate(result.dtype, tile, shape, result.padded_shape, device)[0], {0: source}
     else:
-        host, shards = load_blank(result, None, fields), {0: source}
+        host, shards = load_blank(result, None, settings), {0: source}
     target = describe(result.dtype, tile, shape, as_tuple(host.padded_shape))
     parts = ((part, shards[position]) for position, part in enumerate(buffers(host)[1]) if part is not None)
     # Replicas share their buffer.
@@ -65,12 +64,12 @@ def _stored_form(source: Tensor | MeshTensor) -> Description:
     return forms[0]
 
 
-def _as_ttnn_spreads(tensor: MeshTensor, fields: c.tensorbin_t) -> MeshTensor:
+def _as_ttnn_spreads(tensor: MeshTensor, settings: Settings) -> MeshTensor:
     """Numbers the devices by their positions. One placement on every axis is, to ttnn, one axis through them all."""
     grid, placements = tensor.mesh.shape, tensor.placements
-    ids = tensor.mesh.device_ids if device_mesh_of(fields) else None
+    ids = tensor.mesh.device_ids if settings.device_mesh else None
     if not ids:
-        set_extents(fields, "device_mesh", grid if len(grid) > 1 else (1, *grid))
+        settings.device_mesh = grid if len(grid) > 1 else (1, *grid)
     if len(set(placements)) == 1:
         grid, placements = (math.prod(grid),), placements[:1]
     return MeshTensor(tensor.shards, Mesh(grid, ids), placements, tensor.shape)
