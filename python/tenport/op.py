@@ -60,7 +60,8 @@ class Operand:
 
     def fetch_mesh(self, *, copy: bool = True) -> MeshTensor:
         """As `fetch`, with every shard as it is."""
-        return MeshTensor._adopt(produce(c.op_snapshot_mesh if copy else c.op_fetch_mesh, *self._arguments()))
+        owned = produce(c.op_snapshot_mesh if copy else c.op_fetch_mesh, *self._arguments())
+        return MeshTensor.from_address(owned.handle)
 
     def borrow(self, shard: int = 0) -> Tensor:
         """The runtime's own tensor for one device, without a download. Use it only during the callback."""
