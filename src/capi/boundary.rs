@@ -4,7 +4,7 @@
 //! header says it is.
 
 use super::status::{TENPORT_OK, record_error, tenport_status_t};
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::layout::MAX_RANK;
 use crate::panics;
 use crate::tensor::{TensorRef, check_buffer_size};
@@ -31,6 +31,10 @@ pub trait Handle {
 /// A counted pointer, whose raw form is the address of its object.
 pub trait Shared: Clone + Deref<Target: Sized> {
     unsafe fn from_raw(object: *const Self::Target) -> Self;
+
+    fn release(self) {
+        _ = panics::catch(|| drop(self));
+    }
 }
 
 impl<T> Shared for Arc<T> {
@@ -43,6 +47,9 @@ impl Shared for TensorRef {
     unsafe fn from_raw(object: *const Self::Target) -> Self {
         Self::from_raw(object)
     }
+
+    /// A tensor has a guard of its own, where it needs one.
+    fn release(self) {}
 }
 
 /// Runs a call whose result is one pointer. `*out` is NULL unless it succeeds.
@@ -54,6 +61,23 @@ pub unsafe fn produce_pointer<T>(out: *mut *mut T, body: impl FnOnce() -> Result
         out.write(body()?);
         Ok(())
     })
+}
+
+/// The same after a `fast` path, which must not panic: the guard would be a large part of its time.
+#[inline(always)]
+pub unsafe fn produce_fast<T>(
+    out: *mut *mut T,
+    fast: impl FnOnce() -> Option<*mut T>,
+    body: impl FnOnce() -> Result<*mut T>,
+) -> tenport_status_t {
+    #[inline(never)]
+    unsafe fn slow<T>(out: *mut *mut T, body: impl FnOnce() -> Result<*mut T>) -> tenport_status_t {
+        produce_pointer(out, body)
+    }
+    let made = if out.is_null() { None } else { fast() };
+    let Some(result) = made else { return slow(out, body) };
+    out.write(result);
+    TENPORT_OK
 }
 
 /// Runs a call whose result is one new handle.
@@ -74,8 +98,7 @@ pub fn lend<H: Handle>(object: &H::Ref) -> *const H {
 /// A handle argument that must not be NULL.
 #[inline]
 pub unsafe fn object<H: Handle>(handle: *const H, name: &str) -> Result<ManuallyDrop<H::Ref>> {
-    ensure!(!handle.is_null(), InvalidArgument, "{name} is NULL");
-    Ok(ManuallyDrop::new(H::Ref::from_raw(handle.cast())))
+    if handle.is_null() { Err(is_null(name)) } else { Ok(ManuallyDrop::new(H::Ref::from_raw(handle.cast()))) }
 }
 
 /// The body of a getter: zero, or NULL, for a NULL handle.
@@ -94,14 +117,19 @@ pub unsafe fn retain<H: Handle>(handle: *const H) -> *mut H {
 
 pub unsafe fn release<H: Handle>(handle: *mut H) {
     if !handle.is_null() {
-        let _ = panics::catch(|| drop(H::Ref::from_raw(handle.cast())));
+        H::Ref::from_raw(handle.cast()).release();
     }
 }
 
 /// An output argument that must not be NULL.
 #[inline]
 pub unsafe fn output<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut MaybeUninit<T>> {
-    pointer.cast::<MaybeUninit<T>>().as_mut().ok_or_else(|| error!(InvalidArgument, "{name} is NULL"))
+    pointer.cast::<MaybeUninit<T>>().as_mut().ok_or_else(|| is_null(name))
+}
+
+#[cold]
+fn is_null(name: &str) -> Error {
+    error!(InvalidArgument, "{name} is NULL")
 }
 
 /// An array argument, which may be NULL only when it is empty.

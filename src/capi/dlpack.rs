@@ -1,4 +1,4 @@
-use super::boundary::{Growable, object, produce, produce_pointer, read_options};
+use super::boundary::{Growable, get, into_handle, object, produce_fast, read_options};
 use super::desc::tenport_device_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
@@ -40,18 +40,36 @@ fn copy_policy(copy: tenport_copy_policy_t) -> Result<CopyPolicy> {
     }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn import<M: Managed>(
     managed: *mut M,
     options: *const tenport_import_options_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || {
+    let is_usual = options.is_null() && !managed.is_null();
+    let checked = move || {
         ensure!(!managed.is_null(), InvalidArgument, "managed is NULL");
         let given = read_options(options)?;
         let (copy, contiguous) = (copy_policy(given.copy)?, given.require_contiguous != 0);
-        dlpack::import(managed, ImportOptions { copy, contiguous, alignment: given.alignment })
-    })
+        dlpack::import(managed, ImportOptions { copy, contiguous, alignment: given.alignment }).map(into_handle)
+    };
+    produce_fast(
+        out,
+        #[inline(always)]
+        || if is_usual { dlpack::import_usual(managed).map(into_handle) } else { None },
+        checked,
+    )
+}
+
+#[inline(always)]
+unsafe fn export<M: Managed>(
+    tensor: *const tenport_tensor_t,
+    copy: tenport_copy_policy_t,
+    out: *mut *mut M,
+) -> tenport_status_t {
+    let may_share = matches!(copy, TENPORT_COPY_IF_NEEDED | TENPORT_COPY_NEVER);
+    let fast = || if may_share { get(tensor, dlpack::export_usual) } else { None };
+    produce_fast(out, fast, move || dlpack::export(&*object(tensor, "tensor")?, copy_policy(copy)?))
 }
 
 /// A tensor over a DLPack tensor's memory, on any device, without a copy unless `options` need one.
@@ -95,7 +113,7 @@ pub unsafe extern "C" fn tenport_dlpack_export(
     copy: tenport_copy_policy_t,
     out: *mut *mut DLManagedTensorVersioned,
 ) -> tenport_status_t {
-    produce_pointer(out, || dlpack::export(&*object(tensor, "tensor")?, copy_policy(copy)?))
+    export(tensor, copy, out)
 }
 
 /// As tenport_dlpack_export, for DLPack's unversioned struct. It has no flags, so a read-only tensor and
@@ -106,7 +124,7 @@ pub unsafe extern "C" fn tenport_dlpack_export_legacy(
     copy: tenport_copy_policy_t,
     out: *mut *mut DLManagedTensor,
 ) -> tenport_status_t {
-    produce_pointer(out, || dlpack::export(&*object(tensor, "tensor")?, copy_policy(copy)?))
+    export(tensor, copy, out)
 }
 
 /// The calling thread's current stream on a device, or NULL. The library only carries it, from a frontend

@@ -1,6 +1,6 @@
 //! The calls of tenport_dlpack.h.
 
-use super::boundary::{guard, object, output, produce};
+use super::boundary::{guard, into_handle, object, output, produce_fast};
 use super::status::{tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
 use crate::dlpack::abi::{DLManagedTensorVersioned, DLTensor};
@@ -31,9 +31,11 @@ pub unsafe extern "C" fn tenport_dlpack_borrow(
     destructor: tenport_destructor_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || {
+    let owner = move || Owner::Foreign(UserData::new(user_data, destructor));
+    let fast = || dlpack::borrow_usual(dl_tensor.as_ref()?, flags, owner).map(into_handle);
+    produce_fast(out, fast, move || {
         let tensor = dl_tensor.as_ref().ok_or_else(|| error!(InvalidArgument, "dl_tensor is NULL"))?;
-        dlpack::borrow(tensor, flags, || Owner::Foreign(UserData::new(user_data, destructor)))
+        dlpack::borrow(tensor, flags, owner).map(into_handle)
     })
 }
 

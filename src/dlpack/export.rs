@@ -1,7 +1,7 @@
 //! From tensors to DLPack's structs.
 
 use super::abi::*;
-use super::managed::{Managed, manage};
+use super::managed::{Managed, manage, manage_in_place};
 use super::policy::CopyPolicy;
 use crate::convert::{self, Destination, Options};
 use crate::error::{Error, Result, ensure, error};
@@ -9,11 +9,24 @@ use crate::layout::Desc;
 use crate::tensor::{Memory, Tensor, TensorRef};
 use std::ptr;
 
-/// A managed tensor that keeps its memory alive by itself. Its deleter frees it.
+/// The fast path of [`export`]. It does not panic, and leaves all refusals to that function.
 #[inline(always)]
+pub fn export_usual<M: Managed>(tensor: &Tensor) -> Option<*mut M> {
+    if !tensor.is_plain() || obstacle::<M>(tensor).is_some() {
+        return None;
+    }
+    manage_in_place(
+        tensor,
+        #[inline(always)]
+        || describe(tensor.desc(), tensor.memory()),
+    )
+}
+
+/// A managed tensor that keeps its memory alive by itself. Its deleter frees it.
 pub fn export<M: Managed>(tensor: &TensorRef, policy: CopyPolicy) -> Result<*mut M> {
     tensor.wait()?;
-    let reason = match shared::<M>(tensor) {
+    let pinned = |()| if tensor.on_device().is_some() { tensor.pinned() } else { Ok(tensor.clone()) };
+    let reason = match check_expressible::<M>(tensor).and_then(pinned) {
         Ok(shared) if policy != CopyPolicy::Always => return shared.lend_unchanged().map(|()| managed(shared, 0)),
         Ok(_) => None,
         Err(Error::CopyRequired(reason)) => Some(reason),
@@ -30,33 +43,36 @@ pub fn export<M: Managed>(tensor: &TensorRef, policy: CopyPolicy) -> Result<*mut
 #[inline(always)]
 pub fn fill(tensor: &Tensor) -> Result<(DLTensor, u64)> {
     tensor.wait()?;
-    let memory = check_expressible(tensor).and_then(|()| tensor.shared_memory());
+    let memory = check_expressible::<DLManagedTensorVersioned>(tensor).and_then(|()| tensor.shared_memory());
     let memory = memory.map_err(|reason| error!(CopyRequired, "{reason}; an export can make the copy"))?;
     tensor.lend_unchanged()?;
     Ok(describe(tensor.desc(), memory))
 }
 
-/// A tensor in no context over the same memory, which an `M` can describe.
 #[inline(always)]
-fn shared<M: Managed>(tensor: &TensorRef) -> Result<TensorRef> {
-    check_expressible(tensor)?;
-    if !M::HAS_FLAGS {
-        let (read_only, padded) = (tensor.memory().read_only, tensor.desc().element().is_padded());
-        ensure!(!read_only, CopyRequired, "a legacy export cannot say that the tensor is read-only");
-        ensure!(!padded, CopyRequired, "a legacy export cannot say that sub-byte elements are padded");
-    }
-    if tensor.on_device().is_some() { tensor.pinned() } else { Ok(tensor.clone()) }
+fn check_expressible<M: Managed>(tensor: &Tensor) -> Result<()> {
+    tensor.check_stored()?;
+    obstacle::<M>(tensor).map_or(Ok(()), |obstacle| Err(error!(CopyRequired, "{obstacle}")))
 }
 
+/// Why an `M` cannot describe the tensor's memory.
 #[inline(always)]
-fn check_expressible(tensor: &Tensor) -> Result<()> {
-    tensor.check_stored()?;
-    ensure!(tensor.desc().is_strided(), CopyRequired, "DLPack cannot describe tiles or blocks");
-    let whole_bytes = tensor.memory().bit_offset.is_multiple_of(8);
-    ensure!(whole_bytes, CopyRequired, "DLPack cannot describe a packed tensor that starts inside a byte");
-    let as_given = tensor.on_device().is_none() || tensor.logical_dtype() == tensor.desc().dtype();
-    ensure!(as_given, CopyRequired, "the device stores the tensor as another dtype");
-    Ok(())
+fn obstacle<M: Managed>(tensor: &Tensor) -> Option<&'static str> {
+    let (desc, memory) = (tensor.desc(), tensor.memory());
+    Some(match () {
+        () if !desc.is_strided() => "DLPack cannot describe tiles or blocks",
+        () if !memory.bit_offset.is_multiple_of(8) => {
+            "DLPack cannot describe a packed tensor that starts inside a byte"
+        }
+        () if tensor.on_device().is_some() && tensor.logical_dtype() != desc.dtype() => {
+            "the device stores the tensor as another dtype"
+        }
+        () if !M::HAS_FLAGS && memory.read_only => "a legacy export cannot say that the tensor is read-only",
+        () if !M::HAS_FLAGS && desc.element().is_padded() => {
+            "a legacy export cannot say that sub-byte elements are padded"
+        }
+        () => return None,
+    })
 }
 
 #[inline(always)]

@@ -24,37 +24,39 @@ pub struct ImportOptions {
 ///
 /// # Safety
 /// `managed` is a managed tensor that the caller owns, and it tells the truth about its memory.
-#[inline(always)]
 pub unsafe fn import<M: Managed>(managed: *mut M, options: ImportOptions) -> Result<TensorRef> {
     // SAFETY: the caller's promise. `managed` is not used once it has been taken over.
     unsafe {
-        let (tensor, flags) = M::contents(managed)?;
-        if options == ImportOptions::default() {
-            return borrow(tensor, flags, || take_over(managed));
+        if options == ImportOptions::default()
+            && let Some(tensor) = import_usual(managed)
+        {
+            return Ok(tensor);
         }
-        import_as_required(tensor, flags, options, &mut || take_over(managed))
+        let (tensor, flags) = M::contents(managed)?;
+        let (desc, memory) = parse(tensor, flags)?;
+        if !needs_copy(&desc, memory, options)? {
+            return Tensor::wrap(desc, memory, || take_over(managed));
+        }
+        let borrowed = Tensor::wrap(desc, memory, || Owner::Borrowed)?;
+        convert::duplicate_aligned(&borrowed, options.alignment.max(1)).inspect(|_| drop(take_over(managed)))
     }
 }
 
-/// Out of line: beside it, the plain import would copy its description three more times.
+/// The fast path of [`import`] without options. It does not panic, and leaves all refusals to that function.
 ///
 /// # Safety
-/// As for [`borrow`].
-#[inline(never)]
-unsafe fn import_as_required(
-    tensor: *const DLTensor,
-    flags: u64,
-    options: ImportOptions,
-    owner: &mut dyn FnMut() -> Owner,
-) -> Result<TensorRef> {
+/// The same.
+#[inline(always)]
+pub unsafe fn import_usual<M: Managed>(managed: *mut M) -> Option<TensorRef> {
     // SAFETY: the caller's promise.
     unsafe {
-        let (desc, memory) = parse(&*tensor, flags)?;
-        if !needs_copy(&desc, memory, options)? {
-            return Tensor::wrap(desc, memory, owner);
-        }
-        let borrowed = Tensor::wrap(desc, memory, || Owner::Borrowed)?;
-        convert::duplicate_aligned(&borrowed, options.alignment.max(1)).inspect(|_| drop(owner()))
+        let (tensor, flags) = M::contents(managed).ok()?;
+        borrow_usual(
+            tensor,
+            flags,
+            #[inline(always)]
+            || take_over(managed),
+        )
     }
 }
 
@@ -79,12 +81,39 @@ fn needs_copy(desc: &Desc, memory: Memory, options: ImportOptions) -> Result<boo
 ///
 /// # Safety
 /// `tensor` tells the truth about its memory. It is not read once `owner` has been called.
-#[inline(always)]
 pub unsafe fn borrow(tensor: *const DLTensor, flags: u64, owner: impl FnOnce() -> Owner) -> Result<TensorRef> {
     // SAFETY: the caller's promise.
     unsafe {
         let (desc, memory) = parse(&*tensor, flags)?;
         Tensor::wrap(desc, memory, owner)
+    }
+}
+
+/// The fast path of [`borrow`], as [`import_usual`] is of [`import`].
+///
+/// # Safety
+/// The same.
+#[inline(always)]
+pub unsafe fn borrow_usual(tensor: *const DLTensor, flags: u64, owner: impl FnOnce() -> Owner) -> Option<TensorRef> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let DLTensor { data, device, ndim, dtype, shape, strides, byte_offset } = *tensor;
+        let is_padded = flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0;
+        if ndim as usize > MAX_RANK || shape.is_null() || byte_offset != 0 || is_padded {
+            return None;
+        }
+        let dtype = DType::if_valid(dtype.code, dtype.bits, dtype.lanes)?;
+        let device = Device::new(device.device_type, device.device_id).ok()?;
+        let read_only = flags & DLPACK_FLAG_BITMASK_READ_ONLY != 0;
+        let per_dim = |values: *mut i64| slice::from_raw_parts(values, ndim as usize);
+        let strides = (!strides.is_null()).then(|| per_dim(strides));
+        Tensor::wrap_usual(
+            dtype,
+            per_dim(shape),
+            strides,
+            Memory { device, read_only, ..Memory::host(data.cast()) },
+            owner,
+        )
     }
 }
 

@@ -2,9 +2,8 @@
 
 use super::abi::*;
 use crate::error::{Result, ensure};
-use crate::tensor::{Owner, TensorRef, UserData};
+use crate::tensor::{ExportRoom, Owner, Tensor, TensorRef, UserData};
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
 use std::ptr;
 
 type Deleter<M> = unsafe extern "C" fn(*mut M);
@@ -81,10 +80,25 @@ impl Managed for DLManagedTensor {
     }
 }
 
-/// A managed tensor that keeps `owner` alive.
+/// A managed tensor within `owner`, which it keeps alive, unless another is there already.
 #[inline(always)]
+pub(super) fn manage_in_place<M: Managed>(
+    owner: &Tensor,
+    describe: impl FnOnce() -> (DLTensor, u64),
+) -> Option<*mut M> {
+    const { assert!(size_of::<M>() <= size_of::<ExportRoom>() && align_of::<M>() <= align_of::<ExportRoom>()) };
+    if !TensorRef::claim(owner) {
+        return None;
+    }
+    let (managed, (tensor, flags)) = (owner.export_room().get().cast::<M>(), describe());
+    // SAFETY: the room fits an `M`, and goes with the claim.
+    unsafe { managed.write(M::new(tensor, flags, ptr::from_ref(owner).cast_mut().cast())) };
+    Some(managed)
+}
+
+/// A managed tensor that keeps `owner` alive.
 pub(super) fn manage<M: Managed>(tensor: DLTensor, flags: u64, owner: TensorRef) -> *mut M {
-    Box::into_raw(Box::write(Box::new_uninit(), M::new(tensor, flags, TensorRef::into_raw(owner).cast_mut().cast())))
+    Box::into_raw(Box::new(M::new(tensor, flags, TensorRef::into_raw(owner).cast_mut().cast())))
 }
 
 /// Takes over a managed tensor. The library's own is unwrapped, so that round trips build no chain.
@@ -93,11 +107,11 @@ pub(super) fn manage<M: Managed>(tensor: DLTensor, flags: u64, owner: TensorRef)
 /// `managed` points at a managed tensor of any version, which the caller owns.
 #[inline(always)]
 pub(super) unsafe fn take_over<M: Managed>(managed: *mut M) -> Owner {
-    // SAFETY: the caller's promise, and only `manage` sets our deleter.
+    // SAFETY: the caller's promise, and only this file sets our deleter.
     unsafe {
         match M::manager(managed) {
             (context, Some(deleter)) if ptr::fn_addr_eq(deleter, M::own_deleter()) => {
-                let base = ManuallyDrop::new(TensorRef::from_raw(context.cast())).base().to_ref();
+                let base = (*context.cast::<Tensor>()).base().to_ref();
                 deleter(managed);
                 Owner::Base(base)
             }
@@ -107,9 +121,17 @@ pub(super) unsafe fn take_over<M: Managed>(managed: *mut M) -> Owner {
 }
 
 unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
-    if !managed.is_null() {
-        // SAFETY: DLPack calls a deleter once, with the struct that it came in, so this undoes `manage`.
-        drop(unsafe { TensorRef::from_raw(M::manager(&*Box::from_raw(managed)).0.cast()) });
+    if managed.is_null() {
+        return;
+    }
+    // SAFETY: DLPack calls a deleter once, with the struct that it came in, so this undoes what made it.
+    unsafe {
+        let owner = M::manager(managed).0.cast::<Tensor>();
+        if managed == (*owner).export_room().get().cast() {
+            TensorRef::give_up_claim(owner);
+        } else {
+            drop((Box::from_raw(managed), TensorRef::from_raw(owner)));
+        }
     }
 }
 

@@ -8,7 +8,7 @@ mod import;
 mod managed;
 mod policy;
 
-pub use export::{export, fill};
-pub use import::{ImportOptions, borrow, import};
+pub use export::{export, export_usual, fill};
+pub use import::{ImportOptions, borrow, borrow_usual, import, import_usual};
 pub use managed::Managed;
 pub use policy::CopyPolicy;

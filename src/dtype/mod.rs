@@ -59,12 +59,13 @@ impl DType {
 
     #[inline(always)]
     pub fn new(code: u8, bits: u8, lanes: u16) -> Result<Self> {
+        Self::if_valid(code, bits, lanes).ok_or_else(|| refusal(code, bits, lanes))
+    }
+
+    #[inline(always)]
+    pub fn if_valid(code: u8, bits: u8, lanes: u16) -> Option<Self> {
         let lanes_fit = lanes == 1 || (lanes > 1 && encoding::row_of(code, bits).is_none());
-        if lanes_fit && has_width(code, bits) {
-            Ok(Self { code, bits, lanes })
-        } else {
-            Err(refusal(code, bits, lanes))
-        }
+        (lanes_fit && has_width(code, bits)).then_some(Self { code, bits, lanes })
     }
 
     pub const fn code(self) -> u8 {

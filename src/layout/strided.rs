@@ -21,7 +21,7 @@ impl Desc {
         Self::strided(element, shape, &row_major_strides(shape))
     }
 
-    /// Every import comes through here, so it is one loop, and finding what was wrong is left to a failure.
+    /// Checking is one loop, and finding what was wrong is left to a failure.
     #[inline(always)]
     pub fn strided(element: impl Into<Element>, shape: &[i64], strides: &[i64]) -> Result<Self> {
         let element = element.into();
@@ -29,6 +29,55 @@ impl Desc {
             return Err(refusal(element, shape, strides));
         };
         Ok(Self { element, shape: copy_of(shape), layout: Layout::Strided(copy_of(strides)), count, reach })
+    }
+
+    /// For [`Self::grow`] to start from. The dtype is not encoded.
+    #[inline(always)]
+    pub(crate) fn scalar(dtype: DType) -> Self {
+        Self {
+            element: dtype.into(),
+            shape: Dims::new(),
+            layout: Layout::Strided(Dims::new()),
+            count: 1,
+            reach: (0, 1),
+        }
+    }
+
+    /// Gives a scalar a usual shape: of low rank, not empty, without negative strides, and small enough for any dtype.
+    /// No strides mean row-major.
+    ///
+    /// # Safety
+    /// After a refusal the description is only dropped.
+    #[inline(always)]
+    pub(crate) unsafe fn grow(&mut self, shape: &[i64], strides: Option<&[i64]>) -> Option<()> {
+        let Layout::Strided(own_strides) = &mut self.layout else { return None };
+        if shape.len() > INLINE_RANK {
+            return None;
+        }
+        let (to_shape, to_strides) = (self.shape.as_mut_ptr(), own_strides.as_mut_ptr());
+        // SAFETY: both have this room, which the loop fills.
+        unsafe { (self.shape.set_len(shape.len()), own_strides.set_len(shape.len())) };
+        let (mut count, mut high) = (1i64, 1i64);
+        for dim in (0..shape.len()).rev() {
+            let (extent, stride) = (shape[dim], if let Some(strides) = strides { strides[dim] } else { count });
+            let last = extent.wrapping_sub(1);
+            // Neither is negative, and the sum of their products cannot overflow.
+            if (last | stride) >> 30 != 0 {
+                return None;
+            }
+            (count, high) = (count.checked_mul(extent)?, high + last * stride);
+            // SAFETY: as above.
+            unsafe { (*to_shape.add(dim), *to_strides.add(dim)) = (extent, stride) };
+        }
+        (self.count, self.reach.1) = (count, high);
+        // An element has fewer than 2^21 bytes.
+        ((count | high) >> 42 == 0).then_some(())
+    }
+
+    /// Whether it owns no other memory.
+    #[inline]
+    pub fn is_inline(&self) -> bool {
+        matches!(&self.layout, Layout::Strided(strides) if !strides.spilled() && !self.shape.spilled())
     }
 
     /// Row-major without gaps. The stride of a size-1 dimension means nothing.

@@ -24,17 +24,23 @@ pub use location::Device;
 pub use mapped_file::{MappedFile, Reader};
 pub use user_data::UserData;
 
+use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::layout::{Arrangement, Desc, Element};
+use crate::panics;
 use reference::{Count, Counted, Ref};
 use sources::Sources;
 use std::any::Any;
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::ptr;
 use std::sync::Arc;
 
 /// What keeps a tensor's memory alive.
 #[expect(dead_code, reason = "most owners are only ever dropped")]
+#[repr(u8)]
 pub enum Owner {
     /// The caller does.
     Borrowed,
@@ -170,24 +176,53 @@ pub struct Tensor {
     owner: Owner,
     /// Set if a transfer fills the tensor.
     ready: Option<Arc<Event>>,
+    /// Belongs to whoever has the tensor's claim, so that the usual export allocates nothing.
+    export_room: ExportRoom,
 }
 
-// SAFETY: a tensor's fields never change, and the ABI leaves synchronising its contents to the caller.
+/// Holds DLPack's largest struct.
+pub type ExportRoom = UnsafeCell<MaybeUninit<[u64; 10]>>;
+
+// SAFETY: a tensor's fields never change but for its count and its claimed room, and the ABI leaves synchronising its contents to the caller.
 unsafe impl Send for Tensor {}
 // SAFETY: as above.
 unsafe impl Sync for Tensor {}
 
-// SAFETY: only `new` makes a tensor.
+// SAFETY: a count comes only from there.
 unsafe impl Counted for Tensor {
     fn count(&self) -> &Count {
         &self.count
+    }
+
+    #[inline(always)]
+    unsafe fn destroy(&mut self) {
+        #[inline(never)]
+        fn guarded(tensor: *mut Tensor) {
+            // SAFETY: promised to `destroy`.
+            _ = panics::catch(|| unsafe { tensor.drop_in_place() });
+        }
+        match &mut self.owner {
+            // SAFETY: the caller's promise. The usual import owns nothing else.
+            Owner::Foreign(data) if self.ready.is_none() && self.desc.is_inline() => unsafe {
+                ptr::drop_in_place(data)
+            },
+            _ => guarded(self),
+        }
     }
 }
 
 impl Tensor {
     #[inline(always)]
     fn new(desc: Desc, memory: Memory, owner: Owner, ready: Option<Arc<Event>>) -> TensorRef {
-        Ref::new(|| Self { count: Count::one(), desc, memory, owner, ready })
+        Ref::new(
+            #[inline(always)]
+            |count| Self::of_parts(count, desc, memory, owner, ready),
+        )
+    }
+
+    #[inline(always)]
+    fn of_parts(count: Count, desc: Desc, memory: Memory, owner: Owner, ready: Option<Arc<Event>>) -> Self {
+        Self { count, desc, memory, owner, ready, export_room: UnsafeCell::new(MaybeUninit::uninit()) }
     }
 
     /// Another reference to this tensor.
@@ -205,6 +240,36 @@ impl Tensor {
     pub unsafe fn wrap(desc: Desc, memory: Memory, owner: impl FnOnce() -> Owner) -> Result<TensorRef> {
         // SAFETY: the same promise.
         unsafe { Self::wrap_awaiting(desc, memory, owner, None) }
+    }
+
+    /// The fast path of [`Self::wrap`]: `None` unless [`Desc::grow`] takes the shape. It does not panic.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline(always)]
+    pub unsafe fn wrap_usual(
+        dtype: DType,
+        shape: &[i64],
+        strides: Option<&[i64]>,
+        memory: Memory,
+        owner: impl FnOnce() -> Owner,
+    ) -> Option<TensorRef> {
+        // From the lower half of the address space, no size overflows.
+        if memory.bit_offset != 0 || memory.data.addr() as isize <= 0 || dtype.is_encoded() {
+            return None;
+        }
+        // The description is made in its place, since moving it there would take as long as all the rest.
+        let mut made = Ref::new(
+            #[inline(always)]
+            |count| Self::of_parts(count, Desc::scalar(dtype), memory, Owner::Borrowed, None),
+        );
+        // SAFETY: it is new, and is dropped if it cannot grow.
+        unsafe {
+            let tensor = Ref::get_mut(&mut made);
+            tensor.desc.grow(shape, strides)?;
+            ptr::write(&mut tensor.owner, owner());
+        }
+        Some(made)
     }
 
     /// # Safety
@@ -273,6 +338,10 @@ impl Tensor {
         // SAFETY: both hold `len` bytes, and the buffer is new.
         unsafe { buffer.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), len) };
         Ok(Self::from_buffer(desc, buffer))
+    }
+
+    pub fn export_room(&self) -> &ExportRoom {
+        &self.export_room
     }
 
     pub fn desc(&self) -> &Desc {

@@ -54,6 +54,12 @@ impl Tensor {
         if let Owner::Device(place) = &self.owner { Some(place) } else { None }
     }
 
+    /// Whether the memory is ready, and lies in no file and in no context's buffer.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.ready.is_none() && matches!(self.base().owner, Owner::Borrowed | Owner::Buffer(_) | Owner::Foreign(_))
+    }
+
     pub fn ready(&self) -> &Arc<Event> {
         self.ready.as_ref().unwrap_or_else(|| Event::succeeded())
     }

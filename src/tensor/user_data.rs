@@ -9,15 +9,10 @@ use std::mem::ManuallyDrop;
 /// so that a chain of any length takes bounded stack.
 const MAX_NESTING: u32 = 32;
 
-struct Destructors {
-    nesting: Cell<u32>,
-    /// It needs no destructor, so it works in others'.
-    postponed: RefCell<ManuallyDrop<Vec<UserData>>>,
-}
-
 thread_local! {
-    static RUNNING: Destructors =
-        const { Destructors { nesting: Cell::new(0), postponed: RefCell::new(ManuallyDrop::new(Vec::new())) } };
+    static NESTING: Cell<u32> = const { Cell::new(0) };
+    /// It needs no destructor, so it works in others'.
+    static POSTPONED: RefCell<ManuallyDrop<Vec<UserData>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
 /// The destructor runs when this is dropped.
@@ -46,21 +41,42 @@ impl UserData {
 }
 
 impl Drop for UserData {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        let Some(destroy) = self.destroy else { return };
-        RUNNING.with(|Destructors { nesting, postponed }| {
-            let outer = nesting.get();
-            if outer == MAX_NESTING {
-                return postponed.borrow_mut().push(Self { ..*self });
-            }
-            nesting.set(outer + 1);
+        if let Some(destroy) = self.destroy {
             // SAFETY: promised to `new`.
-            panics::foreign(|| unsafe { destroy(self.pointer) });
-            while outer == 0 && !postponed.borrow().is_empty() {
-                drop(ManuallyDrop::into_inner(postponed.take()));
-            }
-            nesting.set(outer);
-        })
+            unsafe { run(destroy, self.pointer) }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`UserData::new`].
+#[inline(never)]
+unsafe fn run(destroy: unsafe extern "C" fn(*mut c_void), pointer: *mut c_void) {
+    let outer = NESTING.get();
+    if outer == MAX_NESTING {
+        return postpone(UserData { pointer, destroy: Some(destroy) });
+    }
+    NESTING.set(outer + 1);
+    // SAFETY: the caller's promise.
+    panics::foreign(|| unsafe { destroy(pointer) });
+    if outer == 0 && POSTPONED.with_borrow(|postponed| !postponed.is_empty()) {
+        run_postponed();
+    }
+    NESTING.set(outer);
+}
+
+#[cold]
+#[inline(never)]
+fn postpone(data: UserData) {
+    POSTPONED.with_borrow_mut(|postponed| postponed.push(data));
+}
+
+#[cold]
+#[inline(never)]
+fn run_postponed() {
+    while POSTPONED.with_borrow(|postponed| !postponed.is_empty()) {
+        drop(ManuallyDrop::into_inner(POSTPONED.take()));
     }
 }
