@@ -2,6 +2,7 @@
 #include <dlpack/dlpack.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <tenport_dlpack.h>
 
 #include "check.h"
@@ -306,6 +307,61 @@ static void a_chain_of_owners_takes_no_stack(void) {
   CHECK(deleted == links);
 }
 
+static void exports_at_the_same_time_are_apart(void) {
+  for (int last = 0; last < 3; last++) {
+    DLManagedTensorVersioned in = managed_of(counting, F32, 1, (int64_t[]){4}, NULL), *out[3];
+    tenport_tensor_t *tensor = (deleted = 0, imported(&in));
+    DLManagedTensor *legacy;
+    OK(tenport_dlpack_export_legacy(tensor, TENPORT_COPY_NEVER, &legacy));
+    out[0] = exported(tensor);
+    legacy->deleter(legacy);
+    out[1] = exported(tensor);
+    /* A consumer owns its struct, and may change it. */
+    out[1]->dl_tensor.byte_offset = 4;
+    out[2] = exported(tensor);
+    tenport_tensor_release(tensor);
+    for (int i = 1; i <= 3; i++) {
+      int next = (last + i) % 3;
+      CHECK(deleted == 0 && out[next]->dl_tensor.shape[0] == 4 && out[next]->dl_tensor.byte_offset == (next == 1 ? 4 : 0));
+      out[next]->deleter(out[next]);
+    }
+    CHECK(deleted == 1);
+  }
+}
+
+enum { SHARERS = 3, SHARED_TENSORS = 20000 };
+static tenport_tensor_t *shared_tensors[SHARED_TENSORS];
+static int shared_deletions[SHARED_TENSORS], arrivals;
+
+/* Each thread has one reference to each tensor, and ends with an export as its last. */
+static void *export_and_release(void *count) {
+  __atomic_add_fetch(&arrivals, 1, __ATOMIC_SEQ_CST);
+  while (__atomic_load_n(&arrivals, __ATOMIC_SEQ_CST) < SHARERS) sched_yield();
+  for (int i = 0; i < *(int *)count; i++) {
+    for (int round = 3; round >= 0; round--) {
+      DLManagedTensorVersioned *out = exported(shared_tensors[i]);
+      if (round == 0) tenport_tensor_release(shared_tensors[i]);
+      CHECK(__atomic_exchange_n(&out->dl_tensor.byte_offset, 8, __ATOMIC_SEQ_CST) == 0 && out->dl_tensor.shape[0] == 4);
+      CHECK(__atomic_load_n(&shared_deletions[i], __ATOMIC_SEQ_CST) == 0);
+      out->deleter(out);
+    }
+  }
+  return NULL;
+}
+
+static void threads_export_and_release_one_tensor(void) {
+  DLTensor plain = {counting, {kDLCPU, 0}, 1, F32, (int64_t[]){4}, NULL, 0};
+  int count = under_valgrind() ? 200 : SHARED_TENSORS;
+  pthread_t threads[SHARERS];
+  for (int i = 0; i < count; i++) {
+    OK(tenport_dlpack_borrow(&plain, 0, &shared_deletions[i], count_call, &shared_tensors[i]));
+    for (int other = 1; other < SHARERS; other++) tenport_tensor_retain(shared_tensors[i]);
+  }
+  for (int i = 0; i < SHARERS; i++) CHECK(pthread_create(&threads[i], NULL, export_and_release, &count) == 0);
+  for (int i = 0; i < SHARERS; i++) CHECK(pthread_join(threads[i], NULL) == 0);
+  for (int i = 0; i < count; i++) CHECK(shared_deletions[i] == 1);
+}
+
 static DLManagedTensorVersioned allocation;
 static int allocator_calls;
 
@@ -373,6 +429,8 @@ int main(void) {
   overlapping_destinations_are_refused();
   our_own_export_is_unwrapped();
   a_chain_of_owners_takes_no_stack();
+  exports_at_the_same_time_are_apart();
+  threads_export_and_release_one_tensor();
   results_can_come_from_the_callers_allocator();
   each_thread_has_a_stream_for_each_device();
   return 0;

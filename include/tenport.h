@@ -676,7 +676,7 @@ typedef struct tenport_convert_options_t {
   /** Nonzero gives each element of a sub-byte dtype a byte to itself. */
   uint32_t subbyte_padded;
   /**
-   * Nonzero allocates a row-major result through this thread's allocator, if one is set: see
+   * Nonzero allocates the result, or each shard, through this thread's allocator, if one is set: see
    * tenport_env_set_allocator.
    */
   uint32_t use_allocator;
@@ -1093,7 +1093,7 @@ tenport_status_t tenport_mesh_tensor_describe(const tenport_mesh_tensor_t *tenso
                                               tenport_desc_t *out);
 
 /**
- * Converts every present shard into library memory, as tenport_tensor_convert does. Replicas are converted
+ * Converts every present shard, as tenport_tensor_convert does. Replicas are converted
  * once and share the result.
  *
  * Errors: as tenport_tensor_convert.
@@ -1427,7 +1427,7 @@ tenport_status_t tenport_context_upload_mesh(const tenport_context_t *context,
                                              tenport_event_t **out_ready);
 
 /**
- * Starts downloading every present shard, concurrently, into library memory. Replicas are downloaded once.
+ * Starts downloading every present shard, concurrently, into new memory. Replicas are downloaded once.
  * `out_ready` may be NULL; its event completes when all the shards' have.
  *
  * Errors: as tenport_tensor_download.
@@ -1667,7 +1667,7 @@ typedef struct tenport_conv_options_t {
   uint32_t saturate;
   /** As in tenport_convert_options_t. */
   uint32_t ties_away;
-  /** As in tenport_convert_options_t, for the row-major layouts of a single tensor. */
+  /** As in tenport_convert_options_t. */
   uint32_t use_allocator;
   /**
    * For the tiled layouts: folds a stride of a x b into the merged weight. W[o, c, r, s] moves to
@@ -1792,7 +1792,8 @@ tenport_status_t tenport_conv_describe_bias(const tenport_desc_t *bias,
 
 /**
  * A new tiled host tensor [1, 1, 32, cols] with a bias [O] in its first row, at the columns of a weight
- * prepared with the same options. It uses `dtype`, `out_channels_multiple`, `block_w`, `out_splits` and the rounding.
+ * prepared with the same options. It uses `dtype`, `out_channels_multiple`, `block_w`, `out_splits`, the rounding
+ * and `use_allocator`.
  *
  * Errors: as tenport_tensor_convert.
  */

@@ -188,7 +188,11 @@ tenport_allocator_t tenport_env_allocator(void);
  * Sets the calling thread's allocator, and returns the previous one. NULL unsets it.
  *
  * Only calls with the `use_allocator` option use it, so that a result is made straight in the caller's
- * framework. Such a call gives TENPORT_INVALID_ARGUMENT if the allocator returns another tensor than it
+ * framework. The allocator is called on the calling thread. It is asked for a row-major result as it is. For
+ * tiles, blocks, other strides and padded sub-byte elements it is asked for a uint8 vector of the stored bytes,
+ * which tenport_tensor_view_bytes gives back. A lazy conversion has no memory, and asks for none.
+ *
+ * Such a call gives TENPORT_INVALID_ARGUMENT if the allocator returns another tensor than it
  * asked for, and TENPORT_OUT_OF_MEMORY (for a "MemoryError") or TENPORT_ABORTED if it fails.
  */
 tenport_allocator_t tenport_env_set_allocator(tenport_allocator_t allocator);

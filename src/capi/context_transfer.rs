@@ -194,7 +194,7 @@ pub unsafe extern "C" fn tenport_context_upload_mesh(
     })
 }
 
-/// Starts downloading every present shard, concurrently, into library memory. Replicas are downloaded once.
+/// Starts downloading every present shard, concurrently, into new memory. Replicas are downloaded once.
 /// `out_ready` may be NULL; its event completes when all the shards' have.
 ///
 /// Errors: as tenport_tensor_download.
@@ -207,7 +207,8 @@ pub unsafe extern "C" fn tenport_mesh_tensor_download(
     out_ready: *mut *mut tenport_event_t,
 ) -> tenport_status_t {
     produce_with_event(out, out_ready, || {
-        let (tensor, format) = (object(tensor, "tensor")?, read_options(format)?.checked()?);
-        tensor.download(&format, &read_request(options)?).map(|(moved, ready)| (Arc::new(moved), ready))
+        let (tensor, format) = (object(tensor, "tensor")?, read_options(format)?);
+        let started = tensor.download(&format.checked()?, new_memory(format.use_allocator), &read_request(options)?);
+        started.map(|(moved, ready)| (Arc::new(moved), ready))
     })
 }

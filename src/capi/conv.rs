@@ -7,7 +7,6 @@ use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::conv::{self, GroupScope, Order, WeightLayout, WeightOptions};
-use crate::convert::Destination;
 use crate::error::{Result, ensure, error};
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
@@ -83,7 +82,7 @@ pub struct tenport_conv_options_t {
     pub saturate: u32,
     /// As in tenport_convert_options_t.
     pub ties_away: u32,
-    /// As in tenport_convert_options_t, for the row-major layouts of a single tensor.
+    /// As in tenport_convert_options_t.
     pub use_allocator: u32,
 
     /// For the tiled layouts: folds a stride of a x b into the merged weight. W[o, c, r, s] moves to
@@ -285,7 +284,8 @@ pub unsafe extern "C" fn tenport_conv_prepare_mesh_weights(
     produce(out, || {
         let given = read_options(options)?;
         let scope = if given.global_groups != 0 { GroupScope::Global } else { GroupScope::PerShard };
-        conv::prepare_mesh_weights(&*object(weight, "weight")?, groups, &given.checked()?, scope).map(Arc::new)
+        let (weight, destination) = (object(weight, "weight")?, new_memory(given.use_allocator));
+        conv::prepare_mesh_weights(&weight, groups, &given.checked()?, scope, destination).map(Arc::new)
     })
 }
 
@@ -304,7 +304,8 @@ pub unsafe extern "C" fn tenport_conv_describe_bias(
 }
 
 /// A new tiled host tensor [1, 1, 32, cols] with a bias [O] in its first row, at the columns of a weight
-/// prepared with the same options. It uses `dtype`, `out_channels_multiple`, `block_w`, `out_splits` and the rounding.
+/// prepared with the same options. It uses `dtype`, `out_channels_multiple`, `block_w`, `out_splits`, the rounding
+/// and `use_allocator`.
 ///
 /// Errors: as tenport_tensor_convert.
 #[unsafe(no_mangle)]
@@ -313,7 +314,10 @@ pub unsafe extern "C" fn tenport_conv_prepare_bias(
     options: *const tenport_conv_options_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || conv::prepare_bias(&*object(bias, "bias")?, &read_options(options)?.checked()?, Destination::Fresh))
+    produce(out, || {
+        let given = read_options(options)?;
+        conv::prepare_bias(&*object(bias, "bias")?, &given.checked()?, new_memory(given.use_allocator))
+    })
 }
 
 /// Writes the bytes of tenport_conv_prepare_bias's result into `buffer`, which must not overlap the bias.
@@ -342,5 +346,9 @@ pub unsafe extern "C" fn tenport_conv_prepare_mesh_bias(
     options: *const tenport_conv_options_t,
     out: *mut *mut tenport_mesh_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || conv::prepare_mesh_bias(&*object(bias, "bias")?, &read_options(options)?.checked()?).map(Arc::new))
+    produce(out, || {
+        let given = read_options(options)?;
+        conv::prepare_mesh_bias(&*object(bias, "bias")?, &given.checked()?, new_memory(given.use_allocator))
+            .map(Arc::new)
+    })
 }

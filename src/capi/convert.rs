@@ -40,7 +40,7 @@ pub struct tenport_convert_options_t {
     pub ties_away: u32,
     /// Nonzero gives each element of a sub-byte dtype a byte to itself.
     pub subbyte_padded: u32,
-    /// Nonzero allocates a row-major result through this thread's allocator, if one is set: see
+    /// Nonzero allocates the result, or each shard, through this thread's allocator, if one is set: see
     /// tenport_env_set_allocator.
     pub use_allocator: u32,
     /// For the blocked layout: a string such as "nChw16c", as tenport_desc_parse_layout takes.

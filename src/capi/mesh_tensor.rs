@@ -139,7 +139,7 @@ pub unsafe extern "C" fn tenport_mesh_tensor_describe(
     guard(|| write_desc(out, &object(tensor, "tensor")?.global_desc()?))
 }
 
-/// Converts every present shard into library memory, as tenport_tensor_convert does. Replicas are converted
+/// Converts every present shard, as tenport_tensor_convert does. Replicas are converted
 /// once and share the result.
 ///
 /// Errors: as tenport_tensor_convert.
@@ -149,7 +149,10 @@ pub unsafe extern "C" fn tenport_mesh_tensor_convert(
     options: *const tenport_convert_options_t,
     out: *mut *mut tenport_mesh_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || object(tensor, "tensor")?.convert(&read_options(options)?.checked()?).map(Arc::new))
+    produce(out, || {
+        let options = read_options(options)?;
+        object(tensor, "tensor")?.convert(&options.checked()?, new_memory(options.use_allocator)).map(Arc::new)
+    })
 }
 
 /// The global tensor as a new host tensor, row-major or tiled, made in one pass from shards of any layout. A

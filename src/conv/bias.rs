@@ -35,7 +35,7 @@ pub fn prepare_bias(bias: &TensorRef, options: &WeightOptions, destination: Dest
     plan(bias, options)?.run(destination)
 }
 
-pub fn prepare_mesh_bias(bias: &MeshTensor, options: &WeightOptions) -> Result<MeshTensor> {
-    let shards = Batch::run(|batch| bias.map_shards(|_, shard| batch.add(&plan(shard, options)?, Destination::Fresh)))?;
+pub fn prepare_mesh_bias(bias: &MeshTensor, options: &WeightOptions, destination: Destination) -> Result<MeshTensor> {
+    let shards = Batch::run(|batch| bias.map_shards(|_, shard| batch.add(&plan(shard, options)?, destination)))?;
     MeshTensor::new(bias.sharding().with_shards_as(Placement::PerDevice), shards, None)
 }

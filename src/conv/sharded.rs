@@ -22,10 +22,11 @@ pub fn prepare_mesh_weights(
     groups: i64,
     options: &WeightOptions,
     scope: GroupScope,
+    destination: Destination,
 ) -> Result<MeshTensor> {
     let sharding = weight.sharding();
     if scope == GroupScope::Global && options.layout.has_groups(weight.model().desc().rank()) {
-        return prepare_whole_groups(weight, groups, options);
+        return prepare_whole_groups(weight, groups, options, destination);
     }
     let global = (scope == GroupScope::Global).then(|| check_global(weight, groups, options)).transpose()?;
     let shards = Batch::run(|batch| {
@@ -34,7 +35,7 @@ pub fn prepare_mesh_weights(
                 first: sharding.window(shape, index).start[dim] as usize,
                 total: shape[dim] as usize,
             });
-            batch.add(&plan_weights(shard, groups, options, slice)?, Destination::Fresh)
+            batch.add(&plan_weights(shard, groups, options, slice)?, destination)
         })
     })?;
     let unpadded = options.in_channels_multiple == 1 && options.out_channels_multiple == 1;
@@ -47,7 +48,12 @@ pub fn prepare_mesh_weights(
 }
 
 /// A layout that keeps the groups apart is sharded over them.
-fn prepare_whole_groups(weight: &MeshTensor, groups: i64, options: &WeightOptions) -> Result<MeshTensor> {
+fn prepare_whole_groups(
+    weight: &MeshTensor,
+    groups: i64,
+    options: &WeightOptions,
+    destination: Destination,
+) -> Result<MeshTensor> {
     let options =
         WeightOptions { target_groups: options.target_groups.filter(|&target| target as i64 != groups), ..*options };
     ensure!(
@@ -68,7 +74,7 @@ fn prepare_whole_groups(weight: &MeshTensor, groups: i64, options: &WeightOption
                 Unsupported,
                 "it has {outputs} output channels from {first} on, but this layout needs whole groups of {group_outputs}"
             );
-            batch.add(&plan_weights(shard, outputs / group_outputs, &options, None)?, Destination::Fresh)
+            batch.add(&plan_weights(shard, outputs / group_outputs, &options, None)?, destination)
         })
     })?;
     MeshTensor::new(weight.sharding().with_shards_as(Placement::Shard(0)), shards, Some(whole.result.shape()))

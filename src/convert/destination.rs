@@ -26,7 +26,7 @@ pub enum Destination {
     /// The same, aligned to a power of two of at most a page.
     Aligned(usize),
     Buffer(CallerBuffer),
-    /// New memory from a function that makes row-major tensors.
+    /// New memory from a function that makes host tensors.
     Allocator(fn(&Desc) -> Result<TensorRef>),
 }
 
@@ -54,15 +54,7 @@ impl Destination {
                 // SAFETY: promised to `CallerBuffer::new`, and the size suffices.
                 unsafe { Tensor::wrap(desc, Memory::host(start), || Owner::Borrowed) }?
             }
-            Self::Allocator(allocate) => {
-                let is_row_major = desc.is_contiguous();
-                ensure!(
-                    is_row_major,
-                    InvalidArgument,
-                    "use_allocator needs a row-major result, not a tiled or blocked one"
-                );
-                allocate(&desc)?
-            }
+            Self::Allocator(allocate) => allocate(&desc)?,
         };
         Ok(Target { tensor, zeroed: false, private: !matches!(self, Self::Buffer(_)), owns_last_byte: true })
     }

@@ -5,6 +5,7 @@ use super::export::prototype;
 use super::import::{ImportOptions, import};
 use super::managed::take_over;
 use crate::convert::Destination;
+use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
 use crate::panics;
@@ -43,9 +44,13 @@ pub fn replace_stream(device: Device, new: *mut c_void) -> *mut c_void {
     previous
 }
 
-/// A row-major host tensor from this thread's allocator, or from the library if none is set.
+/// A dense host tensor from this thread's allocator, or from the library if none is set.
 pub fn allocate(desc: &Desc) -> Result<TensorRef> {
     let Some(allocator) = allocator() else { return Ok(Destination::Fresh.provide(desc.clone())?.tensor) };
+    // A prototype tells only a shape and a dtype, so any other result lies in a vector of its stored bytes.
+    if !desc.is_contiguous() || desc.element().is_padded() {
+        return allocate(&Desc::row_major(DType::UINT8, &[desc.byte_size() as i64])?)?.view(desc.clone(), 0, false);
+    }
     // The allocator may write to its prototype, so it gets a copy.
     let asked = desc.clone();
     let (mut managed, mut reported) = (ptr::null_mut(), None::<Error>);

@@ -4,7 +4,7 @@ use super::abi::*;
 use super::managed::{Managed, manage, manage_in_place};
 use super::policy::CopyPolicy;
 use crate::convert::{self, Destination, Options};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, error};
 use crate::layout::Desc;
 use crate::tensor::{Memory, Tensor, TensorRef};
 use std::ptr;

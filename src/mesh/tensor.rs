@@ -145,10 +145,9 @@ impl MeshTensor {
         Self::new(self.sharding.clone(), shards, self.global_shape())
     }
 
-    pub fn convert(&self, options: &convert::Options) -> Result<Self> {
-        let shards = Batch::run(|batch| {
-            self.map_shards(|_, shard| batch.add(&Plan::convert(shard, options)?, Destination::Fresh))
-        })?;
+    pub fn convert(&self, options: &convert::Options, destination: Destination) -> Result<Self> {
+        let shards =
+            Batch::run(|batch| self.map_shards(|_, shard| batch.add(&Plan::convert(shard, options)?, destination)))?;
         Self::new(self.sharding.clone(), shards, self.global_shape())
     }
 }

@@ -26,9 +26,14 @@ impl MeshTensor {
     }
 
     /// Replicas are downloaded once, and share the result.
-    pub fn download(&self, options: &Options, request: &Request) -> Result<(Self, Arc<Event>)> {
+    pub fn download(
+        &self,
+        options: &Options,
+        destination: Destination,
+        request: &Request,
+    ) -> Result<(Self, Arc<Event>)> {
         self.transfer(request, |request| {
-            self.map_shards(|_, shard| device::download(shard, options, Destination::Fresh, request))
+            self.map_shards(|_, shard| device::download(shard, options, destination, request))
         })
     }
 

@@ -265,7 +265,9 @@ fn global_groups_give_each_device_its_own_outputs() {
         let dim = if case.options.order == Order::Hwio { weight.desc().rank() - 1 } else { 0 };
         let sharding = random_sharding(rng, &[dim]);
         let spread = MeshTensor::distribute(&weight, sharding.clone()).unwrap();
-        let prepared = conv::prepare_mesh_weights(&spread, case.groups, &case.options, GroupScope::Global).unwrap();
+        let prepared =
+            conv::prepare_mesh_weights(&spread, case.groups, &case.options, GroupScope::Global, Destination::Fresh)
+                .unwrap();
         for (device, shard) in prepared.present() {
             case.check(rng, &values, shard, &chunk(&sharding, device, dim, case.outputs()));
         }
@@ -284,7 +286,7 @@ fn a_layout_that_keeps_groups_apart_is_sharded_over_whole_groups() {
     let prepare = |devices: i64| {
         let sharding = Sharding::new(Arc::new(Mesh::new(&[devices], None).unwrap()), vec![Placement::Shard(0)]);
         let spread = MeshTensor::distribute(&weight, sharding.unwrap()).unwrap();
-        conv::prepare_mesh_weights(&spread, 6, &options, GroupScope::Global)
+        conv::prepare_mesh_weights(&spread, 6, &options, GroupScope::Global, Destination::Fresh)
     };
     let gathered = prepare(3).unwrap().gather(&Options::default(), Destination::Fresh).unwrap();
     assert_eq!((gathered.desc().shape(), floats(&gathered)), (&[6, 3, 5, 3, 3][..], floats(&weight)));
@@ -307,7 +309,9 @@ fn each_shard_is_a_convolution_of_its_own() {
         let shards =
             devices.map(|device| held(device).then(|| weights[sharding.first_replica(device)].1.clone())).collect();
         let spread = MeshTensor::new(sharding.clone(), shards, None).unwrap();
-        let prepared = conv::prepare_mesh_weights(&spread, case.groups, &case.options, GroupScope::PerShard).unwrap();
+        let prepared =
+            conv::prepare_mesh_weights(&spread, case.groups, &case.options, GroupScope::PerShard, Destination::Fresh)
+                .unwrap();
         for (device, shard) in prepared.shards().iter().enumerate().take(5) {
             assert_eq!(shard.is_some(), held(device));
             let values = &weights[sharding.first_replica(device)].0;

@@ -59,7 +59,7 @@ fn shards_hold_their_chunks_and_gather_back() {
         assert_holds_chunks(&spread, &values, &shape);
 
         // Packed shard by shard, the blocks of shared exponents start at each seam.
-        let repacked = spread.convert(&Options::like(tensor.desc())).unwrap();
+        let repacked = spread.convert(&Options::like(tensor.desc()), Destination::Fresh).unwrap();
         let (other, packed) = (random_sharding(rng, &dims), repacked.gather(&Options::default(), Destination::Fresh));
         let moved = repacked.redistribute(other.clone(), None).unwrap();
         assert_holds_chunks(&moved, &floats(packed.as_ref().unwrap()), &shape);
@@ -84,7 +84,7 @@ fn shards_hold_their_chunks_and_gather_back() {
             arrangement: Arrangement::Tiled(random_tile(rng)),
             ..Options::default()
         };
-        for mesh_tensor in [rebuilt.convert(&tiled).unwrap(), rebuilt] {
+        for mesh_tensor in [rebuilt.convert(&tiled, Destination::Fresh).unwrap(), rebuilt] {
             let gather = |options| mesh_tensor.gather(&options, Destination::Fresh).unwrap();
             assert_eq!(floats(&gather(Options::default())), values);
             assert_eq!(floats(&gather(Options { dtype: None, ..tiled })), values);
