@@ -61,9 +61,10 @@ fn compare(arguments: &Arguments) -> Result<Diff> {
     let options = DiffOptions {
         tolerance: arguments.tolerance,
         max_error: arguments.max_error.unwrap_or(0.0),
-        ignore: &arguments.ignore,
-        pairs: &arguments.pair,
-        culprit_file: arguments.save_culprit.as_deref(),
+        ignore: arguments.ignore.clone(),
+        pairs: arguments.pair.concat(),
+        culprit_file: arguments.save_culprit.clone(),
+        ..Default::default()
     };
     Ok(Diff::new(&arguments.golden, &arguments.actual, &options)?)
 }

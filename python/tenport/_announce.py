@@ -1,13 +1,12 @@
 """Announcing an op whose operands are Python's tensors."""
 
 import copy
-import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple, cast
 
-from . import _attributes, _native
-from ._abi import Choices, Handle, array, c, desc_struct, placement_array, text
+from . import _native
 from ._ids import Ids
 from ._interop.dlpack import framework_of
 from .description import Description
@@ -24,10 +23,11 @@ class Spread(NamedTuple):
     placements: Sequence[Placement]
 
 
-DIRECTIONS = Choices("TENPORT_DIRECTION_", "direction")
+Point = Literal["before_op", "after_op", "before_program", "after_program"]
+Direction = Literal["plain", "in_place", "unknown"]
+Attribute = int | float | str | tuple[int, ...] | tuple[float, ...] | tuple[str, ...]
 Value = Tensor | MeshTensor | Description | Spread
 Shards = Sequence[Tensor | None]
-_PROVIDE = _native.operand_callback_address()
 
 
 @dataclass(eq=False)
@@ -42,7 +42,7 @@ class OperandInfo:
     value: object
     _: KW_ONLY
     name: str = ""
-    direction: c.DirectionName = "plain"
+    direction: Direction = "plain"
     id: int | None = None
     alias_of: int | None = None
 
@@ -85,31 +85,35 @@ def write_shards(new: Shards, own: Shards) -> None:
         values.convert(out=shard)
 
 
-def op_info(label: Mapping[str, Any], attributes: Mapping[str, object], failure: str | None) -> c.op_info_t:
-    keep: list[object] = []
-    listed = array(c.attribute_t, [_attributes.build(name, value, keep) for name, value in attributes.items()])
-    message = None if failure is None else _attributes.c_text(failure or "it failed")
-    info = c.op_info_t(attributes=listed, attribute_count=len(listed), failure=message, **label)
-    info.keep_alive = keep
-    return info
+def shown(value: object) -> str:
+    """For text that is only shown, where a NUL or a surrogate should not stop the program."""
+    return str(value).replace("\0", "\u2400").encode(errors="replace").decode()
 
 
-def _declared(given: OperandInfo, value: Value | None, number: int, keep: list[object]) -> c.operand_t:
-    declared = c.operand_t(number, runtime_data=id(given))
-    if given.name or given.direction != "plain" or value is None or given.alias_of is not None:
-        name, direction = text(given.name, "name"), DIRECTIONS.value(given.direction)
-        keep.append(details := c.operand_details_t(name=name, direction=direction, unknown_shape=value is None))
-        details.is_alias, details.alias_of = given.alias_of is not None, given.alias_of or 0
-        declared.extension = ctypes.addressof(details)
+def _is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and -(1 << 63) <= int(value) < 1 << 63
+
+
+def _is_number(value: object) -> bool:
+    return _is_integer(value) if isinstance(value, Integral) else isinstance(value, Real)
+
+
+def _attribute(name: str, value: Any) -> tuple[str, bool, list[object]]:
+    items = value if (is_list := isinstance(value, (list, tuple))) else [value]
+    kind: Any = int if all(map(_is_integer, items)) else float if all(map(_is_number, items)) else shown
+    return name, is_list, list(map(kind, items))
+
+
+def _declared(given: OperandInfo, value: Value | None, number: int) -> dict[str, object]:
+    declared: dict[str, object] = {"id": number, "runtime_data": id(given), "unknown_shape": value is None}
+    declared |= {"name": given.name, "direction": given.direction, "alias_of": given.alias_of}
     if isinstance(value, MeshTensor):
         described = value if value.shape is not None else next(shard for shard in value.shards if shard is not None)
         value = Spread(described.description, value.mesh, value.placements)
     if isinstance(value, Spread):
-        declared.mesh = value.mesh._as_parameter_
-        declared.placements = placement_array(value.placements, value.mesh)  # type: ignore[assignment]
+        declared |= {"mesh": value.mesh, "placements": value.placements}
     value = Description(0, "uint8") if value is None else value
-    declared.desc = ctypes.pointer(desc_struct(value if isinstance(value, Description) else value.description))
-    return declared
+    return declared | {"description": value if isinstance(value, Description) else value.description}
 
 
 def _numbers(inputs: list[OperandInfo], outputs: list[OperandInfo], ids: Ids, has_run: bool) -> list[int]:
@@ -124,40 +128,35 @@ def _numbers(inputs: list[OperandInfo], outputs: list[OperandInfo], ids: Ids, ha
 
 
 def announce(
-    hooks: Handle,
-    point: int,
-    info: c.op_info_t,
+    hooks: _native.Handle,
+    point: Point,
+    label: Mapping[str, Any],
     inputs: Sequence[object],
     outputs: Sequence[object],
     ids: Ids,
     *,
     replaceable: bool = True,
 ) -> None:
+    """`label` has the keywords of `Hooks.announce`."""
     # Copies, because the caller's may be in another announcement too.
     given = [copy.copy(x) if isinstance(x, OperandInfo) else OperandInfo(x) for x in (*inputs, *outputs)]
-    values = {id(each): each._describe() for each in given}
-    numbers = _numbers(given[: len(inputs)], given[len(inputs) :], ids, point == c.HOOK_AFTER_OP)
-    keep: list[object] = []
-    operands = [_declared(each, values[id(each)], number, keep) for each, number in zip(given, numbers, strict=True)]
-    own = {id(each): each for each in given}
+    own, values = {id(each): each for each in given}, {id(each): each._describe() for each in given}
+    numbers = _numbers(given[: len(inputs)], given[len(inputs) :], ids, point == "after_op")
+    operands = [_declared(each, values[id(each)], number) for each, number in zip(given, numbers, strict=True)]
+    op = {**label, "inputs": operands[: len(inputs)], "outputs": operands[len(inputs) :]}
+    op["attributes"] = [_attribute(*named) for named in (label["attributes"] or {}).items()]
+    op["failure"] = None if label["failure"] is None else shown(label["failure"] or "it failed")
 
-    # The provider has one `user_data` for both functions, and only a store arrives with shards.
-    def provide(pointer: int, shards: int, count: int) -> None:
-        key = c.operand_t.from_address(pointer).runtime_data or 0
-        handles, value = (ctypes.c_void_p * count).from_address(shards), values[key]
-        assert value is not None, "the library asks for nothing of an unknown shape"
-        if any(handles):
-            own[key]._store(value, [Tensor.from_address(handle) if handle else None for handle in handles])
-        else:
-            handles[:] = [c.tensor_retain(shard) for shard in own[key]._fetch(value)]
+    # The library asks for nothing of an unknown shape.
+    def fetch(key: int) -> Shards:
+        return own[key]._fetch(cast(Value, values[key]))
 
-    lists = array(c.operand_t, operands[: len(inputs)]), array(c.operand_t, operands[len(inputs) :])
-    info.inputs, info.outputs = lists  # type: ignore[assignment]
-    info.input_count, info.output_count = len(inputs), len(outputs)
-    provider = c.operand_provider_t(fetch=_PROVIDE, store=_PROVIDE if replaceable else None, user_data=id(provide))
+    def store(key: int, shards: Shards) -> None:
+        own[key]._store(cast(Value, values[key]), shards)
+
     LIVE.update(own)
     try:
-        c.hooks_announce(hooks, point, info, provider)
+        _native.announce(hooks, point, op, fetch, store if replaceable else None)
     finally:
         for key in own:
             del LIVE[key]

@@ -1,16 +1,12 @@
 """The diff's reference, which runs a golden op again on the actual run's values."""
 
-import contextlib
-import ctypes
 import importlib.util
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from . import _attributes
-from ._abi import address_of, c
-from ._native import from_dlpack
+from ._announce import Attribute
 from .tensor import Tensor
 
 
@@ -19,51 +15,17 @@ class GoldenOp(NamedTuple):
 
     name: str
     debug_string: str
-    attributes: dict[str, _attributes.Attribute]
+    attributes: dict[str, Attribute]
     input_names: list[str]
     inputs: list[Tensor]
 
 
 Reference = Callable[[GoldenOp], Sequence[object] | None]
-_HANDLES = ctypes.POINTER(ctypes.c_void_p)
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.POINTER(c.op_info_t), _HANDLES, _HANDLES)
 
 
-@contextlib.contextmanager
-def as_callback(reference: Reference | None) -> Iterator[Any]:
-    """A `tenport_diff_reference_t`. Its exception ends the diff, and is raised again here."""
-    raised: list[BaseException] = []
-
-    def call(_: int, info: Any, inputs: Any, outputs: Any) -> int:
-        try:
-            results = reference and reference(_golden_op(info.contents, inputs))
-            if results and len(results) == info.contents.output_count:
-                for number, result in enumerate([from_dlpack(each) for each in results]):
-                    outputs[number] = c.tensor_retain(result)
-        except BaseException as error:
-            raised.append(error)
-            return int(c.INVALID_ARGUMENT)
-        return int(c.OK)
-
-    callback = _CALLBACK(call)
-    try:
-        yield None if reference is None else address_of(callback)
-    except ValueError:
-        if raised:
-            raise raised.pop() from None
-        raise
-
-
-def _golden_op(info: c.op_info_t, inputs: Any) -> GoldenOp:
-    numbers = range(info.input_count)
-    details = (c.operand_details_t.from_address(info.inputs[number].extension) for number in numbers)
-    return GoldenOp(
-        info.name.decode(errors="replace"),
-        info.debug_string.decode(errors="replace"),
-        dict(_attributes.read(info.attributes[number]) for number in range(info.attribute_count)),
-        [each.name.decode(errors="replace") for each in details],
-        [Tensor.from_address(inputs[number]) for number in numbers],
-    )
+def run_reference(reference: Reference, info: dict[str, Any], inputs: Sequence[Tensor]) -> Sequence[object]:
+    names = [each["name"] for each in info["inputs"]]
+    return reference(GoldenOp(info["name"], info["debug_string"], dict(info["attributes"]), names, list(inputs))) or ()
 
 
 @cache

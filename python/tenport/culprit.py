@@ -1,19 +1,15 @@
 """Finding the first wrong op of a run, from its dump or as it happens."""
 
-import ctypes
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Literal, Self
 
-from . import _abi
-from ._abi import Choices, Handle, c, produce, text
-from ._reference import Reference, as_callback, run_aten_op
+from . import _native
+from ._reference import Reference, run_aten_op, run_reference
 from .checkpoint import PathLike, c_path
 from .hooks import Hooks, Subscription, global_hooks
-
-_VERDICTS = Choices("TENPORT_VERDICT_", "verdict")
 
 
 @dataclass(frozen=True)
@@ -24,7 +20,7 @@ class DiffOp:
     name: str
     scope: str
     location: str
-    verdict: c.VerdictName
+    verdict: Literal["sound", "culprit", "unjudged", "unpaired", "missing"]
     golden_index: int | None
     golden_name: str | None
     output: int | None
@@ -35,14 +31,14 @@ class DiffOp:
     reason: str
 
 
-class Diff(Handle):
+class Diff(_native.Handle):
     """A run's ops beside those of a golden run. It prints as the command's table."""
 
     @property
     def passed(self) -> bool:
         """True only if the results were compared and are close, and no error on the way is unexplained."""
         try:
-            c.diff_check(self)
+            _native.diff_check(self)
         except AssertionError:
             return False
         return True
@@ -55,56 +51,43 @@ class Diff(Handle):
 
     @property
     def culprit(self) -> DiffOp | None:
-        return self._op(c.DIFF_CULPRITS, 0) if c.diff_op_count(self, c.DIFF_CULPRITS) else None
+        return next(iter(self.culprits), None)
 
     @property
     def culprits(self) -> list[DiffOp]:
         """There is at most one, unless the run was repaired."""
-        return self._list(c.DIFF_CULPRITS)
+        return self._list("culprits")
 
     @property
     def ops(self) -> list[DiffOp]:
-        return self._list(c.DIFF_OPS)
+        return self._list("ops")
 
     @property
     def missing(self) -> list[DiffOp]:
         """The golden ops that stayed unpaired."""
-        return self._list(c.DIFF_MISSING)
+        return self._list("missing")
 
     def to_json(self) -> str:
-        return self._report(c.REPORT_JSON)
+        return _native.diff_report(self, "json")
 
     def to_html(self) -> str:
         """A page that needs no other file. Save it as UTF-8."""
-        return self._report(c.REPORT_HTML)
+        return _native.diff_report(self, "html")
 
     def __repr__(self) -> str:
-        return self._report(c.REPORT_TEXT).rstrip("\n")
+        return _native.diff_report(self, "text").rstrip("\n")
 
     def __bool__(self) -> bool:
         raise TypeError("a Diff is neither true nor false; ask for its `passed` or its `culprit`")
 
-    def _report(self, form: int) -> str:
-        report = ctypes.c_char_p()
-        c.diff_report(self, form, ctypes.byref(report))
-        return (report.value or b"").decode()
-
-    def _list(self, which: int) -> list[DiffOp]:
-        return [self._op(which, index) for index in range(c.diff_op_count(self, which))]
-
-    def _op(self, which: int, index: int) -> DiffOp:
-        c.diff_op(self, which, index, op := c.diff_op_t())
-        paired = op.verdict != c.VERDICT_UNPAIRED
-        fields: dict[str, Any] = {name: getattr(op, name).decode() for name in ("name", "scope", "location", "reason")}
-        for name in "output", "error", "carried_error", "pcc", "max_abs_error":
-            fields[name] = getattr(op, name) if op.output >= 0 else None
-        return DiffOp(
-            index=op.index,
-            verdict=_VERDICTS.name(op.verdict),
-            golden_index=op.golden_index if paired else None,
-            golden_name=op.golden_name.decode() if paired else None,
-            **fields,
-        )
+    def _list(self, which: str) -> list[DiffOp]:
+        ops = _native.diff_ops(self, which)
+        for op in ops:
+            if op["verdict"] == "unpaired":
+                op.update(golden_index=None, golden_name=None)
+            if op["output"] < 0:
+                op.update(output=None, error=None, carried_error=None, pcc=None, max_abs_error=None)
+        return [DiffOp(**op) for op in ops]
 
 
 class LiveDiff(Diff):
@@ -124,17 +107,11 @@ class LiveDiff(Diff):
 
 def _options(
     tolerance: float, max_error: float | None, ignore: Sequence[str], pairs: Mapping[str, str] | None
-) -> c.diff_options_t:
+) -> dict[str, object]:
     if max_error == 0:
         raise ValueError("max_error is 0; it must be positive, or None for the default")
-    ignored = [ignore] if isinstance(ignore, str) else ignore
-    options = c.diff_options_t(tolerance=tolerance, max_error=max_error)
-    options.ignore_count, options.pair_count = len(ignored), len(pairs or {})
-    for field, patterns in ("ignore", ignored), ("pairs", [each for pair in (pairs or {}).items() for each in pair]):
-        listed = (ctypes.c_char_p * len(patterns))(*(text(pattern, field) for pattern in patterns))
-        setattr(options, f"kept_{field}", listed)
-        setattr(options, field, ctypes.addressof(listed))
-    return options
+    patterns = [each for pair in (pairs or {}).items() for each in pair]
+    return {"tolerance": tolerance, "max_error": max_error, "ignore": ignore, "pairs": patterns}
 
 
 def diff(
@@ -157,12 +134,8 @@ def diff(
     reference: runs a golden op on other inputs, or returns None. By default torch does, if the op is one of its own.
     culprit_file: a safetensors file to write with the culprit's operands, golden outputs and attributes.
     """
-    paths = [text(os.fsdecode(path), "path") for path in (golden, actual)]
-    options = _options(tolerance, max_error, ignore, pairs)
-    if culprit_file is not None:
-        options.culprit_file = text(os.fsdecode(culprit_file), "culprit_file")  # type: ignore[assignment]
-    with as_callback(reference) as options.reference:
-        return Diff._adopt(produce(c.diff_create, paths[0], paths[1], options))
+    options = {"culprit_file": culprit_file, "reference": reference and partial(run_reference, reference)}
+    return _native.diff_create(golden, actual, _options(tolerance, max_error, ignore, pairs) | options)
 
 
 def diff_live(
@@ -179,11 +152,9 @@ def diff_live(
 
     repair: put the golden values in after each op and go on, so that one run finds every fault.
     """
-    subscription, options = Subscription(hooks), _options(tolerance, max_error, ignore, pairs)
-    options.repair = bool(repair)
-    with c_path(golden) as path:
-        made = _abi.reference("diff")
-        c.hooks_subscribe_diff(hooks, path, options, made.slot, ctypes.byref(subscription._id))
-    live = LiveDiff._adopt(made)
-    live._subscription = subscription
+    options = _options(tolerance, max_error, ignore, pairs) | {"repair": repair}
+    with c_path(golden):
+        made, id = _native.subscribe_diff(hooks, golden, options)
+    live = LiveDiff._of(made)
+    live._subscription = Subscription(hooks, id)
     return live

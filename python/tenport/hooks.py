@@ -1,36 +1,37 @@
 """Callbacks before and after a runtime's ops and programs."""
 
 import contextlib
-import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from . import _announce, _native
-from ._abi import Choices, Handle, c, produce, text
+from . import _native
+from ._announce import Point, announce
 from ._ids import Ids
 from .checkpoint import PathLike, c_path
 from .library import _warn_of_other_copies
-from .op import POINTS, Loan, Op
+from .op import Op
 
 Callback = Callable[[Op], object]
-_DUMP_MODES = Choices("TENPORT_DUMP_", "mode")
+DumpMode = Literal["files", "values", "outputs"]
 
 
 class Subscription:
     """Lasts until `close()`, or until the end of its `with` block. Calling it calls its callback."""
 
-    def __init__(self, hooks: "Hooks", callback: Callback | None = None, registered: object = None) -> None:
-        self._hooks, self._callback, self._registered = hooks, callback, registered
-        self._id = ctypes.c_uint64()
+    def __init__(self, hooks: "Hooks", id: int, callback: Callback | None = None, registered: object = None) -> None:
+        self._hooks, self._id, self._callback, self._registered = hooks, id, callback, registered
         if hooks is global_hooks:
-            # A runtime that was loaded after the import may have brought its own.
-            _warn_of_other_copies(stacklevel=3)
+            # A runtime that was loaded after the import may have brought its own. The warning may be made an error.
+            with contextlib.ExitStack() as undo:
+                undo.callback(self.close)
+                _warn_of_other_copies(stacklevel=3)
+                undo.pop_all()
 
     def close(self) -> None:
         """Works from any thread, from inside the callback, and more than once."""
         with contextlib.suppress(LookupError):
-            c.hooks_unsubscribe(self._hooks, self._id.value)
+            _native.unsubscribe(self._hooks, self._id)
 
     def __call__(self, op: Op) -> object:
         return self._callback(op) if self._callback else None
@@ -44,30 +45,24 @@ class Subscription:
         _native.raise_unclaimed(self._registered)
 
 
-class Hooks(Handle):
+class Hooks(_native.Handle):
     """A registry of callbacks. A runtime announces on `tenport.global_hooks`, or on one that it hands out.
 
     An exception in a callback stops the program, and is raised again by the call that ran it.
     """
 
     def __init__(self) -> None:
-        self._take(produce(c.hooks_create))
+        self._own(_native.hooks_create())
 
-    def subscribe(self, callback: Callback, *points: c.HookName) -> Subscription:
+    def subscribe(self, callback: Callback, *points: Point) -> Subscription:
         """Points are "before_op", "after_op", "before_program" and "after_program"."""
         if not callable(callback):
             raise TypeError(f"callback is {callback!r}; it must be callable")
 
-        def call(handle: int) -> None:
-            loan = Loan(handle)
-            try:
-                callback(Op(loan))
-            finally:
-                loan.handle = 0
+        def call(loan: object, point: Point, info: dict[str, Any]) -> None:
+            callback(Op(loan, point, info))
 
-        subscription = Subscription(self, callback, call)
-        _native.subscribe(self._as_parameter_, _bits(points), call, ctypes.addressof(subscription._id))
-        return subscription
+        return Subscription(self, _native.subscribe(self, points, call), callback, call)
 
     def before_op(self, callback: Callback) -> Subscription:
         return self.subscribe(callback, "before_op")
@@ -81,30 +76,26 @@ class Hooks(Handle):
     def after_program(self, callback: Callback) -> Subscription:
         return self.subscribe(callback, "after_program")
 
-    def dump(self, folder: PathLike, filter: str = "*", *, mode: c.DumpName = "values") -> Subscription:
+    def dump(self, folder: PathLike, filter: str = "*", *, mode: DumpMode = "values") -> Subscription:
         """Saves the operands of each op whose name or scope matches a shell pattern.
 
         mode: "values" is one log, where equal bytes are stored once. "outputs" is that log without the values of
         inputs. "files" is a safetensors file for each op. The dump is complete once the subscription has ended.
         """
-        subscription = Subscription(self)
-        options = c.dump_options_t(mode=_DUMP_MODES.value(mode))
-        options.filter = text(filter, "filter")  # type: ignore[assignment]
-        with c_path(folder) as encoded:
-            c.hooks_subscribe_dump_with(self, encoded, options, ctypes.byref(subscription._id))
-        return subscription
+        with c_path(folder):
+            return Subscription(self, _native.subscribe_dump(self, folder, filter, mode))
 
     def replay(self, path: PathLike) -> None:
         """Announces a dump's ops again, at "after_op". `path` is its folder, or one run's .jsonl file."""
-        with c_path(path) as encoded:
-            c.hooks_replay(self, encoded)
+        with c_path(path) :
+            _native.replay(self, path)
 
-    def is_listening(self, *points: c.HookName) -> bool:
-        return c.hooks_is_listening(self, _bits(points))
+    def is_listening(self, *points: Point) -> bool:
+        return _native.is_listening(self, points)
 
     def announce(
         self,
-        point: c.HookName,
+        point: Point,
         name: str,
         inputs: Sequence[object] = (),
         outputs: Sequence[object] = (),
@@ -125,23 +116,15 @@ class Hooks(Handle):
         anything else becomes its `str`.
         """
         if self.is_listening(point):
-            strings = {"name": name, "scope": scope, "location": location, "debug_string": debug_string}
-            label: dict[str, Any] = {field: text(value, field) for field, value in strings.items()}
+            label: dict[str, Any] = {"name": name, "scope": scope, "location": location, "debug_string": debug_string}
             label |= {"index": index, "program_id": program_id, "run_id": run_id}
-            info = _announce.op_info(label, attributes or {}, failure)
-            _announce.announce(self, _bits([point]), info, inputs, outputs, self._ids)
+            announce(self, point, label | {"attributes": attributes, "failure": failure}, inputs, outputs, self._ids)
 
     @cached_property
     def _ids(self) -> Ids:
         return Ids(prefer_addresses=True)
 
 
-def _bits(points: Sequence[str]) -> int:
-    if not points:
-        raise TypeError('give at least one point, such as "after_op"')
-    return sum({POINTS.value(point) for point in points})
-
-
-global_hooks = Hooks.from_address(c.hooks_global())
+global_hooks = Hooks.from_address(_native.hooks_global())
 before_op, after_op = global_hooks.before_op, global_hooks.after_op
 before_program, after_program = global_hooks.before_program, global_hooks.after_program

@@ -185,6 +185,21 @@ pub unsafe fn lent<'a, T>(values: *const T, count: usize) -> &'a [T] {
     if values.is_null() { &[] } else { unsafe { slice::from_raw_parts(values, count) } }
 }
 
+/// A copy of a struct that starts with `struct_size`, from a program of any release. NULL gives the default.
+///
+/// # Safety
+/// `lent` is NULL, or has as many bytes as it says.
+pub unsafe fn grown<T: Default>(lent: *const T) -> T {
+    let (mut copy, skipped) = (T::default(), size_of::<usize>());
+    // SAFETY: promised by the caller.
+    unsafe {
+        if let Some(size) = lent.cast::<usize>().as_ref().and_then(|size| size_of::<T>().min(*size).checked_sub(skipped)) {
+            lent.byte_add(skipped).cast::<u8>().copy_to((&raw mut copy).byte_add(skipped).cast(), size);
+        }
+    }
+    copy
+}
+
 pub fn c_string(text: impl AsRef<[u8]>) -> Result<CString> {
     let text = text.as_ref();
     CString::new(text).map_err(|_| crate::Error::invalid(format!("{:?} holds a NUL", String::from_utf8_lossy(text))))

@@ -1,4 +1,4 @@
-use crate::call::{c_string, rank, written};
+use crate::call::{c_string, grown, rank, written};
 use crate::{DType, Error, Result};
 use std::ffi::c_char;
 use std::ops::{Deref, DerefMut};
@@ -21,7 +21,7 @@ argument!(|desc: &mut Desc| -> *mut tenport_desc_t {
     &raw mut desc.0
 });
 output!(|desc: tenport_desc_t| -> Desc { Desc(desc) });
-output!(|lent: *const tenport_desc_t| -> Desc { Desc::read(lent) });
+output!(|lent: *const tenport_desc_t| -> Desc { Desc(grown(lent)) });
 
 impl Desc {
     /// Row-major on the host, until other fields are set. The call that takes it checks it.
@@ -30,17 +30,6 @@ impl Desc {
         let mut desc = tenport_desc_t { dtype: dtype.0, rank: rank(shape), ..Default::default() };
         desc.shape.iter_mut().zip(shape).for_each(|(field, extent)| *field = *extent);
         Self(desc)
-    }
-
-    /// A copy of a description that a program of any release made.
-    ///
-    /// # Safety
-    /// `lent` is a complete description.
-    pub unsafe fn read(lent: *const tenport_desc_t) -> Self {
-        let (mut desc, size) = (tenport_desc_t::default(), size_of::<Self>());
-        // SAFETY: it has `struct_size` bytes.
-        unsafe { lent.cast::<u8>().copy_to((&raw mut desc).cast(), (*lent).struct_size.min(size)) };
-        Self(tenport_desc_t { struct_size: size, ..desc })
     }
 
     pub fn dtype(&self) -> DType {

@@ -22,9 +22,10 @@ mod hooks;
 mod lazy;
 mod library;
 mod mesh;
+mod op;
 mod tensor;
 mod tensorbin;
 
 pub use tenport_sys as sys;
 pub use {checkpoint::*, compare::*, context::*, conv::*, desc::*, diff::*, dtype::*};
-pub use {error::*, event::*, executor::*, hooks::*, lazy::*, library::*, mesh::*, tensor::*, tensorbin::*};
+pub use {error::*, event::*, executor::*, hooks::*, lazy::*, library::*, mesh::*, op::*, tensor::*, tensorbin::*};

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import tenport
-from support import assert_same, c_global, sample, with_table, working_table
-from tenport._abi import LIBRARY
+from support import LIBRARY, assert_same, c_global, sample, with_table, working_table
 
 
 def test_results_come_back_in_the_callers_type(runtime):
@@ -44,12 +43,14 @@ def test_failures_raise_and_leak_nothing(runtime):
 def test_the_environment_is_the_callers_and_is_restored(runtime, name):
     table = working_table(stream=77).set(allocate=lambda *_: -1)
     set_allocator = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("tenport_env_set_allocator", LIBRARY))
-    cuda = tenport._abi.c.device_t(2, 0)
-    set_allocator(123), tenport._abi.c.env_set_stream(cuda, 456)
+    set_stream = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p)(("tenport_env_set_stream", LIBRARY))
+    # A tenport_device_t travels in one register.
+    cuda = 2
+    set_allocator(123), set_stream(cuda, 456)
     try:
         tenport.wrap_function(runtime[name], outputs=0)(with_table(table)(device=(2, 0)))
     except OverflowError:
         assert name == "fail"
-    assert (set_allocator(None), tenport._abi.c.env_set_stream(cuda, None)) == (123, 456)
+    assert (set_allocator(None), set_stream(cuda, None)) == (123, 456)
     assert c_global(runtime, "seen_stream") == 77
     assert c_global(runtime, "seen_allocator") == ctypes.cast(table.allocate, ctypes.c_void_p).value

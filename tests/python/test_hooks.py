@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tenport
-from support import assert_same, run_python, sample
+from support import LIBRARY, assert_same, run_python, sample
 
 
 def test_decorators_and_context_managers():
@@ -70,7 +70,8 @@ def test_a_callback_is_dropped_on_a_runtimes_thread(runtime):
     hooks, callback, dropped_on = tenport.Hooks(), Callback(), []
     weakref.finalize(callback, lambda: dropped_on.append(threading.get_ident()))
     hooks.after_op(callback)
-    last_reference = ctypes.c_void_p(tenport._abi.c.hooks_retain(hooks))
+    retain = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("tenport_hooks_retain", LIBRARY))
+    last_reference = ctypes.c_void_p(retain(hooks))
     del hooks, callback
     assert not dropped_on
     runtime.release_hooks_on_thread(last_reference)
@@ -92,7 +93,7 @@ def test_an_exception_reaches_the_caller_with_its_traceback(runtime, caller):
         elif caller == "runtime":
             tenport.wrap_function(runtime.announce_on_thread, outputs=0)(array)
         else:
-            runtime.announce_on_thread(None, tenport._abi.integers([array._as_parameter_], "inputs"), 1, None, 0)
+            runtime.announce_on_thread(None, (ctypes.c_void_p * 1)(array._as_parameter_), 1, None, 0)
     frames = [frame.name for frame in traceback.extract_tb(raised.value.__traceback__)]
     assert frames[-1] == "guilty" and ("__exit__" in frames) == ("ignores" in caller)
 

@@ -1,7 +1,10 @@
-"""Ctrl-C stops a wait, and loses nothing wherever it comes."""
+"""Ctrl-C stops a wait or a long call, and loses nothing wherever it comes."""
 
+import contextlib
+import ctypes
 import gc
 import itertools
+import os
 import pickle
 import signal
 import sys
@@ -12,6 +15,7 @@ import numpy as np
 import pytest
 
 import tenport
+from support import LIBRARY
 
 
 def announce(t, _):
@@ -57,6 +61,88 @@ def test_a_read_of_a_pending_tensor_can_be_interrupted(name, tmp_path):
     assert not gate.done
     gate.complete()
     assert pending.to_numpy().sum() == 16
+
+
+@contextlib.contextmanager
+def interrupting(is_due):
+    """Signals arrive all the time, and the first that is handled when `is_due()` holds is a Ctrl-C."""
+
+    def handle(*_):
+        if is_due():
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGALRM, handle)
+    tenport.set_num_threads(2)
+    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+        tenport.set_num_threads(0)
+
+
+def ones(*shape):
+    return tenport.from_dlpack(np.ones(shape[-1], np.float32)).broadcast_to(shape)
+
+
+def is_half_written(out):
+    written = out.reshape(-1)[:: 1 << 18] != 0
+    return written.any() and not written.all()
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, out: x.convert(out=out),
+        lambda x, out: tenport.distribute(x, 2, [tenport.Shard(0)]).gather(out=out),
+        lambda x, out: tenport.prepare_conv_weights(x, layout="dense", out=out),
+    ],
+)
+def test_a_long_conversion_stops_midway(write):
+    out = np.zeros((1 << 10, 1 << 6, 2, 1 << 10), np.float32)
+    with pytest.raises(KeyboardInterrupt), interrupting(lambda: is_half_written(out)):
+        write(ones(*out.shape), out)
+    assert is_half_written(out)
+    assert ones(1 << 10, 1 << 10).convert().to_numpy().all()
+
+
+@pytest.mark.parametrize("compare", [tenport.compare, tenport.assert_close])
+def test_a_long_comparison_stops(compare):
+    # Signals that come during a call are handled as one, unless the call handles them.
+    handled, x = itertools.count(), ones(1 << 22, 1 << 12)
+    with pytest.raises(KeyboardInterrupt), interrupting(lambda: next(handled) == 8):
+        compare(x, x)
+
+
+@pytest.mark.parametrize("save", [lambda path, x: tenport.save(path, {"x": x}), tenport.save_tensorbin])
+def test_an_interrupted_save_leaves_the_old_file(save, tmp_path):
+    def is_writing():
+        return any(str(tmp_path) in os.path.realpath(f"/proc/self/fd/{file}") for file in os.listdir("/proc/self/fd"))
+
+    (path := tmp_path / "file").write_text("old")
+    with pytest.raises(KeyboardInterrupt), interrupting(is_writing):
+        save(path, ones(1 << 18, 1 << 10))
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def test_a_runtimes_own_calls_are_not_cancelled(tmp_path):
+    copy_to = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(("tenport_tensor_copy_to", LIBRARY))
+    outs = []
+
+    def runtime(_=None):
+        outs.append(np.zeros((1 << 15, 1 << 10), np.float32))
+        assert copy_to(ones(*outs[-1].shape), None, tenport.from_dlpack(outs[-1])) == 0
+
+    for name, value in ("golden", 1), ("actual", 2):
+        with (hooks := tenport.Hooks()).dump(tmp_path / name):
+            hooks.announce("after_op", "op", [np.ones(4)], [np.full(4, float(value))])
+    with interrupting(lambda: outs and is_half_written(outs[-1])):
+        runtime()
+        # Here its call is made inside one of the package's.
+        tenport.diff(tmp_path / "golden", tmp_path / "actual", reference=runtime)
+    assert len(outs) > 1 and all(out.all() for out in outs)
 
 
 def test_an_interrupt_at_any_line_leaks_nothing():

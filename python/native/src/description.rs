@@ -137,5 +137,5 @@ functions! { |py|
     fn desc_convert(desc: rs::Desc, options: rs::ConvertOptions) = desc.convert(&options);
     fn zeros(desc: rs::Desc) = py.detach(|| rs::Tensor::zeros(&desc));
     // SAFETY: the package passes the address of a `tenport_desc_t`.
-    fn desc_at(address: usize) = unsafe { <rs::Desc>::read(address as _) };
+    fn desc_at(address: usize) = unsafe { *(address as *const rs::Desc) };
 }

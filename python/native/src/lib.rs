@@ -20,11 +20,13 @@ mod conv;
 mod conv_plan;
 mod description;
 mod device;
+mod diff;
 mod errors;
 mod files;
 mod function;
 mod handle;
 mod hold;
+mod hooks;
 mod import;
 mod interpreter;
 mod lazy;
@@ -53,7 +55,6 @@ mod _native {
     use crate::{
         buffer::from_buffer,
         c10::{torch_deleter, torch_storage},
-        callback::{operand_callback_address, subscribe},
         capsule::capsule_device,
         conv_plan::{ConvConfig, ConvPlan},
         description::Description,
@@ -72,18 +73,8 @@ mod _native {
     #[pymodule_init]
     fn add_tables(module: &Bound<PyModule>) -> PyResult<()> {
         use crate::*;
-        [
-            compare::add,
-            conv::add,
-            files::add,
-            lazy::add,
-            mesh::add,
-            description::add,
-            device::add,
-            library::add,
-            view::add,
-        ]
-        .iter()
-        .try_for_each(|add| add(module))
+        let tensors = [compare::add, conv::add, description::add, files::add, lazy::add, mesh::add, view::add];
+        let runtimes = [device::add, diff::add, hooks::add, library::add];
+        tensors.iter().chain(&runtimes).try_for_each(|add| add(module))
     }
 }

@@ -44,13 +44,16 @@ macro_rules! numbers {
 
 numbers!(u8, u16, i32, u32, i64, u64, usize, f32, f64);
 
+from_python!(|_object, _| -> () { Ok(()) });
 from_python!(|object, _| -> bool { object.is_truthy() });
 from_python!(|object, _| -> Py<PyAny> { Ok(object.clone().unbind()) });
 from_python!(|object, name| -> String {
     Ok(object.cast::<PyString>().map_err(|_| wrong_type(object, name, "a string"))?.to_str()?.to_owned())
 });
 from_python!(|object, name| -> CString {
-    CString::new(String::from_python(object, name)?).map_err(|_| wrong_value(object, name, "without a NUL"))
+    let escaped = |_| object.call_method1("encode", ("utf-8", "surrogateescape"))?.extract::<Vec<u8>>();
+    let text = object.cast::<PyString>().map_err(|_| wrong_type(object, name, "a string"))?;
+    CString::new(text.to_str().map(Vec::from).or_else(escaped)?).map_err(|_| wrong_value(object, name, "without a NUL"))
 });
 from_python!(|object, _| -> PathBuf {
     object.cast::<PyBytes>().map_or_else(|_| object.extract(), |bytes| Ok(OsStr::from_bytes(bytes.as_bytes()).into()))

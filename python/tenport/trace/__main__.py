@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import get_args
 
 from .. import _program
-from .._abi import c
 from .._imports import after_import
-from ..hooks import Hooks, global_hooks
+from ..hooks import DumpMode, Hooks, global_hooks
 from . import ttnn
 
 
@@ -18,7 +17,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m tenport.trace", usage, __doc__, allow_abbrev=False)
     parser.add_argument("--dump", required=True, metavar="DIR", help="the folder to write to")
     parser.add_argument("--filter", default="*", metavar="PATTERN", help="a shell pattern for an op's name or scope")
-    parser.add_argument("--mode", default="values", choices=get_args(c.DumpName), help="default: values")
+    parser.add_argument("--mode", default="values", choices=get_args(DumpMode), help="default: values")
     parser.add_argument(
         "--runtime", choices=["torch", "ttnn"], help="default: ttnn if the program imports it, and otherwise torch"
     )

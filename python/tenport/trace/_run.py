@@ -9,12 +9,9 @@ from dataclasses import dataclass, field
 from types import FrameType, ModuleType
 from typing import Any
 
-from .. import _announce
-from .._abi import c
-from .._attributes import c_text
+from .._announce import Point, announce, shown
 from .._ids import Ids
 from ..hooks import Hooks
-from ..op import POINTS
 
 _RUN_IDS = itertools.count()
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -41,11 +38,11 @@ class Run:
         return next(self._indices)
 
     def is_heard(self) -> bool:
-        return c.hooks_is_listening(self.hooks, c.HOOK_BEFORE_OP | c.HOOK_AFTER_OP)
+        return self.hooks.is_listening("before_op", "after_op")
 
     def announce(
         self,
-        point: c.HookName,
+        point: Point,
         label: Label,
         inputs: Sequence[object] = (),
         outputs: Sequence[object] = (),
@@ -53,13 +50,13 @@ class Run:
         failure: BaseException | None = None,
         replaceable: bool = True,
     ) -> None:
-        if not c.hooks_is_listening(self.hooks, bit := POINTS.value(point)):
+        if not self.hooks.is_listening(point):
             return
-        fields: dict[str, Any] = {"index": label.index, "run_id": self._run_id}
-        fields |= {name: c_text(getattr(label, name)) for name in ("name", "scope", "location", "debug_string")}
-        info = _announce.op_info(fields, label.attributes, f"{type(failure).__name__}: {failure}" if failure else None)
+        fields: dict[str, Any] = {"index": label.index, "run_id": self._run_id, "attributes": label.attributes}
+        fields |= {name: shown(getattr(label, name)) for name in ("name", "scope", "location", "debug_string")}
+        fields["failure"] = f"{type(failure).__name__}: {failure}" if failure else None
         try:
-            _announce.announce(self.hooks, bit, info, inputs, outputs, self.ids, replaceable=replaceable)
+            announce(self.hooks, point, fields, inputs, outputs, self.ids, replaceable=replaceable)
         except BaseException as error:
             if self._restores_exceptions:
                 self._stopped_by = error
