@@ -24,7 +24,7 @@ library: | build-tools
 header:
 	messages=$$($(CARGO) check --lib --message-format=json-render-diagnostics) && \
 		cp "$$(printf '%s\n' "$$messages" | sed -n 's/.*TENPORT_TARGET.*"out_dir":"\([^"]*\)".*/\1/p')"/tenport*.h include/
-	python3 tools/bindings ffi include/tenport_ffi.h
+	python3 tools/bindings include/tenport_ffi.h
 	bindings=$$(sys/generate) && printf '%s\n' "$$bindings" >sys/src/bindings.rs
 
 # What has to come from the system. The tests install all else under target/.

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 from . import _native
 from ._ids import Ids
-from ._interop.dlpack import framework_of
+from ._interop.dlpack import mark_written
 from .description import Description
 from .mesh import Mesh, MeshTensor, Placement
 from .sharded import operand
@@ -64,7 +64,7 @@ class OperandInfo:
             described = operand(self.value, copy=False)
         write_shards(new, shards_of(described))
         for written in self.value.shards if isinstance(self.value, MeshTensor) else [self.value]:
-            framework_of(written).mark_written(written)
+            mark_written(written)
 
 
 # The operands of the announcements under way, by their `runtime_data`.

@@ -1,12 +1,11 @@
 """Everything that the extension calls in Python, under the names that it looks up."""
 
 # ruff: noqa: F401
-from ._interop.dlpack import import_object, shortcuts, to_type_of
+from ._interop.dlpack import import_object, mark_written, shortcuts, to_type_of
 from ._interop.jax import to_jax
 from ._interop.numpy import as_array, to_numpy
 from ._interop.torch import to_torch
 from ._interop.ttnn import to_ttnn
-from ._output import mark_written, memory_of
 from ._values import formatted, item, show, to_number
 from .checkpoint import Checkpoint
 from .context import Context
@@ -16,4 +15,4 @@ from .event import Event
 from .function import address_of
 from .hooks import Hooks
 from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard
-from .tensor import reduce, regroup_pairs
+from .tensor import memory_of, reduce, regroup_pairs

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from . import _native
-from ._abi import text
 from .description import DTypeLike
 from .mesh import MeshTensor
 from .sharded import operand
@@ -19,10 +18,10 @@ PathLike = str | os.PathLike[str]
 
 
 @contextlib.contextmanager
-def c_path(path: PathLike) -> Iterator[bytes | None]:
+def c_path(path: PathLike) -> Iterator[None]:
     """A path for a C call, in which "not found" is about a file."""
     try:
-        yield text(os.fsdecode(path), "path")
+        yield
     except LookupError as error:
         raise FileNotFoundError(errno.ENOENT, str(error), os.fspath(path)) from None
     except OSError as error:

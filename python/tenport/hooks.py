@@ -87,7 +87,7 @@ class Hooks(_native.Handle):
 
     def replay(self, path: PathLike) -> None:
         """Announces a dump's ops again, at "after_op". `path` is its folder, or one run's .jsonl file."""
-        with c_path(path) :
+        with c_path(path):
             _native.replay(self, path)
 
     def is_listening(self, *points: Point) -> bool:

@@ -8,10 +8,9 @@ from . import _native
 from ._interop.dlpack import framework_named, framework_of, import_sharding
 from ._keywords import lists_options
 from ._native import from_dlpack
-from ._output import memory_of
 from .description import Conversion, Description, DType, DTypeLike, ResultLayout
 from .event import Event
-from .tensor import Tensor
+from .tensor import Tensor, memory_of
 
 
 @dataclass(frozen=True)

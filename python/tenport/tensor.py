@@ -1,6 +1,7 @@
 """Tensors over raw bytes, and new ones. The class itself is the extension's."""
 
 import math
+import mmap
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
@@ -49,6 +50,12 @@ def stored_bytes(buffer: Any) -> Tensor:
     if not view.c_contiguous:
         raise BufferError(f"the buffer has strides {view.strides}; it must be contiguous")
     return _native.from_buffer(view.cast("B") if view.nbytes else memoryview(b""))
+
+
+def memory_of(out: object) -> Tensor:
+    """The tensor behind an `out` argument."""
+    is_buffer = isinstance(out, (bytes, bytearray, memoryview, mmap.mmap))
+    return stored_bytes(out) if is_buffer else from_dlpack(out, copy=False)
 
 
 @lists_options

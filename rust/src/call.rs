@@ -193,7 +193,9 @@ pub unsafe fn grown<T: Default>(lent: *const T) -> T {
     let (mut copy, skipped) = (T::default(), size_of::<usize>());
     // SAFETY: promised by the caller.
     unsafe {
-        if let Some(size) = lent.cast::<usize>().as_ref().and_then(|size| size_of::<T>().min(*size).checked_sub(skipped)) {
+        if let Some(size) =
+            lent.cast::<usize>().as_ref().and_then(|size| size_of::<T>().min(*size).checked_sub(skipped))
+        {
             lent.byte_add(skipped).cast::<u8>().copy_to((&raw mut copy).byte_add(skipped).cast(), size);
         }
     }

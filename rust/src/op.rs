@@ -63,7 +63,9 @@ output!(|attribute: &tenport_attribute_t| -> Attribute {
     let values = match attribute.kind - LIST * i32::from(is_list) {
         TENPORT_ATTRIBUTE_INT => Values::Ints(lent(first.cast(), count).into()),
         TENPORT_ATTRIBUTE_FLOAT => Values::Floats(lent(first.cast(), count).into()),
-        _ => Values::Texts(lent::<*const c_char>(first.cast(), count).iter().map(|&text| Output::from_c(text)).collect()),
+        _ => {
+            Values::Texts(lent::<*const c_char>(first.cast(), count).iter().map(|&text| Output::from_c(text)).collect())
+        }
     };
     Self { name: Output::from_c(attribute.name), is_list, values }
 });

@@ -1,4 +1,4 @@
-"""The generated declarations agree with the header as a C compiler reads it, and a process holds one library."""
+"""The declarations agree with the header, and a process holds one library."""
 
 import ctypes
 import os
@@ -11,33 +11,19 @@ import numpy as np
 
 import tenport
 from support import ROOT, run_python
-from tenport import _ffi
 
 PREFIX = Path(tenport.__file__).parent
-HEADER = re.sub(r"(?s)/\*.*?\*/", "", (PREFIX / "include/tenport.h").read_text())
 
 
-def test_every_function_is_declared():
-    functions = re.findall(r"\btenport_(\w+)\(([^;]*)\);", HEADER)
-    assert len(functions) > 100
-    for name, parameters in functions:
-        assert len(getattr(_ffi, name).argtypes) == (0 if parameters == "void" else parameters.count(",") + 1), name
-
-
-def test_structs_and_constants_are_the_compilers():
-    checks = []
-    for name in re.findall(r"typedef struct tenport_(\w+) \{", HEADER):
-        struct = getattr(_ffi, name)
-        checks.append(f"sizeof(tenport_{name}) == {ctypes.sizeof(struct)}")
-        checks += [f"offsetof(tenport_{name}, {at}) == {getattr(struct, at).offset}" for at, _ in struct._fields_]
-    checks += [f"TENPORT_{name} == {getattr(_ffi, name)}" for name in re.findall(r"#define TENPORT_(\w+) -?\d", HEADER)]
-    assert len(checks) > 200
-    source = "#include <tenport.h>\n" + "\n".join(f'_Static_assert({check}, "");' for check in checks)
-    subprocess.run(["cc", "-fsyntax-only", f"-I{PREFIX}/include", "-xc", "-"], input=source, text=True, check=True)
+def test_devices_have_dlpacks_names():
+    devices = re.search(r"(?s)kDLCPU =.*?DLDeviceType;", (PREFIX / "include/tenport_dlpack.h").read_text())[0]
+    numbers = re.findall(r"kDL(\w+) = (\d+)", devices)
+    assert len(numbers) > 18
+    assert all(str(tenport.Device(int(number))) == f"{name.lower()}:0" for name, number in numbers)
 
 
 def test_the_generated_declarations_are_current(tmp_path):
-    subprocess.run([sys.executable, ROOT / "tools/bindings", "ffi", tmp_path / "fresh"], check=True)
+    subprocess.run([sys.executable, ROOT / "tools/bindings", tmp_path / "fresh"], check=True)
     assert (tmp_path / "fresh").read_text() == (ROOT / "include/tenport_ffi.h").read_text(), "run `make header`"
     fresh = subprocess.check_output([ROOT / "sys/generate"], text=True)
     assert fresh == (ROOT / "sys/src/bindings.rs").read_text(), "run `make header`"

@@ -43,7 +43,9 @@ def test_failures_raise_and_leak_nothing(runtime):
 def test_the_environment_is_the_callers_and_is_restored(runtime, name):
     table = working_table(stream=77).set(allocate=lambda *_: -1)
     set_allocator = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("tenport_env_set_allocator", LIBRARY))
-    set_stream = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p)(("tenport_env_set_stream", LIBRARY))
+    set_stream = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p)(
+        ("tenport_env_set_stream", LIBRARY)
+    )
     # A tenport_device_t travels in one register.
     cuda = 2
     set_allocator(123), set_stream(cuda, 456)

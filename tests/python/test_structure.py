@@ -25,9 +25,8 @@ from tenport.description import Conversion, Storage
 def python_imports(package):
     """Every import, wherever it stands. Stubs never run, so they do not count."""
     files = {path.relative_to(package.parent).with_suffix("").parts: path for path in package.rglob("*.py")}
-    known = {parts[:-1] if parts[-1] == "__init__" else parts: parts for parts in files} | {
-        (package.name, name): name for name in ("_native", "_ffi")
-    }
+    known = {parts[:-1] if parts[-1] == "__init__" else parts: parts for parts in files}
+    known[package.name, "_native"] = "_native"
     graph = {parts: set() for parts in files}
     for parts, path in files.items():
         for node in ast.walk(ast.parse(path.read_text())):
@@ -97,6 +96,14 @@ def test_the_typed_names_are_real():
     assert all(tenport.DType(name) == name for name in typing.get_args(DTypeName))
     stub = (ROOT / "python/tenport/_native.pyi").read_text().partition("@final")[0]
     assert set(re.findall(r"def ([^_]\w*)", stub)) == {name for name in dir(tenport.Tensor) if name[0] != "_"}
+
+
+def test_the_stub_declares_the_extensions_functions():
+    stub = ast.parse((ROOT / "python/tenport/_native.pyi").read_text())
+    functions = [node for node in stub.body if isinstance(node, ast.FunctionDef)]
+    declared = {f.name: len(f.args.posonlyargs + f.args.args + f.args.kwonlyargs) for f in functions}
+    real = inspect.getmembers(tenport._native, inspect.isbuiltin)
+    assert declared == {name: len(inspect.signature(function).parameters) for name, function in real}
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
-"""Writes the C ABI's declarations in another language: `python3 tools/bindings python|ffi FILE`."""
+"""Writes tenport_ffi.h: `python3 tools/bindings FILE`."""
 
 import sys
 from pathlib import Path
 
 import as_ffi
-import as_python
 
-language, path = sys.argv[1:]
-Path(path).write_text({"python": as_python, "ffi": as_ffi}[language].generate())
+Path(sys.argv[1]).write_text(as_ffi.generate())

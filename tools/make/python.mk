@@ -5,11 +5,7 @@ PYTEST = $(call WITH_PACKAGE,$(1)) -m pytest -q
 
 .PHONY: python-dev wheel test-python test-frameworks test-python-install lint-python bench-exchange bench-resharding
 
-# The package gets its own copy when it is built. This one is for mypy and editors.
-python/tenport/_ffi.py: $(wildcard include/*.h tools/bindings/*.py)
-	python3 tools/bindings python $@
-
-python-dev: python/tenport/_ffi.py
+python-dev:
 	CARGO=$(CARGO) "$$(tools/scripts/python-env base)/bin/python" tools/packaging/stage.py build/python $(PYTHON_PROFILE)
 
 # Wheels for any Linux with glibc 2.28, and the sdist. make wheel ARCHS=x86_64 makes one.
@@ -46,5 +42,5 @@ bench-resharding: python-dev
 
 lint: lint-python
 
-lint-python: python/tenport/_ffi.py
+lint-python:
 	env=$$(tools/scripts/python-env base) && "$$env/bin/ruff" check && "$$env/bin/ruff" format --check && "$$env/bin/mypy"

@@ -56,7 +56,6 @@ def stage(folder: Path, profile: str = "release", manylinux_arch: str = "") -> P
     shutil.rmtree(package, ignore_errors=True)
     shutil.copytree(ROOT / "python/tenport", package, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(target / "python-extension/libtenport_native.so", package / "_native.abi3.so")
-    subprocess.run([sys.executable, ROOT / "tools/bindings", "python", package / "_ffi.py"], check=True)
     shutil.copytree(ROOT / "include", package / "include")
     version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
     subprocess.run(["sh", ROOT / "tools/packaging/install-metadata", package, version], check=True)

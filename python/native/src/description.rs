@@ -36,11 +36,6 @@ macro_rules! attributes {
                 self.0 = made.0;
             }
 
-            fn _bytes(&self) -> &[u8] {
-                // SAFETY: the struct has no padding.
-                unsafe { std::slice::from_raw_parts((&raw const self.0).cast(), size_of::<rs::Desc>()) }
-            }
-
             $($(#[$doc])*
             #[getter]
             fn $name<'py>(&self, py: Python<'py>) -> Object<'py> {
@@ -136,6 +131,4 @@ functions! { |py|
     fn desc_tag(desc: rs::Desc, notation: Option<String>) = desc.print_layout(notation.as_deref());
     fn desc_convert(desc: rs::Desc, options: rs::ConvertOptions) = desc.convert(&options);
     fn zeros(desc: rs::Desc) = py.detach(|| rs::Tensor::zeros(&desc));
-    // SAFETY: the package passes the address of a `tenport_desc_t`.
-    fn desc_at(address: usize) = unsafe { *(address as *const rs::Desc) };
 }

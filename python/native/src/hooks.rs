@@ -1,7 +1,7 @@
 //! Announcing ops, and hearing of them.
 
 use crate::callback::{Callback, apply};
-use crate::values::{FromPython, ToPython};
+use crate::values::FromPython;
 use pyo3::exceptions::{PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use std::path::PathBuf;
@@ -44,7 +44,9 @@ struct Points(tenport_hook_point_t);
 
 from_python!(|points, _| -> Points {
     let bits = Vec::<Point>::from_python(points, "point")?.iter().fold(0, |bits, point| bits | point.0);
-    (bits != 0).then_some(Self(bits)).ok_or_else(|| PyTypeError::new_err("give at least one point, such as \"after_op\""))
+    (bits != 0)
+        .then_some(Self(bits))
+        .ok_or_else(|| PyTypeError::new_err("give at least one point, such as \"after_op\""))
 });
 
 /// The address of an op until its callback returns, and 0 afterwards.

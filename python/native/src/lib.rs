@@ -39,7 +39,6 @@ mod output;
 mod package;
 mod pin;
 mod producer;
-mod reference;
 mod table;
 mod tensor;
 mod torch;
@@ -64,9 +63,7 @@ mod _native {
         hold::torch_owners,
         import::{from_dlpack, share},
         interpreter::Closer,
-        options::convert_options,
         package::{bind, to_ttnn},
-        reference::{Reference, adopt},
         tensor::Tensor,
     };
 

@@ -151,11 +151,3 @@ from_python!(|tile, _| -> Tile {
         ))),
     }
 });
-
-/// The bytes of a `tenport_convert_options_t`, for the calls that go through ctypes.
-#[pyfunction]
-pub fn convert_options(options: &Bound<PyAny>) -> PyResult<Vec<u8>> {
-    let options = rs::ConvertOptions::from_python(options, "options")?;
-    // SAFETY: the struct has no padding.
-    Ok(unsafe { std::slice::from_raw_parts((&raw const options).cast(), size_of_val(&options)) }.to_vec())
-}

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
-use tenport_rs::sys::*;
+use tenport_rs::{self as rs, sys::*};
 
 pub const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
 
@@ -35,27 +35,15 @@ unsafe extern "C" fn allocate(
     set_error: Option<unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char)>,
 ) -> c_int {
     let DLTensor { dtype, device, ndim, shape, .. } = *prototype;
-    let mut desc = tenport_desc_t {
-        dtype: tenport_dtype_t { code: dtype.code, bits: dtype.bits, lanes: dtype.lanes },
-        device: tenport_device_t { device_type: device.device_type, device_id: device.device_id },
-        rank: ndim,
-        ..Default::default()
-    };
-    for (dim, extent) in desc.shape.iter_mut().enumerate().take(ndim.max(0) as usize) {
-        *extent = *shape.add(dim);
-    }
-    let mut handle = ptr::null_mut();
+    let shape = if ndim > 0 { std::slice::from_raw_parts(shape, ndim as usize) } else { &[] };
+    let mut desc =
+        rs::Desc::new(rs::DType(tenport_dtype_t { code: dtype.code, bits: dtype.bits, lanes: dtype.lanes }), shape);
+    (desc.rank, desc.device.device_type, desc.device.device_id) = (ndim, device.device_type, device.device_id);
     *out = ptr::null_mut();
-    let mut status = tenport_tensor_create_zeros(&desc, &mut handle);
-    if status == TENPORT_OK {
-        status = tenport_dlpack_export(handle, TENPORT_COPY_NEVER, out);
-        tenport_tensor_release(handle);
-    }
-    if status == TENPORT_OK {
-        return 0;
-    }
+    let export = |zeros: rs::Tensor| rs::check(tenport_dlpack_export(zeros.as_ptr(), TENPORT_COPY_NEVER, out));
+    let Err(error) = rs::Tensor::zeros(&desc).and_then(export) else { return 0 };
     if let Some(set_error) = set_error {
-        let kind = if status == TENPORT_OUT_OF_MEMORY { c"MemoryError" } else { c"ValueError" };
+        let kind = if error.status == TENPORT_OUT_OF_MEMORY { c"MemoryError" } else { c"ValueError" };
         set_error(error_ctx, kind.as_ptr(), tenport_last_error());
     }
     -1

@@ -6,6 +6,7 @@ use crate::interpreter::{IS_OWN_CALL, run_callback};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::cell::Cell;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tenport_rs::{self as rs, sys::TENPORT_TIMED_OUT};
 
@@ -13,12 +14,19 @@ const SLICE: Duration = Duration::from_millis(100);
 
 /// Makes a call whose work grows with a tensor, without the GIL. A signal handler's exception cancels it.
 ///
-/// The call must run no callback of a C runtime, whose own calls would be cancelled too.
+/// The call must run no op callback or provider of a C runtime, whose own calls would be cancelled too.
 pub fn interruptible<T: Send>(py: Python, call: impl FnOnce() -> rs::Result<T> + Send) -> rs::Result<T> {
-    let watch = rs::Executor { progress: Some(Box::new(|_| run_signal_handlers())), ..Default::default() };
+    // It is kept here, because a call of several passes may make light of one that fails.
+    let raised = Arc::new(OnceLock::<rs::Error>::new());
+    let kept = raised.clone();
+    let progress = move |_| match kept.get() {
+        Some(error) => Err(error.clone()),
+        None => run_signal_handlers().inspect_err(|error| _ = kept.set(error.clone())),
+    };
+    let watch = rs::Executor { progress: Some(Box::new(progress)), ..Default::default() };
     let (was_own, result) = (IS_OWN_CALL.replace(true), py.detach(|| watch.during(call)));
     IS_OWN_CALL.set(was_own);
-    result?
+    raised.get().map_or(result?, |error| Err(error.clone()))
 }
 
 fn run_signal_handlers() -> rs::Result<()> {

@@ -75,7 +75,7 @@ class Framework:
     def mark_written(self, x: Any) -> None:
         """Tenport has written into `x`."""
         for owner in _native.torch_owners(x) if isinstance(x, Tensor) else ():
-            framework_of(owner).mark_written(owner)
+            mark_written(owner)
 
 
 @lru_cache(64)
@@ -116,6 +116,10 @@ def shortcuts(kind: type) -> Shortcut:
 
 def to_type_of(like: object, tensor: Tensor) -> Any:
     return framework_of(like).from_tensor(tensor, like)
+
+
+def mark_written(x: object) -> None:
+    framework_of(x).mark_written(x)
 
 
 def import_object(x: Any, device: object, copy: bool | None) -> Tensor:
