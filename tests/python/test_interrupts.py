@@ -135,9 +135,11 @@ def test_a_runtimes_own_calls_are_not_cancelled(tmp_path):
         outs.append(np.zeros((1 << 15, 1 << 10), np.float32))
         assert copy_to(ones(*outs[-1].shape), None, tenport.from_dlpack(outs[-1])) == 0
 
-    for name, value in ("golden", 1), ("actual", 1.0001):
+    x = np.linspace(1, 2, 64, dtype=np.float32)
+    for name, error in ("golden", 0), ("actual", 1e-3):
         with (hooks := tenport.Hooks()).dump(tmp_path / name):
-            hooks.announce("after_op", "op", [np.full(4, value, "f4")], [np.full(4, value**9, "f4")])
+            hooks.announce("after_op", "exp", [x], [y := np.exp(x) + error])
+            hooks.announce("after_op", "sin", [y], [np.sin(y)])
     with interrupting(lambda: outs and is_half_written(outs[-1])):
         runtime()
         # Here its call is made inside one of the package's.
