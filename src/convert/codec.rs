@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::encoding::{ENCODINGS, Encoding, MAX_EXTENT, row_of};
 use crate::error::{Result, error};
 use crate::kernels::bits::PackedLine;
-use crate::kernels::encoded_blocks::{BlockKernel, BlockKernels, EncodedBlocks};
+use crate::kernels::encoded_blocks::{BlockKernel, BlockKernels, EncodedBlocks, Encoder};
 use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Grid, Isa, RowKernel, Rows};
 use crate::layout::{Element, FACE};
@@ -30,6 +30,7 @@ pub struct Codec {
     pub moves: MoveKernel,
     /// Like `moves`, but for the store itself, where it may bypass the cache.
     writes: MoveKernel,
+    encode_columns: Option<BlockKernel>,
 }
 
 impl Codec {
@@ -55,16 +56,32 @@ impl Codec {
             BlockKernels { encode: Some(kernels), .. } => (DType::FLOAT32, kernels),
             _ => return Err(error!(Unsupported, "{stored} can only be read; convert to another dtype")),
         };
-        Ok(Self::new(Form::Encoded(&ENCODINGS[row], kernels[usize::from(ties_away)]), dtype, false, isa))
+        let Encoder { rows, columns } = kernels[usize::from(ties_away)];
+        let has_whole_faces = matches!(store.tiling, Some(Tiling::Faces(faces)) if faces.tile.face_height() == FACE);
+        let encode_columns = columns.filter(|_| has_whole_faces);
+        Ok(Self { encode_columns, ..Self::new(Form::Encoded(&ENCODINGS[row], rows), dtype, false, isa) })
     }
 
     fn new(form: Form, dtype: DType, streams: bool, isa: Isa) -> Self {
         let size = dtype.whole_bytes();
-        Self { form, dtype, size, moves: isa.mover(size, false), writes: isa.mover(size, streams) }
+        Self {
+            form,
+            dtype,
+            size,
+            moves: isa.mover(size, false),
+            writes: isa.mover(size, streams),
+            encode_columns: None,
+        }
     }
 
     pub fn is_plain(&self) -> bool {
         matches!(self.form, Form::Plain)
+    }
+
+    /// Whether [`Self::write`] also takes this block transposed, and encodes it so at little cost.
+    #[inline(always)]
+    pub fn writes_transposed(&self, block: &Cursor, rows: usize) -> bool {
+        self.encode_columns.is_some() && rows >= FACE && (block.down, block.across) == (Pos::ROW, Pos::COL)
     }
 
     /// The block's own memory, if that is plain rows already.
@@ -157,8 +174,12 @@ impl Codec {
                 }
                 Form::Packed(bits, _) => (0..patch.rows)
                     .for_each(|row| packed_row(store, &patch, row, bits).pack(values.row(row), patch.cols)),
+                Form::Encoded(encoding, _) if patch.across != 1 => {
+                    let encode = self.encode_columns.filter(|_| (patch.rows, patch.cols) == (FACE, FACE));
+                    encode.expect("faces are written whole")(blocks(store, encoding, &patch.transposed()), values)
+                }
                 Form::Encoded(encoding, encode) => {
-                    assert!(patch.across == 1 && patch.cols == encoding.extent, "blocks are written whole");
+                    assert!(patch.cols == encoding.extent, "blocks are written whole");
                     encode(blocks(store, encoding, &patch), values)
                 }
             }
@@ -180,7 +201,15 @@ fn packed_row(store: &Store, patch: &Patch, row: usize, bits: usize) -> PackedLi
 #[inline(always)]
 fn blocks(store: &Store, encoding: &'static Encoding, patch: &Patch) -> EncodedBlocks {
     let Some(Tiling::Faces(Faces { tile, .. })) = store.tiling else { unreachable!("{} is tiled", encoding.name) };
-    EncodedBlocks { base: store.base, encoding, tile, first: patch.offset, step: patch.down, count: patch.rows }
+    EncodedBlocks {
+        base: store.base,
+        encoding,
+        tile,
+        first: patch.offset,
+        step: patch.down,
+        count: patch.rows,
+        streams: store.streams,
+    }
 }
 
 /// Reads a patch that holds parts of blocks, or holds them transposed.
@@ -192,8 +221,7 @@ unsafe fn pick_from_blocks(
     mut out: Grid,
 ) {
     if patch.down.abs() == 1 {
-        patch = Patch { rows: patch.cols, cols: patch.rows, down: patch.across, across: patch.down, ..patch };
-        out = out.transposed();
+        (patch, out) = (patch.transposed(), out.transposed());
     }
     let (mut values, mut held) = ([0f32; MAX_EXTENT], usize::MAX);
     for row in 0..patch.rows {

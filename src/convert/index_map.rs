@@ -69,6 +69,11 @@ impl Cursor {
     pub fn moved(&self, rows: usize, cols: usize) -> Self {
         Self { at: self.at + self.down * rows + self.across * cols, ..*self }
     }
+
+    #[inline(always)]
+    pub fn transposed(&self) -> Self {
+        Self { down: self.across, across: self.down, ..*self }
+    }
 }
 
 #[derive(Clone, Copy)]

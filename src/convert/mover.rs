@@ -137,6 +137,15 @@ impl Mover {
         scratch: &Scratch,
     ) -> bool {
         let Extent { rows, cols, padded_rows, padded_cols } = extent;
+        // Where a transposed source needs no other stage, it is read in its own order and the encoder transposes.
+        if self.writer.writes_transposed(dst, rows)
+            && self.cast.is_identity()
+            && self.reader.rows_in_place(from, &src.transposed()).is_some()
+        {
+            let extent = Extent { rows: cols, cols: rows, padded_rows: padded_cols, padded_cols: padded_rows };
+            // SAFETY: it is the same block.
+            return unsafe { self.move_block((from, &src.transposed()), (to, &dst.transposed()), extent, scratch) };
+        }
         let padded = (rows, cols) != (padded_rows, padded_cols);
         let size = self.writer.size;
         let staged = scratch.rows(1, padded_cols * size);

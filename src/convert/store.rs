@@ -24,6 +24,13 @@ pub struct Patch {
     pub folded: bool,
 }
 
+impl Patch {
+    #[inline(always)]
+    pub fn transposed(self) -> Self {
+        Self { rows: self.cols, cols: self.rows, down: self.across, across: self.down, ..self }
+    }
+}
+
 /// How a store's positions become offsets, if they are none already.
 #[derive(Clone, Copy)]
 pub enum Tiling {

@@ -13,6 +13,9 @@ pub struct EncodedBlocks {
     pub first: isize,
     pub step: isize,
     pub count: usize,
+    /// Writes may bypass the cache.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub streams: bool,
 }
 
 impl EncodedBlocks {
@@ -71,15 +74,29 @@ pub type BlockKernel = unsafe fn(blocks: EncodedBlocks, values: Rows);
 #[derive(Clone, Copy)]
 pub struct BlockKernels {
     pub decode: BlockKernel,
-    pub encode: Option<[BlockKernel; 2]>,
+    pub encode: Option<[Encoder; 2]>,
     /// From rows of bfloat16, where that is faster than widening them first.
-    pub encode_bf16: Option<[BlockKernel; 2]>,
+    pub encode_bf16: Option<[Encoder; 2]>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Encoder {
+    pub rows: BlockKernel,
+    /// For one whole face, whose blocks are the columns of the values.
+    pub columns: Option<BlockKernel>,
+}
+
+impl Encoder {
+    pub fn of_rows(rows: BlockKernel) -> Self {
+        Self { rows, columns: None }
+    }
 }
 
 impl BlockKernels {
     /// Loops over the row's own functions, which serve any encoding.
     pub fn portable(encoding: &Encoding) -> Self {
-        Self { decode, encode: encoding.encode.and(Some([encode::<false>, encode::<true>])), encode_bf16: None }
+        let encoders = [encode::<false>, encode::<true>].map(Encoder::of_rows);
+        Self { decode, encode: encoding.encode.and(Some(encoders)), encode_bf16: None }
     }
 }
 

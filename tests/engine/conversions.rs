@@ -296,6 +296,28 @@ fn every_bfloat16_packs_as_its_float32_does_beside_any_larger_exponent() {
     }
 }
 
+#[test]
+fn a_transposed_view_packs_as_its_copy_does() {
+    for_seeds(150, |rng| {
+        let shape = [rng.i64(1..3), pick(rng, &[1, 16, 32, 45, 96]), pick(rng, &[15, 16, 64, 77, 600])];
+        let from = dtype(pick(rng, &["bfloat16", "float32", "float16", "float8_e4m3fn", "int4"]));
+        let values = from_floats(&shape, &random_floats(rng, &shape));
+        let rounding = Rounding { saturate: true, ties_away: rng.bool() };
+        let convert = |source: &TensorRef, options| convert::convert(source, &options, Destination::Fresh).unwrap();
+        let view = convert(&values, Options { dtype: Some(from), rounding, ..Options::default() });
+        let view = view.permute(&[0, 2, 1]).unwrap();
+        let options = Options {
+            dtype: Some(pick(rng, &[DType::BFLOAT8_B, DType::BFLOAT4_B])),
+            arrangement: Arrangement::Tiled(if rng.bool() { Tile::default() } else { random_tile(rng) }),
+            rounding,
+            pad_value: pick(rng, &[0.0, 1.3]),
+            ..Options::default()
+        };
+        let (ours, expected) = (convert(&view, options), convert(&converted(&view, from, None), options));
+        assert!(ours.bytes() == expected.bytes(), "{from} {shape:?}");
+    });
+}
+
 /// Small enough for the shortcut or large enough for the table kernels, with sides near every block size. The reference is a plain gather of bytes.
 #[test]
 fn permuted_copies_of_every_element_size_keep_every_byte() {

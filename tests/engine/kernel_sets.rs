@@ -3,10 +3,10 @@
 use crate::dtype::DType;
 use crate::encoding::ENCODINGS;
 use crate::kernels::cast::Cast;
-use crate::kernels::encoded_blocks::EncodedBlocks;
+use crate::kernels::encoded_blocks::{BlockKernel, EncodedBlocks, Encoder};
 use crate::kernels::profile::{LANES, Profile};
 use crate::kernels::statistics::{Errors, Format, RUN, Run, Tolerance};
-use crate::kernels::{Isa, Rows};
+use crate::kernels::{Isa, Rows, finish_streaming};
 use crate::layout::Tile;
 use crate::naive::{for_seeds, pick};
 use fastrand::Rng;
@@ -73,6 +73,7 @@ fn encoders_and_decoders_agree() {
             first: 0,
             step: 16,
             count: 64,
+            streams: false,
         };
         assert_all_agree((encoding.name, ties_away, is_bf16), |isa| {
             let kernels = isa.encodings[row];
@@ -83,11 +84,40 @@ fn encoders_and_decoders_agree() {
             let (mut encoded, mut decoded) = (vec![0; 1088], vec![0; 64 * 64]);
             // SAFETY: each buffer holds one tile.
             unsafe {
-                encoders[ties_away](tile(encoded.as_mut_ptr()), source);
+                (encoders[ties_away].rows)(tile(encoded.as_mut_ptr()), source);
                 (kernels.decode)(tile(stored.as_ptr()), rows_of(decoded.as_mut_ptr(), 64));
             }
             (encoded, decoded)
         });
+    });
+}
+
+#[test]
+fn encoders_of_columns_give_the_bytes_of_the_rows() {
+    #[derive(PartialEq)]
+    #[repr(align(64))]
+    struct Aligned([u8; 1088 + 16]);
+    for_seeds(1000, |rng| {
+        let (row, size, ties_away) = (rng.usize(..ENCODINGS.len()), pick(rng, &[2, 4]), rng.usize(..2));
+        let (rows, streams, shift) = (any_bits(rng, 256 * size), rng.bool(), pick(rng, &[0, 0, 1, 16]));
+        let element = |at: usize| &rows[(at % 16 * 16 + at / 16) * size..][..size];
+        let columns: Vec<u8> = (0..256).flat_map(element).copied().collect();
+        let (encoding, tile, first) = (&ENCODINGS[row], Tile::default(), 256 * rng.isize(0..4));
+        let encode = |kernel: BlockKernel, values: &[u8]| {
+            let mut stored = Aligned([0; 1088 + 16]);
+            let base = stored.0[shift..].as_mut_ptr();
+            let face = EncodedBlocks { base, encoding, tile, first, step: 16, count: 16, streams };
+            // SAFETY: there is room for a tile, and the values are a face's.
+            unsafe { kernel(face, rows_of(values.as_ptr(), 16 * size)) };
+            finish_streaming();
+            stored
+        };
+        for isa in Isa::available() {
+            let encoders = if size == 2 { isa.encodings[row].encode_bf16 } else { isa.encodings[row].encode };
+            if let Some(Encoder { rows: of_rows, columns: Some(of_columns) }) = encoders.map(|pair| pair[ties_away]) {
+                assert!(encode(of_columns, &columns) == encode(of_rows, &rows), "{:?}, {}", isa.name, encoding.name);
+            }
+        }
     });
 }
 

@@ -12,13 +12,12 @@ mod streaming;
 mod unpack;
 
 use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, Step};
-use super::encoded_blocks::{BlockKernels, block_float_row};
+use super::encoded_blocks::{BlockKernels, Encoder, block_float_row};
 use super::rows::RowKernel;
 use super::set::{KernelSet, Moves, by_size, by_ways};
 use super::small_float_decoder::has_decoder;
 use super::step_table::{StepKernels, for_small_floats};
 use casts::by_runs;
-use pack::pack;
 
 pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     if !(is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c") && is_x86_feature_detected!("popcnt")) {
@@ -61,8 +60,15 @@ fn moves<const SIZE: usize>(base: Moves) -> Moves {
 fn block_floats<const BITS: usize>() -> BlockKernels {
     BlockKernels {
         decode: unpack::unpack::<BITS>,
-        encode: Some([pack::<BITS, false, false>, pack::<BITS, true, false>]),
-        encode_bf16: Some([pack::<BITS, false, true>, pack::<BITS, true, true>]),
+        encode: Some([encoder::<BITS, false, false>(), encoder::<BITS, true, false>()]),
+        encode_bf16: Some([encoder::<BITS, false, true>(), encoder::<BITS, true, true>()]),
+    }
+}
+
+fn encoder<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>() -> Encoder {
+    Encoder {
+        rows: pack::pack::<BITS, TIES_AWAY, FROM_BF16>,
+        columns: Some(pack::pack_columns::<BITS, TIES_AWAY, FROM_BF16>),
     }
 }
 

@@ -10,7 +10,7 @@ pub unsafe fn move_grid<const SIZE: usize>(src: Grid, dst: Grid, rows: usize, co
 
 /// Each 128-bit lane holds one square. A perfect shuffle, once per halving, transposes it.
 #[inline(always)]
-unsafe fn transposed_squares<const SIZE: usize>(load: impl Fn(usize) -> __m256i) -> [__m256i; 16] {
+pub unsafe fn transposed_squares<const SIZE: usize>(load: impl Fn(usize) -> __m256i) -> [__m256i; 16] {
     let side = 16 / SIZE;
     let mut lines = [_mm256_setzero_si256(); 16];
     for (index, line) in lines.iter_mut().enumerate().take(side) {

@@ -1,10 +1,13 @@
 //! Packs block floats from rows of float32, or of bfloat16.
 
+use super::moves::{move_grid, transposed_squares};
 use crate::kernels::encoded_blocks::EncodedBlocks;
 use crate::kernels::rows::{Rows, lookahead, prefetch};
+use crate::kernels::shuffles::LINE;
 use crate::layout::FACE;
 use std::arch::x86_64::*;
 
+#[inline(never)]
 #[target_feature(enable = "avx2,f16c")]
 pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
     blocks: EncodedBlocks,
@@ -52,8 +55,66 @@ fn maxima(vectors: &[__m256i; 8]) -> __m256i {
     _mm256_max_epu16(_mm256_blend_epi32(a, b, 0xF0), _mm256_permute2x128_si256(a, b, 0x21))
 }
 
-/// A product with a power of two aligns each value, and the processor rounds it. Returns false, and writes nothing, if
-/// a block has an infinity or a NaN, or is so tiny that its power of two is no float32.
+/// For eight shared exponents, the powers of two whose products align the values. `None` if a block has an infinity or a
+/// NaN, or is so tiny that its power of two is no float32.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn scales<const BITS: usize, const FROM_BF16: bool>(shared: __m256i) -> Option<__m256> {
+    let (splat, zero) = (|value: i32| _mm256_set1_epi32(value), _mm256_setzero_si256());
+    let is_tiny = _mm256_and_si256(_mm256_cmpgt_epi32(splat(24), shared), _mm256_cmpgt_epi32(shared, zero));
+    let are_usual = _mm256_movemask_epi8(_mm256_or_si256(is_tiny, _mm256_cmpeq_epi32(shared, splat(255)))) == 0;
+    let scales = _mm256_slli_epi32(_mm256_sub_epi32(splat(252 + if FROM_BF16 { BITS as i32 } else { 25 }), shared), 23);
+    // A block of zeros and subnormals gets the scale 0.
+    are_usual.then_some(_mm256_castsi256_ps(_mm256_sign_epi32(scales, shared)))
+}
+
+/// Eight values as signed integers, which the processor rounds.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn round<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(bits: __m256i, scales: __m256) -> __m256i {
+    let mut units = _mm256_mul_ps(_mm256_castsi256_ps(bits), scales);
+    if !FROM_BF16 {
+        // The format drops the bits below the largest value's 24 before it rounds. bfloat16 has none there that matter.
+        let aligned = _mm256_round_ps(units, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+        units = _mm256_mul_ps(aligned, _mm256_set1_ps(1.0 / (1 << (25 - BITS)) as f32));
+    }
+    let half = _mm256_or_ps(_mm256_and_ps(units, _mm256_set1_ps(-0.0)), _mm256_set1_ps(0.5));
+    if TIES_AWAY { _mm256_cvttps_epi32(_mm256_add_ps(units, half)) } else { _mm256_cvtps_epi32(units) }
+}
+
+/// Writes the codes of two blocks, from signed bytes.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn store_two<const BITS: usize>(signed: __m256i, out: *mut u8, streams: bool) {
+    let magnitudes = _mm256_min_epu8(_mm256_abs_epi8(signed), _mm256_set1_epi8(i8::MAX >> (8 - BITS)));
+    let signs = if BITS == 8 { signed } else { _mm256_cmpgt_epi8(_mm256_setzero_si256(), signed) };
+    let codes = _mm256_or_si256(magnitudes, _mm256_and_si256(signs, _mm256_set1_epi8((1u8 << (BITS - 1)) as i8)));
+    if BITS == 8 {
+        if streams { _mm256_stream_si256(out.cast(), codes) } else { _mm256_storeu_si256(out.cast(), codes) }
+    } else {
+        let pairs = low_bytes(_mm256_maddubs_epi16(codes, _mm256_set1_epi16(0x1001)));
+        if streams { _mm_stream_si128(out.cast(), pairs) } else { _mm_storeu_si128(out.cast(), pairs) }
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn low_bytes(words: __m256i) -> __m128i {
+    _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1))
+}
+
+/// A row as two vectors of float32. Each has the same half of both 128-bit lanes of bfloat16, as packing needs.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn load<const FROM_BF16: bool>(row: *const u8) -> [__m256i; 2] {
+    let (first, zero) = (_mm256_loadu_si256(row.cast()), _mm256_setzero_si256());
+    match FROM_BF16 {
+        true => [_mm256_unpacklo_epi16(zero, first), _mm256_unpackhi_epi16(zero, first)],
+        false => [first, _mm256_loadu_si256(row.add(32).cast())],
+    }
+}
+
+/// Returns false, and writes nothing, if the blocks have no [`scales`].
 #[inline]
 #[target_feature(enable = "avx2")]
 unsafe fn pack_eight<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
@@ -61,61 +122,94 @@ unsafe fn pack_eight<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: 
     exponents: *mut u8,
     codes: *mut u8,
 ) -> bool {
-    let (splat, zero) = (|value: i32| _mm256_set1_epi32(value), _mm256_setzero_si256());
-    let load = |block: usize, half: usize| _mm256_loadu_si256(values.row(block).cast::<__m256i>().add(half));
-    let unsigned = |bits| _mm256_add_epi16(bits, bits);
-    let mut tops = [zero; 8];
+    let mut tops = [_mm256_setzero_si256(); 8];
     for (block, top) in tops.iter_mut().enumerate() {
-        let first = unsigned(load(block, 0));
-        *top = if FROM_BF16 { first } else { _mm256_max_epu16(first, unsigned(load(block, 1))) };
+        let unsigned = |half: usize| _mm256_slli_epi16(_mm256_loadu_si256(values.row(block).add(32 * half).cast()), 1);
+        *top = if FROM_BF16 { unsigned(0) } else { _mm256_max_epu16(unsigned(0), unsigned(1)) };
     }
     let top = maxima(&tops);
     let shared = _mm256_srli_epi32(if FROM_BF16 { _mm256_max_epu16(top, _mm256_slli_epi32(top, 16)) } else { top }, 24);
-    let is_tiny = _mm256_and_si256(_mm256_cmpgt_epi32(splat(24), shared), _mm256_cmpgt_epi32(shared, zero));
-    if _mm256_movemask_epi8(_mm256_or_si256(is_tiny, _mm256_cmpeq_epi32(shared, splat(255)))) != 0 {
-        return false;
-    }
+    let Some(scales) = scales::<BITS, FROM_BF16>(shared) else { return false };
     let words = _mm_packus_epi32(_mm256_castsi256_si128(shared), _mm256_extracti128_si256(shared, 1));
     _mm_storel_epi64(exponents.cast(), _mm_packus_epi16(words, words));
 
-    // The format drops the bits below the largest value's 24 before it rounds. bfloat16 has none there that matter.
-    let dropped = if FROM_BF16 { 0 } else { 25 - BITS as i32 };
-    let scales = _mm256_slli_epi32(_mm256_sub_epi32(splat(252 + BITS as i32 + dropped), shared), 23);
-    // A block of zeros and subnormals gets the scale 0.
-    let scales: [f32; 8] = std::mem::transmute(_mm256_sign_epi32(scales, shared));
-    let rounded = |bits: __m256i, block: usize| {
-        let mut units = _mm256_mul_ps(_mm256_castsi256_ps(bits), _mm256_set1_ps(scales[block]));
-        if !FROM_BF16 {
-            let aligned = _mm256_round_ps(units, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
-            units = _mm256_mul_ps(aligned, _mm256_set1_ps(1.0 / (1 << dropped) as f32));
-        }
-        let half = _mm256_or_ps(_mm256_and_ps(units, _mm256_set1_ps(-0.0)), _mm256_set1_ps(0.5));
-        if TIES_AWAY { _mm256_cvttps_epi32(_mm256_add_ps(units, half)) } else { _mm256_cvtps_epi32(units) }
-    };
+    let scales: [f32; 8] = std::mem::transmute(scales);
     let signed = |block: usize| {
-        let (low, high) = match load(block, 0) {
-            halves if FROM_BF16 => (_mm256_unpacklo_epi16(zero, halves), _mm256_unpackhi_epi16(zero, halves)),
-            first => (first, load(block, 1)),
-        };
-        _mm256_packs_epi32(rounded(low, block), rounded(high, block))
+        let ([low, high], scale) = (load::<FROM_BF16>(values.row(block)), _mm256_set1_ps(scales[block]));
+        let round = |bits| round::<BITS, TIES_AWAY, FROM_BF16>(bits, scale);
+        _mm256_packs_epi32(round(low), round(high))
     };
     let order =
         if FROM_BF16 { _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7) } else { _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7) };
-    let sign = _mm256_set1_epi8((1u8 << (BITS - 1)) as i8);
     for block in [0, 2, 4, 6] {
         let both = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(signed(block), signed(block + 1)), order);
-        let magnitudes = _mm256_min_epu8(_mm256_abs_epi8(both), _mm256_set1_epi8(i8::MAX >> (8 - BITS)));
-        let signs = if BITS == 8 { both } else { _mm256_cmpgt_epi8(zero, both) };
-        let (both, out) = (_mm256_or_si256(magnitudes, _mm256_and_si256(signs, sign)), codes.add(2 * BITS * block));
-        if BITS == 8 {
-            _mm256_storeu_si256(out.cast(), both);
-        } else {
-            let pairs = _mm256_maddubs_epi16(both, _mm256_set1_epi16(0x1001));
-            let bytes = _mm_packus_epi16(_mm256_castsi256_si128(pairs), _mm256_extracti128_si256(pairs, 1));
-            _mm_storeu_si128(out.cast(), bytes);
-        }
+        store_two::<BITS>(both, codes.add(2 * BITS * block), false);
     }
     true
+}
+
+/// Packs a face whose blocks are the columns of `values`. The maxima and the rounding are then vertical, and only
+/// bytes are transposed.
+#[target_feature(enable = "avx2,f16c")]
+pub unsafe fn pack_columns<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
+    blocks: EncodedBlocks,
+    values: Rows,
+) {
+    let (blocks, mut tops) = (blocks.of_block_floats::<BITS>(), [_mm256_setzero_si256(); 2]);
+    // A copy, because rows whose distance is a power of two would evict each other before they are read again.
+    let mut rows = [tops; FACE];
+    for (index, row) in rows.iter_mut().enumerate() {
+        prefetch(values.row(index), 4 * LINE);
+        for half in 0..if FROM_BF16 { 1 } else { 2 } {
+            row[half] = _mm256_loadu_si256(values.row(index).add(32 * half).cast());
+            tops[half] = _mm256_max_epu16(tops[half], _mm256_add_epi16(row[half], row[half]));
+        }
+    }
+    let tops = load::<FROM_BF16>(tops.as_ptr().cast());
+    let shared = [_mm256_srli_epi32(tops[0], 24), _mm256_srli_epi32(tops[1], 24)];
+    let (Some(low), Some(high)) = (scales::<BITS, FROM_BF16>(shared[0]), scales::<BITS, FROM_BF16>(shared[1])) else {
+        return transpose_and_pack::<BITS, TIES_AWAY, FROM_BF16>(blocks, values);
+    };
+    let signed = |row: usize| {
+        let (bits, round) = (load::<FROM_BF16>(rows[row].as_ptr().cast()), round::<BITS, TIES_AWAY, FROM_BF16>);
+        _mm256_packs_epi32(round(bits[0], low), round(bits[1], high))
+    };
+    let in_pairs = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
+    let columns = transposed_squares::<2>(
+        #[inline(always)]
+        |pair| _mm256_shuffle_epi8(_mm256_packs_epi16(signed(2 * pair), signed(2 * pair + 1)), in_pairs),
+    );
+    blocks.part(0, 1).for_each(|_, exponents, codes| {
+        // The next tile, which a transpose comes to only after those below this one.
+        let (next, streams) = (LINE + 128 * BITS, blocks.streams && codes.addr().is_multiple_of(LINE));
+        prefetch(exponents, next);
+        (0..if streams { 0 } else { BITS / 2 }).for_each(|line| prefetch(codes, next + line * LINE));
+        // Packing float32 has put the second four columns into the upper lane, and the third four into the lower.
+        let words = _mm256_packus_epi32(shared[0], shared[1]);
+        let words = if FROM_BF16 { words } else { _mm256_permute4x64_epi64(words, 0b11_01_10_00) };
+        _mm_storeu_si128(exponents.cast(), low_bytes(words));
+        for at in [0, 2, 4, 6] {
+            let [lower, upper] = if FROM_BF16 { [at, at + 8] } else { [at + (at & 4), at + (at & 4) + 4] };
+            let (first, second) = (columns[at], columns[at + 1]);
+            store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x20), codes.add(2 * BITS * lower), streams);
+            store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x31), codes.add(2 * BITS * upper), streams);
+        }
+    });
+}
+
+#[inline(never)]
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn transpose_and_pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
+    blocks: EncodedBlocks,
+    values: Rows,
+) {
+    let mut face = [[0u32; FACE]; FACE];
+    let rows = Rows { start: face.as_mut_ptr().cast(), stride: size_of_val(&face[0]) as isize };
+    match FROM_BF16 {
+        true => move_grid::<2>(values.grid(2).transposed(), rows.grid(2), FACE, FACE),
+        false => move_grid::<4>(values.grid(4).transposed(), rows.grid(4), FACE, FACE),
+    }
+    pack::<BITS, TIES_AWAY, FROM_BF16>(blocks, rows)
 }
 
 /// Any 16 values, in integer arithmetic. Returns their exponent.
@@ -144,8 +238,7 @@ unsafe fn pack_one<const BITS: usize, const TIES_AWAY: bool>(low: __m256i, high:
     let sign =
         _mm256_and_si256(_mm256_srai_epi16(_mm256_packs_epi32(low, high), 15), _mm256_set1_epi16(1 << (BITS - 1)));
     let codes = _mm256_or_si256(magnitude, _mm256_sign_epi16(sign, magnitude));
-    let codes = _mm_packus_epi16(_mm256_castsi256_si128(codes), _mm256_extracti128_si256(codes, 1));
-    let codes = _mm_shuffle_epi32(codes, 0b11_01_10_00);
+    let codes = _mm_shuffle_epi32(low_bytes(codes), 0b11_01_10_00);
     if BITS == 8 {
         _mm_storeu_si128(out.cast(), codes);
     } else {

@@ -9,7 +9,7 @@ mod small_floats;
 mod statistics;
 
 use super::elementwise::{F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32};
-use super::encoded_blocks::{BlockKernels, block_float_row};
+use super::encoded_blocks::{BlockKernels, Encoder, block_float_row};
 use super::set::{KernelSet, Moves, by_size, by_ways};
 use super::shuffles;
 use super::small_float_decoder::has_decoder;
@@ -57,7 +57,7 @@ fn moves<const SIZE: usize>(base: Moves) -> Moves {
 fn block_floats<const BITS: usize>() -> BlockKernels {
     BlockKernels {
         decode: block_floats::unpack::<BITS>,
-        encode: Some([pack::<BITS, false, false>, pack::<BITS, true, false>]),
-        encode_bf16: Some([pack::<BITS, false, true>, pack::<BITS, true, true>]),
+        encode: Some([pack::<BITS, false, false>, pack::<BITS, true, false>].map(Encoder::of_rows)),
+        encode_bf16: Some([pack::<BITS, false, true>, pack::<BITS, true, true>].map(Encoder::of_rows)),
     }
 }
