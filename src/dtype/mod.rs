@@ -51,7 +51,7 @@ impl DType {
         Self { code, bits, lanes: 1 }
     }
 
-    /// For constants: an invalid one does not compile.
+    /// For constants, of which an invalid one does not compile.
     pub const fn known(code: u8, bits: u8) -> Self {
         assert!(has_width(code, bits));
         Self::scalar(code, bits)

@@ -20,8 +20,12 @@ struct Stage {
 
 #[derive(Clone)]
 pub struct Cast {
-    chain: Chain,
+    stages: SmallVec<[Stage; 3]>,
     dtypes: (DType, DType),
+    saturate: bool,
+    isa: Isa,
+    /// If a value then does not fit, the exact chain runs after all.
+    speculates: bool,
 }
 
 impl Cast {
@@ -57,28 +61,29 @@ impl Cast {
     }
 
     fn chained(from: DType, to: DType, saturate: bool, isa: Isa, may_speculate: bool) -> Self {
-        let parts = if from.is_complex() { 2 } else { 1 };
-        let mut chain = Chain { stages: SmallVec::new(), parts, saturate, isa, may_speculate, speculates: false };
-        chain.real(from.component(), to.component());
-        chain.parts = 1;
+        let mut cast = Self { stages: SmallVec::new(), dtypes: (from, to), saturate, isa, speculates: false };
+        cast.add_steps(from.component(), to.component(), may_speculate);
+        if from.is_complex() {
+            cast.stages.iter_mut().for_each(|stage| stage.parts = 2);
+        }
         match (from.is_complex(), to.is_complex(), to.bits()) {
             // The imaginary part is the upper half.
-            (false, true, 32) => chain.real(u16::DTYPE, u32::DTYPE),
-            (false, true, 64) => chain.real(u32::DTYPE, u64::DTYPE),
-            (false, true, _) => chain.real(u64::DTYPE, DType::COMPLEX128),
-            (true, false, _) => chain.real(u16::DTYPE, DType::BOOL),
+            (false, true, 32) => cast.add_steps(u16::DTYPE, u32::DTYPE, false),
+            (false, true, 64) => cast.add_steps(u32::DTYPE, u64::DTYPE, false),
+            (false, true, _) => cast.add_steps(u64::DTYPE, DType::COMPLEX128, false),
+            (true, false, _) => cast.add_steps(u16::DTYPE, DType::BOOL, false),
             _ => {}
         }
-        Self { chain, dtypes: (from, to) }
+        cast
     }
 
     pub fn steps(&self) -> usize {
-        self.chain.stages.len()
+        self.stages.len()
     }
 
     /// A cast of a dtype to itself has nothing to run.
     pub fn is_identity(&self) -> bool {
-        self.chain.stages.is_empty()
+        self.stages.is_empty()
     }
 
     /// Returns false if a value did not fit and was clamped.
@@ -87,23 +92,22 @@ impl Cast {
         let adjoin = |rows: Rows, dtype: DType| rows.stride == (cols * dtype.whole_bytes()) as isize;
         let is_one_run = rows > 1 && adjoin(src, self.dtypes.0) && adjoin(dst, self.dtypes.1);
         let (rows, cols) = if is_one_run { (1, rows * cols) } else { (rows, cols) };
-        let fits = match self.chain.stages[..] {
+        let fits = match self.stages[..] {
             [only] => (only.kernel)(src, dst, rows, cols * only.parts),
             _ => self.run_in_chunks(src, dst, rows, cols),
         };
-        fits || (self.chain.speculates && self.run_exactly(src, dst, rows, cols))
+        fits || (self.speculates && self.run_exactly(src, dst, rows, cols))
     }
 
     #[cold]
     unsafe fn run_exactly(&self, src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
-        Self::chained(self.dtypes.0, self.dtypes.1, self.chain.saturate, self.chain.isa, false)
-            .run(src, dst, rows, cols)
+        Self::chained(self.dtypes.0, self.dtypes.1, self.saturate, self.isa, false).run(src, dst, rows, cols)
     }
 
     unsafe fn run_in_chunks(&self, src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
         let mut between = MaybeUninit::<[[u64; CHUNK]; 2]>::uninit();
         let between = between.as_mut_ptr().cast::<[u64; CHUNK]>();
-        let (chunk_cols, stages) = (cols.clamp(1, CHUNK), &self.chain.stages[..]);
+        let (chunk_cols, stages) = (cols.clamp(1, CHUNK), &self.stages[..]);
         let mut fits = true;
         for row in (0..rows).step_by(CHUNK / chunk_cols) {
             for col in (0..cols).step_by(chunk_cols) {
@@ -122,43 +126,30 @@ impl Cast {
         }
         fits
     }
-}
 
-#[derive(Clone)]
-struct Chain {
-    stages: SmallVec<[Stage; 3]>,
-    parts: usize,
-    saturate: bool,
-    isa: Isa,
-    may_speculate: bool,
-    /// If a value then does not fit, the exact chain runs after all.
-    speculates: bool,
-}
-
-impl Chain {
     /// Adds the step, if there is one.
     fn push(&mut self, mode: Mode, from: DType, to: DType) -> bool {
         let Some(kernel) = self.isa.steps.get((mode, from, to)) else { return false };
-        self.stages.push(Stage { kernel, parts: self.parts });
+        self.stages.push(Stage { kernel, parts: 1 });
         true
     }
 
-    fn real(&mut self, from: DType, to: DType) {
+    fn add_steps(&mut self, from: DType, to: DType, may_speculate: bool) {
         if from == to {
             return;
         }
-        if self.may_speculate && self.push(Mode::Speculative, from, to) {
+        if may_speculate && self.push(Mode::Speculative, from, to) {
             self.speculates = true;
-        } else if self.may_speculate && from == DType::INT64 && to.is_float() {
+        } else if may_speculate && from == DType::INT64 && to.is_float() {
             // Before AVX-512, no vector instruction makes floats of 64-bit integers.
-            self.real(from, DType::INT32);
-            self.real(DType::INT32, to);
+            self.add_steps(from, DType::INT32, may_speculate);
+            self.add_steps(DType::INT32, to, may_speculate);
         } else if !(self.saturate && self.push(Mode::Saturating, from, to) || self.push(Mode::Exact, from, to)) {
             assert!(from != DType::FLOAT32 && to != DType::FLOAT32, "no step casts {from} to {to}");
             if !self.push(Mode::RoundToOdd, from, DType::FLOAT32) {
-                self.real(from, DType::FLOAT32);
+                self.add_steps(from, DType::FLOAT32, may_speculate);
             }
-            self.real(DType::FLOAT32, to);
+            self.add_steps(DType::FLOAT32, to, may_speculate);
         }
     }
 }

@@ -116,6 +116,20 @@ scalars! {
     BOOL: Bool = 8;
 }
 
+/// The small float with this dtype code, in a byte of its own.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Small<const CODE: u8>(u8);
+
+impl<const CODE: u8> Small<CODE> {
+    const FORMAT: &SmallFloat = SmallFloat::of_code(CODE).unwrap();
+    const VALUES: &[f32; 256] = &Self::FORMAT.values();
+}
+
+impl<const CODE: u8> Scalar for Small<CODE> {
+    const DTYPE: DType = DType::known(CODE, Self::FORMAT.bits);
+}
+
 /// An integer type as it is stored. The compiler narrows the `i128` arithmetic to what each pair needs.
 pub trait Int: Scalar {
     const MIN: i128;
@@ -160,11 +174,13 @@ ints! {
     Bool: 0, 1, |stored| stored.0 != 0, |wide| Self(wide as u8);
 }
 
+/// A step may be generic over types, in angle brackets, or over the code of a small float, in square ones.
 macro_rules! steps {
-    ($($(#[$doc:meta])* $name:ident $(<$($param:ident: $bound:path),+>)? = $mode:ident |$value:ident: $from:ty| -> $to:ty $body:block)+) => {$(
+    ($($(#[$doc:meta])* $name:ident $(<$($param:ident: $bound:path),+>)? $([$code:ident])?
+        = $mode:ident |$value:ident: $from:ty| -> $to:ty $body:block)+) => {$(
         $(#[$doc])*
-        pub struct $name $(<$($param),+>(PhantomData<($($param,)+)>))?;
-        impl $(<$($param: $bound),+>)? Step for $name $(<$($param),+>)? {
+        pub struct $name $(<$($param),+>(PhantomData<($($param,)+)>))? $(<const $code: u8>)?;
+        impl $(<$($param: $bound),+>)? $(<const $code: u8>)? Step for $name $(<$($param),+>)? $(<$code>)? {
             const KEY: StepKey = (Mode::$mode, <$from>::DTYPE, <$to>::DTYPE);
             type In = $from;
             type Out = $to;
@@ -238,52 +254,13 @@ steps! {
     /// Two packed elements of four bits, as a byte each.
     SplitNibbles = Exact |pair: u8| -> u16 { (((u16::from(pair) | u16::from(pair) << 4) & 0x0F0F).to_le(), false) }
     RealToComplex128 = Exact |value: u64| -> [u64; 2] { ([value, 0], false) }
-}
-
-const fn small_float(code: u8) -> DType {
-    DType::known(code, SmallFloat::of_code(code).unwrap().bits)
-}
-
-pub struct SmallToF32<const CODE: u8>;
-
-impl<const CODE: u8> Step for SmallToF32<CODE> {
-    const KEY: StepKey = (Mode::Exact, small_float(CODE), DType::FLOAT32);
-    type In = u8;
-    type Out = f32;
-    type OutOfRange = bool;
-
-    #[inline(always)]
-    fn apply(value: u8) -> (f32, bool) {
-        let values = &const { SmallFloat::of_code(CODE).unwrap().values() };
-        (values[usize::from(value)], false)
+    SmallToF32[CODE] = Exact |value: Small<CODE>| -> f32 { (Small::<CODE>::VALUES[usize::from(value.0)], false) }
+    /// bfloat16 holds every value of every small float.
+    SmallToBf16[CODE] = Exact |value: Small<CODE>| -> bf16 {
+        (bf16::from_bits((SmallToF32::apply(value).0.to_bits() >> 16) as u16), false)
     }
-}
-
-/// bfloat16 holds every value of every small float.
-pub struct SmallToBf16<const CODE: u8>;
-
-impl<const CODE: u8> Step for SmallToBf16<CODE> {
-    const KEY: StepKey = (Mode::Exact, small_float(CODE), DType::BFLOAT16);
-    type In = u8;
-    type Out = u16;
-    type OutOfRange = bool;
-
-    #[inline(always)]
-    fn apply(value: u8) -> (u16, bool) {
-        ((SmallToF32::<CODE>::apply(value).0.to_bits() >> 16) as u16, false)
-    }
-}
-
-pub struct F32ToSmall<const CODE: u8, const SATURATE: bool>;
-
-impl<const CODE: u8, const SATURATE: bool> Step for F32ToSmall<CODE, SATURATE> {
-    const KEY: StepKey = (if SATURATE { Mode::Saturating } else { Mode::Exact }, DType::FLOAT32, small_float(CODE));
-    type In = f32;
-    type Out = u8;
-    type OutOfRange = bool;
-
-    #[inline(always)]
-    fn apply(value: f32) -> (u8, bool) {
-        (const { SmallFloat::of_code(CODE).unwrap() }.encode(value, SATURATE), false)
+    F32ToSmall[CODE] = Exact |value: f32| -> Small<CODE> { (Small(Small::<CODE>::FORMAT.encode(value, false)), false) }
+    F32ToFiniteSmall[CODE] = Saturating |value: f32| -> Small<CODE> {
+        (Small(Small::<CODE>::FORMAT.encode(value, true)), false)
     }
 }

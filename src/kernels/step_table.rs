@@ -94,7 +94,7 @@ impl StepTable {
         });
         for_small_floats!(CODE => {
             for_types!(T in [SmallToF32<CODE>, SmallToBf16<CODE>] => self.offer::<K, T>());
-            for_types!(T in [F32ToSmall<CODE, false>, F32ToSmall<CODE, true>] => self.offer::<K, T>());
+            for_types!(T in [F32ToSmall<CODE>, F32ToFiniteSmall<CODE>] => self.offer::<K, T>());
         });
         for_types!(T in [F16ToF32, Bf16ToF32, F32ToF16, F32ToBf16, F32ToF64, F32ToBool] => self.offer::<K, T>());
         for_types!(T in [F64ToF32, F64ToOddF32, F64ToBool, RealToComplex128] => self.offer::<K, T>());

@@ -83,7 +83,7 @@ unsafe fn by_thirty_twos(src: Rows, rows: usize, cols: usize, each: impl Fn(__m2
 #[target_feature(enable = "avx2,f16c")]
 pub unsafe fn to_bf16<const CODE: u8>(src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
     if cols < 16 {
-        return (0..rows).all(|row| map_row::<SmallToBf16<CODE>>(src.row(row), dst.row(row).cast(), cols));
+        return (0..rows).all(|row| map_row::<SmallToBf16<CODE>>(src.row(row).cast(), dst.row(row).cast(), cols));
     }
     if cols < 32 {
         // The rows of a face.
@@ -107,7 +107,7 @@ pub unsafe fn to_bf16<const CODE: u8>(src: Rows, dst: Rows, rows: usize, cols: u
 #[target_feature(enable = "avx2,f16c")]
 pub unsafe fn to_f32<const CODE: u8>(src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
     if cols < 32 {
-        return (0..rows).all(|row| map_row::<SmallToF32<CODE>>(src.row(row), dst.row(row).cast(), cols));
+        return (0..rows).all(|row| map_row::<SmallToF32<CODE>>(src.row(row).cast(), dst.row(row).cast(), cols));
     }
     by_thirty_twos(src, rows, cols, |bytes, row, col| {
         // Unpacking stays within lanes, so fours are dealt to the lanes in turn beforehand.

@@ -33,13 +33,13 @@ unsafe fn decode<const CODE: u8>(bytes: uint8x16_t) -> [uint16x8_t; 2] {
 
 pub unsafe fn to_bf16<const CODE: u8>(src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
     by_sixteens::<SmallToBf16<CODE>>((src, dst), rows, cols, |from, to| {
-        to.cast::<[uint16x8_t; 2]>().write_unaligned(decode::<CODE>(vld1q_u8(from)))
+        to.cast::<[uint16x8_t; 2]>().write_unaligned(decode::<CODE>(vld1q_u8(from.cast())))
     })
 }
 
 pub unsafe fn to_f32<const CODE: u8>(src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
     by_sixteens::<SmallToF32<CODE>>((src, dst), rows, cols, |from, to| {
-        for (half, words) in decode::<CODE>(vld1q_u8(from)).into_iter().enumerate() {
+        for (half, words) in decode::<CODE>(vld1q_u8(from.cast())).into_iter().enumerate() {
             let wide = [vshll_n_u16::<16>(vget_low_u16(words)), vshll_high_n_u16::<16>(words)];
             to.add(8 * half).cast::<[uint32x4_t; 2]>().write_unaligned(wide);
         }
