@@ -68,7 +68,7 @@ pub fn lock(file: &File, lock: Lock) -> io::Result<()> {
     call(|| unsafe { libc::flock(file.as_raw_fd(), lock as i32) }).map(drop)
 }
 
-/// The same for just those processes that see each other's locks for certain.
+/// A name that processes share only if they are sure to see each other's locks.
 pub(super) fn lock_domain() -> Option<String> {
     Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
 }

@@ -183,12 +183,12 @@ pub struct Tensor {
 /// Holds DLPack's largest struct.
 pub type ExportRoom = UnsafeCell<MaybeUninit<[u64; 10]>>;
 
-// SAFETY: a tensor's fields never change but for its count and its claimed room, and the ABI leaves synchronising its contents to the caller.
+// SAFETY: only a tensor's count and its claimed room change, and the ABI leaves synchronising its contents to the caller.
 unsafe impl Send for Tensor {}
 // SAFETY: as above.
 unsafe impl Sync for Tensor {}
 
-// SAFETY: a count comes only from there.
+// SAFETY: only `Ref::new` gives out counts.
 unsafe impl Counted for Tensor {
     fn count(&self) -> &Count {
         &self.count
