@@ -25,10 +25,16 @@ impl Statistics {
         {
             return Ok(None);
         }
-        let mut add = |part: &Tensor| Ok(part.statistics().map(|found| all.push(found))?);
         for shard in shards {
+            if shard.layout() != TENPORT_LAYOUT_TILE {
+                all.push(shard.statistics()?);
+                continue;
+            }
             // The library would read a file's whole matrix of tiles into memory.
-            if shard.layout() == TENPORT_LAYOUT_TILE { for_each_slab(shard, &mut add) } else { add(shard) }?;
+            for_each_slab(shard, &mut |slab| {
+                all.push(slab.cast(slab.logical_dtype())?.statistics()?);
+                Ok(())
+            })?;
         }
         let finite = all.iter().filter(|found| !found.min.is_nan());
         let [min, max] = if dtype.is_float() {

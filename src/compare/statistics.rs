@@ -83,25 +83,28 @@ fn widen<T: Number>([min, max]: [T; 2], value: T) -> [T; 2] {
 }
 
 fn is_finite<T: Number>(value: T) -> bool {
-    (T::LIMITS[0] <= value) & (value <= T::LIMITS[1])
+    (T::LIMITS[0]..=T::LIMITS[1]).contains(&value)
 }
 
 impl<T: Number> Write for Tally<T> {
     /// Takes a run that stays in the cache. Only one with a NaN or an infinity goes value by value.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let (size, run) = (size_of::<T>(), &bytes[..bytes.len().min(1 << 14)]);
-        let values = || run.chunks_exact(size).map(T::from_bytes);
-        if run.len().is_multiple_of(LANES * size) && values().fold(true, |all, value| all & is_finite(value)) {
-            let [mut mins, mut maxes] = self.range.map(|limit| [limit; LANES]);
+        if !run.is_empty() && run.len().is_multiple_of(LANES * size) {
+            let ([mut mins, mut maxes], mut nans) = (self.range.map(|limit| [limit; LANES]), [0; LANES]);
             for row in run.chunks_exact(LANES * size) {
                 for (lane, value) in row.chunks_exact(size).map(T::from_bytes).enumerate() {
                     [mins[lane], maxes[lane]] = widen([mins[lane], maxes[lane]], value);
+                    nans[lane] += u32::from(value.partial_cmp(&value).is_none());
                 }
             }
-            self.range = mins.into_iter().chain(maxes).fold(self.range, widen);
-            return Ok(run.len());
+            let range = mins.into_iter().chain(maxes).fold(self.range, widen);
+            if nans == [0; LANES] && range.into_iter().all(is_finite) {
+                self.range = range;
+                return Ok(run.len());
+            }
         }
-        for value in values() {
+        for value in run.chunks_exact(size).map(T::from_bytes) {
             match value.partial_cmp(&value) {
                 None => self.found.nan_count += 1,
                 Some(_) if is_finite(value) => self.range = widen(self.range, value),
