@@ -1,11 +1,21 @@
 //! A runtime in Rust whose one op casts to bfloat16. Every frontend in the process hears it announce the op.
-#![allow(unsafe_op_in_unsafe_fn)]
 
 use std::ffi::c_void;
-use std::ptr;
-use tenport_sys::*;
+use tenport_rs::sys::{TENPORT_HOOK_AFTER_OP, tenport_status_t, tenport_tensor_t};
+use tenport_rs::{DType, Error, Hooks, OpInfo, Operand, Provider, Result, Tensor, status_of};
 
-/// A `tenport_function_t`.
+fn run(input: &Tensor) -> Result<Tensor> {
+    let (result, hooks) = (input.cast(DType::BFLOAT16)?, Hooks::global());
+    if hooks.is_listening(TENPORT_HOOK_AFTER_OP) {
+        let output = Operand { id: 1, description: result.describe()?, ..Operand::default() };
+        let op = OpInfo { name: c"rust.cast".into(), outputs: vec![output], ..OpInfo::default() };
+        let provider = Provider { fetch: &|_| Ok(vec![Some(result.clone())]), store: None };
+        hooks.announce(TENPORT_HOOK_AFTER_OP, &op, &provider)?;
+    }
+    Ok(result)
+}
+
+/// A `tenport_function_t`, which any frontend can call.
 ///
 /// # Safety
 /// The arguments are as tenport.h says.
@@ -17,38 +27,10 @@ pub unsafe extern "C" fn runtime_run(
     outputs: *mut *mut tenport_tensor_t,
     output_count: usize,
 ) -> tenport_status_t {
-    if (input_count, output_count) != (1, 1) {
-        return tenport_set_last_error(TENPORT_INVALID_ARGUMENT, c"the program has one input and one output".as_ptr());
-    }
-    let options = tenport_convert_options_t { dtype: TENPORT_BFLOAT16, ..Default::default() };
-    match tenport_tensor_convert(*inputs, &options, outputs) {
-        TENPORT_OK => announce(*outputs),
-        failure => failure,
-    }
-}
-
-unsafe fn announce(result: *mut tenport_tensor_t) -> tenport_status_t {
-    let mut desc = tenport_desc_t::default();
-    tenport_tensor_describe(result, &mut desc);
-    let output = tenport_operand_t {
-        id: 1,
-        desc: &desc,
-        mesh: ptr::null(),
-        placements: ptr::null(),
-        runtime_data: result.cast(),
-        extension: ptr::null(),
-    };
-    let op = tenport_op_info_t { name: c"rust.cast".as_ptr(), outputs: &output, output_count: 1, ..Default::default() };
-    let provider = tenport_operand_provider_t { fetch: Some(fetch), ..Default::default() };
-    tenport_hooks_announce(tenport_hooks_global(), TENPORT_HOOK_AFTER_OP, &op, &provider)
-}
-
-unsafe extern "C" fn fetch(
-    _user_data: *mut c_void,
-    operand: *const tenport_operand_t,
-    shards: *mut *mut tenport_tensor_t,
-    _shard_count: usize,
-) -> tenport_status_t {
-    *shards = tenport_tensor_retain((*operand).runtime_data.cast());
-    TENPORT_OK
+    let has_one_each = (input_count, output_count) == (1, 1);
+    // SAFETY: there is one input, which is lent for the call.
+    let input = has_one_each.then(|| unsafe { Tensor::share(*inputs) }).flatten();
+    let result = input.ok_or_else(|| Error::invalid("the program has one input and one output")).and_then(|x| run(&x));
+    // SAFETY: there is room for one output, which the caller releases.
+    status_of(result.map(|result| unsafe { outputs.write(result.into_raw()) }))
 }
