@@ -1993,6 +1993,70 @@ tenport_status_t tenport_conv_plan_bias(const tenport_conv_layer_t *layer,
                                         tenport_conv_options_t *out,
                                         int64_t *out_shape);
 
+/* ==== PROGRAM ======================================================================================== */
+
+/**
+ * A conversion or a weight preparation that has been planned for one description. It holds no address, so it runs on
+ * any memory, and on several threads at once.
+ */
+typedef struct tenport_program_t tenport_program_t;
+
+/**
+ * Plans tenport_tensor_convert for sources of this description. `use_allocator` has no effect.
+ *
+ * Errors: TENPORT_UNSUPPORTED (no such cast).
+ */
+tenport_status_t tenport_program_compile_convert(const tenport_desc_t *source,
+                                                 const tenport_convert_options_t *options,
+                                                 tenport_program_t **out);
+
+/**
+ * Plans tenport_conv_prepare_weights for weights of this description. `use_allocator` has no effect.
+ *
+ * Errors: as tenport_conv_describe_weights.
+ */
+tenport_status_t tenport_program_compile_conv_weights(const tenport_desc_t *weight,
+                                                      int64_t groups,
+                                                      const tenport_conv_options_t *options,
+                                                      tenport_program_t **out);
+
+/** Describes the program's result. */
+tenport_status_t tenport_program_describe(const tenport_program_t *program, tenport_desc_t *out);
+
+/** One line that says which loops the program runs, and why. It is for people, and lives as long as the program. */
+const char *tenport_program_schedule(const tenport_program_t *program);
+
+/**
+ * Writes the result's bytes into `buffer`. `source` and `source_size` are host memory as tenport_tensor_wrap takes it,
+ * with the description that was compiled. Both may have any alignment, and must not overlap. A run that succeeds
+ * allocates nothing, but for the threads and the block buffers that the first ones leave behind.
+ *
+ * Errors: as tenport_tensor_convert_into.
+ */
+tenport_status_t tenport_program_run(const tenport_program_t *program,
+                                     const void *source,
+                                     size_t source_size,
+                                     void *buffer,
+                                     size_t size);
+
+/**
+ * Runs the program on any tensor of the dtype and shape that were compiled; one that lies otherwise is planned anew.
+ * `out` is a tensor over `buffer`, or in new memory if that is NULL and `size` is 0.
+ *
+ * Errors: as tenport_tensor_convert_into.
+ */
+tenport_status_t tenport_program_run_tensor(const tenport_program_t *program,
+                                            const tenport_tensor_t *source,
+                                            void *buffer,
+                                            size_t size,
+                                            tenport_tensor_t **out);
+
+/** Adds a reference, which the caller releases, and returns `program`. NULL gives NULL. */
+tenport_program_t *tenport_program_retain(const tenport_program_t *program);
+
+/** Drops a reference. NULL is fine. */
+void tenport_program_release(tenport_program_t *program);
+
 /* ==== COMPARE ======================================================================================== */
 
 /** A pair matches if |actual - expected| <= atol + rtol * |expected|. By default only equal values do. */

@@ -23,6 +23,7 @@
 #include "tenport/lazy.hpp"
 #include "tenport/library.hpp"
 #include "tenport/mesh.hpp"
+#include "tenport/program.hpp"
 #include "tenport/tensor.hpp"
 #include "tenport/tensorbin.hpp"
 

@@ -27,6 +27,7 @@ from .lazy import concat, converted, fold_batch_norm, fold_weight_norm, scaled, 
 from .library import _warn_of_other_copies, get_num_threads, isa, set_num_threads, version
 from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard, distribute
 from .op import Op, Operand
+from .program import Program
 from .sharded import from_sharded
 from .tensor import Tensor, from_raw, zeros
 from .tensorbin import load_tensorbin, save_tensorbin
@@ -52,6 +53,7 @@ __all__ = [
     "Operand",
     "OperandInfo",
     "PerDevice",
+    "Program",
     "Replicate",
     "Shard",
     "Subscription",

@@ -15,4 +15,5 @@ from .event import Event
 from .function import address_of
 from .hooks import Hooks
 from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard
+from .program import Program
 from .tensor import memory_of, reduce, regroup_pairs

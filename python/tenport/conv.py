@@ -42,7 +42,7 @@ class ConvOptions(TypedDict, total=False):
     ties_away: bool
 
 
-def _described(x: object) -> Description:
+def described(x: object) -> Description:
     return x if isinstance(x, Description) else _native.from_dlpack(x).description
 
 
@@ -92,15 +92,15 @@ def prepare_conv_bias(bias: object, *, out: object = None, **options: Unpack[Con
 @lists_options
 def describe_conv_weights(weight: object, groups: int = 1, **options: Unpack[ConvOptions]) -> Description:
     """What `prepare_conv_weights` would make of a tensor, or of a `Description`. No data is touched."""
-    return _native.conv_describe(_described(weight), (index(groups), options))
+    return _native.conv_describe(described(weight), (index(groups), options))
 
 
 @lists_options
 def describe_conv_bias(bias: object, **options: Unpack[ConvOptions]) -> Description:
     """What `prepare_conv_bias` would make of a tensor, or of a `Description`."""
-    return _native.conv_describe(_described(bias), (None, options))
+    return _native.conv_describe(described(bias), (None, options))
 
 
 def pick_target_groups(weight: object, groups: int, *, order: Order = "oihw", transposed: bool = False) -> int:
     """The `target_groups` of the smallest merge whose groups fill whole tiles, or 1 if there is none."""
-    return _native.conv_pick_target_groups(_described(weight), groups, {"order": order, "transposed": transposed})
+    return _native.conv_pick_target_groups(described(weight), groups, {"order": order, "transposed": transposed})

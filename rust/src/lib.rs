@@ -23,9 +23,12 @@ mod lazy;
 mod library;
 mod mesh;
 mod op;
+mod program;
 mod tensor;
 mod tensorbin;
 
 pub use tenport_sys as sys;
 pub use {checkpoint::*, compare::*, context::*, conv::*, desc::*, diff::*, dtype::*};
-pub use {error::*, event::*, executor::*, hooks::*, lazy::*, library::*, mesh::*, op::*, tensor::*, tensorbin::*};
+pub use {
+    error::*, event::*, executor::*, hooks::*, lazy::*, library::*, mesh::*, op::*, program::*, tensor::*, tensorbin::*,
+};

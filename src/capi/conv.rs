@@ -139,7 +139,7 @@ fn value_of<T: PartialEq>(choices: &[(i32, T)], meaning: T) -> i32 {
 }
 
 impl tenport_conv_options_t {
-    fn checked(&self) -> Result<WeightOptions> {
+    pub(super) fn checked(&self) -> Result<WeightOptions> {
         let layout = match (self.layout, read_tag(&self.layout_tag)?) {
             (TENPORT_WEIGHT_MATRIX | TENPORT_WEIGHT_BLOCKED, Some(tag)) => Ok(WeightLayout::Blocked(tag)),
             (TENPORT_WEIGHT_BLOCKED, None) => {

@@ -107,7 +107,7 @@ pub unsafe extern "C" fn tenport_tensor_convert_lazy(
     options: *const tenport_convert_options_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || convert::postpone(&*object(tensor, "tensor")?, &read_options(options)?.checked()?))
+    produce(out, || convert::Plan::postpone(&*object(tensor, "tensor")?, &read_options(options)?.checked()?))
 }
 
 /// The values that ttnn.from_torch converts to `dtype`, so that converting them gives ttnn's bytes. It packs block floats

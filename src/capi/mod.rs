@@ -49,6 +49,8 @@ pub mod conv;
 
 pub mod conv_plan;
 
+pub mod program;
+
 pub mod compare;
 
 pub mod checkpoint;

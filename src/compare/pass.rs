@@ -18,14 +18,14 @@ const MAX_PARTS: usize = 4096;
 
 /// For host tensors whose shapes differ at most by leading 1s.
 pub fn run(tensors: &[TensorRef; 2], tolerance: Tolerance) -> Result<(Moments, Tally)> {
-    let regions = tensors.each_ref().map(Region::of);
+    let regions = tensors.each_ref().map(|tensor| Region::of(tensor));
     let pass = Pass::new(&regions, tolerance)?;
     let [actual, expected] = regions.each_ref().map(|region| {
         let IndexMap { origin, axes } = region.map();
         IndexMap { origin: *origin, axes: axes.iter().copied().skip_while(|axis| axis.len == 1).collect() }
     });
-    let capacity = pass.readers[0].capacity().min(pass.readers[1].capacity());
-    let walk = Walk::new([&actual.indices(), &actual, &expected], capacity);
+    let room = pass.readers[0].room().shared_with(pass.readers[1].room());
+    let walk = Walk::new([&actual.indices(), &actual, &expected], room);
 
     let per_part = walk.tasks().div_ceil(MAX_PARTS).max(1);
     let parts: Vec<Mutex<Moments>> = (0..walk.tasks().div_ceil(per_part)).map(|_| Mutex::default()).collect();

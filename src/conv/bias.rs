@@ -1,14 +1,14 @@
 //! A bias is a tiled weight with one input channel and a 1×1 kernel.
 
-use super::{Recipe, WeightLayout, WeightOptions};
-use crate::convert::{Batch, Destination, Plan};
+use super::{Preparation, WeightLayout, WeightOptions};
+use crate::convert::{self, Batch, Destination};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
 use crate::mesh::{MeshTensor, Placement};
 use crate::tensor::TensorRef;
 
-fn recipe(source: DType, shape: &[i64], options: &WeightOptions) -> Result<Recipe> {
+fn preparation(source: DType, shape: &[i64], options: &WeightOptions) -> Result<Preparation> {
     ensure!(
         !matches!(options.layout, WeightLayout::Blocked(_)),
         InvalidArgument,
@@ -20,22 +20,24 @@ fn recipe(source: DType, shape: &[i64], options: &WeightOptions) -> Result<Recip
     let layout = if out_splits > 1 { WeightLayout::BlockSharded } else { WeightLayout::Matrix };
     let options =
         WeightOptions { layout, dtype, out_channels_multiple, block_w, out_splits, rounding, ..Default::default() };
-    Ok(Recipe { is_bias: true, ..Recipe::new(source, &[shape[shape.len() - 1], 1, 1], 1, &options, None)? })
+    Ok(Preparation { dtype: source, groups: 1, options, slice: None, is_bias: true })
 }
 
-fn plan(bias: &TensorRef, options: &WeightOptions) -> Result<Plan> {
-    recipe(bias.logical().element.dtype(), bias.desc().shape(), options)?.plan(bias)
+fn request(bias: &TensorRef, options: &WeightOptions) -> Result<Preparation> {
+    preparation(bias.logical().element.dtype(), bias.desc().shape(), options)
 }
 
 pub fn describe_bias(bias: &Desc, options: &WeightOptions) -> Result<Desc> {
-    Ok(recipe(bias.dtype(), bias.shape(), options)?.result)
+    Ok(preparation(bias.dtype(), bias.shape(), options)?.recipe(bias.shape())?.result)
 }
 
 pub fn prepare_bias(bias: &TensorRef, options: &WeightOptions, destination: Destination) -> Result<TensorRef> {
-    plan(bias, options)?.run(destination)
+    convert::run(bias, &request(bias, options)?, destination)
 }
 
 pub fn prepare_mesh_bias(bias: &MeshTensor, options: &WeightOptions, destination: Destination) -> Result<MeshTensor> {
-    let shards = Batch::run(|batch| bias.map_shards(|_, shard| batch.add(&plan(shard, options)?, destination)))?;
+    let shards = Batch::run(|batch| {
+        bias.map_shards(|_, shard| batch.add_request(shard, &request(shard, options)?, destination))
+    })?;
     MeshTensor::new(bias.sharding().with_shards_as(Placement::PerDevice), shards, None)
 }

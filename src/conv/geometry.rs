@@ -6,7 +6,7 @@ use crate::error::{Error, Result, ensure, error};
 use std::ops::Range;
 
 /// The weight at hand holds only some output channels of a larger one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct OutputSlice {
     pub first: usize,
     pub total: usize,

@@ -1,5 +1,5 @@
-//! Convolution weights and biases in the layouts that ttnn's, oneDNN's or XLA's kernels read. Each is an index map in
-//! a [`Plan`]: the result is zeroed, and only the filters' own values are moved.
+//! Convolution weights and biases in the layouts that ttnn's, oneDNN's or XLA's kernels read. Each is a
+//! [`Program`] with index maps of its own: the result is zeroed, and only the filters' own values are moved.
 
 mod bias;
 mod blocked;
@@ -15,7 +15,7 @@ pub use geometry::pick_target_groups;
 pub use options::{Order, WeightLayout, WeightOptions};
 pub use sharded::{GroupScope, prepare_mesh_weights};
 
-use crate::convert::{self, Destination, IndexMap, Jobs, Plan, Region, Scatter};
+use crate::convert::{self, Coverage, Destination, HeldProgram, IndexMap, Program, Region, Request, Scheduler, Source};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::layout::{Arrangement, Desc, Dims, Tile};
@@ -33,12 +33,44 @@ pub fn prepare_weights(
     options: &WeightOptions,
     destination: Destination,
 ) -> Result<TensorRef> {
-    plan_weights(weight, groups, options, None)?.run(destination)
+    convert::run(weight, &Preparation::of_weights(weight, groups, options, None), destination)
 }
 
-fn plan_weights(weight: &TensorRef, groups: i64, options: &WeightOptions, slice: Option<OutputSlice>) -> Result<Plan> {
-    let recipe = Recipe::new(weight.logical().element.dtype(), weight.desc().shape(), groups, options, slice)?;
-    recipe.plan(weight)
+pub fn compile_weights(weight: &Desc, groups: i64, options: WeightOptions) -> Result<HeldProgram> {
+    let request = Preparation { dtype: weight.dtype(), groups, options, slice: None, is_bias: false };
+    HeldProgram::new(weight, &request, Box::new(move |weight, to| prepare_weights(weight, groups, &options, to)))
+}
+
+#[derive(Clone, PartialEq)]
+struct Preparation {
+    /// The source's, before any layout policy.
+    dtype: DType,
+    groups: i64,
+    options: WeightOptions,
+    slice: Option<OutputSlice>,
+    /// The source is a vector, which stands for a weight with one input channel and one tap.
+    is_bias: bool,
+}
+
+impl Preparation {
+    fn of_weights(weight: &TensorRef, groups: i64, options: &WeightOptions, slice: Option<OutputSlice>) -> Self {
+        Self { dtype: weight.logical().element.dtype(), groups, options: *options, slice, is_bias: false }
+    }
+
+    fn recipe(&self, shape: &[i64]) -> Result<Recipe> {
+        let as_weight = [shape.last().copied().unwrap_or(0), 1, 1];
+        Recipe::new(self.dtype, if self.is_bias { &as_weight } else { shape }, self.groups, &self.options, self.slice)
+    }
+}
+
+impl Request for Preparation {
+    fn compile(&self, source: Source) -> Result<Program> {
+        let recipe = self.recipe(source.desc.shape())?;
+        let coverage = if recipe.has_zeros { Coverage::WholeWithGaps } else { Coverage::Whole };
+        Program::new(source, recipe.result.clone(), self.options.rounding, coverage, &|source, result, scheduler| {
+            recipe.schedule(&Region::new(source), self.is_bias, &Region::new(result), scheduler)
+        })
+    }
 }
 
 /// Everything about one preparation that follows from the shapes alone.
@@ -49,8 +81,6 @@ struct Recipe {
     matrix: Option<Matrix>,
     result: Desc,
     has_zeros: bool,
-    /// The source is a vector, which stands for a weight with one input channel and one tap.
-    is_bias: bool,
 }
 
 impl Recipe {
@@ -97,33 +127,22 @@ impl Recipe {
             options.layout.name()
         );
         let has_zeros = values != result.count() || result.padded_shape() != result.shape();
-        Ok(Self { options: *options, geometry, matrix, has_zeros, result, is_bias: false })
+        Ok(Self { options: *options, geometry, matrix, has_zeros, result })
     }
 
-    fn plan(self, source: &TensorRef) -> Result<Plan> {
-        let (result, rounding) = (self.result.clone(), self.options.rounding);
-        Plan::scatter(source, self, result, rounding)
-    }
-}
-
-impl Scatter for Recipe {
-    fn leaves_gaps(&self) -> bool {
-        self.has_zeros
-    }
-
-    fn schedule(&self, weight: &Region, result: &Region, jobs: &mut Jobs) -> Result<()> {
+    fn schedule(&self, weight: &Region, is_bias: bool, result: &Region, scheduler: &mut Scheduler) -> Result<()> {
         let (Self { options, geometry, .. }, mut values) = (self, weight.map().clone());
         if values.count() == 0 {
             return Ok(());
         }
-        if self.is_bias {
+        if is_bias {
             values.axes.drain(..values.axes.len() - 1);
             values = values.repeat(1, 1).repeat(2, 1);
         }
         let (filters, to) = (geometry.filters(values, options), result.map().clone());
-        let copy = |[from, to]: [IndexMap; 2]| jobs.copy(weight.remapped(from), result.remapped(to), options.rounding);
+        let copy = |[from, to]: [IndexMap; 2]| scheduler.copy(weight.remapped(from), result.remapped(to));
         match (self.matrix, options.layout) {
-            (Some(matrix), _) => panels::schedule(jobs, weight, filters, result, geometry, matrix, options),
+            (Some(matrix), _) => panels::schedule(scheduler, weight, filters, result, geometry, matrix, options),
             (None, WeightLayout::DepthwiseBroadcast) => row_major::broadcast(filters, to, geometry, options, copy),
             (None, _) => row_major::dense(filters, to, geometry, options, copy),
         }

@@ -58,7 +58,7 @@ impl Order {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WeightOptions {
     pub layout: WeightLayout,
     /// By default the source's, but float32 for block floats that become row-major.

@@ -7,21 +7,22 @@
 use super::WeightOptions;
 use super::geometry::Geometry;
 use super::matrix::Matrix;
-use crate::convert::{Axis, Cursor, IndexMap, Job, Jobs, Mover, Pos, Region, Scratch, Store};
+use crate::convert::{Axis, Cursor, Ends, IndexMap, Job, Mover, Pos, Region, Scheduler, Scratch, Store};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::layout::Tile;
 use std::ops::Range;
 use std::ptr;
 
 /// A panel is one tile wide.
-const WIDTH: usize = 32;
+const WIDTH: usize = Tile::MAX_SIDE;
 const MAX_PANEL_BYTES: usize = 128 << 10;
 
 struct Panels {
-    weight: Region,
+    weight: Store,
     /// `[groups, outputs, channels, planes, tap lines, taps]`. Kernel rows that adjoin in memory are one line.
     filters: IndexMap,
-    result: Region,
+    result: Store,
     /// The result's first element, and its steps.
     corner: Cursor,
     geometry: Geometry,
@@ -34,6 +35,7 @@ struct Panels {
     panel_taps: usize,
     /// Panels along the channels, the tap lines of all planes, a line, and the outputs.
     counts: [usize; 4],
+    traffic: usize,
 }
 
 /// What one panel covers.
@@ -47,7 +49,7 @@ struct Panel {
 
 /// `filters` is [`Geometry::filters`] of `weight`, and `result` has the matrix's shape.
 pub fn schedule(
-    jobs: &mut Jobs,
+    scheduler: &mut Scheduler,
     weight: &Region,
     mut filters: IndexMap,
     result: &Region,
@@ -74,7 +76,7 @@ pub fn schedule(
     let panel_taps = taps.min(max_rows / panel_channels);
     let strips = geometry.outputs.len().div_ceil(matrix.run_outputs) * matrix.run_outputs.div_ceil(WIDTH);
 
-    let bytes = geometry.outputs.len()
+    let traffic = geometry.outputs.len()
         * (geometry.group_channels * geometry.repeats).max(WIDTH)
         * lines
         * taps
@@ -84,8 +86,8 @@ pub fn schedule(
         load: Mover::new(weight.store(), &panel, options.rounding)?,
         store: Mover::new(&panel, result.store(), options.rounding)?,
         counts: [geometry.channels().div_ceil(panel_channels), lines, taps.div_ceil(panel_taps), strips],
-        weight: weight.clone(),
-        result: result.clone(),
+        weight: *weight.store(),
+        result: *result.store(),
         corner: Cursor { at: result.map().origin, down: down.step, across: across.step },
         mirror: options.mirrors(),
         filters,
@@ -94,8 +96,9 @@ pub fn schedule(
         dtype,
         panel_channels,
         panel_taps,
+        traffic,
     };
-    jobs.push(job, bytes);
+    scheduler.push(job, "panels: the result is a matrix of filters");
     Ok(())
 }
 
@@ -145,7 +148,7 @@ impl Panels {
     ///
     /// # Safety
     /// `buffer` holds [`Job::panel_bytes`], and is this thread's.
-    unsafe fn load_group(&self, panel: &Panel, group: usize, buffer: &Store, scratch: &Scratch) -> bool {
+    unsafe fn load_group(&self, panel: &Panel, group: usize, [weight, buffer]: [&Store; 2], scratch: &Scratch) -> bool {
         let Geometry { merged, group_outputs, group_channels, .. } = self.geometry;
         let (first_output, first_channel) = (group * group_outputs, group % merged * group_channels);
         let outputs = overlap(first_output..first_output + group_outputs, &panel.outputs);
@@ -176,7 +179,7 @@ impl Panels {
             let to = Cursor::dense(start + outer.2 * index, inner.2);
             let size = (inner.0, outputs.len());
             // SAFETY: the block has only outputs at hand, so it lies in the weight, and only those of the panel.
-            fits & unsafe { self.load.move_large_block((self.weight.store(), &from), (buffer, &to), size, scratch) }
+            fits & unsafe { self.load.move_large_block((weight, &from), (buffer, &to), size, scratch) }
         })
     }
 }
@@ -186,12 +189,17 @@ impl Job for Panels {
         self.counts.iter().product()
     }
 
+    fn traffic(&self) -> usize {
+        self.traffic
+    }
+
     fn panel_bytes(&self) -> usize {
         self.panel_channels * self.panel_taps * WIDTH * self.dtype.whole_bytes()
     }
 
-    unsafe fn run(&self, task: usize, scratch: &Scratch) -> bool {
+    unsafe fn run(&self, task: usize, ends: &Ends, scratch: &Scratch) -> bool {
         let Some(panel) = self.panel(task) else { return true };
+        let (weight, result) = (self.weight.at(ends.source), self.result.at(ends.result));
         let (buffer, groups) = (Store::plain(scratch.panel(), self.dtype), self.groups(&panel.outputs));
         let (channels, taps) = (panel.channels.len(), panel.taps.len());
         if panel.outputs.len() < WIDTH || (groups.len() > 1 && self.geometry.merged > 1) {
@@ -199,7 +207,8 @@ impl Job for Panels {
             unsafe { buffer.base.write_bytes(0, channels * taps * WIDTH * self.dtype.whole_bytes()) };
         }
         // SAFETY: the buffer is the scratch's panel.
-        let fits = groups.fold(true, |fits, group| fits & unsafe { self.load_group(&panel, group, &buffer, scratch) });
+        let fits = groups
+            .fold(true, |fits, group| fits & unsafe { self.load_group(&panel, group, [&weight, &buffer], scratch) });
 
         let ([kernel_rows, kernel_cols], line) = (self.geometry.kernel_2d(), self.filters.axes[5].len);
         // Tiles are padded to the panel's width, and block floats are written in whole blocks.
@@ -213,7 +222,7 @@ impl Job for Panels {
             for rows in self.matrix.rows_of(&self.geometry, tap, &panel.channels) {
                 let (to, size) = (self.corner.moved(rows.start, panel.col), (rows.len(), width));
                 // SAFETY: the matrix gives each tap and channel rows of its own within the result.
-                unsafe { self.store.move_large_block((&buffer, &from), (self.result.store(), &to), size, scratch) };
+                unsafe { self.store.move_large_block((&buffer, &from), (&result, &to), size, scratch) };
                 from = from.moved(rows.len(), 0);
             }
         }

@@ -1,7 +1,7 @@
 //! Weights on a mesh.
 
 use super::geometry::OutputSlice;
-use super::{Recipe, WeightLayout, WeightOptions, plan_weights};
+use super::{Preparation, Recipe, WeightLayout, WeightOptions};
 use crate::convert::{Batch, Destination};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
@@ -35,7 +35,7 @@ pub fn prepare_mesh_weights(
                 first: sharding.window(shape, index).start[dim] as usize,
                 total: shape[dim] as usize,
             });
-            batch.add(&plan_weights(shard, groups, options, slice)?, destination)
+            batch.add_request(shard, &Preparation::of_weights(shard, groups, options, slice), destination)
         })
     })?;
     let unpadded = options.in_channels_multiple == 1 && options.out_channels_multiple == 1;
@@ -74,7 +74,7 @@ fn prepare_whole_groups(
                 Unsupported,
                 "it has {outputs} output channels from {first} on, but this layout needs whole groups of {group_outputs}"
             );
-            batch.add(&plan_weights(shard, outputs / group_outputs, &options, None)?, destination)
+            batch.add_request(shard, &Preparation::of_weights(shard, outputs / group_outputs, &options, None), destination)
         })
     })?;
     MeshTensor::new(weight.sharding().with_shards_as(Placement::Shard(0)), shards, Some(whole.result.shape()))

@@ -1,6 +1,8 @@
 //! Where a result goes.
 
-use crate::error::{Result, ensure};
+use super::memory::Address;
+use super::schedule::Ends;
+use crate::error::{Result, ensure, error};
 use crate::layout::Desc;
 use crate::tensor::{Buffer, Memory, Owner, Tensor, TensorRef, check_buffer_size};
 
@@ -31,12 +33,13 @@ pub enum Destination {
 }
 
 /// A host tensor that is about to be filled.
+#[derive(Clone)]
 pub struct Target {
     pub tensor: TensorRef,
     /// Every byte is known to be zero.
-    pub(super) zeroed: bool,
+    zeroed: bool,
     /// Nobody sees it unless the call succeeds.
-    pub(super) private: bool,
+    private: bool,
     /// Bits after the last packed element belong to no other tensor.
     owns_last_byte: bool,
 }
@@ -93,9 +96,19 @@ impl Target {
         Ok(Self { tensor: tensor.clone(), zeroed: false, private: false, owns_last_byte: false })
     }
 
-    /// A last byte whose spare bits must be zeroed, so that results never depend on what memory held.
-    pub(super) fn partly_used_byte(&self) -> Option<usize> {
-        let has_spare_bits = self.owns_last_byte && self.tensor.desc().element().is_packed();
-        has_spare_bits.then(|| self.tensor.byte_size().checked_sub(1)).flatten()
+    #[inline]
+    pub(super) fn check_apart(&self, source: &Tensor) -> Result<()> {
+        let Some(read) = source.source_under(&self.tensor) else { return Ok(()) };
+        let written = self.tensor.stored_range();
+        Err(error!(
+            InvalidArgument,
+            "the destination {written:?} overlaps the source {:#x}..{:#x}; copy the source first", read.start, read.end
+        ))
+    }
+
+    #[inline]
+    pub(super) fn ends(&self, source: &Tensor) -> Ends {
+        let (source, result) = (Address::of(source), Address::of(&self.tensor));
+        Ends { source, result, is_zeroed: self.zeroed, owns_last_byte: self.owns_last_byte, is_callers: !self.private }
     }
 }

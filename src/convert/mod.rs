@@ -1,46 +1,30 @@
-//! The one engine. A [`Plan`] says what a result is made of. Running it fills the result a cache-sized block at a time:
+//! The one engine. A request compiles to a [`Program`], which fills a result a cache-sized block at a time:
 //!
 //! ```text
-//! pieces + index map -> read block -> cast -> write block (row-major, tile, block float)
+//! source (memory, pieces, scaled) -> schedule (gather, shuffle, rows, panels) -> cast -> result (plain, encoded)
 //! ```
 
-mod batch;
-mod cell;
-mod codec;
+mod cache;
+mod call;
+mod compile;
 mod destination;
-mod digits;
-mod index_map;
-mod jobs;
-mod misfit;
-mod mosaic;
-mod mover;
+mod held;
+mod memory;
 mod options;
-mod padding;
-mod permute;
 mod plan;
-mod postponed;
-mod ranges;
-mod region;
-mod shortcut;
-mod slabs;
-mod staging;
-mod store;
-mod walk;
+mod program;
+mod range_check;
+mod schedule;
+mod source;
 
-pub use batch::Batch;
-pub use codec::Codec;
 pub use destination::{CallerBuffer, Destination, Target};
-pub use index_map::{Axis, Cursor, IndexMap, Pos};
-pub use jobs::{Job, Jobs};
-pub use mover::{BlockReader, Mover, Scratch};
+pub use held::HeldProgram;
+pub use memory::{Axis, BlockReader, Cursor, IndexMap, Mover, Pos, Region, Scratch, Store};
 pub use options::{Options, Rounding};
-pub use plan::{Piece, Plan, Scatter};
-pub use postponed::postpone;
-pub use ranges::have_equal_bytes;
-pub use region::Region;
-pub use staging::{Staging, read_into, staged};
-pub use store::Store;
-pub use walk::Walk;
+pub use plan::{Batch, Piece, Plan, Staging, have_equal_bytes, read_into, staged};
+pub use program::{Coverage, Program, Request, Source};
+pub use schedule::{Ends, Job, Scheduler, Walk};
+pub use source::{Operand, dense_in, join, out_of, stored_order};
 
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
@@ -51,9 +35,19 @@ pub fn describe(source: &Desc, options: &Options) -> Result<Desc> {
 }
 
 pub fn convert(source: &TensorRef, options: &Options, destination: Destination) -> Result<TensorRef> {
-    let result = options.result(source.logical().element.dtype(), source.desc().shape())?;
-    let (values, target) = (source.to_host()?, destination.provide(result)?);
-    fill(values, &target, options.rounding, options.pad_value).map(|()| target.tensor)
+    if source.on_device().is_some() || source.reads_files() || source.as_postponed().is_some() {
+        return Plan::convert(source, options)?.run(destination);
+    }
+    source.check_host()?;
+    call::run(source, options, destination)
+}
+
+/// Does what is asked of any tensor.
+#[inline]
+pub fn run(source: &TensorRef, request: &impl Request, destination: Destination) -> Result<TensorRef> {
+    let source = source.to_host()?;
+    let source = if source.reads_files() { staged(&source)? } else { source };
+    call::run(&source, request, destination)
 }
 
 /// A copy in new memory: tiles as they are, anything else row-major.
@@ -70,14 +64,5 @@ pub fn assign(source: &TensorRef, destination: &TensorRef, rounding: Rounding, p
     let (from, to) = (source.desc().shape(), destination.desc().shape());
     ensure!(from == to, InvalidArgument, "the source has shape {from:?}, but the destination has {to:?}");
     let target = Target::existing(destination)?;
-    fill(source.to_host()?, &target, rounding, pad_value)
-}
-
-/// Making a plan would be a fifth of a small call.
-#[inline]
-fn fill(values: TensorRef, target: &Target, rounding: Rounding, pad_value: f64) -> Result<()> {
-    if shortcut::fill(&values, target, rounding)? {
-        return Ok(());
-    }
-    Plan::new([Piece::whole(values)], target.tensor.desc().clone(), rounding, pad_value).fill_in_jobs(target)
+    Plan::new([Piece::whole(source.to_host()?)], destination.desc().clone(), rounding, pad_value).fill(&target)
 }

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::kernels::cast::Cast;
 use crate::layout::{Arrangement, Desc, Element};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rounding {
     /// Clamp what an integer or a small float cannot hold.
     pub saturate: bool,
@@ -21,6 +21,16 @@ pub struct Options {
     pub subbyte_padded: bool,
     pub rounding: Rounding,
     pub pad_value: f64,
+}
+
+/// By the pad value's bits, since 0 and -0 give other bytes.
+impl PartialEq for Options {
+    fn eq(&self, other: &Self) -> bool {
+        let key = |&Self { dtype, subbyte_padded, rounding, pad_value, arrangement: _ }| {
+            (dtype, subbyte_padded, rounding, pad_value.to_bits())
+        };
+        key(self) == key(other) && self.arrangement == other.arrangement
+    }
 }
 
 impl Options {

@@ -22,12 +22,14 @@ pub struct Matrices {
     dims: Vec<Option<usize>>,
     /// Whether blocks are read as bfloat16.
     is_bf16: bool,
-    region: Region,
+    /// What the reader reads.
+    tensor: TensorRef,
 }
 
 impl Matrices {
     pub fn of(tensor: &TensorRef) -> Result<Self> {
-        let region = Region::of(&staged(tensor)?);
+        let tensor = staged(tensor)?;
+        let region = Region::of(&tensor);
         let (mut dims, axes): (Vec<_>, _) =
             (0..).map(Some).zip(region.map().axes.iter().copied()).filter(|(_, axis)| axis.len != 1).unzip();
         let mut map = IndexMap { origin: region.map().origin, axes };
@@ -35,7 +37,7 @@ impl Matrices {
             dims.insert(0, None);
             map = map.repeat(0, 1);
         }
-        Ok(Self { reader: BlockReader::new(*region.store(), DType::FLOAT32)?, map, dims, is_bf16: false, region })
+        Ok(Self { reader: BlockReader::new(*region.store(), DType::FLOAT32)?, map, dims, is_bf16: false, tensor })
     }
 
     fn corner(&self, mut matrix: usize) -> Cursor {
@@ -112,7 +114,7 @@ impl PairReader {
         for side in &mut sides {
             side.map.axes = order.iter().map(|&dim| side.map.axes[dim]).collect();
             side.dims = order.iter().map(|&dim| side.dims[dim]).collect();
-            let (store, width) = (*side.region.store(), side.map.axes[order.len() - 1].len);
+            let (store, width) = (*Region::of(&side.tensor).store(), side.map.axes[order.len() - 1].len);
             if store.element.dtype() == DType::BFLOAT16 && width.is_multiple_of(LANES) {
                 (side.reader, side.is_bf16) = (BlockReader::new(store, DType::BFLOAT16)?, true);
             }
@@ -123,7 +125,7 @@ impl PairReader {
     fn cut(sides: [Matrices; 2]) -> Self {
         let extents: Vec<_> = sides[0].map.axes.iter().map(|axis| axis.len).collect();
         assert!(sides[1].map.axes.iter().map(|axis| axis.len).eq(extents.iter().copied()) && !extents.contains(&0));
-        let capacity = sides[0].reader.capacity().min(sides[1].reader.capacity());
+        let capacity = sides[0].reader.room().capacity.min(sides[1].reader.room().capacity);
         let band = capacity / extents[extents.len() - 1].min(MAX_COLS);
         Self { dims: sides[0].dims.clone(), sides, extents, band }
     }

@@ -41,9 +41,4 @@ impl Window {
         let start = self.start.iter().zip(&outer.start).map(|(own, outer)| own - outer).collect();
         Self { start, shape: self.shape.clone() }
     }
-
-    /// The least window that holds both.
-    pub fn hull(&self, other: &Self) -> Self {
-        Self::between(self.bounds().zip(other.bounds()).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))))
-    }
 }

@@ -20,6 +20,8 @@ impl Default for Tile {
 }
 
 impl Tile {
+    pub const MAX_SIDE: usize = 32;
+
     pub fn new(height: i64, width: i64) -> Result<Self> {
         let heights = [1, 2, 4, 8, 16, 32];
         ensure!(heights.contains(&height), InvalidArgument, "tile height is {height}; it must be one of {heights:?}");

@@ -1,8 +1,6 @@
 //! A tensor's values in another dtype. Unlike scaled values, they are rounded only once.
 
-use super::operand::Operand;
-use super::order::{dense_in, stored_order};
-use crate::convert::Region;
+use crate::convert::{Operand, Region, dense_in, stored_order};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::tensor::{Block, Footprint, Formula, Stage, Tensor, TensorRef};
@@ -26,6 +24,6 @@ impl Formula for CastValues {
 pub fn cast(values: &TensorRef, dtype: DType) -> Result<TensorRef> {
     let values = values.to_host()?;
     let order = stored_order(&Region::of(&values));
-    let formula = CastValues(Operand::new(Region::of(&values), &order, dtype)?);
+    let formula = CastValues(Operand::new(&values, &order, dtype)?);
     Tensor::from_formula(dense_in(&order, dtype.into(), values.desc().shape())?, formula, [&values], values.steps() + 1)
 }

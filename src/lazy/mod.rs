@@ -3,14 +3,11 @@
 //! Each is a strided view of a [`Formula`](crate::tensor::Formula), which stands in for a dense buffer.
 
 mod cast;
-mod cut;
+mod concat;
 mod fold;
-mod joined;
-mod operand;
-mod order;
 mod scaled;
 
 pub use cast::cast;
+pub use concat::{concat, reshape, stack};
 pub use fold::{BatchNorm, fold_weight_norm};
-pub use joined::{concat, reshape, stack};
 pub use scaled::{Affine, scaled};

@@ -1,8 +1,6 @@
 //! `(value - zero_point) * scale + offset`, with each step rounded to float32 and the result to a dtype, as torch does it.
 
-use super::operand::{Operand, out_of};
-use super::order::{dense_in, stored_order};
-use crate::convert::Region;
+use crate::convert::{Operand, Region, dense_in, out_of, stored_order};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::kernels::arithmetic::{Operation, RunKernel};
@@ -118,12 +116,12 @@ pub fn scaled(values: &TensorRef, affine: &Affine) -> Result<TensorRef> {
         let Some(tensor) = tensor else { continue };
         check_shape(name, tensor.desc().shape(), shape, &block)?;
         let tensor = readable(name, tensor)?;
-        steps.push((isa.arithmetic(operation), Operand::of_blocks(Region::of(&tensor), &order, shape, &block)?));
+        steps.push((isa.arithmetic(operation), Operand::of_blocks(&tensor, &order, shape, &block)?));
         operands.push(tensor);
     }
     let size = dtype.whole_bytes();
     let formula = Scaled {
-        values: Operand::new(Region::of(&operands[0]), &order, DType::FLOAT32)?,
+        values: Operand::new(&operands[0], &order, DType::FLOAT32)?,
         steps,
         round: Cast::new(DType::FLOAT32, dtype, false, isa)?,
         moves: isa.mover(size, false),

@@ -141,7 +141,7 @@ impl MeshTensor {
     }
 
     pub fn postpone(&self, options: &convert::Options) -> Result<Self> {
-        let shards = self.map_shards(|_, shard| convert::postpone(shard, options))?;
+        let shards = self.map_shards(|_, shard| convert::Plan::postpone(shard, options))?;
         Self::new(self.sharding.clone(), shards, self.global_shape())
     }
 

@@ -540,6 +540,11 @@ pub struct tenport_chip_t {
 growable!(tenport_chip_t);
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct tenport_program_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_compare_options_t {
     pub struct_size: usize,
     pub atol: f64,
@@ -1514,6 +1519,42 @@ unsafe extern "C" {
         out: *mut tenport_conv_options_t,
         out_shape: *mut i64,
     ) -> tenport_status_t;
+    pub fn tenport_program_compile_convert(
+        source: *const tenport_desc_t,
+        options: *const tenport_convert_options_t,
+        out: *mut *mut tenport_program_t,
+    ) -> tenport_status_t;
+    pub fn tenport_program_compile_conv_weights(
+        weight: *const tenport_desc_t,
+        groups: i64,
+        options: *const tenport_conv_options_t,
+        out: *mut *mut tenport_program_t,
+    ) -> tenport_status_t;
+    pub fn tenport_program_describe(
+        program: *const tenport_program_t,
+        out: *mut tenport_desc_t,
+    ) -> tenport_status_t;
+    pub fn tenport_program_schedule(
+        program: *const tenport_program_t,
+    ) -> *const ::core::ffi::c_char;
+    pub fn tenport_program_run(
+        program: *const tenport_program_t,
+        source: *const ::core::ffi::c_void,
+        source_size: usize,
+        buffer: *mut ::core::ffi::c_void,
+        size: usize,
+    ) -> tenport_status_t;
+    pub fn tenport_program_run_tensor(
+        program: *const tenport_program_t,
+        source: *const tenport_tensor_t,
+        buffer: *mut ::core::ffi::c_void,
+        size: usize,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_program_retain(
+        program: *const tenport_program_t,
+    ) -> *mut tenport_program_t;
+    pub fn tenport_program_release(program: *mut tenport_program_t);
     pub fn tenport_tensor_compare(
         actual: *const tenport_tensor_t,
         expected: *const tenport_tensor_t,

@@ -50,6 +50,15 @@ static void executors_run_and_cancel_calls() {
   CHECK(large.to_vector<double>()->back() == 512 * 1024 - 1 && tasks == 3 && set_executor({}).ok());
 }
 
+static void programs_run_on_memory_and_on_tensors() {
+  const Program widen = Program::convert({TENPORT_INT8, {2}}, {TENPORT_FLOAT32});
+  const int8_t narrow[] = {-3, 4};
+  Floats wide(2);
+  CHECK(widen.run(narrow, 2, wide.data(), 8).ok() && wide == Floats({-3, 4}) && strstr(widen.schedule(), "gather"));
+  const Program merge = Program::conv_weights({TENPORT_FLOAT32, {2, 1, 1}}, 2, {TENPORT_FLOAT32, TENPORT_WEIGHT_DENSE});
+  CHECK(holds(merge.run(counting({2, 1, 1})), {0, 0, 0, 1}) && merge.describe()->byte_size == 16);
+}
+
 static void functions_are_called() {
   const tenport_function_t transpose = [](void *, const tenport_tensor_t *const *in, size_t, tenport_tensor_t **out,
                                           size_t) {
@@ -67,6 +76,7 @@ int main() {
   results_hold_a_value_or_an_error();
   settings_are_read_and_restored();
   executors_run_and_cancel_calls();
+  programs_run_on_memory_and_on_tensors();
   functions_are_called();
   test_tensors();
   test_devices();

@@ -160,7 +160,7 @@ fn any_expression_fills_any_result_at_once_or_in_ranges() {
         let options = Options { pad_value: pad, ..Options::like(&expected.desc) };
         let (whole, mut in_ranges) =
             (convert::convert(&destination, &options, Destination::Fresh).unwrap().bytes(), Vec::new());
-        let postponed = convert::postpone(&tensor, &options).unwrap();
+        let postponed = convert::Plan::postpone(&tensor, &options).unwrap();
         Plan::copy(&postponed)
             .unwrap()
             .write_ranges(1 + whole.len() / rng.usize(1..20), &mut in_ranges, &mut Default::default())

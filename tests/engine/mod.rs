@@ -10,6 +10,7 @@ mod kernel_sets;
 mod lazy_values;
 mod meshes;
 mod plans;
+mod programs;
 mod vectors;
 
 use crate::kernels::Isa;

@@ -10,16 +10,22 @@ use crate::tensor::{Owner, Tensor, TensorRef};
 use fastrand::Rng;
 use std::sync::{Arc, LazyLock};
 
-/// Cuts a window in two, and its halves again, so that the boxes form no grid.
-fn random_boxes(rng: &mut Rng, window: Window, depth: usize) -> Vec<Window> {
-    if depth == 0 || window.shape.is_empty() {
-        return vec![window];
+/// Cuts a window into a grid, some of whose boxes may be empty.
+fn random_boxes(rng: &mut Rng, window: Window, cuts: usize) -> Vec<Window> {
+    let mut boxes = vec![window.clone()];
+    for _ in 0..if window.shape.is_empty() { 0 } else { cuts } {
+        let dim = rng.usize(..window.shape.len());
+        let seam = rng.i64(0..=window.shape[dim]);
+        for index in 0..boxes.len() {
+            let (mut second, before) = (boxes[index].clone(), seam - boxes[index].start[dim]);
+            if (0..second.shape[dim]).contains(&before) {
+                boxes[index].shape[dim] = before;
+                (second.start[dim], second.shape[dim]) = (seam, second.shape[dim] - before);
+                boxes.push(second);
+            }
+        }
     }
-    let dim = rng.usize(..window.shape.len());
-    let (mut first, mut second, seam) = (window.clone(), window.clone(), rng.i64(0..=window.shape[dim]));
-    first.shape[dim] = seam;
-    (second.start[dim], second.shape[dim]) = (window.start[dim] + seam, window.shape[dim] - seam);
-    [first, second].into_iter().flat_map(|half| random_boxes(rng, half, depth - 1)).collect()
+    boxes
 }
 
 #[test]
@@ -120,6 +126,6 @@ fn a_batch_keeps_alive_what_its_plans_read_and_write() {
 #[test]
 #[should_panic = "leaves its tensor"]
 fn a_region_cannot_leave_its_tensor() {
-    let region = Region::of(&from_floats(&[4], &[0.0; 4]));
+    let region = Region::new(from_floats(&[4], &[0.0; 4]).desc());
     region.remapped(region.map().clone().narrow(0, 2, 3));
 }

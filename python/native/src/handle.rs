@@ -44,7 +44,7 @@ macro_rules! handles {
     };
 }
 
-handles!(Checkpoint, Context, Diff, Event, Hooks, Mesh, MeshTensor);
+handles!(Checkpoint, Context, Diff, Event, Hooks, Mesh, MeshTensor, Program);
 
 /// Owns one reference to an object of the library. ctypes passes it as its pointer.
 #[pyclass(subclass, module = "tenport._native")]

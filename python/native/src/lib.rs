@@ -39,6 +39,7 @@ mod output;
 mod package;
 mod pin;
 mod producer;
+mod program;
 mod table;
 mod tensor;
 mod torch;
@@ -71,7 +72,7 @@ mod _native {
     fn add_tables(module: &Bound<PyModule>) -> PyResult<()> {
         use crate::*;
         let tensors = [compare::add, conv::add, description::add, files::add, lazy::add, mesh::add, view::add];
-        let runtimes = [device::add, diff::add, hooks::add, library::add];
+        let runtimes = [device::add, diff::add, hooks::add, library::add, program::add];
         tensors.iter().chain(&runtimes).try_for_each(|add| add(module))
     }
 }

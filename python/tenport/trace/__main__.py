@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable
 from typing import get_args
 
-from .. import _program
+from .. import _script
 from .._imports import after_import
 from ..hooks import DumpMode, Hooks, global_hooks
 from . import ttnn
 
 
 def _parser() -> argparse.ArgumentParser:
-    usage = f"%(prog)s --dump DIR [OPTION ...] {_program.USAGE}"
+    usage = f"%(prog)s --dump DIR [OPTION ...] {_script.USAGE}"
     parser = argparse.ArgumentParser("python -m tenport.trace", usage, __doc__, allow_abbrev=False)
     parser.add_argument("--dump", required=True, metavar="DIR", help="the folder to write to")
     parser.add_argument("--filter", default="*", metavar="PATTERN", help="a shell pattern for an op's name or scope")
@@ -21,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--runtime", choices=["torch", "ttnn"], help="default: ttnn if the program imports it, and otherwise torch"
     )
-    _program.add_arguments(parser)
+    _script.add_arguments(parser)
     return parser
 
 
@@ -51,7 +51,7 @@ def _run_traced(program: Callable[[], object], runtime: str | None, hooks: Hooks
 
 def main() -> None:
     options = (parser := _parser()).parse_args()
-    program, names = _program.prepare(parser, options), set()
+    program, names = _script.prepare(parser, options), set()
     try:
         dump = global_hooks.dump(options.dump, options.filter, mode=options.mode)
     except OSError as error:

@@ -3,18 +3,18 @@
 import argparse
 import sys
 
-from .. import _program
+from .. import _script
 from . import install
 
 
 def main() -> None:
-    usage = f"%(prog)s [--report] {_program.USAGE}\n       %(prog)s --check"
+    usage = f"%(prog)s [--report] {_script.USAGE}\n       %(prog)s --check"
     parser = argparse.ArgumentParser("python -m tenport.ttnn", usage, __doc__, allow_abbrev=False)
     parser.add_argument("--report", action="store_true", help="at the end, print what Tenport did and what ttnn did")
     parser.add_argument(
         "--check", action="store_true", help="hold the planner to ttnn on a chip, and remember the verdict"
     )
-    _program.add_arguments(parser)
+    _script.add_arguments(parser)
     options = parser.parse_args()
     if options.check == bool(options.program):
         parser.error("give either a program or --check")
@@ -22,7 +22,7 @@ def main() -> None:
         from ._planner_check import check
 
         sys.exit(check())
-    program = _program.prepare(parser, options)
+    program = _script.prepare(parser, options)
     install(report=options.report)
     program()
 

@@ -1,0 +1,18 @@
+//! Held programs.
+
+use crate::output::Output;
+use crate::tensor::Tensor;
+use crate::wait::interruptible;
+use pyo3::prelude::*;
+use tenport_rs::{self as rs, Program};
+
+functions! { |py|
+    fn program_convert(source: rs::Desc, options: rs::ConvertOptions) = Program::convert(&source, &options);
+    fn program_conv_weights(weight: rs::Desc, groups: i64, options: rs::ConvOptions) =
+        Program::conv_weights(&weight, groups, &options);
+    fn program_describe(program: Program) = program.describe();
+    fn program_schedule(program: Program) = program.schedule();
+    fn program_run(program: Program, source: Tensor) = interruptible(py, || program.run(&source));
+    fn program_run_into(program: Program, source: Tensor, out: Output) =
+        out.fill(py, program.describe(), |bytes| program.run_into(&source, bytes));
+}

@@ -1,0 +1,120 @@
+use super::boundary::{Handle, get, guard, object, produce, read_options, read_struct, release, retain};
+use super::conv::tenport_conv_options_t;
+use super::convert::{caller_buffer, tenport_convert_options_t};
+use super::desc::{read_source_desc, tenport_desc_t, write_desc};
+use super::status::tenport_status_t;
+use super::tensor::tenport_tensor_t;
+use crate::convert::{Destination, HeldProgram, Options};
+use crate::error::{Result, ensure};
+use crate::layout::Desc;
+use crate::{conv, device};
+use std::ffi::{c_char, c_void};
+use std::sync::Arc;
+
+/// A conversion or a weight preparation that has been planned for one description. It holds no address, so it runs on
+/// any memory, and on several threads at once.
+pub struct tenport_program_t;
+
+impl Handle for tenport_program_t {
+    type Ref = Arc<HeldProgram>;
+}
+
+unsafe fn compiled_for(desc: *const tenport_desc_t, name: &str) -> Result<Desc> {
+    let bit_offset = read_struct(desc, name)?.bit_offset;
+    ensure!(
+        bit_offset == 0,
+        InvalidArgument,
+        "{name}->bit_offset is {bit_offset}; a program's source starts at its address"
+    );
+    read_source_desc(desc, name)
+}
+
+/// Plans tenport_tensor_convert for sources of this description. `use_allocator` has no effect.
+///
+/// Errors: TENPORT_UNSUPPORTED (no such cast).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_program_compile_convert(
+    source: *const tenport_desc_t,
+    options: *const tenport_convert_options_t,
+    out: *mut *mut tenport_program_t,
+) -> tenport_status_t {
+    produce(out, || {
+        let (source, options): (_, Options) = (compiled_for(source, "source")?, read_options(options)?.checked()?);
+        HeldProgram::new(&source, &options, Box::new(move |source, to| device::read(source, &options, to)))
+            .map(Arc::new)
+    })
+}
+
+/// Plans tenport_conv_prepare_weights for weights of this description. `use_allocator` has no effect.
+///
+/// Errors: as tenport_conv_describe_weights.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_program_compile_conv_weights(
+    weight: *const tenport_desc_t,
+    groups: i64,
+    options: *const tenport_conv_options_t,
+    out: *mut *mut tenport_program_t,
+) -> tenport_status_t {
+    produce(out, || {
+        conv::compile_weights(&compiled_for(weight, "weight")?, groups, read_options(options)?.checked()?).map(Arc::new)
+    })
+}
+
+/// Describes the program's result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_program_describe(
+    program: *const tenport_program_t,
+    out: *mut tenport_desc_t,
+) -> tenport_status_t {
+    guard(|| write_desc(out, object(program, "program")?.result()))
+}
+
+/// One line that says which loops the program runs, and why. It is for people, and lives as long as the program.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_program_schedule(program: *const tenport_program_t) -> *const c_char {
+    get(program, |program| program.schedule.as_ptr())
+}
+
+/// Writes the result's bytes into `buffer`. `source` and `source_size` are host memory as tenport_tensor_wrap takes it,
+/// with the description that was compiled. Both may have any alignment, and must not overlap. A run that succeeds
+/// allocates nothing, but for the threads and the block buffers that the first ones leave behind.
+///
+/// Errors: as tenport_tensor_convert_into.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_program_run(
+    program: *const tenport_program_t,
+    source: *const c_void,
+    source_size: usize,
+    buffer: *mut c_void,
+    size: usize,
+) -> tenport_status_t {
+    guard(|| object(program, "program")?.run((source.cast_mut().cast(), source_size), (buffer.cast(), size)))
+}
+
+/// Runs the program on any tensor of the dtype and shape that were compiled; one that lies otherwise is planned anew.
+/// `out` is a tensor over `buffer`, or in new memory if that is NULL and `size` is 0.
+///
+/// Errors: as tenport_tensor_convert_into.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_program_run_tensor(
+    program: *const tenport_program_t,
+    source: *const tenport_tensor_t,
+    buffer: *mut c_void,
+    size: usize,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    let destination = if buffer.is_null() && size == 0 { Destination::Fresh } else { caller_buffer(buffer, size) };
+    produce(out, || object(program, "program")?.run_on(&*object(source, "source")?, destination))
+}
+
+/// Adds a reference, which the caller releases, and returns `program`. NULL gives NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_program_retain(program: *const tenport_program_t) -> *mut tenport_program_t {
+    retain(program)
+}
+
+/// Drops a reference. NULL is fine.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_program_release(program: *mut tenport_program_t) {
+    release(program)
+}

@@ -1,0 +1,194 @@
+//! Produces a result's bytes a range at a time, so that saving it needs no memory of its size.
+
+use super::pieces::{Piece, Plan};
+use super::staging::Staging;
+use crate::convert::destination::Target;
+use crate::error::Result;
+use crate::layout::{Desc, Dims, Layout, Window};
+use crate::tensor::{Buffer, Memory, Owner, Tensor, TensorRef};
+use crate::threads::progress;
+use std::io::Write;
+use std::slice;
+
+const RANGE_BYTES: usize = 4 << 20;
+
+impl Plan {
+    /// Writes the bytes of a dense result. Bytes that are in memory already are written from where they are.
+    /// Tensors that are written one after another should share their `staging`.
+    pub fn write_to(&self, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
+        let is_ready =
+            |it: &&TensorRef| self.conversion.may_keep_bytes() && it.has_bytes_of(&self.conversion.result, 0.0);
+        let Some(tensor) = self.only_piece().filter(is_ready) else {
+            return self.write_ranges(RANGE_BYTES, out, staging);
+        };
+        for (index, chunk) in chunks(tensor, staging)?.enumerate() {
+            progress::report(index * RANGE_BYTES, tensor.byte_size())?;
+            let chunk = chunk?;
+            // SAFETY: callers of the library keep writers away from a tensor that is being read.
+            out.write_all(unsafe { chunk.stored_bytes() }?)?;
+        }
+        Ok(())
+    }
+
+    pub fn write_ranges(&self, range_bytes: usize, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
+        let ranges = Ranges::new(&self.conversion.result, range_bytes);
+        let buffer = Buffer::zeroed(ranges.largest_bits.div_ceil(8) + 1)?;
+        // A range of packed elements may end inside a byte, which the next one completes.
+        let (mut carried, mut carried_bits) = (0, 0);
+        let mut staged = None;
+        for range in 0..ranges.count() {
+            progress::report(range, ranges.count())?;
+            let (start, desc) = ranges.describe(range)?;
+            let bits =
+                carried_bits + if desc.is_strided() { desc.count() * ranges.cell_bits } else { 8 * desc.byte_size() };
+            let memory = Memory { bit_offset: carried_bits as u64, ..Memory::host(buffer.as_ptr()) };
+            // SAFETY: the buffer holds any range after the carried bits, and outlives the tensor.
+            let target = Target::staging(unsafe { Tensor::wrap(desc.clone(), memory, || Owner::Borrowed) }?);
+            let mut part = self.part(&start, desc);
+            if let Some(whole) = self.only_piece().filter(|whole| whole.reads_files()) {
+                let wanted = ranges.source_window(&start, part.conversion.result.shape(), whole.desc());
+                let piece = match staged.take().filter(|piece: &Piece| piece.window().holds(&wanted)) {
+                    Some(piece) => piece,
+                    None => {
+                        staging.next_round();
+                        progress::part(range, 0, ranges.count(), || self.pieces[0].staged(&wanted, staging))?
+                    }
+                };
+                part.pieces[0] = staged.insert(piece).clone();
+            }
+            progress::part(range, 1, ranges.count(), || part.fill(&target))?;
+
+            // SAFETY: the buffer is this function's own, and the jobs that wrote it have ended.
+            let bytes = unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), buffer.size()) };
+            out.write_all(&bytes[..bits / 8])?;
+            carried_bits = bits % 8;
+            carried = bytes[bits / 8] & ((1 << carried_bits) - 1);
+            bytes[0] = carried;
+        }
+        if carried_bits > 0 {
+            out.write_all(&[carried])?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether two host tensors of one description store the same.
+pub fn have_equal_bytes(a: &TensorRef, b: &TensorRef) -> Result<bool> {
+    for (a, b) in chunks(a, &mut Staging::default())?.zip(chunks(b, &mut Staging::default())?) {
+        // SAFETY: callers of the library keep writers away from a tensor that is being read.
+        if unsafe { a?.stored_bytes()? != b?.stored_bytes()? } {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// A tensor's stored bytes, a range at a time, in memory.
+fn chunks(tensor: &TensorRef, staging: &mut Staging) -> Result<impl Iterator<Item = Result<TensorRef>>> {
+    let (bytes, len) = (tensor.bytes_view()?, tensor.byte_size());
+    Ok((0..len).step_by(RANGE_BYTES).map(move |start| {
+        staging.next_round();
+        let chunk = bytes.slice(0, start as i64, RANGE_BYTES.min(len - start) as i64, 1)?;
+        progress::part(start, 0, len, || staging.whole(&chunk))
+    }))
+}
+
+/// Cuts a dense description into boxes whose stored bytes follow one another.
+struct Ranges<'a> {
+    whole: &'a Desc,
+    /// The dimensions, the innermost first.
+    order: Dims,
+    /// Of a cell, the least box that is stored in one place: an element, a tile, or the inner blocks.
+    cell_bits: usize,
+    /// The padded shape of a range that no edge cuts short, and its size.
+    largest: Dims,
+    largest_bits: usize,
+}
+
+impl<'a> Ranges<'a> {
+    fn new(whole: &'a Desc, mut range_bytes: usize) -> Self {
+        let mut largest = Dims::from_elem(1, whole.padded_shape().len());
+        let mut order: Dims = (0..largest.len() as i64).rev().collect();
+        let cell_bits = match whole.layout() {
+            Layout::Strided(_) => {
+                order = whole.minor_to_major().expect("results are dense").map(|dim| dim as i64).collect();
+                whole.element().stored_bits()
+            }
+            Layout::Blocked(blocked) => {
+                let (blocking, bits) = (&blocked.blocking, whole.element().stored_bits());
+                order = blocking.order().rev().map(|dim| dim as i64).collect();
+                largest = (0..order.len()).map(|dim| blocking.side(dim)).collect();
+                // Only strides can start inside a byte.
+                if !(blocking.volume() as usize * bits).is_multiple_of(8) {
+                    range_bytes = range_bytes.max(whole.byte_size());
+                }
+                blocking.volume() as usize * bits
+            }
+            Layout::Tiled { tile, padded } => {
+                largest[padded.len() - 2..].copy_from_slice(&[tile.height() as i64, tile.width() as i64]);
+                8 * tile.bytes(whole.element())
+            }
+        };
+        // Inner dimensions are taken whole, then as much of one as fits. That leaves no room for more.
+        let mut bits = cell_bits;
+        for &dim in &order {
+            let (side, extent) = (&mut largest[dim as usize], whole.padded_shape()[dim as usize]);
+            let cells = (8 * range_bytes / bits).min((extent / *side) as usize).max(1);
+            (*side, bits) = (*side * cells as i64, bits * cells);
+        }
+        Self { whole, order, cell_bits, largest, largest_bits: bits }
+    }
+
+    /// Each dimension, the innermost first, with the number of ranges along it.
+    fn counts(&self) -> impl Iterator<Item = (usize, usize)> {
+        let count = |dim: usize| (self.whole.padded_shape()[dim] as usize).div_ceil(self.largest[dim] as usize);
+        self.order.iter().map(move |&dim| (dim as usize, count(dim as usize)))
+    }
+
+    fn count(&self) -> usize {
+        self.counts().map(|(_, count)| count).product()
+    }
+
+    /// What to read of a source for this range. Where the range takes short runs of it, as that of a transpose does,
+    /// that includes the ranges that take the rest of those runs.
+    fn source_window(&self, start: &[i64], shape: &[i64], source: &Desc) -> Window {
+        let added = start.len() - source.rank();
+        // A range of padding takes the last entry, which is near.
+        let start = start[added..].iter().zip(source.shape()).map(|(&start, &extent)| start.min(extent - 1)).collect();
+        let mut window = Window { start, shape: shape[added..].iter().map(|&len| len.max(1)).collect() };
+        let Some(strides) = source.strides() else { return window };
+        let distance = |dim: usize| strides[dim].unsigned_abs();
+        let longest = (0..source.rank()).filter(|&dim| window.shape[dim] > 1).map(distance).max().unwrap_or(0);
+        let is_cut = |dim: usize| window.shape[dim] < source.shape()[dim] && distance(dim) < longest;
+        let inner_first = Vec::from_iter(self.order.iter().filter_map(|&dim| (dim as usize).checked_sub(added)));
+        let taken_whole = inner_first.iter().rposition(|&dim| is_cut(dim)).map_or(0, |outermost| outermost + 1);
+        for &dim in &inner_first[..taken_whole] {
+            (window.start[dim], window.shape[dim]) = (0, source.shape()[dim]);
+        }
+        window
+    }
+
+    /// A range's first index in the padded shape, and its description.
+    fn describe(&self, mut range: usize) -> Result<(Dims, Desc)> {
+        let mut start = self.largest.clone();
+        for (dim, count) in self.counts() {
+            (start[dim], range) = (start[dim] * (range % count) as i64, range / count);
+        }
+        let clipped = |extents: &[i64]| -> Dims {
+            let extents = std::iter::repeat_n(&1, start.len() - extents.len()).chain(extents);
+            extents
+                .zip(&start)
+                .zip(&self.largest)
+                .map(|((extent, start), &side)| (extent - start).clamp(0, side))
+                .collect()
+        };
+        let (element, shape) = (self.whole.element(), clipped(self.whole.shape()));
+        let desc = match self.whole.layout() {
+            // Only the outermost dimension that moves is ever cut, so the strides hold for a range too.
+            Layout::Strided(strides) => Desc::strided(element, &shape, strides),
+            Layout::Blocked(own) => Desc::blocked(element, &shape, own.blocking, None, Some(&clipped(&own.padded))),
+            Layout::Tiled { tile, padded } => Desc::tiled(element, &shape, *tile, Some(&clipped(padded))),
+        };
+        Ok((start, desc?))
+    }
+}

@@ -1,0 +1,65 @@
+//! Picks the schedule of each copy.
+
+use super::gather::Gather;
+use super::jobs::{Job, Jobs};
+use super::rows::Rows;
+use super::shuffle::Shuffle;
+use crate::convert::memory::{Mover, Region};
+use crate::convert::options::Rounding;
+use crate::error::Result;
+
+/// Collects the jobs that fill a result.
+#[derive(Default)]
+pub struct Scheduler {
+    pub jobs: Jobs,
+    pub rounding: Rounding,
+    pub source_is_lazy: bool,
+    /// Whether the jobs must take a result at any address.
+    pub is_unaligned: bool,
+    /// If not, the bits that must be zero in its address.
+    pub alignment_mask: usize,
+    /// While it is set, copies read this element in place of the source.
+    pub constant: Option<Box<[u8]>>,
+}
+
+impl Scheduler {
+    /// Adds a job with a loop nest of its own. `why` names its schedule, and the reason for that.
+    pub fn push(&mut self, job: impl Job + 'static, why: &'static str) {
+        let why = if self.constant.is_some() { "fill: the blocks have padding" } else { why };
+        self.jobs.push(Box::new(job), why, self.constant.clone());
+    }
+
+    /// Copies between regions of one shape. `to` is not tiled.
+    pub fn copy(&mut self, from: Region, to: Region) -> Result<()> {
+        Region::strided_boxes([&to, &from]).try_for_each(|[mut to, mut from]| {
+            from.split_wide_elements()?;
+            to.split_wide_elements()?;
+            self.pick(from, to)
+        })
+    }
+
+    fn pick(&mut self, from: Region, to: Region) -> Result<()> {
+        let (is_lazy, mut rests) = (self.source_is_lazy && self.constant.is_none(), Vec::new());
+        if !is_lazy && let Some(gather) = Gather::new(&from, &to, self.rounding)? {
+            self.push(gather, "gather: the result is small and contiguous");
+        } else if let Some(shuffle) = Shuffle::new(&from, &to, is_lazy, !self.is_unaligned, self.rounding, &mut rests)?
+        {
+            self.alignment_mask |= shuffle.alignment - 1;
+            self.push(shuffle, "shuffle: the copy transposes");
+            rests.into_iter().try_for_each(|[dst, src]| self.pick(from.remapped(src), to.remapped(dst)))?;
+        } else {
+            let mover = Mover::new(from.store(), to.store(), self.rounding)?;
+            self.push(Rows::new(&from, &to, mover), "rows: blocks of two dimensions suit both sides");
+        }
+        Ok(())
+    }
+
+    /// Copies a region into tiled matrices of its shape, and pads them to `padded`.
+    pub fn tilize(&mut self, from: Region, to: Region, padded: &[i64], pad_value: f64) -> Result<()> {
+        let mover = Mover::padding(from.store(), to.store(), self.rounding, pad_value)?;
+        let transposes_from_memory = from.store().streams && !self.source_is_lazy && from.map().is_transposed();
+        let mover = if transposes_from_memory { mover.with_large_blocks() } else { mover };
+        self.push(Rows::over_tiles(&from, &to, padded, mover), "tiles: the result is tiled");
+        Ok(())
+    }
+}
