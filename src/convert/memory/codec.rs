@@ -10,7 +10,7 @@ use crate::kernels::bits::PackedLine;
 use crate::kernels::encoded_blocks::{BlockKernel, BlockKernels, EncodedBlocks, Encoder};
 use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Grid, Isa, RowKernel, Rows};
-use crate::layout::Element;
+use crate::layout::{Element, FACE};
 use crate::tensor::Block;
 
 #[derive(Clone, Copy)]
