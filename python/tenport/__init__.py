@@ -2,7 +2,7 @@
 
 import atexit
 
-from . import _bridge, _native, trace
+from . import _bridge, _methods, _native, trace
 from ._announce import OperandInfo
 from ._interop.ttnn import from_ttnn, to_ttnn
 from ._layout_tags import LayoutTag
@@ -101,5 +101,6 @@ __all__ = [
 ]
 
 _native.bind(_bridge)
+_methods.add_methods()
 atexit.register(_native.Closer())
 _warn_of_other_copies(stacklevel=2)

@@ -2,11 +2,6 @@
 
 # ruff: noqa: F401
 from ._interop.dlpack import import_object, mark_written, shortcuts, to_type_of
-from ._interop.jax import to_jax
-from ._interop.numpy import as_array, to_numpy
-from ._interop.torch import to_torch
-from ._interop.ttnn import to_ttnn
-from ._values import formatted, item, show, to_number
 from .checkpoint import Checkpoint
 from .context import Context
 from .culprit import Diff
@@ -16,4 +11,4 @@ from .function import address_of
 from .hooks import Hooks
 from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard
 from .program import Program
-from .tensor import memory_of, reduce, regroup_pairs
+from .tensor import memory_of, regroup_pairs

@@ -9,7 +9,6 @@ from .description import DTypeLike
 from .tensor import Tensor, from_raw
 
 _SHOWN_VALUES = 6
-_NUMBERS: dict[str, Callable[[Any], object]] = {"bool": bool, "int": int, "float": float, "complex": complex}
 
 
 def _numbers(tensor: Tensor) -> list[Any]:
@@ -24,16 +23,17 @@ def _numbers(tensor: Tensor) -> list[Any]:
 
 
 def item(tensor: Tensor) -> Any:
+    """The value of a tensor of one element, as a Python number."""
     if tensor.size != 1:
         raise ValueError(f"the tensor has {tensor.size} elements; only a tensor of one element has a single value")
     return _numbers(tensor)[0]
 
 
-def to_number(tensor: Tensor, kind: str) -> object:
+def to_number(tensor: Tensor, kind: Callable[[Any], object]) -> object:
     """`float(tensor)` and the like, with NumPy's exceptions."""
-    if tensor.size != 1 and kind != "bool":
-        raise TypeError(f"the tensor has {tensor.size} elements; only a tensor of one element converts to {kind}")
-    return _NUMBERS[kind](item(tensor))
+    if tensor.size != 1 and kind is not bool:
+        raise TypeError(f"the tensor has {tensor.size} elements; only a tensor of one element converts to a number")
+    return kind(item(tensor))
 
 
 def formatted(tensor: Tensor, spec: str) -> str:

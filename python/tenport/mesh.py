@@ -1,8 +1,8 @@
 """Meshes of devices, and tensors that are spread over them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 from . import _native
 from ._interop.dlpack import framework_named, framework_of, import_sharding
@@ -198,9 +198,8 @@ class MeshTensor(_native.Handle):
         """
         return framework_named("Jax").from_mesh(self, mesh)
 
-    def to_ttnn(self, *, shape: Sequence[int] | None = None, device: Any = None, memory_config: Any = None) -> Any:
-        """A ttnn tensor with the same shards and placements. The arguments are those of `tenport.to_ttnn`."""
-        return _native.to_ttnn(self, shape, device, memory_config)
+    # `_methods` adds it.
+    to_ttnn: ClassVar[Callable[..., Any]]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:

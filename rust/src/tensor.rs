@@ -93,6 +93,13 @@ impl Tensor {
         (!strides.is_null()).then(|| unsafe { lent(strides, self.rank()) })
     }
 
+    /// The dimensions from the slowest-varying to the fastest. `None` unless the strides are dense.
+    pub fn dim_order(&self) -> Option<Vec<i32>> {
+        let mut order = vec![0; self.rank()];
+        let is_dense: bool = get!(tenport_tensor_dim_order(self, order.as_mut_ptr()));
+        is_dense.then_some(order)
+    }
+
     #[inline]
     pub fn padded_shape(&self) -> &[i64] {
         // SAFETY: the tensor lends an entry for each padded dimension.

@@ -95,7 +95,9 @@ def test_a_type_checker_catches_mistakes(tmp_path):
 def test_the_typed_names_are_real():
     assert all(tenport.DType(name) == name for name in typing.get_args(DTypeName))
     stub = (ROOT / "python/tenport/_native.pyi").read_text().partition("@final")[0]
-    assert set(re.findall(r"def ([^_]\w*)", stub)) == {name for name in dir(tenport.Tensor) if name[0] != "_"}
+    assert set(re.findall(r"(?m)^    (?:def )?([a-zA-Z]\w*)(?:\(|: Final)", stub)) == {
+        name for name in dir(tenport.Tensor) if name[0] != "_"
+    }
 
 
 def test_the_stub_declares_the_extensions_functions():

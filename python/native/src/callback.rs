@@ -18,7 +18,7 @@ from_python!(|object, name| -> Callback {
 });
 
 impl Callback {
-    /// Runs `body` under the GIL, and sends its exception on to whoever gets the failure. During the exit it is skipped.
+    /// Runs `body` under the GIL, and sends its exception on to whoever gets the failure. The exit skips it.
     pub fn run<R: Default>(&self, body: impl FnOnce(&Bound<PyAny>) -> PyResult<R>) -> rs::Result<R> {
         let result = run_callback(|py| {
             // SAFETY: `self` holds a reference.

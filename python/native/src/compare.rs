@@ -16,5 +16,6 @@ functions! { |py|
         interruptible(py, || actual.compare(&expected, &options));
     fn assert_close(actual: Tensor, expected: Tensor, options: CloseOptions) =
         interruptible(py, || actual.assert_close(&expected, &options));
-    fn expected_shards(actual: MeshTensor, expected: AnyTensor) = interruptible(py, || actual.expected_shards(&expected));
+    fn expected_shards(actual: MeshTensor, expected: AnyTensor) =
+        interruptible(py, || actual.expected_shards(&expected));
 }

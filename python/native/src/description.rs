@@ -3,7 +3,7 @@
 use crate::errors::raise;
 use crate::options::{Layout, Tagged, Tile};
 use crate::package::{blank, bridge};
-use crate::values::{Object, ToPython, wrong_type};
+use crate::values::wrong_type;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -21,46 +21,33 @@ to_python!(|desc: rs::Desc, py| {
     Ok(description.into_any())
 });
 
-/// The class's methods, with its attributes as a table.
-macro_rules! attributes {
-    (|$desc:ident| $($(#[$doc:meta])* $name:ident = $value:expr;)*) => {
-        #[pymethods]
-        impl Description {
-            #[new]
-            #[pyo3(signature = (*_arguments, **_keywords))]
-            fn new(_arguments: &Bound<PyTuple>, _keywords: Option<&Bound<PyDict>>) -> Self {
-                Self(rs::Desc::default())
-            }
-
-            fn _own(&mut self, made: &Self) {
-                self.0 = made.0;
-            }
-
-            $($(#[$doc])*
-            #[getter]
-            fn $name<'py>(&self, py: Python<'py>) -> Object<'py> {
-                let $desc = &self.0;
-                ToPython::to_python($value, py)
-            })*
-        }
-    };
-}
-
-attributes! { |desc|
-    shape = desc.shape().to_vec();
-    dtype = desc.dtype();
+class! { Description as this;
+    shape = this.0.shape();
+    dtype = this.0.dtype();
     /// One of "row_major", "strided", "tile" and "blocked".
-    layout = Layout(desc.layout);
+    layout = Layout(this.0.layout);
     /// In elements. None for tiles and blocks.
-    strides = (desc.layout < TENPORT_LAYOUT_TILE).then(|| desc.strides[..desc.shape().len()].to_vec());
-    tile = (desc.layout == TENPORT_LAYOUT_TILE).then_some((desc.tile_height, desc.tile_width));
-    padded_shape = desc.padded_shape().to_vec();
+    strides = (this.0.layout < TENPORT_LAYOUT_TILE).then(|| &this.0.strides[..this.0.shape().len()]);
+    tile = (this.0.layout == TENPORT_LAYOUT_TILE).then_some((this.0.tile_height, this.0.tile_width));
+    padded_shape = this.0.padded_shape();
     /// Whether each element of a sub-byte dtype has a byte to itself.
-    subbyte_padded = desc.subbyte_padded != 0;
-    nbytes = desc.byte_size;
-    device = desc.device;
-    _outer_strides = desc.outer_strides.iter().copied().take(desc.shape().len()).collect::<Vec<_>>();
-    _key = key(desc);
+    subbyte_padded = this.0.subbyte_padded != 0;
+    nbytes = this.0.byte_size;
+    device = this.0.device;
+    _outer_strides = &this.0.outer_strides[..this.0.shape().len().min(TENPORT_MAX_BLOCKS)];
+    _key = &key(&this.0)[..];
+
+    ---
+
+    #[new]
+    #[pyo3(signature = (*_arguments, **_keywords))]
+    fn new(_arguments: &Bound<PyTuple>, _keywords: Option<&Bound<PyDict>>) -> Self {
+        Self(rs::Desc::default())
+    }
+
+    fn _own(&mut self, made: &Self) {
+        self.0 = made.0;
+    }
 }
 
 /// Equal if the same bytes would mean the same values.

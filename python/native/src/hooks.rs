@@ -20,7 +20,9 @@ options!(OpInfo: name, scope, location, debug_string, index, program_id, run_id,
 record! { OpInfo:
     name, scope, location, debug_string, index, program_id, run_id, runtime_data, inputs, outputs, attributes, failure
 }
-options!(rs::Operand: id, description, mesh, placements, runtime_data, name, direction as Direction, unknown_shape, alias_of);
+options! { rs::Operand:
+    id, description, mesh, placements, runtime_data, name, direction as Direction, unknown_shape, alias_of
+}
 record!(rs::Operand: id, description, mesh, placements, runtime_data, name, direction as Direction, unknown_shape);
 
 // A name, whether there is a list, and values of one type.

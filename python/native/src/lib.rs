@@ -64,7 +64,7 @@ mod _native {
         hold::torch_owners,
         import::{from_dlpack, share},
         interpreter::Closer,
-        package::{bind, to_ttnn},
+        package::bind,
         tensor::Tensor,
     };
 

@@ -34,8 +34,9 @@ macro_rules! functions {
                 #[pyfunction]
                 #[allow(clippy::too_many_arguments)]
                 fn $name<'py>($py: Python<'py>, $($argument: &Bound<'py, PyAny>),*) -> $crate::values::Object<'py> {
-                    $(let $argument: $kind = $crate::values::FromPython::from_python($argument, stringify!($argument))?;)*
-                    $crate::values::ToPython::to_python($body, $py)
+                    use $crate::values;
+                    $(let $argument: $kind = values::FromPython::from_python($argument, stringify!($argument))?;)*
+                    values::ToPython::to_python($body, $py)
                 }
                 module.add_function(wrap_pyfunction!($name, module)?)?;
             })*
@@ -44,11 +45,30 @@ macro_rules! functions {
     };
 }
 
+/// A class's attributes, whose values are `ToPython`, and after `---` its methods. PyO3 drops a name's `get_`.
+macro_rules! class {
+    ($class:ident as $this:ident; $($(#[$doc:meta])* $name:ident = $value:expr;)* --- $($methods:tt)*) => {
+        #[pymethods]
+        #[allow(non_snake_case)]
+        impl $class {
+            $($(#[$doc])*
+            #[getter]
+            fn $name<'py>(&self, py: Python<'py>) -> $crate::values::Object<'py> {
+                let $this = self;
+                $crate::values::ToPython::to_python($value, py)
+            })*
+
+            $($methods)*
+        }
+    };
+}
+
 /// Reads a struct from a dict of keywords. None leaves a default, and an unknown keyword is refused.
 ///
 /// `field as Type` reads that type and converts it. After the `;`, `keyword: Type => |fields, value| ...` sets fields.
 macro_rules! options {
-    ($kind:ty: $($field:ident $(as $via:ty)?),* $(; $($key:ident: $read:ty => |$fields:ident, $value:pat_param| $set:expr),*)?) => {
+    ($kind:ty: $($field:ident $(as $via:ty)?),*
+        $(; $($key:ident: $read:ty => |$fields:ident, $value:pat_param| $set:expr),*)?) => {
         from_python!(|object, _| -> $kind {
             use $crate::values::FromPython;
             let mut fields = Self::default();

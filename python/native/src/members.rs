@@ -1,6 +1,5 @@
-//! `Tensor`'s attributes and methods. Those that are about frameworks or the package's other classes go on to Python.
+//! `Tensor`'s attributes and methods. `tenport._methods` adds those that are about Python's own objects.
 
-use crate::errors::raise;
 use crate::handle::checked_address;
 use crate::options::{self, Flag, Layout};
 use crate::output::Output;
@@ -21,153 +20,62 @@ fn is_float4_pair(dtype: tenport_dtype_t) -> bool {
     (dtype.code, dtype.lanes) == (TENPORT_CODE_FLOAT4_E2M1FN, 2)
 }
 
-impl Tensor {
-    fn order<'py>(
-        &self,
-        py: Python<'py>,
-        getter: unsafe extern "C" fn(*const tenport_tensor_t, *mut i32) -> bool,
-    ) -> PyResult<Option<Tuple<'py>>> {
-        let mut order = [0; TENPORT_MAX_RANK];
-        // SAFETY: there is room for any rank.
-        unsafe { getter(self.as_ptr(), order.as_mut_ptr()) }
-            .then(|| PyTuple::new(py, &order[..self.ndim()]))
-            .transpose()
-    }
-}
+class! { Tensor as tensor;
+    /// The logical extents.
+    get_shape = tensor.shape();
+    /// The strides in elements, or None for tiles and blocks.
+    get_strides = tensor.strides();
+    /// The extents with the padding of tiles or blocks.
+    get_padded_shape = tensor.padded_shape();
+    /// The number of logical dimensions.
+    get_ndim = tensor.rank();
+    /// The number of logical elements.
+    get_size = tensor.element_count();
+    /// The dtype of the stored elements.
+    get_dtype = tensor.dtype();
+    /// The dtype that reads give: float32 for block floats, and what was uploaded for a device tensor.
+    get_logical_dtype = tensor.logical_dtype();
+    /// One of "row_major", "strided", "tile" and "blocked". `description.tag()` spells the blocks.
+    get_layout = Layout(tensor.layout());
+    /// The height and width of a tile, or None if there are no tiles.
+    get_tile = (tensor.layout() == TENPORT_LAYOUT_TILE)
+        .then(|| tensor.describe().map(|desc| (desc.tile_height, desc.tile_width)));
+    /// The dimensions from the slowest-varying to the fastest, as in torch. None unless the strides are dense.
+    get_dim_order = tensor.dim_order();
+    /// The reverse of `dim_order`, as in XLA.
+    get_minor_to_major = tensor.dim_order().map(|order| Vec::from_iter(order.into_iter().rev()));
+    /// Where the memory is.
+    get_device = tensor.device();
+    /// Whether the memory is the host's, plain or pinned. A context's CPU devices do not count.
+    get_is_on_host = is_host(tensor.location().0) && !tensor.has_context();
+    /// Whether the tensor has no memory, and its values are computed each time that they are read.
+    get_is_lazy = tensor.is_lazy();
+    /// The address of the first element or tile. 0 for a lazy value, and while a transfer is filling the tensor.
+    get_data_ptr = tensor.data() as usize;
+    /// The stored bytes, with padding, exponents and gaps.
+    get_nbytes = tensor.byte_size();
+    /// Whether the data must not be written.
+    get_readonly = tensor.is_read_only();
+    /// Everything about the tensor but its data.
+    get_description = tensor.describe();
+    /// The event of the transfer that fills the tensor. Reads and exports wait for it by themselves.
+    get_ready = tensor.ready();
+    /// The context whose device holds the tensor, or None.
+    get_context = tensor.context();
+    /// What ctypes passes for a tensor: its borrowed `tenport_tensor_t *`.
+    get__as_parameter_ = tensor.as_ptr() as usize;
+    /// A view with the dimensions reversed.
+    get_T = match tensor.rank() as i32 {
+        0 | 1 => Ok(tensor.clone()),
+        rank => tensor.view(tensor.permute(&Vec::from_iter((0..rank).rev()))),
+    };
 
-#[pymethods]
-impl Tensor {
+    ---
+
     /// The tensor at a `tenport_tensor_t *` that a runtime hands out. It is retained.
     #[staticmethod]
     unsafe fn from_address<'py>(address: &Bound<'py, PyAny>) -> Object<'py> {
         rs::Tensor::share(checked_address(address)? as _).to_python(address.py())
-    }
-
-    /// The logical extents.
-    #[getter]
-    fn get_shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
-        PyTuple::new(py, self.shape())
-    }
-
-    /// The strides in elements, or None for tiles and blocks.
-    #[getter]
-    fn get_strides<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
-        self.strides().map(|strides| PyTuple::new(py, strides)).transpose()
-    }
-
-    /// The extents with the padding of tiles or blocks.
-    #[getter]
-    fn get_padded_shape<'py>(&self, py: Python<'py>) -> PyResult<Tuple<'py>> {
-        PyTuple::new(py, self.padded_shape())
-    }
-
-    /// The number of logical dimensions.
-    #[getter]
-    fn ndim(&self) -> usize {
-        self.rank()
-    }
-
-    /// The number of logical elements.
-    #[getter]
-    fn size(&self) -> i64 {
-        self.element_count()
-    }
-
-    /// The dtype of the stored elements.
-    #[getter]
-    fn get_dtype<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.dtype().to_python(py)
-    }
-
-    /// The dtype that reads give: float32 for block floats, and what was uploaded for a device tensor.
-    #[getter]
-    fn get_logical_dtype<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.logical_dtype().to_python(py)
-    }
-
-    /// One of "row_major", "strided", "tile" and "blocked". `description.tag()` spells the blocks.
-    #[getter]
-    fn get_layout<'py>(&self, py: Python<'py>) -> Object<'py> {
-        Layout(self.layout()).to_python(py)
-    }
-
-    /// The height and width of a tile, or None if there are no tiles.
-    #[getter]
-    fn tile(&self) -> PyResult<Option<(i32, i32)>> {
-        let desc = (self.layout() == TENPORT_LAYOUT_TILE).then(|| self.describe()).transpose().map_err(raise)?;
-        Ok(desc.map(|desc| (desc.tile_height, desc.tile_width)))
-    }
-
-    /// The dimensions from the slowest-varying to the fastest, as in torch. None unless the strides are dense.
-    #[getter]
-    fn dim_order<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
-        self.order(py, tenport_tensor_dim_order)
-    }
-
-    /// The reverse of `dim_order`, as in XLA.
-    #[getter]
-    fn minor_to_major<'py>(&self, py: Python<'py>) -> PyResult<Option<Tuple<'py>>> {
-        self.order(py, tenport_tensor_minor_to_major)
-    }
-
-    /// Where the memory is.
-    #[getter]
-    fn get_device<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.device().to_python(py)
-    }
-
-    /// Whether the memory is the host's, plain or pinned. A context's CPU devices do not count.
-    #[getter]
-    fn is_on_host(&self) -> bool {
-        is_host(self.location().0) && !self.has_context()
-    }
-
-    /// Whether the tensor has no memory, and its values are computed each time that they are read.
-    #[getter]
-    fn get_is_lazy(&self) -> bool {
-        self.is_lazy()
-    }
-
-    /// The address of the first element or tile. 0 for a lazy value, and while a transfer is filling the tensor.
-    #[getter]
-    fn data_ptr(&self) -> usize {
-        self.data() as usize
-    }
-
-    /// The stored bytes, with padding, exponents and gaps.
-    #[getter]
-    fn nbytes(&self) -> usize {
-        self.byte_size()
-    }
-
-    /// Whether the data must not be written.
-    #[getter]
-    fn readonly(&self) -> bool {
-        self.is_read_only()
-    }
-
-    /// Everything about the tensor but its data.
-    #[getter]
-    fn description<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.describe().to_python(py)
-    }
-
-    /// The event of the transfer that fills the tensor. Reads and exports wait for it by themselves.
-    #[getter]
-    fn get_ready<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.ready().to_python(py)
-    }
-
-    /// The context whose device holds the tensor, or None.
-    #[getter]
-    fn get_context<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.context().to_python(py)
-    }
-
-    /// What ctypes passes for a tensor: its borrowed `tenport_tensor_t *`.
-    #[getter(_as_parameter_)]
-    fn as_parameter(&self) -> usize {
-        self.as_ptr() as usize
     }
 
     fn _wait(&self, py: Python) -> PyResult<()> {
@@ -220,16 +128,9 @@ impl Tensor {
     /// A view whose dimension i is this tensor's dimension `order[i]`.
     #[pyo3(name = "permute", signature = (*order))]
     fn permuted(&self, order: &Tuple) -> PyResult<Self> {
-        let (mut dims, rank) = (view::integers(order, "order")?, self.ndim() as i32);
+        let (mut dims, rank) = (view::integers(order, "order")?, self.rank() as i32);
         dims.iter_mut().filter(|dim| (-rank..0).contains(*dim)).for_each(|dim| *dim += rank);
         self.view(self.permute(&dims))
-    }
-
-    /// A view with the dimensions reversed.
-    #[getter(T)]
-    fn transposed(&self) -> PyResult<Self> {
-        let dims: Vec<_> = (0..self.ndim() as i32).rev().collect();
-        if dims.len() < 2 { Ok(self.clone()) } else { self.view(self.permute(&dims)) }
     }
 
     /// A view with another shape. One extent may be -1.
@@ -262,76 +163,6 @@ impl Tensor {
         this.get().__len__()?;
         // SAFETY: the call gives a new reference or sets an exception.
         unsafe { Bound::from_owned_ptr_or_err(this.py(), ffi::PySeqIter_New(this.as_ptr())) }
-    }
-
-    /// The value of a tensor of one element, as a Python number.
-    fn item<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        in_python!(this.py(), item(this))
-    }
-
-    fn __bool__(this: &Bound<Self>) -> PyResult<bool> {
-        in_python!(this.py(), to_number(this, "bool"))?.extract()
-    }
-
-    fn __int__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        in_python!(this.py(), to_number(this, "int"))
-    }
-
-    fn __float__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        in_python!(this.py(), to_number(this, "float"))
-    }
-
-    fn __complex__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        in_python!(this.py(), to_number(this, "complex"))
-    }
-
-    fn __format__<'py>(this: &Bound<'py, Self>, spec: &str) -> Object<'py> {
-        in_python!(this.py(), formatted(this, spec))
-    }
-
-    fn __repr__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        in_python!(this.py(), show(this))
-    }
-
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        in_python!(this.py(), reduce(this))
-    }
-
-    /// The logical values, without a copy where NumPy can hold the memory. Block floats become float32.
-    #[pyo3(signature = (*, copy=None))]
-    fn to_numpy<'py>(this: &Bound<'py, Self>, copy: Option<&Bound<'py, PyAny>>) -> Object<'py> {
-        in_python!(this.py(), to_numpy(this, copy))
-    }
-
-    /// As `to_numpy`. torch needs a copy of read-only memory and of negative strides.
-    #[pyo3(signature = (*, copy=None))]
-    fn to_torch<'py>(this: &Bound<'py, Self>, copy: Option<&Bound<'py, PyAny>>) -> Object<'py> {
-        in_python!(this.py(), to_torch(this, copy))
-    }
-
-    /// As `to_numpy`. JAX needs a copy of gapped, broadcast and unaligned memory.
-    fn to_jax<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        in_python!(this.py(), to_jax(this))
-    }
-
-    /// A ttnn tensor with the same dtype, tiles and padding. The arguments are those of `tenport.to_ttnn`.
-    #[pyo3(signature = (*, shape=None, device=None, memory_config=None))]
-    fn to_ttnn<'py>(
-        this: &Bound<'py, Self>,
-        shape: Option<&Bound<'py, PyAny>>,
-        device: Option<&Bound<'py, PyAny>>,
-        memory_config: Option<&Bound<'py, PyAny>>,
-    ) -> Object<'py> {
-        in_python!(this.py(), to_ttnn(this, shape, device, memory_config))
-    }
-
-    #[pyo3(signature = (dtype=None, copy=None))]
-    fn __array__<'py>(this: &Bound<'py, Self>, dtype: Option<&Bound<'py, PyAny>>, copy: Option<bool>) -> Object<'py> {
-        in_python!(this.py(), as_array(this, dtype, copy))
-    }
-
-    fn __jax_array__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        Self::to_jax(this)
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {

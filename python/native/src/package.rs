@@ -33,17 +33,6 @@ pub fn blank<'py, T: pyo3::PyTypeCheck>(class: &Bound<'py, PyAny>) -> PyResult<B
     Ok(class.call_method1(pyo3::intern!(class.py(), "__new__"), (class,))?.cast_into()?)
 }
 
-/// For `MeshTensor.to_ttnn`, whose module comes before those of the frameworks.
-#[pyfunction]
-pub fn to_ttnn<'py>(
-    x: &Bound<'py, PyAny>,
-    shape: &Bound<'py, PyAny>,
-    device: &Bound<'py, PyAny>,
-    memory_config: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyAny>> {
-    in_python!(x.py(), to_ttnn(x, shape, device, memory_config))
-}
-
 /// The results of one function of the bridge, for values that getters give again and again.
 pub struct Memo<K> {
     function: &'static str,

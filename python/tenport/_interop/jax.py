@@ -113,10 +113,15 @@ def _read(sharding: Any) -> tuple[Mesh, list[Placement]]:
 
 
 def _put(shard: Tensor, device: Any) -> Any:
-    return sys.modules["jax"].device_put(to_jax(shard, device), device)
+    return sys.modules["jax"].device_put(_export(shard, device), device)
 
 
-def to_jax(tensor: Tensor, device: Any = None) -> Any:
+def to_jax(tensor: Tensor) -> Any:
+    """As `to_numpy`. JAX needs a copy of gapped, broadcast and unaligned memory."""
+    return _export(tensor, None)
+
+
+def _export(tensor: Tensor, device: Any) -> Any:
     jax = importlib.import_module("jax")
     name = tensor.logical_dtype
     if name.bits < 8:

@@ -45,10 +45,11 @@ class NumPy(Framework):
         ), copied
 
     def from_tensor(self, tensor: Tensor, like: Any) -> Any:
-        return to_numpy(tensor, None)
+        return to_numpy(tensor)
 
 
-def to_numpy(tensor: Tensor, copy: bool | None) -> Any:
+def to_numpy(tensor: Tensor, *, copy: bool | None = None) -> Any:
+    """The logical values, without a copy where NumPy can hold the memory. Block floats become float32."""
     numpy = importlib.import_module("numpy")
     is_subbyte = tensor.logical_dtype.bits < 8
     reason = None
@@ -67,10 +68,10 @@ def to_numpy(tensor: Tensor, copy: bool | None) -> Any:
     return numpy.from_dlpack(reinterpret(tensor, unsigned)).view(scalar)
 
 
-def as_array(tensor: Tensor, dtype: object, copy: bool | None) -> Any:
+def as_array(tensor: Tensor, dtype: object = None, copy: bool | None = None) -> Any:
     """`Tensor.__array__`."""
     try:
-        array = to_numpy(tensor, copy)
+        array = to_numpy(tensor, copy=copy)
     except BufferError as error:
         raise ValueError(*error.args) from None
     return array if dtype is None else array.__array__(dtype, copy=False if copy is False else None)

@@ -77,20 +77,21 @@ class Torch(Framework):
             raise BufferError("torch holds float4_e2m1fn in pairs; convert to float4_e2m1fn_x2 before distributing")
         # A DTensor's views assume that its shard has the strides of the whole.
         is_row_major = shard.dim_order == tuple(range(shard.ndim))
-        local = to_torch(shard.convert() if shard.is_on_host and not is_row_major else shard, None).contiguous()
+        local = to_torch(shard.convert() if shard.is_on_host and not is_row_major else shard).contiguous()
         whole = sys.modules["torch"].empty(shape, device="meta")
         from_local = sys.modules["torch.distributed.tensor"].DTensor.from_local
         return from_local(local, mesh, placements, shape=whole.shape, stride=whole.stride())
 
     def from_tensor(self, tensor: Tensor, like: Any) -> Any:
-        return to_torch(tensor, None)
+        return to_torch(tensor)
 
     def mark_written(self, x: Any) -> None:
         # Or else backward() would use the new values as those that it had saved.
         sys.modules["torch"].autograd.graph.increment_version(x)
 
 
-def to_torch(tensor: Tensor, copy: bool | None) -> Any:
+def to_torch(tensor: Tensor, *, copy: bool | None = None) -> Any:
+    """As `to_numpy`. torch needs a copy of read-only memory and of negative strides."""
     torch = importlib.import_module("torch")
     reason = None
     if tensor.readonly:
