@@ -7,6 +7,7 @@ use crate::values::wrong_type;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
+use smallvec::SmallVec;
 use tenport_rs::{self as rs, sys::*};
 
 #[pyclass(subclass, name = "DescriptionBase", module = "tenport._native")]
@@ -51,14 +52,18 @@ class! { Description as this;
 }
 
 /// Equal if the same bytes would mean the same values.
-pub fn key(desc: &rs::Desc) -> Vec<i64> {
+pub fn key(desc: &rs::Desc) -> SmallVec<[i64; 32]> {
     let (dtype, rank) = (desc.dtype, desc.shape().len());
     let form = [desc.layout, desc.tile_height, desc.tile_width, desc.rank, dtype.code.into(), dtype.bits.into()];
-    let mut key: Vec<i64> = form.map(i64::from).into();
-    key.extend([i64::from(dtype.lanes), desc.subbyte_padded.into()].iter().chain(desc.shape()));
-    key.extend(if desc.layout == TENPORT_LAYOUT_STRIDED { &desc.strides[..rank] } else { desc.padded_shape() });
+    let mut key = SmallVec::from_slice(&form.map(i64::from));
+    key.extend([i64::from(dtype.lanes), desc.subbyte_padded.into()].iter().chain(desc.shape()).copied());
+    key.extend_from_slice(if desc.layout == TENPORT_LAYOUT_STRIDED {
+        &desc.strides[..rank]
+    } else {
+        desc.padded_shape()
+    });
     key.extend(desc.blocks[..desc.block_count].iter().flat_map(|at| [at.dim, at.length, at.step].map(i64::from)));
-    key.extend(desc.outer_strides.iter().filter(|_| desc.block_count > 0));
+    key.extend(desc.outer_strides.iter().filter(|_| desc.block_count > 0).copied());
     key
 }
 

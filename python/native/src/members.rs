@@ -20,6 +20,11 @@ fn is_float4_pair(dtype: tenport_dtype_t) -> bool {
     (dtype.code, dtype.lanes) == (TENPORT_CODE_FLOAT4_E2M1FN, 2)
 }
 
+fn reversed(order: &mut [i32]) -> &[i32] {
+    order.reverse();
+    order
+}
+
 class! { Tensor as tensor;
     /// The logical extents.
     get_shape = tensor.shape();
@@ -41,9 +46,9 @@ class! { Tensor as tensor;
     get_tile = (tensor.layout() == TENPORT_LAYOUT_TILE)
         .then(|| tensor.describe().map(|desc| (desc.tile_height, desc.tile_width)));
     /// The dimensions from the slowest-varying to the fastest, as in torch. None unless the strides are dense.
-    get_dim_order = tensor.dim_order();
+    get_dim_order = tensor.dim_order().as_deref();
     /// The reverse of `dim_order`, as in XLA.
-    get_minor_to_major = tensor.dim_order().map(|order| Vec::from_iter(order.into_iter().rev()));
+    get_minor_to_major = tensor.dim_order().as_deref_mut().map(reversed);
     /// Where the memory is.
     get_device = tensor.device();
     /// Whether the memory is the host's, plain or pinned. A context's CPU devices do not count.

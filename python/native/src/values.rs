@@ -70,6 +70,7 @@ from_python!(<T> |object, name| -> Vec<T> {
 to_python!(|(): (), py| Ok(py.None().into_bound(py)));
 to_python!(|flag: bool, py| flag.into_bound_py_any(py));
 to_python!(|extents: &[i64], py| Ok(PyTuple::new(py, extents)?.into_any()));
+to_python!(|order: &[i32], py| Ok(PyTuple::new(py, order)?.into_any()));
 to_python!(|text: String, py| text.into_bound_py_any(py));
 to_python!(|text: CString, py| text.to_string_lossy().into_bound_py_any(py));
 to_python!(|object: Py<PyAny>, py| Ok(object.into_bound(py)));
