@@ -3,6 +3,7 @@ use super::desc::{read_desc, tenport_desc_t};
 use super::status::tenport_status_t;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Blocking, Desc, Tag, from_xla_tiles};
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::mem::offset_of;
 
@@ -15,9 +16,16 @@ pub(super) fn read_tag(field: &[c_char; TENPORT_MAX_TAG_SIZE]) -> Result<Option<
     if field[0] == 0 {
         return Ok(None);
     }
+    // Parsing would be half of a small call, and the next one mostly has the same tag.
+    thread_local!(static LAST: Cell<Option<([c_char; TENPORT_MAX_TAG_SIZE], Tag)>> = const { Cell::new(None) });
+    if let Some((_, tag)) = LAST.get().filter(|(text, _)| text == field) {
+        return Ok(Some(tag));
+    }
     let bytes = field.map(|character| character.to_ne_bytes()[0]);
     let unended = |_| error!(InvalidArgument, "layout_tag has no NUL in its {TENPORT_MAX_TAG_SIZE} bytes");
-    Tag::parse(&CStr::from_bytes_until_nul(&bytes).map_err(unended)?.to_string_lossy()).map(Some)
+    let tag = Tag::parse(&CStr::from_bytes_until_nul(&bytes).map_err(unended)?.to_string_lossy())?;
+    LAST.set(Some((*field, tag)));
+    Ok(Some(tag))
 }
 
 /// `blocking` gets the rank.

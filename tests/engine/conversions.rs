@@ -318,7 +318,7 @@ fn a_transposed_view_packs_as_its_copy_does() {
     });
 }
 
-/// Small enough for the shortcut or large enough for the table kernels, with sides near every block size. The reference is a plain gather of bytes.
+/// Small enough for a gather or large enough for the table kernels, with sides near every block size. The reference is a plain gather of bytes.
 #[test]
 fn permuted_copies_of_every_element_size_keep_every_byte() {
     for_seeds(600, |rng| {

@@ -1,7 +1,7 @@
 # The engine against its oracles, and beside its peers.
 WITH_PEERS = $(call WITH_PACKAGE,frameworks)
 
-.PHONY: test-numerics differential bench bench-speed bench-first-call pictures
+.PHONY: test-numerics differential bench bench-speed bench-first-call bench-small-calls pictures
 
 test: test-numerics
 
@@ -15,16 +15,16 @@ test-frameworks: differential
 differential: python-dev
 	$(WITH_PEERS) tests/frameworks/ttnn_peer/differential.py $(ARGS)
 
-bench: bench-speed bench-first-call bench-transfers bench-hooks
+bench: bench-speed bench-first-call bench-small-calls bench-transfers bench-hooks
 
 # make bench-speed ARGS="sweep --rounds 5"
 bench-speed: python-dev
 	$(WITH_PEERS) benches/speed.py --chart docs/speed.svg $(ARGS)
 
-bench-first-call: library
-	$(CC) -std=c11 -O2 $(STRICT) -pthread -Iinclude benches/first_call.c -L$(RELEASE_DIR) -ltenport -Wl,-rpath,'$$ORIGIN' \
-		-o $(RELEASE_DIR)/bench_first_call
-	$(RELEASE_DIR)/bench_first_call
+bench-first-call bench-small-calls: bench-%: library
+	$(CC) -std=c11 -O2 $(STRICT) -pthread -Iinclude benches/$(subst -,_,$*).c -L$(RELEASE_DIR) -ltenport -Wl,-rpath,'$$ORIGIN' \
+		-o $(RELEASE_DIR)/$@
+	$(RELEASE_DIR)/$@
 
 pictures: python-dev
 	$(WITH_PEERS) docs/draw_layouts.py

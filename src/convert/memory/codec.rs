@@ -74,11 +74,6 @@ impl Codec {
         }
     }
 
-    /// The elements that are decoded or encoded together.
-    pub fn extent(&self) -> usize {
-        if let Form::Encoded(encoding, _) = self.form { encoding.extent } else { 1 }
-    }
-
     pub fn is_plain(&self) -> bool {
         matches!(self.form, Form::Plain)
     }

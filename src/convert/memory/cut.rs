@@ -60,7 +60,7 @@ pub fn cut<const N: usize>(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn places<const N: usize>(block: &Block, lens: &[isize]) -> SmallVec<[Place; N]> {
     let used = |step: isize, count: usize| if count > 1 { step } else { 0 };
     let mut rest = [block.at, used(block.down, block.rows), used(block.across, block.cols)];

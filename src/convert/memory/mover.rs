@@ -67,6 +67,7 @@ pub struct Mover {
     writer: Codec,
     pad: [u8; 16],
     block_bytes: usize,
+    alignment: usize,
 }
 
 impl Mover {
@@ -83,6 +84,7 @@ impl Mover {
             reader: Codec::reader(from.element, isa),
             writer,
             pad: [0; 16],
+            alignment: Tile::MAX_SIDE.max(dtypes.0.block_extent()).max(dtypes.1.block_extent()),
             block_bytes: if to.streams && from.tiling.is_none() && to.tiling.is_none() {
                 LARGE_BLOCK_BYTES
             } else {
@@ -112,10 +114,7 @@ impl Mover {
     }
 
     pub fn room(&self) -> Room {
-        Room {
-            capacity: self.capacity(),
-            alignment: Tile::MAX_SIDE.max(self.reader.extent()).max(self.writer.extent()),
-        }
+        Room { capacity: self.capacity(), alignment: self.alignment }
     }
 
     /// Returns false if a value did not fit its integer dtype.
