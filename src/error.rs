@@ -2,46 +2,29 @@
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A message names the argument, its value and what would have been accepted.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    InvalidArgument(String),
-    #[error("{0}")]
-    Unsupported(String),
-    #[error("{0}")]
-    OutOfRange(String),
-    #[error("{0}")]
-    OutOfMemory(String),
-    #[error("{0}")]
-    BufferTooSmall(String),
-    #[error("{0}")]
-    ReadOnly(String),
-    #[error("{0}")]
-    CopyRequired(String),
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Io(String),
-    #[error("{0}")]
-    BadFile(String),
-    #[error("{0}")]
-    Unavailable(String),
-    #[error("{0}")]
-    WouldBlock(String),
-    #[error("{0}")]
-    TimedOut(String),
-    #[error("{0}")]
-    Device(String),
-    #[error("{0}")]
-    Aborted(String),
-    #[error("{0}")]
-    Internal(String),
-    #[error("{0}")]
-    Mismatch(String),
-    /// A failed system call. Its status follows from `errno`.
-    #[error("{message}")]
-    Os { errno: i32, message: String },
+macro_rules! errors {
+    ($($variant:ident),+) => {
+        /// A message names the argument, its value and what would have been accepted.
+        #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+        pub enum Error {
+            $(#[error("{0}")] $variant(String),)+
+            /// A failed system call. Its status follows from `errno`.
+            #[error("{message}")]
+            Os { errno: i32, message: String },
+        }
+
+        impl Error {
+            fn message_mut(&mut self) -> &mut String {
+                let ($(Self::$variant(message))|+ | Self::Os { message, .. }) = self;
+                message
+            }
+        }
+    };
+}
+
+errors! {
+    InvalidArgument, Unsupported, OutOfRange, OutOfMemory, BufferTooSmall, ReadOnly, CopyRequired, NotFound, Io, BadFile,
+    Unavailable, WouldBlock, TimedOut, Device, Aborted, Internal, Mismatch
 }
 
 impl From<std::io::Error> for Error {
@@ -65,29 +48,6 @@ impl Error {
     pub fn advising(mut self, advice: &str) -> Self {
         self.message_mut().extend([". ", advice]);
         self
-    }
-
-    fn message_mut(&mut self) -> &mut String {
-        use Error::*;
-        let (InvalidArgument(message)
-        | Unsupported(message)
-        | OutOfRange(message)
-        | OutOfMemory(message)
-        | BufferTooSmall(message)
-        | ReadOnly(message)
-        | CopyRequired(message)
-        | NotFound(message)
-        | Io(message)
-        | BadFile(message)
-        | Unavailable(message)
-        | WouldBlock(message)
-        | TimedOut(message)
-        | Device(message)
-        | Aborted(message)
-        | Internal(message)
-        | Mismatch(message)
-        | Os { message, .. }) = self;
-        message
     }
 }
 
