@@ -3,12 +3,15 @@ use super::context::tenport_context_t;
 use super::desc::tenport_desc_t;
 use super::event::tenport_event_t;
 use super::status::{TENPORT_UNSUPPORTED, outcome_of, tenport_destructor_t, tenport_status_t};
-use crate::device::{Call, Context, Pointer, Table, TableBackend, Verb};
+use crate::device::{Backend, Context, DeviceBuffer, DeviceInfo, Part, Pointer, Stored, Transfer};
 use crate::error::{Error, Result, ensure};
+use crate::event::Event;
+use crate::layout::Desc;
 use crate::panics;
 use crate::tensor::{Device, Memory, UserData};
 use std::ffi::{c_char, c_void};
 use std::ptr;
+use std::sync::Arc;
 
 /// One move of a buffer's stored bytes, for a backend to make. The struct and all that it points to are
 /// borrowed until the callback returns, except that `host` and the buffers stay valid until `done` completes.
@@ -95,56 +98,116 @@ pub struct tenport_backend_t {
 // SAFETY: integers and optional functions only, without padding.
 unsafe impl Growable for tenport_backend_t {}
 
-struct Callbacks(tenport_backend_t, UserData);
+struct Callbacks {
+    table: tenport_backend_t,
+    user_data: Arc<UserData>,
+    devices: Vec<DeviceInfo>,
+}
 
-impl Table for Callbacks {
-    fn has(&self, verb: Verb) -> bool {
-        match verb {
-            Verb::Upload => self.0.upload.is_some(),
-            Verb::Download => self.0.download.is_some(),
-            Verb::DownloadRange => self.0.download_range.is_some(),
-            Verb::Copy => self.0.copy.is_some(),
-            Verb::Fill => self.0.fill.is_some(),
-        }
+/// Frees a buffer that the callbacks made.
+struct Made(Option<unsafe extern "C" fn(*mut c_void, i32, *mut c_void)>, Arc<UserData>, Device, Pointer);
+
+impl Drop for Made {
+    fn drop(&mut self) {
+        let Self(free, user_data, device, buffer) = self;
+        // SAFETY: the table made this buffer, and it is not used again.
+        free.inspect(|free| panics::foreign(|| unsafe { free(user_data.pointer(), device.id, buffer.get()) }));
     }
+}
 
-    unsafe fn start(&self, verb: Verb, call: Call) -> Result<Pointer> {
-        let (Call { transfer, .. }, Self(table, user_data)) = (&call, self);
-        let desc = tenport_desc_t::new(
-            &transfer.stored.desc,
-            Memory { device: transfer.device, ..Memory::host(ptr::null_mut()) },
-        );
-        let lent = |event| lend::<tenport_event_t>(event).cast_mut();
-        let described = tenport_transfer_t {
+fn lent(event: &Arc<Event>) -> *mut tenport_event_t {
+    lend::<tenport_event_t>(event).cast_mut()
+}
+
+impl Callbacks {
+    /// `callback` gets the user data and the fields that every move has. It gives `None` if the table lacks it.
+    fn start(
+        &self,
+        transfer: &Transfer,
+        callback: impl FnOnce(*mut c_void, tenport_transfer_t) -> Option<tenport_status_t>,
+    ) -> Result<()> {
+        let Transfer { stored, device, .. } = *transfer;
+        let desc = tenport_desc_t::new(&stored.desc, Memory { device, ..Memory::host(ptr::null_mut()) });
+        let common = tenport_transfer_t {
             struct_size: size_of::<tenport_transfer_t>(),
             desc: &desc,
-            size: call.bytes.len(),
-            host: call.host.get(),
-            buffer: call.buffer.get(),
-            device_id: transfer.device.id,
-            source_device_id: call.from.id,
+            size: stored.desc.byte_size(),
+            host: ptr::null_mut(),
+            buffer: ptr::null_mut(),
+            device_id: device.id,
+            source_device_id: device.id,
             stream: transfer.stream,
             after_queued_work: transfer.after_queued_work.into(),
             name: transfer.name.as_ptr(),
             done: lent(transfer.done),
-            host_done: call.host_done.map(lent).unwrap_or_default(),
+            host_done: ptr::null_mut(),
         };
-        let (user_data, mut made) = (user_data.pointer(), ptr::null_mut());
-        let status = panics::foreign(|| match verb {
-            Verb::Upload => table.upload.map(|upload| upload(user_data, &described, &mut made)),
-            Verb::Download => table.download.map(|download| download(user_data, &described)),
-            Verb::DownloadRange => {
-                table.download_range.map(|download| download(user_data, &described, call.bytes.start))
-            }
-            Verb::Copy => table.copy.map(|copy| copy(user_data, &described, &mut made)),
-            Verb::Fill => table.fill.map(|fill| fill(user_data, &described)),
-        });
-        outcome_of(status.unwrap_or(TENPORT_UNSUPPORTED), c"the backend refused the transfer", Error::Device)?;
-        Ok(Pointer::new(made))
+        let status = panics::foreign(|| callback(self.user_data.pointer(), common));
+        outcome_of(status.unwrap_or(TENPORT_UNSUPPORTED), c"the backend refused the transfer", Error::Device)
     }
 
-    unsafe fn free(&self, device: Device, buffer: Pointer) {
-        self.0.free_buffer.inspect(|free| panics::foreign(|| free(self.1.pointer(), device.id, buffer.get())));
+    unsafe fn own(&self, buffer: *mut c_void, device: Device) -> DeviceBuffer {
+        let buffer = Pointer::new(buffer);
+        DeviceBuffer::new(buffer, Made(self.table.free_buffer, self.user_data.clone(), device, buffer))
+    }
+}
+
+impl Backend for Callbacks {
+    fn devices(&self) -> &[DeviceInfo] {
+        &self.devices
+    }
+
+    /// A table is promised row-major strides, and may rely on them.
+    fn lays_out(&self, stored: &Stored) -> Result<bool> {
+        let refusal = "a backend table has no device layouts, so its strides stay row-major; upload a permuted view";
+        ensure!(!stored.desc.is_strided(), Unsupported, "{refusal}");
+        Ok(false)
+    }
+
+    unsafe fn upload(&self, transfer: &Transfer, host: Pointer, host_done: &Arc<Event>) -> Result<DeviceBuffer> {
+        let (host, host_done, mut made) = (host.get(), lent(host_done), ptr::null_mut());
+        self.start(transfer, |user_data, common| {
+            Some(self.table.upload?(user_data, &tenport_transfer_t { host, host_done, ..common }, &mut made))
+        })?;
+        Ok(self.own(made, transfer.device))
+    }
+
+    fn reads_parts(&self, _: &Desc) -> bool {
+        self.table.download_range.is_some()
+    }
+
+    unsafe fn download(&self, transfer: &Transfer, buffer: Pointer, part: Part, host: Pointer) -> Result<()> {
+        self.start(transfer, |user_data, common| {
+            let whole = tenport_transfer_t { host: host.get(), buffer: buffer.get(), ..common };
+            let Some(part) = part else { return Some(self.table.download?(user_data, &whole)) };
+            Some(self.table.download_range?(user_data, &tenport_transfer_t { size: part.len(), ..whole }, part.start))
+        })
+    }
+
+    unsafe fn copy(&self, transfer: &Transfer, buffer: Pointer, from: Device) -> Result<Option<DeviceBuffer>> {
+        let (buffer, source_device_id, mut made) = (buffer.get(), from.id, ptr::null_mut());
+        let started = self.start(transfer, |user_data, common| {
+            Some(self.table.copy?(user_data, &tenport_transfer_t { buffer, source_device_id, ..common }, &mut made))
+        });
+        match started {
+            Err(Error::Unsupported(_)) => Ok(None),
+            started => started.map(|()| Some(self.own(made, transfer.device))),
+        }
+    }
+
+    fn can_fill(&self) -> bool {
+        self.table.fill.is_some()
+    }
+
+    unsafe fn fill(&self, transfer: &Transfer, host: Pointer, host_done: &Arc<Event>, buffer: Pointer) -> Result<()> {
+        let (host, host_done, buffer) = (host.get(), lent(host_done), buffer.get());
+        self.start(transfer, |user_data, common| {
+            Some(self.table.fill?(user_data, &tenport_transfer_t { host, host_done, buffer, ..common }))
+        })
+    }
+
+    unsafe fn address(&self, buffer: Pointer, _: &Stored) -> Option<*mut u8> {
+        (self.table.device_type != 0).then(|| buffer.get())
     }
 }
 
@@ -160,13 +223,12 @@ pub unsafe extern "C" fn tenport_context_create(
     out: *mut *mut tenport_context_t,
 ) -> tenport_status_t {
     produce(out, || {
-        let callbacks = read_struct(backend, "backend")?;
-        ensure!(callbacks.upload.is_some(), InvalidArgument, "backend->upload is NULL");
-        ensure!(callbacks.download.is_some(), InvalidArgument, "backend->download is NULL");
-        ensure!(callbacks.free_buffer.is_some(), InvalidArgument, "backend->free_buffer is NULL");
-        let (count, device_type) =
-            (callbacks.device_count.max(1), Some(callbacks.device_type).filter(|&kind| kind != 0));
-        let table = || Callbacks(callbacks, UserData::new(user_data, destructor));
-        TableBackend::new(count as usize, device_type, table).map(Context::new)
+        let table = read_struct(backend, "backend")?;
+        ensure!(table.upload.is_some(), InvalidArgument, "backend->upload is NULL");
+        ensure!(table.download.is_some(), InvalidArgument, "backend->download is NULL");
+        ensure!(table.free_buffer.is_some(), InvalidArgument, "backend->free_buffer is NULL");
+        let kind = if table.device_type == 0 { Device::OPAQUE_KIND } else { table.device_type };
+        let devices = DeviceInfo::numbered(kind, table.device_count.max(1) as usize)?;
+        Ok(Context::new(Callbacks { table, user_data: UserData::new(user_data, destructor).into(), devices }))
     })
 }

@@ -1,6 +1,6 @@
 //! What a device tensor and its views hold on to.
 
-use super::backend::{DeviceBuffer, Pointer};
+use super::backend::{DeviceBuffer, Part, Pointer};
 use super::context::Context;
 use super::format::Stored;
 use crate::error::{Result, error};
@@ -81,8 +81,8 @@ impl Allocation {
         self.context.repacked(&self.stored.untiled()?, true)
     }
 
-    /// What to download to get these bytes. `None` is the whole buffer.
-    pub(super) fn part_for(&self, bytes: Range<usize>) -> Option<Range<usize>> {
+    /// What to download to get these bytes.
+    pub(super) fn part_for(&self, bytes: Range<usize>) -> Part {
         let is_less = bytes.len() < self.stored.desc.byte_size();
         let reads_parts = || !self.stored.has_device_tiles() && self.context.reads_parts(&self.stored.desc);
         (bytes.is_empty() || (is_less && reads_parts())).then_some(bytes)
@@ -111,7 +111,7 @@ pub(super) type Mirror = (TensorRef, Arc<Event>);
 
 /// One download that several tensors of a buffer are read from.
 pub(super) struct SharedDownload {
-    pub part: Option<Range<usize>>,
+    pub part: Part,
     /// The readers yet to come, and the mirror that is kept for them.
     state: Mutex<(usize, Option<Mirror>)>,
 }

@@ -64,6 +64,9 @@ impl DeviceInfo {
     }
 }
 
+/// Some of a buffer's bytes. `None` is the whole buffer.
+pub type Part = Option<Range<usize>>;
+
 /// One move of a buffer's stored bytes.
 pub struct Transfer<'a> {
     /// The whole buffer.
@@ -113,13 +116,7 @@ pub trait Backend: Any + Send + Sync {
     /// Whether a download from such a buffer may name a part of its bytes. It can still fail as `Unsupported`.
     fn reads_parts(&self, desc: &Desc) -> bool;
 
-    unsafe fn download(
-        &self,
-        transfer: &Transfer,
-        buffer: Pointer,
-        part: Option<Range<usize>>,
-        host: Pointer,
-    ) -> Result<()>;
+    unsafe fn download(&self, transfer: &Transfer, buffer: Pointer, part: Part, host: Pointer) -> Result<()>;
 
     fn can_copy_from(&self, other: &dyn Backend) -> bool {
         ptr::addr_eq(self, other)

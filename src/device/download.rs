@@ -1,6 +1,7 @@
 //! The transfers from a device to the host. What can be checked at once fails by return, and the rest by event.
 
 use super::allocation::{Allocation, Storage, reach};
+use super::backend::Part;
 use super::fetch::{fetch, receive};
 use super::job::{Job, Request};
 use super::staging::{allocate, assign};
@@ -8,7 +9,6 @@ use crate::convert::{self, Destination, Options};
 use crate::error::Result;
 use crate::event::{self, Event};
 use crate::tensor::{Tensor, TensorRef};
-use std::ops::Range;
 use std::sync::Arc;
 
 fn provide(source: &Tensor, options: &Options, destination: Destination) -> Result<TensorRef> {
@@ -91,7 +91,7 @@ pub(super) fn start_download(
 fn arrives_as(
     source: &Tensor,
     allocation: &Allocation,
-    part: &Option<Range<usize>>,
+    part: &Part,
     target: &Tensor,
     options: &Options,
 ) -> Result<bool> {

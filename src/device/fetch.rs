@@ -1,6 +1,7 @@
 //! The steps from a device to the host. Each starts its work and returns, and its completion runs the next.
 
 use super::allocation::{Allocation, Storage, reach};
+use super::backend::Part;
 use super::job::Job;
 use super::staging::{allocate, assign, start_of};
 use crate::convert::Options;
@@ -58,7 +59,7 @@ fn bytes(part: &Range<usize>) -> Result<Desc> {
 }
 
 /// Gives `mirror` the bytes as they lie on the device.
-fn fill(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, mirror: TensorRef, next: impl Next) {
+fn fill(job: Job, source: Arc<Allocation>, part: Part, mirror: TensorRef, next: impl Next) {
     if part.is_some() || source.host_form().is_ok_and(|form| form == source.stored.desc) {
         return receive(job, source, part, mirror, next);
     }
@@ -70,7 +71,7 @@ fn fill(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, mirror: T
 }
 
 /// Downloads a buffer, or a part of it, into `host`, which is laid out as the backend writes it.
-pub fn receive(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, host: TensorRef, next: impl Next) {
+pub fn receive(job: Job, source: Arc<Allocation>, part: Part, host: TensorRef, next: impl Next) {
     let Some(part) = part else { return download(job, source, None, host, next) };
     download(job, source.clone(), Some(part.clone()), host.clone(), move |job, received| {
         if !matches!(received, Err(Error::Unsupported(_))) {
@@ -99,7 +100,7 @@ fn receive_whole(job: Job, source: Arc<Allocation>, next: impl Next) {
     }
 }
 
-fn download(job: Job, source: Arc<Allocation>, part: Option<Range<usize>>, host: TensorRef, next: impl Next) {
+fn download(job: Job, source: Arc<Allocation>, part: Part, host: TensorRef, next: impl Next) {
     if host.byte_size() == 0 {
         drop(source);
         return next(job, Ok(host));

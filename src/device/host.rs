@@ -1,6 +1,6 @@
 //! The built-in backend: devices in host memory, each with its own capacity and ordered queue.
 
-use super::backend::{Backend, DeviceBuffer, DeviceInfo, Pointer, Transfer, as_given};
+use super::backend::{Backend, DeviceBuffer, DeviceInfo, Part, Pointer, Transfer, as_given};
 use super::format::Stored;
 use super::queue::Queue;
 use crate::error::{Result, ensure, error};
@@ -8,7 +8,6 @@ use crate::event::Event;
 use crate::layout::Desc;
 use crate::tensor::{Buffer, Device};
 use std::any::Any;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -44,20 +43,10 @@ impl HostBackend {
     fn allocate(&self, transfer: &Transfer) -> Result<DeviceBuffer> {
         let (size, capacity) = (transfer.stored.desc.byte_size(), self.capacity);
         let used = &self.devices[transfer.device.id as usize].used;
-        let mut before = used.load(Relaxed);
-        loop {
-            let full = || {
-                error!(
-                    OutOfMemory,
-                    "the device is full: {size} bytes are needed, and {before} of {capacity} are in use"
-                )
-            };
-            let after = before.checked_add(size).filter(|&after| after <= capacity).ok_or_else(full)?;
-            match used.compare_exchange(before, after, Relaxed, Relaxed) {
-                Ok(_) => break,
-                Err(now) => before = now,
-            }
-        }
+        let taken = |before: usize| before.checked_add(size).filter(|&after| after <= capacity);
+        used.fetch_update(Relaxed, Relaxed, taken).map_err(|before| {
+            error!(OutOfMemory, "the device is full: {size} bytes are needed, and {before} of {capacity} are in use")
+        })?;
         let (reservation, buffer) = (Reservation(used.clone(), size), Buffer::new(size)?);
         Ok(DeviceBuffer::new(Pointer::new(buffer.as_ptr()), (buffer, reservation)))
     }
@@ -89,13 +78,7 @@ impl Backend for HostBackend {
         true
     }
 
-    unsafe fn download(
-        &self,
-        transfer: &Transfer,
-        buffer: Pointer,
-        part: Option<Range<usize>>,
-        host: Pointer,
-    ) -> Result<()> {
+    unsafe fn download(&self, transfer: &Transfer, buffer: Pointer, part: Part, host: Pointer) -> Result<()> {
         let part = part.unwrap_or(0..transfer.stored.desc.byte_size());
         // SAFETY: the trait's promise, and the part lies in the buffer.
         unsafe { self.enqueue(transfer, Pointer::new(buffer.get::<u8>().add(part.start)), host, part.len()) };

@@ -12,7 +12,6 @@ mod backend;
 mod queue;
 
 mod host;
-mod table;
 
 mod allocation;
 mod context;
@@ -30,12 +29,11 @@ mod upload;
 pub mod pjrt;
 
 pub use allocation::Allocation;
-pub use backend::Pointer;
+pub use backend::{Backend, DeviceBuffer, DeviceInfo, Part, Pointer, Transfer};
 pub use context::{Context, LayoutPolicy};
 pub use download::{download, download_into, read};
-pub use format::Format;
+pub use format::{Format, Stored};
 pub use host::HostBackend;
 pub use job::Request;
 pub use storage::wait_buffer;
-pub use table::{Call, Table, TableBackend, Verb};
 pub use upload::transfer_to;

@@ -5,7 +5,7 @@ use super::buffer::{Readiness, destroyer, hold};
 use super::client::Client;
 use super::plugin::{call, on_drop};
 use super::shape::{Shape, Types};
-use crate::device::backend::{Backend, DeviceBuffer, DeviceInfo, Pointer, Transfer};
+use crate::device::backend::{Backend, DeviceBuffer, DeviceInfo, Part, Pointer, Transfer};
 use crate::device::context::Context;
 use crate::device::format::Stored;
 use crate::device::queue::INLINE_BYTES;
@@ -17,7 +17,6 @@ use crate::process::PerProcess;
 use crate::tensor::Device;
 use std::any::Any;
 use std::ffi::c_int;
-use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -253,13 +252,7 @@ impl Backend for PjrtBackend {
         self.is_transparent(desc) && self.client.plugin.has::<abi::Buffer_CopyRawToHost_Args>()
     }
 
-    unsafe fn download(
-        &self,
-        transfer: &Transfer,
-        buffer: Pointer,
-        part: Option<Range<usize>>,
-        host: Pointer,
-    ) -> Result<()> {
+    unsafe fn download(&self, transfer: &Transfer, buffer: Pointer, part: Part, host: Pointer) -> Result<()> {
         let (plugin, stored, dst) = (self.client.plugin, transfer.stored, host.get());
         // SAFETY: the trait's promise, and the event is new.
         unsafe {
