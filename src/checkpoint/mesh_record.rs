@@ -9,19 +9,11 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum PlacementRecord {
-    PerDevice,
-    Replicate,
-    Shard(usize),
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct MeshRecord {
     mesh_shape: Vec<i64>,
     device_ids: Vec<i32>,
-    placements: Vec<PlacementRecord>,
+    placements: Vec<Placement>,
     global_shape: Option<Vec<i64>>,
     /// The entry that holds each device's shard. Replicas can name the same one.
     pub shards: Vec<Option<String>>,
@@ -47,15 +39,10 @@ impl MeshRecord {
             shards = indices.iter().map(|&index| shards[index].take()).collect();
             (sharding, axes) = (transposed, Some(inverse));
         }
-        let placements = sharding.placements().iter().map(|placement| match *placement {
-            Placement::PerDevice => PlacementRecord::PerDevice,
-            Placement::Replicate => PlacementRecord::Replicate,
-            Placement::Shard(dim) => PlacementRecord::Shard(dim),
-        });
         Ok(Self {
             mesh_shape: sharding.mesh().shape().to_vec(),
             device_ids: sharding.mesh().device_ids().to_vec(),
-            placements: placements.collect(),
+            placements: sharding.placements().to_vec(),
             global_shape: tensor.global_shape().map(<[i64]>::to_vec),
             shards,
             axes,
@@ -146,12 +133,7 @@ impl Shards {
 
     pub fn assemble(&self) -> Result<MeshTensor> {
         let Self { record, devices, present } = self;
-        let placements = record.placements.iter().map(|placement| match *placement {
-            PlacementRecord::PerDevice => Placement::PerDevice,
-            PlacementRecord::Replicate => Placement::Replicate,
-            PlacementRecord::Shard(dim) => Placement::Shard(dim),
-        });
-        let sharding = Sharding::new(Arc::new(record.mesh()?), placements.collect())?;
+        let sharding = Sharding::new(Arc::new(record.mesh()?), record.placements.clone())?;
         let shards = (0..*devices).map(|index| present.get(&index).cloned()).collect();
         let stored = MeshTensor::new(sharding, shards, record.global_shape.as_deref())?;
         let Some(axes) = &record.axes else { return Ok(stored) };

@@ -6,6 +6,7 @@ use crate::convert::{Destination, Options, staged};
 use crate::error::{Result, ensure, error};
 use crate::kernels::DefaultFloatMode;
 use crate::kernels::statistics::{Counts, Tolerance};
+use crate::layout::without_leading_ones;
 use crate::mesh::MeshTensor;
 use crate::tensor::{Tensor, TensorRef};
 
@@ -39,11 +40,6 @@ impl Comparison {
     pub fn unless_special(&self, metric: f64, worst: f64) -> f64 {
         if self.special_mismatches() > 0 { worst } else { metric }
     }
-}
-
-/// What has to be equal for two shapes to compare.
-pub fn without_leading_ones(shape: &[i64]) -> &[i64] {
-    &shape[shape.iter().take_while(|&&extent| extent == 1).count()..]
 }
 
 fn check_shapes(actual: &[i64], expected: &[i64]) -> Result<()> {

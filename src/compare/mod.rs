@@ -8,7 +8,7 @@ mod tally;
 mod verdict;
 
 pub use crate::kernels::statistics::Tolerance;
-pub use comparison::{Comparison, check_limit, compare, expected_shards, paired_shards, without_leading_ones};
+pub use comparison::{Comparison, check_limit, compare, expected_shards, paired_shards};
 pub use statistics::statistics;
 pub use tally::Largest;
-pub use verdict::{Limits, assert_close, coordinates};
+pub use verdict::{Limits, assert_close};

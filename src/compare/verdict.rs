@@ -4,6 +4,7 @@ use super::comparison::{Comparison, check_limit, compare};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::kernels::statistics::Tolerance;
+use crate::layout::coordinates;
 use crate::tensor::TensorRef;
 
 /// Every limit that is given has to hold. With none, the dtypes set one.
@@ -82,13 +83,4 @@ pub fn assert_close(actual: &TensorRef, expected: &TensorRef, limits: Limits) ->
         )
     });
     Err(error!(Mismatch, "the tensors are not close: {fault}{}", largest.unwrap_or_default()))
-}
-
-/// Of a row-major index.
-pub fn coordinates(mut index: usize, shape: &[i64]) -> Vec<usize> {
-    let mut coordinates = vec![0; shape.len()];
-    for (coordinate, &extent) in coordinates.iter_mut().zip(shape).rev() {
-        (*coordinate, index) = (index % extent as usize, index / extent as usize);
-    }
-    coordinates
 }

@@ -8,11 +8,10 @@ use super::runs::{Run, Runs, Side, Values};
 use super::settings::{Settings, matches};
 use super::sketch::Sketch;
 use super::values::{element_count, is_float, is_real, shape, whole};
-use crate::compare::without_leading_ones;
 use crate::convert::Scratch;
 use crate::dump::{OpRecord, OperandRecord};
 use crate::error::Result;
-use crate::layout::sort_few;
+use crate::layout::{sort_few, without_leading_ones};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 

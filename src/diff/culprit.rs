@@ -4,9 +4,9 @@ use super::blocks::Pair;
 use super::measure::{Measured, pairs};
 use super::order::Order;
 use super::picture::Picture;
-use crate::compare::coordinates;
 use crate::dump::OpRecord;
 use crate::error::Result;
+use crate::layout::coordinates;
 use crate::mesh::AnyTensor;
 use std::fmt;
 

@@ -5,11 +5,12 @@ use super::order::Order;
 use super::profile::Profile;
 use super::rule::Level;
 use super::values::whole;
-use crate::compare::{Tolerance, compare, expected_shards, without_leading_ones};
+use crate::compare::{Tolerance, compare, expected_shards};
 use crate::convert::staged;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::DefaultFloatMode;
+use crate::layout::without_leading_ones;
 use crate::mesh::AnyTensor;
 use crate::tensor::TensorRef;
 

@@ -1,9 +1,8 @@
 //! How the elements of two tensors correspond. Runtimes disagree on where channels and heads go, and some pad.
 
-use crate::compare::without_leading_ones;
 use crate::convert::{self, Destination, Options};
 use crate::error::{Error, Result};
-use crate::layout::sort_few;
+use crate::layout::{sort_few, without_leading_ones};
 use crate::tensor::TensorRef;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -8,6 +8,20 @@ pub(super) const INLINE_RANK: usize = 5;
 
 pub type Dims = SmallVec<[i64; INLINE_RANK]>;
 
+pub fn without_leading_ones(shape: &[i64]) -> &[i64] {
+    &shape[shape.iter().take_while(|&&extent| extent == 1).count()..]
+}
+
+/// Of a row-major index.
+pub fn coordinates(mut index: usize, shape: &[i64]) -> Dims {
+    let mut coordinates = Dims::from_slice(shape);
+    for entry in coordinates.iter_mut().rev() {
+        let extent = *entry as usize;
+        (*entry, index) = ((index % extent) as i64, index / extent);
+    }
+    coordinates
+}
+
 /// A box within a tensor.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Window {

@@ -13,7 +13,7 @@ mod tiled;
 
 pub use blocking::{Blocking, InnerBlock, MAX_BLOCKS};
 pub use desc::{Arrangement, Blocked, Desc, Digit, Layout};
-pub use dims::{Dims, MAX_RANK, Window};
+pub use dims::{Dims, MAX_RANK, Window, coordinates, without_leading_ones};
 pub use element::Element;
 pub use notation::{Tag, from_xla_tiles, xla_tiles};
 pub use sort::sort_few;

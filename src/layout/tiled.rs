@@ -1,7 +1,7 @@
 //! Tiled descriptions: matrices that are padded and cut into tiles.
 
 use super::desc::{checked_count, too_large};
-use super::{Desc, Dims, Element, Layout, Tile};
+use super::{Desc, Dims, Element, Layout, Tile, without_leading_ones};
 use crate::error::{Result, ensure};
 
 impl Desc {
@@ -53,8 +53,4 @@ impl Desc {
         let (new_batch, sides) = shape.split_last_chunk::<2>()?;
         (old.strip_suffix(sides) == Some(batch)).then(|| new_batch.iter().chain(matrix).copied().collect())
     }
-}
-
-fn without_leading_ones(shape: &[i64]) -> &[i64] {
-    &shape[shape.iter().take_while(|&&extent| extent == 1).count()..]
 }

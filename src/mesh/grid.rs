@@ -1,7 +1,7 @@
 //! The mesh itself.
 
 use crate::error::{Result, ensure, error};
-use crate::layout::{Dims, MAX_RANK};
+use crate::layout::{Dims, MAX_RANK, coordinates};
 use std::collections::{HashMap, HashSet};
 
 pub const MAX_DEVICES: usize = 65_536;
@@ -72,13 +72,8 @@ impl Mesh {
         Ok(Self { device_ids: ids, ..grid })
     }
 
-    pub fn coordinate(&self, mut index: usize) -> Dims {
-        let mut coordinate = self.shape.clone();
-        for entry in coordinate.iter_mut().rev() {
-            let extent = *entry as usize;
-            (*entry, index) = ((index % extent) as i64, index / extent);
-        }
-        coordinate
+    pub fn coordinate(&self, index: usize) -> Dims {
+        coordinates(index, &self.shape)
     }
 
     pub fn index(&self, coordinate: &[i64]) -> Result<usize> {

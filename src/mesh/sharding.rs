@@ -3,9 +3,12 @@
 use super::Mesh;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Dims, Window};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Checkpoints and dumps hold these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Placement {
     /// Unrelated values, so there is no global tensor.
     PerDevice,

@@ -3,8 +3,9 @@
 
 use super::{Lender, Owner, Stage, Tensor, TensorRef};
 use crate::error::{Result, ensure};
+use crate::event::lock;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 pub struct Loans {
     name: String,
@@ -32,16 +33,12 @@ impl Loans {
     pub fn new(name: &str) -> Arc<Self> {
         Arc::new(Self { name: name.into(), all: Mutex::default() })
     }
-
-    fn all(&self) -> MutexGuard<'_, Vec<Loan>> {
-        self.all.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Lender for Loans {
     fn lend(self: Arc<Self>, elements: Range<isize>, copy: TensorRef) -> TensorRef {
         let digest = digest(&copy);
-        self.all().push(Loan { elements, digest, copy: Some(copy.clone()) });
+        lock(&self.all).push(Loan { elements, digest, copy: Some(copy.clone()) });
         let borrower = Borrower { loans: Arc::downgrade(&self), copy: copy.clone(), digest };
         // SAFETY: the borrower keeps the copy.
         unsafe { copy.relocated(copy.memory.data, Owner::Shared(Arc::new(borrower))) }
@@ -49,7 +46,7 @@ impl Lender for Loans {
 
     fn check_unwritten(&self, read: Range<isize>, stage: &mut dyn Stage) -> Result<()> {
         let overlaps = |loan: &&Loan| loan.elements.start < read.end && read.start < loan.elements.end;
-        let loans: Vec<_> = self.all().iter().filter(overlaps).cloned().collect();
+        let loans: Vec<_> = lock(&self.all).iter().filter(overlaps).cloned().collect();
         for loan in loans {
             ensure!(
                 loan.copy.is_some_and(|copy| !stage.meets_first(&copy) || digest(&copy) == loan.digest),
@@ -67,8 +64,7 @@ impl Drop for Borrower {
     fn drop(&mut self) {
         let Some(loans) = self.loans.upgrade() else { return };
         let is_written = digest(&self.copy) != self.digest;
-        loans
-            .all()
+        lock(&loans.all)
             .retain_mut(|loan| loan.copy.take_if(|copy| TensorRef::ptr_eq(copy, &self.copy)).is_none() || is_written);
     }
 }

@@ -1,7 +1,6 @@
 //! Compares the results, which pairs and the views of them show.
 
 use super::{Finding, Matcher, Verdict};
-use crate::compare::without_leading_ones;
 use crate::diff::blame::broken_view;
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::Output;
@@ -12,6 +11,7 @@ use crate::diff::results::result_of;
 use crate::diff::runs::{Run, Runs, Side, Values};
 use crate::diff::values::{element_count, shape};
 use crate::error::Result;
+use crate::layout::without_leading_ones;
 
 impl Matcher {
     /// The golden results that show a pair's values. One of the very same shape must also have them in the same order.
