@@ -5,7 +5,7 @@
 
 use crate::error::{Error, Result, ensure, error};
 use crate::panics;
-use crate::process::{ForkSafeLazy, Origin, PerProcess};
+use crate::process::{ForkSafeLazy, Origin, PerProcess, Slot};
 use smallvec::SmallVec;
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -200,20 +200,8 @@ static UNFINISHED: PerProcess<AtomicUsize> = PerProcess::new();
 
 /// Stands for a transfer or a program's callback until it has finished. Either runs the program's code on whichever
 /// thread completes an event, and that code may wait for any lock.
-pub struct Unfinished(&'static AtomicUsize);
-
-impl Unfinished {
-    pub fn begin() -> Self {
-        let count = UNFINISHED.get();
-        count.fetch_add(1, Ordering::Relaxed);
-        Self(count)
-    }
-}
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Release);
-    }
+pub fn unfinished() -> Slot {
+    Slot::take(UNFINISHED.get()).0
 }
 
 /// Whether a backend's thread may be this one, or may come to wait for a lock that this one holds.

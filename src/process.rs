@@ -6,7 +6,7 @@ use once_cell::race::OnceBox;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering};
 
 /// The process that something was made in. Unlike a process id, it costs no system call.
 #[derive(Clone, Copy)]
@@ -85,5 +85,21 @@ impl<T> Deref for ForkSafeLazy<T> {
 
     fn deref(&self) -> &T {
         self.value.get_or_init(|| Box::new((self.build)()))
+    }
+}
+
+/// Counts as one, among all the process's threads, until it is dropped.
+pub struct Slot(&'static AtomicUsize);
+
+impl Slot {
+    /// Also tells how many are taken now.
+    pub fn take(counter: &'static AtomicUsize) -> (Self, usize) {
+        (Self(counter), counter.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Release);
     }
 }

@@ -259,7 +259,7 @@ pub unsafe extern "C" fn tenport_diff_check(diff: *const tenport_diff_t) -> tenp
 pub unsafe extern "C" fn tenport_diff_op_count(diff: *const tenport_diff_t, list: tenport_diff_list_t) -> usize {
     get(diff, |diff| match (diff.lock(), list) {
         (diff, TENPORT_DIFF_OPS) => diff.op_count(),
-        (diff, TENPORT_DIFF_CULPRITS) => diff.culprit_count(),
+        (diff, TENPORT_DIFF_CULPRITS) => diff.culprits().len(),
         (diff, TENPORT_DIFF_MISSING) => diff.missing().len(),
         _ => 0,
     })

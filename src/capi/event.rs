@@ -2,7 +2,7 @@ use super::boundary::{Handle, c_string, get, guard, lend, object, produce, relea
 use super::status::{TENPORT_OK, message_of, outcome_of, status_of, tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
 use crate::error::{Error, ensure, error};
-use crate::event::{Event, Unfinished};
+use crate::event::{self, Event};
 use crate::panics;
 use crate::tensor::UserData;
 use std::ffi::{c_char, c_void};
@@ -104,7 +104,7 @@ pub unsafe extern "C" fn tenport_event_add_callback(
     guard(|| {
         let event = Arc::clone(&*object(event, "event")?);
         let callback = callback.ok_or_else(|| error!(InvalidArgument, "callback is NULL"))?;
-        let (user_data, unfinished) = (UserData::new(user_data, destructor), Unfinished::begin());
+        let (user_data, unfinished) = (UserData::new(user_data, destructor), event::unfinished());
         event.then(move |outcome| {
             let failure = outcome.err().map(|error| (status_of(&error), message_of(&error)));
             let (status, message) = failure.as_ref().map_or((TENPORT_OK, c""), |(status, message)| (*status, message));

@@ -4,9 +4,9 @@ use super::allocation::Allocation;
 use super::backend::Transfer;
 use super::format::Format;
 use crate::error::{Error, Result, ensure, error};
-use crate::event::{Event, Unfinished};
+use crate::event::{self, Event};
 use crate::panics;
-use crate::process::Origin;
+use crate::process::{Origin, Slot};
 use crate::tensor::{Device, Tensor};
 use smallvec::SmallVec;
 use std::ffi::{CStr, CString};
@@ -55,7 +55,7 @@ pub(super) struct Job {
     pub host_done: Option<Arc<Event>>,
     /// The event of a buffer that the job is to make.
     made: Option<Arc<Event>>,
-    unfinished: Option<Unfinished>,
+    unfinished: Option<Slot>,
     verb: &'static str,
     device: Device,
     name: Option<CString>,
@@ -70,7 +70,7 @@ impl Job {
             ready: Event::new(),
             host_done: None,
             made: None,
-            unfinished: Some(Unfinished::begin()),
+            unfinished: Some(event::unfinished()),
             verb,
             device,
             name: name.map(CStr::to_owned),

@@ -36,7 +36,7 @@ impl Checker {
         let fetched = op.operands().map(fetch).collect::<Result<Vec<_>>>()?;
 
         let mut diff = self.diff.lock();
-        let (position, culprits) = (diff.op_count(), diff.culprit_count());
+        let (position, culprits) = (diff.op_count(), diff.culprits().len());
         let load = |at, operand| {
             let found = fetched.iter().find(|(known, _)| at == position && *known == operand);
             found.and_then(|(_, values)| values.clone()).ok_or_else(|| error!(Unavailable, "the run has gone on"))
@@ -44,7 +44,7 @@ impl Checker {
         let values = Values::new(&self.golden, &load, None);
         let pairs = diff.edit().push(op.clone(), &values)?;
         if !self.repairs {
-            return if diff.culprit_count() > culprits && op.failure.is_none() { diff.check() } else { Ok(()) };
+            return if diff.culprits().len() > culprits && op.failure.is_none() { diff.check() } else { Ok(()) };
         }
         drop(diff);
         pairs.into_iter().try_for_each(|pair| self.repair(live, &op, pair, &values))

@@ -18,18 +18,18 @@ pub fn diff(
     culprit_file: Option<&Path>,
 ) -> Result<Diff> {
     let (golden, actual) = (DumpReader::open(golden)?, DumpReader::open(actual)?);
-    ensure!(!golden.is_cut_short(), InvalidArgument, "the golden run did not finish, so its results are not known");
+    ensure!(!golden.is_cut_short, InvalidArgument, "the golden run did not finish, so its results are not known");
     let mut matcher = Matcher::new(golden.ops().to_vec(), settings, Pace::Dump)?;
     let load = |op, operand| actual.load(op, operand);
     let values = Values::new(&golden, &load, reference);
     actual.ops().iter().try_for_each(|op| matcher.push(op.clone(), &values).map(drop))?;
-    if !actual.is_cut_short() || matcher.first_suspect().is_some() {
+    if !actual.is_cut_short || matcher.first_suspect().is_some() {
         matcher.finish(&values)?;
     }
     let is_compared = !matcher.culprits.is_empty() || matcher.findings.iter().any(|finding| finding.output.is_some());
     ensure!(is_compared, InvalidArgument, "the dumps have no outputs in common, by name or by size, that hold values");
     culprit_file.map_or(Ok(()), |path| save_culprit(&matcher, &values, path))?;
-    Ok(Diff::new(matcher, actual.is_cut_short()))
+    Ok(Diff::new(matcher, actual.is_cut_short))
 }
 
 /// The first culprit's operands, the golden outputs, and its attributes. Without a culprit nothing is written.

@@ -49,12 +49,8 @@ impl Diff {
         &mut self.matcher
     }
 
-    pub(super) fn culprits(&self) -> &[Culprit] {
+    pub fn culprits(&self) -> &[Culprit] {
         &self.matcher.culprits
-    }
-
-    pub fn culprit_count(&self) -> usize {
-        self.culprits().len()
     }
 
     pub fn culprit_row(&self, number: usize) -> Option<Row<'_>> {
@@ -98,10 +94,6 @@ impl Diff {
     /// The result that is furthest off. `None` until the golden run's last one has been compared.
     pub(super) fn result(&self) -> Option<Compared> {
         self.matcher.results.worst()
-    }
-
-    pub fn result_error(&self) -> Option<f64> {
-        self.result().map(|result| result.error)
     }
 
     pub(super) fn bound(&self) -> f64 {

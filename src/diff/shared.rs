@@ -1,9 +1,10 @@
 //! A diff that announcements may add to while others read it.
 
 use super::outcome::Diff;
+use crate::event::lock;
 use std::collections::HashSet;
 use std::ffi::{CString, c_char};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 pub struct SharedDiff {
     diff: Mutex<Diff>,
@@ -16,13 +17,13 @@ impl SharedDiff {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Diff> {
-        self.diff.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.diff)
     }
 
     /// A C string that lives as long as this does.
     pub fn lend(&self, text: &str) -> *const c_char {
         let text = CString::new(text.replace('\0', "\\0")).unwrap_or_default();
-        let mut lent = self.lent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lent = lock(&self.lent);
         if !lent.contains(&text) {
             lent.insert(text.clone());
         }

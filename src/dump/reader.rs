@@ -25,7 +25,8 @@ pub struct DumpReader {
     path: PathBuf,
     ops: Vec<OpRecord>,
     source: Source,
-    is_cut_short: bool,
+    /// Whether ops may be missing: the run was killed, failed or is still going, or its log lost its tail.
+    pub is_cut_short: bool,
 }
 
 impl DumpReader {
@@ -62,11 +63,6 @@ impl DumpReader {
 
     pub fn ops(&self) -> &[OpRecord] {
         &self.ops
-    }
-
-    /// Whether ops may be missing: the run was killed, failed or is still going, or its log lost its tail.
-    pub fn is_cut_short(&self) -> bool {
-        self.is_cut_short
     }
 
     /// `op` is a position in [`Self::ops`], and `operand` is one of that op's.

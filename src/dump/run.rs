@@ -3,13 +3,14 @@
 use super::record::OpRecord;
 use super::{files, log};
 use crate::error::Result;
+use crate::event::lock;
 use crate::mesh::AnyTensor;
 use crate::os;
 use crate::process::{Origin, PerProcess};
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum DumpMode {
@@ -36,7 +37,7 @@ pub struct Run {
 static RUNS: PerProcess<Mutex<Vec<Weak<Run>>>> = PerProcess::new();
 
 extern "C" fn end_all() {
-    let runs = RUNS.get().lock().unwrap_or_else(PoisonError::into_inner);
+    let runs = lock(RUNS.get());
     runs.iter().filter_map(Weak::upgrade).for_each(|run| run.end());
 }
 
@@ -54,7 +55,7 @@ impl Run {
             open_programs: 0.into(),
             has_lost_an_op: false.into(),
         });
-        let mut runs = RUNS.get().lock().unwrap_or_else(PoisonError::into_inner);
+        let mut runs = lock(RUNS.get());
         runs.retain(|run| run.strong_count() > 0);
         runs.push(Arc::downgrade(&run));
         run
@@ -98,7 +99,7 @@ impl Run {
             DumpMode::Files => files::Writer::create(&self.folder).map(Writer::Files),
             DumpMode::Values | DumpMode::Outputs => log::Writer::create(&self.folder).map(Writer::Log),
         };
-        write(match &mut *self.writer.lock().unwrap_or_else(PoisonError::into_inner) {
+        write(match &mut *lock(&self.writer) {
             Some(writer) => writer,
             none => none.insert(create().map_err(|error| error.context(self.folder.display()))?),
         })

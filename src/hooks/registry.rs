@@ -3,10 +3,11 @@
 use super::announcement::Announcement;
 use super::op::Op;
 use crate::error::{Result, error};
+use crate::event::lock;
 use crate::process::PerProcess;
 use arc_swap::ArcSwap;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 type Callback<A> = Box<dyn Fn(&Op<A>) -> Result<()> + Send + Sync>;
 
@@ -62,13 +63,13 @@ impl<A: Announcement> Registry<A> {
 
     fn edit<T>(&self, change: impl FnOnce(&mut Vec<Arc<Subscriber<A>>>) -> T) -> T {
         static EDITING: PerProcess<Mutex<()>> = PerProcess::new();
-        let lock = EDITING.get().lock().unwrap_or_else(PoisonError::into_inner);
+        let editing = lock(EDITING.get());
         let mut subscribers = Vec::clone(&self.subscribers.load());
         let result = change(&mut subscribers);
         self.points.store(subscribers.iter().fold(0, |all, subscriber| all | subscriber.points), Ordering::Relaxed);
         let old = self.subscribers.swap(Arc::new(subscribers));
         // Dropping the old list can run a destructor, which may call the library.
-        drop(lock);
+        drop(editing);
         drop(old);
         result
     }

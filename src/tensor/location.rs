@@ -9,9 +9,7 @@ pub struct Device {
 }
 
 const CPU: i32 = 1;
-const CUDA: i32 = 2;
 const CUDA_HOST: i32 = 3;
-const ROCM: i32 = 10;
 const ROCM_HOST: i32 = 11;
 const CUDA_MANAGED: i32 = 13;
 const ONE_API: i32 = 14;
@@ -19,8 +17,8 @@ const TPU_HOST: i32 = 20;
 
 impl Device {
     pub const CPU: Self = Self { kind: CPU, id: 0 };
-    pub const CUDA_KIND: i32 = CUDA;
-    pub const ROCM_KIND: i32 = ROCM;
+    pub const CUDA_KIND: i32 = 2;
+    pub const ROCM_KIND: i32 = 10;
     /// DLPack's kDLExtDev, for a backend whose buffers mean nothing to other libraries.
     pub const OPAQUE_KIND: i32 = 12;
 
@@ -38,7 +36,7 @@ impl Device {
 
     /// Whether `data` is an address that offsets can be added to, and not a handle.
     pub fn has_addresses(self) -> bool {
-        self.is_host() || matches!(self.kind, CUDA | ROCM | CUDA_MANAGED | ONE_API)
+        self.is_host() || matches!(self.kind, Self::CUDA_KIND | Self::ROCM_KIND | CUDA_MANAGED | ONE_API)
     }
 }
 
@@ -46,8 +44,8 @@ impl std::fmt::Display for Device {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.kind {
             CPU => write!(f, "cpu:{}", self.id),
-            CUDA => write!(f, "cuda:{}", self.id),
-            ROCM => write!(f, "rocm:{}", self.id),
+            Self::CUDA_KIND => write!(f, "cuda:{}", self.id),
+            Self::ROCM_KIND => write!(f, "rocm:{}", self.id),
             Self::OPAQUE_KIND => write!(f, "device:{}", self.id),
             other => write!(f, "device {} of DLPack type {other}", self.id),
         }

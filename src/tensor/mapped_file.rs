@@ -4,10 +4,11 @@
 //! would kill the process, and one that has been overwritten would give other values. It copies bytes by system calls,
 //! which can fail, and then checks that the file is still the one that it opened.
 
-use super::quota::{self, Slot};
+use super::quota;
 use crate::error::{Error, Result, ensure};
 use crate::os::file::{Identity, identity, open_without_waiting, read_at};
 use crate::os::{Pagemap, mapping::Mapping};
+use crate::process::Slot;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;

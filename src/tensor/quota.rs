@@ -2,6 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::os;
+use crate::process::Slot;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Left for threads and for malloc, whose failure would abort the process.
@@ -11,22 +12,6 @@ static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
 static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
 /// Up to this many mappings are known to leave enough.
 static SAFE_MAPPINGS: AtomicUsize = AtomicUsize::new(64);
-
-/// Counts as one until it is dropped.
-pub struct Slot(&'static AtomicUsize);
-
-impl Slot {
-    /// Also tells how many are taken now.
-    fn take(counter: &'static AtomicUsize) -> (Self, usize) {
-        (Self(counter), counter.fetch_add(1, Relaxed) + 1)
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
-}
 
 /// `None` once files hold an eighth of those that the process may open.
 pub fn descriptor() -> Option<Slot> {

@@ -70,7 +70,7 @@ pub fn json(diff: &Diff) -> String {
     let report = Report {
         passed: diff.objection().is_none(),
         summary: diff.headline(),
-        result_error: diff.result_error(),
+        result_error: diff.result().map(|result| result.error),
         max_error: diff.bound(),
         checked_ops,
         computing_ops,

@@ -1,8 +1,7 @@
 use crate::kernels::rows::{Grid, lookahead, prefetch};
+use crate::kernels::shuffles::LINE;
 use std::arch::x86_64::*;
 use std::ops::Range;
-
-const LINE: usize = 64;
 
 /// The offsets of the whole cache lines among `len` bytes.
 fn whole_lines(start: *mut u8, len: usize) -> Range<usize> {

@@ -48,7 +48,7 @@ impl Header {
 
         let (mut stored, mut offsets, mut shards) = (Vec::new(), HashMap::new(), Vec::new());
         for index in present {
-            let offset = *offsets.entry(topology.sharding().first_replica(index)).or_insert_with(|| {
+            let offset = *offsets.entry(topology.sharding.first_replica(index)).or_insert_with(|| {
                 stored.push(index);
                 (stored.len() - 1) * stride
             });

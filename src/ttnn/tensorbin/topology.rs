@@ -10,7 +10,7 @@ use std::sync::Arc;
 /// A sharding whose device ids are row-major positions in `devices`.
 pub struct Topology {
     pub devices: Mesh,
-    sharding: Sharding,
+    pub sharding: Sharding,
 }
 
 impl Topology {
@@ -65,10 +65,6 @@ impl Topology {
             })
         });
         Ok(Self { devices, sharding: Sharding::new(Arc::new(mesh), placements.collect::<Result<_>>()?)? })
-    }
-
-    pub fn sharding(&self) -> &Sharding {
-        &self.sharding
     }
 
     /// The place among the devices of the shard at `index`.
