@@ -2,11 +2,11 @@
 
 import atexit
 
-from . import _bridge, _methods, _native, trace
+from . import _bridge, _methods, _native, hooks, trace
 from ._announce import OperandInfo
 from ._interop.ttnn import from_ttnn, to_ttnn
 from ._layout_tags import LayoutTag
-from ._native import check_status, from_dlpack
+from ._native import check_status, from_dlpack, get_num_threads, isa, set_num_threads, version
 from .checkpoint import Checkpoint, load, save
 from .comparison import Comparison, assert_close, compare, compare_shards
 from .context import Context
@@ -24,7 +24,6 @@ from .event import Event
 from .function import wrap_function
 from .hooks import Hooks, Subscription, after_op, after_program, before_op, before_program, global_hooks
 from .lazy import concat, converted, fold_batch_norm, fold_weight_norm, scaled, stack
-from .library import _warn_of_other_copies, get_num_threads, isa, set_num_threads, version
 from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard, distribute
 from .op import Op, Operand
 from .program import Program
@@ -103,4 +102,4 @@ __all__ = [
 _native.bind(_bridge)
 _methods.add_methods()
 atexit.register(_native.Closer())
-_warn_of_other_copies(stacklevel=2)
+hooks._warn_of_other_copies(stacklevel=2)

@@ -1,6 +1,9 @@
 """Everything that the extension calls in Python, under the names that it looks up."""
 
 # ruff: noqa: F401
+from builtins import getattr
+from os import fsdecode
+
 from ._interop.dlpack import import_object, mark_written, shortcuts, to_type_of
 from .checkpoint import Checkpoint
 from .context import Context

@@ -6,9 +6,10 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from . import _native
+from ._keywords import lists_options
 from .description import DTypeLike
 from .mesh import MeshTensor
 from .sharded import operand
@@ -30,20 +31,24 @@ def c_path(path: PathLike) -> Iterator[None]:
         raise
 
 
+class Loading(TypedDict, total=False):
+    """dequantize: False gives the stored codes and scales. True also refuses those that `save` wrote without a config.
+    dtype: what quantised weights round to, as in `from_pretrained`. By default the config's.
+    read_only: the tensors cannot be written.
+    ignore_metadata: join the files of a job's ranks even if their metadata disagree.
+    """
+
+    dequantize: bool | None
+    dtype: DTypeLike | None
+    read_only: bool
+    ignore_metadata: bool
+
+
 class Checkpoint(_native.Handle, Mapping[str, Tensor | MeshTensor]):
     """The tensors and mesh tensors of mapped files, by name. They may outlive it."""
 
-    def __init__(
-        self,
-        path: PathLike,
-        *,
-        dequantize: bool | None = None,
-        dtype: DTypeLike | None = None,
-        read_only: bool = False,
-        ignore_metadata: bool = False,
-    ) -> None:
-        options = {"dequantize": dequantize, "as_stored": dequantize is not None and not dequantize, "dtype": dtype}
-        options |= {"read_only": read_only, "ignore_metadata": ignore_metadata}
+    @lists_options
+    def __init__(self, path: PathLike, **options: Unpack[Loading]) -> None:
         with c_path(path):
             self._own(_native.checkpoint_open(path, options))
 
@@ -74,25 +79,14 @@ class Checkpoint(_native.Handle, Mapping[str, Tensor | MeshTensor]):
         return f"<tenport.Checkpoint of {len(self)} tensors>"
 
 
-def load(
-    path: PathLike,
-    *,
-    dequantize: bool | None = None,
-    dtype: DTypeLike | None = None,
-    read_only: bool = False,
-    ignore_metadata: bool = False,
-) -> Checkpoint:
+@lists_options
+def load(path: PathLike, **options: Unpack[Loading]) -> Checkpoint:
     """Maps a safetensors file, or a model's folder or index. A write to a tensor never reaches the file.
 
     Each quantised weight is one lazy value, under the name and shape that transformers gives it. Codes that cannot be
     dequantised are refused.
-
-    dequantize: False gives the stored codes and scales. True also refuses those that `save` wrote without a config.
-    dtype: what quantised weights round to, as in `from_pretrained`. By default the config's.
-    read_only: the tensors cannot be written.
-    ignore_metadata: join the files of a job's ranks even if their metadata disagree.
     """
-    return Checkpoint(path, dequantize=dequantize, dtype=dtype, read_only=read_only, ignore_metadata=ignore_metadata)
+    return Checkpoint(path, **options)
 
 
 def save(path: PathLike, tensors: Mapping[str, object], metadata: Mapping[str, str] | None = None) -> None:

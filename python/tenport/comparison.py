@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from .mesh import MeshTensor
-from .sharded import operand
+from .sharded import operand, whole
 from .tensor import Tensor
 
 
@@ -39,11 +39,6 @@ class Comparison(_Fields):
         return f"Comparison({', '.join(f'{name}={value!r}' for name, value in (self._asdict() | vars(self)).items())})"
 
 
-def _whole(x: object) -> Tensor:
-    tensor = operand(x)
-    return tensor.gather() if isinstance(tensor, MeshTensor) else tensor
-
-
 def _shard_pairs(actual: MeshTensor, expected: object) -> list[tuple[Tensor, Tensor] | None]:
     """What each device holds, and what it should."""
     parts = _native.expected_shards(actual, operand(expected)).shards
@@ -55,7 +50,7 @@ def compare(actual: object, expected: object, *, atol: float = 0.0, rtol: float 
 
     A pair matches if |actual - expected| <= atol + rtol * |expected|. Shapes may differ by leading 1s.
     """
-    found = _native.compare(_whole(actual), _whole(expected), {"atol": atol, "rtol": rtol})
+    found = _native.compare(whole(actual), whole(expected), {"atol": atol, "rtol": rtol})
     comparison = Comparison(*map(found.pop, Comparison._fields))
     vars(comparison).update(found)
     return comparison
@@ -66,7 +61,7 @@ def compare_shards(
 ) -> list[Comparison | None]:
     """Compares what each device holds, replicas too, with its part of `expected`. An absent shard gives None."""
     tensor = operand(actual)
-    pairs = _shard_pairs(tensor, expected) if isinstance(tensor, MeshTensor) else [(tensor, _whole(expected))]
+    pairs = _shard_pairs(tensor, expected) if isinstance(tensor, MeshTensor) else [(tensor, whole(expected))]
     return [pair and compare(*pair, atol=atol, rtol=rtol) for pair in pairs]
 
 
@@ -94,7 +89,7 @@ def assert_close(
     options["elementwise"] = atol is not None or rtol is not None
     tensor = operand(actual)
     if not isinstance(tensor, MeshTensor):
-        return _native.assert_close(tensor, _whole(expected), options)
+        return _native.assert_close(tensor, whole(expected), options)
     for index, pair in enumerate(_shard_pairs(tensor, expected)):
         try:
             if pair:

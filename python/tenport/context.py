@@ -73,7 +73,9 @@ class Context(_native.Handle):
 
         It gets the tensor's description and, if `named`, also the transfer's `name`, or "".
         """
-        _native.set_layout_policy(self, (lambda x, _: policy(x)) if callable(policy) and not named else policy)
+        if not callable(policy):
+            return _native.set_layout_policy(self, policy)
+        _native.set_layout_policy(self, lambda x, name: (policy(x, name) if named else policy(x)) or None)
 
     @overload
     def upload(self, x: MeshTensor, *, format: Format | None = None, **options: Unpack[Transfer]) -> MeshTensor: ...

@@ -134,7 +134,8 @@ def diff(
     reference: runs a golden op on other inputs, or returns None. By default torch does, if the op is one of its own.
     culprit_file: a safetensors file to write with the culprit's operands, golden outputs and attributes.
     """
-    options = {"culprit_file": culprit_file, "reference": reference and partial(run_reference, reference)}
+    run = partial(run_reference, reference) if reference else None
+    options = {"culprit_file": culprit_file, "reference": run}
     return _native.diff_create(golden, actual, _options(tolerance, max_error, ignore, pairs) | options)
 
 

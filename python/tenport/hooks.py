@@ -1,6 +1,7 @@
 """Callbacks before and after a runtime's ops and programs."""
 
 import contextlib
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,11 +10,18 @@ from . import _native
 from ._announce import Point, announce
 from ._ids import Ids
 from .checkpoint import PathLike, c_path
-from .library import _warn_of_other_copies
 from .op import Op
 
 Callback = Callable[[Op], object]
 DumpMode = Literal["files", "values", "outputs"]
+
+
+def _warn_of_other_copies(stacklevel: int) -> None:
+    """`stacklevel` is as the caller would give it to `warnings.warn`."""
+    try:
+        _native.check_unique()
+    except NotImplementedError as copies:
+        warnings.warn(str(copies), RuntimeWarning, stacklevel + 1)
 
 
 class Subscription:

@@ -113,8 +113,8 @@ def fold_batch_norm(
     dtype: of both results. By default the weight's if that is bfloat16 or float16, and otherwise float32.
     """
     source, vectors = _numbers(weight, "weight"), _optionals(mean=mean, variance=variance, scale=scale, shift=shift)
-    norm = {**vectors, "epsilon": eps, "dim": _from_front(dim, source.ndim), "groups": groups, "dtype": dtype}
-    return _native.fold_batch_norm(source, None if bias is None else _numbers(bias, "bias"), norm)
+    norm = {**vectors, "dim": _from_front(dim, source.ndim), "groups": groups, "dtype": dtype}
+    return _native.fold_batch_norm(source, None if bias is None else _numbers(bias, "bias"), norm, eps)
 
 
 def fold_weight_norm(direction: object, magnitude: object, *, dtype: DTypeLike | None = None) -> Tensor:

@@ -24,3 +24,9 @@ def operand(x: object, *, wait: bool = True, copy: bool | None = None) -> Tensor
     framework = framework_of(x)
     tensor: Tensor | MeshTensor = framework.to_mesh(x, copy) if framework.is_sharded(x) else from_dlpack(x, copy=copy)
     return tensor
+
+
+def whole(x: object) -> Tensor:
+    """Shards are gathered."""
+    tensor = operand(x)
+    return tensor.gather() if isinstance(tensor, MeshTensor) else tensor

@@ -103,8 +103,9 @@ def as_stored(
             raise ValueError("shape is (); a label needs at least one dimension")
     if memory_config is not None:
         settings.set_memory_config(memory_config)
-    if device_mesh is not None and isinstance(tensor, MeshTensor) and extents(device_mesh) != settings.device_mesh:
-        settings.device_mesh = extents(device_mesh)
-        placed = _native.mesh_place(Mesh(settings.device_mesh), tensor.mesh.shape)
+    devices = settings.device_mesh if device_mesh is None else extents(device_mesh)
+    if isinstance(tensor, MeshTensor) and devices != settings.device_mesh:
+        settings.device_mesh = devices
+        placed = _native.mesh_place(Mesh(devices), tensor.mesh.shape)
         tensor = MeshTensor(tensor.shards, placed, tensor.placements, tensor.shape)
     return tensor, settings

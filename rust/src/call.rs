@@ -87,7 +87,16 @@ macro_rules! make {
     }};
 }
 
-/// Methods that are one C call each, by `get`, `call` or `make`, with `self` as its first argument.
+/// As `make!`, for a function whose last two arguments receive results.
+macro_rules! make_two {
+    ($function:ident($($argument:expr),*)) => {{
+        let mut first = Default::default();
+        // SAFETY: the call has succeeded.
+        make!($function($($argument,)* &raw mut first)).map(|last| (unsafe { $crate::call::Output::from_c(first) }, last))
+    }};
+}
+
+/// Methods that are one C call each, by one of the macros above, with `self` as its first argument.
 macro_rules! methods {
     ($($(#[$doc:meta])* $visible:vis fn $name:ident($($parameter:ident: $kind:ty),*) -> $result:ty =
         $how:ident $function:ident($($argument:expr),*);)*) => {$(

@@ -46,15 +46,6 @@ pub enum PjrtOption {
     Ints(Vec<i64>),
 }
 
-/// As `make!`, for a call that gives a handle and then an event.
-macro_rules! with_event {
-    ($function:ident($($argument:expr),*)) => {{
-        let mut handle = ptr::null_mut();
-        // SAFETY: the call has succeeded, so the handle is ours.
-        make!($function($($argument,)* &raw mut handle)).map(|event| (unsafe { Output::from_c(handle) }, event))
-    }};
-}
-
 impl Context {
     /// Devices in host memory that hold `capacity` bytes each. 0 sets no limit.
     pub fn host(device_count: usize, capacity: usize) -> Result<Self> {
@@ -62,7 +53,10 @@ impl Context {
     }
 
     /// A new client of a PJRT plugin.
-    pub fn pjrt(path: impl AsRef<Path>, options: &[(CString, PjrtOption)]) -> Result<Self> {
+    ///
+    /// # Safety
+    /// The file is a PJRT plugin, whose code is run.
+    pub unsafe fn pjrt(path: impl AsRef<Path>, options: &[(CString, PjrtOption)]) -> Result<Self> {
         let entry = |(name, value): &(CString, PjrtOption)| {
             // SAFETY: zero is valid for every field of a C struct.
             let mut entry = tenport_pjrt_option_t { name: name.as_ptr(), ..unsafe { std::mem::zeroed() } };
@@ -95,10 +89,10 @@ impl Context {
         pub fn pjrt_view(tensor: &Tensor) -> Result<Tensor> = make tenport_context_pjrt_view(tensor);
         /// The event completes when the host's memory may be written again.
         pub fn upload(tensor: &Tensor, device_id: i32, transfer: &Transfer) -> Result<(Tensor, Event)> =
-            with_event tenport_context_upload(tensor, device_id, &transfer.c());
+            make_two tenport_context_upload(tensor, device_id, &transfer.c());
         /// Each shard goes to the device with its id. The event completes when all have arrived.
         pub fn upload_mesh(tensor: &MeshTensor, transfer: &Transfer) -> Result<(MeshTensor, Event)> =
-            with_event tenport_context_upload_mesh(tensor, &transfer.c());
+            make_two tenport_context_upload_mesh(tensor, &transfer.c());
         pub fn copy(tensor: &Tensor, device_id: i32, transfer: &Transfer) -> Result<Tensor> =
             make tenport_context_copy(tensor, device_id, &transfer.c());
         pub fn clear_layout_policy() -> Result<()> =
@@ -149,6 +143,6 @@ impl MeshTensor {
     methods! {
         /// The event completes when every shard has arrived.
         pub fn download(format: &ConvertOptions, transfer: &Transfer) -> Result<(Self, Event)> =
-            with_event tenport_mesh_tensor_download(format, &transfer.c());
+            make_two tenport_mesh_tensor_download(format, &transfer.c());
     }
 }

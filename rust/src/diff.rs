@@ -99,10 +99,6 @@ impl Diff {
 impl Hooks {
     /// Compares each op that is announced with a dump. Gives the growing diff, and the subscription's id.
     pub fn subscribe_diff(&self, golden: &Path, options: &DiffOptions) -> Result<(Diff, u64)> {
-        let (golden, mut diff) = (c_path(golden)?, ptr::null_mut());
-        let id = options
-            .with_c(|options| make!(tenport_hooks_subscribe_diff(self, &golden, &raw const options, &raw mut diff)))?;
-        // SAFETY: the call has succeeded, so the diff is ours.
-        Ok((unsafe { Diff::from_raw(diff) }, id))
+        options.with_c(|options| make_two!(tenport_hooks_subscribe_diff(self, &c_path(golden)?, &raw const options)))
     }
 }

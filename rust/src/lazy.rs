@@ -75,9 +75,6 @@ impl Tensor {
             groups: norm.groups,
             ..Default::default()
         };
-        let mut weight = ptr::null_mut();
-        let bias = make!(tenport_tensor_fold_batch_norm(self, bias, &raw const fields, norm.epsilon, &raw mut weight))?;
-        // SAFETY: the call has succeeded, so the weight is ours.
-        Ok((unsafe { Self::from_raw(weight) }, bias))
+        make_two!(tenport_tensor_fold_batch_norm(self, bias, &raw const fields, norm.epsilon))
     }
 }

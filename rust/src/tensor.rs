@@ -94,10 +94,9 @@ impl Tensor {
     }
 
     /// The dimensions from the slowest-varying to the fastest. `None` unless the strides are dense.
-    pub fn dim_order(&self) -> Option<Vec<i32>> {
-        let mut order = vec![0; self.rank()];
-        let is_dense: bool = get!(tenport_tensor_dim_order(self, order.as_mut_ptr()));
-        is_dense.then_some(order)
+    pub fn dim_order<'a>(&self, room: &'a mut [i32; TENPORT_MAX_RANK]) -> Option<&'a mut [i32]> {
+        let is_dense: bool = get!(tenport_tensor_dim_order(self, room.as_mut_ptr()));
+        is_dense.then(|| &mut room[..self.rank()])
     }
 
     #[inline]

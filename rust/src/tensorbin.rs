@@ -40,10 +40,8 @@ impl Tensorbin {
         shard: &Desc,
     ) -> Result<(Tensor, usize)> {
         let handles = (ptr::null_mut(), spread.map_or(ptr::null_mut(), MeshTensor::as_ptr));
-        let (contents, mut header) = (contents(settings, handles), ptr::null_mut());
-        let size = make!(tenport_tensorbin_make_header(&raw const contents, shard, &raw mut header))?;
-        // SAFETY: the call has succeeded, so the header is ours.
-        Ok((unsafe { Tensor::from_raw(header) }, size))
+        let contents = contents(settings, handles);
+        make_two!(tenport_tensorbin_make_header(&raw const contents, shard))
     }
 }
 

@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import os
 import pickle
 import weakref
 
@@ -139,3 +140,29 @@ def test_os_errors_have_a_number_and_a_file(tmp_path):
 def test_a_timeout_must_be_a_number():
     with pytest.raises(ValueError, match="nan"):
         tenport.Event().wait(float("nan"))
+
+
+def test_a_path_may_give_bytes(tmp_path):
+    tenport.save(tmp_path / "model.safetensors", {"x": np.ones(2)})
+    [entry] = os.scandir(bytes(tmp_path))
+    assert list(tenport.load(entry)) == ["x"]
+
+
+def test_false_stands_for_no_format_and_no_reference(tmp_path):
+    (ctx := tenport.Context.host()).set_layout_policy(lambda x: len(x.shape) > 1 and {"dtype": "float16"})
+    assert [ctx.upload(tenport.zeros(shape)).dtype for shape in (2, (2, 2))] == ["float32", "float16"]
+    with (hooks := tenport.Hooks()).dump(tmp_path):
+        hooks.announce("after_op", "negate", [np.ones(2)], [-np.ones(2)])
+    assert tenport.diff(tmp_path, tmp_path, reference=False).passed
+
+
+def test_an_eps_of_none_is_not_taken_for_zero():
+    with pytest.raises(TypeError, match="eps is None"):
+        tenport.fold_batch_norm(np.ones((2, 2)), mean=np.zeros(2), variance=np.zeros(2), eps=None)
+
+
+def test_a_device_mesh_may_be_an_iterator(tmp_path):
+    spread = tenport.MeshTensor([sample("float32")] * 2)
+    tenport.save_tensorbin(tmp_path / "expected", spread, device_mesh=(2, 1))
+    tenport.save_tensorbin(tmp_path / "actual", spread, device_mesh=reversed([1, 2]))
+    assert (tmp_path / "actual").read_bytes() == (tmp_path / "expected").read_bytes()

@@ -103,6 +103,11 @@ def test_long_calls_release_the_gil():
         "tenport.from_dlpack(numpy.zeros(1).view(type('Array', (numpy.ndarray,), {'__del__': linger})))",
         "tenport.from_dlpack(numpy.zeros(1).view(type('Array', (numpy.ndarray,), {'__del__': linger})).__dlpack__())",
         "tenport.zeros(1).ready.add_callback(linger)",
+        "tenport.Mesh(map(linger, [2]))",
+        "tenport.load(type('Path', (), {'__fspath__': linger})())",
+        "tenport.zeros(1, layout=type('Layout', (), {'name': property(linger)})())",
+        "tenport.save('unwritten', {}, type('Metadata', (), {'keys': linger})())",
+        "(x := tenport.distribute(tenport.zeros(1), 1), setattr(tenport.Replicate, '__init__', linger), x.placements)",
     ],
 )
 def test_a_daemon_thread_may_be_inside_at_exit(inside):

@@ -17,6 +17,7 @@ import pytest
 import tenport
 from support import ROOT
 from tenport._dtype_names import DTypeName
+from tenport.checkpoint import Loading
 from tenport.context import Transfer
 from tenport.conv import ConvOptions
 from tenport.description import Conversion, Storage
@@ -112,6 +113,7 @@ def test_the_stub_declares_the_extensions_functions():
     ("options", "functions"),
     [
         (Conversion, "Tensor.convert Description.convert MeshTensor.convert MeshTensor.gather"),
+        (Loading, "load Checkpoint"),
         (Storage, "Description from_raw zeros"),
         (Transfer, "Context.upload Context.copy Context.download Context.copy_into"),
         (ConvOptions, "prepare_conv_weights prepare_conv_bias describe_conv_weights describe_conv_bias"),

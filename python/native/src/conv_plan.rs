@@ -2,7 +2,6 @@
 
 use crate::conv::prepared;
 use crate::errors::raise;
-use crate::options::Flag;
 use crate::tensor::Tensor;
 use crate::values::{FromPython, Object, ToPython, wrong_type};
 use crate::wait::interruptible;
@@ -120,12 +119,12 @@ impl ConvPlan {
         layer: &Bound<PyTuple>,
         config: &ConvConfig,
         chip: &Bound<PyAny>,
-        mirror: Flag,
+        mirror: &Bound<PyAny>,
     ) -> PyResult<Self> {
         let (Arch(arch), grid_x, grid_y, free_l1) = FromPython::from_python(chip, "chip")?;
         let chip = rs::Chip { arch, grid_x, grid_y, free_l1, ..Default::default() };
         let (mut how, shape) = rs::Preparation::plan(bias, &layer_struct(layer)?, &config.0, &chip).map_err(raise)?;
-        how.options.no_mirror = (!mirror.0).into();
+        how.options.no_mirror = (!mirror.is_truthy()?).into();
         Ok(Self { how, shape: shape.into() })
     }
 

@@ -3,7 +3,7 @@
 use crate::errors::raise;
 use crate::options::{Layout, Tagged, Tile};
 use crate::package::{blank, bridge};
-use crate::values::wrong_type;
+use crate::values::{fill, wrong_type};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -87,7 +87,6 @@ fn described(shape: &[i64], dtype: rs::DType, storage: Storage) -> PyResult<rs::
         return refuse(format!("the shape {shape:?} has {} dimensions", shape.len()));
     }
     let (mut desc, given) = (rs::Desc::new(dtype, shape), strides.as_deref().unwrap_or_default());
-    let fill = |field: &mut [i64], values: &[i64]| field.iter_mut().zip(values).for_each(|(to, from)| *to = *from);
     desc.subbyte_padded = subbyte_padded.into();
     if let Some(tag) = &layout.tag {
         desc.parse_layout(tag).map_err(raise)?;
@@ -103,8 +102,7 @@ fn described(shape: &[i64], dtype: rs::DType, storage: Storage) -> PyResult<rs::
     }
     Tile(desc.tile_height, desc.tile_width) = tile;
     if !padded_shape.is_empty() {
-        desc.padded_rank = padded_shape.len().try_into().unwrap_or(i32::MAX);
-        fill(&mut desc.padded_shape, &padded_shape);
+        desc.padded_rank = fill(&mut desc.padded_shape, &padded_shape);
     }
     desc.complete().map(|()| desc).map_err(raise)
 }

@@ -61,7 +61,9 @@ functions! { |py|
 
     fn context_host(devices: Count, capacity: Option<Count>) =
         py.detach(|| Context::host(devices.0 as usize, capacity.map_or(0, |bytes| bytes.0 as usize)));
-    fn context_pjrt(path: PathBuf, option: Vec<(CString, PjrtOption)>) = py.detach(|| Context::pjrt(path, &option));
+    fn context_pjrt(path: PathBuf, option: Vec<(CString, PjrtOption)>) =
+        // SAFETY: the program vouches for its plugin, as for any module that it imports.
+        py.detach(|| unsafe { Context::pjrt(path, &option) });
     fn context_devices(context: Context) =
         Vec::from_iter((0..context.device_count()).map(|at| (context.device(at), context.device_name(at))));
     fn set_pjrt_dtypes(context: Context, dtypes: Vec<rs::DType>) = py.detach(|| context.set_pjrt_dtypes(&dtypes));

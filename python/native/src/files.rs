@@ -1,13 +1,15 @@
 //! Checkpoints and .tensorbin files.
 
-use crate::values::keywords;
+use crate::values::{fill, keywords};
 use crate::wait::interruptible;
 use pyo3::prelude::*;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use tenport_rs::{self as rs, AnyTensor, Checkpoint, CheckpointOptions, MeshTensor, Tensorbin, sys::*};
 
-options!(CheckpointOptions: dequantize as bool, dtype, read_only as bool, as_stored as bool, ignore_metadata as bool);
+options! { CheckpointOptions: dtype, read_only as bool, ignore_metadata as bool;
+    dequantize: bool => |options, flag| (options.dequantize, options.as_stored) = (flag.into(), (!flag).into())
+}
 
 struct Metadata(BTreeMap<String, String>);
 
@@ -35,20 +37,13 @@ from_python!(|corners, name| -> tenport_core_range_t {
 });
 to_python!(|at: tenport_core_range_t, py| (at.first_x, at.first_y, at.last_x, at.last_y).to_python(py));
 
-/// Gives the count for the array's own field. The library refuses one that is too large.
-fn fill<T>(array: &mut [T], values: Vec<T>) -> i32 {
-    let count = values.len().try_into().unwrap_or(i32::MAX);
-    array.iter_mut().zip(values).for_each(|(entry, value)| *entry = value);
-    count
-}
-
 options! { tenport_tensorbin_t:
     buffer_type as BufferType, memory_layout as MemoryLayout, column_major as bool, shard_strategy,
     per_core_allocation as bool, range_lockstep_allocation as bool;
-    label: Vec<i64> => |to, label| to.label_rank = fill(&mut to.label, label),
-    device_mesh: Vec<i64> => |to, shape| to.device_mesh_rank = fill(&mut to.device_mesh, shape),
-    shard_shape: Vec<i64> => |to, shape| to.shard_rank = fill(&mut to.shard_shape, shape),
-    core_ranges: Vec<tenport_core_range_t> => |to, all| to.core_range_count = fill(&mut to.core_ranges, all) as u32
+    label: Vec<i64> => |to, label| to.label_rank = fill(&mut to.label, &label),
+    device_mesh: Vec<i64> => |to, shape| to.device_mesh_rank = fill(&mut to.device_mesh, &shape),
+    shard_shape: Vec<i64> => |to, shape| to.shard_rank = fill(&mut to.shard_shape, &shape),
+    core_ranges: Vec<tenport_core_range_t> => |to, all| to.core_range_count = fill(&mut to.core_ranges, &all) as u32
 }
 record! { tenport_tensorbin_t:
     buffer_type as BufferType, memory_layout as MemoryLayout, column_major, shard_strategy, per_core_allocation,

@@ -5,6 +5,7 @@ use crate::package::in_python;
 use crate::producer::Producer;
 use crate::tensor::Tensor;
 use crate::torch::Loan;
+use crate::values::List;
 use crate::{capsule, import};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::ffi::{self, PyObject};
@@ -14,8 +15,6 @@ use smallvec::{SmallVec, smallvec};
 use std::ffi::c_void;
 use std::ptr;
 use tenport_rs::sys::*;
-
-type List<T> = SmallVec<[T; 8]>;
 
 /// A `tenport_function_t` that is not NULL.
 type EntryPoint = <tenport_function_t as IntoIterator>::Item;

@@ -4,9 +4,13 @@ use pyo3::prelude::*;
 use tenport_rs as rs;
 
 functions! { |py|
+    /// The version of the shared library in use.
     fn version() = rs::version();
+    /// The kernel set in use: "avx2", "neon" or "portable".
     fn isa() = rs::isa();
+    /// How many threads, the caller's included, a large conversion uses.
+    fn get_num_threads() = rs::thread_count();
+    /// Sets the thread count of the whole process. 0 restores the default. Results do not depend on it.
+    fn set_num_threads(count: i32) = py.detach(|| rs::set_thread_count(count));
     fn check_unique() = py.detach(rs::check_unique);
-    fn thread_count() = rs::thread_count();
-    fn set_thread_count(count: i32) = py.detach(|| rs::set_thread_count(count));
 }

@@ -28,9 +28,10 @@ macro_rules! to_python {
 /// A body holds the GIL. A call that takes a lock, waits or runs callbacks goes in `py.detach`, and one whose work
 /// grows with a tensor in `interruptible`.
 macro_rules! functions {
-    (|$py:ident| $(fn $name:ident($($argument:ident: $kind:ty),*) = $body:expr;)*) => {
+    (|$py:ident| $($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) = $body:expr;)*) => {
         pub fn add(module: &Bound<PyModule>) -> PyResult<()> {
             $({
+                $(#[$doc])*
                 #[pyfunction]
                 #[allow(clippy::too_many_arguments)]
                 fn $name<'py>($py: Python<'py>, $($argument: &Bound<'py, PyAny>),*) -> $crate::values::Object<'py> {
@@ -63,34 +64,35 @@ macro_rules! class {
     };
 }
 
-/// Reads a struct from a dict of keywords. None leaves a default, and an unknown keyword is refused.
+/// Implements `Options`. None leaves a default, and an unknown keyword is refused.
 ///
 /// `field as Type` reads that type and converts it. After the `;`, `keyword: Type => |fields, value| ...` sets fields.
 macro_rules! options {
     ($kind:ty: $($field:ident $(as $via:ty)?),*
         $(; $($key:ident: $read:ty => |$fields:ident, $value:pat_param| $set:expr),*)?) => {
-        from_python!(|object, _| -> $kind {
-            use $crate::values::FromPython;
-            let mut fields = Self::default();
-            for (key, value) in $crate::values::keywords(object)? {
-                match key.extract::<&str>()? {
-                    $(stringify!($field))|* $($(| stringify!($key))*)? if value.is_none() => {}
-                    $(name @ stringify!($field) => {
-                        fields.$field = FromPython::from_python(&value, name)$(.map(|read: $via| read.into()))??
+        impl $crate::values::Options for $kind {
+            // A name that is a constant then costs nothing.
+            #[inline(always)]
+            fn set(&mut self, name: &str, value: Option<&Bound<PyAny>>) -> PyResult<()> {
+                use $crate::values::FromPython;
+                match (name, value) {
+                    ($(stringify!($field))|* $($(| stringify!($key))*)?, None) => {}
+                    $((stringify!($field), Some(value)) => {
+                        self.$field = FromPython::from_python(value, name)$(.map(|read: $via| read.into()))??
                     })*
-                    $($(name @ stringify!($key) => {
-                        let ($fields, $value) = (&mut fields, <$read>::from_python(&value, name)?);
+                    $($((stringify!($key), Some(value)) => {
+                        let ($fields, $value) = (self, <$read>::from_python(value, name)?);
                         $set
                     })*)?
                     _ => {
                         let known = [$(stringify!($field),)* $($(stringify!($key),)*)?].join(", ");
-                        let message = format!("unexpected keyword argument {key:?}; the options are {known}");
+                        let message = format!("unexpected keyword argument '{name}'; the options are {known}");
                         return Err(pyo3::exceptions::PyTypeError::new_err(message));
                     }
                 }
+                Ok(())
             }
-            Ok(fields)
-        });
+        }
     };
 }
 

@@ -1,11 +1,11 @@
 //! `Tensor`'s attributes and methods. `tenport._methods` adds those that are about Python's own objects.
 
 use crate::handle::checked_address;
-use crate::options::{self, Flag, Layout};
+use crate::options::Layout;
 use crate::output::Output;
 use crate::package::in_python;
 use crate::tensor::{Tensor, is_host};
-use crate::values::{FromPython, Object, ToPython};
+use crate::values::{FromPython, Object, Options, ToPython};
 use crate::{buffer, capsule, table, view};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
@@ -46,9 +46,9 @@ class! { Tensor as tensor;
     get_tile = (tensor.layout() == TENPORT_LAYOUT_TILE)
         .then(|| tensor.describe().map(|desc| (desc.tile_height, desc.tile_width)));
     /// The dimensions from the slowest-varying to the fastest, as in torch. None unless the strides are dense.
-    get_dim_order = tensor.dim_order().as_deref();
+    get_dim_order = tensor.dim_order(&mut [0; TENPORT_MAX_RANK]).as_deref();
     /// The reverse of `dim_order`, as in XLA.
-    get_minor_to_major = tensor.dim_order().as_deref_mut().map(reversed);
+    get_minor_to_major = tensor.dim_order(&mut [0; TENPORT_MAX_RANK]).map(reversed);
     /// Where the memory is.
     get_device = tensor.device();
     /// Whether the memory is the host's, plain or pinned. A context's CPU devices do not count.
@@ -99,7 +99,7 @@ class! { Tensor as tensor;
     #[pyo3(
         signature = (
             dtype=None, layout=None, *, out=None,
-            tile=None, pad_value=None, saturate=Flag(false), ties_away=Flag(false), subbyte_padded=Flag(false)
+            tile=None, pad_value=None, saturate=None, ties_away=None, subbyte_padded=None
         ),
         text_signature = "($self, dtype=None, layout=None, *, out=None, tile=None, pad_value=0.0, saturate=False, \
                           ties_away=False, subbyte_padded=False)"
@@ -111,13 +111,19 @@ class! { Tensor as tensor;
         layout: Option<&Bound<PyAny>>,
         out: Option<&Bound<'py, PyAny>>,
         tile: Option<&Bound<PyAny>>,
-        pad_value: Option<f64>,
-        saturate: Flag,
-        ties_away: Flag,
-        subbyte_padded: Flag,
+        pad_value: Option<&Bound<PyAny>>,
+        saturate: Option<&Bound<PyAny>>,
+        ties_away: Option<&Bound<PyAny>>,
+        subbyte_padded: Option<&Bound<PyAny>>,
     ) -> Object<'py> {
-        let (py, mut source) = (this.py(), this.get());
-        let options = options::parse(dtype, layout, tile, pad_value, [saturate, ties_away, subbyte_padded])?;
+        let (py, mut source, mut options) = (this.py(), this.get(), rs::ConvertOptions::default());
+        options.set("dtype", dtype)?;
+        options.set("layout", layout)?;
+        options.set("tile", tile)?;
+        options.set("pad_value", pad_value)?;
+        options.set("saturate", saturate)?;
+        options.set("ties_away", ties_away)?;
+        options.set("subbyte_padded", subbyte_padded)?;
         source.wait(py)?;
         let regrouped: Bound<Self>;
         if options.dtype.bits != 0 && is_float4_pair(options.dtype) != is_float4_pair(source.dtype().0) {
@@ -133,7 +139,7 @@ class! { Tensor as tensor;
     /// A view whose dimension i is this tensor's dimension `order[i]`.
     #[pyo3(name = "permute", signature = (*order))]
     fn permuted(&self, order: &Tuple) -> PyResult<Self> {
-        let (mut dims, rank) = (view::integers(order, "order")?, self.rank() as i32);
+        let (mut dims, rank) = (view::integers(order, "an entry of order")?, self.rank() as i32);
         dims.iter_mut().filter(|dim| (-rank..0).contains(*dim)).for_each(|dim| *dim += rank);
         self.view(self.permute(&dims))
     }
@@ -141,12 +147,12 @@ class! { Tensor as tensor;
     /// A view with another shape. One extent may be -1.
     #[pyo3(name = "reshape", signature = (*shape))]
     fn reshaped(&self, shape: &Tuple) -> PyResult<Self> {
-        self.view(self.reshape(&view::integers(shape, "shape")?))
+        self.view(self.reshape(&view::integers(shape, "an entry of shape")?))
     }
 
     /// A read-only view that repeats size-1 and missing leading dimensions.
     fn broadcast_to(&self, py: Python, shape: &Bound<PyAny>) -> PyResult<Self> {
-        self.view(self.broadcast(&view::integers(&PyTuple::new(py, [shape])?, "shape")?))
+        self.view(self.broadcast(&view::integers(&PyTuple::new(py, [shape])?, "an entry of shape")?))
     }
 
     /// The stored bytes, from the lowest address to the highest, without a copy.

@@ -31,8 +31,8 @@ to_python!(|placement: Placement, py| match placement.kind {
     TENPORT_PLACEMENT_SHARD | TENPORT_PLACEMENT_ORDERED_SHARD.. => {
         in_python!(py, Shard(placement.dim, (placement.kind - TENPORT_PLACEMENT_ORDERED_SHARD).max(0)))
     }
-    TENPORT_PLACEMENT_REPLICATE => bridge(py)?.call_method0(intern!(py, "Replicate")),
-    _ => bridge(py)?.call_method0(intern!(py, "PerDevice")),
+    TENPORT_PLACEMENT_REPLICATE => in_python!(py, Replicate()),
+    _ => in_python!(py, PerDevice()),
 });
 
 from_python!(|object, name| -> AnyTensor {

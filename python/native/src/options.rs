@@ -1,13 +1,11 @@
 //! Dtypes, devices, layouts and the options of a conversion, as Python names them.
 
 use crate::errors::raise;
-use crate::interpreter::UnderGil;
-use crate::package::{Memo, in_python};
-use crate::values::{FromPython, choose, listed};
+use crate::package::{Memo, Recent, in_python};
+use crate::values::{choose, listed};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
-use std::collections::VecDeque;
 use std::ffi::c_char;
 use tenport_rs::{self as rs, sys::*};
 
@@ -21,70 +19,9 @@ options! { rs::ConvertOptions: dtype, pad_value, saturate as bool, ties_away as 
     tile: Tile => |options, tile| Tile(options.tile_height, options.tile_width) = tile
 }
 
-/// Any object, by its truth.
-pub struct Flag(pub bool);
-
-impl FromPyObject<'_, '_> for Flag {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        object.is_truthy().map(Self)
-    }
-}
-
-/// The arguments of `Tensor.convert`, with the flags in its order.
-#[inline(always)]
-pub fn parse(
-    dtype: Option<&Bound<PyAny>>,
-    layout: Option<&Bound<PyAny>>,
-    tile: Option<&Bound<PyAny>>,
-    pad_value: Option<f64>,
-    flags: [Flag; 3],
-) -> PyResult<rs::ConvertOptions> {
-    let Tile(tile_height, tile_width) = tile.map_or(Ok(Tile(0, 0)), |tile| Tile::from_python(tile, "tile"))?;
-    let [saturate, ties_away, subbyte_padded] = flags.map(|flag| flag.0.into());
-    let mut options = rs::ConvertOptions {
-        dtype: dtype.map_or(Ok(TENPORT_DTYPE_DEFAULT), |dtype| FromPython::from_python(dtype, "dtype"))?,
-        tile_height,
-        tile_width,
-        pad_value: pad_value.unwrap_or_default(),
-        saturate,
-        ties_away,
-        subbyte_padded,
-        ..Default::default()
-    };
-    if let Some(layout) = layout {
-        (options.layout, options.layout_tag) = LayoutFields::from_python(layout, "layout")?;
-    }
-    Ok(options)
-}
-
-/// What the last few objects meant. Names and dtypes never change, and a program passes the same ones again and again.
-struct Recent<T>(UnderGil<VecDeque<(Py<PyAny>, T)>>);
-
-impl<T: Copy + Send> Recent<T> {
-    const fn new() -> Self {
-        Self(UnderGil::new(VecDeque::new()))
-    }
-
-    #[inline]
-    fn get(&self, object: &Bound<PyAny>, parse: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
-        let py = object.py();
-        if let Some(known) = self.0.with(py, |recent| Some(recent.iter().find(|entry| entry.0.is(object))?.1)) {
-            return Ok(known);
-        }
-        let meaning = parse()?;
-        let _evicted = self.0.with(py, |recent| {
-            recent.push_front((object.clone().unbind(), meaning));
-            recent.split_off(recent.len().min(16))
-        });
-        Ok(meaning)
-    }
-}
-
 from_python!(|object, name| -> tenport_dtype_t { Ok(rs::DType::from_python(object, name)?.0) });
 from_python!(|object, _| -> rs::DType {
-    static RECENT: Recent<rs::DType> = Recent::new();
+    static RECENT: Recent<rs::DType> = Recent::new(16);
     RECENT.get(object, || {
         let is_name = object.is_instance_of::<PyString>();
         let name = if is_name { object.clone() } else { in_python!(object.py(), DType(object))? };
@@ -134,7 +71,7 @@ impl Tagged {
 
 from_python!(|object, _| -> Tagged { Self::read(object, Layout::NAMES, TENPORT_LAYOUT_BLOCKED) });
 from_python!(|object, name| -> LayoutFields {
-    static RECENT: Recent<LayoutFields> = Recent::new();
+    static RECENT: Recent<LayoutFields> = Recent::new(16);
     RECENT.get(object, || Tagged::from_python(object, name)?.fields())
 });
 

@@ -20,17 +20,17 @@ pub fn bridge(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
 
 /// Calls a function of `tenport._bridge`: `in_python!(py, to_numpy(tensor, copy))`.
 macro_rules! in_python {
-    ($py:expr, $function:ident($($argument:expr),+)) => {
+    ($py:expr, $function:ident($($argument:expr),*)) => {
         $crate::package::bridge($py)
             .and_then(|bridge| bridge.getattr(pyo3::intern!($py, stringify!($function))))
-            .and_then(|function| $crate::interpreter::call(&function, ($($argument,)+)))
+            .and_then(|function| $crate::interpreter::call(&function, ($($argument,)*)))
     };
 }
 pub(crate) use in_python;
 
 /// A new instance of a class whose base is `T`. Its `__init__` is not run.
 pub fn blank<'py, T: pyo3::PyTypeCheck>(class: &Bound<'py, PyAny>) -> PyResult<Bound<'py, T>> {
-    Ok(class.call_method1(pyo3::intern!(class.py(), "__new__"), (class,))?.cast_into()?)
+    Ok(interpreter::call_with(&class.getattr(pyo3::intern!(class.py(), "__new__"))?, class)?.cast_into()?)
 }
 
 /// The results of one function of the bridge, for values that getters give again and again.
@@ -55,5 +55,32 @@ impl<K: Ord + Copy> Memo<K> {
         let result = interpreter::call(&bridge(py)?.getattr(self.function)?, arguments)?;
         self.results.with(py, |results| results.insert(arguments, result.clone().unbind()));
         Ok(result)
+    }
+}
+
+/// What the last few objects meant. Types, names and dtypes never change, and a program passes the same ones again.
+pub struct Recent<T> {
+    /// They are kept alive, so that their addresses stay theirs.
+    known: UnderGil<Vec<(Py<PyAny>, T)>>,
+    limit: usize,
+}
+
+impl<T: Copy + Send> Recent<T> {
+    pub const fn new(limit: usize) -> Self {
+        Self { known: UnderGil::new(Vec::new()), limit }
+    }
+
+    #[inline]
+    pub fn get(&self, object: &Bound<PyAny>, look_up: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+        let py = object.py();
+        if let Some(meaning) = self.known.with(py, |known| Some(known.iter().find(|entry| entry.0.is(object))?.1)) {
+            return Ok(meaning);
+        }
+        let meaning = look_up()?;
+        let _evicted = self.known.with(py, |known| {
+            known.insert(0, (object.clone().unbind(), meaning));
+            known.split_off(known.len().min(self.limit))
+        });
+        Ok(meaning)
     }
 }

@@ -1,18 +1,11 @@
 //! How each Python type hands over its tensors, looked up once per type.
 
 use crate::c10::Functions;
-use crate::interpreter::UnderGil;
-use crate::package::in_python;
+use crate::package::{Recent, in_python};
 use crate::table::CAPSULE_NAME;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::PyType;
 use tenport_rs::sys::{DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLPackExchangeAPIHeader};
-
-/// The cache keeps its types alive, so it starts again at this size.
-const MAX_CACHED_TYPES: usize = 64;
-
-static CACHE: UnderGil<Vec<(Py<PyType>, Producer)>> = UnderGil::new(Vec::new());
 
 #[derive(Clone, Copy)]
 pub enum Producer {
@@ -31,27 +24,21 @@ unsafe impl Send for Table {}
 impl Producer {
     #[inline]
     pub fn of(object: &Bound<PyAny>) -> PyResult<Self> {
-        let class = object.get_type_ptr().cast();
-        let known = CACHE.with(object.py(), |cache| Some(cache.iter().find(|entry| entry.0.as_ptr() == class)?.1));
-        known.map_or_else(|| Self::look_up(object.get_type()), Ok)
+        static RECENT: Recent<Producer> = Recent::new(64);
+        // SAFETY: an object keeps its type alive. Taking a reference would cost more than the search.
+        let class = unsafe { Borrowed::from_ptr(object.py(), object.get_type_ptr().cast()) };
+        RECENT.get(&class, || Self::look_up(&class))
     }
 
     #[cold]
-    fn look_up(class: Bound<PyType>) -> PyResult<Self> {
-        let py = class.py();
-        let (is_numpy, capsule, torch) = in_python!(py, shortcuts(&class))?.extract()?;
-        let producer = match (is_numpy, supported_table(&capsule), torch) {
+    fn look_up(class: &Bound<PyAny>) -> PyResult<Self> {
+        let (is_numpy, capsule, torch) = in_python!(class.py(), shortcuts(class))?.extract()?;
+        Ok(match (is_numpy, supported_table(&capsule), torch) {
             (true, ..) => Self::NumPy,
             (_, Some(table), Some(functions)) => Self::Torch(table, functions),
             (_, Some(table), None) => Self::Table(table),
             _ => Self::Other,
-        };
-        let _evicted = CACHE.with(py, |cache| {
-            let evicted = (cache.len() >= MAX_CACHED_TYPES).then(|| std::mem::take(cache));
-            cache.push((class.unbind(), producer));
-            evicted
-        });
-        Ok(producer)
+        })
     }
 
     #[inline]

@@ -1,17 +1,19 @@
 //! How values cross between Python and the wrapper. PyO3's own traits cannot be implemented for another crate's types.
 
 use crate::errors::raise;
+use crate::interpreter::call_with;
+use crate::package::in_python;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::CString;
 use std::path::PathBuf;
 use tenport_rs as rs;
 
 pub type Object<'py> = PyResult<Bound<'py, PyAny>>;
+pub type List<T> = smallvec::SmallVec<[T; 8]>;
 
 pub trait FromPython: Sized {
     /// `name` is the argument's, for messages.
@@ -20,6 +22,21 @@ pub trait FromPython: Sized {
 
 pub trait ToPython {
     fn to_python(self, py: Python<'_>) -> Object<'_>;
+}
+
+/// A struct that is read from keywords, or from a dict of them.
+pub trait Options: Default {
+    fn set(&mut self, name: &str, value: Option<&Bound<PyAny>>) -> PyResult<()>;
+}
+
+impl<T: Options> FromPython for T {
+    fn from_python(object: &Bound<PyAny>, _: &str) -> PyResult<Self> {
+        let mut fields = Self::default();
+        for (name, value) in keywords(object)? {
+            fields.set(name.extract()?, (!value.is_none()).then_some(&value))?;
+        }
+        Ok(fields)
+    }
 }
 
 pub fn wrong_type(object: &Bound<PyAny>, name: &str, due: &str) -> PyErr {
@@ -55,15 +72,16 @@ from_python!(|object, name| -> CString {
     let text = object.cast::<PyString>().map_err(|_| wrong_type(object, name, "a string"))?;
     CString::new(text.to_str().map(Vec::from).or_else(escaped)?).map_err(|_| wrong_value(object, name, "without a NUL"))
 });
-from_python!(|object, _| -> PathBuf {
-    object.cast::<PyBytes>().map_or_else(|_| object.extract(), |bytes| Ok(OsStr::from_bytes(bytes.as_bytes()).into()))
-});
+from_python!(|object, _| -> PathBuf { in_python!(object.py(), fsdecode(object))?.extract() });
 from_python!(<T> |object, name| -> Option<T> { (!object.is_none()).then(|| T::from_python(object, name)).transpose() });
 // One value, or one string, stands for a list of one.
 from_python!(<T> |object, name| -> Vec<T> {
-    match object.try_iter().ok().filter(|_| !object.is_instance_of::<PyString>()) {
-        Some(items) => items.map(|item| T::from_python(&item?, name)).collect(),
-        None => Ok(vec![T::from_python(object, name)?]),
+    match call_with(&object.py().get_type::<PyTuple>(), object) {
+        Ok(items) if !object.is_instance_of::<PyString>() => {
+            items.cast::<PyTuple>()?.iter().map(|item| T::from_python(&item, name)).collect()
+        }
+        Err(error) if !error.is_instance_of::<PyTypeError>(object.py()) => Err(error),
+        _ => Ok(vec![T::from_python(object, name)?]),
     }
 });
 
@@ -116,8 +134,9 @@ impl From<Count> for i64 {
 
 /// The constant that a string or an enumeration's member names. `other` says what else the argument may be.
 pub fn choose<T: Copy>(object: &Bound<PyAny>, name: &str, names: &[(&str, T)], other: &str) -> PyResult<T> {
-    let member = if object.is_instance_of::<PyString>() { None } else { object.getattr_opt("name")? };
-    let given = member.as_ref().unwrap_or(object).extract::<&str>().unwrap_or_default();
+    let is_text = object.is_instance_of::<PyString>();
+    let member = if is_text { object.clone() } else { in_python!(object.py(), getattr(object, "name", ""))? };
+    let given = member.extract::<&str>().unwrap_or_default();
     let known = names.iter().find(|known| known.0.eq_ignore_ascii_case(given));
     known.map(|known| known.1).ok_or_else(|| wrong_value(object, name, &format!("{other}one of {}", listed(names))))
 }
@@ -126,8 +145,14 @@ pub fn listed<T>(names: &[(&str, T)]) -> String {
     names.iter().map(|known| known.0).collect::<Vec<_>>().join(", ")
 }
 
+/// Copies into a C struct's array, and gives the count for its field. The library refuses one that is too large.
+pub fn fill<T: Copy>(array: &mut [T], values: &[T]) -> i32 {
+    array.iter_mut().zip(values).for_each(|(entry, value)| *entry = *value);
+    values.len().try_into().unwrap_or(i32::MAX)
+}
+
 /// Any mapping as a dict.
 pub fn keywords<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-    let as_dict = || Ok(object.py().get_type::<PyDict>().call1((object,))?.cast_into()?);
+    let as_dict = || Ok(call_with(&object.py().get_type::<PyDict>(), object)?.cast_into()?);
     object.cast::<PyDict>().map_or_else(|_| as_dict(), |dict| Ok(dict.clone()))
 }

@@ -2,28 +2,18 @@
 
 use crate::errors::{check_status, raise};
 use crate::tensor::Tensor;
-use pyo3::exceptions::{PyIndexError, PyOverflowError, PyTypeError, PyValueError};
+use crate::values::{FromPython, List};
+use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
-use smallvec::SmallVec;
 use std::ffi::c_void;
 use std::time::Duration;
 use tenport_rs::{self as rs, sys::*};
 
-type List<T> = SmallVec<[T; 8]>;
-
 /// Integers, given one by one or as one sequence.
-pub fn integers<T: TryFrom<i64>>(given: &Bound<PyTuple>, name: &str) -> PyResult<List<T>> {
-    let integer = |value: PyResult<Bound<PyAny>>| {
-        let value = value?;
-        match value.extract::<i64>().map(T::try_from) {
-            Ok(Ok(integer)) => Ok(integer),
-            Err(error) if !error.is_instance_of::<PyOverflowError>(value.py()) => Err(error),
-            _ => Err(PyValueError::new_err(format!("an entry of {name} is {value}, which is out of range"))),
-        }
-    };
+pub fn integers<T: FromPython>(given: &Bound<PyTuple>, name: &str) -> PyResult<List<T>> {
     let sequence = if given.len() == 1 { given.get_item(0)?.try_iter().ok() } else { None };
-    sequence.map_or_else(|| given.try_iter(), Ok)?.map(integer).collect()
+    sequence.map_or_else(|| given.try_iter(), Ok)?.map(|value| T::from_python(&value?, name)).collect()
 }
 
 /// `tensor[index]`.

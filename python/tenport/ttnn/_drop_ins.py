@@ -11,6 +11,7 @@ import ttnn
 
 from .._interop.ttnn import to_ttnn
 from ..mesh import MeshTensor
+from ..sharded import whole
 from . import _cache, _convolutions, _tensors
 from ._conversions import default_dtype
 from ._hand_over import ORIGINALS, Declined, NoGain
@@ -202,7 +203,7 @@ def _from_torch(tensor: Any, dtype: Any, depth: int, **given: Any) -> Any:
     except Declined as reason:
         if isinstance(reason, NoGain):
             return ORIGINALS["from_torch"](tensor, dtype, **given)
-        source = _tensors.whole(tensor)
+        source = whole(tensor)
         if dtype is None and given.get("spec") is None and default_dtype(source.dtype) is None:
             # ttnn itself would abort the process.
             raise TypeError(f"ttnn has no dtype for a {source.dtype} tensor; give one") from None

@@ -9,7 +9,7 @@ from typing import Any
 
 import ttnn
 
-from ..library import version
+from .._native import version
 from ._hand_over import Declined
 
 # `make sweep-ttnn-releases` holds the planner to each.

@@ -7,9 +7,7 @@ import ttnn
 
 from .._interop.dlpack import is_a
 from .._interop.ttnn import private
-from ..mesh import MeshTensor
-from ..sharded import operand
-from ..tensor import Tensor
+from ..sharded import whole
 from ._conversions import BLOCK_FLOATS, NATIVE, default_dtype, host_tensor, reformatted, torch_values
 from ._hand_over import QUICKER, REFUSALS, Declined, NoGain, upload
 from ._self_check import lacks_chip, require_same_conversions
@@ -114,11 +112,6 @@ def to_layout(tensor: Any = None, layout: Any = None, *others: object, **options
     if any(option is not None for option in (*others, *options.values())):
         raise NoGain("more than a layout is asked for")
     return _reformat(tensor, dtype, layout is ttnn.TILE_LAYOUT, "move")
-
-
-def whole(tensor: object) -> Tensor:
-    source = operand(tensor)
-    return source.gather() if isinstance(source, MeshTensor) else source
 
 
 def _reformat(tensor: Any, dtype: str, is_tiled: bool, work: str) -> Any:
