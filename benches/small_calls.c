@@ -63,7 +63,7 @@ int main(void) {
       if (memcmp(packed, expected, sizeof packed)) abort();
     }
   }
-  printf("%s kernels; %s\n", tenport_isa(), tenport_program_schedule(program));
+  printf("%s kernels; %s\n", tenport_isa(), tenport_program_explain(program));
   for (int call = 0; call < 3; call++) {
     qsort(times[call], SAMPLES, sizeof(double), ascending);
     const double median = times[call][SAMPLES / 2];

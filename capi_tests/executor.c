@@ -151,6 +151,32 @@ static void long_calls_report_and_can_be_cancelled(const tenport_tensor_t *matri
   tenport_tensor_release(large);
 }
 
+static void only_calls_that_wait_convert_device_tensors_on_it(const tenport_tensor_t *matrix) {
+  host_t host = {.cancel_at = 1};
+  tenport_executor_t executor = executor_of(&host);
+  tenport_convert_options_t wide = TENPORT_INIT(tenport_convert_options_t);
+  tenport_context_t *context;
+  tenport_tensor_t *turned, *on_device, *result;
+  executor.parallel_for = run_nothing;
+  executor.progress = watch;
+  wide.dtype = TENPORT_FLOAT64;
+  OK(tenport_threads_set_executor(&executor));
+  OK(tenport_context_create_host(0, &context));
+  OK(tenport_tensor_permute(matrix, (int32_t[]){1, 0}, 2, &turned));
+  OK(tenport_context_upload(context, turned, 0, NULL, &on_device, NULL));
+  OK(tenport_event_wait(tenport_tensor_ready(on_device), -1));
+  CHECK(host.jobs == 0 && host.reports == 0);
+
+  FAILS(tenport_tensor_convert(on_device, &wide, &result), TENPORT_ABORTED, "enough");
+  OK(tenport_tensor_convert(on_device, &wide, &result));
+  CHECK(host.jobs == 1 && ((const double *)tenport_tensor_data(result))[1] == COLS);
+  OK(tenport_threads_set_executor(NULL));
+  tenport_tensor_release(result);
+  tenport_tensor_release(on_device);
+  tenport_tensor_release(turned);
+  tenport_context_release(context);
+}
+
 static void bad_executors_are_refused(void) {
   host_t host = {0};
   tenport_executor_t executor = executor_of(&host);
@@ -172,6 +198,7 @@ int main(void) {
   pthread_barrier_wait(&pool.barrier);
   CHECK(pthread_join(worker, NULL) == 0);
   long_calls_report_and_can_be_cancelled(matrix);
+  only_calls_that_wait_convert_device_tensors_on_it(matrix);
   bad_executors_are_refused();
   tenport_tensor_release(matrix);
   return 0;

@@ -29,8 +29,8 @@ static void gives(tenport_program_t *program, const tenport_tensor_t *source, te
   const size_t read = tenport_tensor_byte_size(source), size = tenport_tensor_byte_size(expected);
   tenport_desc_t result = TENPORT_INIT(tenport_desc_t);
   OK(tenport_program_describe(program, &result));
-  printf("%s\n", tenport_program_schedule(program));
-  CHECK(result.byte_size == size && strstr(tenport_program_schedule(program), schedule));
+  printf("%s\n", tenport_program_explain(program));
+  CHECK(result.byte_size == size && strstr(tenport_program_explain(program), schedule));
 
   char *from = malloc(read + 64), *memory = malloc(size + 128), *to = memory + (64 - (size_t)memory % 64);
   const size_t offsets[] = {1, 16, 0};
@@ -118,7 +118,7 @@ static void one_program_serves_threads_and_tensors(void) {
   FAILS(tenport_program_run(program, values, 12, values + 1, 6), TENPORT_INVALID_ARGUMENT, "overlaps");
   FAILS(tenport_program_run(program, NULL, 12, narrow, 6), TENPORT_INVALID_ARGUMENT, "NULL");
   FAILS(tenport_program_run(program, values, 12, NULL, 6), TENPORT_INVALID_ARGUMENT, "NULL");
-  CHECK(narrow[0] == 7 && narrow[2] == 7 && !tenport_program_schedule(NULL));
+  CHECK(narrow[0] == 7 && narrow[2] == 7 && !tenport_program_explain(NULL));
 
   tenport_tensor_t *six = counting_tensor(1, (int64_t[]){6}), *even, *result;
   OK(tenport_tensor_slice(six, 0, 0, 3, 2, &even));

@@ -183,7 +183,7 @@ const char *tenport_isa(void);
  */
 tenport_status_t tenport_library_check_unique(void);
 
-/** How many threads, the caller's included, a large conversion uses. */
+/** How many threads, the caller's included, a large conversion uses. An executor may have a count of its own. */
 int32_t tenport_threads_count(void);
 
 /**
@@ -199,8 +199,10 @@ tenport_status_t tenport_threads_set_count(int32_t count);
 typedef void (*tenport_task_t)(void *context, size_t index);
 
 /**
- * How long calls run: on the host's threads, under its watch, or both. A callback that is NULL is taken from the
- * executor that was pushed before, or else from the process's.
+ * How long calls run: on the host's threads, under its watch, or both. A callback that is NULL is taken, with its own
+ * `user_data`, from the executor that was pushed before, or else from the process's. Both are called on the thread that
+ * called the library, so from several at once. An asynchronous transfer uses neither, and converts on one thread if the
+ * process has a `parallel_for`.
  */
 typedef struct tenport_executor_t {
   size_t struct_size;
@@ -210,10 +212,10 @@ typedef struct tenport_executor_t {
    * The library then starts no thread to compute. A forked child does not use its parent's, and works on one thread.
    */
   void (*parallel_for)(void *user_data, size_t count, tenport_task_t task, void *context);
-  /** The largest `count`, up to 1024. Default: tenport_threads_count. */
+  /** The largest `count`, up to 1024. Default: tenport_threads_count. Without `parallel_for` it must be 0. */
   size_t threads;
   /**
-   * Hears every few milliseconds of a long conversion, preparation, comparison or save, on the thread that called.
+   * Is called before a large conversion, preparation, comparison or save, and then for every 128 MiB or so that it moves.
    * `fraction` is 0 to 1, and starts again with each pass of a call that makes several. Any status but TENPORT_OK
    * cancels the call, which returns that status. It then leaves no result and no file, but a buffer of the caller's
    * may be partly written.
@@ -228,8 +230,9 @@ typedef struct tenport_executor_t {
 tenport_status_t tenport_threads_set_executor(const tenport_executor_t *executor);
 
 /**
- * Gives the calling thread's calls an executor, until tenport_env_pop_executor. The struct is copied. A transfer's
- * conversion that runs later, on another thread, uses the process's.
+ * Gives the calling thread's calls an executor, until tenport_env_pop_executor. The struct is copied.
+ *
+ * Errors: TENPORT_UNSUPPORTED (in the destructors of a thread that is ending).
  */
 tenport_status_t tenport_env_push_executor(const tenport_executor_t *executor);
 
@@ -717,7 +720,7 @@ tenport_status_t tenport_tensor_convert(const tenport_tensor_t *tensor,
 /**
  * Writes the bytes of tenport_tensor_convert's result into `buffer`, which must not overlap the tensor.
  * A cast that can overflow reads the source once more beforehand, so a failure leaves the buffer as it was.
- * Only the failed download of a device tensor may leave it partly written.
+ * Only cancelling, or the failed download of a device tensor, may leave it partly written.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, and those of tenport_tensor_convert.
  */
@@ -1009,12 +1012,12 @@ tenport_status_t tenport_mesh_index(const tenport_mesh_t *mesh,
 
 /**
  * A mesh of `shape` on some of the mesh's devices, which it takes as ttnn's mappers do: the first corner if the shape
- * fits there, and otherwise the first devices in row-major order.
+ * fits there, and otherwise the first devices in row-major order. A shape with more devices than the mesh is refused.
  */
-tenport_status_t tenport_mesh_place(const tenport_mesh_t *mesh,
-                                    const int64_t *shape,
-                                    int32_t rank,
-                                    tenport_mesh_t **out);
+tenport_status_t tenport_mesh_submesh(const tenport_mesh_t *mesh,
+                                      const int64_t *shape,
+                                      int32_t rank,
+                                      tenport_mesh_t **out);
 
 /* ==== MESH TENSOR ==================================================================================== */
 
@@ -2002,7 +2005,7 @@ tenport_status_t tenport_conv_plan_bias(const tenport_conv_layer_t *layer,
 typedef struct tenport_program_t tenport_program_t;
 
 /**
- * Plans tenport_tensor_convert for sources of this description. `use_allocator` has no effect.
+ * Plans tenport_tensor_convert for sources of this description, whose `bit_offset` is 0.
  *
  * Errors: TENPORT_UNSUPPORTED (no such cast).
  */
@@ -2011,7 +2014,7 @@ tenport_status_t tenport_program_compile_convert(const tenport_desc_t *source,
                                                  tenport_program_t **out);
 
 /**
- * Plans tenport_conv_prepare_weights for weights of this description. `use_allocator` has no effect.
+ * Plans tenport_conv_prepare_weights for weights of this description, whose `bit_offset` is 0.
  *
  * Errors: as tenport_conv_describe_weights.
  */
@@ -2024,12 +2027,12 @@ tenport_status_t tenport_program_compile_conv_weights(const tenport_desc_t *weig
 tenport_status_t tenport_program_describe(const tenport_program_t *program, tenport_desc_t *out);
 
 /** One line that says which loops the program runs, and why. It is for people, and lives as long as the program. */
-const char *tenport_program_schedule(const tenport_program_t *program);
+const char *tenport_program_explain(const tenport_program_t *program);
 
 /**
- * Writes the result's bytes into `buffer`. `source` and `source_size` are host memory as tenport_tensor_wrap takes it,
- * with the description that was compiled. Both may have any alignment, and must not overlap. A run that succeeds
- * allocates nothing, but for the threads and the block buffers that the first ones leave behind.
+ * Writes the result's bytes into `buffer`. `source` is element [0, ..., 0] of host memory with the description that
+ * was compiled, and `source_size` covers its stored bytes. Both may have any alignment, and must not overlap. A run that
+ * succeeds allocates nothing, except that a thread gets its block buffers when it first takes a task that needs them.
  *
  * Errors: as tenport_tensor_convert_into.
  */
@@ -2041,7 +2044,7 @@ tenport_status_t tenport_program_run(const tenport_program_t *program,
 
 /**
  * Runs the program on any tensor of the dtype and shape that were compiled; one that lies otherwise is planned anew.
- * `out` is a tensor over `buffer`, or in new memory if that is NULL and `size` is 0.
+ * `out` is a tensor over `buffer`, or in new memory if that is NULL and `size` is 0. The options' `use_allocator` applies to that.
  *
  * Errors: as tenport_tensor_convert_into.
  */
@@ -2131,7 +2134,7 @@ typedef struct tenport_statistics_t {
   /** Of the finite values. NaN if there are none. */
   double min;
   double max;
-  /** For integers and bools, the same exactly. Cast those of a uint64 tensor to uint64_t. */
+  /** For integers and bools with any elements, the same exactly, and otherwise 0. Cast those of a uint64 tensor to uint64_t. */
   int64_t integer_min;
   int64_t integer_max;
   int64_t nan_count;
@@ -2160,8 +2163,8 @@ tenport_status_t tenport_tensor_assert_close(const tenport_tensor_t *actual,
                                              const tenport_close_options_t *options);
 
 /**
- * What each device of `actual` should hold, replicas too, as a mesh tensor whose axes are per-device. Compare its
- * shards with those of `actual`, each of which has one.
+ * What each device of `actual` should hold, replicas too, as a mesh tensor whose axes are per-device. It has a
+ * shard to compare with each shard that is present in `actual`.
  *
  * Exactly one of `expected` and `expected_mesh` is not NULL. A mesh tensor of the same mesh shape and placements gives
  * its own shards, and any other is gathered. If `actual` has no global shape, each device should hold all the values.

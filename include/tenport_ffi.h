@@ -844,7 +844,7 @@ int64_t const *tenport_mesh_shape(tenport_mesh_t const *mesh);
 size_t tenport_mesh_device_count(tenport_mesh_t const *mesh);
 int32_t const *tenport_mesh_device_ids(tenport_mesh_t const *mesh);
 tenport_status_t tenport_mesh_index(tenport_mesh_t const *mesh, int64_t const *coordinate, int32_t rank, size_t *out);
-tenport_status_t tenport_mesh_place(tenport_mesh_t const *mesh, int64_t const *shape, int32_t rank, tenport_mesh_t **out);
+tenport_status_t tenport_mesh_submesh(tenport_mesh_t const *mesh, int64_t const *shape, int32_t rank, tenport_mesh_t **out);
 tenport_status_t tenport_mesh_tensor_create(tenport_mesh_t const *mesh, tenport_placement_t const *placements, tenport_tensor_t *const *shards, size_t shard_count, int64_t const *global_shape, int32_t global_rank, tenport_mesh_tensor_t **out);
 tenport_status_t tenport_tensor_distribute(tenport_tensor_t const *tensor, tenport_mesh_t const *mesh, tenport_placement_t const *placements, tenport_mesh_tensor_t **out);
 tenport_status_t tenport_mesh_tensor_redistribute(tenport_mesh_tensor_t const *tensor, tenport_mesh_t const *mesh, tenport_placement_t const *placements, int32_t const *device_ids, size_t device_count, tenport_mesh_tensor_t **out);
@@ -907,7 +907,7 @@ tenport_status_t tenport_conv_plan_bias(tenport_conv_layer_t const *layer, tenpo
 tenport_status_t tenport_program_compile_convert(tenport_desc_t const *source, tenport_convert_options_t const *options, tenport_program_t **out);
 tenport_status_t tenport_program_compile_conv_weights(tenport_desc_t const *weight, int64_t groups, tenport_conv_options_t const *options, tenport_program_t **out);
 tenport_status_t tenport_program_describe(tenport_program_t const *program, tenport_desc_t *out);
-char const *tenport_program_schedule(tenport_program_t const *program);
+char const *tenport_program_explain(tenport_program_t const *program);
 tenport_status_t tenport_program_run(tenport_program_t const *program, void const *source, size_t source_size, void *buffer, size_t size);
 tenport_status_t tenport_program_run_tensor(tenport_program_t const *program, tenport_tensor_t const *source, void *buffer, size_t size, tenport_tensor_t **out);
 tenport_program_t *tenport_program_retain(tenport_program_t const *program);

@@ -17,7 +17,7 @@ class Program : public Handle<Program, tenport_program_t, tenport_program_retain
   }
 
   Result<Desc> describe() const { return detail::call<Desc>(tenport_program_describe, get()); }
-  const char *schedule() const { return tenport_program_schedule(get()); }
+  const char *explain() const { return tenport_program_explain(get()); }
 
   Status run(const void *source, size_t source_size, void *buffer, size_t size) const {
     return Status(tenport_program_run(get(), source, source_size, buffer, size));

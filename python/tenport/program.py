@@ -38,10 +38,9 @@ class Program(_native.Handle):
     def result(self) -> Description:
         return _native.program_describe(self)
 
-    @property
-    def schedule(self) -> str:
+    def explain(self) -> str:
         """Which loops it runs, and why."""
-        return _native.program_schedule(self)
+        return _native.program_explain(self)
 
     def __call__(self, x: object, *, out: object = None) -> Tensor:
         """Runs on any tensor of the planned dtype and shape. `out` is like the result, or a uint8 buffer."""
@@ -50,4 +49,4 @@ class Program(_native.Handle):
         return _native.program_run(self, source) if out is None else _native.program_run_into(self, source, out)
 
     def __repr__(self) -> str:
-        return f"<tenport.Program: {self.schedule}>"
+        return f"<tenport.Program: {self.explain()}>"

@@ -8,18 +8,23 @@ handle! {
     Program, tenport_program_t, tenport_program_retain, tenport_program_release
 }
 
+/// A tensor brings its own offset.
+fn anywhere(desc: &Desc) -> Desc {
+    Desc(tenport_desc_t { bit_offset: 0, ..desc.0 })
+}
+
 impl Program {
     pub fn convert(source: &Desc, options: &ConvertOptions) -> Result<Self> {
-        make!(tenport_program_compile_convert(source, options))
+        make!(tenport_program_compile_convert(&anywhere(source), options))
     }
 
     pub fn conv_weights(weight: &Desc, groups: i64, options: &ConvOptions) -> Result<Self> {
-        make!(tenport_program_compile_conv_weights(weight, groups, options))
+        make!(tenport_program_compile_conv_weights(&anywhere(weight), groups, options))
     }
 
     methods! {
         pub fn describe() -> Result<Desc> = make tenport_program_describe();
-        pub fn schedule() -> String = get tenport_program_schedule();
+        pub fn explain() -> String = get tenport_program_explain();
         pub fn run(source: &Tensor) -> Result<Tensor> =
             make tenport_program_run_tensor(source, ptr::null_mut::<c_void>(), 0usize);
     }

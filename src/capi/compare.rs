@@ -146,8 +146,8 @@ pub unsafe extern "C" fn tenport_tensor_assert_close(
     })
 }
 
-/// What each device of `actual` should hold, replicas too, as a mesh tensor whose axes are per-device. Compare its
-/// shards with those of `actual`, each of which has one.
+/// What each device of `actual` should hold, replicas too, as a mesh tensor whose axes are per-device. It has a
+/// shard to compare with each shard that is present in `actual`.
 ///
 /// Exactly one of `expected` and `expected_mesh` is not NULL. A mesh tensor of the same mesh shape and placements gives
 /// its own shards, and any other is gathered. If `actual` has no global shape, each device should hold all the values.
@@ -179,7 +179,7 @@ pub struct tenport_statistics_t {
     /// Of the finite values. NaN if there are none.
     pub min: f64,
     pub max: f64,
-    /// For integers and bools, the same exactly. Cast those of a uint64 tensor to uint64_t.
+    /// For integers and bools with any elements, the same exactly, and otherwise 0. Cast those of a uint64 tensor to uint64_t.
     pub integer_min: i64,
     pub integer_max: i64,
     pub nan_count: i64,

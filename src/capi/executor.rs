@@ -11,8 +11,10 @@ use std::ffi::c_void;
 /// One of the tasks of an executor's `parallel_for`.
 pub type tenport_task_t = Option<unsafe extern "C" fn(context: *mut c_void, index: usize)>;
 
-/// How long calls run: on the host's threads, under its watch, or both. A callback that is NULL is taken from the
-/// executor that was pushed before, or else from the process's.
+/// How long calls run: on the host's threads, under its watch, or both. A callback that is NULL is taken, with its own
+/// `user_data`, from the executor that was pushed before, or else from the process's. Both are called on the thread that
+/// called the library, so from several at once. An asynchronous transfer uses neither, and converts on one thread if the
+/// process has a `parallel_for`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_executor_t {
@@ -22,9 +24,9 @@ pub struct tenport_executor_t {
     /// The library then starts no thread to compute. A forked child does not use its parent's, and works on one thread.
     pub parallel_for:
         Option<unsafe extern "C" fn(user_data: *mut c_void, count: usize, task: tenport_task_t, context: *mut c_void)>,
-    /// The largest `count`, up to 1024. Default: tenport_threads_count.
+    /// The largest `count`, up to 1024. Default: tenport_threads_count. Without `parallel_for` it must be 0.
     pub threads: usize,
-    /// Hears every few milliseconds of a long conversion, preparation, comparison or save, on the thread that called.
+    /// Is called before a large conversion, preparation, comparison or save, and then for every 128 MiB or so that it moves.
     /// `fraction` is 0 to 1, and starts again with each pass of a call that makes several. Any status but TENPORT_OK
     /// cancels the call, which returns that status. It then leaves no result and no file, but a buffer of the caller's
     /// may be partly written.
@@ -102,8 +104,9 @@ pub unsafe extern "C" fn tenport_threads_set_executor(executor: *const tenport_e
     })
 }
 
-/// Gives the calling thread's calls an executor, until tenport_env_pop_executor. The struct is copied. A transfer's
-/// conversion that runs later, on another thread, uses the process's.
+/// Gives the calling thread's calls an executor, until tenport_env_pop_executor. The struct is copied.
+///
+/// Errors: TENPORT_UNSUPPORTED (in the destructors of a thread that is ending).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_env_push_executor(executor: *const tenport_executor_t) -> tenport_status_t {
     guard(|| threads::push_executor(checked(executor)?))

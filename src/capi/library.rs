@@ -29,7 +29,7 @@ pub extern "C" fn tenport_library_check_unique() -> tenport_status_t {
     guard(copies::check_unique)
 }
 
-/// How many threads, the caller's included, a large conversion uses.
+/// How many threads, the caller's included, a large conversion uses. An executor may have a count of its own.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_threads_count() -> i32 {
     threads::thread_count() as i32

@@ -1,10 +1,10 @@
 use super::boundary::{Handle, get, guard, object, produce, read_options, read_struct, release, retain};
 use super::conv::tenport_conv_options_t;
-use super::convert::{caller_buffer, tenport_convert_options_t};
+use super::convert::{caller_buffer, new_memory, tenport_convert_options_t};
 use super::desc::{read_source_desc, tenport_desc_t, write_desc};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::convert::{Destination, HeldProgram, Options};
+use crate::convert::HeldProgram;
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
 use crate::{conv, device};
@@ -29,7 +29,7 @@ unsafe fn compiled_for(desc: *const tenport_desc_t, name: &str) -> Result<Desc> 
     read_source_desc(desc, name)
 }
 
-/// Plans tenport_tensor_convert for sources of this description. `use_allocator` has no effect.
+/// Plans tenport_tensor_convert for sources of this description, whose `bit_offset` is 0.
 ///
 /// Errors: TENPORT_UNSUPPORTED (no such cast).
 #[unsafe(no_mangle)]
@@ -39,13 +39,14 @@ pub unsafe extern "C" fn tenport_program_compile_convert(
     out: *mut *mut tenport_program_t,
 ) -> tenport_status_t {
     produce(out, || {
-        let (source, options): (_, Options) = (compiled_for(source, "source")?, read_options(options)?.checked()?);
-        HeldProgram::new(&source, &options, Box::new(move |source, to| device::read(source, &options, to)))
-            .map(Arc::new)
+        let (source, given) = (compiled_for(source, "source")?, read_options(options)?);
+        let options = given.checked()?;
+        let call = Box::new(move |source: &_, to| device::read(source, &options, to));
+        HeldProgram::new(&source, &options, new_memory(given.use_allocator), call).map(Arc::new)
     })
 }
 
-/// Plans tenport_conv_prepare_weights for weights of this description. `use_allocator` has no effect.
+/// Plans tenport_conv_prepare_weights for weights of this description, whose `bit_offset` is 0.
 ///
 /// Errors: as tenport_conv_describe_weights.
 #[unsafe(no_mangle)]
@@ -56,7 +57,8 @@ pub unsafe extern "C" fn tenport_program_compile_conv_weights(
     out: *mut *mut tenport_program_t,
 ) -> tenport_status_t {
     produce(out, || {
-        conv::compile_weights(&compiled_for(weight, "weight")?, groups, read_options(options)?.checked()?).map(Arc::new)
+        let (weight, given) = (compiled_for(weight, "weight")?, read_options(options)?);
+        conv::compile_weights(&weight, groups, given.checked()?, new_memory(given.use_allocator)).map(Arc::new)
     })
 }
 
@@ -71,13 +73,13 @@ pub unsafe extern "C" fn tenport_program_describe(
 
 /// One line that says which loops the program runs, and why. It is for people, and lives as long as the program.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenport_program_schedule(program: *const tenport_program_t) -> *const c_char {
-    get(program, |program| program.schedule.as_ptr())
+pub unsafe extern "C" fn tenport_program_explain(program: *const tenport_program_t) -> *const c_char {
+    get(program, |program| program.explanation.as_ptr())
 }
 
-/// Writes the result's bytes into `buffer`. `source` and `source_size` are host memory as tenport_tensor_wrap takes it,
-/// with the description that was compiled. Both may have any alignment, and must not overlap. A run that succeeds
-/// allocates nothing, but for the threads and the block buffers that the first ones leave behind.
+/// Writes the result's bytes into `buffer`. `source` is element [0, ..., 0] of host memory with the description that
+/// was compiled, and `source_size` covers its stored bytes. Both may have any alignment, and must not overlap. A run that
+/// succeeds allocates nothing, except that a thread gets its block buffers when it first takes a task that needs them.
 ///
 /// Errors: as tenport_tensor_convert_into.
 #[unsafe(no_mangle)]
@@ -92,7 +94,7 @@ pub unsafe extern "C" fn tenport_program_run(
 }
 
 /// Runs the program on any tensor of the dtype and shape that were compiled; one that lies otherwise is planned anew.
-/// `out` is a tensor over `buffer`, or in new memory if that is NULL and `size` is 0.
+/// `out` is a tensor over `buffer`, or in new memory if that is NULL and `size` is 0. The options' `use_allocator` applies to that.
 ///
 /// Errors: as tenport_tensor_convert_into.
 #[unsafe(no_mangle)]
@@ -103,7 +105,7 @@ pub unsafe extern "C" fn tenport_program_run_tensor(
     size: usize,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    let destination = if buffer.is_null() && size == 0 { Destination::Fresh } else { caller_buffer(buffer, size) };
+    let destination = (!buffer.is_null() || size > 0).then(|| caller_buffer(buffer, size));
     produce(out, || object(program, "program")?.run_on(&*object(source, "source")?, destination))
 }
 

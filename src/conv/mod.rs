@@ -36,9 +36,19 @@ pub fn prepare_weights(
     convert::run(weight, &Preparation::of_weights(weight, groups, options, None), destination)
 }
 
-pub fn compile_weights(weight: &Desc, groups: i64, options: WeightOptions) -> Result<HeldProgram> {
+pub fn compile_weights(
+    weight: &Desc,
+    groups: i64,
+    options: WeightOptions,
+    new_memory: Destination,
+) -> Result<HeldProgram> {
     let request = Preparation { dtype: weight.dtype(), groups, options, slice: None, is_bias: false };
-    HeldProgram::new(weight, &request, Box::new(move |weight, to| prepare_weights(weight, groups, &options, to)))
+    HeldProgram::new(
+        weight,
+        &request,
+        new_memory,
+        Box::new(move |weight, to| prepare_weights(weight, groups, &options, to)),
+    )
 }
 
 #[derive(Clone, PartialEq)]

@@ -13,6 +13,11 @@ pub struct CallerBuffer {
     size: usize,
 }
 
+// SAFETY: it only names memory, for which the caller of `new` answers.
+unsafe impl Send for CallerBuffer {}
+// SAFETY: as above.
+unsafe impl Sync for CallerBuffer {}
+
 impl CallerBuffer {
     /// # Safety
     /// `start` is NULL or writable for `size` bytes, for as long as a tensor made over it is used.

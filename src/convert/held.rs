@@ -14,15 +14,16 @@ type Call = dyn Fn(&TensorRef, Destination) -> Result<TensorRef> + Send + Sync;
 
 pub struct HeldProgram {
     program: Program,
-    pub schedule: CString,
+    pub explanation: CString,
+    new_memory: Destination,
     /// The same request of a tensor that lies otherwise.
     call: Box<Call>,
 }
 
 impl HeldProgram {
-    pub fn new(source: &Desc, request: &impl Request, call: Box<Call>) -> Result<Self> {
+    pub fn new(source: &Desc, request: &impl Request, new_memory: Destination, call: Box<Call>) -> Result<Self> {
         let program = request.compile(Source { desc: source, is_lazy: false })?;
-        Ok(Self { schedule: CString::new(program.explain()).unwrap_or_default(), program, call })
+        Ok(Self { explanation: CString::new(program.explain()).unwrap_or_default(), program, new_memory, call })
     }
 
     pub fn result(&self) -> &Desc {
@@ -47,11 +48,12 @@ impl HeldProgram {
             }
             // The way of tensors names the fault.
             let source = Tensor::wrap(desc.clone(), Memory::host(source), || Owner::Borrowed)?;
-            self.run_on(&source, Destination::Buffer(CallerBuffer::new(result, size))).map(drop)
+            self.run_on(&source, Some(Destination::Buffer(CallerBuffer::new(result, size)))).map(drop)
         }
     }
 
-    pub fn run_on(&self, source: &TensorRef, destination: Destination) -> Result<TensorRef> {
+    pub fn run_on(&self, source: &TensorRef, destination: Option<Destination>) -> Result<TensorRef> {
+        let destination = destination.unwrap_or(self.new_memory);
         let (given, due) = ((source.logical().element.dtype(), source.desc().shape()), self.program.source().desc);
         ensure!(
             given == (due.dtype(), due.shape()),

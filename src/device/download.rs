@@ -9,7 +9,7 @@ use crate::convert::{self, Destination, Options};
 use crate::error::Result;
 use crate::event::{self, Event};
 use crate::tensor::{Tensor, TensorRef};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 fn provide(source: &Tensor, options: &Options, destination: Destination) -> Result<TensorRef> {
     Allocation::usable(source)?;
@@ -52,7 +52,13 @@ fn download_now(source: &TensorRef, options: Options, target: impl FnOnce() -> R
     event::check_may_wait()?;
     source.wait()?;
     let target = target()?;
-    start_download(source, target.clone(), options, &Request::default())?.wait(None)?;
+    let staged = Arc::new(OnceLock::new());
+    start(source, target.clone(), options, &Request::default(), Some(staged.clone()))?.wait(None)?;
+    // This thread converts, so that its executor does the work and can cancel it.
+    if let Some(host) = staged.get() {
+        let converted = convert::assign(host, &target, options.rounding, options.pad_value);
+        converted.map_err(|error| error.context(format_args!("download on {}", source.device())))?;
+    }
     Ok(target)
 }
 
@@ -62,6 +68,17 @@ pub(super) fn start_download(
     target: TensorRef,
     options: Options,
     request: &Request,
+) -> Result<Arc<Event>> {
+    start(source, target, options, request, None)
+}
+
+/// With `staged`, values that need converting are left there, and `target` is not written.
+fn start(
+    source: &TensorRef,
+    target: TensorRef,
+    options: Options,
+    request: &Request,
+    staged: Option<Arc<OnceLock<TensorRef>>>,
 ) -> Result<Arc<Event>> {
     request.check_no_format()?;
     let allocation = Allocation::usable(source)?.clone();
@@ -79,9 +96,10 @@ pub(super) fn start_download(
             drop(held);
             receive(job, allocation, part, target, finish)
         }
-        (Ok(()), None) => fetch(job, held, move |job, host| match host {
-            Ok(host) => assign(&queue, host, target, options, move |target| finish(job, target)),
-            Err(error) => job.finish(target, Err(error)),
+        (Ok(()), None) => fetch(job, held, move |job, host| match (host, staged) {
+            (Ok(host), Some(staged)) => job.finish((staged.set(host), staged, target), Ok(())),
+            (Ok(host), None) => assign(&queue, host, target, options, move |target| finish(job, target)),
+            (Err(error), _) => job.finish(target, Err(error)),
         }),
     });
     Ok(ready)

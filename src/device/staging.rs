@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::event;
 use crate::layout::Desc;
 use crate::tensor::{Tensor, TensorRef};
+use crate::threads;
 use std::ptr::NonNull;
 
 /// Never NULL, which some backends read as a request for the size.
@@ -28,7 +29,7 @@ pub fn assign(
 ) {
     let is_large = source.byte_size().max(target.byte_size()) > INLINE_BYTES;
     let work = move || {
-        let outcome = convert::assign(&source, &target, options.rounding, options.pad_value);
+        let outcome = threads::in_background(|| convert::assign(&source, &target, options.rounding, options.pad_value));
         event::as_callback(move || {
             drop(source);
             next(outcome.map(|()| target))

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Waking a thread costs about as much as moving this many bytes.
 pub const BYTES_PER_THREAD: usize = 384 << 10;
-/// What each thread moves between two reports of progress: a few milliseconds' worth.
+/// What each of up to four threads moves between two reports of progress. More threads are bound by memory.
 const BYTES_PER_ROUND: usize = 32 << 20;
 const MAX_SHARES: usize = 64;
 
@@ -48,13 +48,22 @@ pub fn try_each(tasks: usize, bytes: usize, task: impl Fn(usize) -> Result<()> +
     run(tasks, bytes, |mut claimed| Iterator::try_for_each(&mut claimed, &task))
 }
 
+/// Runs the work of a transfer, which no call watches. The host's threads may all be waiting for that transfer, so it
+/// is never handed to them.
+pub fn in_background<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let was_alone = WORKS_ALONE.replace(WORKS_ALONE.get() || executor::find(|own| own.threads().is_some()).is_some());
+    let outcome = panics::catch(|| progress::unreported(work));
+    WORKS_ALONE.set(was_alone);
+    outcome?
+}
+
 /// Progress is reported between rounds, so its callback runs on the calling thread while no task does.
 fn run_in_rounds(tasks: usize, bytes: usize, worker: &Worker) -> Result<()> {
     let lender = executor::find(|own| own.threads().is_some());
     let available = lender.as_ref().and_then(|lender| lender.threads()).unwrap_or_else(thread_count);
     let threads = available.min(tasks).min(bytes / BYTES_PER_THREAD);
     let is_watched = executor::find(|own| own.takes_progress()).is_some();
-    let rounds = if is_watched { (bytes / BYTES_PER_ROUND / threads).max(1) } else { 1 };
+    let rounds = if is_watched { (bytes / BYTES_PER_ROUND / threads.min(4)).max(1) } else { 1 };
     let per_round = tasks.div_ceil(rounds).next_multiple_of(threads);
 
     for first in (0..tasks).step_by(per_round) {

@@ -31,6 +31,10 @@ pub fn report(done: usize, total: usize) -> Result<()> {
         return Ok(());
     };
     // The callback may call the library.
+    unreported(|| listener.progress((start + share * done as f64 / total.max(1) as f64).min(1.0)))
+}
+
+pub(super) fn unreported<T>(work: impl FnOnce() -> T) -> T {
     let _outer = Restore(PART.replace(None));
-    listener.progress((start + share * done as f64 / total.max(1) as f64).min(1.0))
+    work()
 }

@@ -1225,7 +1225,7 @@ unsafe extern "C" {
         rank: i32,
         out: *mut usize,
     ) -> tenport_status_t;
-    pub fn tenport_mesh_place(
+    pub fn tenport_mesh_submesh(
         mesh: *const tenport_mesh_t,
         shape: *const i64,
         rank: i32,
@@ -1534,7 +1534,7 @@ unsafe extern "C" {
         program: *const tenport_program_t,
         out: *mut tenport_desc_t,
     ) -> tenport_status_t;
-    pub fn tenport_program_schedule(
+    pub fn tenport_program_explain(
         program: *const tenport_program_t,
     ) -> *const ::core::ffi::c_char;
     pub fn tenport_program_run(

@@ -54,7 +54,7 @@ static void programs_run_on_memory_and_on_tensors() {
   const Program widen = Program::convert({TENPORT_INT8, {2}}, {TENPORT_FLOAT32});
   const int8_t narrow[] = {-3, 4};
   Floats wide(2);
-  CHECK(widen.run(narrow, 2, wide.data(), 8).ok() && wide == Floats({-3, 4}) && strstr(widen.schedule(), "gather"));
+  CHECK(widen.run(narrow, 2, wide.data(), 8).ok() && wide == Floats({-3, 4}) && strstr(widen.explain(), "gather"));
   const Program merge = Program::conv_weights({TENPORT_FLOAT32, {2, 1, 1}}, 2, {TENPORT_FLOAT32, TENPORT_WEIGHT_DENSE});
   CHECK(holds(merge.run(counting({2, 1, 1})), {0, 0, 0, 1}) && merge.describe()->byte_size == 16);
 }

@@ -17,7 +17,7 @@ fn one_program_converts_each_tensor_of_its_description() {
             random_desc(rng, if many_matrices { dtype.decoded() } else { dtype }, &shape, is_source)
         });
         let options = Options { rounding: Rounding { saturate: rng.bool(), ties_away: false }, ..Options::like(&like) };
-        let program = HeldProgram::new(&from, &options, Box::new(|_, _| unreachable!())).unwrap();
+        let program = HeldProgram::new(&from, &options, Destination::Fresh, Box::new(|_, _| unreachable!())).unwrap();
         for _ in 0..2 {
             let mut source = garbage(rng, from.clone());
             source.first_bit = -8 * from.byte_range(0).0 as i64;
@@ -32,7 +32,7 @@ fn one_program_converts_each_tensor_of_its_description() {
             // SAFETY: both have these sizes.
             unsafe { program.run((tensor.memory().data, from.byte_size()), (bytes[skipped..].as_mut_ptr(), size)) }
                 .unwrap();
-            assert!(bytes[skipped..] == expected.bytes, "{from:?} to {:?}: {:?}", expected.desc, program.schedule);
+            assert!(bytes[skipped..] == expected.bytes, "{from:?} to {:?}: {:?}", expected.desc, program.explanation);
             assert!(convert::convert(&tensor, &options, Destination::Fresh).unwrap().bytes() == expected.bytes);
         }
     });

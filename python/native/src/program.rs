@@ -11,7 +11,7 @@ functions! { |py|
     fn program_conv_weights(weight: rs::Desc, groups: i64, options: rs::ConvOptions) =
         Program::conv_weights(&weight, groups, &options);
     fn program_describe(program: Program) = program.describe();
-    fn program_schedule(program: Program) = program.schedule();
+    fn program_explain(program: Program) = program.explain();
     fn program_run(program: Program, source: Tensor) = interruptible(py, || program.run(&source));
     fn program_run_into(program: Program, source: Tensor, out: Output) =
         out.fill(py, program.describe(), |bytes| program.run_into(&source, bytes));
