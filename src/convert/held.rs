@@ -47,7 +47,8 @@ impl HeldProgram {
                 return Ok(());
             }
             // The way of tensors names the fault.
-            let source = Tensor::wrap(desc.clone(), Memory::host(source), || Owner::Borrowed)?;
+            let source = Tensor::wrap(desc.clone(), Memory::host(source), || Owner::Borrowed)
+                .map_err(|error| error.context("source"))?;
             self.run_on(&source, Some(Destination::Buffer(CallerBuffer::new(result, size)))).map(drop)
         }
     }

@@ -39,6 +39,7 @@ static const char *plugin_path(void) { return getenv("TENPORT_TEST_CPU_PLUGIN");
 FIXTURE(tenport_tensor_t, tensor, tenport_tensor_create_zeros(desc(), &made))
 FIXTURE(tenport_mesh_t, mesh, tenport_mesh_create(ones, RANK, NULL, &made))
 FIXTURE(tenport_mesh_tensor_t, mesh_tensor, tenport_tensor_distribute(tensor(), mesh(), replicated, &made))
+FIXTURE(tenport_program_t, program, tenport_program_compile_convert(desc(), NULL, &made))
 FIXTURE(tenport_event_t, event, tenport_event_create(&made))
 FIXTURE(tenport_hooks_t, hooks, tenport_hooks_create(&made))
 FIXTURE(tenport_context_t, context, tenport_context_create_host(NULL, &made))
