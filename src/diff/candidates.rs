@@ -2,6 +2,7 @@
 
 use super::graph::Output;
 use super::judge::Match;
+use super::kinds::{is_update, writes};
 use super::measure::measure;
 use super::order::Order;
 use super::runs::{Run, Runs, Side, Values};
@@ -23,12 +24,14 @@ const RELATED: f32 = 0.5;
 const CHOICES: usize = 3;
 
 pub struct Candidates {
-    /// Golden ops by name and scope, in order, as are the next three.
+    /// Golden ops by name and scope, in order, as are the next four.
     named: HashMap<(String, String), Vec<usize>>,
     /// The ops that compute with a value, also through views.
     readers: HashMap<Output, Vec<usize>>,
     /// By their number of elements, and whether they are floats.
     sized: HashMap<(usize, bool), Vec<Output>>,
+    /// The same for what ops write in place.
+    written: HashMap<(usize, bool), Vec<Output>>,
     /// For each of the user's pairs, those that are still to come.
     asked: Vec<VecDeque<usize>>,
     sketches: HashMap<Output, Option<Sketch>>,
@@ -58,13 +61,16 @@ impl Candidates {
                 }
             }
         }
+        let is_written = |at: &Output| writes(&golden.ops[at.op]);
+        let written =
+            sized.iter().map(|(&size, all)| (size, all.iter().copied().filter(is_written).collect())).collect();
         let computing = || (0..golden.ops.len()).filter(|&op| !golden.graph.nodes[op].is_view);
         let asked = settings
             .pairs
             .iter()
             .map(|[_, theirs]| computing().filter(|&op| matches(theirs, &golden.ops[op])).collect());
         let is_taken = vec![false; golden.ops.len()];
-        Self { named, readers, sized, asked: asked.collect(), sketches: HashMap::new(), is_taken, next: 0 }
+        Self { named, readers, sized, written, asked: asked.collect(), sketches: HashMap::new(), is_taken, next: 0 }
     }
 
     pub fn by_request(&mut self, settings: &Settings, op: &OpRecord) -> Option<usize> {
@@ -107,6 +113,13 @@ impl Candidates {
         // Among equals, those that come next.
         let (before, after) = (same[..middle].iter().rev().take(REACH), same[middle..].iter().take(REACH));
         let mut tried: Vec<_> = after.chain(before).map(|&other| (other, None)).collect();
+        // A graph's updates all come after it, however long ago the golden run made them. They pair about in order.
+        if let Some(written) = self.written.get(&key).filter(|_| is_update(&runs.actual.ops[actual.op])) {
+            let open = &written[written.partition_point(|at| runs.partners.contains_key(at)).saturating_sub(REACH)..];
+            let open = &open[..open.len().min(2 * REACH)];
+            tried.retain(|(other, _)| !open.contains(other));
+            tried.splice(..0, open.iter().map(|&other| (other, None)));
+        }
         if may_be_padded {
             for op in self.next.saturating_sub(REACH)..runs.golden.ops.len().min(self.next + 2 * REACH) {
                 let Some(other) =

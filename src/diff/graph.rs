@@ -1,6 +1,6 @@
 //! A run's dataflow: which op made each input, also behind views and through aliases.
 
-use super::kinds::{Kind, is_random};
+use super::kinds::{Kind, is_random, is_update};
 use super::values::{element_count, is_activation};
 use crate::dump::{OpRecord, OperandRecord};
 use crate::hooks::Direction;
@@ -71,8 +71,13 @@ impl Graph {
     pub fn push(&mut self, op: &OpRecord) {
         let (position, kind) = (self.nodes.len(), Kind::of(op));
         let inputs: Vec<_> = op.inputs.iter().map(|input| self.resolve(input)).collect();
-        for made in inputs.iter().flat_map(|input| [input.producer, input.writer]).flatten() {
-            (self.nodes[made.op].is_read[made.number], self.has_links) = (true, true);
+        for (record, input) in op.inputs.iter().zip(&inputs) {
+            // A token only ties an update to its graph, whose outputs are still results.
+            let is_token = record.outline.is_none() && is_update(op);
+            for made in [input.producer, input.writer].into_iter().flatten() {
+                self.nodes[made.op].is_read[made.number] |= !is_token;
+                self.has_links = true;
+            }
         }
         self.has_gaps |= self.next_index.is_some_and(|next| op.index > next);
         self.next_index = op.index.checked_add(1);

@@ -122,7 +122,7 @@ impl<'a> Judge<'a> {
         if let Some(view) = self.misplaced_write().filter(|_| !is_ignored) {
             return Ok(Ruling::Fault(Fault::Misplaced(view)));
         }
-        if measured.level.whole == 0.0 {
+        if measured.level.whole == 0.0 || self.is_cancelled_mean(measured)? {
             return Ok(Ruling::Sound { is_replayed: false });
         }
         if is_ignored {
@@ -141,6 +141,22 @@ impl<'a> Judge<'a> {
             return Ok(ruling);
         }
         self.by_rule(measured)
+    }
+
+    /// The running mean of centred values is all rounding. In both runs it must be next to nothing beside their spread.
+    fn is_cancelled_mean(&self, measured: Measured) -> Result<bool> {
+        let Self { runs, values, pair, .. } = *self;
+        if runs.golden.output(pair.golden).name != "running_mean" || pair.golden.number == 0 {
+            return Ok(false);
+        }
+        let Some(variance) = values.output(Side::Golden, Output { number: 0, ..pair.golden })? else {
+            return Ok(false);
+        };
+        let spread = measure(&variance, &variance, Order::RowMajor)?.map_or(0.0, |found| found.size.sqrt());
+        let rounding = Precision::of([&runs.golden.ops[pair.golden.op]]).step_error();
+        Ok(measured.specials == 0
+            && measured.size <= rounding * spread
+            && measured.level.absolute <= self.excuse.own * spread)
     }
 
     /// Nothing reads the whole tensor after a last write, so only the views that it goes through tell where it went.

@@ -3,6 +3,7 @@
 use super::values::{element_count, is_float, rounding};
 use crate::dtype::DType;
 use crate::dump::OpRecord;
+use crate::hooks::Direction;
 
 /// Their results show their input's own memory, or may.
 const VIEWS: &str = "alias as_strided broadcast_to chunk detach expand expand_as flatten lift_fresh narrow permute \
@@ -52,6 +53,22 @@ pub fn rectifies(op: &OpRecord) -> bool {
 
 pub fn is_random(op: &OpRecord) -> bool {
     stem(op).to_ascii_lowercase().starts_with("rand")
+}
+
+/// Whether it stands for a write to state by the op before it.
+pub fn is_update(op: &OpRecord) -> bool {
+    op.name.ends_with(".update")
+}
+
+pub fn writes(op: &OpRecord) -> bool {
+    op.inputs.iter().any(|input| input.direction == Direction::InPlace)
+}
+
+/// Whether its later outputs are the program's even if nothing reads them: state, or what a graph returns.
+/// Those of other ops, as a norm's mean, are the kernel's own affair.
+pub fn keeps_side_outputs(op: &OpRecord) -> bool {
+    let is_graph = op.name.starts_with("torch.compile") || op.name.starts_with("higher_order.");
+    writes(op) || (is_graph && !op.name.contains("attention"))
 }
 
 /// How finely some ops compute.

@@ -1,13 +1,13 @@
 //! A run's results, which are the values that no op reads, and how far they may be off.
 
 use super::graph::Output;
-use super::kinds::Precision;
+use super::kinds::{Precision, keeps_side_outputs};
 use super::measure::Measured;
 use super::runs::{Run, Runs};
 use super::settings::Settings;
 use super::values::{element_count, is_activation, is_discrete};
 use crate::dump::OperandRecord;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 #[derive(Clone, Copy)]
 pub struct Compared {
@@ -26,6 +26,8 @@ pub struct Results {
     pub last: Option<Output>,
     /// By the golden result.
     pub compared: BTreeMap<Output, Option<Compared>>,
+    /// Side outputs that outlive the run. Each needs a sound pair but has no bound, which a mean of about zero would miss.
+    kept: Vec<Output>,
 }
 
 /// An op's first output that has elements.
@@ -37,7 +39,7 @@ pub fn result_of(run: &Run, op: usize, has_values: impl Fn(&OperandRecord) -> bo
 impl Results {
     pub fn of(golden: &Run, settings: &Settings) -> Self {
         let (graph, ops) = (&golden.graph, (0..golden.ops.len()).filter(|&op| !settings.ignores(&golden.ops[op])));
-        let mut outputs = ops.filter_map(|op| result_of(golden, op, OperandRecord::has_values));
+        let mut outputs = ops.clone().filter_map(|op| result_of(golden, op, OperandRecord::has_values));
         let last = outputs.next_back();
         // Tokens, flags and scalars may be equal by chance, so the values that they come from count too.
         let is_computed = |at: &Output| {
@@ -57,7 +59,14 @@ impl Results {
                 .chain([at])
                 .for_each(|key| by_source.entry(key).or_default().push(at));
         }
-        Self { by_source, last, compared }
+        let is_left = |at: &Output| {
+            let output = golden.output(*at);
+            !graph.nodes[at.op].is_read[at.number] && output.has_values() && element_count(output) > Some(0)
+        };
+        let kept = ops
+            .filter(|&op| keeps_side_outputs(&golden.ops[op]) && !graph.is_partial())
+            .flat_map(|op| (0..golden.ops[op].outputs.len()).map(move |number| Output { op, number }));
+        Self { by_source, last, compared, kept: kept.filter(is_left).collect() }
     }
 
     /// The results that show a golden value.
@@ -79,13 +88,19 @@ impl Results {
         self.compared.values().flatten().copied().max_by(|a, b| a.error.total_cmp(&b.error))
     }
 
+    /// Those that nothing was compared with yet.
+    pub fn open(&self, runs: &Runs) -> BTreeSet<Output> {
+        let results = self.compared.iter().filter(|(_, found)| found.is_none()).map(|(at, _)| at);
+        results.chain(self.kept.iter().filter(|at| !runs.partners.contains_key(at))).copied().collect()
+    }
+
     /// The first that the actual run lacks. Positions and sizes do not count, nor do other views of a compared value.
     pub fn lacking(&self, runs: &Runs) -> Option<Output> {
         let graph = &runs.golden.graph;
         let counts = |at: Output| {
             graph.nodes[at.op].is_data && graph.source(at).is_some_and(|source| !runs.partners.contains_key(&source))
         };
-        self.compared.iter().find(|&(&at, found)| found.is_none() && counts(at)).map(|(&at, _)| at)
+        self.open(runs).into_iter().find(|&at| counts(at))
     }
 }
 

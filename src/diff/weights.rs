@@ -4,7 +4,7 @@ use super::graph::Stretch;
 use super::runs::{Runs, Side, Values};
 use super::values::{element_count, is_activation, is_float, whole, with_floats};
 use crate::error::Result;
-use crate::hooks::Operand;
+use crate::hooks::{Direction, Operand};
 use crate::mesh::AnyTensor;
 
 /// What stays the same when values are permuted.
@@ -93,7 +93,9 @@ fn weights(runs: &Runs, values: &Values, side: Side, stretch: &Stretch) -> Resul
     let (run, mut found) = (runs.side(side), Vec::new());
     for op in run.graph.steps(stretch).filter(|&op| run.ops[op].outputs.iter().any(is_float)).take(MAX_STEPS) {
         for (number, (input, record)) in run.graph.nodes[op].inputs.iter().zip(&run.ops[op].inputs).enumerate() {
-            if input.source.is_none() && is_activation(record) && element_count(record).is_some() {
+            // Of what an op writes, a dump has only the new values.
+            let is_given = input.source.is_none() && record.direction == Direction::Plain;
+            if is_given && is_activation(record) && element_count(record).is_some() {
                 let moments = Moments::of(values.load(side, op, Operand::Input(number))?)?;
                 found.extend(moments.map(|moments| Weight { op, number, moments }));
             }

@@ -113,9 +113,79 @@ def test_running_statistics_are_compared(name, steps, tmp_path):
         programs = trained(NORMS[name], steps=steps), trained(NORMS[name], steps=steps, **change)
         for found in diffs(tmp_path / str(is_sound), *programs):
             assert found.passed if is_sound else found.culprit.name.endswith(".update"), found
+            assert "golden weight" not in str(found)
 
 
 @pytest.mark.parametrize("correction", [0, 1])
 def test_statistics_by_hand_need_the_unbiased_variance(correction, tmp_path):
     for found in diffs(tmp_path, trained(NORMS["batch"]), trained(norm_by_hand(correction))):
         assert found.passed if correction else found.culprit.name == "aten.var", found
+
+
+def compiled(function, backend):
+    torch.compiler.reset()
+    return torch.compile(function, backend=backend, fullgraph=True) if backend else function
+
+
+def without_mean(x, mean, variance, momentum):
+    variance.lerp_(x.var((0, 2)), momentum)
+    return NORMS["batch"](x, None, None, momentum)
+
+
+@pytest.mark.parametrize("golden", [None, "eager", "aot_eager"])
+@pytest.mark.parametrize("actual", [None, "eager", "aot_eager"])
+def test_a_compiled_norm_has_its_statistics_compared(golden, actual, tmp_path):
+    ports = {"sound": (NORMS["batch"], 0.1), "momentum": (NORMS["batch"], 0.2), "mean": (without_mean, 0.1)}
+    for name, (norm, momentum) in ports.items():
+        programs = trained(compiled(NORMS["batch"], golden)), trained(compiled(norm, actual), momentum)
+        for found in diffs(tmp_path / name, *programs):
+            assert found.passed == (name == "sound"), found
+
+
+@pytest.mark.parametrize("offset", [0, 5e-6, 1e-2])
+def test_a_running_mean_may_be_all_rounding(offset, tmp_path):
+    def centred(dims, offset):
+        return lambda x, *state: NORMS["batch"](x - x.mean(dims[0], True).mean(dims[1], True) + offset, *state)
+
+    for found in diffs(tmp_path, trained(centred((0, 2), 0)), trained(compiled(centred((2, 0), offset), "eager"))):
+        assert found.passed == (offset < 1e-5), found
+
+
+def test_a_graph_has_many_updates(tmp_path):
+    def deep(backend):
+        torch.manual_seed(0)
+        layers = [layer for _ in range(20) for layer in (torch.nn.BatchNorm1d(64), torch.nn.Softplus())]
+        model = compiled(torch.nn.Sequential(*layers), backend)
+        return lambda: model(SQUARE)
+
+    for found in diffs(tmp_path, deep(None), deep("eager")):
+        assert found.passed, found
+
+
+class Remembering(torch.nn.Module):
+    def __init__(self, factor):
+        super().__init__()
+        self.factor = factor
+
+    def forward(self, x):
+        if self.factor:
+            self.memory = x.sum(0) * self.factor
+        return x.sin()
+
+
+@pytest.mark.parametrize("backend", [None, "eager"])
+@pytest.mark.parametrize("factor", [0, 1, 2])
+def test_state_that_a_graph_returns_is_compared(backend, factor, tmp_path):
+    golden, actual = compiled(Remembering(2), "eager"), compiled(Remembering(factor), backend)
+    for found in diffs(tmp_path, lambda: golden(X).relu(), lambda: actual(X).relu()):
+        assert found.passed == (factor == 2), found
+
+
+@pytest.mark.parametrize("factor", [1.0, 2.0])
+def test_each_tensor_that_an_op_writes_is_compared(factor, tmp_path):
+    def step(factor):
+        state = [X.clone(), SQUARE.clone()]
+        return lambda: (torch._foreach_mul_(state, [3.0, factor]), state[0].relu())
+
+    for found in diffs(tmp_path, step(2.0), step(factor)):
+        assert found.passed == (factor == 2), found

@@ -150,9 +150,26 @@ def test_a_compiled_graph_writes_an_input_and_has_a_backward_pass():
     x, count = torch.arange(3.0, requires_grad=True), torch.zeros(1)
     with traced() as ops:
         step(x, count).sum().backward()
-    assert [each.values.item() for each in ops[0].inputs if each.direction == "in_place"] == [1]
-    assert ops[0].outputs[-1].values.item() == count.item() == 1
+    graph, update = ops[:2]
+    assert update.name == "torch.compile.update" and update.inputs[0].id == graph.outputs[-1].id
+    assert update.inputs[1].direction == "in_place" and update.outputs[0].values.item() == count.item() == 1
     assert torch.equal(named(ops, "compile.backward").outputs[0].values.to_torch(), x.cos())
+
+
+@pytest.mark.parametrize("rows", [1, 512])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_write_that_leaves_no_version_is_announced(rows, dtype, mode):
+    def backend(graph, _):
+        return lambda *arguments: (cache.data[0, :1].fill_(2), graph(*arguments))[1]
+
+    torch.compiler.reset()
+    with mode():
+        cache, unchanged = torch.zeros(rows, 512, dtype=dtype), torch.full((rows, 512), math.nan)
+        with traced() as ops:
+            torch.compile(lambda: cache.float() + unchanged, backend=backend)()
+    assert [op.name for op in ops] == ["torch.compile", "torch.compile.update"]
+    assert ops[1].outputs[0].values.to_torch().float().sum() == 2
 
 
 @pytest.mark.filterwarnings("ignore:flex_attention called without")

@@ -14,6 +14,7 @@ from ._operand import RuntimeOperand, tensors_in
 from ._run import Label, Run, source_line
 from ._torch_compile import RegionMode, show_regions
 from ._torch_modules import Modules, is_loading
+from ._torch_snapshot import Snapshot
 
 # Their results hold whatever the memory held.
 _ALLOCATORS = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided", "resize_"}
@@ -127,13 +128,15 @@ class _Mode(RegionMode):
         # A write through a view of a weight would change the model for good.
         is_shared = base in self._foreign or (schema.is_view and any(map(_repeats, made)))
         run.announce("after_op", label, inputs, outputs, replaceable=not is_shared)
-        if state and (index := self._next_index()) is not None:
-            update = Label(f"{label.name}.update", label.scope, label.location, "", attributes, index)
-            self._announce_update(update, inputs[0], state)
+        if state:
+            self._announce_update(label, inputs[0], state)
         return result
 
-    def _announce_update(self, label: Label, source: _Operand, state: dict[str, Any]) -> None:
-        """It is an op of its own, because the diff does not judge side outputs that nothing reads."""
+    def _announce_update(self, cause: Label, source: OperandInfo, state: dict[str, Any]) -> None:
+        """It is an op of its own, so that the diff can name it, pair it or ignore it."""
+        if (index := self._next_index()) is None:
+            return
+        label = Label(f"{cause.name}.update", cause.scope, cause.location, "", cause.attributes, index)
         inputs = [source, *(_Operand(x, name=name, direction="in_place", id=self._id(x)) for name, x in state.items())]
         outputs = [_Operand(x, name=name, id=self._run.ids.renew(x)) for name, x in state.items()]
         self._run.announce("before_op", label, inputs)
@@ -145,21 +148,27 @@ class _Mode(RegionMode):
         run, label = self._run, Label(name, self._modules.path(), source_line(torch), index=index)
         inputs = [_Operand(x, id=self._id(x)) for x in _tensors(arguments)]
         self._unwritten.difference_update(each.id for each in inputs)
-        versions = [_version(each.value) for each in inputs]
         run.announce("before_op", label, inputs)
+        snapshots = [Snapshot(each.value) for each in inputs]
         try:
             made = _tensors(result := call())
         except Exception as error:
             run.announce("after_op", label, inputs, failure=error)
             raise
-        for each, version in zip(inputs, versions, strict=True):
-            if _version(each.value) != version:
+        state = {}
+        for each in (each for each, snapshot in zip(inputs, snapshots, strict=True) if snapshot.is_outdated()):
+            if any(each.value is x for x in made):
                 each.direction = "in_place"
-                made += [] if any(each.value is x for x in made) else [each.value]
+            else:
+                # The values that the graph read are gone.
+                each.has_values, state[each.id] = False, each.value
         foreign = [each.value for each in inputs if each.id in self._foreign]
         is_shared = any(_repeats(x) or any(torch._C._is_alias_of(x, base) for base in foreign) for x in made)
         outputs = [_Operand(x, id=run.ids.renew(x)) for x in made]
-        run.announce("after_op", label, inputs, outputs, replaceable=not is_shared)
+        token = [OperandInfo(None, name="token", id=run.ids.fresh())] if state else []
+        run.announce("after_op", label, inputs, [*outputs, *token], replaceable=not is_shared)
+        for x in state.values():
+            self._announce_update(label, token[0], {"state": x})
         return result
 
     def _next_index(self) -> int | None:
@@ -195,10 +204,6 @@ class _Mode(RegionMode):
 
 def _tensors(nested: object) -> list[Any]:
     return [leaf for leaf in tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
-
-
-def _version(x: Any) -> int | None:
-    return None if x.is_inference() else x._version
 
 
 def _repeats(x: Any) -> bool:

@@ -36,7 +36,9 @@ def _shown(name: str, function: Callable[..., object]) -> Callable[..., object]:
 def _show_graph(hook: Any) -> Any:
     """Dynamo keeps each graph in a global of the function that calls it, and has a hook for each such global."""
     if hook.name.startswith("__compiled_fn") and hook.name in hook.scope:
-        hook.scope[hook.name] = _shown("torch.compile", hook.scope[hook.name])
+        # torch compiles this one for itself, with side outputs that are not the program's.
+        kind = ".flex_attention" if hook.scope.get("__name__") == "torch.nn.attention.flex_attention" else ""
+        hook.scope[hook.name] = _shown(f"torch.compile{kind}", hook.scope[hook.name])
     return hook
 
 

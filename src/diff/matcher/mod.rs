@@ -141,8 +141,7 @@ impl Matcher {
 
     /// After a dump's last op. Results that look like nothing are paired by size, and the last suspects are decided.
     pub fn finish(&mut self, values: &Values) -> Result<()> {
-        let mut open: Vec<_> =
-            self.results.compared.iter().filter(|(_, found)| found.is_none()).map(|(&at, _)| at).collect();
+        let mut open = Vec::from_iter(self.results.open(&self.runs));
         let (actual, golden) = (&self.runs.actual, &self.runs.golden);
         let mut pairs = Vec::new();
         for op in (0..actual.ops.len()).rev().filter(|&op| actual.graph.is_sink(op) && !actual.graph.is_partial()) {

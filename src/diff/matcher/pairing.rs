@@ -4,6 +4,7 @@ use super::{Finding, Matcher, Verdict};
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::{Input, Output};
 use crate::diff::judge::{Judge, Judged, Match, Ruling, nearest};
+use crate::diff::kinds::keeps_side_outputs;
 use crate::diff::measure::measure;
 use crate::diff::order::Order;
 use crate::diff::runs::{Side, Sure, Values};
@@ -41,10 +42,9 @@ impl Matcher {
 
     pub(super) fn judge(&self, pair: Match, values: &Values) -> Result<Judged> {
         let judge = Judge::new(&self.runs, values, pair);
-        // Nobody reads such a side output, as a norm's mean, so its form is the kernel's own affair.
         let is_read = &self.runs.golden.graph.nodes[pair.golden.op].is_read;
         let is_aside = pair.golden.number > 0 && !is_read[pair.golden.number] && is_read.contains(&true);
-        if self.is_judging() && !is_aside {
+        if self.is_judging() && (!is_aside || keeps_side_outputs(&self.runs.golden.ops[pair.golden.op])) {
             judge.judge(self.suspects.len() <= MAX_SUSPECTS_TO_REPLAY)
         } else {
             Ok(judge.observe())
