@@ -9,6 +9,7 @@ use crate::event::Event;
 use crate::layout::Desc;
 use crate::panics;
 use crate::tensor::{Device, Memory, UserData};
+use crate::threads::progress;
 use std::ffi::{c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
@@ -142,7 +143,7 @@ impl Callbacks {
             done: lent(transfer.done),
             host_done: ptr::null_mut(),
         };
-        let status = panics::foreign(|| callback(self.user_data.pointer(), common));
+        let status = progress::unreported(|| panics::foreign(|| callback(self.user_data.pointer(), common)));
         outcome_of(status.unwrap_or(TENPORT_UNSUPPORTED), c"the backend refused the transfer", Error::Device)
     }
 

@@ -28,18 +28,24 @@ pub use source::{Operand, dense_in, join, out_of, stored_order};
 
 use crate::error::{Result, ensure};
 use crate::layout::Desc;
-use crate::tensor::TensorRef;
+use crate::tensor::{Tensor, TensorRef};
 
 pub fn describe(source: &Desc, options: &Options) -> Result<Desc> {
     options.result(source.dtype(), source.shape())
 }
 
 pub fn convert(source: &TensorRef, options: &Options, destination: Destination) -> Result<TensorRef> {
-    if source.on_device().is_some() || source.reads_files() || source.as_postponed().is_some() {
+    if needs_plan(source) {
         return Plan::convert(source, options)?.run(destination);
     }
     source.check_host()?;
     call::run(source, options, destination)
+}
+
+/// Whether its values must first be downloaded, read or made.
+#[inline]
+fn needs_plan(source: &Tensor) -> bool {
+    source.on_device().is_some() || source.reads_files() || source.as_postponed().is_some()
 }
 
 /// Does what is asked of any tensor.
@@ -64,5 +70,11 @@ pub fn assign(source: &TensorRef, destination: &TensorRef, rounding: Rounding, p
     let (from, to) = (source.desc().shape(), destination.desc().shape());
     ensure!(from == to, InvalidArgument, "the source has shape {from:?}, but the destination has {to:?}");
     let target = Target::existing(destination)?;
+    // Making a plan would be a quarter of a small call.
+    if destination.desc().is_contiguous() && !needs_plan(source) {
+        source.check_host()?;
+        let options = Options { rounding, ..Options::like(destination.desc()) };
+        return call::fill(&*cache::program_for(source, &options)?, source, &target);
+    }
     Plan::new([Piece::whole(source.to_host()?)], destination.desc().clone(), rounding, pad_value).fill(&target)
 }

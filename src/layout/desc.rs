@@ -63,7 +63,7 @@ impl fmt::Display for Arrangement {
 }
 
 /// A tensor's description. One that exists is valid: its sizes and addresses fit `isize`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Desc {
     pub(super) element: Element,
     pub(super) shape: Dims,
@@ -71,6 +71,15 @@ pub struct Desc {
     pub(super) count: i64,
     /// The lowest stored element and the one past the highest, counted from element `[0, …, 0]`.
     pub(super) reach: (i64, i64),
+}
+
+/// `SmallVec` clones an entry at a time, which a small call would notice.
+impl Clone for Desc {
+    #[inline]
+    fn clone(&self) -> Self {
+        let layout = self.strides().map_or_else(|| self.layout.clone(), |own| Layout::Strided(Dims::from_slice(own)));
+        Self { shape: Dims::from_slice(&self.shape), layout, ..*self }
+    }
 }
 
 impl Desc {

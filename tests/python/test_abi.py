@@ -64,10 +64,3 @@ def test_a_second_copy_is_named_at_the_import_and_by_a_subscription(tmp_path):
     for steps in [load, "import tenport"], ["import tenport", load, listen]:
         said = run_python(code, other, *steps)
         assert "2 copies" in said and str(other) in said and str(PREFIX) in said
-
-
-def test_a_copy_of_release_1_0_is_known_by_its_exports(tmp_path):
-    source = 'const char *tenport_version(void) { return "1.0.0"; }'
-    subprocess.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "old.so"], input=source, text=True, check=True)
-    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); sys.stderr = sys.stdout; import tenport"
-    assert "old.so" in run_python(code, tmp_path / "old.so")

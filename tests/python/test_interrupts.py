@@ -147,6 +147,29 @@ def test_a_runtimes_own_calls_are_not_cancelled(tmp_path):
     assert len(outs) > 1 and all(out.all() for out in outs)
 
 
+def test_a_backends_own_calls_are_not_cancelled():
+    word, out = ctypes.c_void_p, np.zeros((1 << 17, 1 << 10), np.float32)
+    callback = ctypes.CFUNCTYPE(ctypes.c_int32, word, ctypes.POINTER(word), word)
+    copy_to = ctypes.CFUNCTYPE(ctypes.c_int32, word, word, word)(("tenport_tensor_copy_to", LIBRARY))
+
+    def finish(_, transfer, buffer):
+        return LIBRARY.tenport_event_complete(word(transfer[8]), 0, None)
+
+    def download(*arguments):
+        copy_to(ones(*out.shape), None, tenport.from_dlpack(out))
+        return finish(*arguments)
+
+    callbacks = callback(finish), callback(download), None, None, callback(lambda *_: 0), None
+    # Its size, one device of type CPU, and the callbacks.
+    table = (word * 8)(64, 1 | 1 << 32, *(ctypes.cast(each, word).value for each in callbacks))
+    tenport.check_status(LIBRARY.tenport_context_create(table, None, None, ctypes.byref(handle := word())))
+    uploaded = tenport.Context.from_address(handle).upload(ones(4))
+    LIBRARY.tenport_context_release(handle)
+    with interrupting(lambda: is_half_written(out)):
+        tenport.compare(uploaded, ones(4))
+    assert out.all()
+
+
 def test_an_interrupt_at_any_line_leaks_nothing():
     def work(array):
         shard = tenport.distribute(array, 2).shards[0]

@@ -34,6 +34,7 @@ mod library;
 mod members;
 mod mesh;
 mod numpy;
+mod openmp;
 mod options;
 mod output;
 mod package;

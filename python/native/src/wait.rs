@@ -3,6 +3,7 @@
 
 use crate::errors::{forget_last_error, raise, send};
 use crate::interpreter::{IS_OWN_CALL, run_callback};
+use crate::openmp::{self, is_main_thread};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::cell::Cell;
@@ -23,20 +24,17 @@ pub fn interruptible<T: Send>(py: Python, call: impl FnOnce() -> rs::Result<T> +
         Some(error) => Err(error.clone()),
         None => run_signal_handlers().inspect_err(|error| _ = kept.set(error.clone())),
     };
-    let watch = rs::Executor { progress: Some(Box::new(progress)), ..Default::default() };
+    let watch = rs::Executor { progress: Some(Box::new(progress)), ..openmp::executor() };
     let (was_own, result) = (IS_OWN_CALL.replace(true), py.detach(|| watch.during(call)));
     IS_OWN_CALL.set(was_own);
     raised.get().map_or(result?, |error| Err(error.clone()))
 }
 
 fn run_signal_handlers() -> rs::Result<()> {
-    unsafe extern "C" {
-        safe fn PyThread_get_thread_native_id() -> u64;
-    }
     thread_local!(static DUE: Cell<Instant> = Cell::new(Instant::now()));
     let (due, start) = (DUE.get(), Instant::now());
     // Only the main thread has handlers.
-    if start < due || !IS_OWN_CALL.get() || PyThread_get_thread_native_id() != u64::from(std::process::id()) {
+    if start < due || !IS_OWN_CALL.get() || !is_main_thread() {
         return Ok(());
     }
     let result = run_callback(|py| {
