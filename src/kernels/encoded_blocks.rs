@@ -13,9 +13,6 @@ pub struct EncodedBlocks {
     pub first: isize,
     pub step: isize,
     pub count: usize,
-    /// Writes may bypass the cache.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-    pub streams: bool,
 }
 
 impl EncodedBlocks {

@@ -14,6 +14,10 @@ pub struct Block {
 }
 
 impl Block {
+    pub fn is_all_of(&self, whole: &Self) -> bool {
+        (self.rows, self.cols) == (whole.rows, whole.cols)
+    }
+
     /// The part that starts at `corner`, where an element of `out` has `size` bytes.
     pub fn part(&self, (row, col): (usize, usize), (rows, cols): (usize, usize), size: usize) -> Self {
         let (row, col) = (row as isize, col as isize);

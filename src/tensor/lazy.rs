@@ -21,6 +21,11 @@ impl Lazy {
         // SAFETY: promised by the caller.
         unsafe { formula.compute(Block { at: block.at + start, ..block }) }
     }
+
+    pub fn in_place(&self, block: Block) -> Option<Block> {
+        let Values::Formula { formula, start } = &self.values else { return None };
+        formula.in_place(Block { at: block.at + start, ..block })
+    }
 }
 
 impl Tensor {

@@ -124,6 +124,11 @@ pub trait Formula: Send + Sync {
     /// The block lies among the formula's elements, and `out` has room for it.
     unsafe fn compute(&self, block: Block);
 
+    /// The block with an `out` where its elements lie already, if they do.
+    fn in_place(&self, _: Block) -> Option<Block> {
+        None
+    }
+
     /// The same formula for these elements only, over what `stage` makes of its operands.
     fn staged(&self, elements: &Footprint, stage: &mut dyn Stage) -> Result<Arc<dyn Formula>>;
 }

@@ -6,7 +6,7 @@ use crate::kernels::cast::Cast;
 use crate::kernels::encoded_blocks::{BlockKernel, EncodedBlocks, Encoder};
 use crate::kernels::profile::{LANES, Profile};
 use crate::kernels::statistics::{Errors, Format, RUN, Run, Tolerance};
-use crate::kernels::{Isa, Rows, finish_streaming};
+use crate::kernels::{Isa, Rows};
 use crate::layout::Tile;
 use crate::naive::{for_seeds, pick};
 use fastrand::Rng;
@@ -73,7 +73,6 @@ fn encoders_and_decoders_agree() {
             first: 0,
             step: 16,
             count: 64,
-            streams: false,
         };
         assert_all_agree((encoding.name, ties_away, is_bf16), |isa| {
             let kernels = isa.encodings[row];
@@ -99,17 +98,16 @@ fn encoders_of_columns_give_the_bytes_of_the_rows() {
     struct Aligned([u8; 1088 + 16]);
     for_seeds(1000, |rng| {
         let (row, size, ties_away) = (rng.usize(..ENCODINGS.len()), pick(rng, &[2, 4]), rng.usize(..2));
-        let (rows, streams, shift) = (any_bits(rng, 256 * size), rng.bool(), pick(rng, &[0, 0, 1, 16]));
+        let (rows, shift) = (any_bits(rng, 256 * size), pick(rng, &[0, 0, 1, 16]));
         let element = |at: usize| &rows[(at % 16 * 16 + at / 16) * size..][..size];
         let columns: Vec<u8> = (0..256).flat_map(element).copied().collect();
         let (encoding, tile, first) = (&ENCODINGS[row], Tile::default(), 256 * rng.isize(0..4));
         let encode = |kernel: BlockKernel, values: &[u8]| {
             let mut stored = Aligned([0; 1088 + 16]);
             let base = stored.0[shift..].as_mut_ptr();
-            let face = EncodedBlocks { base, encoding, tile, first, step: 16, count: 16, streams };
+            let face = EncodedBlocks { base, encoding, tile, first, step: 16, count: 16 };
             // SAFETY: there is room for a tile, and the values are a face's.
             unsafe { kernel(face, rows_of(values.as_ptr(), 16 * size)) };
-            finish_streaming();
             stored
         };
         for isa in Isa::available() {

@@ -1,7 +1,7 @@
 # The engine against its oracles, and beside its peers.
 WITH_PEERS = $(call WITH_PACKAGE,frameworks)
 
-.PHONY: test-numerics differential bench bench-speed bench-first-call bench-small-calls pictures
+.PHONY: test-numerics differential bench bench-speed bench-after-torch bench-first-call bench-small-calls pictures
 
 test: test-numerics
 
@@ -15,11 +15,14 @@ test-frameworks: differential
 differential: python-dev
 	$(WITH_PEERS) tests/frameworks/ttnn_peer/differential.py $(ARGS)
 
-bench: bench-speed bench-first-call bench-small-calls bench-transfers bench-hooks
+bench: bench-speed bench-after-torch bench-first-call bench-small-calls bench-transfers bench-hooks
 
 # make bench-speed ARGS="sweep --rounds 5"
 bench-speed: python-dev
 	$(WITH_PEERS) benches/speed.py --chart docs/speed.svg $(ARGS)
+
+bench-after-torch: python-dev
+	$(WITH_PEERS) benches/after_torch.py
 
 bench-first-call bench-small-calls: bench-%: library
 	$(CC) -std=c11 -O2 $(STRICT) -pthread -Iinclude benches/$(subst -,_,$*).c -L$(RELEASE_DIR) -ltenport -Wl,-rpath,'$$ORIGIN' \

@@ -93,6 +93,16 @@ impl Codec {
         )
     }
 
+    /// The same, also where a lazy value only passes on such memory.
+    #[inline(always)]
+    pub fn readable_in_place(&self, store: &Store, block: &Cursor, rows: usize, cols: usize) -> Option<Rows> {
+        let Some(lazy) = store.lazy else { return self.rows_in_place(store, block) };
+        let (at, down, across) = (block.at.offset, block.down.offset, block.across.offset);
+        let block = Block { at, down, across, rows, cols, out: std::ptr::null_mut(), stride: 0 };
+        // SAFETY: the store's tensor is alive.
+        unsafe { lazy.as_ref() }.in_place(block).map(|found| Rows { start: found.out, stride: found.stride })
+    }
+
     /// A patch's elements within the plain rows of its block.
     #[inline(always)]
     pub fn in_block(&self, block: Rows, patch: &Patch) -> Rows {
@@ -201,15 +211,7 @@ fn packed_row(store: &Store, patch: &Patch, row: usize, bits: usize) -> PackedLi
 #[inline(always)]
 fn blocks(store: &Store, encoding: &'static Encoding, patch: &Patch) -> EncodedBlocks {
     let Some(Tiling::Faces(Faces { tile, .. })) = store.tiling else { unreachable!("{} is tiled", encoding.name) };
-    EncodedBlocks {
-        base: store.base,
-        encoding,
-        tile,
-        first: patch.offset,
-        step: patch.down,
-        count: patch.rows,
-        streams: store.streams,
-    }
+    EncodedBlocks { base: store.base, encoding, tile, first: patch.offset, step: patch.down, count: patch.rows }
 }
 
 /// Reads a patch that holds parts of blocks, or holds them transposed.

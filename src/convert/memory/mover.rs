@@ -241,7 +241,9 @@ impl Mover {
     #[inline]
     unsafe fn fetch(&self, from: &Store, src: &Cursor, rows: usize, cols: usize, scratch: &Scratch) -> Rows {
         // SAFETY: the same promise.
-        self.reader.rows_in_place(from, src).unwrap_or_else(|| unsafe { self.buffered(from, src, rows, cols, scratch) })
+        self.reader
+            .readable_in_place(from, src, rows, cols)
+            .unwrap_or_else(|| unsafe { self.buffered(from, src, rows, cols, scratch) })
     }
 
     #[inline]

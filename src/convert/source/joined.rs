@@ -23,6 +23,23 @@ impl Joined {
     fn piece_at(&self, col: isize) -> usize {
         self.seams.partition_point(|&seam| seam <= col) - 1
     }
+
+    /// Calls `each` with the block's parts, at their positions in their pieces.
+    fn parts(&self, block: Block, mut each: impl FnMut(&Operand, Block)) {
+        let piece_at = |col: isize| self.piece_at(col);
+        let bounds = |dim: usize, place: &Place| {
+            let piece = (dim == 0).then(|| piece_at(place.index));
+            let within = piece.map_or(0..self.lens[1], |piece| self.seams[piece]..self.seams[piece + 1]);
+            Bounds { down: within.clone(), across: within }
+        };
+        cut::<4>(block, self.size, &self.lens, bounds, |part, places| {
+            let (col, row, piece) = (places[0], places[1], piece_at(places[0].index));
+            let (first, width) = (self.seams[piece], self.seams[piece + 1] - self.seams[piece]);
+            let at = row.index * width + col.index - first;
+            let part = Block { at, down: row.down * width + col.down, across: row.across * width + col.across, ..part };
+            each(&self.pieces[piece], part)
+        });
+    }
 }
 
 impl Formula for Joined {
@@ -39,20 +56,16 @@ impl Formula for Joined {
     }
 
     unsafe fn compute(&self, block: Block) {
-        let piece_at = |col: isize| self.piece_at(col);
-        let bounds = |dim: usize, place: &Place| {
-            let piece = (dim == 0).then(|| piece_at(place.index));
-            let within = piece.map_or(0..self.lens[1], |piece| self.seams[piece]..self.seams[piece + 1]);
-            Bounds { down: within.clone(), across: within }
-        };
-        cut::<4>(block, self.size, &self.lens, bounds, |part, places| {
-            let (col, row, piece) = (places[0], places[1], piece_at(places[0].index));
-            let (first, width) = (self.seams[piece], self.seams[piece + 1] - self.seams[piece]);
-            let at = row.index * width + col.index - first;
-            let part = Block { at, down: row.down * width + col.down, across: row.across * width + col.across, ..part };
-            // SAFETY: the part lies in the piece, which is not cast.
-            unsafe { self.pieces[piece].read(part, ptr::null_mut()) }
+        // SAFETY: a part lies in its piece, which is not cast.
+        self.parts(block, |piece, part| unsafe { piece.read(part, ptr::null_mut()) })
+    }
+
+    fn in_place(&self, block: Block) -> Option<Block> {
+        let mut found = None;
+        self.parts(block, |piece, part| {
+            found = found.or_else(|| part.is_all_of(&block).then(|| piece.in_place(part))?)
         });
+        found
     }
 }
 

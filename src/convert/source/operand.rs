@@ -171,6 +171,17 @@ impl Operand {
         }
     }
 
+    /// As [`Formula::in_place`](crate::tensor::Formula), for an operand without blocks that is not cast.
+    pub fn in_place(&self, block: Block) -> Option<Block> {
+        let mut found = None;
+        self.parts(block, |part, cursor, _| {
+            if part.is_all_of(&block) {
+                found = self.codec.readable_in_place(&self.store, &cursor, part.rows, part.cols);
+            }
+        });
+        found.map(|rows| Block { out: rows.start, stride: rows.stride, ..block })
+    }
+
     /// Fills the block, from an operand without blocks.
     ///
     /// # Safety

@@ -85,15 +85,15 @@ fn round<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(bits: 
 /// Writes the codes of two blocks, from signed bytes.
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn store_two<const BITS: usize>(signed: __m256i, out: *mut u8, streams: bool) {
+unsafe fn store_two<const BITS: usize>(signed: __m256i, out: *mut u8) {
     let magnitudes = _mm256_min_epu8(_mm256_abs_epi8(signed), _mm256_set1_epi8(i8::MAX >> (8 - BITS)));
     let signs = if BITS == 8 { signed } else { _mm256_cmpgt_epi8(_mm256_setzero_si256(), signed) };
     let codes = _mm256_or_si256(magnitudes, _mm256_and_si256(signs, _mm256_set1_epi8((1u8 << (BITS - 1)) as i8)));
     if BITS == 8 {
-        if streams { _mm256_stream_si256(out.cast(), codes) } else { _mm256_storeu_si256(out.cast(), codes) }
+        _mm256_storeu_si256(out.cast(), codes)
     } else {
         let pairs = low_bytes(_mm256_maddubs_epi16(codes, _mm256_set1_epi16(0x1001)));
-        if streams { _mm_stream_si128(out.cast(), pairs) } else { _mm_storeu_si128(out.cast(), pairs) }
+        _mm_storeu_si128(out.cast(), pairs)
     }
 }
 
@@ -143,7 +143,7 @@ unsafe fn pack_eight<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: 
         if FROM_BF16 { _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7) } else { _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7) };
     for block in [0, 2, 4, 6] {
         let both = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(signed(block), signed(block + 1)), order);
-        store_two::<BITS>(both, codes.add(2 * BITS * block), false);
+        store_two::<BITS>(both, codes.add(2 * BITS * block));
     }
     true
 }
@@ -180,10 +180,11 @@ pub unsafe fn pack_columns<const BITS: usize, const TIES_AWAY: bool, const FROM_
         |pair| _mm256_shuffle_epi8(_mm256_packs_epi16(signed(2 * pair), signed(2 * pair + 1)), in_pairs),
     );
     blocks.part(0, 1).for_each(|_, exponents, codes| {
-        // The next tile, which a transpose comes to only after those below this one.
-        let (next, streams) = (LINE + 128 * BITS, blocks.streams && codes.addr().is_multiple_of(LINE));
+        // The next tile, which a transpose comes to only after those below this one. Streaming stores would gain a
+        // tenth on one thread, and lose a quarter on two.
+        let next = LINE + 128 * BITS;
         prefetch(exponents, next);
-        (0..if streams { 0 } else { BITS / 2 }).for_each(|line| prefetch(codes, next + line * LINE));
+        (0..BITS / 2).for_each(|line| prefetch(codes, next + line * LINE));
         // Packing float32 has put the second four columns into the upper lane, and the third four into the lower.
         let words = _mm256_packus_epi32(shared[0], shared[1]);
         let words = if FROM_BF16 { words } else { _mm256_permute4x64_epi64(words, 0b11_01_10_00) };
@@ -191,8 +192,8 @@ pub unsafe fn pack_columns<const BITS: usize, const TIES_AWAY: bool, const FROM_
         for at in [0, 2, 4, 6] {
             let [lower, upper] = if FROM_BF16 { [at, at + 8] } else { [at + (at & 4), at + (at & 4) + 4] };
             let (first, second) = (columns[at], columns[at + 1]);
-            store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x20), codes.add(2 * BITS * lower), streams);
-            store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x31), codes.add(2 * BITS * upper), streams);
+            store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x20), codes.add(2 * BITS * lower));
+            store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x31), codes.add(2 * BITS * upper));
         }
     });
 }
