@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fs, mem, process, ptr};
 use tenport_rs as rs;
 
@@ -73,11 +73,10 @@ pub fn is_main_thread() -> bool {
 /// A child would wait for ever for its parent's team, also if it imported this package only after the fork.
 fn is_forked() -> bool {
     const FORKED_WITHOUT_EXEC: u32 = 0x40;
-    static UNFORKED: AtomicU32 = AtomicU32::new(0);
+    /// The process that first asked, unless that was a child already.
+    static UNFORKED: OnceLock<Option<u32>> = OnceLock::new();
     let flags =
         || fs::read_to_string("/proc/self/stat").ok()?.rsplit_once(") ")?.1.split(' ').nth(6)?.parse::<u32>().ok();
-    if UNFORKED.load(Relaxed) != process::id() && flags().is_some_and(|flags| flags & FORKED_WITHOUT_EXEC == 0) {
-        UNFORKED.store(process::id(), Relaxed);
-    }
-    UNFORKED.load(Relaxed) != process::id()
+    let unforked = || flags().filter(|flags| flags & FORKED_WITHOUT_EXEC == 0).map(|_| process::id());
+    *UNFORKED.get_or_init(unforked) != Some(process::id())
 }

@@ -11,7 +11,6 @@ use crate::kernels::encoded_blocks::{BlockKernel, BlockKernels, EncodedBlocks, E
 use crate::kernels::moves::MoveKernel;
 use crate::kernels::{Grid, Isa, RowKernel, Rows};
 use crate::layout::{Element, FACE};
-use crate::tensor::Block;
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -97,8 +96,7 @@ impl Codec {
     #[inline(always)]
     pub fn readable_in_place(&self, store: &Store, block: &Cursor, rows: usize, cols: usize) -> Option<Rows> {
         let Some(lazy) = store.lazy else { return self.rows_in_place(store, block) };
-        let (at, down, across) = (block.at.offset, block.down.offset, block.across.offset);
-        let block = Block { at, down, across, rows, cols, out: std::ptr::null_mut(), stride: 0 };
+        let block = block.block(rows, cols, Rows { start: std::ptr::null_mut(), stride: 0 });
         // SAFETY: the store's tensor is alive.
         unsafe { lazy.as_ref() }.in_place(block).map(|found| Rows { start: found.out, stride: found.stride })
     }
@@ -123,10 +121,8 @@ impl Codec {
 
     pub unsafe fn read(&self, store: &Store, block: &Cursor, out: Rows, rows: usize, cols: usize) {
         if let Some(lazy) = store.lazy {
-            let (at, down, across) = (block.at.offset, block.down.offset, block.across.offset);
-            let block = Block { at, down, across, rows, cols, out: out.start, stride: out.stride };
             // SAFETY: the store's tensor is alive, and the caller vouches for the block.
-            return unsafe { lazy.as_ref().compute(block) };
+            return unsafe { lazy.as_ref().compute(block.block(rows, cols, out)) };
         }
         // SAFETY: the patches lie within the block, which the caller vouches for.
         store.patches(

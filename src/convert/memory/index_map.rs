@@ -1,6 +1,8 @@
 //! From logical indices to places in storage, for strided and tiled memory alike: arithmetic only.
 
+use crate::kernels::Rows;
 use crate::layout::FACE;
+use crate::tensor::Block;
 use smallvec::SmallVec;
 use std::ops::{Add, Mul};
 
@@ -63,6 +65,13 @@ impl Cursor {
     /// Row-major rows of `stride` elements.
     pub fn dense(offset: usize, stride: usize) -> Self {
         Self { at: Pos::linear(offset as isize), down: Pos::linear(stride as isize), across: Pos::linear(1) }
+    }
+
+    /// For a store whose positions are offsets.
+    #[inline(always)]
+    pub fn block(&self, rows: usize, cols: usize, out: Rows) -> Block {
+        let (at, down, across) = (self.at.offset, self.down.offset, self.across.offset);
+        Block { at, down, across, rows, cols, out: out.start, stride: out.stride }
     }
 
     #[inline(always)]

@@ -3,8 +3,9 @@
 use super::cut::{Bounds, cut};
 use super::index_map::{Cursor, Pos};
 use crate::dtype::DType;
+use crate::kernels::Rows;
 use crate::layout::{Blocked, Digit, Element, FACE, Tile};
-use crate::tensor::{Block, Lazy, Tensor};
+use crate::tensor::{Lazy, Tensor};
 use smallvec::SmallVec;
 use std::ptr::{self, NonNull};
 
@@ -178,9 +179,8 @@ impl Store {
 #[inline(never)]
 fn patches_between_carries(digits: &[Digit], block: &Cursor, rows: usize, cols: usize, each: &mut dyn FnMut(Patch)) {
     let lens: SmallVec<[isize; 32]> = digits.iter().map(|digit| digit.radix as isize).collect();
-    let (at, down, across) = (block.at.offset, block.down.offset, block.across.offset);
     // In rows of bytes from address 0, a part's `out` is its corner.
-    let whole = Block { at, down, across, rows, cols, out: ptr::null_mut(), stride: cols as isize };
+    let whole = block.block(rows, cols, Rows { start: ptr::null_mut(), stride: cols as isize });
     let bounds = |digit: usize, _: &_| Bounds { down: 0..lens[digit], across: 0..lens[digit] };
     cut::<32>(whole, 1, &lens, bounds, |part, places| {
         let (mut offset, mut down, mut across) = (0, 0, 0);
