@@ -177,6 +177,46 @@ static void only_calls_that_wait_convert_device_tensors_on_it(const tenport_tens
   tenport_context_release(context);
 }
 
+static tenport_status_t fetch(void *matrix, const tenport_operand_t *operand, tenport_tensor_t **shards, size_t count) {
+  (void)operand, (void)count;
+  shards[0] = tenport_tensor_retain(matrix);
+  return TENPORT_OK;
+}
+
+/* Both hold a lock while they work, for which the host's other threads may be waiting. */
+static void dumps_and_live_diffs_call_no_callback(tenport_tensor_t *matrix) {
+  host_t host = {.cancel_at = 1};
+  tenport_executor_t executor = executor_of(&host);
+  tenport_desc_t desc = desc_of(TENPORT_FLOAT32, 2, (int64_t[]){ROWS, COLS});
+  const tenport_operand_t output = {.id = 1, .desc = &desc};
+  const tenport_op_info_t op = {.struct_size = sizeof op, .name = "relu", .outputs = &output, .output_count = 1};
+  const tenport_operand_provider_t provider = {.struct_size = sizeof provider, .user_data = matrix, .fetch = fetch};
+  tenport_hooks_t *hooks;
+  tenport_diff_t *diff;
+  uint64_t id;
+  char folder[4096];
+  snprintf(folder, sizeof folder, "%s/executor-XXXXXX", getenv("TENPORT_TEST_TMPDIR"));
+  CHECK(mkdtemp(folder));
+  executor.parallel_for = run_nothing;
+  executor.progress = watch;
+  OK(tenport_threads_set_executor(&executor));
+  OK(tenport_desc_complete(&desc));
+  OK(tenport_hooks_create(&hooks));
+  OK(tenport_hooks_subscribe_dump(hooks, folder, NULL, &id));
+  OK(tenport_hooks_announce(hooks, TENPORT_HOOK_AFTER_OP, &op, &provider));
+  OK(tenport_hooks_unsubscribe(hooks, id));
+  CHECK(host.jobs == 0 && host.reports == 0);
+
+  ((float *)tenport_tensor_data(matrix))[1] += 1e-6f;
+  OK(tenport_hooks_subscribe_diff(hooks, folder, NULL, &diff, &id));
+  host.jobs = host.reports = 0;
+  OK(tenport_hooks_announce(hooks, TENPORT_HOOK_AFTER_OP, &op, &provider));
+  CHECK(host.jobs == 0 && host.reports == 0);
+  OK(tenport_threads_set_executor(NULL));
+  tenport_diff_release(diff);
+  tenport_hooks_release(hooks);
+}
+
 static void bad_executors_are_refused(void) {
   host_t host = {0};
   tenport_executor_t executor = executor_of(&host);
@@ -199,6 +239,7 @@ int main(void) {
   CHECK(pthread_join(worker, NULL) == 0);
   long_calls_report_and_can_be_cancelled(matrix);
   only_calls_that_wait_convert_device_tensors_on_it(matrix);
+  dumps_and_live_diffs_call_no_callback(matrix);
   bad_executors_are_refused();
   tenport_tensor_release(matrix);
   return 0;

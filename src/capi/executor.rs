@@ -13,8 +13,8 @@ pub type tenport_task_t = Option<unsafe extern "C" fn(context: *mut c_void, inde
 
 /// How long calls run: on the host's threads, under its watch, or both. A callback that is NULL is taken, with its own
 /// `user_data`, from the executor that was pushed before, or else from the process's. Both are called on the thread that
-/// called the library, so from several at once. An asynchronous transfer uses neither, and converts on one thread if the
-/// process has a `parallel_for`.
+/// called the library, so from several at once. Neither is used by an asynchronous transfer, or while a dump or a live diff
+/// takes an op: these work on one thread if there is a `parallel_for`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_executor_t {

@@ -29,7 +29,7 @@ pub fn assign(
 ) {
     let is_large = source.byte_size().max(target.byte_size()) > INLINE_BYTES;
     let work = move || {
-        let outcome = threads::in_background(|| convert::assign(&source, &target, options.rounding, options.pad_value));
+        let outcome = threads::without_host(|| convert::assign(&source, &target, options.rounding, options.pad_value));
         event::as_callback(move || {
             drop(source);
             next(outcome.map(|()| target))

@@ -13,6 +13,7 @@ use crate::dump::{DumpReader, OpRecord};
 use crate::error::{Error, Result, error};
 use crate::hooks::{Announcement, Op, Operand};
 use crate::mesh::AnyTensor;
+use crate::threads;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -42,7 +43,7 @@ impl Checker {
             found.and_then(|(_, values)| values.clone()).ok_or_else(|| error!(Unavailable, "the run has gone on"))
         };
         let values = Values::new(&self.golden, &load, None);
-        let pairs = diff.edit().push(op.clone(), &values)?;
+        let pairs = threads::without_host(|| diff.edit().push(op.clone(), &values))?;
         if !self.repairs {
             return if diff.culprits().len() > culprits && op.failure.is_none() { diff.check() } else { Ok(()) };
         }

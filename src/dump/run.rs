@@ -7,6 +7,7 @@ use crate::event::lock;
 use crate::mesh::AnyTensor;
 use crate::os;
 use crate::process::{Origin, PerProcess};
+use crate::threads;
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -99,9 +100,11 @@ impl Run {
             DumpMode::Files => files::Writer::create(&self.folder).map(Writer::Files),
             DumpMode::Values | DumpMode::Outputs => log::Writer::create(&self.folder).map(Writer::Log),
         };
-        write(match &mut *lock(&self.writer) {
-            Some(writer) => writer,
-            none => none.insert(create().map_err(|error| error.context(self.folder.display()))?),
+        threads::without_host(|| {
+            write(match &mut *lock(&self.writer) {
+                Some(writer) => writer,
+                none => none.insert(create().map_err(|error| error.context(self.folder.display()))?),
+            })
         })
     }
 

@@ -48,11 +48,16 @@ pub fn try_each(tasks: usize, bytes: usize, task: impl Fn(usize) -> Result<()> +
     run(tasks, bytes, |mut claimed| Iterator::try_for_each(&mut claimed, &task))
 }
 
-/// Runs the work of a transfer, which no call watches. The host's threads may all be waiting for that transfer, so it
-/// is never handed to them.
-pub fn in_background<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let was_alone = WORKS_ALONE.replace(WORKS_ALONE.get() || executor::find(|own| own.threads().is_some()).is_some());
-    let outcome = panics::catch(|| progress::unreported(work));
+/// Runs work that calls none of the host's callbacks: a transfer's, or what is done under a lock. The host's threads
+/// may all be waiting for it, and its progress callback may call the library.
+pub fn without_host<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    alone_if(executor::find(|own| own.threads().is_some()).is_some(), || progress::unreported(work))
+}
+
+/// With `is_alone`, the jobs that `work` starts stay on this thread. A panic becomes its error.
+fn alone_if<T>(is_alone: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let was_alone = WORKS_ALONE.replace(WORKS_ALONE.get() || is_alone);
+    let outcome = panics::catch(work);
     WORKS_ALONE.set(was_alone);
     outcome?
 }
@@ -70,11 +75,11 @@ fn run_in_rounds(tasks: usize, bytes: usize, worker: &Worker) -> Result<()> {
         progress::report(first, tasks)?;
         let (shares, failure) = (Shares::new(first..tasks.min(first + per_round), threads), OnceLock::new());
         let work = |thread: usize| {
-            let (_mode, was_alone) = (DefaultFloatMode::enter(), WORKS_ALONE.replace(true));
+            let _mode = DefaultFloatMode::enter();
             let mut claimed = shares.claims(thread).take_while(|_| failure.get().is_none()).peekable();
-            let outcome = panics::catch(|| if claimed.peek().is_some() { worker(&mut claimed) } else { Ok(()) });
-            WORKS_ALONE.set(was_alone);
-            _ = outcome.and_then(|outcome| outcome).map_err(|error| failure.set(error));
+            if claimed.peek().is_some() {
+                _ = alone_if(true, || worker(&mut claimed)).map_err(|error| failure.set(error));
+            }
         };
         match &lender {
             _ if threads == 1 => {}
