@@ -87,6 +87,25 @@ static void norms_fold_into_the_weight(void) {
   tenport_tensor_release(weight), tenport_tensor_release(vector);
 }
 
+static void codes_round_to_even_and_clamp(void) {
+  tenport_tensor_t *weight = tensor_of(TENPORT_FLOAT32, SHAPE(2, 3), (float[]){-254, 1, 3, 0, 0, 0}), *codes, *scale;
+  OK(tenport_tensor_quantize(weight, TENPORT_INT8, 0, NULL, &codes, &scale));
+  CHECK(tenport_tensor_is_lazy(codes) && HOLDS(codes, -127, 0, 2, 0, 0, 0) && HOLDS(scale, 2, 0x1p-23f));
+  tenport_tensor_release(codes), tenport_tensor_release(scale);
+
+  tenport_tensor_t *own = tensor_of(TENPORT_FLOAT64, 0, NULL, (double[]){0x1p-6});
+  tenport_quantize_options_t options = {sizeof options, .scale = own};
+  OK(tenport_tensor_quantize(weight, TENPORT_INT8, -1, &options, &codes, &scale));
+  CHECK(HOLDS(codes, -128, 64, 127, 0, 0, 0) && HOLDS(scale, 0x1p-6f) && tenport_tensor_rank(scale) == 0);
+  tenport_tensor_release(codes), tenport_tensor_release(scale);
+
+  FAILS(tenport_tensor_quantize(weight, TENPORT_INT8, 1, &options, &codes, &scale), TENPORT_INVALID_ARGUMENT, "need [3]");
+  FAILS(tenport_tensor_quantize(weight, TENPORT_INT8, 2, NULL, &codes, &scale), TENPORT_INVALID_ARGUMENT, "dim is 2");
+  FAILS(tenport_tensor_quantize(weight, TENPORT_UINT8, 0, NULL, &codes, &scale), TENPORT_UNSUPPORTED, "dtype is uint8");
+  CHECK(!codes && !scale);
+  tenport_tensor_release(weight), tenport_tensor_release(own);
+}
+
 static void what_does_not_fit_is_named(void) {
   tenport_tensor_t *values = counting_tensor(SHAPE(2, 3)), *scale = counting_tensor(SHAPE(2)), *lazy = dequantised(), *out;
   FAILS(tenport_tensor_scale(values, scale, NULL, &out), TENPORT_INVALID_ARGUMENT, "scale has shape [2], but");
@@ -128,6 +147,7 @@ int main(void) {
   no_call_hands_out_memory();
   a_lazy_conversion_is_saved_as_its_result();
   norms_fold_into_the_weight();
+  codes_round_to_even_and_clamp();
   what_does_not_fit_is_named();
   return 0;
 }

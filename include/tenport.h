@@ -759,6 +759,15 @@ typedef struct tenport_scale_options_t {
   uint64_t divide;
 } tenport_scale_options_t;
 
+typedef struct tenport_quantize_options_t {
+  size_t struct_size;
+  /**
+   * The caller's own scales, which must be positive: a vector with one for each channel, or one for the whole
+   * tensor. Default: the largest magnitude over 127, but at least FLT_EPSILON.
+   */
+  const tenport_tensor_t *scale;
+} tenport_quantize_options_t;
+
 /**
  * Whether the tensor is a lazy value: a read-only host tensor without memory, whose values are computed from other
  * tensors each time that they are read. It keeps those alive, and sees later writes to them.
@@ -782,6 +791,23 @@ tenport_status_t tenport_tensor_scale(const tenport_tensor_t *tensor,
                                       const tenport_tensor_t *scale,
                                       const tenport_scale_options_t *options,
                                       tenport_tensor_t **out);
+
+/**
+ * Symmetric codes of `dtype`, which must be int8, as a lazy value, and their float32 scales: a vector with one for each
+ * entry of `dim`, or a scalar if `dim` is -1. A code is the float32 value times the reciprocal of its scale, rounded
+ * to nearest with ties to even and clamped, as in torch's quantize_per_channel and quantize_per_tensor.
+ *
+ * The tensor is read now, for the scales and to refuse a NaN or an infinity. Later writes to it change the codes,
+ * but not the scales.
+ *
+ * Errors: TENPORT_UNSUPPORTED (another dtype, or a tensor of no real numbers).
+ */
+tenport_status_t tenport_tensor_quantize(const tenport_tensor_t *tensor,
+                                         tenport_dtype_t dtype,
+                                         int32_t dim,
+                                         const tenport_quantize_options_t *options,
+                                         tenport_tensor_t **out_codes,
+                                         tenport_tensor_t **out_scale);
 
 /** A lazy value that joins tensors of one logical dtype, in any layouts, along their dimension `dim`. */
 tenport_status_t tenport_tensor_concat(tenport_tensor_t *const *tensors,

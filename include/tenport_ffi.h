@@ -35,6 +35,7 @@ typedef struct tenport_block_t tenport_block_t;
 typedef struct tenport_desc_t tenport_desc_t;
 typedef struct tenport_convert_options_t tenport_convert_options_t;
 typedef struct tenport_scale_options_t tenport_scale_options_t;
+typedef struct tenport_quantize_options_t tenport_quantize_options_t;
 typedef struct tenport_batch_norm_t tenport_batch_norm_t;
 typedef struct tenport_import_options_t tenport_import_options_t;
 typedef struct tenport_placement_t tenport_placement_t;
@@ -365,6 +366,11 @@ struct tenport_scale_options_t {
   int32_t block_rank;
   tenport_dtype_t dtype;
   uint64_t divide;
+};
+
+struct tenport_quantize_options_t {
+  size_t struct_size;
+  tenport_tensor_t const *scale;
 };
 
 struct tenport_batch_norm_t {
@@ -824,6 +830,7 @@ tenport_status_t tenport_tensor_convert_into(tenport_tensor_t const *tensor, ten
 tenport_status_t tenport_tensor_copy_to(tenport_tensor_t const *tensor, tenport_convert_options_t const *options, tenport_tensor_t *destination);
 _Bool tenport_tensor_is_lazy(tenport_tensor_t const *tensor);
 tenport_status_t tenport_tensor_scale(tenport_tensor_t const *tensor, tenport_tensor_t const *scale, tenport_scale_options_t const *options, tenport_tensor_t **out);
+tenport_status_t tenport_tensor_quantize(tenport_tensor_t const *tensor, tenport_dtype_t dtype, int32_t dim, tenport_quantize_options_t const *options, tenport_tensor_t **out_codes, tenport_tensor_t **out_scale);
 tenport_status_t tenport_tensor_concat(tenport_tensor_t *const *tensors, size_t count, int32_t dim, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_stack(tenport_tensor_t *const *tensors, size_t count, int32_t dim, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_convert_lazy(tenport_tensor_t const *tensor, tenport_convert_options_t const *options, tenport_tensor_t **out);

@@ -1,4 +1,4 @@
-// Lazy values: scaled, joined and folded tensors, which are computed when they are read.
+// Lazy values: scaled, quantised, joined and folded tensors, which are computed when they are read.
 // SPDX-License-Identifier: Apache-2.0
 #ifndef TENPORT_LAZY_HPP
 #define TENPORT_LAZY_HPP
@@ -23,6 +23,20 @@ inline Result<Tensor> scaled(const Tensor &values, const Tensor &scale, const Sc
   given.dtype = options.dtype;
   given.divide = options.divide;
   return detail::make<Tensor>(tenport_tensor_scale, values.get(), scale.get(), &given);
+}
+
+struct Quantized {
+  Tensor codes, scale;
+};
+
+/// A `dim` of -1 gives the whole tensor one scale. Without `scale`, the scales are computed.
+inline Result<Quantized> quantize(const Tensor &values, tenport_dtype_t dtype, int32_t dim, const Tensor &scale = {}) {
+  Sized<tenport_quantize_options_t> given;
+  given.scale = scale.get();
+  tenport_tensor_t *codes, *used_scale;
+  Status status(tenport_tensor_quantize(values.get(), dtype, dim, &given, &codes, &used_scale));
+  if (!status.ok()) return status.error();
+  return Quantized{Tensor::adopt(codes), Tensor::adopt(used_scale)};
 }
 
 inline Result<Tensor> concat(Span<const Tensor> tensors, int32_t dim = 0) {

@@ -23,7 +23,7 @@ from .description import Description, Device, DType
 from .event import Event
 from .function import wrap_function
 from .hooks import Hooks, Subscription, after_op, after_program, before_op, before_program, global_hooks
-from .lazy import concat, converted, fold_batch_norm, fold_weight_norm, scaled, stack
+from .lazy import concat, converted, fold_batch_norm, fold_weight_norm, quantize, scaled, stack
 from .mesh import Mesh, MeshTensor, PerDevice, Replicate, Shard, distribute
 from .op import Op, Operand
 from .program import Program
@@ -88,6 +88,7 @@ __all__ = [
     "plan_conv_weights",
     "prepare_conv_bias",
     "prepare_conv_weights",
+    "quantize",
     "save",
     "save_tensorbin",
     "scaled",

@@ -59,6 +59,18 @@ def scaled(
     return _native.scale(_numbers(values, "values"), {**operands, "block": block, "dtype": dtype, "divide": divide})
 
 
+def quantize(
+    values: object, dtype: DTypeLike = "int8", *, dim: int | None = None, scale: object = None
+) -> tuple[Tensor, Tensor]:
+    """Lazy symmetric int8 codes, equal to those of torch's `quantize_per_channel`, and their float32 scales.
+
+    dim: the dimension of the channels, each of which has a scale in a vector. By default one scalar serves all values.
+    scale: the scales to use. By default the largest magnitude over 127, but at least float32's epsilon.
+    """
+    source, given = _numbers(values, "values"), None if scale is None else _numbers(scale, "scale")
+    return _native.quantize(source, dtype, -1 if dim is None else _from_front(dim, source.ndim), given)
+
+
 def _join(function: Callable[..., Tensor], tensors: Iterable[object], dim: int, new_dims: int) -> Tensor:
     held = [_single(tensor, f"tensor {index}") for index, tensor in enumerate(tensors)]
     return function(held, _from_front(dim, held[0].ndim + new_dims) if held else 0)

@@ -63,6 +63,12 @@ impl Tensor {
         make!(tenport_tensor_scale(self, scaling.scale.as_ref(), &raw const options))
     }
 
+    /// Lazy codes and their scales: one for each entry of `dim`, or one for all if that is -1. `scale` gives the caller's own.
+    pub fn quantize(&self, dtype: DType, dim: i32, scale: Option<&Self>) -> Result<(Self, Self)> {
+        let options = tenport_quantize_options_t { scale: scale.to_c(), ..Default::default() };
+        make_two!(tenport_tensor_quantize(self, dtype, dim, &raw const options))
+    }
+
     /// The weight and the bias of one layer that does the work of this weight's layer and the norm after it.
     pub fn fold_batch_norm(&self, bias: Option<&Self>, norm: &BatchNorm) -> Result<(Self, Self)> {
         let fields = tenport_batch_norm_t {

@@ -86,6 +86,19 @@ pub unsafe fn produce<H: Handle>(out: *mut *mut H, body: impl FnOnce() -> Result
     produce_pointer(out, || body().map(into_handle))
 }
 
+/// The same for two handles, whose outputs come with their names.
+pub unsafe fn produce_two<H: Handle>(
+    outs: [(*mut *mut H, &str); 2],
+    body: impl FnOnce() -> Result<(H::Ref, H::Ref)>,
+) -> tenport_status_t {
+    guard(|| {
+        let [first, second] = outs.map(|(out, name)| output(out, name).map(|out| out.write(ptr::null_mut())));
+        let (outs, made) = ((first?, second?), body()?);
+        (*outs.0, *outs.1) = (into_handle(made.0), into_handle(made.1));
+        Ok(())
+    })
+}
+
 pub fn into_handle<H: Handle>(object: H::Ref) -> *mut H {
     lend::<H>(&ManuallyDrop::new(object)).cast_mut()
 }

@@ -1,10 +1,9 @@
-use super::boundary::{Growable, guard, index, into_handle, object, output, produce, read_struct};
+use super::boundary::{Growable, index, object, produce, produce_two, read_struct};
 use super::dtype::tenport_dtype_t;
 use super::lazy::optional;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::lazy::{self, BatchNorm};
-use std::ptr;
 
 /// A batch norm in inference, `(x - mean) / sqrt(variance + epsilon) * scale + shift`, and the layer before it.
 /// Each tensor is a vector with an entry for each output channel.
@@ -40,10 +39,8 @@ pub unsafe extern "C" fn tenport_tensor_fold_batch_norm(
     out_weight: *mut *mut tenport_tensor_t,
     out_bias: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    guard(|| {
-        let cleared = |out, name| output(out, name).map(|out| out.write(ptr::null_mut()));
-        let outputs = (cleared(out_weight, "out_weight"), cleared(out_bias, "out_bias"));
-        let (outputs, given) = ((outputs.0?, outputs.1?), read_struct(norm, "norm")?);
+    produce_two([(out_weight, "out_weight"), (out_bias, "out_bias")], || {
+        let given = read_struct(norm, "norm")?;
         let norm = BatchNorm {
             mean: object(given.mean, "norm->mean")?.to_ref(),
             variance: object(given.variance, "norm->variance")?.to_ref(),
@@ -52,10 +49,7 @@ pub unsafe extern "C" fn tenport_tensor_fold_batch_norm(
             epsilon,
         };
         let channels = (index(given.dim, "dim")?, if given.groups == 0 { 1 } else { given.groups });
-        let folded =
-            norm.fold((&*object(weight, "weight")?, optional(bias).as_ref()), channels, given.dtype.optional()?)?;
-        (*outputs.0, *outputs.1) = (into_handle(folded.0), into_handle(folded.1));
-        Ok(())
+        norm.fold((&*object(weight, "weight")?, optional(bias).as_ref()), channels, given.dtype.optional()?)
     })
 }
 

@@ -1,4 +1,4 @@
-use super::boundary::{Growable, array, get, index, object, per_dim, produce, read_options};
+use super::boundary::{Growable, array, get, index, object, per_dim, produce, produce_two, read_options};
 use super::convert::tenport_convert_options_t;
 use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
@@ -26,6 +26,18 @@ pub struct tenport_scale_options_t {
 
 // SAFETY: numbers and pointers only, without padding.
 unsafe impl Growable for tenport_scale_options_t {}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_quantize_options_t {
+    pub struct_size: usize,
+    /// The caller's own scales, which must be positive: a vector with one for each channel, or one for the whole
+    /// tensor. Default: the largest magnitude over 127, but at least FLT_EPSILON.
+    pub scale: *const tenport_tensor_t,
+}
+
+// SAFETY: numbers and pointers only, without padding.
+unsafe impl Growable for tenport_quantize_options_t {}
 
 pub(super) unsafe fn optional(tensor: *const tenport_tensor_t) -> Option<TensorRef> {
     object(tensor, "tensor").ok().map(|tensor| tensor.to_ref())
@@ -72,6 +84,30 @@ pub unsafe extern "C" fn tenport_tensor_scale(
             dtype: options.dtype.optional()?,
         };
         lazy::scaled(&*object(tensor, "tensor")?, &affine)
+    })
+}
+
+/// Symmetric codes of `dtype`, which must be int8, as a lazy value, and their float32 scales: a vector with one for each
+/// entry of `dim`, or a scalar if `dim` is -1. A code is the float32 value times the reciprocal of its scale, rounded
+/// to nearest with ties to even and clamped, as in torch's quantize_per_channel and quantize_per_tensor.
+///
+/// The tensor is read now, for the scales and to refuse a NaN or an infinity. Later writes to it change the codes,
+/// but not the scales.
+///
+/// Errors: TENPORT_UNSUPPORTED (another dtype, or a tensor of no real numbers).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_quantize(
+    tensor: *const tenport_tensor_t,
+    dtype: tenport_dtype_t,
+    dim: i32,
+    options: *const tenport_quantize_options_t,
+    out_codes: *mut *mut tenport_tensor_t,
+    out_scale: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce_two([(out_codes, "out_codes"), (out_scale, "out_scale")], || {
+        let (scale, dim) =
+            (optional(read_options(options)?.scale), (dim != -1).then(|| index(dim, "dim")).transpose()?);
+        lazy::quantize(&*object(tensor, "tensor")?, dtype.checked()?, dim, scale.as_ref())
     })
 }
 

@@ -60,6 +60,14 @@ impl Cast {
         Ok(Self::chained(from, to, saturate, isa, !(saturate && Self::can_overflow(from, to))))
     }
 
+    /// From float32 to the nearest int8, where other casts truncate.
+    pub fn to_nearest_int8(isa: Isa) -> Self {
+        let mut cast = Self::chained(DType::FLOAT32, DType::FLOAT32, true, isa, false);
+        cast.dtypes.1 = DType::INT8;
+        assert!(cast.push(Mode::Nearest, DType::FLOAT32, DType::INT8));
+        cast
+    }
+
     fn chained(from: DType, to: DType, saturate: bool, isa: Isa, may_speculate: bool) -> Self {
         let mut cast = Self { stages: SmallVec::new(), dtypes: (from, to), saturate, isa, speculates: false };
         cast.add_steps(from.component(), to.component(), may_speculate);

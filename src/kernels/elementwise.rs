@@ -17,6 +17,8 @@ pub enum Mode {
     Saturating,
     /// The last bit records that bits were lost, so a later rounding is the only one.
     RoundToOdd,
+    /// A float becomes the nearest integer, and the even one at a tie. It clamps, and NaN gives 0.
+    Nearest,
     /// Right only if it reports that every value fitted.
     Speculative,
 }
@@ -239,6 +241,11 @@ steps! {
     }
     F32ToInt<D: Int> = Exact |value: f32| -> D { truncate!(value: f32 => D) }
     F64ToInt<D: Int> = Exact |value: f64| -> D { truncate!(value: f64 => D) }
+    F32ToNearestI8 = Nearest |value: f32| -> i8 {
+        // The floats around 1.5 * 2^23 are the integers, so the sum is rounded to one, and has it in its last bits.
+        let clamped = if value.is_nan() { 0.0 } else { value.clamp(-128.0, 127.0) };
+        ((clamped + 12_582_912.0).to_bits() as i8, false)
+    }
     F32ToBool = Exact |value: f32| -> Bool { (Bool((value != 0.0).into()), false) }
     F64ToBool = Exact |value: f64| -> Bool { (Bool((value != 0.0).into()), false) }
     F32ToF64 = Exact |value: f32| -> f64 { (value.into(), false) }

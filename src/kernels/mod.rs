@@ -13,6 +13,7 @@ mod elementwise;
 pub mod encoded_blocks;
 mod float_mode;
 mod isa;
+pub mod magnitudes;
 pub mod moves;
 #[cfg(target_arch = "aarch64")]
 mod neon;

@@ -7,7 +7,7 @@ use super::moves::{self, PortableTransposer, Transposer};
 use super::rows::RowKernel;
 use super::set::{KernelSet, Moves, by_size, by_ways};
 use super::step_table::{StepKernels, StepTable};
-use super::{profile, shuffles, statistics};
+use super::{magnitudes, profile, shuffles, statistics};
 use crate::encoding::ENCODINGS;
 
 pub fn kernels() -> KernelSet {
@@ -21,6 +21,7 @@ pub fn kernels() -> KernelSet {
         encodings: std::array::from_fn(|row| BlockKernels::portable(&ENCODINGS[row])),
         sum_run: statistics::sum_run::<[f64; 4]>,
         profile: profile::profile,
+        raise_magnitudes: magnitudes::raise,
     }
 }
 

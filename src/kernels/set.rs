@@ -2,6 +2,7 @@
 
 use super::arithmetic::RunKernel;
 use super::encoded_blocks::BlockKernels;
+use super::magnitudes::MagnitudeKernel;
 use super::moves::{MoveKernel, ZeroKernel};
 use super::profile::ProfileKernel;
 use super::rows::RowKernel;
@@ -27,6 +28,7 @@ pub struct KernelSet {
     pub encodings: [BlockKernels; ENCODINGS.len()],
     pub sum_run: SumKernel,
     pub profile: ProfileKernel,
+    pub raise_magnitudes: MagnitudeKernel,
 }
 
 /// The kernels for elements of one size.

@@ -1,13 +1,17 @@
-//! Lazy values: scaled and joined tensors, which the engine computes a block at a time while it reads them.
+//! Lazy values: scaled, quantised and joined tensors, which the engine computes a block at a time while it reads them.
 //!
 //! Each is a strided view of a [`Formula`](crate::tensor::Formula), which stands in for a dense buffer.
 
 mod cast;
+mod channels;
 mod concat;
 mod fold;
+mod magnitudes;
+mod quantize;
 mod scaled;
 
 pub use cast::cast;
 pub use concat::{concat, reshape, stack};
 pub use fold::{BatchNorm, fold_weight_norm};
+pub use quantize::quantize;
 pub use scaled::{Affine, scaled};

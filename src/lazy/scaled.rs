@@ -95,13 +95,19 @@ impl Formula for Scaled {
 }
 
 pub fn scaled(values: &TensorRef, affine: &Affine) -> Result<TensorRef> {
-    let (dtype, shape, isa) = (affine.dtype.unwrap_or(DType::FLOAT32), values.desc().shape(), Isa::current());
+    let dtype = affine.dtype.unwrap_or(DType::FLOAT32);
     let is_float = is_real(dtype) && !dtype.is_integer() && dtype.code() != code::BOOL && !dtype.is_encoded();
     ensure!(
         is_float && dtype.bits() <= 32,
         Unsupported,
         "dtype is {dtype}; scaled values round through float32 or a narrower float, and can then be converted"
     );
+    scaled_and_rounded(values, affine, dtype, Cast::new(DType::FLOAT32, dtype, false, Isa::current())?)
+}
+
+/// `round` makes `dtype` of float32.
+pub(super) fn scaled_and_rounded(values: &TensorRef, affine: &Affine, dtype: DType, round: Cast) -> Result<TensorRef> {
+    let (shape, isa) = (values.desc().shape(), Isa::current());
     let block = full_block(affine.block.as_deref().unwrap_or_default(), shape)?;
     let scaling = if affine.divide { Operation::Divide } else { Operation::Multiply };
     let given = [
@@ -123,7 +129,7 @@ pub fn scaled(values: &TensorRef, affine: &Affine) -> Result<TensorRef> {
     let formula = Scaled {
         values: Operand::new(&operands[0], &order, DType::FLOAT32)?,
         steps,
-        round: Cast::new(DType::FLOAT32, dtype, false, isa)?,
+        round,
         moves: isa.mover(size, false),
         size,
     };

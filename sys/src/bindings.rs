@@ -262,6 +262,13 @@ pub struct tenport_scale_options_t {
 growable!(tenport_scale_options_t);
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct tenport_quantize_options_t {
+    pub struct_size: usize,
+    pub scale: *const tenport_tensor_t,
+}
+growable!(tenport_quantize_options_t);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_batch_norm_t {
     pub struct_size: usize,
     pub mean: *const tenport_tensor_t,
@@ -1142,6 +1149,14 @@ unsafe extern "C" {
         scale: *const tenport_tensor_t,
         options: *const tenport_scale_options_t,
         out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_quantize(
+        tensor: *const tenport_tensor_t,
+        dtype: tenport_dtype_t,
+        dim: i32,
+        options: *const tenport_quantize_options_t,
+        out_codes: *mut *mut tenport_tensor_t,
+        out_scale: *mut *mut tenport_tensor_t,
     ) -> tenport_status_t;
     pub fn tenport_tensor_concat(
         tensors: *const *mut tenport_tensor_t,

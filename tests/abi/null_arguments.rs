@@ -29,6 +29,7 @@ const VALID: &[(&str, &str, &str, &str)] = &[
     ("tenport_event_wait", "*", "event", "tenport_tensor_ready(tensor())"),
     ("tenport_hooks_unsubscribe", "*", "hooks", "subscribed_hooks()"),
     ("tenport_tensor_slice", "*", "start", "0"),
+    ("tenport_tensor_quantize", "*", "dtype", "TENPORT_INT8"),
     ("tenport_desc_parse_layout", "*", "tag", "\"aBc8b\""),
     ("tenport_desc_print_layout", "*", "notation", "\"xla\""),
     ("tenport_desc_set_xla_layout", "*", "minor_to_major", "(int64_t[]){2, 1, 0}"),

@@ -45,6 +45,9 @@ static void lazy_values_are_read_and_have_no_data() {
   const Folded folded = fold_batch_norm(lazy, {}, {vector, vector}, 1);
   CHECK(holds(folded.weight, {0, 0, 1, 0.25, 0.25, 1.5}) && holds(folded.bias, {-1.5, -3.75}));
   CHECK(holds(fold_weight_norm(lazy.slice(1, 2, 1, 1), vector, 0), {3, 15}));
+  const Quantized own = quantize(lazy, TENPORT_INT8, 0), given = quantize(lazy, TENPORT_INT8, 0, vector);
+  CHECK(holds(own.codes, {0, 0, 127, 21, 21, 127}) && holds(own.scale, {2.0f / 127, 6.0f / 127}));
+  CHECK(holds(given.codes, {0, 0, 1, 0, 0, 0}) && fails(quantize(lazy, TENPORT_UINT8, -1), TENPORT_UNSUPPORTED, "int8"));
 }
 
 static void conversions_agree() {

@@ -58,6 +58,25 @@ fn casts_agree() {
 }
 
 #[test]
+fn nearest_int8_is_right_for_any_float() {
+    for_seeds(300, |rng| {
+        let value = |_| match (rng.i16(-260..260) as f32 / 2.0, rng.i32(-1..3)) {
+            (_, 2) => pick(rng, &[f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 3e9, -3e9, 1e-40, 7e4]),
+            (half, ulps) => f32::from_bits(half.to_bits().wrapping_add_signed(ulps)),
+        };
+        let values: Vec<f32> = (0..70).map(value).collect();
+        let values = &values[..rng.usize(1..=70)];
+        for isa in Isa::available() {
+            let mut codes = vec![0i8; values.len()];
+            let (src, dst) = (rows_of(values.as_ptr().cast(), 0), rows_of(codes.as_mut_ptr().cast(), 0));
+            // SAFETY: both have this row.
+            unsafe { Cast::to_nearest_int8(isa).run(src, dst, 1, values.len()) };
+            assert_eq!(codes, Vec::from_iter(values.iter().map(|value| value.round_ties_even() as i8)), "{values:?}");
+        }
+    });
+}
+
+#[test]
 fn encoders_and_decoders_agree() {
     for_seeds(300, |rng| {
         let (row, ties_away, is_bf16) = (rng.usize(..ENCODINGS.len()), rng.usize(..2), rng.bool());

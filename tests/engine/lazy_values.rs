@@ -140,6 +140,28 @@ fn expression(rng: &mut Rng, shape: &[i64], dtype: DType, depth: usize) -> Known
 }
 
 #[test]
+fn anything_is_quantised_along_any_dimension() {
+    for_seeds(200, |rng| {
+        let mut shape = random_shape(rng);
+        shape.truncate(5);
+        let dim = rng.usize(..=shape.len()).checked_sub(1);
+        let Known(tensor, values) = any(rng, &shape, 1);
+        let channels: Vec<usize> = indices(&shape).map(|index| dim.map_or(0, |dim| index[dim] as usize)).collect();
+        let mut scales = vec![f32::EPSILON; dim.map_or(1, |dim| shape[dim] as usize)];
+        channels.iter().zip(&values).for_each(|(&at, value)| scales[at] = scales[at].max(value.abs() / 127.0));
+        let due = channels.iter().zip(&values).map(|(&at, value)| (value * (1.0 / scales[at])).round_ties_even());
+        let due: Vec<f32> = due.collect();
+
+        let (codes, scale) = lazy::quantize(&tensor, DType::INT8, dim, None).unwrap();
+        assert!(floats(&scale) == scales && floats(&codes) == due, "{:?} along {dim:?}", tensor.desc());
+        let order = Vec::from_iter((0..shape.len()).rev());
+        let turned = Known(codes.clone(), due)
+            .seen_as(codes.permute(&order).unwrap(), |index| index.into_iter().rev().collect());
+        assert!(floats(&turned.0) == turned.1, "{:?} along {dim:?}", tensor.desc());
+    });
+}
+
+#[test]
 fn any_expression_fills_any_result_at_once_or_in_ranges() {
     for_seeds(400, |rng| {
         let mut shape = random_shape(rng);

@@ -10,6 +10,8 @@ options!(BatchNorm: mean, variance, scale, shift, dim, dtype, groups as Count);
 
 functions! { |py|
     fn scale(values: Tensor, scaling: Scaling) = py.detach(|| values.scale(&scaling));
+    fn quantize(values: Tensor, dtype: DType, dim: i32, scale: Option<Tensor>) =
+        interruptible(py, || values.quantize(dtype, dim, scale.as_ref()));
     fn concat(tensors: Vec<Tensor>, dim: i32) = py.detach(|| Tensor::concat(&tensors, dim));
     fn stack(tensors: Vec<Tensor>, dim: i32) = py.detach(|| Tensor::stack(&tensors, dim));
     fn convert_lazy(x: Tensor, options: ConvertOptions) = py.detach(|| x.convert_lazy(&options));

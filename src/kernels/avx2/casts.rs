@@ -11,6 +11,7 @@ pub const fn gains((mode, from, to): StepKey) -> bool {
         // These have kernels of their own.
         (_, DType::FLOAT16 | DType::BFLOAT16, DType::FLOAT32) => false,
         (_, DType::FLOAT32, DType::FLOAT16 | DType::BFLOAT16) => false,
+        (Mode::Nearest, ..) => false,
         // This is slower in vectors.
         (Mode::Exact, DType::UINT64, DType::FLOAT32) => false,
         // A lookup in a table stays scalar.

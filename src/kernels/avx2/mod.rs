@@ -5,6 +5,7 @@ mod integers;
 mod moves;
 mod pack;
 mod profile;
+mod quantize;
 mod shuffles;
 mod small_floats;
 mod statistics;
@@ -33,12 +34,14 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.encodings[block_float_row(4)] = block_floats::<4>();
     set.sum_run = statistics::sum_run;
     set.profile = profile::profile;
+    set.raise_magnitudes = quantize::raise_magnitudes;
 
     set.steps = set.steps.with::<Avx2>();
     set.steps.set::<F16ToF32>(casts::f16_to_f32);
     set.steps.set::<Bf16ToF32>(casts::bf16_to_f32);
     set.steps.set::<F32ToF16>(casts::f32_to_f16);
     set.steps.set::<F32ToBf16>(casts::f32_to_bf16);
+    set.steps.set::<super::elementwise::F32ToNearestI8>(quantize::f32_to_nearest_i8);
     for_small_floats!(CODE => if const { has_decoder(CODE) } {
         set.steps.set::<SmallToF32<CODE>>(small_floats::to_f32::<CODE>);
         set.steps.set::<SmallToBf16<CODE>>(small_floats::to_bf16::<CODE>);
