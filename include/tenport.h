@@ -72,6 +72,29 @@
 #define TENPORT_COMPLEX128 TENPORT_DTYPE(TENPORT_CODE_COMPLEX, 128, 1)
 #define TENPORT_BFLOAT8_B TENPORT_DTYPE(TENPORT_CODE_BLOCK_FLOAT, 8, 1)
 #define TENPORT_BFLOAT4_B TENPORT_DTYPE(TENPORT_CODE_BLOCK_FLOAT, 4, 1)
+#define TENPORT_Q4_0 TENPORT_DTYPE(TENPORT_CODE_GGML + 2, 4, 1)
+#define TENPORT_Q4_1 TENPORT_DTYPE(TENPORT_CODE_GGML + 3, 4, 1)
+#define TENPORT_Q5_0 TENPORT_DTYPE(TENPORT_CODE_GGML + 6, 5, 1)
+#define TENPORT_Q5_1 TENPORT_DTYPE(TENPORT_CODE_GGML + 7, 5, 1)
+#define TENPORT_Q8_0 TENPORT_DTYPE(TENPORT_CODE_GGML + 8, 8, 1)
+#define TENPORT_Q2_K TENPORT_DTYPE(TENPORT_CODE_GGML + 10, 2, 1)
+#define TENPORT_Q3_K TENPORT_DTYPE(TENPORT_CODE_GGML + 11, 3, 1)
+#define TENPORT_Q4_K TENPORT_DTYPE(TENPORT_CODE_GGML + 12, 4, 1)
+#define TENPORT_Q5_K TENPORT_DTYPE(TENPORT_CODE_GGML + 13, 5, 1)
+#define TENPORT_Q6_K TENPORT_DTYPE(TENPORT_CODE_GGML + 14, 6, 1)
+#define TENPORT_IQ2_XXS TENPORT_DTYPE(TENPORT_CODE_GGML + 16, 2, 1)
+#define TENPORT_IQ2_XS TENPORT_DTYPE(TENPORT_CODE_GGML + 17, 2, 1)
+#define TENPORT_IQ3_XXS TENPORT_DTYPE(TENPORT_CODE_GGML + 18, 3, 1)
+#define TENPORT_IQ1_S TENPORT_DTYPE(TENPORT_CODE_GGML + 19, 1, 1)
+#define TENPORT_IQ4_NL TENPORT_DTYPE(TENPORT_CODE_GGML + 20, 4, 1)
+#define TENPORT_IQ3_S TENPORT_DTYPE(TENPORT_CODE_GGML + 21, 3, 1)
+#define TENPORT_IQ2_S TENPORT_DTYPE(TENPORT_CODE_GGML + 22, 2, 1)
+#define TENPORT_IQ4_XS TENPORT_DTYPE(TENPORT_CODE_GGML + 23, 4, 1)
+#define TENPORT_IQ1_M TENPORT_DTYPE(TENPORT_CODE_GGML + 29, 1, 1)
+#define TENPORT_TQ1_0 TENPORT_DTYPE(TENPORT_CODE_GGML + 34, 2, 1)
+#define TENPORT_TQ2_0 TENPORT_DTYPE(TENPORT_CODE_GGML + 35, 2, 1)
+#define TENPORT_MXFP4 TENPORT_DTYPE(TENPORT_CODE_GGML + 39, 4, 1)
+#define TENPORT_NVFP4 TENPORT_DTYPE(TENPORT_CODE_GGML + 40, 4, 1)
 
 /* Defined by any release of dlpack.h, or by tenport_dlpack.h. */
 struct DLManagedTensor;
@@ -283,6 +306,12 @@ tenport_status_t tenport_env_pop_executor(void);
 /** bfloat8_b and bfloat4_b: 16 elements share an exponent. They exist only in tiles. */
 #define TENPORT_CODE_BLOCK_FLOAT 128
 
+/**
+ * A block type of ggml's, such as q4_k, has this code plus its `ggml_type`. Its `bits` are those of one element's code,
+ * without the scales. Its tensors are strided and hold whole blocks. They can be read and copied, but not encoded.
+ */
+#define TENPORT_CODE_GGML 160
+
 /** Room for any dtype's name and its terminating NUL. */
 #define TENPORT_DTYPE_NAME_SIZE 32
 
@@ -300,10 +329,12 @@ typedef struct tenport_dtype_t {
 } tenport_dtype_t;
 
 /**
- * The dtype that NumPy, ml_dtypes or ttnn calls `name`: "float32", "float8_e4m3fn", "bfloat8_b".
+ * The dtype that NumPy, ml_dtypes or ttnn calls `name`: "float32", "float8_e4m3fn", "bfloat8_b". ggml's block types
+ * may be in any case, so "q4_K" from ggml_type_name gives q4_k.
  * A vector dtype ends in its lanes: "float4_e2m1fn_x2".
  */
-tenport_status_t tenport_dtype_parse(const char *name, tenport_dtype_t *out);
+tenport_status_t tenport_dtype_parse(const char *name,
+                                     tenport_dtype_t *out);
 
 /**
  * Writes a dtype's name, with its NUL, into `buffer`. TENPORT_DTYPE_NAME_SIZE bytes are always enough.
@@ -398,6 +429,14 @@ typedef struct tenport_desc_t {
   int32_t outer_order[TENPORT_MAX_BLOCKS];
   /** From one cell to the next in each dimension, in elements, as oneDNN's strides. Default: no gaps. */
   int64_t outer_strides[TENPORT_MAX_BLOCKS];
+  /**
+   * Input only: nonzero if `strides` count bytes, as ggml's `nb` do in reverse order. For a dtype of ggml's the last
+   * one goes from block to block. tenport_desc_complete turns them into elements.
+   */
+  uint32_t strides_in_bytes;
+  /** Output only: the elements that are encoded together, and their bytes with the scales. 0 for other dtypes. */
+  uint16_t encoded_block_elements;
+  uint16_t encoded_block_bytes;
 } tenport_desc_t;
 
 /** Only as an input: tiles for a block float, blocked or strided if that is given, otherwise row-major. */
@@ -470,7 +509,8 @@ typedef struct tenport_tensor_t tenport_tensor_t;
 
 /**
  * A new, writable host tensor that owns a copy of `data`, which `desc` describes as for tenport_tensor_wrap.
- * Tiles are copied as they are; strided data becomes row-major.
+ * Tiles are copied as they are; strided data becomes row-major. ggml's blocks are decoded to float32 unless they lie
+ * along the last dimension.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (device memory).
  */
@@ -531,15 +571,15 @@ size_t tenport_tensor_byte_size(const tenport_tensor_t *tensor);
 tenport_dtype_t tenport_tensor_dtype(const tenport_tensor_t *tensor);
 
 /**
- * The dtype that tenport_tensor_read gives by default. It is the stored one, except that block floats are
+ * The dtype that tenport_tensor_read gives by default. It is the stored one, except that block floats and ggml's types are
  * float32, and that a device tensor keeps the dtype it had before its context's layout policy changed it.
  */
 tenport_dtype_t tenport_tensor_logical_dtype(const tenport_tensor_t *tensor);
 
-/** The bytes of one element. 0 for packed sub-byte dtypes and block floats, whose elements have no address. */
+/** The bytes of one element. 0 for packed sub-byte dtypes and encoded blocks, whose elements have no address. */
 size_t tenport_tensor_element_size(const tenport_tensor_t *tensor);
 
-/** The bits that one element takes in storage, not counting a block float's shared exponent. */
+/** The bits that one element takes in storage, not counting the scales of an encoded block. */
 size_t tenport_tensor_element_bits(const tenport_tensor_t *tensor);
 
 /** The number of logical elements, without padding. */
@@ -600,6 +640,7 @@ tenport_status_t tenport_tensor_permute(const tenport_tensor_t *tensor,
 
 /**
  * A view of `count` entries of dimension `dim`: `start`, `start + step` and so on. `step` may be negative.
+ * One that cuts the blocks of a ggml dtype in host memory is a lazy value of float32.
  *
  * Errors: TENPORT_COPY_REQUIRED (a tiled tensor, unless the slice is one run of whole matrices).
  */
@@ -612,6 +653,7 @@ tenport_status_t tenport_tensor_slice(const tenport_tensor_t *tensor,
 
 /**
  * A view with another shape and the same row-major order of elements. One extent may be -1, for "the rest".
+ * One that cuts the blocks of a ggml dtype in host memory is a lazy value of float32.
  *
  * Errors: TENPORT_COPY_REQUIRED (strides that cannot express the shape; a tiled tensor, unless only leading 1s come
  * or go, or the last two extents stay and no padding lies between the matrices).

@@ -111,6 +111,7 @@ class DescriptionBase:
     tile: Final[tuple[int, int] | None]
     padded_shape: Final[tuple[int, ...]]
     subbyte_padded: Final[bool]
+    encoded_block: Final[tuple[int, int] | None]
     nbytes: Final[int]
     device: Final[Device]
     _outer_strides: Final[tuple[int, ...]]

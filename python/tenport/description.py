@@ -19,7 +19,7 @@ _OTHER_NAMES = {"fp8_e4m3": "float8_e4m3fn", "int": "int64", "float": "float64",
 
 
 class DType(str):
-    """An element type, which is also its name in NumPy, ml_dtypes or ttnn. It equals their dtypes of that name."""
+    """An element type, which is also its name in NumPy, ml_dtypes, ttnn or ggml. It equals their dtypes of that name."""
 
     code: int
     bits: int
@@ -104,6 +104,7 @@ CPU = Device(1)
 class Storage(TypedDict, total=False):
     """layout: "row_major", "strided", "tile", or a tag such as "nChw16c". By default it follows from dtype and strides.
     strides: in elements. With a tag, they go from block to block.
+    strides_in_bytes: the strides count bytes, as NumPy's and ggml's do.
     tile: the height and width of a tile. Default (32, 32).
     padded_shape: the extents with their padding. Default: the least.
     subbyte_padded: each element of a sub-byte dtype has a byte to itself.
@@ -111,6 +112,7 @@ class Storage(TypedDict, total=False):
 
     layout: Layout | AnyTag | None
     strides: Sequence[int] | None
+    strides_in_bytes: bool
     tile: Sequence[int] | None
     padded_shape: Sequence[int] | None
     subbyte_padded: bool
@@ -170,6 +172,12 @@ class Description(_native.DescriptionBase):
     def _copy_layout(self) -> ResultLayout:
         """Tiles and blocks stay, and strides become row-major."""
         return "row_major" if self.strides is not None else cast(ResultLayout, self.storage["layout"])
+
+    @property
+    def _copy_dtype(self) -> DType | None:
+        """ggml's blocks stay if they lie along the last dimension. None asks for a conversion's default."""
+        block, strides = self.encoded_block, self.strides
+        return self.dtype if block and strides and strides[-1] == 1 and self.shape[-1] % block[0] == 0 else None
 
     @lists_options
     def convert(

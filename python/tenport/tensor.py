@@ -68,6 +68,8 @@ def from_raw(buffer: object, *, shape: Sequence[int], dtype: DTypeLike, **storag
         if stride < 0
     )
     bits = description.dtype.bits * description.dtype.lanes
+    if description.encoded_block:
+        below, bits = below // description.encoded_block[0], 8 * description.encoded_block[1]
     if below and bits % 8 and not description.subbyte_padded:
         raise ValueError(f"strides are {description.strides}; those of packed {description.dtype} cannot be negative")
     return reinterpret(stored_bytes(buffer), description, below * math.ceil(bits / 8) if description.nbytes else 0)
@@ -98,7 +100,7 @@ def reduce(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[object, ...]]:
         data = bytearray(tensor.nbytes)
         stored_bytes(tensor).convert(out=data)
         return _unpickle, (data, tensor.description)
-    dense = tensor.convert(subbyte_padded=tensor.description.subbyte_padded)
+    dense = tensor.convert(tensor.description._copy_dtype, subbyte_padded=tensor.description.subbyte_padded)
     return _unpickle, (bytearray(dense.raw()), dense.description)
 
 

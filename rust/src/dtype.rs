@@ -22,8 +22,14 @@ impl DType {
         self.0.code == TENPORT_CODE_BLOCK_FLOAT
     }
 
+    /// Whether it is one of ggml's block types, such as `q4_k`.
+    pub fn is_ggml(self) -> bool {
+        self.0.code >= TENPORT_CODE_GGML
+    }
+
     pub fn is_float(self) -> bool {
-        matches!(self.0.code, TENPORT_CODE_FLOAT | TENPORT_CODE_BFLOAT | TENPORT_CODE_BLOCK_FLOAT)
+        self.is_ggml()
+            || matches!(self.0.code, TENPORT_CODE_FLOAT | TENPORT_CODE_BFLOAT | TENPORT_CODE_BLOCK_FLOAT)
             || (TENPORT_CODE_FLOAT8_E3M4..=TENPORT_CODE_FLOAT4_E2M1FN).contains(&self.0.code)
     }
 

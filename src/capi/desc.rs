@@ -101,6 +101,13 @@ pub struct tenport_desc_t {
     pub outer_order: [i32; TENPORT_MAX_BLOCKS],
     /// From one cell to the next in each dimension, in elements, as oneDNN's strides. Default: no gaps.
     pub outer_strides: [i64; TENPORT_MAX_BLOCKS],
+
+    /// Input only: nonzero if `strides` count bytes, as ggml's `nb` do in reverse order. For a dtype of ggml's the last
+    /// one goes from block to block. tenport_desc_complete turns them into elements.
+    pub strides_in_bytes: u32,
+    /// Output only: the elements that are encoded together, and their bytes with the scales. 0 for other dtypes.
+    pub encoded_block_elements: u16,
+    pub encoded_block_bytes: u16,
 }
 
 // SAFETY: integers only, without padding.
@@ -171,6 +178,10 @@ impl tenport_desc_t {
             byte_size: desc.byte_range((memory.bit_offset % 8) as u8).1,
             ..Self::zeroed()
         };
+        if let Some(encoding) = desc.dtype().encoding() {
+            let bytes = encoding.code_bytes + usize::from(desc.dtype().needs_tiles());
+            (out.encoded_block_elements, out.encoded_block_bytes) = (encoding.extent as u16, bytes as u16);
+        }
         out.shape[..rank].copy_from_slice(desc.shape());
         out.padded_shape[..padded.len()].copy_from_slice(padded);
         match desc.layout() {
@@ -241,6 +252,7 @@ impl tenport_desc_t {
         match arrangement_of(self.layout, Some(element.dtype()), tile, self.blocking(shape)?)? {
             Arrangement::RowMajor => {}
             Arrangement::Blocked(blocking) => {
+                ensure!(self.strides_in_bytes == 0, InvalidArgument, "strides_in_bytes is set for a blocked layout");
                 ensure!(
                     !has_strides,
                     InvalidArgument,
@@ -262,7 +274,10 @@ impl tenport_desc_t {
         if !has_strides && self.layout != TENPORT_LAYOUT_STRIDED {
             return Desc::row_major(element, shape);
         }
-        let desc = Desc::strided(element, shape, strides)?;
+        let desc = match self.strides_in_bytes {
+            0 => Desc::strided(element, shape, strides),
+            _ => Desc::with_byte_strides(element, shape, strides),
+        }?;
         ensure!(
             self.layout != TENPORT_LAYOUT_ROW_MAJOR || desc.is_contiguous(),
             InvalidArgument,

@@ -39,6 +39,9 @@ pub const TENPORT_CODE_FLOAT4_E2M1FN: u8 = 17;
 pub const TENPORT_CODE_BCOMPLEX: u8 = 18;
 /// bfloat8_b and bfloat4_b: 16 elements share an exponent. They exist only in tiles.
 pub const TENPORT_CODE_BLOCK_FLOAT: u8 = 128;
+/// A block type of ggml's, such as q4_k, has this code plus its `ggml_type`. Its `bits` are those of one element's code,
+/// without the scales. Its tensors are strided and hold whole blocks. They can be read and copied, but not encoded.
+pub const TENPORT_CODE_GGML: u8 = 160;
 
 /// Room for any dtype's name and its terminating NUL.
 pub const TENPORT_DTYPE_NAME_SIZE: usize = 32;
@@ -59,7 +62,8 @@ impl From<DType> for tenport_dtype_t {
     }
 }
 
-/// The dtype that NumPy, ml_dtypes or ttnn calls `name`: "float32", "float8_e4m3fn", "bfloat8_b".
+/// The dtype that NumPy, ml_dtypes or ttnn calls `name`: "float32", "float8_e4m3fn", "bfloat8_b". ggml's block types
+/// may be in any case, so "q4_K" from ggml_type_name gives q4_k.
 /// A vector dtype ends in its lanes: "float4_e2m1fn_x2".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_dtype_parse(name: *const c_char, out: *mut tenport_dtype_t) -> tenport_status_t {

@@ -109,7 +109,9 @@ impl Pointees {
         let (mut mesh, mut placements) = (ptr::null(), ptr::null());
         let (desc, shards) = match values {
             None => {
-                let desc = Desc::dense(dtype.into(), shape, Arrangement::default_for(dtype));
+                // Blocks that lay along another dimension than the last have no row-major description.
+                let dense = |dtype: DType| Desc::dense(dtype.into(), shape, Arrangement::default_for(dtype));
+                let desc = dense(dtype).or_else(|_| dense(dtype.decoded()));
                 (desc.map_err(|error| error!(BadFile, "operand {} is damaged: {error}", record.id))?, Vec::new())
             }
             Some(AnyTensor::Single(tensor)) => (tensor.desc().clone(), vec![Some(tensor)]),

@@ -30,7 +30,8 @@ unsafe fn wrap(
 }
 
 /// A new, writable host tensor that owns a copy of `data`, which `desc` describes as for tenport_tensor_wrap.
-/// Tiles are copied as they are; strided data becomes row-major.
+/// Tiles are copied as they are; strided data becomes row-major. ggml's blocks are decoded to float32 unless they lie
+/// along the last dimension.
 ///
 /// Errors: TENPORT_BUFFER_TOO_SMALL, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (device memory).
 #[unsafe(no_mangle)]
@@ -141,14 +142,14 @@ pub unsafe extern "C" fn tenport_tensor_dtype(tensor: *const tenport_tensor_t) -
     get(tensor, |tensor| tensor.desc().dtype().into())
 }
 
-/// The dtype that tenport_tensor_read gives by default. It is the stored one, except that block floats are
+/// The dtype that tenport_tensor_read gives by default. It is the stored one, except that block floats and ggml's types are
 /// float32, and that a device tensor keeps the dtype it had before its context's layout policy changed it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_logical_dtype(tensor: *const tenport_tensor_t) -> tenport_dtype_t {
     get(tensor, |tensor| tensor.logical_dtype().into())
 }
 
-/// The bytes of one element. 0 for packed sub-byte dtypes and block floats, whose elements have no address.
+/// The bytes of one element. 0 for packed sub-byte dtypes and encoded blocks, whose elements have no address.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_element_size(tensor: *const tenport_tensor_t) -> usize {
     get(tensor, |tensor| {
@@ -157,7 +158,7 @@ pub unsafe extern "C" fn tenport_tensor_element_size(tensor: *const tenport_tens
     })
 }
 
-/// The bits that one element takes in storage, not counting a block float's shared exponent.
+/// The bits that one element takes in storage, not counting the scales of an encoded block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_element_bits(tensor: *const tenport_tensor_t) -> usize {
     get(tensor, |tensor| tensor.desc().element().stored_bits())

@@ -22,6 +22,7 @@ pub unsafe extern "C" fn tenport_tensor_permute(
 }
 
 /// A view of `count` entries of dimension `dim`: `start`, `start + step` and so on. `step` may be negative.
+/// One that cuts the blocks of a ggml dtype in host memory is a lazy value of float32.
 ///
 /// Errors: TENPORT_COPY_REQUIRED (a tiled tensor, unless the slice is one run of whole matrices).
 #[unsafe(no_mangle)]
@@ -33,10 +34,11 @@ pub unsafe extern "C" fn tenport_tensor_slice(
     step: i64,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || object(tensor, "tensor")?.slice(index(dim, "dim")?, start, count, step))
+    produce(out, || lazy::slice(&*object(tensor, "tensor")?, index(dim, "dim")?, start, count, step))
 }
 
 /// A view with another shape and the same row-major order of elements. One extent may be -1, for "the rest".
+/// One that cuts the blocks of a ggml dtype in host memory is a lazy value of float32.
 ///
 /// Errors: TENPORT_COPY_REQUIRED (strides that cannot express the shape; a tiled tensor, unless only leading 1s come
 /// or go, or the last two extents stay and no padding lies between the matrices).

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub const KEY: &str = "tenport";
 /// Each version adds what a reader of the last would misread. A file has the lowest version that can hold it.
-const VERSION: u64 = 3;
+const VERSION: u64 = 4;
 /// With more absent shards than this, a mesh tensor's record lists only the others.
 const MAX_LISTED_ABSENT: usize = 64;
 
@@ -52,7 +52,8 @@ impl Manifest {
 
     pub fn add(&mut self, name: &str, desc: &Desc) {
         let record = TensorRecord::new(desc);
-        self.version = self.version.max(if record.layout.is_some() { 2 } else { 1 });
+        let version = if desc.dtype().has_row_blocks() { 4 } else { 1 + u64::from(record.layout.is_some()) };
+        self.version = self.version.max(version);
         self.tensors.insert(name.into(), record);
     }
 
@@ -89,7 +90,7 @@ pub struct TensorRecord {
 }
 
 impl TensorRecord {
-    /// `desc` is dense.
+    /// Strides are not recorded, and tiles and blocks have no gaps.
     pub fn new(desc: &Desc) -> Self {
         let (tile, layout) = match desc.layout() {
             Layout::Strided(_) => (None, None),
@@ -104,6 +105,13 @@ impl TensorRecord {
             padded_shape: (!desc.is_strided()).then(|| desc.padded_shape().to_vec()),
             layout,
         }
+    }
+
+    /// The same elements, which are neither in tiles nor in blocks, with other strides.
+    pub fn strided(&self, strides: &[i64]) -> Result<Desc> {
+        let shape = &self.shape;
+        ensure!(strides.len() == shape.len(), BadFile, "strides {strides:?} do not suit shape {shape:?}");
+        Desc::strided(Element::new(self.dtype.parse()?, self.subbyte_padded), shape, strides)
     }
 
     pub fn desc(&self) -> Result<Desc> {

@@ -22,8 +22,9 @@ impl Limits {
         if self.tolerance.is_some() || self.pcc.is_some() || self.relative_l2.is_some() {
             self
         } else if dtypes.iter().any(|dtype| dtype.is_encoded()) {
-            // A value is rounded at the size of its largest neighbour, so no tolerance suits each pair.
-            Self { relative_l2: Some(2.0 * rounding), ..self }
+            // A value is rounded at the size of its largest neighbour, so no tolerance suits each pair. Zeros are off
+            // by 1, which not even the coarsest encoding explains.
+            Self { relative_l2: Some((2.0 * rounding).min(0.75)), ..self }
         } else if rounding == 0.0 {
             Self { tolerance: Some(Tolerance::default()), ..self }
         } else {

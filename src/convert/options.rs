@@ -1,7 +1,7 @@
 //! What a caller asks of a result.
 
 use crate::dtype::DType;
-use crate::error::Result;
+use crate::error::{Error, Result, error};
 use crate::kernels::cast::Cast;
 use crate::layout::{Arrangement, Desc, Element};
 
@@ -15,7 +15,7 @@ pub struct Rounding {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// By default the source's, but float32 for block floats that leave their tiles.
+    /// By default the source's, but float32 for an encoding, unless it stays in tiles.
     pub dtype: Option<DType>,
     pub arrangement: Arrangement,
     pub subbyte_padded: bool,
@@ -53,10 +53,18 @@ impl Options {
     #[inline]
     pub fn result(&self, from: DType, shape: &[i64]) -> Result<Desc> {
         let dtype = self.dtype.unwrap_or(match self.arrangement {
-            Arrangement::RowMajor | Arrangement::Blocked(_) => from.decoded(),
-            Arrangement::Tiled(_) => from,
+            Arrangement::Tiled(_) if from.needs_tiles() => from,
+            Arrangement::RowMajor | Arrangement::Tiled(_) | Arrangement::Blocked(_) => from.decoded(),
         });
+        if dtype != from && dtype.has_row_blocks() {
+            return Err(cannot_encode(dtype));
+        }
         Cast::check(from.decoded(), dtype.decoded())?;
         Desc::dense(Element::new(dtype, self.subbyte_padded), shape, self.arrangement)
     }
+}
+
+#[cold]
+pub fn cannot_encode(dtype: DType) -> Error {
+    error!(Unsupported, "{dtype} cannot be encoded, only read or copied in whole blocks; convert to another dtype")
 }

@@ -49,7 +49,10 @@ impl Context {
         host_done: Option<Arc<Event>>,
     ) -> Result<TensorRef> {
         check_source(source)?;
-        let (index, logical, whole) = (self.index_of(device_id)?, source.logical(), Allocation::of_whole(source));
+        let (index, mut logical, whole) = (self.index_of(device_id)?, source.logical(), Allocation::of_whole(source));
+        if logical.element.dtype().has_row_blocks() {
+            logical.element = source.desc().element_of_copy(source.desc().shape());
+        }
         let as_asked = |logical: &Desc| match request.format {
             None => {
                 self.storage_for(logical, self.choose(request.name.unwrap_or_default(), logical, self.device(index))?)
@@ -68,6 +71,10 @@ impl Context {
             }
             _ => as_asked(&logical.desc(source.desc().shape())?)?,
         };
+        // What has been decoded cannot be encoded again on its way back.
+        if logical.element.dtype().has_row_blocks() && stored.desc.element() != logical.element {
+            logical.element = logical.element.dtype().decoded().into();
+        }
         let direct = options.pad_value.to_bits() == 0
             && stored.device_layout.is_none()
             && whole

@@ -48,7 +48,7 @@ pub fn replace_stream(device: Device, new: *mut c_void) -> *mut c_void {
 pub fn allocate(desc: &Desc) -> Result<TensorRef> {
     let Some(allocator) = allocator() else { return Ok(Destination::Fresh.provide(desc.clone())?.tensor) };
     // A prototype tells only a shape and a dtype, so any other result lies in a vector of its stored bytes.
-    if !desc.is_contiguous() || desc.element().is_padded() {
+    if !desc.is_contiguous() || desc.element().is_padded() || desc.dtype().is_encoded() {
         return allocate(&Desc::row_major(DType::UINT8, &[desc.byte_size() as i64])?)?.view(desc.clone(), 0, false);
     }
     // The allocator may write to its prototype, so it gets a copy.

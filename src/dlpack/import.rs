@@ -125,6 +125,7 @@ unsafe fn parse(tensor: &DLTensor, flags: u64) -> Result<(Desc, Memory)> {
     ensure!((0..=MAX_RANK as i32).contains(&ndim), InvalidArgument, "ndim is {ndim}; it must be 0 to {MAX_RANK}");
     ensure!(ndim == 0 || !shape.is_null(), InvalidArgument, "shape is NULL, but ndim is {ndim}");
     let dtype = DType::new(dtype.code, dtype.bits, dtype.lanes)?;
+    ensure!(!dtype.has_row_blocks(), InvalidArgument, "dtype.code is {}, which is none of DLPack's", dtype.code());
     let element = Element::new(dtype, flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0);
     let per_dim = |values: *mut i64| match ndim {
         0 => &[],

@@ -68,6 +68,21 @@ impl DType {
         (lanes_fit && has_width(code, bits)).then_some(Self { code, bits, lanes })
     }
 
+    /// The dtype that ggml numbers so in its enum `ggml_type`, and GGUF in a tensor's entry.
+    pub fn of_ggml(number: u32) -> Option<Self> {
+        Some(match number {
+            0 => Self::FLOAT32,
+            1 => Self::FLOAT16,
+            24..=27 => Self::scalar(code::INT, 8 << (number - 24)),
+            28 => Self::FLOAT64,
+            30 => Self::BFLOAT16,
+            _ => {
+                let code = encoding::GGML.checked_add(number.try_into().ok()?)?;
+                Self::scalar(code, ENCODINGS.iter().find(|encoding| encoding.code == code)?.bits)
+            }
+        })
+    }
+
     pub const fn code(self) -> u8 {
         self.code
     }
@@ -99,7 +114,7 @@ impl DType {
 
     #[inline]
     pub fn is_encoded(self) -> bool {
-        self.encoding().is_some()
+        self.code >= encoding::BLOCK_FLOAT
     }
 
     /// How many adjacent elements of a row are stored together, and can only be written together.
@@ -110,8 +125,15 @@ impl DType {
     #[inline]
     pub fn needs_tiles(self) -> bool {
         self.encoding().is_some_and(|encoding| match encoding.storage {
-            Storage::Tiles => true,
+            Storage::Tiles(_) => true,
+            Storage::Rows(_) => false,
         })
+    }
+
+    /// Whether its encoded blocks lie along strided rows, as ggml's do.
+    #[inline]
+    pub fn has_row_blocks(self) -> bool {
+        self.is_encoded() && !self.needs_tiles()
     }
 
     pub const fn is_integer(self) -> bool {
@@ -200,10 +222,13 @@ const fn has_width(code: u8, bits: u8) -> bool {
 fn refusal(code: u8, bits: u8, lanes: u16) -> Error {
     let widths: Vec<u8> = (1..=128).filter(|&bits| has_width(code, bits)).collect();
     if widths.is_empty() {
-        error!(InvalidArgument, "dtype.code is {code}; known codes are 0 to 18 and 128")
+        error!(
+            InvalidArgument,
+            "dtype.code is {code}; known codes are 0 to 18, 128, and 160 plus a block type of ggml's"
+        )
     } else if !widths.contains(&bits) {
         error!(InvalidArgument, "dtype.bits is {bits}; dtype code {code} takes {widths:?}")
     } else {
-        error!(InvalidArgument, "dtype.lanes is {lanes}; it must be at least 1, and just 1 for block floats")
+        error!(InvalidArgument, "dtype.lanes is {lanes}; it must be at least 1, and just 1 for a dtype with blocks")
     }
 }

@@ -1,4 +1,4 @@
-//! Dtype names, as NumPy, ml_dtypes and ttnn spell them. Vector dtypes end in `_x<lanes>`.
+//! Dtype names, as NumPy, ml_dtypes, ttnn and ggml spell them. Vector dtypes end in `_x<lanes>`.
 
 use super::{DType, code, small_float::SmallFloat};
 use crate::encoding::ENCODINGS;
@@ -52,11 +52,14 @@ impl FromStr for DType {
     fn from_str(name: &str) -> Result<Self, Error> {
         let vector = name.rsplit_once("_x").and_then(|(lane, count)| Some((lane, count.parse().ok()?)));
         let (lane, lanes) = vector.unwrap_or((name, 1));
-        match DType::scalars().iter().find(|(_, known)| known == lane) {
+        // ggml writes q4_K, and its Python package Q4_K.
+        let is_it =
+            |dtype: DType, known: &str| known == lane || (known.eq_ignore_ascii_case(lane) && dtype.has_row_blocks());
+        match DType::scalars().iter().find(|(dtype, known)| is_it(*dtype, known)) {
             Some((dtype, _)) => DType::new(dtype.code, dtype.bits, lanes),
             None => Err(error!(
                 InvalidArgument,
-                "unknown dtype {name:?}; names look like float32, bfloat16, int8, bool, float8_e4m3fn or bfloat8_b"
+                "unknown dtype {name:?}; names look like float32, bfloat16, int8, bool, float8_e4m3fn, bfloat8_b or q4_k"
             )),
         }
     }

@@ -40,7 +40,7 @@ impl Stored {
             AnyTensor::Single(tensor) => {
                 let (at, desc) = put_bytes(tensor, put)?;
                 let plain = desc.is_contiguous() && !desc.element().is_padded();
-                return Ok(if plain { Self::At(at) } else { Self::Tensor(StoredTensor::new(at, &desc)?.into()) });
+                return Ok(if plain { Self::At(at) } else { Self::Tensor(StoredTensor::new(at, &desc).into()) });
             }
             AnyTensor::Mesh(tensor) => tensor,
         };
@@ -48,7 +48,7 @@ impl Stored {
         for (index, shard) in tensor.present() {
             let place = *places.entry(TensorRef::as_ptr(shard)).or_insert(shards.len());
             if place == shards.len() {
-                shards.push(put_bytes(shard, put).and_then(|(at, desc)| StoredTensor::new(at, &desc))?);
+                shards.push(put_bytes(shard, put).map(|(at, desc)| StoredTensor::new(at, &desc))?);
             }
             names[index] = Some(place.to_string());
         }
@@ -88,16 +88,14 @@ impl Stored {
 }
 
 impl StoredTensor {
-    fn new(at: u64, desc: &Desc) -> Result<Self> {
+    fn new(at: u64, desc: &Desc) -> Self {
         let strides = desc.strides().filter(|_| !desc.is_contiguous()).map(Vec::from);
-        Ok(Self { at, form: TensorRecord::new(&desc.densified()?), strides })
+        Self { at, form: TensorRecord::new(desc), strides }
     }
 
     fn part(&self) -> Result<(u64, Desc)> {
-        let dense = self.form.desc()?;
-        let Some(strides) = &self.strides else { return Ok((self.at, dense)) };
-        ensure!(strides.len() == dense.rank(), BadFile, "strides {strides:?} do not suit shape {:?}", dense.shape());
-        let desc = Desc::strided(dense.element(), dense.shape(), strides)?;
+        let Some(strides) = &self.strides else { return Ok((self.at, self.form.desc()?)) };
+        let desc = self.form.strided(strides)?;
         ensure!(fills_its_bytes(&desc), BadFile, "strides {strides:?} leave gaps");
         Ok((self.at, desc))
     }
@@ -107,11 +105,20 @@ impl StoredTensor {
 fn put_bytes(tensor: &TensorRef, put: Put) -> Result<(u64, Desc)> {
     let mut tensor = convert::staged(&tensor.to_host()?)?;
     let is_compact = tensor.has_bytes_of(&tensor.desc().densified()?, 0.0) || fills_its_bytes(tensor.desc());
-    if !is_compact {
-        tensor = convert::duplicate(&tensor)?;
+    let is_empty = tensor.desc().is_contiguous() && tensor.desc().count() == 0 && !tensor.is_lazy();
+    if !is_compact && !is_empty {
+        tensor = compacted(&tensor)?;
     }
     // SAFETY: a runtime leaves its operands alone during an announcement.
     Ok((put(unsafe { tensor.stored_bytes() }?)?, tensor.desc().clone()))
+}
+
+/// A copy without gaps. Encoded blocks stay, whichever dimension they lie along.
+fn compacted(tensor: &TensorRef) -> Result<TensorRef> {
+    let Some(along) = tensor.desc().block_dim() else { return convert::duplicate(tensor) };
+    let mut swapped = Vec::from_iter(0..tensor.desc().rank());
+    swapped.swap(along, tensor.desc().rank() - 1);
+    convert::duplicate(&tensor.permute(&swapped)?)?.permute(&swapped)
 }
 
 /// Whether the strides are row-major in some order of the dimensions, apart from those that repeat.

@@ -1,7 +1,8 @@
 //! Finds the blocks of an encoded tensor, and moves them to and from rows of values.
 
 use super::rows::Rows;
-use crate::encoding::{BLOCK_FLOAT, ENCODINGS, Encoding, Storage, row_of};
+use crate::encoding::ggml::{GROUP, Group};
+use crate::encoding::{BLOCK_FLOAT, ENCODINGS, Encoding, MAX_EXTENT, Storage, row_of};
 use crate::layout::{FACE, Tile};
 
 /// Evenly spaced blocks of an encoded tensor. Positions count elements in storage order.
@@ -9,6 +10,7 @@ use crate::layout::{FACE, Tile};
 pub struct EncodedBlocks {
     pub base: *mut u8,
     pub encoding: &'static Encoding,
+    /// Unused for blocks that lie along rows.
     pub tile: Tile,
     pub first: isize,
     pub step: isize,
@@ -28,10 +30,10 @@ impl EncodedBlocks {
         Self { first: self.first + start as isize * self.step, count, ..self }
     }
 
-    /// Calls `each` with every block's number, its scale's address and its codes' address.
+    /// For blocks in tiles, calls `each` with every block's number, its scale's address and its codes' address.
     #[inline(always)]
     pub fn for_each(self, mut each: impl FnMut(usize, *mut u8, *mut u8)) {
-        let Encoding { storage: Storage::Tiles, code_bytes, .. } = *self.encoding;
+        let code_bytes = self.encoding.code_bytes;
         let (per_tile, scales) = (self.tile.elements() / FACE, self.tile.scale_bytes());
         let (shift, tile_bytes) = (per_tile.trailing_zeros(), scales + per_tile * code_bytes);
         for index in 0..self.count {
@@ -57,6 +59,43 @@ impl EncodedBlocks {
                 }
             }
         });
+    }
+
+    /// For blocks along rows, calls `each` with every block's address and that of its values.
+    #[inline(always)]
+    pub fn for_each_in_rows(self, values: Rows, mut each: impl FnMut(*const u8, *mut f32)) {
+        let Encoding { extent, code_bytes, .. } = *self.encoding;
+        let bytes = |position: isize| (position >> extent.trailing_zeros()).wrapping_mul(code_bytes as isize);
+        let blocks = Rows { start: self.base.wrapping_offset(bytes(self.first)), stride: bytes(self.step) };
+        for index in 0..self.count {
+            each(blocks.row(index), values.row(index).cast());
+        }
+    }
+
+    /// The same for each group that the blocks unpack to. Several are unpacked first, because a wide load of narrow
+    /// stores would wait for them.
+    #[inline(always)]
+    pub unsafe fn for_each_group(self, values: Rows, mut each: impl FnMut(&Group, *mut f32)) {
+        const BATCH: usize = MAX_EXTENT / GROUP;
+        let Encoding { storage: Storage::Rows(unpack), extent, .. } = *self.encoding else { unreachable!() };
+        let (mut groups, mut places, mut held) = ([Group::default(); BATCH], [std::ptr::null_mut(); BATCH], 0);
+        let mut left = self.count;
+        self.for_each_in_rows(
+            values,
+            #[inline(always)]
+            |block, out| {
+                unpack(block, groups.as_mut_ptr().add(held));
+                for start in (0..extent).step_by(GROUP) {
+                    (places[held % BATCH], held) = (out.add(start), held + 1);
+                }
+                left -= 1;
+                if held == BATCH || left == 0 {
+                    for (group, &out) in groups.iter().zip(&places).take(std::mem::take(&mut held)) {
+                        each(group, out);
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -93,12 +132,21 @@ impl BlockKernels {
     /// Loops over the row's own functions, which serve any encoding.
     pub fn portable(encoding: &Encoding) -> Self {
         let encoders = [encode::<false>, encode::<true>].map(Encoder::of_rows);
+        let decode = match encoding.storage {
+            Storage::Tiles(_) => decode_tiles,
+            Storage::Rows(_) => decode_rows,
+        };
         Self { decode, encode: encoding.encode.and(Some(encoders)), encode_bf16: None }
     }
 }
 
-unsafe fn decode(blocks: EncodedBlocks, values: Rows) {
-    blocks.for_each(|index, scale, codes| (blocks.encoding.decode)(scale, codes, values.row(index).cast()));
+unsafe fn decode_tiles(blocks: EncodedBlocks, values: Rows) {
+    let Storage::Tiles(decode) = blocks.encoding.storage else { unreachable!() };
+    blocks.for_each(|index, scale, codes| decode(scale, codes, values.row(index).cast()));
+}
+
+unsafe fn decode_rows(blocks: EncodedBlocks, values: Rows) {
+    blocks.for_each_group(values, |group, out| group.expand(out));
 }
 
 unsafe fn encode<const TIES_AWAY: bool>(blocks: EncodedBlocks, values: Rows) {

@@ -16,7 +16,12 @@ impl Desc {
     ) -> Result<Self> {
         let (element, rank) = (element.into(), blocking.rank());
         let dtype = element.dtype();
-        ensure!(!dtype.is_encoded(), InvalidArgument, "{dtype} exists only in tiles, not in a blocked layout");
+        ensure!(!dtype.needs_tiles(), InvalidArgument, "{dtype} exists only in tiles, not in a blocked layout");
+        ensure!(
+            !dtype.has_row_blocks() || blocking.blocks().is_empty(),
+            Unsupported,
+            "{dtype} has no blocked layout; its own blocks lie along strided rows"
+        );
         ensure!(
             shape.len() == rank && strides.is_none_or(|strides| strides.len() == rank),
             InvalidArgument,

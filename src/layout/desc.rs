@@ -131,10 +131,11 @@ impl Desc {
         }
     }
 
-    /// The description of a plain copy: strides become row-major, and tiles and blocks keep their padding.
+    /// The description of a plain copy: strides become row-major, and tiles and blocks keep their padding. Encoded
+    /// blocks that do not lie along the last dimension are decoded.
     pub fn densified(&self) -> Result<Self> {
         match &self.layout {
-            Layout::Strided(_) => Self::row_major(self.element, &self.shape),
+            Layout::Strided(_) => self.with_shape(&self.shape),
             Layout::Tiled { .. } => Ok(self.clone()),
             Layout::Blocked(own) => Self::blocked(self.element, &self.shape, own.blocking, None, Some(&own.padded)),
         }
@@ -171,22 +172,21 @@ impl Desc {
         }
         match self.layout {
             Layout::Tiled { tile, .. } => (0, high as usize / tile.elements() * tile.bytes(self.element)),
-            Layout::Strided(_) | Layout::Blocked(_) if !self.element.is_packed() => {
+            Layout::Strided(_) | Layout::Blocked(_) if !self.element.is_packed() && !self.dtype().is_encoded() => {
                 let size = self.dtype().whole_bytes() as i64;
                 ((low * size) as isize, ((high - low) * size) as usize)
             }
             Layout::Strided(_) | Layout::Blocked(_) => {
-                let bit =
-                    |element: i64| i128::from(element) * self.element.stored_bits() as i128 + i128::from(first_bit);
-                let start = bit(low) >> 3;
-                (start as isize, (((bit(high) + 7) >> 3) - start) as usize)
+                let (bits, first_bit) = (self.element.bit_range(low.into()..high.into()), i128::from(first_bit));
+                let start = (bits.start + first_bit) >> 3;
+                (start as isize, (((bits.end + first_bit + 7) >> 3) - start) as usize)
             }
         }
     }
 
-    /// The same element type and arrangement for another shape.
+    /// The element type and arrangement of a copy, for another shape.
     pub fn with_shape(&self, shape: &[i64]) -> Result<Self> {
-        Self::dense(self.element, shape, self.arrangement())
+        Self::dense(self.element_of_copy(shape), shape, self.arrangement())
     }
 
     /// With the least padding.
@@ -214,7 +214,9 @@ pub(super) fn checked_count(element: Element, shape: &[i64]) -> Result<i64> {
 
 #[inline]
 pub(super) fn fits_memory(elements: i64, element: Element) -> bool {
-    elements.checked_mul(element.stored_bits().div_ceil(8) as i64).is_some_and(|bytes| isize::try_from(bytes).is_ok())
+    // With its share of the scales, an encoded element may have more than a byte.
+    let each = element.stored_bits().div_ceil(8) + usize::from(element.dtype().has_row_blocks());
+    elements.checked_mul(each as i64).is_some_and(|bytes| isize::try_from(bytes).is_ok())
 }
 
 #[cold]

@@ -6,6 +6,7 @@ mod desc;
 mod dims;
 mod element;
 mod notation;
+mod row_blocks;
 mod sort;
 mod strided;
 mod tile;

@@ -182,7 +182,11 @@ impl Desc {
 /// The element count and the reach, if the description is valid.
 #[inline(always)]
 fn measure(element: Element, shape: &[i64], strides: &[i64]) -> Option<(i64, (i64, i64))> {
-    if element.dtype().needs_tiles() || shape.len() != strides.len() || shape.len() > MAX_RANK {
+    let dtype = element.dtype();
+    if (dtype.is_encoded() && !suit_blocks(dtype, shape, strides))
+        || shape.len() != strides.len()
+        || shape.len() > MAX_RANK
+    {
         return None;
     }
     let reach = || {
@@ -198,11 +202,30 @@ fn measure(element: Element, shape: &[i64], strides: &[i64]) -> Option<(i64, (i6
     reach().or_else(|| (checked_count(element, shape) == Ok(0)).then_some((0, (0, 0))))
 }
 
+/// Whether the blocks of an encoding lie along rows, one dimension runs through whole ones, and the others go from
+/// block to block.
+#[inline(never)]
+fn suit_blocks(dtype: DType, shape: &[i64], strides: &[i64]) -> bool {
+    let extent = dtype.block_extent() as i64;
+    let mut within = shape.iter().zip(strides).filter(|&(&len, &stride)| len > 1 && stride % extent != 0);
+    let is_whole =
+        within.next().is_some_and(|(len, &stride)| stride == 1 && len % extent == 0) && within.next().is_none();
+    dtype.has_row_blocks() && (is_whole || shape.contains(&0))
+}
+
 #[cold]
 fn refusal(element: Element, shape: &[i64], strides: &[i64]) -> Error {
     let dtype = element.dtype();
     if dtype.needs_tiles() {
         return error!(InvalidArgument, "{dtype} exists only in tiles, not in a strided layout");
+    }
+    if dtype.is_encoded() && checked_count(element, shape).is_ok() && !suit_blocks(dtype, shape, strides) {
+        return error!(
+            InvalidArgument,
+            "shape {shape:?} with strides {strides:?} cuts the blocks of {dtype}; rows must be whole blocks of {} \
+             adjacent elements, and whole blocks apart",
+            dtype.block_extent()
+        );
     }
     let overflow =
         || error!(InvalidArgument, "strides {strides:?} do not fit shape {shape:?} of {dtype} into the address space");

@@ -52,9 +52,10 @@ impl Tile {
 
     pub fn bytes(self, element: Element) -> usize {
         match element.dtype().encoding() {
-            Some(&Encoding { storage: Storage::Tiles, code_bytes, .. }) => {
+            Some(&Encoding { storage: Storage::Tiles(_), code_bytes, .. }) => {
                 self.scale_bytes() + self.elements() / FACE * code_bytes
             }
+            Some(Encoding { storage: Storage::Rows(_), name, .. }) => unreachable!("{name} is never tiled"),
             None => self.elements() * element.stored_bits() / 8,
         }
     }

@@ -9,6 +9,7 @@ impl Desc {
     pub fn tiled(element: impl Into<Element>, shape: &[i64], tile: Tile, padded: Option<&[i64]>) -> Result<Self> {
         let element = element.into();
         let dtype = element.dtype();
+        ensure!(!dtype.has_row_blocks(), Unsupported, "{dtype} cannot be tiled; its blocks lie along strided rows");
         ensure!(
             !element.has_parts(),
             Unsupported,

@@ -1,7 +1,7 @@
-//! Joining and reshaping without a copy.
+//! Joining without a copy.
 
 use crate::convert::join;
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 use crate::layout::Dims;
 use crate::tensor::TensorRef;
 
@@ -31,16 +31,6 @@ pub fn stack(tensors: &[TensorRef], dim: usize) -> Result<TensorRef> {
     let mut shape = Dims::from_slice(first);
     shape.insert(dim, tensors.len() as i64);
     join(tensors, &shape, dim, true)
-}
-
-/// [`Tensor::reshape`], but a lazy value whose strides cannot express the shape is first made row-major, lazily.
-pub fn reshape(tensor: &TensorRef, shape: &[i64]) -> Result<TensorRef> {
-    match tensor.reshape(shape) {
-        Err(Error::CopyRequired(_)) if tensor.is_lazy() && tensor.as_postponed().is_none() => {
-            join(std::slice::from_ref(tensor), tensor.desc().shape(), 0, false)?.reshape(shape)
-        }
-        view => view,
-    }
 }
 
 fn first_of(tensors: &[TensorRef]) -> Result<&TensorRef> {

@@ -9,9 +9,11 @@ mod fold;
 mod magnitudes;
 mod quantize;
 mod scaled;
+mod views;
 
 pub use cast::cast;
-pub use concat::{concat, reshape, stack};
+pub use concat::{concat, stack};
 pub use fold::{BatchNorm, fold_weight_norm};
 pub use quantize::quantize;
 pub use scaled::{Affine, scaled};
+pub use views::{reshape, slice};

@@ -25,7 +25,7 @@ pub(super) fn exact_across<'a>(element: Element, mut windows: impl Iterator<Item
 
 fn copies(source: &TensorRef, windows: &[Window]) -> Result<Vec<TensorRef>> {
     let (whole, desc) = (Plan::copy(source)?, source.desc());
-    let element = exact_across(desc.element(), windows.iter());
+    let element = exact_across(desc.element_of_copy(desc.shape()), windows.iter());
     Batch::run(|batch| {
         let copy = |window: &Window| {
             let chunk = Desc::dense(element, &window.shape, desc.arrangement())?;

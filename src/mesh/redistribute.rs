@@ -35,7 +35,7 @@ impl MeshTensor {
             needed.iter().filter_map(|&place| Some((place, (&chunks[place].window, chunks[place].shard?)))).collect();
 
         let stored = self.model().host_desc()?;
-        let element = exact_between(stored.element(), shape, [self.sharding(), &sharding]);
+        let element = exact_between(stored.element_of_copy(stored.shape()), shape, [self.sharding(), &sharding]);
         let views = if element == stored.element() { views(&sources, &targets, &global)? } else { None };
         let made = match views {
             Some(views) => views,

@@ -39,6 +39,12 @@ impl MeshTensor {
                 InvalidArgument,
                 "shard {index} is {other}, but shard {first} is {dtype}; shards share one dtype"
             );
+            let [copied, due] = [shard, model].map(|it| it.desc().element_of_copy(it.desc().shape()).dtype());
+            ensure!(
+                copied == due,
+                InvalidArgument,
+                "the blocks of shards {first} and {index} lie along other dimensions"
+            );
             tensor.sharding.check_rank(shape.len())?;
             let replica = *replica_shapes.entry(tensor.sharding.first_replica(index)).or_insert(shape);
             ensure!(

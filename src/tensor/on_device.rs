@@ -86,7 +86,8 @@ impl Tensor {
         } else if self.on_device().is_none() || !stored.is_strided() {
             Ok(stored.clone())
         } else {
-            Desc::row_major(Element::new(stored.dtype(), logical.element.is_padded()), stored.shape())
+            let dtype = stored.element_of_copy(stored.shape()).dtype();
+            Desc::row_major(Element::new(dtype, logical.element.is_padded()), stored.shape())
         }
     }
 

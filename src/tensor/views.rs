@@ -43,8 +43,12 @@ impl Tensor {
 
         match self.desc.layout() {
             Layout::Strided(strides) => {
-                let mut strides = strides.clone();
-                let skipped_bits = start * i128::from(strides[dim]) * element.stored_bits() as i128;
+                let side = self.desc.block_side(dim);
+                if side > 1 && count > 0 && (step != 1 || (start as i64 | count) % side != 0) {
+                    return Err(self.cuts_blocks("slice"));
+                }
+                let (mut strides, first) = (strides.clone(), start * i128::from(strides[dim]));
+                let skipped_bits = element.bit_range(first..first).start;
                 strides[dim] = strides[dim].checked_mul(step).unwrap_or(0); // Overflows only where it is never used.
                 self.view(Desc::strided(element, &shape, &strides)?, skipped_bits, false)
             }
@@ -98,7 +102,8 @@ impl Tensor {
                         "strides {strides:?} cannot be viewed as shape {shape:?}; convert to row-major first"
                     )
                 })?;
-                Desc::strided(element, &resolved, &reshaped)
+                let cut = |error| if element.dtype().is_encoded() { self.cuts_blocks("reshape") } else { error };
+                Desc::strided(element, &resolved, &reshaped).map_err(cut)
             }
             Layout::Tiled { tile, .. } => {
                 let padded = self.desc.reshaped_padding(&resolved).ok_or_else(|| self.not_a_view("reshape"))?;
@@ -155,6 +160,11 @@ impl Tensor {
     fn not_a_view(&self, operation: &str) -> Error {
         let kind = if let Layout::Blocked(_) = self.desc.layout() { "blocked" } else { "tiled" };
         error!(CopyRequired, "this {operation} of a {kind} tensor is not a view; convert to row-major first")
+    }
+
+    fn cuts_blocks(&self, operation: &str) -> Error {
+        let (dtype, extent) = (self.desc.dtype(), self.desc.dtype().block_extent());
+        error!(CopyRequired, "this {operation} cuts {dtype}'s blocks of {extent}; convert to float32 first")
     }
 
     /// `desc`, moved by `shift_bits`, must stay within this tensor's stored bytes.

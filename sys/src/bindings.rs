@@ -40,6 +40,7 @@ pub const TENPORT_CODE_FLOAT6_E3M2FN: u8 = 16;
 pub const TENPORT_CODE_FLOAT4_E2M1FN: u8 = 17;
 pub const TENPORT_CODE_BCOMPLEX: u8 = 18;
 pub const TENPORT_CODE_BLOCK_FLOAT: u8 = 128;
+pub const TENPORT_CODE_GGML: u8 = 160;
 pub const TENPORT_DTYPE_NAME_SIZE: usize = 32;
 pub const TENPORT_MAX_RANK: usize = 64;
 pub const TENPORT_MAX_BLOCKS: usize = 12;
@@ -149,6 +150,29 @@ pub const TENPORT_COMPLEX64: tenport_dtype_t = dtype(81925);
 pub const TENPORT_COMPLEX128: tenport_dtype_t = dtype(98309);
 pub const TENPORT_BFLOAT8_B: tenport_dtype_t = dtype(67712);
 pub const TENPORT_BFLOAT4_B: tenport_dtype_t = dtype(66688);
+pub const TENPORT_Q4_0: tenport_dtype_t = dtype(66722);
+pub const TENPORT_Q4_1: tenport_dtype_t = dtype(66723);
+pub const TENPORT_Q5_0: tenport_dtype_t = dtype(66982);
+pub const TENPORT_Q5_1: tenport_dtype_t = dtype(66983);
+pub const TENPORT_Q8_0: tenport_dtype_t = dtype(67752);
+pub const TENPORT_Q2_K: tenport_dtype_t = dtype(66218);
+pub const TENPORT_Q3_K: tenport_dtype_t = dtype(66475);
+pub const TENPORT_Q4_K: tenport_dtype_t = dtype(66732);
+pub const TENPORT_Q5_K: tenport_dtype_t = dtype(66989);
+pub const TENPORT_Q6_K: tenport_dtype_t = dtype(67246);
+pub const TENPORT_IQ2_XXS: tenport_dtype_t = dtype(66224);
+pub const TENPORT_IQ2_XS: tenport_dtype_t = dtype(66225);
+pub const TENPORT_IQ3_XXS: tenport_dtype_t = dtype(66482);
+pub const TENPORT_IQ1_S: tenport_dtype_t = dtype(65971);
+pub const TENPORT_IQ4_NL: tenport_dtype_t = dtype(66740);
+pub const TENPORT_IQ3_S: tenport_dtype_t = dtype(66485);
+pub const TENPORT_IQ2_S: tenport_dtype_t = dtype(66230);
+pub const TENPORT_IQ4_XS: tenport_dtype_t = dtype(66743);
+pub const TENPORT_IQ1_M: tenport_dtype_t = dtype(65981);
+pub const TENPORT_TQ1_0: tenport_dtype_t = dtype(66242);
+pub const TENPORT_TQ2_0: tenport_dtype_t = dtype(66243);
+pub const TENPORT_MXFP4: tenport_dtype_t = dtype(66759);
+pub const TENPORT_NVFP4: tenport_dtype_t = dtype(66760);
 pub type tenport_status_t = i32;
 pub type tenport_destructor_t = ::core::option::Option<
     unsafe extern "C" fn(user_data: *mut ::core::ffi::c_void),
@@ -225,6 +249,9 @@ pub struct tenport_desc_t {
     pub blocks: [tenport_block_t; 12usize],
     pub outer_order: [i32; 12usize],
     pub outer_strides: [i64; 12usize],
+    pub strides_in_bytes: u32,
+    pub encoded_block_elements: u16,
+    pub encoded_block_bytes: u16,
 }
 growable!(tenport_desc_t);
 #[repr(C)]

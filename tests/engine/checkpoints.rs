@@ -216,8 +216,8 @@ fn open_forged(header: Value, manifest: Option<Value>, data_bytes: usize) -> Err
 
 #[test]
 fn a_newer_version_is_refused() {
-    let error = open_forged(json!({}), Some(json!({"version": 4, "tensors": "changed"})), 0);
-    assert!(matches!(&error, Error::Unsupported(message) if message.contains("version 4")), "{error:?}");
+    let error = open_forged(json!({}), Some(json!({"version": 5, "tensors": "changed"})), 0);
+    assert!(matches!(&error, Error::Unsupported(message) if message.contains("version 5")), "{error:?}");
 }
 
 #[test]

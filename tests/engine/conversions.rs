@@ -97,7 +97,9 @@ pub fn fill(image: &mut Image, ties_away: bool, pad: f64, mut value: impl FnMut(
 #[test]
 fn any_numeric_layout_converts_to_any_other() {
     let all = DType::scalars().iter().map(|(dtype, _)| *dtype);
-    let all: Vec<DType> = all.filter(|dtype| dtype.is_numeric() && dtype.code() != code::FLOAT8_E8M0FNU).collect();
+    let all: Vec<DType> = all
+        .filter(|dtype| dtype.is_numeric() && dtype.code() != code::FLOAT8_E8M0FNU && !dtype.has_row_blocks())
+        .collect();
     let common = ["float32", "bfloat16", "float16", "bfloat8_b", "bfloat4_b", "uint8"].map(dtype);
     for_seeds(2000, |rng| {
         let [from, mut to] = [(); 2].map(|()| if rng.bool() { pick(rng, &all) } else { pick(rng, &common) });

@@ -1,9 +1,9 @@
 //! Each vector kernel against the portable one, on any bits: NaNs and their payloads too.
 
 use crate::dtype::DType;
-use crate::encoding::ENCODINGS;
+use crate::encoding::{ENCODINGS, GGML};
 use crate::kernels::cast::Cast;
-use crate::kernels::encoded_blocks::{BlockKernel, EncodedBlocks, Encoder};
+use crate::kernels::encoded_blocks::{BlockKernel, EncodedBlocks, Encoder, block_float_row};
 use crate::kernels::profile::{LANES, Profile};
 use crate::kernels::statistics::{Errors, Format, RUN, Run, Tolerance};
 use crate::kernels::{Isa, Rows};
@@ -79,7 +79,7 @@ fn nearest_int8_is_right_for_any_float() {
 #[test]
 fn encoders_and_decoders_agree() {
     for_seeds(300, |rng| {
-        let (row, ties_away, is_bf16) = (rng.usize(..ENCODINGS.len()), rng.usize(..2), rng.bool());
+        let (row, ties_away, is_bf16) = (block_float_row(pick(rng, &[4, 8])), rng.usize(..2), rng.bool());
         let (encoding, mut values, stored) = (&ENCODINGS[row], any_bits(rng, 64 * 64), any_bits(rng, 1088));
         let halves: Vec<u8> = values.chunks(4).flat_map(|word| [word[2], word[3]]).collect();
         if is_bf16 {
@@ -111,12 +111,34 @@ fn encoders_and_decoders_agree() {
 }
 
 #[test]
+fn decoders_of_blocks_along_rows_agree() {
+    for_seeds(40, |rng| {
+        for (row, encoding) in ENCODINGS.iter().enumerate().filter(|(_, encoding)| encoding.code >= GGML) {
+            let (count, extent, pitch) = (rng.usize(1..20), encoding.extent, 4 * encoding.extent + 1);
+            let (first, step) = pick(rng, &[(0, 1), (1, 2), (40, -2), (3, 0)]);
+            let (first, step) = (first * extent as isize, step * extent as isize);
+            // Bytes such as these make infinite and NaN scales common.
+            let mut stored = any_bits(rng, 41 * encoding.code_bytes);
+            stored.iter_mut().for_each(|byte| *byte = pick(rng, &[*byte, *byte, *byte, *byte, 0, 0x7C, 0x80, 0xFF]));
+            let blocks =
+                EncodedBlocks { base: stored.as_mut_ptr(), encoding, tile: Tile::default(), first, step, count };
+            assert_all_agree(encoding.name, |isa| {
+                let mut decoded = vec![0; count * pitch];
+                // SAFETY: the blocks are among those stored, and each has a row.
+                unsafe { (isa.encodings[row].decode)(blocks, rows_of(decoded.as_mut_ptr(), pitch)) };
+                decoded
+            });
+        }
+    });
+}
+
+#[test]
 fn encoders_of_columns_give_the_bytes_of_the_rows() {
     #[derive(PartialEq)]
     #[repr(align(64))]
     struct Aligned([u8; 1088 + 16]);
     for_seeds(1000, |rng| {
-        let (row, size, ties_away) = (rng.usize(..ENCODINGS.len()), pick(rng, &[2, 4]), rng.usize(..2));
+        let (row, size, ties_away) = (block_float_row(pick(rng, &[4, 8])), pick(rng, &[2, 4]), rng.usize(..2));
         let (rows, shift) = (any_bits(rng, 256 * size), pick(rng, &[0, 0, 1, 16]));
         let element = |at: usize| &rows[(at % 16 * 16 + at / 16) * size..][..size];
         let columns: Vec<u8> = (0..256).flat_map(element).copied().collect();

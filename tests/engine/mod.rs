@@ -5,6 +5,7 @@ mod checkpoints;
 mod conversions;
 mod convolutions;
 mod files;
+mod ggml;
 mod imports;
 mod kernel_sets;
 mod lazy_values;

@@ -3,6 +3,8 @@
 use crate::checkpoint::{Checkpoint, Contents};
 use crate::convert::{self, Destination, Options};
 use crate::dtype::{DType, code, small_float::SmallFloat};
+use crate::encoding::ggml::{GROUP, Group};
+use crate::encoding::{Encoding, Storage};
 use crate::error::Result;
 use crate::layout::{Arrangement, Blocking, Desc, Element, InnerBlock, Layout, Tile};
 use crate::tensor::{Tensor, TensorRef};
@@ -81,6 +83,16 @@ pub fn converted(tensor: &TensorRef, dtype: DType, tile: Option<Tile>) -> Tensor
 }
 
 /// The logical values of a real tensor in any layout, row-major.
+/// Those of the first block, by the function in its row.
+pub fn ggml_values(encoding: &Encoding, block: &[u8]) -> Vec<f32> {
+    let Storage::Rows(unpack) = encoding.storage else { unreachable!() };
+    let mut groups = vec![Group::default(); encoding.extent / GROUP];
+    // SAFETY: both have the block's size.
+    unsafe { unpack(block[..encoding.code_bytes].as_ptr(), groups.as_mut_ptr()) };
+    let value = |it: &Group, i: usize| it.scales[i / 16] * f32::from(it.codes[i]) - it.minimums[i / 16];
+    groups.iter().flat_map(|group| (0..GROUP).map(move |i| value(group, i))).collect()
+}
+
 pub fn floats(tensor: &Tensor) -> Vec<f32> {
     let image = Image::of(tensor);
     indices(tensor.desc().shape()).map(|index| image.get(&index)[0] as f32).collect()
@@ -164,6 +176,11 @@ impl Image {
     /// The real and the imaginary part.
     pub fn get(&self, index: &[i64]) -> [f64; 2] {
         let dtype = self.desc.dtype();
+        if let Some(encoding) = dtype.encoding().filter(|_| dtype.has_row_blocks()) {
+            let (position, extent) = (self.position(index), encoding.extent as i64);
+            let start = (self.first_bit / 8 + position.div_euclid(extent) * encoding.code_bytes as i64) as usize;
+            return [ggml_values(encoding, &self.bytes[start..])[position.rem_euclid(extent) as usize].into(), 0.0];
+        }
         let bits = dtype.component().element_bits();
         let word = self.raw(index).iter().rev().fold(0u128, |word, &bit| word << 1 | u128::from(bit));
         let part = |part: usize| (word >> (part * bits) & ((1 << bits) - 1)) as u64;

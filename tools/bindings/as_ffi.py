@@ -32,7 +32,8 @@ def _lines(header: Header) -> Iterator[str]:
     yield ""
     yield from (f"static const {constant_type(name)} {name} = {value};" for name, value in header.constants.items())
     for name, (code, width, lanes) in header.dtypes.items():
-        value = header.constants.get(code, 0) | int(width) << 8 | int(lanes) << 16
+        terms = (int(term) if term.isdigit() else header.constants[term] for term in code.split(" + "))
+        value = sum(terms) | int(width) << 8 | int(lanes) << 16
         yield f"static const tenport_dtype_t {name} = {value:#x};"
     for name, members in header.enums.items():
         yield from (f"static const {name} {member} = {value};" for member, value in members.items())

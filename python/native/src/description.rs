@@ -33,6 +33,8 @@ class! { Description as this;
     padded_shape = this.0.padded_shape();
     /// Whether each element of a sub-byte dtype has a byte to itself.
     subbyte_padded = this.0.subbyte_padded != 0;
+    /// The elements that share scales and their bytes, such as (256, 144) for q4_k. None for a dtype without blocks.
+    encoded_block = Some((this.0.encoded_block_elements, this.0.encoded_block_bytes)).filter(|block| block.0 > 0);
     nbytes = this.0.byte_size;
     device = this.0.device;
     _outer_strides = &this.0.outer_strides[..this.0.shape().len().min(TENPORT_MAX_BLOCKS)];
@@ -71,15 +73,16 @@ pub fn key(desc: &rs::Desc) -> SmallVec<[i64; 32]> {
 struct Storage {
     layout: Tagged,
     strides: Option<Vec<i64>>,
+    strides_in_bytes: bool,
     tile: Tile,
     padded_shape: Vec<i64>,
     subbyte_padded: bool,
 }
 
-options!(Storage: layout, strides, tile, padded_shape, subbyte_padded);
+options!(Storage: layout, strides, strides_in_bytes, tile, padded_shape, subbyte_padded);
 
 fn described(shape: &[i64], dtype: rs::DType, storage: Storage) -> PyResult<rs::Desc> {
-    let Storage { layout, strides, tile, padded_shape, subbyte_padded } = storage;
+    let Storage { layout, strides, strides_in_bytes, tile, padded_shape, subbyte_padded } = storage;
     let refuse = |reason| {
         Err(PyValueError::new_err(format!("strides are {:?}, but {reason}", strides.as_deref().unwrap_or(&[]))))
     };
@@ -100,6 +103,7 @@ fn described(shape: &[i64], dtype: rs::DType, storage: Storage) -> PyResult<rs::
         desc.layout = if is_strided { TENPORT_LAYOUT_STRIDED } else { layout.named };
         fill(&mut desc.strides, given);
     }
+    desc.strides_in_bytes = strides_in_bytes.into();
     Tile(desc.tile_height, desc.tile_width) = tile;
     if !padded_shape.is_empty() {
         desc.padded_rank = fill(&mut desc.padded_shape, &padded_shape);

@@ -11,6 +11,8 @@ from .. import _native
 from ..description import CPU, Conversion, Description, Device
 from ..tensor import Tensor, computed, reinterpret
 
+# Dtype codes from here on are not DLPack's.
+_FIRST_ENCODING = 128
 _MAX_VERSION = (1, 4)
 _USE_SHORTCUTS = os.environ.get("TENPORT_DLPACK_EXCHANGE", "1") != "0"
 
@@ -150,7 +152,7 @@ def _duplicate(tensor: Tensor) -> Tensor:
     try:
         if stored.strides is None and tensor.is_on_host:
             return reinterpret(reinterpret(tensor, Description(stored.nbytes, "uint8")).convert(), stored)
-        return tensor.convert(layout=stored._copy_layout, tile=stored.tile, subbyte_padded=stored.subbyte_padded)
+        return tensor.convert(stored._copy_dtype, stored._copy_layout, tile=stored.tile, subbyte_padded=stored.subbyte_padded)
     except NotImplementedError as error:
         raise BufferError(*error.args) from None
 
@@ -195,11 +197,13 @@ def exportable(
         reason = "it is tiled" if tensor.tile else "it is blocked"
     elif tensor.is_lazy:
         reason = "it is a lazy value"
+    elif tensor.dtype.code >= _FIRST_ENCODING:
+        reason = f"it is encoded as {tensor.dtype}"
     elif tensor.context and (tensor.device.type == CPU.type or tensor.logical_dtype != tensor.dtype):
         reason = "it is on a context's device"
     if reason and copy is False:
         raise BufferError(f"the tensor needs a copy, because {reason}")
-    if tensor.is_lazy and copy is None and tensor.strides is not None and tensor.dtype.bits >= 8:
+    if tensor.is_lazy and copy is None and tensor.strides is not None and tensor.logical_dtype.bits >= 8:
         # The library notices a write to its own export of a checkpoint's weight.
         return _native.from_dlpack(tensor.__dlpack__(max_version=_MAX_VERSION))
     return tensor.convert(**options) if reason or copy else _unpinned(tensor)

@@ -2,10 +2,12 @@
 //! encoded blocks are floats. The safety contract is that of `Mover::move_block`.
 
 use super::index_map::{Cursor, Pos};
+use super::row_blocks::RowBlocks;
 use super::store::{Faces, Patch, Store, Tiling};
+use crate::convert::options::cannot_encode;
 use crate::dtype::DType;
-use crate::encoding::{ENCODINGS, Encoding, MAX_EXTENT, row_of};
-use crate::error::{Result, error};
+use crate::encoding::{ENCODINGS, Encoding, row_of};
+use crate::error::Result;
 use crate::kernels::bits::PackedLine;
 use crate::kernels::encoded_blocks::{BlockKernel, BlockKernels, EncodedBlocks, Encoder};
 use crate::kernels::moves::MoveKernel;
@@ -18,6 +20,8 @@ enum Form {
     /// With the kernel for whole bytes of 4-bit elements.
     Packed(usize, RowKernel),
     Encoded(&'static Encoding, BlockKernel),
+    /// Encoded along rows, which are only read.
+    RowBlocks(&'static Encoding, BlockKernel),
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +41,7 @@ impl Codec {
         let dtype = element.dtype();
         assert!(!element.has_parts(), "{dtype} must be moved in parts");
         let form = match row_of(dtype.code(), dtype.bits()) {
+            Some(row) if dtype.has_row_blocks() => Form::RowBlocks(&ENCODINGS[row], isa.encodings[row].decode),
             Some(row) => Form::Encoded(&ENCODINGS[row], isa.encodings[row].decode),
             None if element.is_packed() => Form::Packed(element.stored_bits(), isa.split_nibbles),
             None => Form::Plain,
@@ -53,7 +58,7 @@ impl Codec {
         let (dtype, kernels) = match isa.encodings[row] {
             BlockKernels { encode_bf16: Some(kernels), .. } if fits_bfloat16 => (DType::BFLOAT16, kernels),
             BlockKernels { encode: Some(kernels), .. } => (DType::FLOAT32, kernels),
-            _ => return Err(error!(Unsupported, "{stored} can only be read; convert to another dtype")),
+            _ => return Err(cannot_encode(stored)),
         };
         let Encoder { rows, columns } = kernels[usize::from(ties_away)];
         let has_whole_faces = matches!(store.tiling, Some(Tiling::Faces(faces)) if faces.tile.face_height() == FACE);
@@ -154,6 +159,9 @@ impl Codec {
                 Form::Encoded(encoding, decode) => {
                     pick_from_blocks(decode, store, encoding, patch, out.grid(self.size))
                 }
+                Form::RowBlocks(encoding, decode) => {
+                    RowBlocks { base: store.base, encoding, decode, moves: self.moves }.read(patch, out)
+                }
             }
         }
     }
@@ -188,6 +196,7 @@ impl Codec {
                     assert!(patch.cols == encoding.extent, "blocks are written whole");
                     encode(blocks(store, encoding, &patch), values)
                 }
+                Form::RowBlocks(..) => unreachable!("there is no such writer"),
             }
         }
     }
@@ -221,7 +230,7 @@ unsafe fn pick_from_blocks(
     if patch.down.abs() == 1 {
         (patch, out) = (patch.transposed(), out.transposed());
     }
-    let (mut values, mut held) = ([0f32; MAX_EXTENT], usize::MAX);
+    let (mut values, mut held) = ([0f32; FACE], usize::MAX);
     for row in 0..patch.rows {
         for col in 0..patch.cols {
             let offset = patch.offset + row as isize * patch.down + col as isize * patch.across;

@@ -6,6 +6,7 @@ mod cut;
 mod index_map;
 mod mover;
 mod region;
+mod row_blocks;
 mod scratch;
 mod store;
 

@@ -84,7 +84,7 @@ impl Mover {
             reader: Codec::reader(from.element, isa),
             writer,
             pad: [0; 16],
-            alignment: Tile::MAX_SIDE.max(dtypes.0.block_extent()).max(dtypes.1.block_extent()),
+            alignment: Tile::MAX_SIDE.max(dtypes.1.block_extent()),
             block_bytes: if to.streams && from.tiling.is_none() && to.tiling.is_none() {
                 LARGE_BLOCK_BYTES
             } else {

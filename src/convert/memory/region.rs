@@ -41,7 +41,7 @@ impl Region {
             Layout::Strided(_) if desc.count() == 0 => (SmallVec::from_elem(Pos::default(), desc.rank()), None),
             Layout::Strided(strides) => {
                 let steps = strides.iter().zip(desc.shape()).map(|(stride, &len)| if len > 1 { stride } else { &0 });
-                (steps.map(linear).collect(), None)
+                (steps.map(linear).collect(), desc.dtype().has_row_blocks().then_some(Tiling::RowBlocks))
             }
             Layout::Tiled { tile, padded } => {
                 let matrices = &row_major_strides(padded)[..padded.len() - 2];
@@ -126,6 +126,27 @@ impl Region {
         assert!(start >= 0 && len >= 0 && start + len <= axis.len as i64, "a box leaves its region");
         self.map.origin = self.map.origin + axis.step * start as usize;
         axis.len = len as usize;
+    }
+
+    /// The bytes of two regions of one dtype, if both hold whole encoded blocks along the same dimension.
+    pub fn bytes_of_blocks(mut regions: [Self; 2]) -> Option<[Self; 2]> {
+        let element = Some(regions[0].store.element).filter(|&element| element == regions[1].store.element)?;
+        let (extent, bytes) = element.unit();
+        let in_bytes = |pos: Pos| {
+            (pos.offset % extent as isize == 0).then(|| Pos::linear(pos.offset / extent as isize * bytes as isize))
+        };
+        let along =
+            regions[0].map.axes.iter().position(|axis| axis.step == Pos::linear(1) && axis.len % extent == 0)?;
+        for Self { store, map, .. } in &mut regions {
+            (store.element, store.tiling, map.origin) = (DType::UINT8.into(), None, in_bytes(map.origin)?);
+            for (dim, axis) in map.axes.iter_mut().enumerate() {
+                match dim == along {
+                    true => axis.len = (axis.step == Pos::linear(1)).then_some(axis.len / extent * bytes)?,
+                    false => axis.step = in_bytes(axis.step)?,
+                }
+            }
+        }
+        Some(regions)
     }
 
     /// Vectors that no kernel moves whole gain a dimension of parts.

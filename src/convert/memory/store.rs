@@ -39,6 +39,8 @@ pub enum Tiling {
     Faces(Faces),
     /// It lies in the description that the store was made from.
     Blocks(NonNull<Blocked>),
+    /// They count the elements of encoded blocks, which lie along rows.
+    RowBlocks,
 }
 
 #[derive(Clone, Copy)]

@@ -35,9 +35,11 @@ impl Piece {
     pub(super) fn staged(&self, wanted: &Window, staging: &mut Staging) -> Result<Self> {
         let (Window { start: mut at, shape }, mut view) = (self.window(), self.values.clone());
         for dim in (0..shape.len()).filter(|&dim| wanted.shape[dim] < shape[dim]) {
-            match view.slice(dim, wanted.start[dim] - at[dim], wanted.shape[dim], 1) {
+            let (first, side) = (wanted.start[dim] - at[dim], view.desc().block_side(dim));
+            let (start, end) = (first / side * side, (first + wanted.shape[dim] + side - 1) / side * side);
+            match view.slice(dim, start, end - start, 1) {
                 Err(Error::CopyRequired(_)) => {}
-                sliced => (view, at[dim]) = (sliced?, wanted.start[dim]),
+                sliced => (view, at[dim]) = (sliced?, at[dim] + start),
             }
         }
         Ok(Self { at, values: staging.whole(&view)? })

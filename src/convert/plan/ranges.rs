@@ -39,8 +39,8 @@ impl Plan {
         for range in 0..ranges.count() {
             progress::report(range, ranges.count())?;
             let (start, desc) = ranges.describe(range)?;
-            let bits =
-                carried_bits + if desc.is_strided() { desc.count() * ranges.cell_bits } else { 8 * desc.byte_size() };
+            let is_packed = desc.is_strided() && desc.element().is_packed();
+            let bits = carried_bits + if is_packed { desc.count() * ranges.cell_bits } else { 8 * desc.byte_size() };
             let memory = Memory { bit_offset: carried_bits as u64, ..Memory::host(buffer.as_ptr()) };
             // SAFETY: the buffer holds any range after the carried bits, and outlives the tensor.
             let target = Target::staging(unsafe { Tensor::wrap(desc.clone(), memory, || Owner::Borrowed) }?);
@@ -98,7 +98,7 @@ struct Ranges<'a> {
     whole: &'a Desc,
     /// The dimensions, the innermost first.
     order: Dims,
-    /// Of a cell, the least box that is stored in one place: an element, a tile, or the inner blocks.
+    /// Of a cell, the least box that is stored in one place: an element or its encoded block, a tile, or the inner blocks.
     cell_bits: usize,
     /// The padded shape of a range that no edge cuts short, and its size.
     largest: Dims,
@@ -112,7 +112,8 @@ impl<'a> Ranges<'a> {
         let cell_bits = match whole.layout() {
             Layout::Strided(_) => {
                 order = whole.minor_to_major().expect("results are dense").map(|dim| dim as i64).collect();
-                whole.element().stored_bits()
+                largest = (0..order.len()).map(|dim| whole.block_side(dim)).collect();
+                whole.element().bit_range(0..1).end as usize
             }
             Layout::Blocked(blocked) => {
                 let (blocking, bits) = (&blocked.blocking, whole.element().stored_bits());

@@ -31,15 +31,15 @@ impl Slabs {
             Layout::Blocked(_) => false,
         };
         let must_check =
-            Cast::can_overflow(source.dtype(), desc.dtype().decoded()) && !plan.conversion.rounding.saturate;
+            Cast::can_overflow(source.dtype().decoded(), desc.dtype().decoded()) && !plan.conversion.rounding.saturate;
         let order =
             source.minor_to_major().filter(|_| source.byte_size() > 4 * SLAB_BYTES && has_windows && !must_check)?;
 
-        let (mut sides, mut bits) = (Dims::from_slice(source.shape()), source.count() * source.element().stored_bits());
+        let (mut sides, mut bits) = (Dims::from_slice(source.shape()), source.byte_size() * 8);
         for dim in Vec::from_iter(order).into_iter().rev() {
-            // Whole tiles, and whole cache lines of the result.
-            let least = if dim + 2 >= rank { Tile::MAX_SIDE } else { 1 };
-            let entry_bits = bits / sides[dim] as usize;
+            // Whole tiles, whole cache lines of the result, and whole encoded blocks.
+            let least = (source.block_side(dim) as usize).max(if dim + 2 >= rank { Tile::MAX_SIDE } else { 1 });
+            let entry_bits = (bits / sides[dim] as usize).max(1);
             sides[dim] = sides[dim].min(((8 * SLAB_BYTES / entry_bits / least).max(1) * least) as i64);
             bits = entry_bits * sides[dim] as usize;
             if bits <= 8 * SLAB_BYTES * least {

@@ -96,12 +96,13 @@ impl Stage for Staging {
         let (Some(extent), Layout::Strided(_)) = (tensor.extent(), tensor.desc().layout()) else {
             return self.whole(tensor);
         };
-        let (memory, bits) = (tensor.memory(), tensor.desc().element().stored_bits());
+        let (memory, element, hull) = (tensor.memory(), tensor.desc().element(), elements.hull());
         let first_bit = 8 * extent.offset_of(memory.data) + memory.bit_offset as usize;
-        let bit = |element: isize| first_bit.wrapping_add_signed(element * bits as isize);
-        let (hull, margin) =
-            (elements.hull(), elements.step_over_gaps().map_or(0, |step| step as usize * bits / 8 + 1));
-        let copied = self.copy(extent, bit(hull.start) / 8..bit(hull.end).div_ceil(8), margin)?;
+        let bits = element.bit_range(hull.start as i128..hull.end as i128);
+        let [start, end] = [bits.start, bits.end].map(|bit| first_bit.wrapping_add(bit as usize));
+        let margin =
+            elements.step_over_gaps().map_or(0, |step| element.bit_range(0..step as i128).end as usize / 8 + 1);
+        let copied = self.copy(extent, start / 8..end.div_ceil(8), margin)?;
         Ok(relocated(tensor, extent, copied))
     }
 
@@ -163,17 +164,18 @@ struct Runs {
 
 impl Runs {
     fn between_gaps(tensor: &Tensor) -> Result<Option<Self>> {
-        let (desc, bits) = (tensor.desc(), tensor.desc().element().stored_bits());
+        let (desc, (unit, unit_bytes)) = (tensor.desc(), tensor.desc().element().unit());
+        let bytes = |elements: usize| elements / unit * unit_bytes;
         let Some(strides) = desc.strides().filter(|_| !desc.is_contiguous()) else { return Ok(None) };
         let (shape, distance) = (desc.shape(), |dim: usize| strides[dim].unsigned_abs() as usize);
         let mut dims: Vec<_> = (0..desc.rank()).filter(|&dim| shape[dim] > 1).collect();
         sort_few(&mut dims, |&dim| distance(dim));
         // Only whole bytes can move, so a run must start at the same bit as the first.
-        let least_inner = dims.iter().rposition(|&dim| distance(dim) * bits % 8 != 0).map_or(0, |place| place + 1);
+        let least_inner = dims.iter().rposition(|&dim| distance(dim) % unit != 0).map_or(0, |place| place + 1);
         let wide_gap = if tensor.byte_size() > LARGE_BYTES { WIDE_GAP_IF_LARGE } else { WIDE_GAP };
         let (mut elements, mut inner) = (1, 0);
         while let Some(&dim) = dims.get(inner)
-            && (inner < least_inner || distance(dim).saturating_sub(elements) * bits <= 8 * wide_gap)
+            && (inner < least_inner || bytes(distance(dim).saturating_sub(elements)) <= wide_gap)
         {
             (elements, inner) = (elements + (shape[dim] as usize - 1) * distance(dim), inner + 1);
         }
@@ -185,13 +187,13 @@ impl Runs {
         dims[inner..].iter().for_each(|&dim| run[dim] = 1);
         let len = Desc::strided(desc.element(), &run, strides)?.byte_range(tensor.memory().bit_offset as u8).1;
         // The fewest elements that hold a run and fill whole bytes.
-        let pitch = (8 * len).div_ceil(bits).next_multiple_of(8 >> bits.trailing_zeros().min(3));
+        let pitch = len.div_ceil(unit_bytes) * unit;
         let (mut packed, mut steps, mut next) = (Dims::from_slice(strides), Vec::new(), pitch);
         for &dim in &dims[inner..] {
-            steps.push((shape[dim] as usize, distance(dim) * bits / 8));
+            steps.push((shape[dim] as usize, bytes(distance(dim))));
             (packed[dim], next) = (next as i64 * strides[dim].signum(), next * shape[dim] as usize);
         }
-        Ok(Some(Self { len, pitch: pitch * bits / 8, steps, desc: Desc::strided(desc.element(), shape, &packed)? }))
+        Ok(Some(Self { len, pitch: bytes(pitch), steps, desc: Desc::strided(desc.element(), shape, &packed)? }))
     }
 
     fn gather(self, tensor: &Tensor, extent: &Extent) -> Result<TensorRef> {

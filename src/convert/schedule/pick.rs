@@ -5,7 +5,7 @@ use super::jobs::{Job, Jobs};
 use super::rows::Rows;
 use super::shuffle::Shuffle;
 use crate::convert::memory::{Mover, Region};
-use crate::convert::options::Rounding;
+use crate::convert::options::{Rounding, cannot_encode};
 use crate::error::Result;
 
 /// Collects the jobs that fill a result.
@@ -31,6 +31,11 @@ impl Scheduler {
 
     /// Copies between regions of one shape. `to` is not tiled.
     pub fn copy(&mut self, from: Region, to: Region) -> Result<()> {
+        let dtype = to.store().element.dtype();
+        if dtype.has_row_blocks() && to.map().count() > 0 {
+            let [from, to] = Region::bytes_of_blocks([from, to]).ok_or_else(|| cannot_encode(dtype))?;
+            return self.pick(from, to);
+        }
         Region::strided_boxes([&to, &from]).try_for_each(|[mut to, mut from]| {
             from.split_wide_elements()?;
             to.split_wide_elements()?;

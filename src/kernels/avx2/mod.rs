@@ -1,6 +1,7 @@
 //! The kernels for AVX2 and F16C.
 
 mod casts;
+mod ggml;
 mod integers;
 mod moves;
 mod pack;
@@ -18,6 +19,7 @@ use super::rows::RowKernel;
 use super::set::{KernelSet, Moves, by_size, by_ways};
 use super::small_float_decoder::has_decoder;
 use super::step_table::{StepKernels, for_small_floats};
+use crate::encoding::{ENCODINGS, GGML};
 use casts::by_runs;
 
 pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
@@ -32,6 +34,9 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.arithmetic = [by_runs::<0>, by_runs::<1>, by_runs::<2>, by_runs::<3>];
     set.encodings[block_float_row(8)] = block_floats::<8>();
     set.encodings[block_float_row(4)] = block_floats::<4>();
+    for (kernels, encoding) in set.encodings.iter_mut().zip(ENCODINGS).filter(|(_, encoding)| encoding.code >= GGML) {
+        kernels.decode = ggml::decoder(encoding.name);
+    }
     set.sum_run = statistics::sum_run;
     set.profile = profile::profile;
     set.raise_magnitudes = quantize::raise_magnitudes;

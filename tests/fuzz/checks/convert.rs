@@ -118,7 +118,8 @@ unsafe fn copy_to(input: &mut Input, tensor: &TensorRef) -> Option<()> {
         return None;
     }
     assert_values(tensor, &destination, options.saturate != 0);
-    if is_tiny(tensor) && destination.desc().is_strided() && tensor.desc().count() > 0 {
+    let has_elements = destination.desc().is_strided() && !destination.desc().dtype().is_encoded();
+    if is_tiny(tensor) && has_elements && tensor.desc().count() > 0 {
         let mut restored = Image::of(&destination);
         indices(tensor.desc().shape()).for_each(|index| restored.set_raw(&index, before.raw(&index)));
         assert!(restored.bytes == before.bytes, "the gaps of {:?} were written", destination.desc());

@@ -112,8 +112,12 @@ pub unsafe fn view(input: &mut Input, base: &TensorRef) -> Option<TensorRef> {
             (view, Box::new(position))
         }
     };
+    // One that cuts encoded blocks has no memory, so it is checked as a copy.
+    let decoded = |tensor: &TensorRef| crate::naive::converted(tensor, crate::dtype::DType::FLOAT32, None);
+    let (is_lazy, view) = (view.is_lazy(), Some(view).filter(|view| !view.is_lazy() || is_tiny(view))?);
+    let (base, view) = if is_lazy { (&decoded(base), decoded(&view)) } else { (base, view) };
     let (inner, outer, shape) = (view.stored_range(), base.stored_range(), view.desc().shape());
-    assert!(inner.is_empty() || (outer.start <= inner.start && inner.end <= outer.end), "{:?}", view.desc());
+    assert!(is_lazy || inner.is_empty() || (outer.start <= inner.start && inner.end <= outer.end), "{:?}", view.desc());
     if is_tiny(base) && is_tiny(&view) && view.desc().count() > 0 {
         let values = elements(base);
         let due: Vec<_> = indices(shape).map(|index| values[position(&index, shape)].clone()).collect();
