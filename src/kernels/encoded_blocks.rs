@@ -24,7 +24,7 @@ impl EncodedBlocks {
         Self { encoding: const { &ENCODINGS[block_float_row(BITS)] }, ..self }
     }
 
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]
     pub fn part(self, start: usize, count: usize) -> Self {
         Self { first: self.first + start as isize * self.step, count, ..self }

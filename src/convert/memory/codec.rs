@@ -85,7 +85,9 @@ impl Codec {
     /// Whether [`Self::write`] also takes this block transposed, and encodes it so at little cost.
     #[inline(always)]
     pub fn writes_transposed(&self, block: &Cursor, rows: usize) -> bool {
-        self.encode_columns.is_some() && rows >= FACE && (block.down, block.across) == (Pos::ROW, Pos::COL)
+        self.encode_columns.is_some()
+            && (block.down, block.across) == (Pos::ROW, Pos::COL)
+            && (block.at.row as usize | rows).is_multiple_of(FACE)
     }
 
     /// The block's own memory, if that is plain rows already.

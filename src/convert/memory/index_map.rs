@@ -79,6 +79,12 @@ impl Cursor {
         Self { at: self.at + self.down * rows + self.across * cols, ..*self }
     }
 
+    /// Whether the elements lie closer together down the block than across it.
+    #[inline(always)]
+    pub fn runs_down(&self) -> bool {
+        self.down == Pos::linear(1) || (1..self.across.distance()).contains(&self.down.distance())
+    }
+
     #[inline(always)]
     pub fn transposed(&self) -> Self {
         Self { down: self.across, across: self.down, ..*self }

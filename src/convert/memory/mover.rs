@@ -9,7 +9,7 @@ use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::kernels::cast::Cast;
 use crate::kernels::{DefaultFloatMode, Grid, Isa, Rows};
-use crate::layout::Tile;
+use crate::layout::{FACE, Tile};
 
 const BLOCK_BYTES: usize = 32 << 10;
 
@@ -132,11 +132,8 @@ impl Mover {
         scratch: &Scratch,
     ) -> bool {
         let Extent { rows, cols, padded_rows, padded_cols } = extent;
-        // Where a transposed source needs no other stage, it is read in its own order and the encoder transposes.
-        if self.writer.writes_transposed(dst, rows)
-            && self.cast.is_identity()
-            && self.reader.rows_in_place(from, &src.transposed()).is_some()
-        {
+        // A transposed source is read, decoded and cast in its own order, and the encoder transposes.
+        if self.writer.writes_transposed(dst, padded_rows) && rows >= FACE && src.runs_down() {
             let extent = Extent { rows: cols, cols: rows, padded_rows: padded_cols, padded_cols: padded_rows };
             // SAFETY: it is the same block.
             return unsafe { self.move_block((from, &src.transposed()), (to, &dst.transposed()), extent, scratch) };

@@ -14,7 +14,6 @@ use super::set::{KernelSet, Moves, by_size, by_ways};
 use super::shuffles;
 use super::small_float_decoder::has_decoder;
 use super::step_table::for_small_floats;
-use block_floats::pack;
 use moves::Squares;
 
 pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
@@ -57,7 +56,14 @@ fn moves<const SIZE: usize>(base: Moves) -> Moves {
 fn block_floats<const BITS: usize>() -> BlockKernels {
     BlockKernels {
         decode: block_floats::unpack::<BITS>,
-        encode: Some([pack::<BITS, false, false>, pack::<BITS, true, false>].map(Encoder::of_rows)),
-        encode_bf16: Some([pack::<BITS, false, true>, pack::<BITS, true, true>].map(Encoder::of_rows)),
+        encode: Some([encoder::<BITS, false, false>(), encoder::<BITS, true, false>()]),
+        encode_bf16: Some([encoder::<BITS, false, true>(), encoder::<BITS, true, true>()]),
+    }
+}
+
+fn encoder<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>() -> Encoder {
+    Encoder {
+        rows: block_floats::pack::<BITS, TIES_AWAY, FROM_BF16>,
+        columns: Some(block_floats::pack_columns::<BITS, TIES_AWAY, FROM_BF16>),
     }
 }
