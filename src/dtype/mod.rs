@@ -15,6 +15,7 @@ pub mod code {
     pub const BFLOAT: u8 = 4;
     pub const COMPLEX: u8 = 5;
     pub const BOOL: u8 = 6;
+    pub const FLOAT8_E4M3FN: u8 = 10;
     pub const FLOAT8_E8M0FNU: u8 = 14;
     pub const FLOAT4_E2M1FN: u8 = 17;
     pub const BCOMPLEX: u8 = 18;
@@ -42,6 +43,7 @@ impl DType {
     pub const COMPLEX128: Self = Self::scalar(code::COMPLEX, 128);
     pub const BFLOAT8_B: Self = Self::scalar(encoding::BLOCK_FLOAT, 8);
     pub const BFLOAT4_B: Self = Self::scalar(encoding::BLOCK_FLOAT, 4);
+    pub const FLOAT8_E4M3: Self = Self::scalar(code::FLOAT8_E4M3FN, 8);
     pub const FLOAT8_E8M0: Self = Self::scalar(code::FLOAT8_E8M0FNU, 8);
     pub const FLOAT4: Self = Self::scalar(code::FLOAT4_E2M1FN, 4);
     /// torch's float4_e2m1fn_x2.

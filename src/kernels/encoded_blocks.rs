@@ -24,7 +24,16 @@ impl EncodedBlocks {
         Self { encoding: const { &ENCODINGS[block_float_row(BITS)] }, ..self }
     }
 
+    /// The addresses of its scale and its codes.
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    #[inline(always)]
+    pub fn first_block(self) -> (*mut u8, *mut u8) {
+        let mut first = (self.base, self.base);
+        Self { count: 1, ..self }.for_each(|_, scale, codes| first = (scale, codes));
+        first
+    }
+
+    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     pub fn part(self, start: usize, count: usize) -> Self {
         Self { first: self.first + start as isize * self.step, count, ..self }

@@ -9,6 +9,7 @@ pub mod arithmetic;
 mod avx2;
 pub mod bits;
 pub mod cast;
+pub mod code_tables;
 mod elementwise;
 pub mod encoded_blocks;
 mod float_mode;

@@ -7,7 +7,7 @@ use super::moves::{self, PortableTransposer, Transposer};
 use super::rows::RowKernel;
 use super::set::{KernelSet, Moves, by_size, by_ways};
 use super::step_table::{StepKernels, StepTable};
-use super::{magnitudes, profile, shuffles, statistics};
+use super::{code_tables, magnitudes, profile, shuffles, statistics};
 use crate::encoding::ENCODINGS;
 
 pub fn kernels() -> KernelSet {
@@ -17,6 +17,8 @@ pub fn kernels() -> KernelSet {
         stream_zeros: moves::zero,
         steps: StepTable::empty().with::<Portable>(),
         split_nibbles: map_rows::<SplitNibbles>,
+        look_up_nibbles: code_tables::look_up_nibbles,
+        look_up_e4m3: code_tables::look_up_e4m3,
         arithmetic: [by_runs::<0>, by_runs::<1>, by_runs::<2>, by_runs::<3>],
         encodings: std::array::from_fn(|row| BlockKernels::portable(&ENCODINGS[row])),
         sum_run: statistics::sum_run::<[f64; 4]>,

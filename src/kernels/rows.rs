@@ -19,6 +19,18 @@ impl Rows {
         Self { start: self.row(row).wrapping_add(bytes), ..self }
     }
 
+    /// How far ahead to prefetch while decoding `rows` rows of `bytes`. Short rows are a strip of a matrix, in which
+    /// the processor sees no stream, so it is some rows down.
+    #[inline(always)]
+    pub fn next_reads(self, rows: usize, bytes: usize) -> usize {
+        match bytes {
+            _ if rows == 1 => bytes.min(2048),
+            ..256 => self.stride.wrapping_mul(32) as usize,
+            256..2048 => self.stride.wrapping_mul(8) as usize,
+            _ => 2048,
+        }
+    }
+
     #[inline(always)]
     pub fn grid(self, size: usize) -> Grid {
         Grid { start: self.start, down: self.stride, across: size as isize }

@@ -1,6 +1,7 @@
 //! A kernel set: a table of every function that an instruction set may do its own way.
 
 use super::arithmetic::RunKernel;
+use super::code_tables::TableKernel;
 use super::encoded_blocks::BlockKernels;
 use super::magnitudes::MagnitudeKernel;
 use super::moves::{MoveKernel, ZeroKernel};
@@ -22,6 +23,8 @@ pub struct KernelSet {
     pub(super) steps: StepTable,
     /// Its columns are bytes, each of which becomes two.
     pub split_nibbles: RowKernel,
+    pub look_up_nibbles: TableKernel,
+    pub look_up_e4m3: TableKernel,
     /// By [`Operation`](super::arithmetic::Operation).
     pub(super) arithmetic: [RunKernel; 4],
     /// By the row of the encoding.

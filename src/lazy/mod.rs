@@ -2,8 +2,10 @@
 //!
 //! Each is a strided view of a [`Formula`](crate::tensor::Formula), which stands in for a dense buffer.
 
+mod buffers;
 mod cast;
 mod channels;
+mod code_tables;
 mod concat;
 mod fold;
 mod magnitudes;

@@ -1,5 +1,7 @@
 //! `(value - zero_point) * scale + offset`, with each step rounded to float32 and the result to a dtype, as torch does it.
 
+use super::buffers::{Buffers, PANEL};
+use super::code_tables::CodeTables;
 use crate::convert::{Operand, Region, dense_in, out_of, stored_order};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
@@ -10,9 +12,6 @@ use crate::kernels::{Isa, Rows};
 use crate::layout::Dims;
 use crate::tensor::{Block, Footprint, Formula, Stage, Tensor, TensorRef};
 use std::sync::Arc;
-
-/// The elements that are computed at a time, so that all steps run in the first cache.
-const PANEL: usize = 4096;
 
 /// Each tensor has, in each dimension, an entry for each block or one for all. Leading dimensions may be missing.
 #[derive(Clone, Default)]
@@ -35,6 +34,35 @@ struct Scaled {
     /// For elements of the result, and their size.
     moves: MoveKernel,
     size: usize,
+    tables: Option<CodeTables>,
+}
+
+/// For both methods, `part` lies in every operand, and has float32 values in the buffers' panel.
+impl Scaled {
+    unsafe fn apply_steps(&self, part: Block, buffers: &Buffers) {
+        for (kernel, operand) in &self.steps {
+            // SAFETY: each buffer holds the part.
+            unsafe { operand.apply(*kernel, part, [buffers.factors, buffers.spare]) };
+        }
+    }
+
+    unsafe fn rounded(&self, part: Block, buffers: &Buffers) -> Rows {
+        let rounded = Rows { start: buffers.spare, stride: (part.cols * self.size) as isize };
+        // SAFETY: each buffer holds the part.
+        unsafe { self.round.run(out_of(&part), rounded, 1, part.rows * part.cols) };
+        rounded
+    }
+}
+
+/// Returns whether tables have filled the block. The contract is that of [`Formula::compute`].
+unsafe fn looks_up(scaled: &Scaled, block: Block) -> bool {
+    // SAFETY: the same promise.
+    scaled.tables.as_ref().is_some_and(|tables| unsafe {
+        tables.look_up(&scaled.values, block, |part, buffers| {
+            scaled.apply_steps(part, buffers);
+            scaled.rounded(part, buffers)
+        })
+    })
 }
 
 /// Whether the values lie closer together down the block than across it.
@@ -51,7 +79,8 @@ impl Formula for Scaled {
     }
 
     unsafe fn compute(&self, block: Block) {
-        if block.rows == 0 || block.cols == 0 {
+        // SAFETY: the same promise.
+        if block.rows == 0 || block.cols == 0 || unsafe { looks_up(self, block) } {
             return;
         }
         let (mut out, mut block) = (out_of(&block).grid(self.size), block);
@@ -63,11 +92,8 @@ impl Formula for Scaled {
         // A turned panel is at least 32 high, which transposes in whole vectors.
         let width = block.cols.min(if turned { PANEL / block.rows.min(32) } else { PANEL });
         let height = block.rows.min(if PANEL / width >= 32 { PANEL / width / 32 * 32 } else { PANEL / width });
-        let room = (width * height).next_multiple_of(16);
-        let mut buffer = Box::<[u64]>::new_uninit_slice(2 * room + 8);
-        let panel = buffer.as_mut_ptr().cast::<u8>();
-        let panel = panel.wrapping_add(panel.align_offset(64));
-        let (factors, spare) = (panel.wrapping_add(4 * room), panel.wrapping_add(8 * room));
+        let buffers = Buffers::new(width * height);
+        let panel = buffers.panel;
 
         for row in (0..block.rows).step_by(height) {
             for col in (0..block.cols).step_by(width) {
@@ -77,16 +103,18 @@ impl Formula for Scaled {
                 to.start = out.at(row, col);
                 // SAFETY: the part lies in every operand, each buffer holds it, and `to` is its place in `out`.
                 unsafe {
-                    self.values.read(part, spare);
-                    self.steps.iter().for_each(|(kernel, operand)| operand.apply(*kernel, part, [factors, spare]));
+                    if turned && looks_up(self, part) {
+                        (self.moves)(out_of(&part).grid(self.size), to, rows, cols);
+                        continue;
+                    }
+                    self.values.read(part, buffers.spare);
+                    self.apply_steps(part, &buffers);
                     if self.round.is_identity() {
                         (self.moves)(out_of(&part).grid(4), to, rows, cols);
                     } else if !turned && cols >= 32 {
                         self.round.run(out_of(&part), to.rows(), rows, cols);
                     } else {
-                        let rounded = Rows { start: spare, stride: (cols * self.size) as isize };
-                        self.round.run(out_of(&part), rounded, 1, rows * cols);
-                        (self.moves)(rounded.grid(self.size), to, rows, cols);
+                        (self.moves)(self.rounded(part, &buffers).grid(self.size), to, rows, cols);
                     }
                 }
             }
@@ -126,7 +154,12 @@ pub(super) fn scaled_and_rounded(values: &TensorRef, affine: &Affine, dtype: DTy
         operands.push(tensor);
     }
     let size = dtype.whole_bytes();
+    let only_scales = affine.zero_point.is_none() && affine.offset.is_none();
+    let run = steps.iter().fold(PANEL, |run, (_, operand)| run.min(operand.shared_run()));
+    let tables =
+        (dtype == DType::BFLOAT16).then(|| CodeTables::new(operands[0].desc().element(), only_scales, run, isa));
     let formula = Scaled {
+        tables: tables.transpose()?.flatten(),
         values: Operand::new(&operands[0], &order, DType::FLOAT32)?,
         steps,
         round,

@@ -1,14 +1,17 @@
 //! Each vector kernel against the portable one, on any bits: NaNs and their payloads too.
 
-use crate::dtype::DType;
+use super::fenced::Fenced;
+use crate::dtype::{DType, code};
 use crate::encoding::{ENCODINGS, GGML};
 use crate::kernels::cast::Cast;
+use crate::kernels::code_tables::{CodeRuns, GROUP};
 use crate::kernels::encoded_blocks::{BlockKernel, EncodedBlocks, Encoder, block_float_row};
 use crate::kernels::profile::{LANES, Profile};
+use crate::kernels::shuffles::{LINE, READ_AHEAD, Tables};
 use crate::kernels::statistics::{Errors, Format, RUN, Run, Tolerance};
 use crate::kernels::{Isa, Rows};
 use crate::layout::Tile;
-use crate::naive::{for_seeds, pick};
+use crate::naive::{dtype, for_seeds, pick};
 use fastrand::Rng;
 use std::fmt::Debug;
 use std::mem::MaybeUninit;
@@ -31,6 +34,99 @@ fn rows_of(bytes: *const u8, stride: usize) -> Rows {
     Rows { start: bytes.cast_mut(), stride: stride as isize }
 }
 
+/// The source ends with its last element.
+fn assert_casts_agree(
+    (from, to): (DType, DType),
+    saturate: bool,
+    source: &[u8],
+    (rows, cols): (usize, usize),
+    strides: [usize; 2],
+) {
+    let source = Fenced::new(source);
+    let mut result = Fenced::new(&vec![0; (rows - 1) * strides[1] + cols * to.whole_bytes()]);
+    assert_all_agree((from, to, cols), |isa| {
+        result.fill(0x55);
+        let (src, dst) = (rows_of(source.as_ptr(), strides[0]), rows_of(result.as_mut_ptr(), strides[1]));
+        // SAFETY: both have these rows.
+        (unsafe { Cast::new(from, to, saturate, isa).unwrap().run(src, dst, rows, cols) }, result.to_vec())
+    });
+}
+
+/// Random bits seldom fit, and then a speculative step's result is not the one that is kept.
+#[test]
+fn narrowing_casts_agree_at_the_edges_of_the_range() {
+    let integers = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"].map(dtype);
+    for_seeds(3000, |rng| {
+        let (from, to) =
+            (if rng.u8(..5) == 0 { DType::FLOAT32 } else { pick(rng, &integers) }, pick(rng, &integers[..6]));
+        let least = if to.code() == code::INT { -1i64 << (to.bits() - 1) } else { 0 };
+        let (most, cols) = (least + (1 << to.bits()) - 1, rng.usize(1..150));
+        let first = if from.code() == code::UINT { 0 } else { least };
+        let mut values: Vec<_> = (0..cols).map(|_| rng.i64(first..=most)).collect();
+        values[rng.usize(..cols)] = pick(rng, &[least - 1, least, most, most + 1, 1 << 32, i64::MIN]);
+        let bits = |value: i64| if from == DType::FLOAT32 { (value as f32 + 0.5).to_bits().into() } else { value };
+        let bytes = |&value: &i64| bits(value).to_le_bytes().into_iter().take(from.whole_bytes());
+        if from != to {
+            assert_casts_agree((from, to), false, &Vec::from_iter(values.iter().flat_map(bytes)), (1, cols), [0; 2]);
+        }
+    });
+}
+
+#[test]
+fn narrowing_floats_agree_on_ties_subnormals_and_nans() {
+    let tails = [0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF];
+    let floats = (0..1u32 << 16).map(|top| top << 16 | tails[top as usize / 2 % 6]).flat_map(u32::to_le_bytes);
+    assert_casts_agree((DType::FLOAT32, DType::BFLOAT16), false, &Vec::from_iter(floats), (1, 1 << 16), [0; 2]);
+    let tails = [0, 1, 1 << 28, 3 << 28, (1 << 28) + 1, 1 << 44, (1 << 44) + 1, (1 << 52) - 1];
+    let doubles = (0..1u64 << 15).map(|at| (at / 8) << 52 | tails[at as usize % 8]).flat_map(u64::to_le_bytes);
+    let doubles = Vec::from_iter(doubles);
+    for to in [DType::FLOAT32, DType::BFLOAT16] {
+        assert_casts_agree((DType::FLOAT64, to), false, &doubles, (1, 1 << 15), [0; 2]);
+    }
+}
+
+#[test]
+fn shuffles_agree() {
+    for_seeds(1500, |rng| {
+        let (size, streams) = (1 << rng.usize(..5), rng.u8(..4) == 0);
+        let mut side = || if rng.u8(..4) == 0 { rng.usize(2..5) } else { rng.usize(2..=3 * LINE / size) };
+        let (rows, cols) = (side(), if streams { side().next_multiple_of(LINE / size) } else { side() });
+        let gaps = [pick(rng, &[0, 0, 3]), if streams { 0 } else { pick(rng, &[0, 0, 5]) }];
+        let (col_step, row_step) = ((rows + gaps[0]) * size, (cols + gaps[1]) * size);
+        let tables = Tables {
+            cols: (0..cols).map(|col| (col * col_step) as isize).collect(),
+            rows: (0..rows).map(|row| (row * row_step) as isize).collect(),
+            planes: vec![[0, 0], [(rows * row_step) as isize, (cols * col_step) as isize]],
+        };
+        let streams = streams && tables.stream_alignment(size).is_some();
+        let source = Fenced::new(&any_bits(rng, (2 * cols - 1) * col_step + READ_AHEAD.max(rows * size)));
+        let mut result = Fenced::new(&vec![0; 2 * rows * row_step - gaps[1] * size]);
+        assert_all_agree((size, rows, cols, streams), |isa| {
+            result.fill(0x55);
+            // SAFETY: both hold the two planes, and a result that is streamed has whole lines.
+            unsafe { isa.shufflers(size, &tables, streams)[0](source.as_ptr(), result.as_mut_ptr(), &tables) };
+            result.to_vec()
+        });
+    });
+}
+
+#[test]
+fn look_ups_agree() {
+    for_seeds(500, |rng| {
+        let (bits, rows, run, count) = (pick(rng, &[4, 8]), rng.usize(1..3), GROUP << rng.usize(..3), rng.usize(1..3));
+        let (cols, tables) = (run * count, any_bits(rng, 32 * rows * count));
+        let codes = Fenced::new(&any_bits(rng, rows * cols * bits / 8));
+        let (codes, tables) = (rows_of(codes.as_ptr(), cols * bits / 8), rows_of(tables.as_ptr(), 32 * count));
+        assert_all_agree((bits, run), |isa| {
+            let (kernel, mut out) =
+                (if bits == 4 { isa.look_up_nibbles } else { isa.look_up_e4m3 }, vec![0; 2 * rows * cols]);
+            // SAFETY: each buffer has these rows.
+            unsafe { kernel(&CodeRuns { codes, tables, rows, cols, run }, rows_of(out.as_mut_ptr(), 2 * cols)) }
+                .then_some(out)
+        });
+    });
+}
+
 #[test]
 fn casts_agree() {
     let all = DType::scalars().iter().map(|(dtype, _)| *dtype);
@@ -46,13 +142,8 @@ fn casts_agree() {
                 continue;
             }
             let strides = [from, to].map(|dtype| (cols + 1) * dtype.whole_bytes());
-            let source = any_bits(rng, rows * strides[0]);
-            assert_all_agree((from, to, cols), |isa| {
-                let (cast, mut result) = (Cast::new(from, to, saturate, isa).unwrap(), vec![0; rows * strides[1]]);
-                let (src, dst) = (rows_of(source.as_ptr(), strides[0]), rows_of(result.as_mut_ptr(), strides[1]));
-                // SAFETY: both have these rows.
-                (unsafe { cast.run(src, dst, rows, cols) }, result)
-            });
+            let source = any_bits(rng, rows * strides[0] - from.whole_bytes());
+            assert_casts_agree((from, to), saturate, &source, (rows, cols), strides);
         }
     });
 }
@@ -141,7 +232,7 @@ fn encoders_of_columns_give_the_bytes_of_the_rows() {
         let (row, size, ties_away) = (block_float_row(pick(rng, &[4, 8])), pick(rng, &[2, 4]), rng.usize(..2));
         let (rows, shift) = (any_bits(rng, 256 * size), pick(rng, &[0, 0, 1, 16]));
         let element = |at: usize| &rows[(at % 16 * 16 + at / 16) * size..][..size];
-        let columns: Vec<u8> = (0..256).flat_map(element).copied().collect();
+        let columns = Fenced::new(&Vec::from_iter((0..256).flat_map(element).copied()));
         let (encoding, tile, first) = (&ENCODINGS[row], Tile::default(), 256 * rng.isize(0..4));
         let encode = |kernel: BlockKernel, values: &[u8]| {
             let mut stored = Aligned([0; 1088 + 16]);

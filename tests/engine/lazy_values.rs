@@ -191,6 +191,51 @@ fn any_expression_fills_any_result_at_once_or_in_ranges() {
     });
 }
 
+/// Runs that share their operands are looked up in tables, but only where that gives the same values.
+#[test]
+fn long_runs_of_small_codes_scale_as_single_ones_do() {
+    for_seeds(300, |rng| {
+        let name = pick(rng, &["float8_e4m3fn", "float8_e4m3fn", "float4_e2m1fn", "int4", "uint4"]);
+        let (shape, block) =
+            ([rng.i64(1..50), 32 * rng.i64(1..20)], [pick(rng, &[1, 16]), pick(rng, &[32, 96, 128, 1000])]);
+        let desc = Desc::row_major(dtype(name), &shape).unwrap();
+        let (count, has_nans) = (shape[0] * shape[1] * i64::from(dtype(name).bits()) / 8, rng.u8(..8) == 0);
+        let bytes = (0..count).map(|_| rng.u8(..)).map(|byte| byte - u8::from(byte & 0x7F == 0x7F && !has_nans));
+        let codes = Tensor::from_bytes(desc, &Vec::from_iter(bytes)).unwrap();
+
+        let blocks = [0, 1].map(|dim| (shape[dim] + block[dim] - 1) / block[dim]);
+        let least_exponent = pick(rng, &[0, 5, 7, 8, 120, 120, 120, 242, 244, 252]);
+        let operand = |rng: &mut Rng| {
+            let bits = (0..blocks[0] * blocks[1]).map(|_| (rng.u32(..) & 0x80FF_FFFF) + (least_exponent << 23));
+            from_floats(&blocks, &Vec::from_iter(bits.map(f32::from_bits)))
+        };
+        let affine = Affine {
+            scale: Some(operand(rng)),
+            zero_point: (rng.u8(..4) == 0).then(|| operand(rng)),
+            offset: (rng.u8(..4) == 0).then(|| operand(rng)),
+            divide: rng.bool(),
+            block: Some(Dims::from_slice(&block)),
+            dtype: Some(DType::BFLOAT16),
+        };
+        let (skipped, transposes) = (pick(rng, &[0, 0, 0, 1, 32]).min(shape[1] - 1), rng.bool());
+        // Which NaN the arithmetic makes is not promised, but the packer keeps its sign.
+        let to = if has_nans || least_exponent != 120 {
+            DType::BFLOAT16
+        } else {
+            pick(rng, &[DType::BFLOAT16, DType::BFLOAT8_B])
+        };
+        let [own, due] = [codes.clone(), converted(&codes, DType::FLOAT32, None)].map(|values| {
+            let view = lazy::scaled(&values, &affine).unwrap().slice(1, skipped, shape[1] - skipped, 1).unwrap();
+            let view = if transposes { view.permute(&[1, 0]).unwrap() } else { view };
+            let result = converted(&view, to, to.is_encoded().then(Default::default));
+            let bytes = converted(&result, DType::FLOAT32, None).bytes();
+            let values = bytes.chunks(4).map(|word| f32::from_ne_bytes(word.try_into().unwrap()));
+            Vec::from_iter(values.map(|value| (!value.is_nan()).then_some(value.to_bits())))
+        });
+        assert!(own == due, "{name} {shape:?} in blocks of {block:?}");
+    });
+}
+
 #[test]
 fn the_range_check_and_the_overlap_check_see_through_the_formula() {
     let values = from_floats(&[2], &[1.0, 2.0]);

@@ -4,6 +4,7 @@ mod blocked;
 mod checkpoints;
 mod conversions;
 mod convolutions;
+mod fenced;
 mod files;
 mod ggml;
 mod imports;

@@ -182,6 +182,24 @@ impl Operand {
         found.map(|rows| Block { out: rows.start, stride: rows.stride, ..block })
     }
 
+    /// The greatest power of two such that positions share an element from each of its multiples to the next.
+    pub fn shared_run(&self) -> usize {
+        let Dim { len, block, .. } = self.dims[0];
+        let edges = if self.dims.len() > 1 { len } else { 0 } | if block < len { block } else { 0 };
+        1 << edges.trailing_zeros().min(30)
+    }
+
+    /// The block's stored bytes, if each row is a run of them. For an operand without blocks.
+    pub fn stored_rows(&self, block: Block) -> Option<Rows> {
+        let (store, mut found) = (&self.store, None);
+        self.parts(block, |part, cursor, _| found = part.is_all_of(&block).then_some(cursor));
+        let is_strided = store.tiling.is_none() && store.lazy.is_none();
+        let (cursor, bits) = (found.filter(|_| is_strided)?, store.element.stored_bits() as isize);
+        let (first, down) = (isize::from(store.first_bit) + cursor.at.offset * bits, cursor.down.offset * bits);
+        (cursor.across == Pos::linear(1) && (first | down) % 8 == 0)
+            .then(|| Rows { start: store.base.wrapping_offset(first / 8), stride: down / 8 })
+    }
+
     /// Fills the block, from an operand without blocks.
     ///
     /// # Safety

@@ -1,13 +1,14 @@
 //! The kernels for AVX2 and F16C.
 
 mod casts;
+mod code_tables;
 mod ggml;
 mod integers;
 mod moves;
-mod pack;
+pub mod pack;
 mod profile;
 mod quantize;
-mod shuffles;
+pub mod shuffles;
 mod small_floats;
 mod statistics;
 mod streaming;
@@ -31,6 +32,8 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.moves = by_size!(moves(base.moves));
     set.stream_zeros = streaming::stream_zeros;
     set.split_nibbles = small_floats::split_nibbles;
+    set.look_up_nibbles = code_tables::look_up_nibbles;
+    set.look_up_e4m3 = code_tables::look_up_e4m3;
     set.arithmetic = [by_runs::<0>, by_runs::<1>, by_runs::<2>, by_runs::<3>];
     set.encodings[block_float_row(8)] = block_floats::<8>();
     set.encodings[block_float_row(4)] = block_floats::<4>();

@@ -34,11 +34,7 @@ pub unsafe fn pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bo
     blocks.part(done, blocks.count - done).write_each(|index, exponent, out| {
         let row = values.row(done + index);
         prefetch(row, ahead);
-        let half = |half: usize| match FROM_BF16 {
-            true => _mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(row.cast::<__m128i>().add(half))), 16),
-            false => _mm256_loadu_si256(row.cast::<__m256i>().add(half)),
-        };
-        exponent.write(pack_one::<BITS, TIES_AWAY>(half(0), half(1), out))
+        exponent.write(pack_one::<BITS, TIES_AWAY, FROM_BF16>(row, out))
     });
 }
 
@@ -155,7 +151,8 @@ pub unsafe fn pack_columns<const BITS: usize, const TIES_AWAY: bool, const FROM_
     blocks: EncodedBlocks,
     values: Rows,
 ) {
-    let (blocks, mut tops) = (blocks.of_block_floats::<BITS>(), [_mm256_setzero_si256(); 2]);
+    let (exponents, codes) = face_to_write::<BITS>(blocks);
+    let mut tops = [_mm256_setzero_si256(); 2];
     // A copy, because rows whose distance is a power of two would evict each other before they are read again.
     let mut rows = [tops; FACE];
     for (index, row) in rows.iter_mut().enumerate() {
@@ -168,7 +165,7 @@ pub unsafe fn pack_columns<const BITS: usize, const TIES_AWAY: bool, const FROM_
     let tops = load::<FROM_BF16>(tops.as_ptr().cast());
     let shared = [_mm256_srli_epi32(tops[0], 24), _mm256_srli_epi32(tops[1], 24)];
     let (Some(low), Some(high)) = (scales::<BITS, FROM_BF16>(shared[0]), scales::<BITS, FROM_BF16>(shared[1])) else {
-        return transpose_and_pack::<BITS, TIES_AWAY, FROM_BF16>(blocks, values);
+        return transpose_and_pack::<BITS, TIES_AWAY, FROM_BF16>(values, exponents, codes);
     };
     let signed = |row: usize| {
         let (bits, round) = (load::<FROM_BF16>(rows[row].as_ptr().cast()), round::<BITS, TIES_AWAY, FROM_BF16>);
@@ -179,30 +176,38 @@ pub unsafe fn pack_columns<const BITS: usize, const TIES_AWAY: bool, const FROM_
         #[inline(always)]
         |pair| _mm256_shuffle_epi8(_mm256_packs_epi16(signed(2 * pair), signed(2 * pair + 1)), in_pairs),
     );
-    blocks.part(0, 1).for_each(|_, exponents, codes| {
-        // The next tile, which a transpose comes to only after those below this one. Streaming stores would gain a
-        // tenth on one thread, and lose a quarter on two.
-        let next = LINE + 128 * BITS;
-        prefetch(exponents, next);
-        (0..BITS / 2).for_each(|line| prefetch(codes, next + line * LINE));
-        // Packing float32 has put the second four columns into the upper lane, and the third four into the lower.
-        let words = _mm256_packus_epi32(shared[0], shared[1]);
-        let words = if FROM_BF16 { words } else { _mm256_permute4x64_epi64(words, 0b11_01_10_00) };
-        _mm_storeu_si128(exponents.cast(), low_bytes(words));
-        for at in [0, 2, 4, 6] {
-            let [lower, upper] = if FROM_BF16 { [at, at + 8] } else { [at + (at & 4), at + (at & 4) + 4] };
-            let (first, second) = (columns[at], columns[at + 1]);
-            store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x20), codes.add(2 * BITS * lower));
-            store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x31), codes.add(2 * BITS * upper));
-        }
-    });
+    // Packing float32 has put the second four columns into the upper lane, and the third four into the lower.
+    let words = _mm256_packus_epi32(shared[0], shared[1]);
+    let words = if FROM_BF16 { words } else { _mm256_permute4x64_epi64(words, 0b11_01_10_00) };
+    _mm_storeu_si128(exponents.cast(), low_bytes(words));
+    for at in [0, 2, 4, 6] {
+        let [lower, upper] = if FROM_BF16 { [at, at + 8] } else { [at + (at & 4), at + (at & 4) + 4] };
+        let (first, second) = (columns[at], columns[at + 1]);
+        store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x20), codes.add(2 * BITS * lower));
+        store_two::<BITS>(_mm256_permute2x128_si256(first, second, 0x31), codes.add(2 * BITS * upper));
+    }
 }
 
+/// Where a face's exponents and its codes lie.
+#[inline(always)]
+pub fn face_to_write<const BITS: usize>(blocks: EncodedBlocks) -> (*mut u8, *mut u8) {
+    let (exponents, codes) = blocks.of_block_floats::<BITS>().first_block();
+    // The next tile, which a transpose comes to only after those below this one. Streaming stores would gain a
+    // tenth on one thread, and lose a quarter on two.
+    let next = LINE + 128 * BITS;
+    prefetch(exponents, next);
+    (0..BITS / 2).for_each(|line| prefetch(codes, next + line * LINE));
+    (exponents, codes)
+}
+
+/// For a face with any values.
+#[cold]
 #[inline(never)]
 #[target_feature(enable = "avx2,f16c")]
-unsafe fn transpose_and_pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
-    blocks: EncodedBlocks,
+pub unsafe fn transpose_and_pack<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
     values: Rows,
+    exponents: *mut u8,
+    codes: *mut u8,
 ) {
     let mut face = [[0u32; FACE]; FACE];
     let rows = Rows { start: face.as_mut_ptr().cast(), stride: size_of_val(&face[0]) as isize };
@@ -210,13 +215,25 @@ unsafe fn transpose_and_pack<const BITS: usize, const TIES_AWAY: bool, const FRO
         true => move_grid::<2>(values.grid(2).transposed(), rows.grid(2), FACE, FACE),
         false => move_grid::<4>(values.grid(4).transposed(), rows.grid(4), FACE, FACE),
     }
-    pack::<BITS, TIES_AWAY, FROM_BF16>(blocks, rows)
+    for block in 0..FACE {
+        exponents
+            .add(block)
+            .write(pack_one::<BITS, TIES_AWAY, FROM_BF16>(rows.row(block), codes.add(2 * BITS * block)));
+    }
 }
 
 /// Any 16 values, in integer arithmetic. Returns their exponent.
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn pack_one<const BITS: usize, const TIES_AWAY: bool>(low: __m256i, high: __m256i, out: *mut u8) -> u8 {
+unsafe fn pack_one<const BITS: usize, const TIES_AWAY: bool, const FROM_BF16: bool>(
+    row: *const u8,
+    out: *mut u8,
+) -> u8 {
+    let half = |half: usize| match FROM_BF16 {
+        true => _mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(row.cast::<__m128i>().add(half))), 16),
+        false => _mm256_loadu_si256(row.cast::<__m256i>().add(half)),
+    };
+    let (low, high) = (half(0), half(1));
     let (splat, dropped) = (|value: i32| _mm256_set1_epi32(value), 25 - BITS as i32);
     let exponent = |words| _mm256_srli_epi32(_mm256_slli_epi32(words, 1), 24);
     let mut shared = _mm256_max_epi32(exponent(low), exponent(high));

@@ -38,15 +38,9 @@ unsafe fn decode<const CODE: u8>(bytes: __m256i) -> [__m256i; 2] {
     [value(0), value(1)]
 }
 
-/// How far on the next call will read: further along long rows, and below short ones, which are being transposed.
-#[inline(always)]
-fn next_rows(src: Rows, rows: usize, bytes: usize) -> usize {
-    if rows == 1 || bytes >= 256 { bytes.min(2048) } else { src.stride.wrapping_mul(32) as usize }
-}
-
 #[target_feature(enable = "avx2,f16c")]
 pub unsafe fn split_nibbles(src: Rows, dst: Rows, rows: usize, cols: usize) -> bool {
-    let ahead = next_rows(src, rows, cols);
+    let ahead = src.next_reads(rows, cols);
     for row in 0..rows {
         let (from, to) = (src.row(row), dst.row(row).cast::<u16>());
         prefetch(from.wrapping_add(cols).wrapping_sub(1), ahead);
@@ -66,7 +60,7 @@ pub unsafe fn split_nibbles(src: Rows, dst: Rows, rows: usize, cols: usize) -> b
 /// Calls `each` for 32 elements at a time. The last 32 of a row overlap those before them.
 #[inline(always)]
 unsafe fn by_thirty_twos(src: Rows, rows: usize, cols: usize, each: impl Fn(__m256i, usize, usize)) {
-    let ahead = next_rows(src, rows, cols);
+    let ahead = src.next_reads(rows, cols);
     for row in 0..rows {
         let from = src.row(row);
         prefetch(from.add(cols - 1), ahead);

@@ -85,13 +85,12 @@ pub unsafe fn pack_columns<const BITS: usize, const TIES_AWAY: bool, const FROM_
         let (even, odd) = (vzipq_u8(line(4 * at), line(4 * at + 2)), vzipq_u8(line(4 * at + 1), line(4 * at + 3)));
         *words = transmute::<[uint8x16x2_t; 2], [uint32x4_t; 4]>([vzipq_u8(even.0, odd.0), vzipq_u8(even.1, odd.1)]);
     }
-    blocks.of_block_floats::<BITS>().part(0, 1).for_each(|_, exponents, out| {
-        vst1q_u8(exponents, shared);
-        for four in 0..4 {
-            let ([a, b, c, d], out) = (words.map(|words| words[four]), out.add(8 * BITS * four).cast());
-            if BITS == 8 { vst4q_u32(out, uint32x4x4_t(a, b, c, d)) } else { vst2q_u32(out, uint32x4x2_t(a, b)) }
-        }
-    });
+    let (exponents, out) = blocks.of_block_floats::<BITS>().first_block();
+    vst1q_u8(exponents, shared);
+    for four in 0..4 {
+        let ([a, b, c, d], out) = (words.map(|words| words[four]), out.add(8 * BITS * four).cast());
+        if BITS == 8 { vst4q_u32(out, uint32x4x4_t(a, b, c, d)) } else { vst2q_u32(out, uint32x4x2_t(a, b)) }
+    }
 }
 
 pub unsafe fn unpack<const BITS: usize>(blocks: EncodedBlocks, values: Rows) {

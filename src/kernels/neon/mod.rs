@@ -2,6 +2,7 @@
 
 mod block_floats;
 mod casts;
+mod code_tables;
 mod interleaves;
 mod moves;
 mod profile;
@@ -21,6 +22,8 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.name = c"neon";
     set.moves = by_size!(moves(base.moves));
     set.split_nibbles = small_floats::split_nibbles;
+    set.look_up_nibbles = code_tables::look_up_nibbles;
+    set.look_up_e4m3 = code_tables::look_up_e4m3;
     set.encodings[block_float_row(8)] = block_floats::<8>();
     set.encodings[block_float_row(4)] = block_floats::<4>();
     set.sum_run = super::statistics::sum_run::<statistics::Pair>;
