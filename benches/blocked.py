@@ -29,6 +29,10 @@ BESIDE_ONEDNN = [
     ("ba", (4096, 4096), "float32"),
     ("nhwc", (32, 64, 56, 56), "float32"),
     ("tile", (4096, 4096), "float32"),
+    ("BA16a64b4a", (1001, 3001), "int8"),
+    ("Goihw16g", (768, 1, 1, 7, 7), "float32"),
+    ("gOIdhw8i8o", (16, 30, 21, 3, 3, 3), "float32"),
+    ("{1,0:T(8,128)}", (1500, 2000), "float32"),
 ]
 BESIDE_MEMCPY = [("OIhw8i16o2i", (512, 512, 3, 3), "bfloat16"), ("{1,0:T(8,128)(2,1)}", (4096, 4096), "bfloat16")]
 # oneDNN's threads spin for some milliseconds after a call.
@@ -39,7 +43,8 @@ def contenders(layout: str, shape: tuple[int, ...], dtype: str, back: bool) -> t
     """oneDNN has planned its reorder beforehand. Tenport converts into a tensor in the other layout."""
     plain, laid_out = (tenport.Description(shape, dtype, layout=each) for each in ("row_major", layout))
     tags = [plain.tag(), TILES if layout == "tile" else laid_out.tag()]
-    source, ours, theirs = (garbage(plain.nbytes) for _ in range(3))
+    sizes = [plain.nbytes, laid_out.nbytes][:: -1 if back else 1]
+    source, ours, theirs = (garbage(size) for size in (*sizes, sizes[1]))
     source[:] = np.random.default_rng(0).integers(1, 64, len(source), np.uint8)
     tensor = tenport.from_raw(source, shape=shape, dtype=dtype, layout=layout if back else "row_major")
     result = tensor.description.convert(dtype, "row_major" if back else layout)
@@ -51,8 +56,8 @@ def contenders(layout: str, shape: tuple[int, ...], dtype: str, back: bool) -> t
     calls["Tenport"]()
     if not np.array_equal(ours, calls["oneDNN"]()):
         raise AssertionError(f"{layout}: oneDNN gives other bytes")
-    copies = {"memcpy": partial(np.copyto, ours, source), "threaded memcpy": limit(len(source), len(source))}
-    return calls | copies, len(source)
+    copies = {"memcpy": partial(np.copyto, ours, theirs), "threaded memcpy": limit(*sizes)}
+    return calls | copies, max(sizes)
 
 
 def main() -> None:
