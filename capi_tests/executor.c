@@ -120,6 +120,22 @@ static void large_jobs_start_no_thread(const tenport_tensor_t *matrix) {
   CHECK(entries_of("/proc/self/task") > threads && process.jobs == 2);
 }
 
+static void only_threads_that_spin_share_a_small_job(const tenport_tensor_t *matrix) {
+  tenport_tensor_t *rows;
+  OK(tenport_tensor_slice(matrix, 0, 0, 64, 1, &rows));
+  for (int spins = 0; spins < 2; spins++) {
+    host_t host = {0};
+    tenport_executor_t executor = executor_of(&host);
+    executor.parallel_for = on_pool, executor.threads = 2, executor.spins = (uint64_t)spins;
+    OK(tenport_env_push_executor(&executor));
+    tenport_tensor_t *copy = converted(rows, TENPORT_FLOAT32, TENPORT_LAYOUT_ROW_MAJOR);
+    OK(tenport_env_pop_executor());
+    CHECK(host.jobs == spins && memcmp(tenport_tensor_data(copy), tenport_tensor_data(rows), 64 * COLS * 4) == 0);
+    tenport_tensor_release(copy);
+  }
+  tenport_tensor_release(rows);
+}
+
 static void long_calls_report_and_can_be_cancelled(const tenport_tensor_t *matrix) {
   host_t host = {0};
   tenport_executor_t executor = executor_of(&host);
@@ -234,6 +250,7 @@ int main(void) {
   pthread_t worker;
   CHECK(pthread_barrier_init(&pool.barrier, NULL, 2) == 0 && pthread_create(&worker, NULL, serve, NULL) == 0);
   large_jobs_start_no_thread(matrix);
+  only_threads_that_spin_share_a_small_job(matrix);
   pool.task = NULL;
   pthread_barrier_wait(&pool.barrier);
   CHECK(pthread_join(worker, NULL) == 0);

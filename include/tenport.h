@@ -247,6 +247,8 @@ typedef struct tenport_executor_t {
   void *user_data;
   /** Runs once the executor is replaced or popped, and the last call that uses it has ended. */
   tenport_destructor_t destructor;
+  /** Not 0 if the threads stay awake between jobs, as OpenMP's do. They then also share jobs too small to wake one for. */
+  uint64_t spins;
 } tenport_executor_t;
 
 /** Sets the executor of the whole process. NULL goes back to the library's own pool. The struct is copied. */
@@ -761,7 +763,7 @@ tenport_status_t tenport_tensor_convert(const tenport_tensor_t *tensor,
 
 /**
  * Writes the bytes of tenport_tensor_convert's result into `buffer`, which must not overlap the tensor.
- * A cast that can overflow reads the source once more beforehand, so a failure leaves the buffer as it was.
+ * A cast that can overflow is checked beforehand, so a failure leaves the buffer as it was.
  * Only cancelling, or the failed download of a device tensor, may leave it partly written.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, and those of tenport_tensor_convert.

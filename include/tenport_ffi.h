@@ -330,6 +330,7 @@ struct tenport_executor_t {
   tenport_status_t (*progress)(void *user_data, double fraction);
   void *user_data;
   tenport_destructor_t destructor;
+  uint64_t spins;
 };
 
 struct tenport_device_t {

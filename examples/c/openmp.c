@@ -28,6 +28,7 @@ int main(void) {
   tenport_executor_t threads = TENPORT_INIT(tenport_executor_t);
   threads.parallel_for = parallel_for;
   threads.threads = (size_t)omp_get_max_threads();
+  threads.spins = 1;
   check(tenport_threads_set_executor(&threads));
 
   tenport_desc_t desc = TENPORT_INIT(tenport_desc_t);

@@ -15,6 +15,7 @@ struct Executor {
   std::function<void(size_t count, const std::function<void(size_t index)> &task)> parallel_for{};
   size_t threads = 0;
   std::function<Status(double fraction)> progress{};
+  bool spins = false;
 };
 
 namespace detail {
@@ -22,6 +23,7 @@ namespace detail {
 inline Status install(tenport_status_t (*function)(const tenport_executor_t *), Executor executor) {
   Sized<tenport_executor_t> table;
   table.threads = executor.threads;
+  table.spins = executor.spins;
   if (executor.parallel_for) {
     table.parallel_for = [](void *self, size_t count, tenport_task_t task, void *context) noexcept {
       static_cast<Executor *>(self)->parallel_for(count, [=](size_t index) { task(context, index); });

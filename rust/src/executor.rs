@@ -13,6 +13,7 @@ pub struct Executor {
     /// Calls the task with each number below the count.
     pub parallel_for: Option<Box<ParallelFor>>,
     pub threads: usize,
+    pub spins: bool,
     /// An error cancels the call.
     pub progress: Option<Box<dyn Fn(f64) -> Result<()> + Send + Sync>>,
 }
@@ -39,6 +40,7 @@ impl Executor {
         let table = tenport_executor_t {
             parallel_for: self.parallel_for.as_ref().and(Some(parallel_for as _)),
             threads: self.threads,
+            spins: self.spins.into(),
             progress: self.progress.as_ref().and(Some(progress as _)),
             ..Default::default()
         };

@@ -137,7 +137,7 @@ pub unsafe extern "C" fn tenport_tensor_convert(
 }
 
 /// Writes the bytes of tenport_tensor_convert's result into `buffer`, which must not overlap the tensor.
-/// A cast that can overflow reads the source once more beforehand, so a failure leaves the buffer as it was.
+/// A cast that can overflow is checked beforehand, so a failure leaves the buffer as it was.
 /// Only cancelling, or the failed download of a device tensor, may leave it partly written.
 ///
 /// Errors: TENPORT_BUFFER_TOO_SMALL, and those of tenport_tensor_convert.

@@ -34,6 +34,8 @@ pub struct tenport_executor_t {
     pub user_data: *mut c_void,
     /// Runs once the executor is replaced or popped, and the last call that uses it has ended.
     pub destructor: tenport_destructor_t,
+    /// Not 0 if the threads stay awake between jobs, as OpenMP's do. They then also share jobs too small to wake one for.
+    pub spins: u64,
 }
 
 // SAFETY: numbers and nullable pointers only, without padding.
@@ -72,6 +74,10 @@ impl Executor for Lent {
             0 => threads::thread_count(),
             threads => threads,
         })
+    }
+
+    fn spins(&self) -> bool {
+        self.table.spins != 0
     }
 
     fn parallel_for(&self, count: usize, mut work: &(dyn Fn(usize) + Sync)) {

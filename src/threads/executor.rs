@@ -9,6 +9,9 @@ pub trait Executor: Send + Sync {
     /// How many threads it lends. `None` leaves that to the executor below it, or to the private pool.
     fn threads(&self) -> Option<usize>;
 
+    /// Whether those threads stay awake between jobs.
+    fn spins(&self) -> bool;
+
     /// Calls `work` with each number below `count`, and returns when all calls have.
     fn parallel_for(&self, count: usize, work: &(dyn Fn(usize) + Sync));
 

@@ -15,8 +15,10 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Waking a thread costs about as much as moving this many bytes.
-pub const BYTES_PER_THREAD: usize = 384 << 10;
+/// Handing work to a thread that is awake costs about as much as moving this many bytes.
+pub const BYTES_PER_THREAD: usize = 192 << 10;
+/// The same for one that sleeps.
+const BYTES_PER_SLEEPER: usize = 384 << 10;
 /// What each of up to four threads moves between two reports of progress. More threads are bound by memory.
 const BYTES_PER_ROUND: usize = 32 << 20;
 const MAX_SHARES: usize = 64;
@@ -66,7 +68,9 @@ fn alone_if<T>(is_alone: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
 fn run_in_rounds(tasks: usize, bytes: usize, worker: &Worker) -> Result<()> {
     let lender = executor::find(|own| own.threads().is_some());
     let available = lender.as_ref().and_then(|lender| lender.threads()).unwrap_or_else(thread_count);
-    let threads = available.min(tasks).min(bytes / BYTES_PER_THREAD);
+    let are_awake = lender.as_ref().map_or_else(pool::is_in_use, |lender| lender.spins());
+    let share = if are_awake { BYTES_PER_THREAD } else { BYTES_PER_SLEEPER };
+    let threads = available.min(tasks).min(bytes / share).max(1);
     let is_watched = executor::find(|own| own.takes_progress()).is_some();
     let rounds = if is_watched { (bytes / BYTES_PER_ROUND / threads.min(4)).max(1) } else { 1 };
     let per_round = tasks.div_ceil(rounds).next_multiple_of(threads);
@@ -90,6 +94,7 @@ fn run_in_rounds(tasks: usize, bytes: usize, worker: &Worker) -> Result<()> {
         work(0);
         failure.into_inner().map_or(Ok(()), Err)?;
     }
+    pool::note_use();
     Ok(())
 }
 

@@ -3,9 +3,10 @@
 use crate::error::{Result, ensure};
 use crate::event::{lock, spin_while};
 use crate::process::PerProcess;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 pub const MAX_THREADS: usize = 1024;
@@ -16,6 +17,19 @@ const PATIENCE: Duration = Duration::from_micros(50);
 /// 0 until it is set or first needed.
 static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
 static POOL: PerProcess<Pool> = PerProcess::new();
+
+thread_local! {
+    static LAST_JOB_ENDED: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// Whether this thread's jobs follow each other so closely that helpers, once woken, stay awake.
+pub fn is_in_use() -> bool {
+    LAST_JOB_ENDED.get().is_some_and(|end| end.elapsed() < PATIENCE)
+}
+
+pub fn note_use() {
+    LAST_JOB_ENDED.set(Some(Instant::now()));
+}
 
 pub fn thread_count() -> usize {
     if THREAD_COUNT.load(Relaxed) == 0 {

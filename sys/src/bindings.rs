@@ -201,6 +201,7 @@ pub struct tenport_executor_t {
     >,
     pub user_data: *mut ::core::ffi::c_void,
     pub destructor: tenport_destructor_t,
+    pub spins: u64,
 }
 growable!(tenport_executor_t);
 #[repr(C)]

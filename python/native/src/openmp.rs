@@ -1,8 +1,10 @@
 //! Lends torch's OpenMP threads to the package's calls. They spin after each torch op, so a second pool would have no core.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 use std::{env, fs, mem, process, ptr};
 use tenport_rs as rs;
 
@@ -20,13 +22,13 @@ pub static HAS_OWN_COUNT: AtomicBool = AtomicBool::new(false);
 
 /// An executor without `parallel_for`, unless a runtime is loaded and this thread may use it.
 pub fn executor() -> rs::Executor {
-    let Some(runtime) = loaded().filter(|_| is_main_thread() && !is_forked()) else { return rs::Executor::default() };
+    let Some(runtime) = loaded().filter(|_| may_use_team()) else { return rs::Executor::default() };
     let (own, has_own_count) = (rs::thread_count(), HAS_OWN_COUNT.load(Relaxed));
     let threads = match has_own_count || env::var_os("TENPORT_NUM_THREADS").is_some() {
         true => own,
         false => own.min((runtime.max_threads)().max(1) as usize),
     };
-    rs::Executor { parallel_for: Some(Box::new(parallel_for)), threads, progress: None }
+    rs::Executor { parallel_for: Some(Box::new(parallel_for)), threads, spins: true, progress: None }
 }
 
 /// A team may be smaller than was asked for. Its tasks then do the work of the others.
@@ -49,7 +51,11 @@ fn loaded() -> Option<&'static Runtime> {
     unsafe fn find<F>(name: &CStr) -> Option<F> {
         ptr::NonNull::new(dlsym(ptr::null_mut(), name.as_ptr())).map(|function| mem::transmute_copy(&function))
     }
+    thread_local!(static NEXT_LOOK: Cell<Instant> = Cell::new(Instant::now()));
     RUNTIME.get().or_else(|| {
+        // A search that fails takes longer than a middling call, and loading torch takes longer than this pause.
+        let now = Some(Instant::now()).filter(|&now| now >= NEXT_LOOK.get())?;
+        NEXT_LOOK.set(now + Duration::from_millis(10));
         // SAFETY: these are the signatures of those names.
         let runtime = unsafe {
             Runtime {
@@ -71,12 +77,23 @@ pub fn is_main_thread() -> bool {
 }
 
 /// A child would wait for ever for its parent's team, also if it imported this package only after the fork.
-fn is_forked() -> bool {
+fn may_use_team() -> bool {
     const FORKED_WITHOUT_EXEC: u32 = 0x40;
-    /// The process that first asked, unless that was a child already.
-    static UNFORKED: OnceLock<Option<u32>> = OnceLock::new();
+    unsafe extern "C" {
+        safe fn pthread_atfork(prepare: *const c_void, parent: *const c_void, child: extern "C" fn()) -> c_int;
+    }
+    // The system calls that it takes to find out would be a third of a middling call.
+    thread_local!(static ANSWER: Cell<Option<bool>> = const { Cell::new(None) });
+    extern "C" fn in_child() {
+        ANSWER.set(Some(false));
+    }
     let flags =
         || fs::read_to_string("/proc/self/stat").ok()?.rsplit_once(") ")?.1.split(' ').nth(6)?.parse::<u32>().ok();
-    let unforked = || flags().filter(|flags| flags & FORKED_WITHOUT_EXEC == 0).map(|_| process::id());
-    *UNFORKED.get_or_init(unforked) != Some(process::id())
+    let answer = ANSWER.get().unwrap_or_else(|| {
+        is_main_thread()
+            && flags().is_some_and(|flags| flags & FORKED_WITHOUT_EXEC == 0)
+            && pthread_atfork(ptr::null(), ptr::null(), in_child) == 0
+    });
+    ANSWER.set(Some(answer));
+    answer
 }

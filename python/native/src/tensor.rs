@@ -107,7 +107,7 @@ impl Tensor {
     pub fn work<T: Send>(&self, py: Python, call: impl FnOnce() -> rs::Result<T> + Send) -> rs::Result<T> {
         match self.element_count() {
             count if count <= 1 << 14 && self.is_at_hand() && !self.has_context() => call(),
-            count if count <= 1 << 16 => py.detach(call),
+            count if count <= 1 << 16 && self.byte_size() <= 1 << 16 => py.detach(call),
             count if count <= 1 << 21 => py.detach(|| crate::openmp::executor().during(call))?,
             _ => interruptible(py, call),
         }

@@ -40,7 +40,7 @@ impl Gather {
         let dtypes = stores.map(|store| store.element.dtype());
         let sizes = dtypes.map(|dtype| dtype.whole_bytes());
         let (bytes, casts) = (sizes.map(|size| size * count), dtypes[TO] != dtypes[FROM]);
-        if bytes[TO].saturating_add(bytes[FROM]) > BYTES_PER_THREAD * if casts { 2 } else { 4 }
+        if bytes[TO].saturating_add(bytes[FROM]) >= 2 * BYTES_PER_THREAD
             || stores.iter().any(|store| store.tiling.is_some() || store.element.is_packed())
         {
             return Ok(None);
