@@ -6,7 +6,7 @@ use super::program::{Coverage, Program, Request, Source};
 use super::schedule::Scheduler;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::layout::{Desc, Dims, Layout};
+use crate::layout::{Blocking, Desc, Dims, Layout};
 
 /// A source's values in a result of a given description.
 #[derive(Clone, PartialEq)]
@@ -74,24 +74,25 @@ impl Conversion {
         }
         match result.layout() {
             Layout::Tiled { .. } => scheduler.tilize(from, to, &padded, f64::from_bits(self.pad_bits)),
-            Layout::Blocked(_) if self.pads_blocks => {
-                self.pad(result, scheduler).and_then(|()| scheduler.copy(from, to))
+            Layout::Blocked(blocked) if self.pads_blocks => {
+                self.pad(result, blocked.blocking, scheduler).and_then(|()| scheduler.copy(from, to))
             }
             Layout::Strided(_) | Layout::Blocked(_) => scheduler.copy(from, to),
         }
     }
 
-    /// For each dimension, fills the box past its end that no earlier one has. Tiles are padded as they are written.
-    fn pad(&self, result: &Desc, scheduler: &mut Scheduler) -> Result<()> {
+    /// For each dimension, fills the box at its end that no earlier one has. Tiles are padded as they are written.
+    fn pad(&self, result: &Desc, blocking: Blocking, scheduler: &mut Scheduler) -> Result<()> {
         let (shape, padded) = (result.shape(), result.padded_shape());
         let mut bits = pad_bits(result.dtype(), f64::from_bits(self.pad_bits), self.rounding)?.to_vec();
         bits.resize(result.dtype().whole_bytes().max(bits.len()), 0);
         scheduler.constant = Some(bits.into());
         let mut rest = [Region::new(&repeated(result, padded)?), Region::with_padding(result)];
         for dim in (0..shape.len()).filter(|&dim| shape[dim] < padded[dim]) {
-            let mut past = rest.clone();
-            past.iter_mut().for_each(|region| region.narrow(dim, shape[dim], padded[dim] - shape[dim]));
-            rest.iter_mut().for_each(|region| region.narrow(dim, 0, shape[dim]));
+            // The padding of a ragged block lies in short runs, so the whole block is filled.
+            let (mut past, start) = (rest.clone(), shape[dim] - shape[dim] % blocking.side(dim));
+            past.iter_mut().for_each(|region| region.narrow(dim, start, padded[dim] - start));
+            rest.iter_mut().for_each(|region| region.narrow(dim, 0, start));
             let [from, to] = past;
             scheduler.copy(from, to)?;
         }

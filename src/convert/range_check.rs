@@ -26,7 +26,7 @@ impl RangeCheck {
         }
         map.axes.iter_mut().filter(|axis| axis.step == Pos::default()).for_each(|axis| axis.len = axis.len.min(1));
         let (reader, traffic) =
-            (BlockReader::new(store, dtype)?, map.count().saturating_mul(source.dtype().whole_bytes() + 4));
+            (BlockReader::new(store, dtype)?, map.count().saturating_mul(source.dtype().whole_bytes()));
         Ok(Self { walk: Walk::new([&map], reader.room()), reader, traffic })
     }
 }
@@ -45,7 +45,7 @@ impl Job for RangeCheck {
         // From the end, so that the cast which follows starts with what is still in the cache.
         self.walk.for_each_block(self.tasks() - 1 - task, |[block], extent| {
             // SAFETY: the walk stays inside the source and the reader's capacity.
-            fits &= unsafe { reader.read(block, extent.rows, extent.cols, scratch) }.1;
+            fits &= unsafe { reader.fits(block, extent.rows, extent.cols, scratch) };
         });
         fits
     }
@@ -77,7 +77,7 @@ fn first_misfit(source: &Tensor, origin: &[i64], dtype: DType) -> Result<Option<
     threads::run(walk.tasks(), source.byte_size(), |tasks| {
         let scratch = Scratch::new()?;
         // SAFETY: the walk stays inside the source and the reader's capacity.
-        let fits = |block: &Cursor, rows, cols| unsafe { reader.read(block, rows, cols, &scratch).1 };
+        let fits = |block: &Cursor, rows, cols| unsafe { reader.fits(block, rows, cols, &scratch) };
         for task in tasks {
             walk.for_each_block(task, |[indices, block], extent| {
                 if indices.at.offset as usize >= first.load(Relaxed) || fits(block, extent.rows, extent.cols) {

@@ -1,6 +1,7 @@
 //! Any numeric cast, as a short chain of steps through a few wide types.
 
 use super::elementwise::{Mode, Scalar};
+use super::extremes::flip_of;
 use super::isa::Isa;
 use super::rows::{RowKernel, Rows};
 use crate::dtype::{DType, code};
@@ -105,6 +106,21 @@ impl Cast {
             _ => self.run_in_chunks(src, dst, rows, cols),
         };
         fits || (self.speculates && self.run_exactly(src, dst, rows, cols))
+    }
+
+    /// What [`Self::run`] would return. It may write anything to `spare`, which has room for the result's rows.
+    pub unsafe fn holds_all(&self, src: Rows, spare: Rows, rows: usize, cols: usize) -> bool {
+        let size = self.dtypes.0.whole_bytes();
+        let (runs, len) = if src.stride == (cols * size) as isize { (1, rows * cols) } else { (rows, cols) };
+        let Some(flip) = flip_of(self.dtypes.0).filter(|_| len * size >= 1024) else {
+            return self.run(src, spare, rows, cols);
+        };
+        let mut extremes = [0u64; 2];
+        let extremes = Rows { start: extremes.as_mut_ptr().cast(), stride: 0 };
+        (0..runs).all(|row| {
+            self.isa.extremes[size.ilog2() as usize](src.row(row), len, flip, extremes.start);
+            self.run(extremes, spare, 1, 2)
+        })
     }
 
     #[cold]

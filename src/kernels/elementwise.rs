@@ -247,6 +247,8 @@ steps! {
         ((clamped + 12_582_912.0).to_bits() as i8, false)
     }
     F32ToBool = Exact |value: f32| -> Bool { (Bool((value != 0.0).into()), false) }
+    F16ToBool = Exact |value: f16| -> Bool { (Bool((value.to_bits() << 1 != 0).into()), false) }
+    Bf16ToBool = Exact |value: bf16| -> Bool { (Bool((value.to_bits() << 1 != 0).into()), false) }
     F64ToBool = Exact |value: f64| -> Bool { (Bool((value != 0.0).into()), false) }
     F32ToF64 = Exact |value: f32| -> f64 { (value.into(), false) }
     F64ToF32 = Exact |value: f64| -> f32 { (value as f32, false) }

@@ -12,6 +12,7 @@ pub mod cast;
 pub mod code_tables;
 mod elementwise;
 pub mod encoded_blocks;
+mod extremes;
 mod float_mode;
 mod isa;
 pub mod magnitudes;

@@ -145,6 +145,17 @@ pub unsafe fn copy_lines(src: Rows, dst: impl Fn(usize) -> *mut u8, rows: usize,
         16..32 => short::<16>(src, dst, rows, bytes),
         32..64 => short::<32>(src, dst, rows, bytes),
         64..=128 => short::<64>(src, dst, rows, bytes),
+        // A call of memcpy would take a third of the time.
+        129..=2048 => {
+            for row in 0..rows {
+                let (from, to, mut at) = (src.row(row), dst(row), 0);
+                while at < bytes - 64 {
+                    to.add(at).cast::<[u8; 64]>().write(from.add(at).cast::<[u8; 64]>().read());
+                    at += 64;
+                }
+                to.add(bytes - 64).copy_from_nonoverlapping(from.add(bytes - 64), 64);
+            }
+        }
         _ => (0..rows).for_each(|row| dst(row).copy_from_nonoverlapping(src.row(row), bytes)),
     }
 }

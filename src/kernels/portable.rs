@@ -3,6 +3,7 @@
 use super::arithmetic::by_runs;
 use super::elementwise::{SplitNibbles, Step, map_rows};
 use super::encoded_blocks::BlockKernels;
+use super::extremes::extremes;
 use super::moves::{self, PortableTransposer, Transposer};
 use super::rows::RowKernel;
 use super::set::{KernelSet, Moves, by_size, by_ways};
@@ -16,6 +17,7 @@ pub fn kernels() -> KernelSet {
         moves: by_size!(moves()),
         stream_zeros: moves::zero,
         steps: StepTable::empty().with::<Portable>(),
+        extremes: [extremes::<i8>, extremes::<i16>, extremes::<i32>, extremes::<i64>],
         split_nibbles: map_rows::<SplitNibbles>,
         look_up_nibbles: code_tables::look_up_nibbles,
         look_up_e4m3: code_tables::look_up_e4m3,

@@ -3,6 +3,7 @@
 use super::arithmetic::RunKernel;
 use super::code_tables::TableKernel;
 use super::encoded_blocks::BlockKernels;
+use super::extremes::ExtremesKernel;
 use super::magnitudes::MagnitudeKernel;
 use super::moves::{MoveKernel, ZeroKernel};
 use super::profile::ProfileKernel;
@@ -21,6 +22,8 @@ pub struct KernelSet {
     pub(super) moves: [Moves; 5],
     pub(super) stream_zeros: ZeroKernel,
     pub(super) steps: StepTable,
+    /// For elements of 1, 2, 4 and 8 bytes.
+    pub(super) extremes: [ExtremesKernel; 4],
     /// Its columns are bytes, each of which becomes two.
     pub split_nibbles: RowKernel,
     pub look_up_nibbles: TableKernel,

@@ -96,9 +96,10 @@ impl StepTable {
             for_types!(T in [SmallToF32<CODE>, SmallToBf16<CODE>] => self.offer::<K, T>());
             for_types!(T in [F32ToSmall<CODE>, F32ToFiniteSmall<CODE>] => self.offer::<K, T>());
         });
-        for_types!(T in [F16ToF32, Bf16ToF32, F32ToF16, F32ToBf16, F32ToF64, F32ToBool] => self.offer::<K, T>());
-        for_types!(T in [F64ToF32, F64ToOddF32, F64ToBool, RealToComplex128] => self.offer::<K, T>());
+        for_types!(T in [F16ToF32, Bf16ToF32, F32ToF16, F32ToBf16, F32ToF64] => self.offer::<K, T>());
         self.offer::<K, F32ToNearestI8>();
+        for_types!(T in [F64ToF32, F64ToOddF32, RealToComplex128] => self.offer::<K, T>());
+        for_types!(T in [F16ToBool, Bf16ToBool, F32ToBool, F64ToBool] => self.offer::<K, T>());
         self
     }
 }

@@ -40,3 +40,46 @@ def test_every_byte_of_the_result_is_written_and_no_other(dtype):
             before, result, after = np.split(memory, [start, start + x.nbytes])
             job(result)
             assert np.array_equal(result, expected) and {*before, *after} == {0xA5}, f"job {index} at {offset}"
+
+
+@pytest.mark.parametrize("count", [3000, 300_000, 5_000_000])
+@pytest.mark.parametrize("source", ["int8", "uint16", "int32", "uint64", "int64", "float16", "float32", "float64"])
+def test_one_value_that_does_not_fit_leaves_the_buffer_as_it_was(source, count):
+    dtype = "uint8" if source == "int8" else "int8"
+    limits, kind = np.iinfo(dtype), np.dtype(source).kind
+    edges = {"i": [-1] if source == "int8" else [-129, 128], "u": [128], "f": [-129, 128, np.nan, -np.nan, -np.inf]}[
+        kind
+    ]
+    edges += [] if kind == "f" else [edge for edge in (np.iinfo(source).min, np.iinfo(source).max) if abs(edge) > 127]
+    values = np.resize(np.arange(limits.min if kind != "u" else 0, 128).astype(source), count)
+    out = np.full(count, 7, dtype)
+    for edge, index in zip(edges, [count - 1, 0, count // 3, count // 2 + 1, 1025], strict=False):
+        kept, values[index] = values[index], edge
+        with pytest.raises(OverflowError, match=f"at index {index} "):
+            tenport.from_dlpack(values).convert(out=out)
+        assert (out == 7).all()
+        values[index] = kept
+    assert np.array_equal(tenport.from_dlpack(values).convert(out=out).to_numpy(), values)
+
+
+@pytest.mark.parametrize("shape", [(1, 700), (900, 1), (1, 1)])
+def test_a_broadcast_is_cast_everywhere(shape):
+    values = np.broadcast_to(np.arange(1.0, 1 + shape[0] * shape[1]).reshape(shape), (900, 700))
+    for dtype in "float16", "int32":
+        assert np.array_equal(tenport.from_dlpack(values).convert(dtype).to_numpy(), values)
+
+
+@pytest.mark.parametrize("pad_value", [0, 3])
+def test_ragged_blocks_that_threads_share_are_padded(pad_value):
+    x = np.random.default_rng(0).standard_normal((40, 30, 21, 27), np.float32)
+    padded = np.pad(x, [(0, 0), (0, 2), (0, 3), (0, 0)], constant_values=pad_value)
+    out = np.full(padded.nbytes, 0xA5, np.uint8)
+    tenport.from_dlpack(x).convert(layout="aBCd8c8b", pad_value=pad_value, out=out)
+    assert out.tobytes() == padded.reshape(40, 4, 8, 3, 8, 27).transpose(0, 1, 3, 5, 4, 2).tobytes()
+
+
+@pytest.mark.parametrize("shape", [(17, 500, 500), (5, 1001, 1001), (4, 70, 17_001)])
+def test_rows_that_end_inside_a_cache_line_are_streamed_whole(shape):
+    x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+    for view in x, x.mT, x[..., 1:]:
+        assert np.array_equal(tenport.from_dlpack(view).convert(out=np.zeros(view.shape, np.int32)).to_numpy(), view)

@@ -15,5 +15,5 @@ pub use cut::{Bounds, Place, cut};
 pub use index_map::{Axis, Cursor, IndexMap, Pos};
 pub use mover::{BlockReader, Extent, Mover, Room, pad_bits};
 pub use region::Region;
-pub use scratch::Scratch;
+pub use scratch::{Kept, Scratch};
 pub use store::{Address, STREAM_FROM, Store};

@@ -148,7 +148,8 @@ impl Mover {
             let in_order = src.across.distance() <= 2 && from.tiling.is_none();
             // A row of one value is made in the cache, and then streamed.
             let in_order = in_order && !(to.streams && src.across == Pos::default());
-            let near = self.writer.rows_in_place(to, dst).filter(|rows| rows.stride <= 512 || in_order);
+            let streams = to.streams && cols * size >= 256 && self.reader.rows_in_place(from, src).is_some();
+            let near = self.writer.rows_in_place(to, dst).filter(|rows| !streams && (rows.stride <= 512 || in_order));
             // SAFETY: the block lies inside both stores.
             unsafe {
                 match near {
@@ -157,6 +158,20 @@ impl Mover {
                 }
             }
             return true;
+        }
+        let distinct = |step: Pos, len: usize| if step == Pos::default() { len.min(1) } else { len };
+        let (height, width) = (distinct(src.down, rows), distinct(src.across, cols));
+        if let Some(result) = self.writer.rows_in_place(to, dst).filter(|_| !padded && height * width < rows * cols) {
+            // What a broadcast repeats is cast once.
+            let values = scratch.rows(1, width * size);
+            let step = |len: usize, bytes: usize| if len > 1 { bytes as isize } else { 0 };
+            let repeated = Grid { start: values.start, down: step(height, width * size), across: step(width, size) };
+            // SAFETY: the block lies inside both stores, and a buffer holds it.
+            unsafe {
+                fits = self.cast.run(self.fetch_for_cast(from, src, height, width, scratch), values, height, width);
+                (self.writer.moves)(repeated, result.grid(size), rows, cols);
+            }
+            return fits;
         }
         // SAFETY: the block lies inside both stores, and within the capacity, so `staged` holds it with its padding.
         unsafe {
@@ -301,6 +316,18 @@ impl BlockReader {
             let source = self.mover.fetch_for_cast(&self.store, block, rows, cols, scratch);
             let values = scratch.rows(1, cols * self.mover.writer.size);
             (values, self.mover.cast.run(source, values, rows, cols))
+        }
+    }
+
+    /// Whether all of the block's values fit the dtype, which is another than the store's.
+    ///
+    /// # Safety
+    /// As for [`Self::read`].
+    pub unsafe fn fits(&self, block: &Cursor, rows: usize, cols: usize, scratch: &Scratch) -> bool {
+        // SAFETY: as there.
+        unsafe {
+            let source = self.mover.fetch_for_cast(&self.store, block, rows, cols, scratch);
+            self.mover.cast.holds_all(source, scratch.rows(1, cols * self.mover.writer.size), rows, cols)
         }
     }
 }

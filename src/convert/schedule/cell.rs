@@ -101,9 +101,11 @@ impl Cell {
     }
 
     /// Whether one long dimension would do for the columns, and one for the rows.
-    pub fn is_matrix(&self) -> bool {
+    pub fn is_matrix(&self, size: usize) -> bool {
         self.run == 1
-            && [TO, FROM].iter().all(|&side| self.groups[side].first().is_some_and(|span| span.len >= 16))
+            && [(TO, 64 / size), (FROM, 16)]
+                .iter()
+                .all(|&(side, least)| self.groups[side].first().is_some_and(|span| span.len >= least.max(16)))
             && count(&self.groups[TO]) >= 32
     }
 

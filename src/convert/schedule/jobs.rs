@@ -4,6 +4,7 @@ use crate::convert::memory::{Address, Scratch};
 use crate::error::Result;
 use crate::{kernels, threads};
 use smallvec::SmallVec;
+use std::iter::repeat;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The memory of one run.
@@ -40,17 +41,24 @@ pub trait Job: Send + Sync {
 
 struct Entry {
     job: Box<dyn Job>,
-    first_task: usize,
     /// Its schedule, and why that was picked.
     why: &'static str,
     /// One element, which it reads in place of the source.
     constant: Option<Box<[u8]>>,
 }
 
+/// Consecutive tasks of one job: the number of the first among all tasks, and within its job.
+struct Stretch {
+    first_task: usize,
+    own_first_task: usize,
+    entry: usize,
+}
+
 /// Jobs of which no two write the same element.
 #[derive(Default)]
 pub struct Jobs {
     entries: Vec<Entry>,
+    order: Vec<Stretch>,
     pub tasks: usize,
     pub traffic: usize,
     pub panel_bytes: usize,
@@ -58,11 +66,28 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn push(&mut self, job: Box<dyn Job>, why: &'static str, constant: Option<Box<[u8]>>) {
-        let first_task = self.tasks;
+        self.order.push(Stretch { first_task: self.tasks, own_first_task: 0, entry: self.entries.len() });
         self.tasks += job.tasks();
         self.panel_bytes = self.panel_bytes.max(job.panel_bytes());
         self.traffic = self.traffic.saturating_add(job.traffic());
-        self.entries.push(Entry { job, first_task, why, constant });
+        self.entries.push(Entry { job, why, constant });
+    }
+
+    /// Numbers the tasks so that each thread gets the same share of every job. The boxes of a ragged tensor lie in each
+    /// other's gaps, and their cache lines would otherwise move from core to core.
+    pub fn interleaved(mut self) -> Self {
+        const SLICES: usize = 64;
+        if self.entries.len() < 2 || self.traffic < 2 * threads::BYTES_PER_THREAD {
+            return self;
+        }
+        let (counts, mut first_task) = (Vec::from_iter(self.entries.iter().map(|entry| entry.job.tasks())), 0);
+        self.order.clear();
+        for (slice, (entry, count)) in (0..SLICES).flat_map(|slice| repeat(slice).zip(counts.iter().enumerate())) {
+            let [start, end] = [slice, slice + 1].map(|slice| (slice * count + SLICES / 2) / SLICES);
+            self.order.extend((start < end).then_some(Stretch { first_task, own_first_task: start, entry }));
+            first_task += end - start;
+        }
+        self
     }
 
     pub fn reasons(&self) -> impl Iterator<Item = &'static str> {
@@ -75,11 +100,11 @@ impl Jobs {
     /// The same.
     #[inline]
     pub unsafe fn run(&self, task: usize, ends: &Ends, scratch: &Scratch) -> bool {
-        let Entry { job, first_task, constant, .. } =
-            &self.entries[self.entries.partition_point(|entry| entry.first_task <= task) - 1];
+        let stretch = &self.order[self.order.partition_point(|stretch| stretch.first_task <= task) - 1];
+        let Entry { job, constant, .. } = &self.entries[stretch.entry];
         let own = constant.as_ref().map(|bits| Ends { source: Address::plain(bits.as_ptr().cast_mut()), ..*ends });
         // SAFETY: promised by the caller.
-        unsafe { job.run(task - first_task, own.as_ref().unwrap_or(ends), scratch) }
+        unsafe { job.run(task - stretch.first_task + stretch.own_first_task, own.as_ref().unwrap_or(ends), scratch) }
     }
 }
 
@@ -88,7 +113,7 @@ impl Jobs {
 ///
 /// # Safety
 /// Each has the ends that it was made for.
-pub unsafe fn run_together<'a>(all: impl Iterator<Item = (&'a Jobs, &'a Ends)>) -> Result<bool> {
+pub unsafe fn run_together<'a>(all: &mut dyn Iterator<Item = (&'a Jobs, &'a Ends)>) -> Result<bool> {
     let (mut listed, mut tasks, mut traffic, mut panel_bytes) = (SmallVec::<[_; 1]>::new(), 0, 0usize, 0);
     for (jobs, ends) in all.filter(|(jobs, _)| jobs.tasks > 0) {
         listed.push((tasks, jobs, ends));

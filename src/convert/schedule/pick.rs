@@ -12,21 +12,25 @@ use crate::error::Result;
 #[derive(Default)]
 pub struct Scheduler {
     pub jobs: Jobs,
+    /// These run first, so they may also write where values will go.
+    pub padding: Jobs,
     pub rounding: Rounding,
     pub source_is_lazy: bool,
     /// Whether the jobs must take a result at any address.
     pub is_unaligned: bool,
     /// If not, the bits that must be zero in its address.
     pub alignment_mask: usize,
-    /// While it is set, copies read this element in place of the source.
+    /// While it is set, copies pad: they read this element in place of the source.
     pub constant: Option<Box<[u8]>>,
 }
 
 impl Scheduler {
     /// Adds a job with a loop nest of its own. `why` names its schedule, and the reason for that.
     pub fn push(&mut self, job: impl Job + 'static, why: &'static str) {
-        let why = if self.constant.is_some() { "fill: the blocks have padding" } else { why };
-        self.jobs.push(Box::new(job), why, self.constant.clone());
+        match &self.constant {
+            Some(bits) => self.padding.push(Box::new(job), "fill: the blocks have padding", Some(bits.clone())),
+            None => self.jobs.push(Box::new(job), why, None),
+        }
     }
 
     /// Copies between regions of one shape. `to` is not tiled.
@@ -45,10 +49,10 @@ impl Scheduler {
 
     fn pick(&mut self, from: Region, to: Region) -> Result<()> {
         let (is_lazy, mut rests) = (self.source_is_lazy && self.constant.is_none(), Vec::new());
+        let may_align = !self.is_unaligned && self.constant.is_none();
         if !is_lazy && let Some(gather) = Gather::new(&from, &to, self.rounding)? {
             self.push(gather, "gather: the result is small and contiguous");
-        } else if let Some(shuffle) = Shuffle::new(&from, &to, is_lazy, !self.is_unaligned, self.rounding, &mut rests)?
-        {
+        } else if let Some(shuffle) = Shuffle::new(&from, &to, is_lazy, may_align, self.rounding, &mut rests)? {
             self.alignment_mask |= shuffle.alignment - 1;
             self.push(shuffle, "shuffle: the copy transposes");
             rests.into_iter().try_for_each(|[dst, src]| self.pick(from.remapped(src), to.remapped(dst)))?;

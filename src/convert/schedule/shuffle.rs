@@ -12,7 +12,7 @@ use crate::layout::MAX_RANK;
 use smallvec::SmallVec;
 use std::ptr;
 
-const TASK_BYTES: usize = 64 << 10;
+const TASK_BYTES: usize = 32 << 10;
 /// Below this, building tables costs more than it saves.
 const LEAST_ELEMENTS: usize = 2048;
 
@@ -67,7 +67,7 @@ impl Shuffle {
         let streams = alignment.is_some();
         let stages_source = source.element.is_packed() || is_lazy;
         let stages_result = !keeps_bits || streams != result.streams;
-        if (stages_source || stages_result) && cell.is_matrix() {
+        if (stages_source || stages_result) && cell.is_matrix(size) {
             return Ok(None);
         }
         let mut stage = |side: usize, from: &Store, to: &Store| {

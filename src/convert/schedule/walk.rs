@@ -6,6 +6,8 @@ use smallvec::SmallVec;
 
 /// The blocks of a task hold about this many times a full block's elements.
 const BLOCKS_PER_TASK: usize = 8;
+/// A smaller walk has smaller tasks, so that threads can share it evenly.
+const LEAST_TASKS: usize = 16;
 const STRIPE: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -57,6 +59,8 @@ impl<const N: usize> Walk<N> {
         }
         let tiled = regions.iter().any(|region| region.crosses_tiles());
         let least_rows = match crossing {
+            // With whole rows, a block is one run of the result, and leaves no cache line half written.
+            Some(_) if dims[col_dim].len <= room.capacity / 64 => 1,
             Some(_) => 1 << room.capacity.ilog2().div_ceil(2),
             None if tiled || row_dim > col_dim => Tile::MAX_SIDE,
             None => 1,
@@ -111,14 +115,9 @@ impl<const N: usize> Walk<N> {
         let rows = fit(dims[row_dim].padded, capacity / cols, Tile::MAX_SIDE);
         (dims[row_dim].block, dims[col_dim].block) = (rows, cols);
 
-        Self {
-            origin,
-            dims,
-            row_dim,
-            col_dim,
-            stripe_dim: None,
-            blocks_per_task: BLOCKS_PER_TASK * capacity / (rows * cols),
-        }
+        let mut walk = Self { origin, dims, row_dim, col_dim, stripe_dim: None, blocks_per_task: 1 };
+        walk.blocks_per_task = (walk.blocks() / LEAST_TASKS).clamp(1, BLOCKS_PER_TASK * capacity / (rows * cols));
+        walk
     }
 
     fn blocks(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use crate::dtype::{DType, code};
 use crate::kernels::elementwise::{Mode, Step, StepKey, by_sixteens};
+use crate::kernels::extremes::{self, Signed};
 use crate::kernels::rows::Rows;
 use std::arch::x86_64::*;
 
@@ -33,6 +34,11 @@ pub unsafe fn through_int32<S: Step>(src: Rows, dst: Rows, rows: usize, cols: us
     let above = _mm256_cmpgt_epi32(highest, _mm256_set1_epi32(most.min(i32::MAX.into()) as i32));
     let outside = _mm256_or_si256(_mm256_or_si256(below, above), lost);
     short_rows_fit && _mm256_testz_si256(outside, outside) == 1
+}
+
+#[target_feature(enable = "avx2,f16c")]
+pub unsafe fn extremes<T: Signed>(values: *const u8, count: usize, flip: i64, out: *mut u8) {
+    extremes::extremes::<T>(values, count, flip, out)
 }
 
 /// Eight values as int32. `lost` gains bits if a 64-bit integer is not its lower half.

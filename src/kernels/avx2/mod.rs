@@ -22,6 +22,7 @@ use super::small_float_decoder::has_decoder;
 use super::step_table::{StepKernels, for_small_floats};
 use crate::encoding::{ENCODINGS, GGML};
 use casts::by_runs;
+use integers::extremes;
 
 pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     if !(is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c") && is_x86_feature_detected!("popcnt")) {
@@ -31,6 +32,7 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.name = c"avx2";
     set.moves = by_size!(moves(base.moves));
     set.stream_zeros = streaming::stream_zeros;
+    set.extremes = [extremes::<i8>, extremes::<i16>, extremes::<i32>, extremes::<i64>];
     set.split_nibbles = small_floats::split_nibbles;
     set.look_up_nibbles = code_tables::look_up_nibbles;
     set.look_up_e4m3 = code_tables::look_up_e4m3;

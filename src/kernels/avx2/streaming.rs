@@ -15,14 +15,21 @@ pub unsafe fn stream_grid<const SIZE: usize>(src: Grid, dst: Grid, rows: usize, 
     let (bytes, are_rows) = (cols * SIZE, src.across == SIZE as isize && dst.across == SIZE as isize);
 
     if are_rows && bytes >= 4 * LINE {
+        let is_one_run = src.down == bytes as isize && dst.down == src.down;
+        let (rows, bytes) = if is_one_run { (1, rows * bytes) } else { (rows, bytes) };
         for row in 0..rows {
             let (from, to) = (src.at(row, 0), dst.at(row, 0));
             let Range { start: head, end } = whole_lines(to, bytes);
-            if head > 0 {
+            if (head, end) != (0, bytes) {
+                // Lines that are written in part must be read, and the streaming stores would wait for that.
+                [0, bytes - 1].into_iter().for_each(|edge| prefetch(dst.at(row + 8, 0), edge));
                 to.copy_from_nonoverlapping(from, head);
             }
-            for offset in (head..end).step_by(32) {
-                _mm256_stream_si256(to.add(offset).cast(), _mm256_loadu_si256(from.add(offset).cast()));
+            for line in (head..end).step_by(LINE) {
+                prefetch(from, line + 16 * LINE);
+                for offset in [line, line + 32] {
+                    _mm256_stream_si256(to.add(offset).cast(), _mm256_loadu_si256(from.add(offset).cast()));
+                }
             }
             if end < bytes {
                 to.add(end).copy_from_nonoverlapping(from.add(end), bytes - end);
