@@ -39,6 +39,8 @@ pub struct Shuffle {
     kernels: [ShuffleKernel; 2],
     /// From this offset of the source on, reading ahead could leave it.
     safe_below: isize,
+    /// If not 0, such a cell lies within this many bytes, which are first copied to where there is room to read ahead.
+    last_bytes: usize,
     stages: [Option<Box<Stage>>; 2],
 }
 
@@ -85,7 +87,11 @@ impl Shuffle {
         } else {
             from.end_without_gaps.map_or(isize::MIN, |end| end - cell.last_column() - (READ_AHEAD / size) as isize)
         };
+        let span = cell.last_column() as usize * size + tables.rows.len() * cell.run * size;
+        let ascends = || tables.cols.iter().chain(tables.planes.iter().map(|plane| &plane[FROM])).all(|&at| at >= 0);
+        let is_compact = from.end_without_gaps.is_some() && !stages_source && span <= 2 * cell_bytes && ascends();
         Ok(Some(Self {
+            last_bytes: if is_compact { span } else { 0 },
             stores: [*result, *source],
             alignment: alignment.unwrap_or(1),
             origin: cell.origin,
@@ -118,8 +124,15 @@ impl Shuffle {
                 .is_none_or(|stage| unsafe { stage.run(side, &stores[side], at[side], &buffer, scratch) })
         };
         pass(FROM);
+        let (mut from, mut has_room) = (start(FROM), at[FROM] < self.safe_below);
+        if !has_room && self.last_bytes > 0 {
+            let copy = scratch.panel().wrapping_add(self.buffer_bytes());
+            // SAFETY: the source has no gaps between the cell's elements, and the panel holds two cells after the result's.
+            unsafe { copy.copy_from_nonoverlapping(from, self.last_bytes) };
+            (from, has_room) = (copy, true);
+        }
         // SAFETY: the tables describe one cell, and a kernel that reads ahead has room to.
-        unsafe { self.kernels[usize::from(at[FROM] >= self.safe_below)](start(FROM), start(TO), &self.tables) };
+        unsafe { self.kernels[usize::from(!has_room)](from, start(TO), &self.tables) };
         pass(TO)
     }
 }
@@ -134,7 +147,7 @@ impl Job for Shuffle {
     }
 
     fn panel_bytes(&self) -> usize {
-        2 * self.buffer_bytes() + READ_AHEAD
+        self.buffer_bytes() + self.buffer_bytes().max(self.last_bytes) + READ_AHEAD
     }
 
     unsafe fn run(&self, task: usize, ends: &Ends, scratch: &Scratch) -> bool {
