@@ -1684,6 +1684,90 @@ tenport_status_t tenport_context_pjrt_view(const tenport_context_t *context,
                                            const tenport_tensor_t *tensor,
                                            tenport_tensor_t **out);
 
+/* ==== PACKING ======================================================================================== */
+
+/** Where a field lies. Fields of one place follow each other in the order in which they are listed. */
+typedef int32_t tenport_field_place_t;
+
+/** oneDNN's int32 buffers after int8 weights. Both bits give both, in this order. */
+typedef uint32_t tenport_compensation_t;
+
+/**
+ * Side data with an entry for each output channel: values[o] + sum_factor * (the sum of o's stored weights). Channels
+ * that only pad get zero.
+ */
+typedef struct tenport_side_field_t {
+  /**
+   * A vector for the output channels of all groups. It has the field's dtype; a float field also takes float32 and
+   * the weight's dtype. Default: zeros.
+   */
+  const tenport_tensor_t *values;
+  tenport_dtype_t dtype;
+  tenport_field_place_t place;
+  /** Unless it is 0, the weights are int8 and the field is int32. The arithmetic is modulo 2^32. */
+  int64_t sum_factor;
+} tenport_side_field_t;
+
+/**
+ * Weights with side data, as a CPU runtime's kernel reads them. The result is a vector of the weights' dtype that
+ * holds all the bytes. A weight of rank 2 is a fully connected layer's. What the layout has no use for is refused.
+ *
+ * With a `layout_tag`, a panel is one block of the groups and of their outputs, as far as the tag starts with those:
+ * 8 outputs of a group in "gOhwI8o4i", 16 groups in "Goihw16g", and the whole weight in "hwio".
+ *
+ * The vectors are read during the call. A program keeps a copy of their values, and writes those on every run. For a
+ * mesh they are the whole weight's, which must be replicated or sharded over its output channels.
+ */
+typedef struct tenport_packing_t {
+  size_t struct_size;
+  /** For a `layout_tag`: at most 8 fields. */
+  const tenport_side_field_t *fields;
+  size_t field_count;
+  /**
+   * For a `layout_tag`: what each int8 weight is multiplied by before it is stored and summed, with ties to even. It
+   * is 1 or 0.5. Default: 1, but with TENPORT_COMPENSATION_S8S8 what oneDNN takes on this processor, which is 0.5 on
+   * x86 without VNNI.
+   */
+  double scale_adjust;
+  /**
+   * For a `layout_tag`, and XNNPACK's depthwise layout, whose primary tile it is: zeros follow each panel's weights,
+   * up to the size that a kernel of this many taps would give them. Default: the kernel's taps.
+   */
+  int64_t panel_taps;
+  /**
+   * XNNPACK's sr, also for a `layout_tag` whose blocks are this many inputs, outputs, and perhaps inputs: at place j of
+   * the first block, output n has the inputs of place (j + n) % panel_rotation. Default 1.
+   */
+  int64_t panel_rotation;
+  /** For XNNPACK's layouts, which need it: nr, or a depthwise kernel's channel tile. */
+  int64_t panel_outputs;
+  /** XNNPACK's kr. Default 1. */
+  int64_t panel_inputs;
+  /** For XNNPACK's layouts: int32 for int8 weights, and otherwise a float. Default: zeros. */
+  const tenport_tensor_t *bias;
+  /** For XNNPACK's int8 panels, which need it: input scale * weight scale / output scale, as float32. */
+  const tenport_tensor_t *scale;
+  /** For XNNPACK's int8 panels: as the kernel sees it, which is 128 more in those that make their input unsigned. */
+  int32_t input_zero_point;
+  /** For a `layout_tag`: oneDNN's fields, which follow the caller's own. */
+  tenport_compensation_t compensation;
+} tenport_packing_t;
+
+/** Before each panel's weights, with an entry for each of its channels. */
+#define TENPORT_FIELD_HEAD 0
+
+/** After each panel's weights. */
+#define TENPORT_FIELD_TAIL 1
+
+/** After the last panel, from the next multiple of its dtype's size on: [padded groups, padded outputs of a group]. */
+#define TENPORT_FIELD_END 2
+
+/** -128 times each channel's sum of weights, for a signed input. */
+#define TENPORT_COMPENSATION_S8S8 1
+
+/** -1 times that sum, for an input with a zero point. */
+#define TENPORT_COMPENSATION_ZERO_POINT 2
+
 /* ==== CONV =========================================================================================== */
 
 /** The layout of a prepared weight W[o, c, r, s], with C input channels and an R x S kernel. */
@@ -1716,7 +1800,7 @@ typedef struct tenport_conv_options_t {
   uint32_t full_inner;
   /**
    * The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
-   * For a `layout_tag` with a dimension for the groups, the default is all of them.
+   * For a `layout_tag` with a dimension for the groups, or without blocks, the default is all of them.
    */
   int64_t target_groups;
   /** Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32. */
@@ -1760,6 +1844,8 @@ typedef struct tenport_conv_options_t {
   int64_t in_block;
   /** For the blocked layout: a string as tenport_desc_parse_layout takes, and tenport_desc_print_layout writes. */
   char layout_tag[TENPORT_MAX_TAG_SIZE];
+  /** For the blocked layout and XNNPACK's: the side data that lies beside the weights. Default: none. */
+  const tenport_packing_t *packing;
 } tenport_conv_options_t;
 
 /** Tiled [1, 1, rows, cols]: row (r * S + s) * C + c, column o. Padded to blocks of block_h x block_w tiles. */
@@ -1785,9 +1871,21 @@ typedef struct tenport_conv_options_t {
 
 /**
  * [O, C, kernel...] in the layout of `layout_tag`, such as "OIhw8i8o". A tag with a dimension more, such as
- * "gOIhw8i8o", gives [groups, O / groups, C, kernel...]. oneDNN's int8 compensation is not appended.
+ * "gOIhw8i8o", gives [groups, O / groups, C, kernel...]. A `packing` adds side data.
  */
 #define TENPORT_WEIGHT_BLOCKED 7
+
+/**
+ * XNNPACK's panels for a convolution or a fully connected layer, which need a `packing`. Each has `panel_outputs` of a
+ * group's outputs: their biases, their weights by tap, by `panel_inputs` inputs and by output, and for int8 their scales.
+ */
+#define TENPORT_WEIGHT_XNNPACK 8
+
+/**
+ * The same for its depthwise kernels. A panel has `panel_outputs` groups, whose weights go by kernel column, by
+ * kernel row and by group.
+ */
+#define TENPORT_WEIGHT_XNNPACK_DEPTHWISE 9
 
 /** [O, I / groups, R, S], as in torch and ONNX. */
 #define TENPORT_ORDER_OIHW 0
@@ -1844,7 +1942,7 @@ tenport_status_t tenport_conv_prepare_weights_into(const tenport_tensor_t *weigh
  * Prepares every present shard, on the same mesh. Replicas are prepared once and share the result.
  * Replicated axes stay replicated and sharded ones become per-device; with `global_groups`, a blocked result
  * stays sharded, and so does a dense one without channel multiples. A layout that keeps groups apart needs whole
- * ones in each shard.
+ * ones in each shard. Packed results are per-device.
  *
  * Errors: TENPORT_UNSUPPORTED (`global_groups` with `transposed`, with `target_groups` above 1, or with
  * another sharding), and those of tenport_conv_prepare_weights.
@@ -2084,7 +2182,8 @@ tenport_status_t tenport_program_compile_convert(const tenport_desc_t *source,
                                                  tenport_program_t **out);
 
 /**
- * Plans tenport_conv_prepare_weights for weights of this description, whose `bit_offset` is 0.
+ * Plans tenport_conv_prepare_weights for weights of this description, whose `bit_offset` is 0. The program keeps a copy
+ * of a packing's vectors, and writes those beside whichever weight it runs on.
  *
  * Errors: as tenport_conv_describe_weights.
  */

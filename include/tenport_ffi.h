@@ -44,6 +44,8 @@ typedef struct tenport_transfer_options_t tenport_transfer_options_t;
 typedef struct tenport_transfer_t tenport_transfer_t;
 typedef struct tenport_backend_t tenport_backend_t;
 typedef struct tenport_pjrt_option_t tenport_pjrt_option_t;
+typedef struct tenport_side_field_t tenport_side_field_t;
+typedef struct tenport_packing_t tenport_packing_t;
 typedef struct tenport_conv_options_t tenport_conv_options_t;
 typedef struct tenport_conv_layer_t tenport_conv_layer_t;
 typedef struct tenport_conv_config_t tenport_conv_config_t;
@@ -83,6 +85,8 @@ typedef void (*tenport_event_callback_t)(void *user_data, tenport_status_t statu
 typedef tenport_status_t (*tenport_layout_policy_t)(void *user_data, tenport_desc_t const *logical, tenport_convert_options_t *stored);
 typedef tenport_status_t (*tenport_named_layout_policy_t)(void *user_data, char const *name, tenport_desc_t const *logical, tenport_convert_options_t *stored);
 typedef int32_t tenport_pjrt_option_kind_t;
+typedef int32_t tenport_field_place_t;
+typedef uint32_t tenport_compensation_t;
 typedef int32_t tenport_weight_layout_t;
 typedef int32_t tenport_weight_order_t;
 typedef int32_t tenport_memory_layout_t;
@@ -177,6 +181,11 @@ static const int32_t TENPORT_PJRT_OPTION_BOOL = 1;
 static const int32_t TENPORT_PJRT_OPTION_FLOAT = 2;
 static const int32_t TENPORT_PJRT_OPTION_STRING = 3;
 static const int32_t TENPORT_PJRT_OPTION_INT64_LIST = 4;
+static const int32_t TENPORT_FIELD_HEAD = 0;
+static const int32_t TENPORT_FIELD_TAIL = 1;
+static const int32_t TENPORT_FIELD_END = 2;
+static const int32_t TENPORT_COMPENSATION_S8S8 = 1;
+static const int32_t TENPORT_COMPENSATION_ZERO_POINT = 2;
 static const int32_t TENPORT_WEIGHT_MATRIX = 0;
 static const int32_t TENPORT_WEIGHT_DENSE = 1;
 static const int32_t TENPORT_WEIGHT_ROW_PADDED = 2;
@@ -184,6 +193,8 @@ static const int32_t TENPORT_WEIGHT_BLOCK_SHARDED = 3;
 static const int32_t TENPORT_WEIGHT_DEPTHWISE_BROADCAST = 4;
 static const int32_t TENPORT_WEIGHT_CONV3D = 6;
 static const int32_t TENPORT_WEIGHT_BLOCKED = 7;
+static const int32_t TENPORT_WEIGHT_XNNPACK = 8;
+static const int32_t TENPORT_WEIGHT_XNNPACK_DEPTHWISE = 9;
 static const int32_t TENPORT_ORDER_OIHW = 0;
 static const int32_t TENPORT_ORDER_HWIO = 1;
 static const int32_t TENPORT_ORDER_OHWI = 2;
@@ -477,6 +488,28 @@ struct tenport_pjrt_option_t {
   size_t list_count;
 };
 
+struct tenport_side_field_t {
+  tenport_tensor_t const *values;
+  tenport_dtype_t dtype;
+  tenport_field_place_t place;
+  int64_t sum_factor;
+};
+
+struct tenport_packing_t {
+  size_t struct_size;
+  tenport_side_field_t const *fields;
+  size_t field_count;
+  double scale_adjust;
+  int64_t panel_taps;
+  int64_t panel_rotation;
+  int64_t panel_outputs;
+  int64_t panel_inputs;
+  tenport_tensor_t const *bias;
+  tenport_tensor_t const *scale;
+  int32_t input_zero_point;
+  tenport_compensation_t compensation;
+};
+
 struct tenport_conv_options_t {
   size_t struct_size;
   tenport_weight_layout_t layout;
@@ -501,6 +534,7 @@ struct tenport_conv_options_t {
   int64_t broadcast_h;
   int64_t in_block;
   char layout_tag[96];
+  tenport_packing_t const *packing;
 };
 
 struct tenport_conv_layer_t {

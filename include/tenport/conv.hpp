@@ -7,6 +7,16 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// Side data beside a weight. It borrows its fields and vectors, and the options borrow it.
+struct Packing : Sized<tenport_packing_t> {
+  /// XNNPACK's nr, kr and sr, or a depthwise kernel's channel tile.
+  explicit Packing(int64_t outputs = 0, int64_t inputs = 0, int64_t rotation = 0) {
+    panel_outputs = outputs;
+    panel_inputs = inputs;
+    panel_rotation = rotation;
+  }
+};
+
 struct ConvOptions : Sized<tenport_conv_options_t> {
   ConvOptions(tenport_dtype_t to_dtype = TENPORT_DTYPE_DEFAULT,
               tenport_weight_layout_t to_layout = TENPORT_WEIGHT_MATRIX) {

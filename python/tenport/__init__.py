@@ -11,6 +11,7 @@ from .checkpoint import Checkpoint, load, save
 from .comparison import Comparison, assert_close, compare, compare_shards
 from .context import Context
 from .conv import (
+    SideField,
     describe_conv_bias,
     describe_conv_weights,
     pick_target_groups,
@@ -55,6 +56,7 @@ __all__ = [
     "Program",
     "Replicate",
     "Shard",
+    "SideField",
     "Subscription",
     "Tensor",
     "after_op",

@@ -5,7 +5,7 @@ from typing import Self, Unpack
 
 from . import _native
 from ._keywords import lists_options
-from .conv import ConvOptions, described
+from .conv import WeightOptions, described
 from .description import Conversion, Description, DTypeLike, ResultLayout
 from .tensor import Tensor
 
@@ -30,9 +30,9 @@ class Program(_native.Handle):
 
     @classmethod
     @lists_options
-    def conv_weights(cls, weight: object, groups: int = 1, **options: Unpack[ConvOptions]) -> Self:
-        """Plans `prepare_conv_weights`."""
-        return cls._of(_native.program_conv_weights(described(weight), index(groups), options))
+    def conv_weights(cls, weight: object, groups: int = 1, **options: Unpack[WeightOptions]) -> Self:
+        """Plans `prepare_conv_weights`. The program keeps a copy of `bias`, `scale` and the fields' values."""
+        return cls._of(_native.program_conv_weights(described(weight), (index(groups), options)))
 
     @property
     def result(self) -> Description:

@@ -7,7 +7,12 @@ pub type ConvLayer = tenport_conv_layer_t;
 pub type ConvConfig = tenport_conv_config_t;
 pub type Chip = tenport_chip_t;
 
-plain_structs!(ConvOptions, ConvLayer, ConvConfig, Chip);
+plain_structs!(ConvLayer, ConvConfig, Chip);
+argument!(|options: &ConvOptions| -> *const ConvOptions {
+    assert!(options.struct_size == size_of::<ConvOptions>(), "struct_size must stay as `default()` sets it");
+    assert!(options.packing.is_null(), "packing must stay null; call the methods of a `Packing`");
+    options
+});
 
 /// How a convolution's weight or bias is to be laid out.
 #[derive(Clone, Copy, Debug)]

@@ -23,6 +23,7 @@ mod lazy;
 mod library;
 mod mesh;
 mod op;
+mod packing;
 mod program;
 mod tensor;
 mod tensorbin;
@@ -30,5 +31,6 @@ mod tensorbin;
 pub use tenport_sys as sys;
 pub use {checkpoint::*, compare::*, context::*, conv::*, desc::*, diff::*, dtype::*};
 pub use {
-    error::*, event::*, executor::*, hooks::*, lazy::*, library::*, mesh::*, op::*, program::*, tensor::*, tensorbin::*,
+    error::*, event::*, executor::*, hooks::*, lazy::*, library::*, mesh::*, op::*, packing::*, program::*, tensor::*,
+    tensorbin::*,
 };

@@ -9,7 +9,7 @@ handle! {
 }
 
 /// A tensor brings its own offset.
-fn anywhere(desc: &Desc) -> Desc {
+pub(crate) fn anywhere(desc: &Desc) -> Desc {
     Desc(tenport_desc_t { bit_offset: 0, ..desc.0 })
 }
 

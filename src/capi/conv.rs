@@ -4,10 +4,15 @@ use super::desc::{read_source_desc, tenport_desc_t, write_desc};
 use super::dtype::tenport_dtype_t;
 use super::layout::{TENPORT_MAX_TAG_SIZE, read_tag};
 use super::mesh_tensor::tenport_mesh_tensor_t;
+use super::numbers::{choice, count, optional};
+use super::packing::{read_packing, tenport_packing_t};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
+use crate::conv::packed::{self, Packing};
 use crate::conv::{self, GroupScope, Order, WeightLayout, WeightOptions};
+use crate::convert::Destination;
 use crate::error::{Result, ensure, error};
+use crate::tensor::TensorRef;
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
@@ -27,8 +32,14 @@ pub const TENPORT_WEIGHT_DEPTHWISE_BROADCAST: tenport_weight_layout_t = 4;
 /// row (((c / B * D + d) * R + r) * S + s) * B + c % B.
 pub const TENPORT_WEIGHT_CONV3D: tenport_weight_layout_t = 6;
 /// [O, C, kernel...] in the layout of `layout_tag`, such as "OIhw8i8o". A tag with a dimension more, such as
-/// "gOIhw8i8o", gives [groups, O / groups, C, kernel...]. oneDNN's int8 compensation is not appended.
+/// "gOIhw8i8o", gives [groups, O / groups, C, kernel...]. A `packing` adds side data.
 pub const TENPORT_WEIGHT_BLOCKED: tenport_weight_layout_t = 7;
+/// XNNPACK's panels for a convolution or a fully connected layer, which need a `packing`. Each has `panel_outputs` of a
+/// group's outputs: their biases, their weights by tap, by `panel_inputs` inputs and by output, and for int8 their scales.
+pub const TENPORT_WEIGHT_XNNPACK: tenport_weight_layout_t = 8;
+/// The same for its depthwise kernels. A panel has `panel_outputs` groups, whose weights go by kernel column, by
+/// kernel row and by group.
+pub const TENPORT_WEIGHT_XNNPACK_DEPTHWISE: tenport_weight_layout_t = 9;
 
 /// The order of a source weight's dimensions. HW stands for 1, 2 or 3 kernel dimensions. In a transposed
 /// convolution O and I change places, so OIHW is torch's [I, O / groups, R, S].
@@ -60,7 +71,7 @@ pub struct tenport_conv_options_t {
     /// For block-sharded: nonzero pads each run's whole kernel, instead of each kernel row.
     pub full_inner: u32,
     /// The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
-    /// For a `layout_tag` with a dimension for the groups, the default is all of them.
+    /// For a `layout_tag` with a dimension for the groups, or without blocks, the default is all of them.
     pub target_groups: i64,
     /// Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32.
     pub in_channels_multiple: i64,
@@ -97,48 +108,50 @@ pub struct tenport_conv_options_t {
     pub in_block: i64,
     /// For the blocked layout: a string as tenport_desc_parse_layout takes, and tenport_desc_print_layout writes.
     pub layout_tag: [c_char; TENPORT_MAX_TAG_SIZE],
+    /// For the blocked layout and XNNPACK's: the side data that lies beside the weights. Default: none.
+    pub packing: *const tenport_packing_t,
 }
 
-// SAFETY: integers only, without padding.
+// SAFETY: integers and a pointer only, without padding.
 unsafe impl Growable for tenport_conv_options_t {}
 
-/// A count that is zero by default.
-pub(super) fn optional(value: i64, name: &str) -> Result<Option<usize>> {
-    ensure!(value >= 0, InvalidArgument, "{name} is {value}; it cannot be negative");
-    Ok((value > 0).then_some(value as usize))
-}
-
-pub(super) fn count(value: i64, name: &str) -> Result<usize> {
-    Ok(optional(value, name)?.unwrap_or(1))
-}
-
 // 5 stays unknown, because programs written for 1.0 use it as such.
-const LAYOUTS: [(tenport_weight_layout_t, WeightLayout); 6] = [
+const LAYOUTS: [(tenport_weight_layout_t, WeightLayout); 8] = [
     (TENPORT_WEIGHT_MATRIX, WeightLayout::Matrix),
     (TENPORT_WEIGHT_DENSE, WeightLayout::Dense),
     (TENPORT_WEIGHT_ROW_PADDED, WeightLayout::RowPadded),
     (TENPORT_WEIGHT_BLOCK_SHARDED, WeightLayout::BlockSharded),
     (TENPORT_WEIGHT_DEPTHWISE_BROADCAST, WeightLayout::DepthwiseBroadcast),
     (TENPORT_WEIGHT_CONV3D, WeightLayout::Conv3d),
+    (TENPORT_WEIGHT_XNNPACK, WeightLayout::Xnnpack),
+    (TENPORT_WEIGHT_XNNPACK_DEPTHWISE, WeightLayout::XnnpackDepthwise),
 ];
 
 const ORDERS: [(tenport_weight_order_t, Order); 3] =
     [(TENPORT_ORDER_OIHW, Order::Oihw), (TENPORT_ORDER_HWIO, Order::Hwio), (TENPORT_ORDER_OHWI, Order::Ohwi)];
-
-/// What an enumeration's value stands for.
-pub(super) fn choice<T: Copy>(choices: &[(i32, T)], value: i32, name: &str, prefix: &str) -> Result<T> {
-    let known = choices.iter().find(|choice| choice.0 == value).map(|choice| choice.1);
-    known.ok_or_else(|| {
-        let values: Vec<_> = choices.iter().map(|choice| choice.0).collect();
-        error!(InvalidArgument, "{name} is {value}; it must be a TENPORT_{prefix}_* value, one of {values:?}")
-    })
-}
 
 fn value_of<T: PartialEq>(choices: &[(i32, T)], meaning: T) -> i32 {
     choices.iter().find(|choice| choice.1 == meaning).expect("every choice is listed").0
 }
 
 impl tenport_conv_options_t {
+    pub(super) unsafe fn packing(&self) -> Result<Option<Packing>> {
+        let is_needed = matches!(self.layout, TENPORT_WEIGHT_XNNPACK | TENPORT_WEIGHT_XNNPACK_DEPTHWISE);
+        if self.packing.is_null() { Ok(is_needed.then(Packing::default)) } else { read_packing(self.packing).map(Some) }
+    }
+
+    unsafe fn prepare(&self, weight: &TensorRef, groups: i64, destination: Destination) -> Result<TensorRef> {
+        match self.packing()? {
+            Some(packing) => packed::pack_weights(weight, groups, &self.checked()?, &packing, destination),
+            None => conv::prepare_weights(weight, groups, &self.checked()?, destination),
+        }
+    }
+
+    fn for_bias(&self) -> Result<WeightOptions> {
+        ensure!(self.packing.is_null(), InvalidArgument, "packed weights hold their bias; give it with the weight");
+        self.checked()
+    }
+
     pub(super) fn checked(&self) -> Result<WeightOptions> {
         let layout = match (self.layout, read_tag(&self.layout_tag)?) {
             (TENPORT_WEIGHT_MATRIX | TENPORT_WEIGHT_BLOCKED, Some(tag)) => Ok(WeightLayout::Blocked(tag)),
@@ -227,8 +240,12 @@ pub unsafe extern "C" fn tenport_conv_describe_weights(
     out: *mut tenport_desc_t,
 ) -> tenport_status_t {
     guard(|| {
-        let (weight, options) = (read_source_desc(weight, "weight")?, read_options(options)?.checked()?);
-        write_desc(out, &conv::describe_weights(&weight, groups, &options)?)
+        let (weight, given) = (read_source_desc(weight, "weight")?, read_options(options)?);
+        let result = match given.packing()? {
+            Some(packing) => packed::describe_packed(&weight, groups, &given.checked()?, &packing),
+            None => conv::describe_weights(&weight, groups, &given.checked()?),
+        };
+        write_desc(out, &result?)
     })
 }
 
@@ -246,7 +263,7 @@ pub unsafe extern "C" fn tenport_conv_prepare_weights(
 ) -> tenport_status_t {
     produce(out, || {
         let given = read_options(options)?;
-        conv::prepare_weights(&*object(weight, "weight")?, groups, &given.checked()?, new_memory(given.use_allocator))
+        given.prepare(&*object(weight, "weight")?, groups, new_memory(given.use_allocator))
     })
 }
 
@@ -261,16 +278,13 @@ pub unsafe extern "C" fn tenport_conv_prepare_weights_into(
     buffer: *mut c_void,
     size: usize,
 ) -> tenport_status_t {
-    guard(|| {
-        let options = read_options(options)?.checked()?;
-        conv::prepare_weights(&*object(weight, "weight")?, groups, &options, caller_buffer(buffer, size)).map(drop)
-    })
+    guard(|| read_options(options)?.prepare(&*object(weight, "weight")?, groups, caller_buffer(buffer, size)).map(drop))
 }
 
 /// Prepares every present shard, on the same mesh. Replicas are prepared once and share the result.
 /// Replicated axes stay replicated and sharded ones become per-device; with `global_groups`, a blocked result
 /// stays sharded, and so does a dense one without channel multiples. A layout that keeps groups apart needs whole
-/// ones in each shard.
+/// ones in each shard. Packed results are per-device.
 ///
 /// Errors: TENPORT_UNSUPPORTED (`global_groups` with `transposed`, with `target_groups` above 1, or with
 /// another sharding), and those of tenport_conv_prepare_weights.
@@ -285,7 +299,13 @@ pub unsafe extern "C" fn tenport_conv_prepare_mesh_weights(
         let given = read_options(options)?;
         let scope = if given.global_groups != 0 { GroupScope::Global } else { GroupScope::PerShard };
         let (weight, destination) = (object(weight, "weight")?, new_memory(given.use_allocator));
-        conv::prepare_mesh_weights(&weight, groups, &given.checked()?, scope, destination).map(Arc::new)
+        let result = match given.packing()? {
+            Some(packing) => {
+                packed::pack_mesh_weights(&weight, groups, &given.checked()?, &packing, scope, destination)
+            }
+            None => conv::prepare_mesh_weights(&weight, groups, &given.checked()?, scope, destination),
+        };
+        result.map(Arc::new)
     })
 }
 
@@ -299,7 +319,7 @@ pub unsafe extern "C" fn tenport_conv_describe_bias(
     out: *mut tenport_desc_t,
 ) -> tenport_status_t {
     guard(|| {
-        write_desc(out, &conv::describe_bias(&read_source_desc(bias, "bias")?, &read_options(options)?.checked()?)?)
+        write_desc(out, &conv::describe_bias(&read_source_desc(bias, "bias")?, &read_options(options)?.for_bias()?)?)
     })
 }
 
@@ -316,7 +336,7 @@ pub unsafe extern "C" fn tenport_conv_prepare_bias(
 ) -> tenport_status_t {
     produce(out, || {
         let given = read_options(options)?;
-        conv::prepare_bias(&*object(bias, "bias")?, &given.checked()?, new_memory(given.use_allocator))
+        conv::prepare_bias(&*object(bias, "bias")?, &given.for_bias()?, new_memory(given.use_allocator))
     })
 }
 
@@ -331,7 +351,7 @@ pub unsafe extern "C" fn tenport_conv_prepare_bias_into(
     size: usize,
 ) -> tenport_status_t {
     guard(|| {
-        conv::prepare_bias(&*object(bias, "bias")?, &read_options(options)?.checked()?, caller_buffer(buffer, size))
+        conv::prepare_bias(&*object(bias, "bias")?, &read_options(options)?.for_bias()?, caller_buffer(buffer, size))
             .map(drop)
     })
 }
@@ -348,7 +368,7 @@ pub unsafe extern "C" fn tenport_conv_prepare_mesh_bias(
 ) -> tenport_status_t {
     produce(out, || {
         let given = read_options(options)?;
-        conv::prepare_mesh_bias(&*object(bias, "bias")?, &given.checked()?, new_memory(given.use_allocator))
+        conv::prepare_mesh_bias(&*object(bias, "bias")?, &given.for_bias()?, new_memory(given.use_allocator))
             .map(Arc::new)
     })
 }

@@ -1,6 +1,7 @@
 use super::boundary::{Growable, guard, read_struct, write_struct};
-use super::conv::{choice, count, optional, tenport_conv_options_t};
+use super::conv::tenport_conv_options_t;
 use super::dtype::tenport_dtype_t;
+use super::numbers::{choice, count, optional};
 use super::status::tenport_status_t;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};

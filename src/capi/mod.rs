@@ -4,6 +4,7 @@
 #![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
 
 pub(crate) mod boundary;
+mod numbers;
 
 pub mod status;
 
@@ -44,6 +45,8 @@ pub mod context_transfer;
 pub mod backend;
 
 pub mod pjrt;
+
+pub mod packing;
 
 pub mod conv;
 

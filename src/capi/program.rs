@@ -46,7 +46,8 @@ pub unsafe extern "C" fn tenport_program_compile_convert(
     })
 }
 
-/// Plans tenport_conv_prepare_weights for weights of this description, whose `bit_offset` is 0.
+/// Plans tenport_conv_prepare_weights for weights of this description, whose `bit_offset` is 0. The program keeps a copy
+/// of a packing's vectors, and writes those beside whichever weight it runs on.
 ///
 /// Errors: as tenport_conv_describe_weights.
 #[unsafe(no_mangle)]
@@ -58,7 +59,12 @@ pub unsafe extern "C" fn tenport_program_compile_conv_weights(
 ) -> tenport_status_t {
     produce(out, || {
         let (weight, given) = (compiled_for(weight, "weight")?, read_options(options)?);
-        conv::compile_weights(&weight, groups, given.checked()?, new_memory(given.use_allocator)).map(Arc::new)
+        let (options, new_memory) = (given.checked()?, new_memory(given.use_allocator));
+        let program = match given.packing()? {
+            Some(packing) => conv::packed::compile_packed(&weight, groups, &options, &packing, new_memory),
+            None => conv::compile_weights(&weight, groups, options, new_memory),
+        };
+        program.map(Arc::new)
     })
 }
 

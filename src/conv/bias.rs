@@ -14,6 +14,7 @@ fn preparation(source: DType, shape: &[i64], options: &WeightOptions) -> Result<
         InvalidArgument,
         "the bias of a blocked weight is a plain vector; convert it to the dtype instead"
     );
+    ensure!(!options.layout.is_xnnpack(), InvalidArgument, "XNNPACK's panels hold their bias; give it with the weight");
     let is_vector = shape.split_last().is_some_and(|(_, leading)| leading.iter().all(|&extent| extent == 1));
     ensure!(is_vector, InvalidArgument, "the bias has shape {shape:?}; it must be [O], or [1, ..., 1, O]");
     let WeightOptions { dtype, out_channels_multiple, block_w, out_splits, rounding, .. } = *options;

@@ -6,11 +6,11 @@ use super::row_major::dense_shape;
 use crate::error::{Result, ensure};
 use crate::layout::{Dims, Tag};
 
-/// `[O, C, kernel…]`, or `[groups, O / groups, C, kernel…]`.
-pub fn shape(tag: &Tag, geometry: &Geometry) -> Result<Dims> {
-    let (mut shape, kernel) = (dense_shape(geometry), geometry.kernel.len());
-    let is_grouped = WeightLayout::Blocked(*tag).has_groups(shape.len());
-    let grouped = ["goiw", "goihw", "goidhw"][kernel - 1];
+/// Whether the tag has a dimension for the groups. One that does not fit the weight is refused.
+pub fn has_groups(tag: &Tag, geometry: &Geometry) -> Result<bool> {
+    let kernel = geometry.kernel.len();
+    let is_grouped = WeightLayout::Blocked(*tag).has_groups(kernel + 2);
+    let grouped = ["goi", "goiw", "goihw", "goidhw"][kernel];
     let due = if is_grouped { grouped } else { &grouped[1..] };
     ensure!(
         tag.blocking.rank() == due.len() && tag.names.is_none_or(|names| names == due),
@@ -20,7 +20,13 @@ pub fn shape(tag: &Tag, geometry: &Geometry) -> Result<Dims> {
         tag.names.map_or_else(|| Ok(tag.blocking.to_string()), |names| tag.blocking.spelt(names))?,
         &grouped[1..]
     );
-    if is_grouped {
+    Ok(is_grouped)
+}
+
+/// `[O, C, kernel…]`, or `[groups, O / groups, C, kernel…]`.
+pub fn shape(tag: &Tag, geometry: &Geometry) -> Result<Dims> {
+    let mut shape = dense_shape(geometry);
+    if has_groups(tag, geometry)? {
         let groups = (geometry.groups / geometry.merged) as i64;
         shape[0] /= groups;
         shape.insert(0, groups);

@@ -69,6 +69,27 @@ impl Geometry {
             InvalidArgument,
             "the weight has rank {rank} ({shape:?}); the conv3d layout needs rank 5"
         );
+        Self::of_checked_rank(shape, groups, options, slice)
+    }
+
+    /// A packed weight may also be a fully connected layer's, which has no kernel.
+    pub fn of_packed(shape: &[i64], groups: i64, options: &WeightOptions) -> Result<Self> {
+        let rank = shape.len();
+        ensure!(
+            (2..=5).contains(&rank),
+            InvalidArgument,
+            "the weight has rank {rank} ({shape:?}); packed weights have rank 2 to 5"
+        );
+        Self::of_checked_rank(shape, groups, options, None)
+    }
+
+    fn of_checked_rank(
+        shape: &[i64],
+        groups: i64,
+        options: &WeightOptions,
+        slice: Option<OutputSlice>,
+    ) -> Result<Self> {
+        let (rank, layout) = (shape.len(), options.layout);
         let extents: Vec<usize> = options.order.dims(rank).iter().map(|&dim| shape[dim] as usize).collect();
         let (grouped, other) = (slice.map_or(extents[0], |slice| slice.total), extents[1]);
 
@@ -79,7 +100,8 @@ impl Geometry {
             "groups is {groups}; it must be positive and divide the weight's {grouped} {kind} channels"
         );
         let groups = groups as usize;
-        let target = options.target_groups.unwrap_or(if layout.has_groups(rank) { groups } else { 1 });
+        let keeps_groups = layout.has_groups(rank) || layout.is_plain_order() || layout.is_xnnpack();
+        let target = options.target_groups.unwrap_or(if keeps_groups { groups } else { 1 });
         ensure!(
             groups.is_multiple_of(target),
             InvalidArgument,

@@ -6,6 +6,7 @@ mod blocked;
 mod geometry;
 mod matrix;
 mod options;
+pub mod packed;
 mod panels;
 mod row_major;
 mod sharded;
@@ -17,7 +18,7 @@ pub use sharded::{GroupScope, prepare_mesh_weights};
 
 use crate::convert::{self, Coverage, Destination, HeldProgram, IndexMap, Program, Region, Request, Scheduler, Source};
 use crate::dtype::{DType, code};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::layout::{Arrangement, Desc, Dims, Tile};
 use crate::tensor::TensorRef;
 use geometry::{Geometry, OutputSlice};
@@ -108,6 +109,9 @@ impl Recipe {
             WeightLayout::Dense => (None, row_major::dense_shape(&geometry)),
             WeightLayout::Blocked(tag) => (None, blocked::shape(&tag, &geometry)?),
             WeightLayout::DepthwiseBroadcast => (None, row_major::broadcast_shape(&geometry)?),
+            WeightLayout::Xnnpack | WeightLayout::XnnpackDepthwise => {
+                return Err(error!(InvalidArgument, "the {} layout needs a packing", options.layout.name()));
+            }
             WeightLayout::Conv3d => {
                 let matrix = Matrix::conv3d(&geometry, options.in_block)?;
                 (Some(matrix), Dims::from_slice(&[matrix.rows as i64, matrix.cols as i64]))

@@ -14,6 +14,9 @@ pub enum WeightLayout {
     DepthwiseBroadcast,
     Conv3d,
     Blocked(Tag),
+    /// These two are [packed](super::packed).
+    Xnnpack,
+    XnnpackDepthwise,
 }
 
 impl WeightLayout {
@@ -26,12 +29,23 @@ impl WeightLayout {
             Self::DepthwiseBroadcast => "depthwise_broadcast",
             Self::Conv3d => "conv3d",
             Self::Blocked(_) => "blocked",
+            Self::Xnnpack => "xnnpack",
+            Self::XnnpackDepthwise => "xnnpack_depthwise",
         }
     }
 
     /// Whether the result has a dimension for the groups, before those of a weight of this rank.
     pub fn has_groups(self, rank: usize) -> bool {
         matches!(self, Self::Blocked(tag) if tag.blocking.rank() == rank + 1)
+    }
+
+    /// Whether it only orders the dimensions, as "ohwi" does.
+    pub fn is_plain_order(self) -> bool {
+        matches!(self, Self::Blocked(tag) if tag.blocking.blocks().is_empty())
+    }
+
+    pub fn is_xnnpack(self) -> bool {
+        matches!(self, Self::Xnnpack | Self::XnnpackDepthwise)
     }
 
     pub fn is_tiled(self) -> bool {
@@ -67,7 +81,7 @@ pub struct WeightOptions {
     pub transposed: bool,
     /// Whether a transposed convolution's kernel is reversed.
     pub mirror: bool,
-    /// By default 1, but all groups for a blocked layout that has a dimension for them.
+    /// By default 1, but all groups for a plain order, and for a blocked layout that has a dimension for them.
     pub target_groups: Option<usize>,
     pub in_channels_multiple: usize,
     pub out_channels_multiple: usize,
@@ -129,10 +143,11 @@ impl WeightOptions {
     pub(super) fn check(&self) -> Result<()> {
         use WeightLayout::*;
         let (layout, target_groups) = (self.layout, self.target_groups.unwrap_or(1));
+        let has_blocks = matches!(layout, Blocked(_)) || layout.is_xnnpack();
         let counts = [
             ("target_groups", target_groups, layout != DepthwiseBroadcast),
-            ("in_channels_multiple", self.in_channels_multiple, !matches!(layout, DepthwiseBroadcast | Blocked(_))),
-            ("out_channels_multiple", self.out_channels_multiple, !matches!(layout, Blocked(_))),
+            ("in_channels_multiple", self.in_channels_multiple, !has_blocks && layout != DepthwiseBroadcast),
+            ("out_channels_multiple", self.out_channels_multiple, !has_blocks),
             ("block_h", self.block_h, matches!(layout, Matrix | RowPadded | DepthwiseBroadcast)),
             ("block_w", self.block_w, matches!(layout, Matrix | RowPadded)),
             ("in_splits", self.in_splits, layout == BlockSharded),
@@ -157,6 +172,7 @@ impl WeightOptions {
             );
         }
         let switches = [
+            ("target_groups", self.target_groups.is_some(), !layout.is_xnnpack()),
             ("full_inner", self.full_inner, layout == BlockSharded),
             ("broadcast_h", self.broadcast_h.is_some(), layout.is_tiled()),
             ("in_block", self.in_block.is_some(), layout == Conv3d),

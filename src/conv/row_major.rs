@@ -20,7 +20,7 @@ pub fn broadcast_shape(geometry: &Geometry) -> Result<Dims> {
     Ok(Dims::from_slice(&[geometry.padded_outputs as i64, length as i64, 1, 1]))
 }
 
-fn mirrored(filters: IndexMap, options: &WeightOptions) -> IndexMap {
+pub fn mirrored(filters: IndexMap, options: &WeightOptions) -> IndexMap {
     (3..filters.axes.len()).filter(|_| options.mirrors()).fold(filters, IndexMap::flip)
 }
 

@@ -28,6 +28,13 @@ pub fn prepare_mesh_weights(
     if scope == GroupScope::Global && options.layout.has_groups(weight.model().desc().rank()) {
         return prepare_whole_groups(weight, groups, options, destination);
     }
+    let keeps_groups = options.layout.is_plain_order() && options.target_groups.is_none_or(|it| it as i64 == groups);
+    if scope == GroupScope::Global && keeps_groups && groups != 1 {
+        // A filter then lies as it would without groups.
+        let options = WeightOptions { target_groups: None, ..*options };
+        check_global(weight, groups, &options)?;
+        return prepare_mesh_weights(weight, 1, &options, scope, destination);
+    }
     let global = (scope == GroupScope::Global).then(|| check_global(weight, groups, options)).transpose()?;
     let shards = Batch::run(|batch| {
         weight.map_shards(|index, shard| {

@@ -9,8 +9,10 @@ use crate::error::{Result, ensure};
 use crate::layout::Desc;
 use crate::tensor::{Memory, Owner, Tensor, TensorRef};
 use std::ffi::CString;
+use std::sync::Arc;
 
 type Call = dyn Fn(&TensorRef, Destination) -> Result<TensorRef> + Send + Sync;
+type Finish = dyn Fn(*mut u8) + Send + Sync;
 
 pub struct HeldProgram {
     program: Program,
@@ -18,12 +20,19 @@ pub struct HeldProgram {
     new_memory: Destination,
     /// The same request of a tensor that lies otherwise.
     call: Box<Call>,
+    finish: Option<Arc<Finish>>,
 }
 
 impl HeldProgram {
     pub fn new(source: &Desc, request: &impl Request, new_memory: Destination, call: Box<Call>) -> Result<Self> {
         let program = request.compile(Source { desc: source, is_lazy: false })?;
-        Ok(Self { explanation: CString::new(program.explain()).unwrap_or_default(), program, new_memory, call })
+        let explanation = CString::new(program.explain()).unwrap_or_default();
+        Ok(Self { explanation, program, new_memory, call, finish: None })
+    }
+
+    /// `finish` is given each result that the program has filled, and adds what does not come from the source.
+    pub fn finished_by(self, finish: Arc<Finish>) -> Self {
+        Self { finish: Some(finish), ..self }
     }
 
     pub fn result(&self) -> &Desc {
@@ -44,6 +53,7 @@ impl HeldProgram {
         // SAFETY: promised by the caller, and checked.
         unsafe {
             if apart && size >= written && !source.is_null() && !result.is_null() && self.program.run(&ends)? {
+                self.finish.iter().for_each(|finish| finish(result));
                 return Ok(());
             }
             // The way of tensors names the fault.
@@ -70,6 +80,8 @@ impl HeldProgram {
         }
         source.check_host()?;
         let target = destination.provide(self.result().clone())?;
-        fill(&self.program, source, &target).map(|()| target.tensor)
+        fill(&self.program, source, &target)?;
+        self.finish.iter().for_each(|finish| finish(target.tensor.memory().data));
+        Ok(target.tensor)
     }
 }

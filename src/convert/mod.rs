@@ -23,7 +23,7 @@ pub use memory::{Axis, BlockReader, Cursor, IndexMap, Mover, Pos, Region, Scratc
 pub use options::{Options, Rounding};
 pub use plan::{Batch, Piece, Plan, Staging, have_equal_bytes, read_into, staged};
 pub use program::{Coverage, Program, Request, Source};
-pub use schedule::{Ends, Job, Scheduler, Walk};
+pub use schedule::{Ends, Job, Jobs, Scheduler, Walk};
 pub use source::{Operand, dense_in, join, out_of, stored_order};
 
 use crate::error::{Result, ensure};

@@ -10,6 +10,7 @@ mod avx2;
 pub mod bits;
 pub mod cast;
 pub mod code_tables;
+pub mod column_sums;
 mod elementwise;
 pub mod encoded_blocks;
 mod extremes;

@@ -1,6 +1,7 @@
 //! The kernels for any processor, from which every other set starts.
 
 use super::arithmetic::by_runs;
+use super::column_sums::column_sums;
 use super::elementwise::{SplitNibbles, Step, map_rows};
 use super::encoded_blocks::BlockKernels;
 use super::extremes::extremes;
@@ -26,6 +27,7 @@ pub fn kernels() -> KernelSet {
         sum_run: statistics::sum_run::<[f64; 4]>,
         profile: profile::profile,
         raise_magnitudes: magnitudes::raise,
+        column_sums: [column_sums::<false>, column_sums::<true>],
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::arithmetic::RunKernel;
 use super::code_tables::TableKernel;
+use super::column_sums::ColumnKernel;
 use super::encoded_blocks::BlockKernels;
 use super::extremes::ExtremesKernel;
 use super::magnitudes::MagnitudeKernel;
@@ -35,6 +36,8 @@ pub struct KernelSet {
     pub sum_run: SumKernel,
     pub profile: ProfileKernel,
     pub raise_magnitudes: MagnitudeKernel,
+    /// The second halves the values first.
+    pub column_sums: [ColumnKernel; 2],
 }
 
 /// The kernels for elements of one size.

@@ -66,6 +66,11 @@ pub const TENPORT_PJRT_OPTION_BOOL: i32 = 1;
 pub const TENPORT_PJRT_OPTION_FLOAT: i32 = 2;
 pub const TENPORT_PJRT_OPTION_STRING: i32 = 3;
 pub const TENPORT_PJRT_OPTION_INT64_LIST: i32 = 4;
+pub const TENPORT_FIELD_HEAD: i32 = 0;
+pub const TENPORT_FIELD_TAIL: i32 = 1;
+pub const TENPORT_FIELD_END: i32 = 2;
+pub const TENPORT_COMPENSATION_S8S8: i32 = 1;
+pub const TENPORT_COMPENSATION_ZERO_POINT: i32 = 2;
 pub const TENPORT_WEIGHT_MATRIX: i32 = 0;
 pub const TENPORT_WEIGHT_DENSE: i32 = 1;
 pub const TENPORT_WEIGHT_ROW_PADDED: i32 = 2;
@@ -73,6 +78,8 @@ pub const TENPORT_WEIGHT_BLOCK_SHARDED: i32 = 3;
 pub const TENPORT_WEIGHT_DEPTHWISE_BROADCAST: i32 = 4;
 pub const TENPORT_WEIGHT_CONV3D: i32 = 6;
 pub const TENPORT_WEIGHT_BLOCKED: i32 = 7;
+pub const TENPORT_WEIGHT_XNNPACK: i32 = 8;
+pub const TENPORT_WEIGHT_XNNPACK_DEPTHWISE: i32 = 9;
 pub const TENPORT_ORDER_OIHW: i32 = 0;
 pub const TENPORT_ORDER_HWIO: i32 = 1;
 pub const TENPORT_ORDER_OHWI: i32 = 2;
@@ -464,6 +471,33 @@ pub struct tenport_pjrt_option_t {
     pub list_values: *const i64,
     pub list_count: usize,
 }
+pub type tenport_field_place_t = i32;
+pub type tenport_compensation_t = u32;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_side_field_t {
+    pub values: *const tenport_tensor_t,
+    pub dtype: tenport_dtype_t,
+    pub place: tenport_field_place_t,
+    pub sum_factor: i64,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_packing_t {
+    pub struct_size: usize,
+    pub fields: *const tenport_side_field_t,
+    pub field_count: usize,
+    pub scale_adjust: f64,
+    pub panel_taps: i64,
+    pub panel_rotation: i64,
+    pub panel_outputs: i64,
+    pub panel_inputs: i64,
+    pub bias: *const tenport_tensor_t,
+    pub scale: *const tenport_tensor_t,
+    pub input_zero_point: i32,
+    pub compensation: tenport_compensation_t,
+}
+growable!(tenport_packing_t);
 pub type tenport_weight_layout_t = i32;
 pub type tenport_weight_order_t = i32;
 #[repr(C)]
@@ -492,6 +526,7 @@ pub struct tenport_conv_options_t {
     pub broadcast_h: i64,
     pub in_block: i64,
     pub layout_tag: [::core::ffi::c_char; 96usize],
+    pub packing: *const tenport_packing_t,
 }
 growable!(tenport_conv_options_t);
 #[repr(C)]

@@ -23,4 +23,9 @@ macro_rules! growable {
     };
 }
 
+// SAFETY: its pointer is only an address, which nothing reads outside an unsafe call.
+unsafe impl Send for tenport_conv_options_t {}
+// SAFETY: likewise.
+unsafe impl Sync for tenport_conv_options_t {}
+
 include!("bindings.rs");

@@ -123,6 +123,12 @@ static void blocked_layouts_have_tags() {
   CHECK(given.print_layout().value() == "AB4a128b2a" && parsed.print_layout("xla").value() == "{1,0:T(8,128)(2,1)}");
   CHECK(counting({9, 130}).convert({TENPORT_FLOAT32, "{1,0:T(8,128)(2,1)}"})->byte_size() == given.byte_size);
   CHECK(prepare_conv_weights(counting({8, 2, 3, 3}), 2, {TENPORT_BFLOAT16, "gOIhw8i8o"})->shape().size() == 5);
+  const Tensor biases = counting({3});
+  Packing packing(2);
+  packing.bias = biases.get();
+  ConvOptions panels(TENPORT_FLOAT32, TENPORT_WEIGHT_XNNPACK);
+  panels.packing = &packing;
+  CHECK(holds(prepare_conv_weights(counting({3, 2}), 1, panels), {0, 1, 0, 2, 1, 3, 2, 0, 4, 0, 5, 0}));
 }
 
 static void tensorbins_are_written_and_read() {

@@ -19,7 +19,7 @@ from support import ROOT
 from tenport._dtype_names import DTypeName
 from tenport.checkpoint import Loading
 from tenport.context import Transfer
-from tenport.conv import ConvOptions
+from tenport.conv import ConvOptions, WeightOptions
 from tenport.description import Conversion, Storage
 
 
@@ -116,7 +116,8 @@ def test_the_stub_declares_the_extensions_functions():
         (Loading, "load Checkpoint"),
         (Storage, "Description from_raw zeros"),
         (Transfer, "Context.upload Context.copy Context.download Context.copy_into"),
-        (ConvOptions, "prepare_conv_weights prepare_conv_bias describe_conv_weights describe_conv_bias"),
+        (ConvOptions, "prepare_conv_bias describe_conv_bias"),
+        (WeightOptions, "prepare_conv_weights describe_conv_weights"),
     ],
 )
 def test_help_shows_every_option(options, functions):

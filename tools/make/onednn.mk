@@ -2,9 +2,9 @@
 WITH_ONEDNN = export ONEDNN_PREFIX="$$(tools/scripts/onednn-prefix)" && test -n "$$ONEDNN_PREFIX" && \
 	export LD_LIBRARY_PATH="$$ONEDNN_PREFIX/lib" &&
 
-.PHONY: demo-onednn differential-onednn bench-onednn bench-cliffs
+.PHONY: demo-onednn differential-onednn differential-compensation bench-onednn bench-cliffs
 
-test-frameworks: demo-onednn differential-onednn
+test-frameworks: demo-onednn differential-onednn differential-compensation
 
 demo-onednn: library
 	$(WITH_ONEDNN) $(CC) -std=c99 -O2 $(STRICT) -Iinclude -isystem "$$ONEDNN_PREFIX/include" examples/c/onednn_conv.c \
@@ -15,6 +15,10 @@ demo-onednn: library
 differential-onednn: python-dev
 	$(WITH_ONEDNN) $(call WITH_PACKAGE,base) tests/frameworks/onednn_peer/differential.py $(ARGS) && \
 	TENPORT_ISA=portable $(call WITH_PACKAGE,base) tests/frameworks/onednn_peer/differential.py $(ARGS)
+
+differential-compensation: python-dev
+	$(WITH_ONEDNN) $(call WITH_PACKAGE,base) tests/frameworks/onednn_peer/compensation.py $(ARGS) && \
+	TENPORT_ISA=portable $(call WITH_PACKAGE,base) tests/frameworks/onednn_peer/compensation.py $(ARGS)
 
 bench: bench-onednn bench-cliffs
 

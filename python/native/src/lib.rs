@@ -38,6 +38,7 @@ mod openmp;
 mod options;
 mod output;
 mod package;
+mod packing;
 mod pin;
 mod producer;
 mod program;

@@ -2,6 +2,7 @@
 
 mod casts;
 mod code_tables;
+mod column_sums;
 mod ggml;
 mod integers;
 mod moves;
@@ -45,6 +46,7 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.sum_run = statistics::sum_run;
     set.profile = profile::profile;
     set.raise_magnitudes = quantize::raise_magnitudes;
+    set.column_sums = [column_sums::column_sums::<false>, column_sums::column_sums::<true>];
 
     set.steps = set.steps.with::<Avx2>();
     set.steps.set::<F16ToF32>(casts::f16_to_f32);

@@ -5,6 +5,7 @@ Without AVX-512, bfloat16 takes a scalar path that is no peer for speed, and tha
 """
 
 import ctypes
+import struct
 
 import numpy as np
 
@@ -37,11 +38,29 @@ def _describe(shape, dtype, tag):
     return _create("memory_desc_create_with_string_tag", len(shape), dims, DTYPES[dtype], tag.encode())
 
 
+def compensated(shape, tag, has_groups, kinds, scale_adjust):
+    """The descriptor of int8 weights with compensation, which only a convolution can ask for in the public API.
+
+    So this edits a descriptor's blob, where oneDNN 3.13 keeps the flags, a mask, the scale and the zero point's mask.
+    """
+    desc, size = _describe(shape, "int8", tag), ctypes.c_size_t()
+    _LIBRARY.dnnl_memory_desc_get_blob(None, ctypes.byref(size), desc)
+    assert size.value == 768, "this oneDNN's descriptors are laid out otherwise"
+    _LIBRARY.dnnl_memory_desc_get_blob(blob := ctypes.create_string_buffer(size.value), ctypes.byref(size), desc)
+    signed, shifted, mask = "s8s8" in kinds, "zero_point" in kinds, 3 if has_groups else 1
+    extra = 3 * signed | 8 * shifted, mask * signed, scale_adjust * signed, mask * shifted
+    struct.pack_into("Qifi", blob, 640, *extra)
+    return _create("memory_desc_create_with_blob", blob)
+
+
 class Reorder:
-    """A planned copy between two (dtype, tag) forms of one shape. The tags are in plain letters."""
+    """A planned copy between two (dtype, tag) forms of one shape. The tags are in plain letters.
+
+    The result may also be a descriptor.
+    """
 
     def __init__(self, shape, source, result):
-        self._descs = _describe(shape, *source), _describe(shape, *result)
+        self._descs = _describe(shape, *source), _describe(shape, *result) if isinstance(result, tuple) else result
         self.nbytes = _LIBRARY.dnnl_memory_desc_get_size(self._descs[1])
         plan = _create("reorder_primitive_desc_create", self._descs[0], _ENGINE, self._descs[1], _ENGINE, None)
         self._primitive = _create("primitive_create", plan)
