@@ -62,8 +62,8 @@ int main(void) {
   weight_is(&options, 257);
 
   FAILS(tenport_checkpoint_open("a.safetensors", &model), TENPORT_BAD_FILE, "open the folder");
-  write_text("config.json", "{\"quantization_config\": {\"quant_method\": \"gptq\"}}");
-  FAILS(tenport_checkpoint_open_with(".", &options, &model), TENPORT_UNSUPPORTED, "gptq");
+  write_text("config.json", "{\"quantization_config\": {\"quant_method\": \"hqq\"}}");
+  FAILS(tenport_checkpoint_open_with(".", &options, &model), TENPORT_UNSUPPORTED, "hqq");
   CHECK(unlink("b.safetensors") == 0);
   FAILS(tenport_checkpoint_open(".", &model), TENPORT_NOT_FOUND, "b.safetensors");
   CHECK(!model && !tenport_checkpoint_config(NULL));

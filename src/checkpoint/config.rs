@@ -42,6 +42,10 @@ impl<'a> Config<'a> {
         self.first_of(&QUANTIZATION_KEYS)
     }
 
+    pub fn model_type(&self) -> Option<String> {
+        self.first_of(&["model_type"]).ok().flatten()
+    }
+
     /// The file or index that transformers opens in place of the usual ones.
     pub fn weights_file(&self) -> Result<Option<PathBuf>> {
         self.first_of(&["transformers_weights"])

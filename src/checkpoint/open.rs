@@ -6,7 +6,7 @@ use super::folder::Files;
 use super::quantized::{Method, Notes, could_hold_codes};
 use super::{foreign, join};
 use crate::dtype::DType;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::mesh::{AnyTensor, MeshTensor};
 use crate::tensor::TensorRef;
 use std::collections::BTreeMap;
@@ -71,9 +71,9 @@ impl Checkpoint {
             reading => {
                 let is_named_as_model =
                     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"model"));
-                let needs_config =
-                    reading == Reading::Dequantized || is_model || is_named_as_model || could_hold_codes(&tensors);
-                let recipe = Recipe::of(path, text, options.dtype);
+                let has_codes = could_hold_codes(&tensors);
+                let needs_config = reading == Reading::Dequantized || is_model || is_named_as_model || has_codes;
+                let recipe = Recipe::of(path, text, &notes, has_codes, options.dtype);
                 let recipe = if needs_config { recipe } else { Ok(recipe.unwrap_or_default()) };
                 let Recipe { method, dtype, config } = recipe.map_err(|error| error.advising(AS_STORED))?;
                 let dequantized = method.dequantize(&mut tensors, dtype, &notes);
@@ -180,15 +180,23 @@ struct Recipe {
 }
 
 impl Recipe {
-    fn of(path: &Path, text: Result<Option<String>>, dtype: Option<DType>) -> Result<Self> {
-        let Some(text) = text? else { return Ok(Self::default()) };
-        let read = || -> Result<Self> {
-            let config = Config::parse(&text)?;
-            let method = Method::of(&config)?;
-            let rounding = if dtype.is_some() || matches!(method, Method::None) { dtype } else { config.dtype()? };
-            Ok(Self { method, dtype: rounding, config: Some(config.dequantized(dtype)) })
+    fn of(
+        path: &Path,
+        text: Result<Option<String>>,
+        notes: &Notes,
+        has_codes: bool,
+        dtype: Option<DType>,
+    ) -> Result<Self> {
+        let (text, blame) = (text?, |error: Error| error.context(config::path_beside(path).display()));
+        let config = Config::parse(text.as_deref().unwrap_or("{}")).map_err(blame)?;
+        let method = match Method::of(&config, notes).map_err(blame)? {
+            // Beside plain weights, a method's own file is left over from the model that they were made from.
+            Method::None if has_codes => Method::of_own_file(&config, notes)?,
+            method => method,
         };
-        read().map_err(|error| error.context(config::path_beside(path).display()))
+        let is_settled = dtype.is_some() || matches!(method, Method::None);
+        let rounding = if is_settled { dtype } else { config.dtype().map_err(blame)? };
+        Ok(Self { method, dtype: rounding, config: text.is_some().then(|| config.dequantized(dtype)) })
     }
 }
 

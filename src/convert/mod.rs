@@ -19,7 +19,7 @@ mod source;
 
 pub use destination::{CallerBuffer, Destination, Target};
 pub use held::HeldProgram;
-pub use memory::{Axis, BlockReader, Cursor, IndexMap, Mover, Pos, Region, Scratch, Store};
+pub use memory::{Axis, BlockReader, Bounds, Cursor, IndexMap, Mover, Place, Pos, Region, Scratch, Store, cut};
 pub use options::{Options, Rounding};
 pub use plan::{Batch, Piece, Plan, Staging, have_equal_bytes, read_into, staged};
 pub use program::{Coverage, Program, Request, Source};

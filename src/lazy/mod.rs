@@ -10,6 +10,7 @@ mod concat;
 mod fold;
 mod magnitudes;
 mod quantize;
+mod grouped;
 mod scaled;
 mod views;
 
@@ -17,5 +18,6 @@ pub use cast::cast;
 pub use concat::{concat, stack};
 pub use fold::{BatchNorm, fold_weight_norm};
 pub use quantize::quantize;
+pub use grouped::{Grouping, Groups, Packing, grouped};
 pub use scaled::{Affine, scaled};
 pub use views::{reshape, slice};

@@ -139,7 +139,7 @@ def test_a_scale_that_the_index_leaves_out_is_not_applied(tmp_path):
     assert np.array_equal(floats(tenport.load(tmp_path)["a.weight"]), CODES)
 
 
-@pytest.mark.parametrize("config", ["{,}", json.dumps({"quantization_config": {"quant_method": "gptq"}})])
+@pytest.mark.parametrize("config", ["{,}", json.dumps({"quantization_config": {"quant_method": "hqq"}})])
 def test_only_a_file_without_codes_that_is_not_the_models_needs_no_config(config, tmp_path):
     cache = {"a.weight": tenport.from_dlpack(CODES).convert("bfloat8_b")}
     for name, tensors in {"model": cache, "cache": cache, "codes": fp8_tensors()}.items():
@@ -154,8 +154,7 @@ def test_only_a_file_without_codes_that_is_not_the_models_needs_no_config(config
 @pytest.mark.parametrize(
     ("quantization", "tensors", "cause"),
     [
-        ({"quant_method": "gptq"}, {}, '"gptq" is not supported'),
-        ({"quant_method": "awq"}, {}, '"awq" is not supported'),
+        ({"quant_method": "bitsandbytes"}, {}, '"bitsandbytes" is not supported'),
         ({"bits": 4}, {}, "without a quant_method"),
         (None, fp8_tensors(), "no config.json with a quantization_config"),
         (None, INT8_TENSORS, "no config.json with a quantization_config"),

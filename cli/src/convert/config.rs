@@ -8,6 +8,9 @@ use std::ops::Range;
 use std::path::Path;
 
 pub const CONFIG: &str = "config.json";
+/// What says how weights are quantised, if the config does not.
+pub const METHOD_FILES: [&str; 4] =
+    ["hf_quant_config.json", "params.json", "quant_config.json", "quantize_config.json"];
 /// Names the file or index that transformers opens in place of the usual one.
 pub const WEIGHTS_KEY: &str = "transformers_weights";
 const QUANTIZATION_KEYS: [&str; 2] = ["quantization_config", "compression_config"];
@@ -51,11 +54,11 @@ pub enum Companion {
 
 impl Companion {
     /// Other loaders have their own notes on quantisation, and would take the plain weights for codes.
-    pub fn at(path: &Path) -> Self {
+    pub fn at(path: &Path, was_quantized: bool) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_note = name.ends_with(".json") && name.contains("quant");
         let is_quantized = |key| member::<Map<_, _>>(&path.with_file_name(CONFIG), key).is_some();
-        if !(is_note || name == "params.json") || !QUANTIZATION_KEYS.into_iter().any(is_quantized) {
+        if !(is_note || name == "params.json") || !(was_quantized || QUANTIZATION_KEYS.into_iter().any(is_quantized)) {
             return Self::Copied;
         }
         let params = fs::read(path).ok().and_then(|text| serde_json::from_slice::<Map<_, _>>(&text).ok());

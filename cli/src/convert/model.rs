@@ -200,9 +200,11 @@ fn unnumbered(name: &str) -> Option<&str> {
     number.parse::<u32>().is_ok().then_some(stem)
 }
 
-/// A dequantised weight goes where its codes were, whose name starts with its own.
+/// A dequantised weight goes where its codes were, whose name is `qweight` or starts with its own.
 pub fn home<'a>(homes: &'a BTreeMap<String, PathBuf>, name: &str) -> Option<&'a PathBuf> {
-    homes.range::<str, _>((Included(name), Unbounded)).next().or(homes.last_key_value()).map(|(_, file)| file)
+    let packed = name.strip_suffix("weight").and_then(|module| homes.get_key_value(&format!("{module}qweight")));
+    let next = || homes.range::<str, _>((Included(name), Unbounded)).next().or(homes.last_key_value());
+    packed.or_else(next).map(|(_, file)| file)
 }
 
 /// Whether a file that is given as the source brings its folder along. Any other may lie among unrelated files.

@@ -1,6 +1,6 @@
 //! The source's files: which are models, which only go with them, and whether they are still the same.
 
-use super::config::CONFIG;
+use super::config::{CONFIG, METHOD_FILES};
 use super::model::{self, Model};
 use super::record;
 use crate::source::{Reading, has_extension, is_hidden, open_checkpoint};
@@ -147,7 +147,9 @@ impl Origin {
 
     /// The files that tensors are made from.
     fn inputs(&self) -> impl Iterator<Item = PathBuf> {
-        self.models.iter().flat_map(|model| model.inputs().chain([model.folder.join(CONFIG)]))
+        self.models.iter().flat_map(|model| {
+            model.inputs().chain([CONFIG].iter().chain(&METHOD_FILES).map(|name| model.folder.join(name)))
+        })
     }
 
     /// Whether this is the source's folder or one of its files, by whatever link.

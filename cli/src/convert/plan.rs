@@ -41,11 +41,12 @@ pub fn folder<'a>(
     format: Format,
     shard_size: Option<u64>,
 ) -> Result<Vec<Output<'a>>> {
-    let (mut outputs, mut configs) = (Vec::new(), BTreeMap::new());
+    let (mut outputs, mut configs, mut quantized) = (Vec::new(), BTreeMap::new(), HashSet::new());
     for (model, mut selection) in
         origin.models.iter().zip(recipe.select(origin.models.iter().map(|model| &*model.path))?)
     {
         let (name, text) = (model.folder.join(CONFIG), selection.config.take());
+        quantized.extend(selection.items.iter().any(Item::is_dequantized).then_some(&*model.folder));
         let files: Result<_> = match format {
             Format::Safetensors => {
                 let may_cut = |_: &u64| !recipe.keeps_model() || model.may_be_cut(&origin.root, &origin.companions);
@@ -66,7 +67,9 @@ pub fn folder<'a>(
         names.sort_by_key(|name| name.ends_with(CONFIG));
         for name in names {
             let path = origin.root.join(name);
-            let fate = || if origin.is_undecoded(name) { Companion::Copied } else { Companion::at(&path) };
+            let was_quantized = name.parent().is_some_and(|folder| quantized.contains(folder));
+            let fate =
+                || if origin.is_undecoded(name) { Companion::Copied } else { Companion::at(&path, was_quantized) };
             match configs.remove(name).flatten().map_or_else(fate, Companion::Rewritten) {
                 Companion::Copied => outputs.push(Output::copy(name.clone(), path)),
                 Companion::Rewritten(text) => outputs.push(Output::text(name.clone(), text)),

@@ -174,6 +174,10 @@ fn as_lazy(entry: &Entry) -> Option<&Tensor> {
 }
 
 impl Item<'_> {
+    pub fn is_dequantized(&self) -> bool {
+        as_lazy(&self.entry).is_some()
+    }
+
     pub fn is_changed(&self) -> bool {
         !self.is_kept && self.recipe.has_changes() && matches(&self.recipe.patterns, &self.name)
     }

@@ -1,9 +1,10 @@
-//! 8-bit floats with a scale for each block, row or tensor, as DeepSeek, vLLM and FBGEMM store them.
+//! 8-bit floats with a scale for each block, row or tensor, as DeepSeek, vLLM, FBGEMM and Mistral store them.
 
+use super::settings::Settings;
 use super::stored::{Stored, unpacked};
 use super::weight::Weight;
 use crate::dtype::DType;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::layout::Dims;
 use crate::tensor::TensorRef;
 use serde::Deserialize;
@@ -17,6 +18,20 @@ pub struct Fp8 {
 }
 
 impl Fp8 {
+    /// From the "quantization" of a params.json.
+    pub fn mistrals(settings: &Settings) -> Result<Self> {
+        let format = settings.text(&["qformat_weight"])?.unwrap_or_default();
+        ensure!(format == "fp8_e4m3", Unsupported, "the qformat_weight {format:?} is not supported; \"fp8_e4m3\" is");
+        let block = match settings.text(&["qscheme_weight"])?.as_deref() {
+            None | Some("tensor") => [i64::MAX; 2],
+            Some("block") => [settings.required(&["block_size_out"])?, settings.required(&["block_size_in"])?],
+            Some(other) => {
+                return Err(error!(Unsupported, "the qscheme_weight {other:?} is not supported; TENSOR and BLOCK are"));
+            }
+        };
+        Ok(Self { quant_method: "fp8".into(), weight_block_size: Some(block) })
+    }
+
     pub fn take(&self, name: &str, stored: &mut Stored) -> Result<Option<(String, Weight)>> {
         let Some(dtype) = stored.get(name).map(|tensor| tensor.desc().dtype()) else { return Ok(None) };
         let Some(scale) = take_scale(name, dtype, stored) else { return Ok(None) };
@@ -51,7 +66,8 @@ impl Fp8 {
             (count == 1 || count == extent || cuts_rows_evenly).then(|| extent / count)
         });
         weight.fitting(&stated).or_else(|| evident.collect()).ok_or_else(|| {
-            weight.misfit(format_args!("blocks of {stated:?}, so it is unknown which values share a scale"))
+            let stated = if stated == [i64::MAX; 2] { "one scale".into() } else { format!("blocks of {stated:?}") };
+            weight.misfit(format_args!("{stated}, so it is unknown which values share a scale"))
         })
     }
 }

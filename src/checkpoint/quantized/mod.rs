@@ -3,19 +3,20 @@
 mod codes;
 mod compressed;
 mod fp8;
+mod gptq;
+mod method;
+mod modelopt;
 mod mxfp4;
 mod notes;
+mod settings;
 mod stored;
 mod weight;
 
-use super::config::Config;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::mesh::AnyTensor;
-use compressed::Compressed;
-use fp8::Fp8;
+pub use method::Method;
 pub use notes::Notes;
-use serde::Deserialize;
 use std::collections::BTreeMap;
 use stored::Stored;
 
@@ -32,39 +33,9 @@ const ACTIVATION_PARAMETERS: [&str; 9] = [
     "qscale_act",
 ];
 /// The same for attention and its cache.
-const ATTENTION_SCALES: [&str; 4] = [".k_scale", ".kv_scale", ".q_scale", ".v_scale"];
-
-#[derive(Default)]
-pub enum Method {
-    #[default]
-    None,
-    Fp8(Fp8),
-    Mxfp4,
-    Compressed(Compressed),
-}
+const ATTENTION_SCALES: [&str; 5] = [".k_scale", ".kv_scale", ".q_scale", ".v_scale", "fake_quantizer.qscale_act"];
 
 impl Method {
-    pub fn of(config: &Config) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Named {
-            quant_method: Option<String>,
-        }
-        let Some(Named { quant_method }) = config.quantization()? else { return Ok(Self::None) };
-        let supported = "fp8, mxfp8, fbgemm_fp8, mxfp4 and compressed-tensors are";
-        let method = match quant_method.as_deref() {
-            Some("fp8" | "mxfp8" | "fbgemm_fp8") => config.quantization()?.map(Self::Fp8),
-            Some("mxfp4") => Some(Self::Mxfp4),
-            Some("compressed-tensors") => {
-                config.quantization()?.map(Compressed::checked).transpose()?.map(Self::Compressed)
-            }
-            Some(other) => {
-                return Err(error!(Unsupported, "the quantisation method {other:?} is not supported; {supported}"));
-            }
-            None => None,
-        };
-        method.ok_or_else(|| error!(Unsupported, "a quantisation without a quant_method is not supported; {supported}"))
-    }
-
     /// Replaces each quantised weight's tensors by a lazy value of `dtype`, by default that of the plain weights.
     pub fn dequantize(
         &self,
@@ -80,6 +51,8 @@ impl Method {
                 Self::Fp8(method) => method.take(&name, &mut stored),
                 Self::Mxfp4 => mxfp4::take(&name, &mut stored),
                 Self::Compressed(method) => method.take(&name, &mut stored),
+                Self::Gptq(method) => method.take(&name, &mut stored),
+                Self::ModelOpt(method) => method.take(&name, &mut stored),
             };
             weights.extend(found.map_err(|error| error.context(format_args!("tensor {name:?}")))?);
         }
@@ -108,11 +81,13 @@ impl Method {
     /// Codes that passed for weights would be wrong values.
     fn check_leftovers(&self, tensors: &BTreeMap<String, AnyTensor>, notes: &Notes) -> Result<()> {
         let inverse_scale = tensors.keys().find(|name| name.ends_with("_scale_inv")).map(String::as_str);
+        let is_stray = |name: &&String| [".qzeros", ".scales", ".g_idx"].iter().any(|end| name.ends_with(end));
+        let stray = tensors.keys().find(is_stray).filter(|_| matches!(self, Self::Gptq(_))).map(String::as_str);
         let integers = codes::candidates(tensors).find(|tensor| tensor.is_integer_weight()).map(|tensor| tensor.name);
         let mut floats = codes::candidates(tensors).filter(|tensor| tensor.is_narrow_float());
         let cause = if let Self::None = self {
             "no config.json with a quantization_config says how to read"
-        } else if let Some(name) = floats.next().map(|tensor| tensor.name).or(integers).or(inverse_scale) {
+        } else if let Some(name) = floats.next().map(|tensor| tensor.name).or(integers).or(inverse_scale).or(stray) {
             return Err(error!(
                 BadFile,
                 "{name:?} is part of a quantised weight whose other tensors are missing or unknown; if this is one \

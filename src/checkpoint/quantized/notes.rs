@@ -1,9 +1,13 @@
-//! What lies beside a model's tensors, where no `quantization_config` names a method.
+//! What lies beside a model's tensors, besides the `quantization_config` of its config.json.
 
 use crate::checkpoint::file::Contents;
 use crate::checkpoint::{config, folder, json};
+use crate::error::Result;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+/// The config of Mistral's and Meta's own code.
+pub const PARAMS: &str = "params.json";
 
 pub struct Notes<'a> {
     /// transformers' and Mistral's or Meta's own, as far as they exist.
@@ -15,13 +19,23 @@ pub struct Notes<'a> {
 impl<'a> Notes<'a> {
     pub fn beside(path: &Path, metadata: &'a BTreeMap<String, String>) -> Self {
         let config = config::path_beside(path);
-        let (folder, mut configs) = (config.with_file_name("."), vec![config.with_file_name("params.json"), config]);
+        let (folder, mut configs) = (config.with_file_name("."), vec![config.with_file_name(PARAMS), config]);
         configs.retain(|file| file.exists());
         Self { configs, folder, metadata }
     }
 
     pub fn describe_a_model(&self) -> bool {
         !self.configs.is_empty()
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.folder.components().chain(Path::new(file).components()).collect()
+    }
+
+    /// A JSON file's text, if it exists.
+    pub fn read(&self, file: &str) -> Result<Option<String>> {
+        let path = self.path(file);
+        path.symlink_metadata().is_ok().then(|| json::read(&path)).transpose()
     }
 
     /// The folder's safetensors files that can be opened, by name.

@@ -4,7 +4,7 @@ use super::stored::unpacked;
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Dims;
-use crate::lazy::{self, Affine};
+use crate::lazy::{self, Affine, Grouping};
 use crate::tensor::TensorRef;
 use std::iter::repeat_n;
 
@@ -16,6 +16,12 @@ pub struct Weight {
     pub zero_point: Option<TensorRef>,
     /// Divides every scale.
     pub divisor: Option<TensorRef>,
+    /// Multiplies every scale.
+    pub factor: Option<TensorRef>,
+    /// The method's own code rounds the scales to the model's dtype first.
+    pub rounds_scale: bool,
+    /// In place of `block`, for codes and zero points that are packed in words. Their shapes have been checked.
+    pub grouping: Option<Grouping>,
     /// What the method's own code rounds to, before the model's dtype.
     pub rounding: DType,
     /// The model has the last two dimensions the other way round.
@@ -30,18 +36,38 @@ impl Weight {
         let scale = if dtype == DType::UINT8 { &unpacked(scale, DType::FLOAT8_E8M0)? } else { scale };
         ensure!(scale.desc().dtype().is_float(), BadFile, "its scale is {dtype}, not a float");
         let scale = with_rank(scale, block.len())?;
-        Ok(Self { codes, scale, block, zero_point: None, divisor: None, rounding: DType::FLOAT32, transposed: false })
+        Ok(Self {
+            codes,
+            scale,
+            block,
+            zero_point: None,
+            divisor: None,
+            factor: None,
+            rounds_scale: false,
+            grouping: None,
+            rounding: DType::FLOAT32,
+            transposed: false,
+        })
     }
 
     pub fn values(self, dtype: DType) -> Result<TensorRef> {
-        let Self { codes, mut scale, block, zero_point, divisor, rounding, transposed } = self;
-        if divisor.is_some() {
-            scale = lazy::scaled(&scale, &Affine { scale: divisor, divide: true, ..Affine::default() })?;
+        let Self { codes, mut scale, block, zero_point, divisor, factor, rounding, transposed, .. } = self;
+        let (divide, scale_dtype) = (divisor.is_some(), self.rounds_scale.then_some(dtype));
+        if divide || factor.is_some() || self.rounds_scale {
+            let affine = Affine { scale: divisor.or(factor), divide, dtype: scale_dtype, ..Affine::default() };
+            scale = lazy::scaled(&scale, &affine)?;
         }
         let first = if rounding == DType::FLOAT32 { dtype } else { rounding };
-        let affine =
-            Affine { scale: Some(scale), zero_point, block: Some(block), dtype: Some(first), ..Affine::default() };
-        let mut values = lazy::scaled(&codes, &affine)?;
+        let rounded = Affine { dtype: Some(first), ..Affine::default() };
+        let mut values = match (self.grouping, zero_point) {
+            (Some(grouping), Some(zero_points)) => {
+                // SAFETY: whoever made the grouping has checked the shapes.
+                lazy::scaled(&unsafe { lazy::grouped([&codes, &zero_points, &scale], grouping) }?, &rounded)?
+            }
+            (_, zero_point) => {
+                lazy::scaled(&codes, &Affine { scale: Some(scale), zero_point, block: Some(block), ..rounded })?
+            }
+        };
         if first != dtype {
             values = lazy::scaled(&values, &Affine { dtype: Some(dtype), ..Affine::default() })?;
         }

@@ -14,7 +14,13 @@ use std::path::Path;
 type Stored = Vec<(&'static str, Dtype, Vec<usize>)>;
 
 const OUTSIDE: &str = "outside.safetensors";
-const TEXTS: [&str; 17] = [
+const TEXTS: [&str; 23] = [
+    "gptq",
+    "gptq_v2",
+    "awq",
+    "modelopt",
+    "FP8",
+    "FP8_PB_WO",
     "fp8",
     "fbgemm_fp8",
     "mxfp4",
@@ -81,7 +87,7 @@ fn valid_model(input: &mut Input) -> (Value, Stored) {
     use Dtype::*;
     let compressed =
         |weights| json!({"quant_method": "compressed-tensors", "config_groups": {"0": {"weights": weights}}});
-    match input.below(7) {
+    match input.below(10) {
         0 => (
             json!({"quant_method": "fp8", "weight_block_size": [2, 4]}),
             vec![("a.weight", F8_E4M3, vec![3, 5]), ("a.weight_scale_inv", F32, vec![2, 2])],
@@ -116,6 +122,31 @@ fn valid_model(input: &mut Input) -> (Value, Stored) {
                 ("a.shard_0.weight", F8_E4M3, vec![3, 5]),
                 ("a.shard_1.weight", F8_E4M3, vec![2, 5]),
                 ("a.weight_scale", BF16, vec![1]),
+            ],
+        ),
+        6 => {
+            let bits = input.pick(&[4, 2, 3, 8]);
+            let words = |codes: usize| (codes * bits).div_ceil(32);
+            (
+                json!({"quant_method": "gptq", "format": "gptq_v2", "bits": bits, "group_size": 7, "desc_act": true}),
+                vec![
+                    ("a.qweight", I32, vec![words(13), 11]),
+                    ("a.qzeros", I32, vec![2, words(11)]),
+                    ("a.scales", F16, vec![2, 11]),
+                    ("a.g_idx", I32, vec![13]),
+                ],
+            )
+        }
+        7 => (
+            json!({"quant_method": "awq", "version": "gemm", "bits": 4, "group_size": 2}),
+            vec![("a.qweight", I32, vec![3, 2]), ("a.qzeros", I32, vec![2, 2]), ("a.scales", BF16, vec![2, 16])],
+        ),
+        8 => (
+            json!({"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16}),
+            vec![
+                ("a.weight", U8, vec![3, 16]),
+                ("a.weight_scale", F8_E4M3, vec![3, 2]),
+                ("a.weight_scale_2", F32, vec![]),
             ],
         ),
         _ => (
@@ -164,7 +195,11 @@ fn write_shards(input: &mut Input, stored: &Stored, folder: &Path) {
     let mut contents = |(name, dtype, shape): &(&str, Dtype, Vec<usize>)| {
         let size = shape.iter().product::<usize>() * dtype.bitsize() / 8;
         let extents = [3, 14].into_iter().flat_map(i64::to_le_bytes).cycle();
-        if name.ends_with("shape") { extents.take(size).collect() } else { input.contents(size) }
+        match *name {
+            "a.weight_shape" => extents.take(size).collect(),
+            "a.g_idx" => [1, 0, 0].into_iter().flat_map(i32::to_le_bytes).cycle().take(size).collect(),
+            _ => input.contents(size),
+        }
     };
     let bytes: Vec<Vec<u8>> = stored.iter().map(&mut contents).collect();
     for shard in 0..2 {
