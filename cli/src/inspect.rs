@@ -16,10 +16,13 @@ use std::process::ExitCode;
 use tenport::sys::*;
 use tenport::{AnyTensor, Desc, MeshTensor};
 
+/// The characters of a metadata value in the table. A GGUF file's include its whole tokenizer.
+const SHOWN: usize = 200;
+
 /// Lists tensors: their names, dtypes, shapes, layouts, shards and sizes.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A safetensors file, a model's folder or index, a .tensorbin file or a folder of them
+    /// A safetensors or GGUF file, a model's folder or index, a .tensorbin file or a folder of them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// List only the names that match, such as '*.mlp.*'. May be repeated
@@ -109,7 +112,10 @@ impl Listing {
         table::print(&columns, &self.tensors.iter().map(Row::cells).collect::<Vec<_>>());
         println!("{}, {}", counted(self.tensors.len(), "tensor"), DecimalBytes(self.bytes));
         for (key, value) in &self.metadata {
-            println!("{}", printable(&format!("metadata {key}: {value}")));
+            let (shown, rest) = value.split_at(value.char_indices().nth(SHOWN).map_or(value.len(), |(at, _)| at));
+            let more =
+                if rest.is_empty() { String::new() } else { format!("... ({})", DecimalBytes(value.len() as u64)) };
+            println!("{}", printable(&format!("metadata {key}: {shown}{more}")));
         }
     }
 }

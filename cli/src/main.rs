@@ -3,6 +3,7 @@
 mod convert;
 mod diff;
 mod diff_checkpoints;
+mod gguf;
 mod inspect;
 mod shards;
 mod slabs;

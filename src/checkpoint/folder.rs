@@ -40,10 +40,11 @@ impl Files {
         {
             let foreign = names.iter().find(|name| is_models(name) && is_foreign(name));
             if let Some(name) = foreign {
+                let unread = ", which Tenport does not read; save it as safetensors,";
+                let advice = if name.ends_with(".gguf") { "; open that," } else { unread };
                 return Err(error!(
                     BadFile,
-                    "{}: the model is in {name:?}, which Tenport does not read; save it as safetensors, or open one of \
-                     {files:?} by its name",
+                    "{}: the model is in {name:?}{advice} or open one of {files:?} by its name",
                     folder.display()
                 ));
             }

@@ -10,7 +10,7 @@ pub fn refuse(start: &[u8]) -> Result<()> {
         _ if start.starts_with(b"version https://git-lfs") => {
             "a Git LFS pointer, not the file that it stands for; run `git lfs pull`"
         }
-        [b'G', b'G', b'U', b'F', ..] => "a GGUF file, which Tenport does not read; use the model's safetensors files",
+        [b'G', b'G', b'U', b'F', ..] => "a GGUF file, which is opened by its own name and not through a folder",
         [b'P', b'K', 3, 4, ..] if first_member(start).is_some_and(|name| name.ends_with(b".npy")) => {
             "a NumPy .npz archive; load it with NumPy"
         }

@@ -4,11 +4,11 @@ use super::config::{self, Config};
 use super::file::{Contents, blame_file};
 use super::folder::Files;
 use super::quantized::{Method, Notes, could_hold_codes};
-use super::{foreign, join};
+use super::{foreign, gguf, join};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::mesh::{AnyTensor, MeshTensor};
-use crate::tensor::TensorRef;
+use crate::tensor::{Tensor, TensorRef};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::path::Path;
@@ -49,7 +49,7 @@ impl Checkpoint {
         Self::open_with(path, &Options { reading: Reading::AsStored, ..Options::default() })
     }
 
-    /// `path` is a safetensors file, an index or a folder.
+    /// `path` is a safetensors or GGUF file, an index or a folder.
     pub fn open_with(path: &Path, options: &Options) -> Result<Self> {
         if let Some(dtype) = options.dtype {
             let is_usual = [DType::BFLOAT16, DType::FLOAT16, DType::FLOAT32].contains(&dtype);
@@ -60,9 +60,16 @@ impl Checkpoint {
                 "dtype is that of dequantised weights, but the stored codes are asked for"
             );
         }
+        let blame = |error: Error| error.context(path.display());
+        let file = (!path.is_dir()).then(|| Tensor::of_file(path, options.read_only)).transpose().map_err(blame)?;
+        if let Some(file) = &file
+            && gguf::is_gguf(file).map_err(blame)?
+        {
+            return Self::of_gguf(path, file, options).map_err(blame);
+        }
         let text = config::read_beside(path);
-        let (contents, is_model) = contents_at(path, text.as_ref().ok().and_then(Option::as_deref), options)?;
-        let mut tensors = assemble(&contents).map_err(|error| error.context(path.display()))?;
+        let (contents, is_model) = contents_at(path, file, text.as_ref().ok().and_then(Option::as_deref), options)?;
+        let mut tensors = assemble(&contents).map_err(blame)?;
         let notes = Notes::beside(path, &contents.metadata);
         let config = match options.reading {
             // Stored tensors do not depend on it, so a damaged one is only left out.
@@ -81,10 +88,18 @@ impl Checkpoint {
                 config
             }
         };
-        Self::named(tensors, contents.metadata, config).map_err(|error| error.context(path.display()))
+        Self::named(tensors, contents.metadata, config).map_err(blame)
     }
 
-    #[cfg(any(test, feature = "fuzz"))]
+    /// Its blocks have dtypes, so they stay unless floats are asked for. A config beside it has other names.
+    fn of_gguf(path: &Path, file: &TensorRef, options: &Options) -> Result<Self> {
+        let mut contents = gguf::open(path, file)?;
+        if options.reading == Reading::Dequantized || options.dtype.is_some() {
+            gguf::dequantize(&mut contents, options.dtype.unwrap_or(DType::FLOAT32))?;
+        }
+        Self::new(contents)
+    }
+
     pub fn new(contents: Contents) -> Result<Self> {
         Self::named(assemble(&contents)?, contents.metadata, None)
     }
@@ -136,24 +151,28 @@ impl Checkpoint {
 }
 
 /// Also says whether `path` stands for a whole model, and not one file.
-fn contents_at(path: &Path, config: Option<&str>, options: &Options) -> Result<(Contents, bool)> {
-    let files = if path.is_dir() {
-        let named = config.map_or(Ok(None), |text| Config::parse(text)?.weights_file());
-        match named.map_err(|error| error.context(config::path_beside(path).display()))? {
-            Some(name) => Files::named(path, &name)?,
-            None => Files::in_folder(path)?,
-        }
-    } else {
-        // A safetensors file may have any name, so the index is the second guess.
-        match Contents::open(path, options.read_only) {
-            Err(_) if path.extension().is_some_and(|extension| extension == "json") => Files::in_index(path)?,
-            opened => {
-                let contents = opened?;
-                if options.reading != Reading::AsStored {
-                    foreign::refuse_torch_rank(path, &contents.metadata).map_err(|error| error.advising(AS_STORED))?;
-                }
-                return Ok((contents, false));
+fn contents_at(
+    path: &Path,
+    file: Option<TensorRef>,
+    config: Option<&str>,
+    options: &Options,
+) -> Result<(Contents, bool)> {
+    let files = match file.map(|file| Contents::parse(&file)) {
+        None => {
+            let named = config.map_or(Ok(None), |text| Config::parse(text)?.weights_file());
+            match named.map_err(|error| error.context(config::path_beside(path).display()))? {
+                Some(name) => Files::named(path, &name)?,
+                None => Files::in_folder(path)?,
             }
+        }
+        // A safetensors file may have any name, so the index is the second guess.
+        Some(Err(_)) if path.extension().is_some_and(|extension| extension == "json") => Files::in_index(path)?,
+        Some(parsed) => {
+            let contents = parsed.map_err(|error| error.context(path.display()))?;
+            if options.reading != Reading::AsStored {
+                foreign::refuse_torch_rank(path, &contents.metadata).map_err(|error| error.advising(AS_STORED))?;
+            }
+            return Ok((contents, false));
         }
     };
     Ok((join::open(&files, options.read_only, options.ignore_metadata)?, true))

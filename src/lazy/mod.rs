@@ -8,16 +8,16 @@ mod channels;
 mod code_tables;
 mod concat;
 mod fold;
+mod grouped;
 mod magnitudes;
 mod quantize;
-mod grouped;
 mod scaled;
 mod views;
 
 pub use cast::cast;
 pub use concat::{concat, stack};
 pub use fold::{BatchNorm, fold_weight_norm};
-pub use quantize::quantize;
 pub use grouped::{Grouping, Groups, Packing, grouped};
+pub use quantize::quantize;
 pub use scaled::{Affine, scaled};
 pub use views::{reshape, slice};

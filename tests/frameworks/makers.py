@@ -171,7 +171,9 @@ def main(root):
         modelopt(root / f"ModelOpt {name}", getattr(mtq, f"{name}_CFG"))
     mixed = copy.deepcopy(mtq.NVFP4_MLP_ONLY_CFG)
     fp8 = {"num_bits": (4, 3), "axis": None}
-    mixed["quant_cfg"] += [{"quantizer_name": f"*self_attn.?_proj.{of}_quantizer", "cfg": fp8} for of in ("weight", "input")]
+    mixed["quant_cfg"] += [
+        {"quantizer_name": f"*self_attn.?_proj.{of}_quantizer", "cfg": fp8} for of in ("weight", "input")
+    ]
     modelopt(root / "ModelOpt mixed", mixed)
 
 

@@ -48,7 +48,9 @@ def test_values_are_the_makers(models, dtype, subtests):
             assert_same_bits(ours, theirs)
             name = min(theirs)
             for view in VIEWS:
-                assert_same_bits({name: view(ours[name])}, {name: view(theirs[name]).flatten().clone().view_as(view(theirs[name]))})
+                assert_same_bits(
+                    {name: view(ours[name])}, {name: view(theirs[name]).flatten().clone().view_as(view(theirs[name]))}
+                )
             tiles = [tenport.from_dlpack(theirs[name]).T.convert("bfloat8_b"), ours[name].T.convert("bfloat8_b")]
             assert bytes(tiles[0].raw()) == bytes(tiles[1].raw())
 

@@ -204,7 +204,6 @@ def test_other_files_are_named_as_what_they_are(model, tmp_path):
         ("pytorch_model.bin", (tmp_path / "zipped").read_bytes(), "pickle"),
         ("pytorch_model.bin", pickle.dumps(0x1950A86A20F9469CFC6C, 2), "pickle"),
         ("model.pt", pickle.dumps({"weight": [1.0] * 9}), "pickle"),
-        ("model-Q4_K_M.gguf", b"GGUF\x03\0\0\0" + bytes(16), "GGUF"),
     ]
     for number, (name, contents, kind) in enumerate(files):
         (folder := tmp_path / str(number)).mkdir()

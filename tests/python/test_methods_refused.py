@@ -106,7 +106,13 @@ def test_a_file_that_contradicts_its_config_is_refused(config, tensors, cause, t
     [
         (GPTQ, GPTQ_TENSORS, "quantize_config", GPTQ | {"bits": 8}, "4 in config.json, but .* 8 in quantize_config"),
         (FP8, FP8_TENSORS, "hf_quant_config", {"quantization": {"quant_algo": "NVFP4"}}, '"NVFP4" in hf_quant_config'),
-        (None, FP8_TENSORS, "hf_quant_config", {"quantization": {"quant_algo": "W8A16"}}, r"hf_quant_config.json: .*W8A"),
+        (
+            None,
+            FP8_TENSORS,
+            "hf_quant_config",
+            {"quantization": {"quant_algo": "W8A16"}},
+            r"hf_quant_config.json: .*W8A",
+        ),
         (None, FP8_TENSORS, "params", {"quantization": {"qformat_weight": "int8"}}, 'params.json: .*"int8"'),
     ],
 )

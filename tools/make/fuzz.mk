@@ -1,5 +1,5 @@
 # Fuzzing needs a nightly toolchain and `cargo install cargo-fuzz`. The tests and the lints need neither.
-FUZZ_TARGETS ?= dlpack_import convert layout checkpoint dump model tensorbin
+FUZZ_TARGETS ?= dlpack_import convert layout checkpoint gguf dump model tensorbin
 FUZZ_SECONDS ?= 600
 
 .PHONY: fuzz lint-fuzz

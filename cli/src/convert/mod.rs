@@ -35,7 +35,7 @@ use std::time::Instant;
 /// Writes a model again: dequantised, and cast or packed. A run that was stopped resumes when it is repeated.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A model's folder or index, a safetensors file, a .tensorbin file or a folder of them
+    /// A model's folder or index, a safetensors or GGUF file, a .tensorbin file or a folder of them
     #[arg(value_name = "SRC")]
     source: PathBuf,
     /// A folder, or one .safetensors or .tensorbin file
@@ -177,7 +177,7 @@ impl Arguments {
         if self.json {
             return print_json(&json!({
                 "destination": destination, "files": files, "left_out": left_out,
-                "tensors": tensors, "bytes": bytes, "seconds": seconds,
+                "tensors": tensors, "bytes": bytes, "seconds": seconds, "gguf_names": origin.is_gguf,
             }));
         }
         let resumed = match files.iter().filter(|file| file.resumed).count() {
@@ -202,6 +202,9 @@ impl Arguments {
             if !names.is_empty() {
                 println!("{fate}: {}", printable(&names));
             }
+        }
+        if origin.is_gguf {
+            println!("The tensors keep GGUF's names and order of rows, so transformers cannot load the result.");
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! A set of files that the library opens as one. A folder may have several, such as a model and its fp16 variant.
 
 use super::config::{self, CONFIG, WEIGHTS_KEY};
+use crate::gguf;
 use crate::shards::missing_shard;
 use crate::source::{Reading, has_extension, open_checkpoint};
 use anyhow::{Result, ensure};
@@ -34,7 +35,7 @@ pub enum Files {
     One(PathBuf),
     /// With the file of each stored tensor.
     Shards(BTreeMap<String, PathBuf>),
-    /// Rank files or .tensorbin files, whose names mean nothing once they are joined.
+    /// Rank files, GGUF files or .tensorbin files, whose names mean nothing once they are joined.
     Joined(Vec<PathBuf>),
 }
 
@@ -52,6 +53,13 @@ impl Model {
         let files = Files::Shards(config::member(&path, "weight_map").unwrap_or_default());
         let stem = text.trim_end_matches(".json").replace(INDEX, "");
         Self { index: Some(text.into()), ..Self::new(path, folder, stem, files) }
+    }
+
+    /// Under its own name, so that transformers does not take the result for its model.
+    pub fn of_gguf(root: &Path, name: &Path) -> Self {
+        let (stem, parts) = gguf::model_of(root, name);
+        let stem = if USUAL_STEMS.contains(&&*stem) { format!("{stem}-gguf") } else { stem };
+        Self::new(root.join(name), Path::new(""), stem.trim_start_matches('.').into(), Files::Joined(parts))
     }
 
     pub fn of_folder(root: &Path, folder: &Path, files: Vec<PathBuf>) -> Self {

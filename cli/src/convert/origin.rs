@@ -3,6 +3,7 @@
 use super::config::{CONFIG, METHOD_FILES};
 use super::model::{self, Model};
 use super::record;
+use crate::gguf::is_gguf;
 use crate::source::{Reading, has_extension, is_hidden, open_checkpoint};
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeSet, HashSet};
@@ -31,6 +32,8 @@ pub struct Origin {
     pub left_out: BTreeSet<PathBuf>,
     /// Sub-folders beside the main model with codes that cannot be dequantised. All their files are companions.
     pub undecoded: BTreeSet<PathBuf>,
+    /// Its names are not those of a config beside it, so nothing goes with it.
+    pub is_gguf: bool,
     own: HashSet<Identity>,
 }
 
@@ -40,17 +43,19 @@ impl Origin {
         let path = fs::canonicalize(source).with_context(|| source.display().to_string())?;
         let root = if path.is_dir() { source } else { source.parent().unwrap_or(source) };
         let root = if root == Path::new("") { Path::new(".") } else { root };
-        let mut origin = Self { path, root: root.into(), ..Self::default() };
+        let mut origin = Self { path, root: root.into(), is_gguf: is_gguf(source), ..Self::default() };
         let chosen = source.file_name().map(Path::new).filter(|_| !source.is_dir());
 
-        if chosen.is_none_or(|file| model::stands_for_folder(root, file)) {
+        if let Some(file) = chosen.filter(|_| origin.is_gguf) {
+            origin.models.push(Model::of_gguf(root, file));
+        } else if chosen.is_none_or(|file| model::stands_for_folder(root, file)) {
             origin.list(Path::new(""), destination, &mut Vec::new())?;
         } else if root.join(CONFIG).exists() {
             origin.companions.insert(CONFIG.into());
         }
         let files = origin.companions.iter().map(|file| root.join(file)).chain([root.into(), source.into()]);
         origin.own = files.filter_map(|file| identity(&file)).collect();
-        origin.find_models(chosen)?;
+        origin.find_models(chosen.filter(|_| !origin.is_gguf))?;
         let inputs = origin.inputs().filter_map(|file| identity(&root.join(file))).collect::<Vec<_>>();
         origin.own.extend(inputs);
         Ok(origin)

@@ -7,6 +7,7 @@ pub mod checkpoint;
 pub mod convert;
 pub mod dlpack_import;
 pub mod dump;
+pub mod gguf;
 pub mod layout;
 pub mod model;
 pub mod tensorbin;

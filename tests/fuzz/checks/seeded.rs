@@ -26,6 +26,11 @@ fn checkpoint() {
 }
 
 #[test]
+fn gguf() {
+    holds_for(10_000, super::gguf::check);
+}
+
+#[test]
 fn layout() {
     holds_for(20_000, super::layout::check);
 }
