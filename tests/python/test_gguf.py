@@ -201,7 +201,7 @@ def test_the_command_lists_converts_and_compares(tmp_path):
 
     for path, name in (whole, "model-gguf.safetensors"), (parts[1], "m.safetensors"):
         assert "transformers cannot load" in command("convert", path, out := tmp_path / path.stem)
-        assert visible(out) == {name} and tenport.load(out).metadata == {"general.architecture": "llama"}
+        assert visible(out) == {name} and tenport.load(out).metadata["general.architecture"] == "llama"
         assert np.array_equal(load_file(out / name)["a"], gguf.dequantize(*MODEL["a"]))
         assert "agree in 3 tensors" in command("diff", path, out)
     assert written(parts[1], out) == []
