@@ -2355,7 +2355,7 @@ tenport_status_t tenport_tensor_statistics(const tenport_tensor_t *tensor,
 
 /* ==== CHECKPOINT ===================================================================================== */
 
-/** An open safetensors file, or all those of a model. */
+/** An open safetensors or GGUF file, or all those of a model. */
 typedef struct tenport_checkpoint_t tenport_checkpoint_t;
 
 /** How a checkpoint is opened. */
@@ -2363,7 +2363,8 @@ typedef struct tenport_checkpoint_options_t {
   size_t struct_size;
   /**
    * Models are dequantised by default. Nonzero also refuses codes and scales that Tenport saved without a config,
-   * and a damaged config beside any file. It cannot be combined with `as_stored`.
+   * and a damaged config beside any file. It cannot be combined with `as_stored`. With this or `dtype`, a GGUF file's
+   * blocks are lazy values, by default of float32.
    */
   uint32_t dequantize;
   /** What dequantised weights round to: bfloat16, float16 or float32. Default: the config's. */
@@ -2391,12 +2392,15 @@ typedef struct tenport_checkpoint_metadata_t {
 } tenport_checkpoint_metadata_t;
 
 /**
- * Opens a safetensors file, or a model's folder or index, and checks every header.
+ * Opens a safetensors or GGUF file, or a model's folder or index, and checks every header.
  *
  * A model that config.json calls quantised is dequantised, also if `path` is one of its files: each weight is one lazy
  * value, under the name and shape that transformers gives it, and the scales of weights and activations are not listed.
  * Codes that cannot be dequantised are refused. The option `as_stored` gives them. The files of a job's ranks are joined,
  * unless their metadata disagree on more than which process saved them.
+ *
+ * A GGUF file gives its tensors under its own names, in ggml's dtypes and with row-major shapes. Any part of a split
+ * model opens all of it. Metadata that is no string is given as JSON.
  *
  * The file is mapped private: exports need no copy, and a write never reaches the file. It may be deleted or replaced
  * while its tensors live. If it is changed in place, calls that read them fail with TENPORT_BAD_FILE. An address that
@@ -2404,8 +2408,8 @@ typedef struct tenport_checkpoint_metadata_t {
  * A NUL in a name or in the metadata reads as U+2400, the symbol for one.
  *
  * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
- * TENPORT_UNSUPPORTED (a newer format version, or a quantisation other than fp8, MXFP4 and those of
- * compressed-tensors), TENPORT_OUT_OF_MEMORY.
+ * TENPORT_UNSUPPORTED (a newer format version, or a quantisation or a type of ggml's that is not read),
+ * TENPORT_OUT_OF_MEMORY.
  */
 tenport_status_t tenport_checkpoint_open(const char *path,
                                          tenport_checkpoint_t **out);
