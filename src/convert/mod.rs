@@ -65,6 +65,20 @@ pub fn duplicate_aligned(source: &TensorRef, alignment: usize) -> Result<TensorR
     Plan::copy(source)?.run(Destination::Aligned(alignment))
 }
 
+/// As [`duplicate`], but in the same dtype whichever dimension its encoded blocks lie along.
+pub fn snapshot(source: &TensorRef) -> Result<TensorRef> {
+    let desc = source.desc();
+    match desc.block_dim().filter(|along| along + 1 < desc.rank()) {
+        Some(along) => {
+            let mut swapped = Vec::from_iter(0..desc.rank());
+            swapped.swap(along, desc.rank() - 1);
+            duplicate(&source.to_host()?.permute(&swapped)?)?.permute(&swapped)
+        }
+        None if desc.dtype().has_row_blocks() && desc.count() == 0 => Tensor::zeros(desc.clone()),
+        None => duplicate(source),
+    }
+}
+
 /// Writes the source's values into an existing host tensor of the same shape.
 pub fn assign(source: &TensorRef, destination: &TensorRef, rounding: Rounding, pad_value: f64) -> Result<()> {
     let (from, to) = (source.desc().shape(), destination.desc().shape());

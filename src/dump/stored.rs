@@ -105,20 +105,11 @@ impl StoredTensor {
 fn put_bytes(tensor: &TensorRef, put: Put) -> Result<(u64, Desc)> {
     let mut tensor = convert::staged(&tensor.to_host()?)?;
     let is_compact = tensor.has_bytes_of(&tensor.desc().densified()?, 0.0) || fills_its_bytes(tensor.desc());
-    let is_empty = tensor.desc().is_contiguous() && tensor.desc().count() == 0 && !tensor.is_lazy();
-    if !is_compact && !is_empty {
-        tensor = compacted(&tensor)?;
+    if !is_compact {
+        tensor = convert::snapshot(&tensor)?;
     }
     // SAFETY: a runtime leaves its operands alone during an announcement.
     Ok((put(unsafe { tensor.stored_bytes() }?)?, tensor.desc().clone()))
-}
-
-/// A copy without gaps. Encoded blocks stay, whichever dimension they lie along.
-fn compacted(tensor: &TensorRef) -> Result<TensorRef> {
-    let Some(along) = tensor.desc().block_dim() else { return convert::duplicate(tensor) };
-    let mut swapped = Vec::from_iter(0..tensor.desc().rank());
-    swapped.swap(along, tensor.desc().rank() - 1);
-    convert::duplicate(&tensor.permute(&swapped)?)?.permute(&swapped)
 }
 
 /// Whether the strides are row-major in some order of the dimensions, apart from those that repeat.

@@ -75,12 +75,12 @@ impl<A: Announcement> Op<A> {
     }
 
     pub fn snapshot_single(&self, operand: Operand) -> Result<TensorRef> {
-        convert::duplicate(&self.fetch_single(operand)?)
+        convert::snapshot(&self.fetch_single(operand)?)
     }
 
     pub fn snapshot_mesh(&self, operand: Operand) -> Result<Arc<MeshTensor>> {
         let tensor = self.fetch_mesh(operand)?;
-        let shards = map_distinct(tensor.shards(), convert::duplicate)?;
+        let shards = map_distinct(tensor.shards(), convert::snapshot)?;
         MeshTensor::new(tensor.sharding().clone(), shards, tensor.global_shape()).map(Arc::new)
     }
 

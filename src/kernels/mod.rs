@@ -34,4 +34,4 @@ mod step_table;
 pub use float_mode::DefaultFloatMode;
 pub use isa::Isa;
 pub use moves::finish_streaming;
-pub use rows::{Grid, RowKernel, Rows};
+pub use rows::{Grid, RowKernel, Rows, prefetch};

@@ -36,10 +36,12 @@ def sample(name, shape=(6, 512)):
 
 
 def assert_same_bits(tensor, due):
-    """Which NaN an operation on two of them gives is up to the processor and the compiler, so all NaNs are alike."""
     got = tensor.to_numpy()
     assert (got.dtype, got.shape) == (due.dtype, due.shape)
-    differs = (got.view(np.uint32) != due.view(np.uint32)) & ~(np.isnan(got) & np.isnan(due))
+    differs = got.view(np.uint32) != due.view(np.uint32)
+    if tensor.dtype in ("q4_1", "q5_1"):
+        # These add two numbers, and which NaN is the sum of two is up to NumPy's compiler.
+        differs &= ~(np.isnan(got) & np.isnan(due))
     assert not differs.any(), f"{tensor.dtype} has {got[differs][:4]} for {due[differs][:4]}"
 
 

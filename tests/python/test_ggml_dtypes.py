@@ -94,14 +94,16 @@ def test_conversions_read_the_values_and_never_encode(name):
 @pytest.mark.parametrize("name", ["q8_0", "q4_k", "iq1_s"])
 def test_a_comparison_allows_the_types_noise_and_no_more(name):
     w, _, values = sample(name)
-    assert tenport.compare(w, values * np.float32(1.01)) and not tenport.compare(values * 0, w)
-    assert not tenport.compare(w, values[::-1])
+    tenport.assert_close(w, values * np.float32(1.01))
+    for actual, expected in [(values * 0, w), (w, values[::-1])]:
+        with pytest.raises(AssertionError):
+            tenport.assert_close(actual, expected)
 
 
 def test_real_rounding_is_within_a_types_precision():
     values = np.random.default_rng(0).normal(size=(64, 256)).astype(np.float32)
     for name in ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "mxfp4"]:
-        assert tenport.compare(tenport.from_raw(gguf.quantize(values, KINDS[name]), shape=(64, 256), dtype=name), values)
+        tenport.assert_close(tenport.from_raw(gguf.quantize(values, KINDS[name]), shape=(64, 256), dtype=name), values)
 
 
 @pytest.mark.parametrize("name", SOME)
@@ -141,6 +143,22 @@ def test_a_dump_keeps_the_blocks_of_any_view(name, tmp_path):
     with hooks.dump(tmp_path / "outputs", mode="outputs"):
         hooks.announce("after_op", "mul_mat", [w, w.T], [values])
     assert [each.shape for each in replayed(tmp_path / "outputs")[0].inputs] == [(6, 512), (512, 6)]
+
+
+def test_an_operand_is_replaced_only_by_blocks():
+    hooks, (w, _, values) = tenport.Hooks(), sample("q4_k")
+    own = tenport.zeros(w.shape, "q4_k")
+
+    @hooks.after_op
+    def replace(op):
+        [output] = op.outputs
+        assert (output.dtype, output.fetch().dtype) == ("q4_k", "q4_k")
+        with pytest.raises(NotImplementedError, match="q4_k cannot be encoded"):
+            output.replace(values.T)
+        output.replace(w.T)
+
+    hooks.announce("after_op", "cpy", outputs=[own.T])
+    assert_same_bits(own, values)
 
 
 @pytest.mark.parametrize("name", SOME)

@@ -144,6 +144,11 @@ impl Mover {
         let mut fits = true;
 
         if self.cast.is_identity() && !padded {
+            if from.has_row_blocks() && src.across == Pos::linear(1) && self.writer.rows_in_place(to, dst).is_some() {
+                // SAFETY: the same promise.
+                unsafe { self.decode_rows((from, src), (to, dst), (rows, cols), scratch) };
+                return true;
+            }
             // Narrow rows lie close together, so they can be filled in any order.
             let in_order = src.across.distance() <= 2 && from.tiling.is_none();
             // A row of one value is made in the cache, and then streamed.
@@ -207,6 +212,35 @@ impl Mover {
             self.writer.write(to, dst, staged, padded_rows, padded_cols);
         }
         fits
+    }
+
+    /// Decodes straight into plain rows. If those stream, it goes by short runs, so that one is decoded while the one
+    /// before it is on its way to memory.
+    #[inline(never)]
+    unsafe fn decode_rows(
+        &self,
+        (from, src): (&Store, &Cursor),
+        (to, dst): (&Store, &Cursor),
+        (rows, cols): (usize, usize),
+        scratch: &Scratch,
+    ) {
+        const RUN: usize = 1024;
+        // SAFETY: as for `move_block`, and a run is a part of the block.
+        unsafe {
+            if let Some(result) = self.writer.rows_in_place(to, dst).filter(|_| !to.streams) {
+                return self.reader.read(from, src, result, rows, cols);
+            }
+            for (row, col) in (0..rows).flat_map(|row| (0..cols).step_by(RUN).map(move |col| (row, col))) {
+                let len = RUN.min(cols - col);
+                self.writer.write(
+                    to,
+                    &dst.moved(row, col),
+                    self.buffered(from, &src.moved(row, col), 1, len, scratch),
+                    1,
+                    len,
+                );
+            }
+        }
     }
 
     /// Like [`Self::move_block`] without padding. Plain rows are in the cache, so they go to a store that streams as such.

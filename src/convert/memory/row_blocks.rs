@@ -1,15 +1,20 @@
 //! Reads any patch of a store whose encoded blocks lie along rows.
 
 use super::store::Patch;
+use crate::encoding::ggml::GROUP;
 use crate::encoding::{Encoding, MAX_EXTENT};
 use crate::kernels::encoded_blocks::{BlockKernel, EncodedBlocks};
 use crate::kernels::moves::MoveKernel;
-use crate::kernels::{Grid, Rows};
+use crate::kernels::shuffles::LINE;
+use crate::kernels::{Grid, Rows, prefetch};
 use crate::layout::Tile;
 use std::mem::MaybeUninit;
 
 /// The rows that are decoded together before they are transposed.
 const BAND: usize = 16;
+/// How many rows ahead, and how many bytes of each, are prefetched.
+const BELOW: isize = 16;
+const MAX_PREFETCHED: usize = 1280;
 
 #[derive(Clone, Copy)]
 pub struct RowBlocks {
@@ -55,16 +60,22 @@ impl RowBlocks {
 
     /// Rows of whole blocks go straight to their places.
     unsafe fn read_whole(self, patch: Patch, out: Rows) {
-        let extent = self.encoding.extent;
+        let Encoding { extent, code_bytes, .. } = *self.encoding;
         let count = patch.cols >> extent.trailing_zeros();
+        // The processor does not foresee short runs, so each asks for the same columns further down, or for its sequel.
+        let ahead = if patch.rows > 1 { patch.down.wrapping_mul(BELOW) } else { patch.cols as isize };
         // SAFETY: the blocks are the patch's.
         unsafe {
-            if count == 1 {
+            if patch.cols == GROUP {
                 return self.decode(patch.offset, patch.down, patch.rows, out);
             }
             for row in 0..patch.rows {
-                let values = Rows { start: out.row(row), stride: 4 * extent as isize };
-                self.decode(patch.offset + row as isize * patch.down, extent as isize, count, values);
+                let first = patch.offset + row as isize * patch.down;
+                let next = (first.wrapping_add(ahead) >> extent.trailing_zeros()).wrapping_mul(code_bytes as isize);
+                for line in (0..(count * code_bytes).min(MAX_PREFETCHED) + LINE - 1).step_by(LINE) {
+                    prefetch(self.base.wrapping_offset(next), line);
+                }
+                self.decode(first, extent as isize, count, Rows { start: out.row(row), stride: 4 * extent as isize });
             }
         }
     }

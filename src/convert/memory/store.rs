@@ -130,6 +130,11 @@ impl Store {
         Self { base, first_bit, lazy, ..*self }
     }
 
+    #[inline(always)]
+    pub fn has_row_blocks(&self) -> bool {
+        matches!(self.tiling, Some(Tiling::RowBlocks))
+    }
+
     /// The digits of a blocked store's positions.
     #[inline(always)]
     pub fn digits(&self) -> Option<&[Digit]> {

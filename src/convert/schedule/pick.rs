@@ -58,6 +58,9 @@ impl Scheduler {
             rests.into_iter().try_for_each(|[dst, src]| self.pick(from.remapped(src), to.remapped(dst)))?;
         } else {
             let mover = Mover::new(from.store(), to.store(), self.rounding)?;
+            // A smaller square would take only half of an encoded block.
+            let transposes_blocks = from.store().has_row_blocks() && from.map().is_transposed();
+            let mover = if transposes_blocks { mover.with_large_blocks() } else { mover };
             self.push(Rows::new(&from, &to, mover), "rows: blocks of two dimensions suit both sides");
         }
         Ok(())

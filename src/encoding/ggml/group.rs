@@ -79,9 +79,3 @@ pub(super) fn nibbles(block: &[u8], at: usize) -> [u8; GROUP] {
     let halves = [bytes.map(|byte| byte & 15), bytes.map(|byte| byte >> 4)];
     field(halves.as_flattened(), 0)
 }
-
-/// A byte for each bit, the lowest first.
-#[inline(always)]
-pub(super) fn spread_bits(bits: u8) -> u64 {
-    (((u64::from(bits) * ONES) & 0x8040_2010_0804_0201) + 0x7F * ONES) >> 7 & ONES
-}

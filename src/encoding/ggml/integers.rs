@@ -1,6 +1,6 @@
 //! The types with one float16 scale for a block of evenly spaced codes.
 
-use super::group::{Group, f16_at, field, nibbles, spread_bits};
+use super::group::{Group, f16_at, field, nibbles};
 use std::array::from_fn;
 
 pub fn q4_0(block: &[u8; 18], [group]: &mut [Group; 1]) {
@@ -52,9 +52,8 @@ pub fn tq2_0(block: &[u8; 66], groups: &mut [Group; 8]) {
 /// The fifth bits of all codes come before their nibbles.
 #[inline(always)]
 fn five_bits(block: &[u8], at: usize) -> [u8; 32] {
-    let (low, high) = (nibbles(block, at + 4), field(block, at).map(|bits| (spread_bits(bits) << 4).to_le_bytes()));
-    let high: [[u8; 8]; 4] = high;
-    from_fn(|i| low[i] | high.as_flattened()[i])
+    let (low, high) = (nibbles(block, at + 4), field::<4>(block, at));
+    from_fn(|i| low[i] | if high[i / 8] & 1 << (i % 8) == 0 { 0 } else { 16 })
 }
 
 /// For a block that starts with its scale and with what is added to each value. A NaN keeps its sign.

@@ -1,7 +1,7 @@
 //! The IQ1, IQ2 and IQ3 types, whose codes pick points of a grid: four or eight elements at once.
 
 use super::grids;
-use super::group::{Group, ONES, f16_at, field, spread_bits, u16_at, u32_at, widen};
+use super::group::{Group, ONES, f16_at, field, u16_at, u32_at, widen};
 
 pub fn iq2_xxs(block: &[u8; 66], groups: &mut [Group; 8]) {
     let scale = f16_at(block, 0);
@@ -114,6 +114,12 @@ fn even(signs: u32) -> u8 {
 fn signed(magnitudes: u64, signs: u8) -> u64 {
     let negative = spread_bits(signs);
     (magnitudes ^ (negative * 255)) + negative
+}
+
+/// A byte for each bit, the lowest first.
+#[inline(always)]
+fn spread_bits(bits: u8) -> u64 {
+    (((u64::from(bits) * ONES) & 0x8040_2010_0804_0201) + 0x7F * ONES) >> 7 & ONES
 }
 
 /// A byte for each two bits.

@@ -1,6 +1,6 @@
 //! The types whose four-bit codes stand for unevenly spaced levels.
 
-use super::group::{Group, f16_at, field, nibbles, u16_at};
+use super::group::{Group, ONES, f16_at, field, nibbles, u16_at};
 
 /// The levels of IQ4_NL and IQ4_XS.
 pub const NONLINEAR: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
@@ -30,9 +30,13 @@ pub fn mxfp4(block: &[u8; 17], [group]: &mut [Group; 1]) {
 /// Each 16 elements have a scale and eight bytes.
 pub fn nvfp4(block: &[u8; 36], groups: &mut [Group; 2]) {
     for (index, group) in groups.iter_mut().enumerate() {
-        let codes = nibbles(block, 4 + 16 * index);
-        let codes = [0, 16, 8, 24].map(|at| field::<8>(&codes, at));
-        *group = Group::new(field(block, 2 * index).map(half_of_ue4m3), |i| twice_e2m1(codes.as_flattened()[i]));
+        let word = |word: usize| {
+            u64::from_le_bytes(field(block, 4 + 16 * index + word / 2 * 8)) >> (word % 2 * 4) & (15 * ONES)
+        };
+        *group = Group::of_words(field(block, 2 * index).map(half_of_ue4m3), word);
+    }
+    for group in groups {
+        group.codes = std::array::from_fn(|i| twice_e2m1(group.codes[i] as u8));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Decoders for the ggml types that most models are made of. The others are unpacked first, and only expanded here.
+//! Decoders for ggml's types. Those without one of their own are unpacked first, and only expanded here.
 
 use crate::encoding::ggml::{GROUP, Group, k_quants, levels};
 use crate::kernels::encoded_blocks::{BlockKernel, EncodedBlocks};
@@ -8,11 +8,15 @@ use std::slice;
 
 pub fn decoder(name: &str) -> BlockKernel {
     match name {
-        "q4_0" => q4_0,
+        "q4_0" => of_nibbles::<false, false>,
+        "q4_1" => of_nibbles::<false, true>,
+        "q5_0" => of_nibbles::<true, false>,
+        "q5_1" => of_nibbles::<true, true>,
         "q8_0" => q8_0,
         "q4_k" => with_minimums::<false>,
         "q5_k" => with_minimums::<true>,
         "q6_k" => q6_k,
+        "tq2_0" => tq2_0,
         "mxfp4" => mxfp4,
         "iq4_nl" => iq4_nl,
         "iq4_xs" => iq4_xs,
@@ -30,14 +34,46 @@ unsafe fn through_groups(blocks: EncodedBlocks, values: Rows) {
     });
 }
 
+/// Q4_0, Q4_1, Q5_0 and Q5_1. Without an offset, the middle code stands for 0.
 #[target_feature(enable = "avx2,f16c")]
-unsafe fn q4_0(blocks: EncodedBlocks, values: Rows) {
+unsafe fn of_nibbles<const HAS_FIFTH: bool, const HAS_OFFSET: bool>(blocks: EncodedBlocks, values: Rows) {
+    let middle = _mm256_set1_epi32(if HAS_OFFSET { 0 } else { 8 << usize::from(HAS_FIFTH) });
     blocks.for_each_in_rows(values, |block, out| {
-        let scale = f16_at(block);
+        let (scale, fifths) = (f16_at(block), block.add(if HAS_OFFSET { 4 } else { 2 }));
+        // Unlike a sum, a difference has one order, which decides between two NaNs.
+        let offset = if HAS_OFFSET { f16_at(block.add(2)) } else { _mm256_setzero_ps() };
+        let sign = _mm256_and_ps(_mm256_cmp_ps(offset, offset, _CMP_ORD_Q), _mm256_set1_ps(-0.0));
+        let high = _mm256_set1_epi32(if HAS_FIFTH { fifths.cast::<i32>().read_unaligned() } else { 0 });
+        let high = _mm256_srlv_epi32(high, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+        let high = [
+            _mm256_slli_epi32(high, 4),
+            _mm256_srli_epi32(high, 4),
+            _mm256_srli_epi32(high, 12),
+            _mm256_srli_epi32(high, 20),
+        ];
         for part in 0..2 {
-            for (half, codes) in nibbles(block.add(2 + 8 * part)).into_iter().enumerate() {
-                let codes = _mm256_sub_epi32(codes, _mm256_set1_epi32(8));
-                _mm256_storeu_ps(out.add(16 * half + 8 * part), scaled(codes, scale));
+            for (half, low) in nibbles(fifths.add(4 * usize::from(HAS_FIFTH) + 8 * part)).into_iter().enumerate() {
+                let codes = _mm256_or_si256(low, _mm256_and_si256(high[2 * half + part], _mm256_set1_epi32(16)));
+                let value = scaled(_mm256_sub_epi32(codes, middle), scale);
+                let value = if HAS_OFFSET { _mm256_sub_ps(value, _mm256_xor_ps(offset, sign)) } else { value };
+                _mm256_storeu_ps(out.add(16 * half + 8 * part), value);
+            }
+        }
+    });
+}
+
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn tq2_0(blocks: EncodedBlocks, values: Rows) {
+    blocks.for_each_in_rows(values, |block, out| {
+        let levels = scaled(_mm256_setr_epi32(-1, 0, 1, 2, -1, 0, 1, 2), f16_at(block.add(64)));
+        for part in 0..8 {
+            let mut codes = unsigned(block.add(8 * part));
+            for group in 0..4 {
+                _mm256_storeu_ps(
+                    out.add(part / 4 * 128 + GROUP * group + part % 4 * 8),
+                    _mm256_permutevar_ps(levels, codes),
+                );
+                codes = _mm256_srli_epi32(codes, 2);
             }
         }
     });

@@ -67,7 +67,8 @@ def check(path: Path) -> None:
         assert theirs[name].tensor_type == KINDS[dtype] and ours[name].dtype == dtype, name
         assert_same_bits(ours[name], values_of(theirs[name].data, dtype))
         # The ternary types are for weights that are ternary already.
-        assert dtype.startswith("tq") or tenport.compare(ours[name], WEIGHTS[name]), dtype
+        if not dtype.startswith("tq"):
+            tenport.assert_close(ours[name], WEIGHTS[name])
     print(f"{len(NAMES)} types have the package's values, with TENPORT_ISA={os.environ['TENPORT_ISA']}")
 
 

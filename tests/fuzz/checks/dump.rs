@@ -81,7 +81,7 @@ unsafe fn check_round_trip(input: &mut Input, folder: &CStr) {
     assert!(succeeds(tenport_hooks_announce(hooks, TENPORT_HOOK_AFTER_OP, &info, &provider)), "{}", last_error());
     tenport_hooks_release(hooks);
     let back = replay(folder).unwrap_or_else(|| panic!("our own dump is refused: {}", last_error()));
-    assert!((back[0].desc().dtype() == dtype || dtype.has_row_blocks()) && back[0].desc().shape() == shape);
+    assert!(back[0].desc().dtype() == dtype && back[0].desc().shape() == shape);
     assert!(!is_tiny(&tensor) || elements(&back[0]) == elements(&tensor), "{:?}", tensor.desc());
 }
 
@@ -94,7 +94,7 @@ unsafe fn replay(folder: &CStr) -> Option<Vec<TensorRef>> {
             let tensor: Option<Arc<MeshTensor>> = produced(|out| tenport_op_fetch_mesh(op, operand, out));
             let present = tensor.iter().flat_map(|tensor| tensor.present()).map(|(_, shard)| shard);
             let small = present.filter(|shard| shard.desc().count() <= MAX_ELEMENTS);
-            shards.extend(small.map(|shard| convert::duplicate(shard).unwrap()));
+            shards.extend(small.map(|shard| convert::snapshot(shard).unwrap()));
         }
         TENPORT_OK
     }
