@@ -36,7 +36,9 @@ def decode(name: str, side: int, ggml: ctypes.CDLL, rounds: int) -> None:
         call()
         assert np.array_equal(out, values), name
     ours, c, new, package = (timing.median for timing in interleave(calls, rounds, pause=0).values())
-    print(f"| {name} | {ours * 1e3:.3g} | {c * 1e3:.3g} | {c / ours:.1f}x | {new * 1e3:.3g} | {package * 1e3:.3g}", end="")
+    print(
+        f"| {name} | {ours * 1e3:.3g} | {c * 1e3:.3g} | {c / ours:.1f}x | {new * 1e3:.3g} | {package * 1e3:.3g}", end=""
+    )
     print(f" | {package / new:.0f}x |", flush=True)
 
 

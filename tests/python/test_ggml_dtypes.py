@@ -124,7 +124,12 @@ def test_copies_keep_the_blocks_that_lie_along_rows(name, tmp_path):
     tenport.save(tmp_path / "w.safetensors", {key: view[0] for key, view in views.items()})
     loaded = tenport.load(tmp_path / "w.safetensors")
     for key, (view, due, dtype) in views.items():
-        for copied in [loaded[key], pickle.loads(pickle.dumps(view)), copy.deepcopy(view), tenport.from_dlpack(view, copy=True)]:
+        for copied in [
+            loaded[key],
+            pickle.loads(pickle.dumps(view)),
+            copy.deepcopy(view),
+            tenport.from_dlpack(view, copy=True),
+        ]:
             assert (copied.dtype, copied.layout) == (dtype, "row_major")
             assert_same_bits(copied, due)
     with safetensors.safe_open(tmp_path / "w.safetensors", "numpy") as file:
@@ -180,7 +185,9 @@ def test_a_seam_through_a_block_gives_float32_shards(name, is_turned, tmp_path):
 
 @pytest.mark.parametrize("backend", ["host", "pjrt"])
 def test_a_device_holds_the_blocks_or_what_a_format_asks_for(backend):
-    ctx = tenport.Context.host(devices=2) if backend == "host" else tenport.Context.pjrt(cpu_plugin(), cpu_device_count=2)
+    ctx = (
+        tenport.Context.host(devices=2) if backend == "host" else tenport.Context.pjrt(cpu_plugin(), cpu_device_count=2)
+    )
     w, data, values = sample("q4_k")
     held, turned, wide = ctx.upload(w), ctx.upload(w.T), ctx.upload(w, format={"dtype": "float64"})
     assert (held.dtype, held.nbytes, turned.dtype, wide.dtype) == ("q4_k", data.size, "float32", "float64")

@@ -152,7 +152,9 @@ def _duplicate(tensor: Tensor) -> Tensor:
     try:
         if stored.strides is None and tensor.is_on_host:
             return reinterpret(reinterpret(tensor, Description(stored.nbytes, "uint8")).convert(), stored)
-        return tensor.convert(stored._copy_dtype, stored._copy_layout, tile=stored.tile, subbyte_padded=stored.subbyte_padded)
+        return tensor.convert(
+            stored._copy_dtype, stored._copy_layout, tile=stored.tile, subbyte_padded=stored.subbyte_padded
+        )
     except NotImplementedError as error:
         raise BufferError(*error.args) from None
 

@@ -79,4 +79,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             path = quantize(Path(sys.argv[1]), Path(folder))
             for kernel_set in ["portable", "avx2", ""]:
-                subprocess.run([sys.executable, __file__, path], env=os.environ | {"TENPORT_ISA": kernel_set}, check=True)
+                subprocess.run(
+                    [sys.executable, __file__, path], env=os.environ | {"TENPORT_ISA": kernel_set}, check=True
+                )
