@@ -20,6 +20,7 @@ pub mod magnitudes;
 pub mod moves;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+pub mod packed_words;
 mod portable;
 pub mod profile;
 mod rows;

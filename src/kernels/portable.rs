@@ -6,6 +6,7 @@ use super::elementwise::{SplitNibbles, Step, map_rows};
 use super::encoded_blocks::BlockKernels;
 use super::extremes::extremes;
 use super::moves::{self, PortableTransposer, Transposer};
+use super::packed_words;
 use super::rows::RowKernel;
 use super::set::{KernelSet, Moves, by_size, by_ways};
 use super::step_table::{StepKernels, StepTable};
@@ -22,6 +23,8 @@ pub fn kernels() -> KernelSet {
         split_nibbles: map_rows::<SplitNibbles>,
         look_up_nibbles: code_tables::look_up_nibbles,
         look_up_e4m3: code_tables::look_up_e4m3,
+        scale_fields: packed_words::fields,
+        scale_interleaved: packed_words::interleaved,
         arithmetic: [by_runs::<0>, by_runs::<1>, by_runs::<2>, by_runs::<3>],
         encodings: std::array::from_fn(|row| BlockKernels::portable(&ENCODINGS[row])),
         sum_run: statistics::sum_run::<[f64; 4]>,

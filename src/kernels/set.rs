@@ -7,6 +7,7 @@ use super::encoded_blocks::BlockKernels;
 use super::extremes::ExtremesKernel;
 use super::magnitudes::MagnitudeKernel;
 use super::moves::{MoveKernel, ZeroKernel};
+use super::packed_words::{FieldKernel, InterleavedKernel};
 use super::profile::ProfileKernel;
 use super::rows::RowKernel;
 use super::shuffles::{ShuffleKernel, Tables};
@@ -29,6 +30,8 @@ pub struct KernelSet {
     pub split_nibbles: RowKernel,
     pub look_up_nibbles: TableKernel,
     pub look_up_e4m3: TableKernel,
+    pub scale_fields: FieldKernel,
+    pub scale_interleaved: InterleavedKernel,
     /// By [`Operation`](super::arithmetic::Operation).
     pub(super) arithmetic: [RunKernel; 4],
     /// By the row of the encoding.

@@ -4,6 +4,8 @@
 use crate::convert::{Bounds, Operand, Place, cut};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::kernels::Isa;
+use crate::kernels::packed_words::{INTERLEAVED_SHIFTS, Line};
 use crate::layout::Desc;
 use crate::tensor::{Block, Buffer, Footprint, Formula, Stage, Tensor, TensorRef};
 use std::ops::Range;
@@ -46,7 +48,7 @@ impl Packing {
 
     #[inline(always)]
     pub fn code(self, index: usize, word: impl Fn(usize) -> u32) -> u32 {
-        let Self::Consecutive(bits) = self else { return word(index / 8) >> (index % 2 * 16 + index % 8 / 2 * 4) & 15 };
+        let Self::Consecutive(bits) = self else { return word(index / 8) >> INTERLEAVED_SHIFTS[index % 8] & 15 };
         let (first, shift) = (index * bits / 32, index * bits % 32);
         let rest = if shift + bits > 32 { word(first + 1) << (32 - shift) } else { 0 };
         (word(first) >> shift | rest) & ((1 << bits) - 1)
@@ -86,13 +88,10 @@ impl Words {
         Ok(Self { tensor: stage.part(tensor, &window(rows, cols, width))?, width })
     }
 
-    /// # Safety
-    /// Only staged words are asked of the result.
+    /// Only the address of a staged word may be read.
     #[inline(always)]
-    unsafe fn at(&self) -> impl Fn(usize, usize) -> u32 + Copy {
-        let (start, width) = (self.tensor.memory().data.cast::<u32>(), self.width);
-        // SAFETY: promised by the caller. The start itself may lie outside the staged copy.
-        move |row, col| unsafe { start.wrapping_add(row * width + col).read_unaligned() }
+    fn at(&self, row: usize, col: usize) -> *const u32 {
+        self.tensor.memory().data.cast::<u32>().wrapping_add(row * self.width + col)
     }
 }
 
@@ -105,6 +104,7 @@ struct InFile {
     codes: TensorRef,
     zero_points: TensorRef,
     scales: Operand,
+    isa: Isa,
     grouping: Grouping,
     width: usize,
 }
@@ -116,6 +116,7 @@ struct Staged {
     table: Buffer,
     first_group: usize,
     cols: Range<usize>,
+    isa: Isa,
     grouping: Grouping,
     width: usize,
 }
@@ -140,16 +141,25 @@ impl Formula for InFile {
         for group in groups {
             // SAFETY: the group's columns are staged, the table has two rows for it, and `spare` one of float64.
             unsafe {
-                let (out, word) = (table.as_ptr().add(8 * (group - first_group) * cols.len()), zero_points.at());
+                let out = table.as_ptr().add(8 * (group - first_group) * cols.len());
+                let word = |at: usize| zero_points.at(group, at).read_unaligned();
                 let at = (group * width + cols.start) as isize;
                 let line = Block { at, down: 0, across: 1, rows: 1, cols: cols.len(), out, stride: 0 };
                 scales.read(line, spare.as_ptr());
                 for (place, col) in (cols.len()..).zip(cols.clone()) {
-                    out.cast::<f32>().add(place).write(grouping.zero_point(col, |at| word(group, at)) as i32 as f32);
+                    out.cast::<f32>().add(place).write(grouping.zero_point(col, word) as i32 as f32);
                 }
             }
         }
-        Ok(Arc::new(Staged { codes, table, first_group, cols, grouping: grouping.clone(), width: *width }))
+        Ok(Arc::new(Staged {
+            codes,
+            table,
+            first_group,
+            cols,
+            isa: self.isa,
+            grouping: grouping.clone(),
+            width: *width,
+        }))
     }
 
     unsafe fn compute(&self, _: Block) {
@@ -163,32 +173,23 @@ impl Staged {
     unsafe fn line(&self, row: usize, first: usize, count: usize, out: *mut f32) {
         let (packing, pitch) = (self.grouping.packing, self.cols.len());
         let start = 2 * pitch * (self.grouping.group(row) - self.first_group) + first - self.cols.start;
+        let scales = self.table.as_ptr().cast::<f32>().wrapping_add(start);
+        let line = Line { scales, zero_points: scales.wrapping_add(pitch), out, count };
         // SAFETY: promised by the caller.
         unsafe {
-            let (scales, word) = (self.table.as_ptr().cast::<f32>().add(start), self.codes.at());
-            let value = |at: usize, code: f32| (code - *scales.add(pitch + at)) * *scales.add(at);
-            let set = |at: usize, code: u32| out.add(at).write_unaligned(value(at, code as i32 as f32));
-            if packing != Packing::Interleaved {
-                return (0..count).for_each(|at| set(at, packing.code(row, |line| word(line, first + at))));
+            if let Packing::Consecutive(bits) = packing {
+                let words = packing.words(row..row + 1);
+                let halves = [self.codes.at(words.start, first), self.codes.at(words.end - 1, first)];
+                return (self.isa.scale_fields)(line, halves, (row * bits % 32) as u32, bits as u32);
             }
             let head = count.min(first.wrapping_neg() % 8);
             let tail = count - (count - head) % 8;
-            for at in (head..tail).step_by(8) {
-                let codes = interleaved(word(row, (first + at) / 8));
-                let values: [f32; 8] = std::array::from_fn(|lane| value(at + lane, codes[lane]));
-                out.add(at).cast::<[f32; 8]>().write_unaligned(values);
+            (self.isa.scale_interleaved)(line.part(head, tail - head), self.codes.at(row, (first + head) / 8));
+            for at in (0..head).chain(tail..count) {
+                line.set(at, packing.code(first + at, |col| self.codes.at(row, col).read_unaligned()));
             }
-            (0..head).chain(tail..count).for_each(|at| set(at, packing.code(first + at, |col| word(row, col))));
         }
     }
-}
-
-/// Masks and factors take the place of shifts, which not every vector unit can vary by lane.
-#[inline(always)]
-fn interleaved(word: u32) -> [f32; 8] {
-    const MASKS: [u32; 8] = [0xf, 0xf, 0xf0, 0xf0, 0xf00, 0xf00, 0xf000, 0xf000];
-    let halves = [word, word >> 16];
-    std::array::from_fn(|lane| (halves[lane % 2] & MASKS[lane]) as i32 as f32 * (15.0 / MASKS[lane] as f32))
 }
 
 impl Formula for Staged {
@@ -200,13 +201,16 @@ impl Formula for Staged {
         let lens = [self.width as isize, self.grouping.rows as isize];
         let bounds = |dim: usize, _: &Place| Bounds { down: 0..lens[dim], across: 0..lens[dim] };
         cut::<4>(block, 4, &lens, bounds, |part, places| {
-            let run = if (places[0].across, places[1].across) == (1, 0) { part.cols } else { 1 };
+            let (col, row) = (places[0], places[1]);
+            let index = |at: Place, down: usize, across: usize| {
+                (at.index + down as isize * at.down + across as isize * at.across) as usize
+            };
+            let (runs, run) = if (col.across, row.across) == (1, 0) { (1, part.cols) } else { (part.cols, 1) };
             for down in 0..part.rows {
-                for across in (0..part.cols).step_by(run) {
-                    let index = |at: Place| (at.index + down as isize * at.down + across as isize * at.across) as usize;
+                for across in 0..runs {
                     let out = part.part((down, across), (1, run), 4).out;
                     // SAFETY: the run lies in the block, which the caller vouches for.
-                    unsafe { self.line(index(places[1]), index(places[0]), run, out.cast()) };
+                    unsafe { self.line(index(row, down, across), index(col, down, across), run, out.cast()) };
                 }
             }
         });
@@ -225,6 +229,7 @@ pub unsafe fn grouped([codes, zero_points, scales]: [&TensorRef; 3], grouping: G
         codes: codes.clone(),
         zero_points: zero_points.clone(),
         scales: Operand::new(scales, &[0, 1], DType::FLOAT32)?,
+        isa: Isa::current(),
         grouping,
         width: width as usize,
     };

@@ -65,6 +65,14 @@ def test_transformers_loads_what_the_command_writes(models, tmp_path, subtests):
             assert_same_bits({name: model.state_dict()[name] for name in theirs}, theirs)
 
 
+@pytest.mark.parametrize("name", ["GPTQ 3 bits", "GPTQ mixed", "GPTQ 2 bits, asymmetric", "AWQ"])
+def test_the_portable_kernels_agree(models, name, tmp_path, monkeypatch):
+    monkeypatch.setenv("TENPORT_ISA", "portable")
+    command("convert", models / name, tmp_path / "plain.safetensors")
+    ours, theirs = load_file(tmp_path / "plain.safetensors"), load_file(models / name / "expected/float16")
+    assert_same_bits({name: ours[name] for name in theirs}, theirs)
+
+
 @pytest.mark.parametrize("name", ["GPTQ 4 bits, second format", "AWQ", "ModelOpt NVFP4_DEFAULT", "ModelOpt mixed"])
 def test_the_methods_own_file_is_enough(models, name, tmp_path):
     folder = shutil.copytree(models / name, tmp_path / "source")

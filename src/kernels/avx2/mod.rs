@@ -7,6 +7,7 @@ mod ggml;
 mod integers;
 mod moves;
 pub mod pack;
+mod packed_words;
 mod profile;
 mod quantize;
 pub mod shuffles;
@@ -37,6 +38,8 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.split_nibbles = small_floats::split_nibbles;
     set.look_up_nibbles = code_tables::look_up_nibbles;
     set.look_up_e4m3 = code_tables::look_up_e4m3;
+    set.scale_fields = packed_words::fields;
+    set.scale_interleaved = packed_words::interleaved;
     set.arithmetic = [by_runs::<0>, by_runs::<1>, by_runs::<2>, by_runs::<3>];
     set.encodings[block_float_row(8)] = block_floats::<8>();
     set.encodings[block_float_row(4)] = block_floats::<4>();
