@@ -93,7 +93,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     rounds = parser.parse_args().rounds
     torch.manual_seed(0)
-    print(f"| job, {tenport.get_num_threads()} threads | peers, ms | Tenport, ms | ratio |\n| --- | --- | --- | --- |")
+    setting = f"{tenport.isa()}, {tenport.get_num_threads()} threads"
+    print(f"| job, {setting} | peers, ms | Tenport, ms | ratio |\n| --- | --- | --- | --- |")
     for job in (fp8_blocks, mxfp4, int4_groups):
         measure(*job(), rounds)
     for dtype, time in harness.interleave(dict(casts()), rounds).items():

@@ -1,5 +1,5 @@
-/* Runs each job once between two calls of `mark`, for instructions.py to count under qemu. It prints each job's name
- * and the bytes that it reads and writes. */
+/* Runs each job once between two calls of `mark`, for instructions.py to count under an emulator. It prints each
+ * job's bytes, read and written, its ticks, and its name. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,21 +18,34 @@ static const struct {
     {"interleave two rows of bfloat16", "bfloat16", "bfloat16", "Ab2a", 0, 0},
     {"interleave four rows of int8", "int8", "int8", "Ab4a", 0, 0},
     {"float32 to bfloat16", "float32", "bfloat16", "", 0, 0},
+    {"float32 to bfloat16 tiles", "float32", "bfloat16", "", 0, 1},
     {"bfloat16 to float32", "bfloat16", "float32", "", 0, 0},
     {"float32 to float16", "float32", "float16", "", 0, 0},
     {"float16 to float32", "float16", "float32", "", 0, 0},
     {"float32 to int8", "float32", "int8", "", 0, 0},
     {"int64 to int32", "int64", "int32", "", 0, 0},
+    {"float64 to float32", "float64", "float32", "", 0, 0},
     {"float32 to bfloat8_b", "float32", "bfloat8_b", "", 0, 1},
     {"bfloat16 to bfloat8_b", "bfloat16", "bfloat8_b", "", 0, 1},
     {"bfloat16 to bfloat4_b", "bfloat16", "bfloat4_b", "", 0, 1},
+    {"transposed float32 to bfloat8_b", "float32", "bfloat8_b", "", 1, 1},
+    {"transposed bfloat16 to bfloat8_b", "bfloat16", "bfloat8_b", "", 1, 1},
     {"bfloat8_b to float32", "bfloat8_b", "float32", "", 0, 0},
     {"float8_e4m3fn to bfloat16", "float8_e4m3fn", "bfloat16", "", 0, 0},
+    {"float8_e4m3fn to bfloat16 tiles", "float8_e4m3fn", "bfloat16", "", 0, 1},
     {"float4_e2m1fn to bfloat16", "float4_e2m1fn", "bfloat16", "", 0, 0},
     {"compare float32", "float32", NULL, "", 0, 0},
 };
 
-__attribute__((noinline)) void mark(void) { __asm__ volatile(""); }
+/* qemu logs the calls. Under Bochs, a tick is an instruction. */
+__attribute__((noinline)) unsigned long long mark(void) {
+  __asm__ volatile("");
+#ifdef __x86_64__
+  return __builtin_ia32_rdtsc();
+#else
+  return 0;
+#endif
+}
 
 static void check(tenport_status_t status) {
   if (status) fprintf(stderr, "%s\n", tenport_last_error()), exit(1);
@@ -55,11 +68,11 @@ int main(void) {
     options.layout = JOBS[job].tiled ? TENPORT_LAYOUT_TILE : TENPORT_LAYOUT_DEFAULT;
     snprintf(options.layout_tag, sizeof options.layout_tag, "%s", JOBS[job].tag);
     result = floats;
-    mark();
+    const unsigned long long start = mark();
     check(JOBS[job].to ? tenport_tensor_convert(source, &options, &result)
                        : tenport_tensor_compare(source, floats, NULL, &comparison));
-    mark();
-    printf("%zu %s\n", tenport_tensor_byte_size(source) + tenport_tensor_byte_size(result), JOBS[job].name);
+    const unsigned long long ticks = mark() - start;
+    printf("%zu %llu %s\n", tenport_tensor_byte_size(source) + tenport_tensor_byte_size(result), ticks, JOBS[job].name);
   }
   return 0;
 }

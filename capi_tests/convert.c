@@ -94,7 +94,7 @@ static void the_callers_float_mode_changes_nothing(void) {
 static void the_kernel_set_is_named(void) {
   const char *asked = getenv("TENPORT_ISA");
 #ifdef __x86_64__
-  const char *best = __builtin_cpu_supports("avx2") ? "avx2" : "portable";
+  const char *best = __builtin_cpu_supports("avx512vbmi") ? "avx512" : __builtin_cpu_supports("avx2") ? "avx2" : "portable";
 #else
   const char *best = "neon";
 #endif

@@ -192,8 +192,8 @@ const char *tenport_status_name(tenport_status_t status);
 const char *tenport_version(void);
 
 /**
- * The kernel set in use, "avx2", "neon" or "portable", as a static string. It is chosen once, from the
- * processor; TENPORT_ISA=portable in the environment forces the portable one. Results do not depend on it.
+ * The kernel set in use, "avx512", "avx2", "neon" or "portable", as a static string. It is chosen once: the one that
+ * TENPORT_ISA in the environment names, if the processor can run it, or else the best. Results do not depend on it.
  */
 const char *tenport_isa(void);
 

@@ -12,8 +12,8 @@ pub extern "C" fn tenport_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// The kernel set in use, "avx2", "neon" or "portable", as a static string. It is chosen once, from the
-/// processor; TENPORT_ISA=portable in the environment forces the portable one. Results do not depend on it.
+/// The kernel set in use, "avx512", "avx2", "neon" or "portable", as a static string. It is chosen once: the one that
+/// TENPORT_ISA in the environment names, if the processor can run it, or else the best. Results do not depend on it.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_isa() -> *const c_char {
     Isa::current().name.as_ptr()

@@ -12,6 +12,8 @@ use std::ops::Deref;
 const IMPROVEMENTS: &[fn(&KernelSet) -> Option<KernelSet>] = &[
     #[cfg(target_arch = "x86_64")]
     super::avx2::kernels,
+    #[cfg(target_arch = "x86_64")]
+    super::avx512::kernels,
     #[cfg(target_arch = "aarch64")]
     super::neon::kernels,
 ];

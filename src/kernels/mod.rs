@@ -7,6 +7,8 @@
 pub mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 pub mod bits;
 pub mod cast;
 pub mod code_tables;

@@ -129,10 +129,22 @@ fn look_ups_agree() {
 
 #[test]
 fn casts_agree() {
+    assert_casts_agree_to(|to| to.component() != DType::FLOAT16);
+}
+
+/// Apart, because `make test-avx512` must leave it out.
+#[test]
+fn casts_to_float16_agree() {
+    assert_casts_agree_to(|to| to.component() == DType::FLOAT16);
+}
+
+fn assert_casts_agree_to(is_chosen: fn(DType) -> bool) {
     let all = DType::scalars().iter().map(|(dtype, _)| *dtype);
     let all: Vec<_> = all.filter(|dtype| dtype.is_numeric() && !dtype.is_encoded()).collect();
     for_seeds(6, |rng| {
-        for (&from, &to) in all.iter().flat_map(|from| all.iter().map(move |to| (from, to))) {
+        for (&from, &to) in
+            all.iter().flat_map(|from| all.iter().map(move |to| (from, to))).filter(|(_, to)| is_chosen(**to))
+        {
             let (rows, cols, saturate) = (rng.usize(1..4), pick(rng, &[5, 16, 23, 32, 70, 200]), rng.bool());
             if from.is_complex() && !to.is_complex() && to != DType::BOOL {
                 for isa in Isa::available() {
@@ -290,4 +302,10 @@ fn profiles_agree() {
             format!("{:?} {:?} {row_sums:?} {col_sums:?}", found.sums, found.largest)
         });
     });
+}
+
+#[test]
+#[ignore = "`make test-avx512` checks its emulator with it"]
+fn this_processor_has_avx512() {
+    assert_eq!(Isa::current().name, c"avx512");
 }

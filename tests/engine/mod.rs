@@ -16,13 +16,17 @@ mod programs;
 mod vectors;
 
 use crate::kernels::Isa;
+use std::io::Write;
 use std::process::Command;
 
 /// The kernel set and the thread count are read once a process, so each pairing gets a process.
 #[test]
 fn every_test_passes_on_every_kernel_set_with_1_and_2_threads() {
-    if Isa::available().len() == 1 {
-        eprintln!("WARNING: this processor has no vector kernels, so only the portable ones are tested");
+    let due: &[_] = if cfg!(target_arch = "x86_64") { &[c"avx2", c"avx512"] } else { &[c"neon"] };
+    for name in due.iter().filter(|&&name| Isa::available().iter().all(|isa| isa.name != name)) {
+        // The test harness would hide what `eprintln!` prints.
+        let warning = format!("WARNING: the {name:?} kernels DID NOT RUN on this processor. See `make test-avx512`.\n");
+        std::io::stderr().write_all(warning.as_bytes()).unwrap();
     }
     for (isa, threads) in Isa::available().into_iter().flat_map(|isa| [(isa, "1"), (isa, "2")]) {
         let (isa, mut tests) = (isa.name.to_str().unwrap(), Command::new(std::env::current_exe().unwrap()));

@@ -31,9 +31,10 @@ impl Checkpoint {
     }
 }
 
-/// Runs seeded cases, and names the seed of one that fails.
+/// Runs seeded cases, and names the seed of one that fails. `TENPORT_TEST_SEEDS` limits them, for an emulator.
 pub fn for_seeds(count: u64, case: impl Fn(&mut Rng) + std::panic::RefUnwindSafe) {
-    for seed in 0..count {
+    let limit = std::env::var("TENPORT_TEST_SEEDS").map_or(count, |limit| limit.parse().unwrap());
+    for seed in 0..count.min(limit) {
         assert!(std::panic::catch_unwind(|| case(&mut Rng::with_seed(seed))).is_ok(), "seed {seed} failed");
     }
 }

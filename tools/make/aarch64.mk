@@ -36,4 +36,4 @@ test-aarch64: library-aarch64 cmake-aarch64
 count-aarch64: library-aarch64
 	$(ARM_CC) -std=c99 -O2 $(STRICT) -Iinclude benches/instructions.c -L$(ARM_LIB_DIR) -ltenport \
 		-Wl,-rpath,'$$ORIGIN',-z,now -o $(ARM_LIB_DIR)/instructions
-	python3 benches/instructions.py $(ARM_LIB_DIR)/instructions
+	python3 benches/instructions.py $(ARM_LIB_DIR)/instructions neon

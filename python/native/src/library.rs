@@ -8,7 +8,7 @@ use tenport_rs as rs;
 functions! { |py|
     /// The version of the shared library in use.
     fn version() = rs::version();
-    /// The kernel set in use: "avx2", "neon" or "portable".
+    /// The kernel set in use: "avx512", "avx2", "neon" or "portable".
     fn isa() = rs::isa();
     /// How many threads, the caller's included, a large conversion uses.
     fn get_num_threads() = Some(openmp::executor().threads).filter(|&lent| lent > 0).unwrap_or_else(rs::thread_count);
