@@ -56,7 +56,8 @@ impl Options {
             Arrangement::Tiled(_) if from.needs_tiles() => from,
             Arrangement::RowMajor | Arrangement::Tiled(_) | Arrangement::Blocked(_) => from.decoded(),
         });
-        if dtype != from && dtype.has_row_blocks() {
+        let has_whole_rows = || shape.last().is_some_and(|len| len % dtype.block_extent() as i64 == 0);
+        if dtype.has_row_blocks() && (dtype != from || !has_whole_rows()) {
             return Err(cannot_encode(dtype));
         }
         Cast::check(from.decoded(), dtype.decoded())?;

@@ -84,7 +84,7 @@ def test_conversions_read_the_values_and_never_encode(name):
     assert_same_bits(tenport.concat([w, plain], 1), np.hstack([values, values]))
     assert_same_bits(tenport.scaled(w, np.float32(0.5)), values * np.float32(0.5))
     assert bytes(w[::2].convert(name).raw()) == data[::2].tobytes()
-    for source in [plain, w.reshape(2, 32, 512)[:, :, 1:257], w.reshape(2, 16384).T.broadcast_to((256, 16384, 2)).T]:
+    for source in [plain, w.reshape(2, 32, 512)[:, :, 1:257], w.T, w.reshape(128, 256)[:1].broadcast_to((256, 256)).T]:
         with pytest.raises(NotImplementedError, match=f"{name} cannot be encoded"):
             source.convert(name)
     with pytest.raises(NotImplementedError, match=f"{name} cannot be tiled"):
