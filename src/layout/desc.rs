@@ -214,8 +214,8 @@ pub(super) fn checked_count(element: Element, shape: &[i64]) -> Result<i64> {
 
 #[inline]
 pub(super) fn fits_memory(elements: i64, element: Element) -> bool {
-    // With its share of the scales, an encoded element may have more than a byte.
-    let each = element.stored_bits().div_ceil(8) + usize::from(element.dtype().has_row_blocks());
+    // The values of such blocks must have a description too, and are larger than any block.
+    let each = if element.dtype().has_row_blocks() { size_of::<f32>() } else { element.stored_bits().div_ceil(8) };
     elements.checked_mul(each as i64).is_some_and(|bytes| isize::try_from(bytes).is_ok())
 }
 

@@ -81,7 +81,9 @@ unsafe fn check_round_trip(input: &mut Input, folder: &CStr) {
     assert!(succeeds(tenport_hooks_announce(hooks, TENPORT_HOOK_AFTER_OP, &info, &provider)), "{}", last_error());
     tenport_hooks_release(hooks);
     let back = replay(folder).unwrap_or_else(|| panic!("our own dump is refused: {}", last_error()));
-    assert!(back[0].desc().dtype() == dtype && back[0].desc().shape() == shape);
+    // A file for each op holds what a checkpoint would.
+    let dtypes = [dtype, tensor.desc().densified().unwrap().dtype()];
+    assert!(dtypes.contains(&back[0].desc().dtype()) && back[0].desc().shape() == shape);
     assert!(!is_tiny(&tensor) || elements(&back[0]) == elements(&tensor), "{:?}", tensor.desc());
 }
 
