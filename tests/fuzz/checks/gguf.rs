@@ -21,7 +21,8 @@ pub fn check(data: &[u8]) {
         }
     };
     assert!(contents.tensors.values().map(|tensor| tensor.byte_size()).sum::<usize>() <= bytes.len());
-    for tensor in contents.tensors.values().filter(|tensor| tensor.desc().count() <= MAX_ELEMENTS) {
+    // An empty tensor may have extents that no float32 tensor can.
+    for tensor in contents.tensors.values().filter(|tensor| (1..=MAX_ELEMENTS).contains(&tensor.desc().count())) {
         let values = convert::convert(tensor, &Options::default(), Destination::Fresh).unwrap();
         assert_eq!(values.desc().shape(), tensor.desc().shape());
     }

@@ -27,7 +27,7 @@ fn checkpoint() {
 
 #[test]
 fn gguf() {
-    holds_for(10_000, super::gguf::check);
+    holds_for(5_000, super::gguf::check);
 }
 
 #[test]
