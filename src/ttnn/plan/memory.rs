@@ -22,14 +22,24 @@ fn tile_bytes(dtype: DType) -> usize {
 /// The most pixels of the padded input that one core reads: from its first window's first to its last window's last.
 fn halo_pixels(layer: &Layer, pixel_splits: usize) -> usize {
     let ([height, width], [rows, cols], reach) = (layer.padded_input(), layer.output(), layer.reach());
-    let corner = |pixel: usize| {
-        let (image, row, col) = (pixel / (rows * cols), pixel / cols % rows, pixel % cols);
-        (image * height + row * layer.stride[0]) * width + col * layer.stride[1]
+    // A pixel is an image, a row and a column. Adding those with carries spares each core six divisions.
+    let place = |pixel: usize| [pixel / cols / rows, pixel / cols % rows, pixel % cols];
+    let add = |a: [usize; 3], b: [usize; 3]| {
+        let carry = |sum: usize, limit: usize| if sum >= limit { (1, sum - limit) } else { (0, sum) };
+        let (next_row, col) = carry(a[2] + b[2], cols);
+        let (next_image, row) = carry(a[1] + b[1] + next_row, rows);
+        [a[0] + b[0] + next_image, row, col]
     };
+    let corner =
+        |[image, row, col]: [usize; 3]| (image * height + row * layer.stride[0]) * width + col * layer.stride[1];
     let pixels = layer.batch * rows * cols;
     let share = tiles(pixels).div_ceil(pixel_splits) * TILE;
-    let spans = (0..pixels).step_by(share).map(|first| corner((first + share).min(pixels) - 1) - corner(first));
-    spans.max().unwrap_or(0) + (reach[0] - 1) * width + reach[1]
+    let (to_last, mut first, mut most) = (place(share - 1), [0; 3], 0);
+    for _ in 1..pixels.div_ceil(share) {
+        let last = add(first, to_last);
+        (most, first) = (most.max(corner(last) - corner(first)), add(last, [0, 0, 1]));
+    }
+    most.max(corner(place(pixels - 1)) - corner(first)) + (reach[0] - 1) * width + reach[1]
 }
 
 impl Run {
