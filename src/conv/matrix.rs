@@ -3,6 +3,7 @@
 use super::geometry::{Geometry, round_up};
 use super::{WeightLayout, WeightOptions};
 use crate::error::{Result, ensure};
+use std::iter;
 use std::ops::Range;
 
 /// `block_sharded`, of which `matrix` and `row_padded` are the cases with one run and other padding,
@@ -18,6 +19,13 @@ pub struct Matrix {
     pub cols_per_run: usize,
     rows_per_run: usize,
     rows_per_kernel_row: usize,
+}
+
+/// A tap's first row within each run, and the first of the folded channels that are its own.
+#[derive(Clone, Copy)]
+pub struct Tap {
+    row: usize,
+    first_channel: usize,
 }
 
 impl Matrix {
@@ -78,21 +86,35 @@ impl Matrix {
         })
     }
 
+    /// Where each tap lands, from `first` on. A weight with few channels would notice a division for each.
+    pub fn taps(&self, geometry: &Geometry, first: usize) -> impl Iterator<Item = Tap> {
+        let ([_, kernel_cols], [down, across], channels) = (geometry.kernel_2d(), geometry.fold, geometry.channels());
+        let (row, mut col) = (first / kernel_cols, first % kernel_cols);
+        // The kernel's row and column, each as a folded one and a phase within that.
+        let mut digits = [[row / down, row % down], [col / across, col % across]];
+        let next =
+            |[folded, phase]: [usize; 2], fold| if phase + 1 < fold { [folded, phase + 1] } else { [folded + 1, 0] };
+        iter::repeat_with(move || {
+            let [rows, cols] = digits;
+            col = if col + 1 < kernel_cols { col + 1 } else { 0 };
+            digits = if col > 0 { [rows, next(cols, across)] } else { [next(rows, down), [0, 0]] };
+            Tap {
+                row: rows[0] * self.rows_per_kernel_row + cols[0] * self.run_channels,
+                first_channel: (rows[1] * across + cols[1]) * channels,
+            }
+        })
+    }
+
     /// The rows that some merged channels of one tap fill, in order, as ranges of adjacent rows.
-    pub fn rows_of(
-        &self,
-        geometry: &Geometry,
-        tap: usize,
-        channels: &Range<usize>,
-    ) -> impl Iterator<Item = Range<usize>> {
-        let ([_, kernel_cols], [down, across]) = (geometry.kernel_2d(), geometry.fold);
-        let (row, col, run) = (tap / kernel_cols, tap % kernel_cols, self.run_channels);
-        let tap_row = row / down * self.rows_per_kernel_row + col / across * run;
-        let phase = (row % down * across + col % across) * geometry.channels();
-        let [start, end] = [channels.start, channels.end].map(|channel| (phase + channel) * geometry.repeats);
-        (start / run..end.div_ceil(run)).map(move |index| {
-            let (first_row, first) = (index * self.rows_per_run + tap_row, index * run);
-            first_row + start.saturating_sub(first)..first_row + (end - first).min(run)
+    #[inline(always)]
+    pub fn rows_of(&self, tap: Tap, channels: &Range<usize>, repeats: usize) -> impl Iterator<Item = Range<usize>> {
+        let (run, mut left) = (self.run_channels, channels.len() * repeats);
+        let start = (tap.first_channel + channels.start) * repeats;
+        let (mut index, mut within) = if start < run { (0, start) } else { (start / run, start % run) };
+        iter::from_fn(move || {
+            let (first, len) = (index * self.rows_per_run + tap.row + within, left.min(run - within));
+            (index, within, left) = (index + 1, 0, left - len);
+            (len > 0).then(|| first..first + len)
         })
     }
 }

@@ -10,6 +10,7 @@ pub mod packed;
 mod panels;
 mod row_major;
 mod sharded;
+mod tile_rows;
 
 pub use bias::{describe_bias, prepare_bias, prepare_mesh_bias};
 pub use geometry::pick_target_groups;

@@ -2,15 +2,17 @@
 //!
 //! A weight is contiguous along its taps and channels, and a tile along its outputs. A panel holds some
 //! channels and taps of 32 outputs, transposed and cast, in the source's order: `[channel][tap][output]`.
-//! So the source is read in long runs, and each tap's rows then go to their tile together.
+//! So the source is read in long runs, and each tap's rows then go to their tile together. Block floats are
+//! packed in that order too, straight from the source where it has whole faces.
 
 use super::WeightOptions;
 use super::geometry::Geometry;
 use super::matrix::Matrix;
+use super::tile_rows::{PanelRows, TileRows};
 use crate::convert::{Axis, Cursor, Ends, IndexMap, Job, Mover, Pos, Region, Scheduler, Scratch, Store};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::layout::Tile;
+use crate::layout::{FACE, Tile};
 use std::ops::Range;
 use std::ptr;
 
@@ -31,6 +33,10 @@ struct Panels {
     dtype: DType,
     load: Mover,
     store: Mover,
+    /// Takes the place of `store` for the usual results. That then only packs a panel of block floats.
+    tile_rows: Option<TileRows>,
+    /// From the weight into a panel of block floats.
+    pack: Option<Mover>,
     panel_channels: usize,
     panel_taps: usize,
     /// Panels along the channels, the tap lines of all planes, a line, and the outputs.
@@ -45,6 +51,23 @@ struct Panel {
     taps: Range<usize>,
     outputs: Range<usize>,
     col: usize,
+}
+
+/// The part of a panel that one group fills: blocks along the inner way and the outputs, one for each outer step.
+struct Share {
+    source: Pos,
+    row: usize,
+    cols: Range<usize>,
+    outer: Way,
+    inner: Way,
+}
+
+/// A way down a panel: its length, its step in the source, and its step in the panel's rows.
+#[derive(Clone, Copy)]
+struct Way {
+    len: usize,
+    in_source: Pos,
+    in_panel: usize,
 }
 
 /// `filters` is [`Geometry::filters`] of `weight`, and `result` has the matrix's shape.
@@ -73,7 +96,8 @@ pub fn schedule(
 
     let max_rows = MAX_PANEL_BYTES / (WIDTH * dtype.whole_bytes());
     let panel_channels = (512 / taps).next_multiple_of(32).max(32).min(1 << (max_rows / taps).max(8).ilog2());
-    let panel_taps = taps.min(max_rows / panel_channels);
+    let panel_channels = panel_channels.min(geometry.channels());
+    let panel_taps = if taps * panel_channels <= max_rows { taps } else { 1 << (max_rows / panel_channels).ilog2() };
     let strips = geometry.outputs.len().div_ceil(matrix.run_outputs) * matrix.run_outputs.div_ceil(WIDTH);
 
     let traffic = geometry.outputs.len()
@@ -82,7 +106,11 @@ pub fn schedule(
         * taps
         * 2
         * dtype.whole_bytes();
+    let tile_rows = options.layout.is_tiled().then(|| TileRows::new(result.store(), matrix.cols)).flatten();
+    let packs = tile_rows.is_some_and(|rows| rows.is_encoded);
     let job = Panels {
+        tile_rows,
+        pack: packs.then(|| Mover::new(weight.store(), result.store(), options.rounding)).transpose()?,
         load: Mover::new(weight.store(), &panel, options.rounding)?,
         store: Mover::new(&panel, result.store(), options.rounding)?,
         counts: [geometry.channels().div_ceil(panel_channels), lines, taps.div_ceil(panel_taps), strips],
@@ -144,43 +172,88 @@ impl Panels {
         outputs.start / self.geometry.group_outputs..outputs.end.div_ceil(self.geometry.group_outputs)
     }
 
-    /// Moves one group's share of a panel into it.
-    ///
-    /// # Safety
-    /// `buffer` holds [`Job::panel_bytes`], and is this thread's.
-    unsafe fn load_group(&self, panel: &Panel, group: usize, [weight, buffer]: [&Store; 2], scratch: &Scratch) -> bool {
+    /// One group's share of a panel, if it has any.
+    fn share(&self, panel: &Panel, group: usize) -> Option<Share> {
         let Geometry { merged, group_outputs, group_channels, .. } = self.geometry;
         let (first_output, first_channel) = (group * group_outputs, group % merged * group_channels);
         let outputs = overlap(first_output..first_output + group_outputs, &panel.outputs);
         let channels = overlap(first_channel..first_channel + group_channels, &panel.channels);
-        if channels.is_empty() {
-            return true;
-        }
-        let axes = &self.filters.axes;
+        let axes = &self.filters.axes[..];
         let (plane, line) = (panel.line / axes[4].len, panel.line % axes[4].len);
-        let corner =
-            [group, outputs.start - first_output, channels.start - first_channel, plane, line, panel.taps.start];
-        let source = self.filters.at(corner);
-        let taps = panel.taps.len();
-        let start = (channels.start - panel.channels.start) * taps * WIDTH + outputs.start - panel.outputs.start;
+        let (taps, channel) = (panel.taps.len(), (!channels.is_empty()).then(|| channels.start - first_channel)?);
 
-        // Each way through the panel: its length, and its step in the source and in the panel.
-        let by_channel = (channels.len(), axes[2].step, taps * WIDTH);
-        let by_tap = (taps, axes[5].step, WIDTH);
+        let by_channel = Way { len: channels.len(), in_source: axes[2].step, in_panel: taps };
+        let by_tap = Way { len: taps, in_source: axes[5].step, in_panel: 1 };
         let (outer, inner) = if taps > 1 && axes[2].step == axes[5].step * taps {
-            ((1, Pos::default(), 0), (channels.len() * taps, axes[5].step, WIDTH))
+            (Way { len: 1, ..by_channel }, Way { len: channels.len() * taps, ..by_tap })
         } else if channels.len() < taps.min(8) || (taps >= 4 && axes[5].step.distance() == 1) {
             (by_channel, by_tap)
         } else {
             (by_tap, by_channel)
         };
-        (0..outer.0).fold(true, |fits, index| {
-            let from = Cursor { at: source + outer.1 * index, down: inner.1, across: axes[1].step };
-            let to = Cursor::dense(start + outer.2 * index, inner.2);
-            let size = (inner.0, outputs.len());
-            // SAFETY: the block has only outputs at hand, so it lies in the weight, and only those of the panel.
-            fits & unsafe { self.load.move_large_block((weight, &from), (buffer, &to), size, scratch) }
+        Some(Share {
+            source: self.filters.at([group, outputs.start - first_output, channel, plane, line, panel.taps.start]),
+            row: (channels.start - panel.channels.start) * taps,
+            cols: outputs.start - panel.outputs.start..outputs.end - panel.outputs.start,
+            outer,
+            inner,
         })
+    }
+
+    /// Moves a share into the panel, whose first element and steps are `corner`.
+    ///
+    /// # Safety
+    /// The mover is for these stores, and the panel's is this thread's.
+    unsafe fn load(
+        &self,
+        share: &Share,
+        mover: &Mover,
+        stores: [&Store; 2],
+        corner: Cursor,
+        scratch: &Scratch,
+    ) -> bool {
+        let (Share { outer, inner, cols, .. }, across) = (share, self.filters.axes[1].step);
+        (0..outer.len).fold(true, |fits, index| {
+            let from = Cursor { at: share.source + outer.in_source * index, down: inner.in_source, across };
+            let to = corner.moved(share.row + outer.in_panel * index, cols.start);
+            let (to, size) = (Cursor { down: corner.down * inner.in_panel, ..to }, (inner.len, cols.len()));
+            // SAFETY: the block has only outputs at hand, so it lies in the weight, and only those of the panel.
+            fits & unsafe { mover.move_large_block((stores[0], &from), (stores[1], &to), size, scratch) }
+        })
+    }
+
+    /// Fills `values`, or else `packed` if the rows of the result's tiles are copied from that.
+    ///
+    /// # Safety
+    /// Both have room for a panel, and are this thread's.
+    unsafe fn fill(&self, panel: &Panel, [weight, values, packed]: [&Store; 3], scratch: &Scratch) -> bool {
+        let (groups, rows) = (self.groups(&panel.outputs), panel.channels.len() * panel.taps.len());
+        let (plain, tiled) = (Cursor::dense(0, WIDTH), Cursor { at: Pos::default(), down: Pos::ROW, across: Pos::COL });
+        let has_gaps = panel.outputs.len() < WIDTH || (groups.len() > 1 && self.geometry.merged > 1);
+        // SAFETY: no panel has more rows than its room.
+        unsafe {
+            if let Some(pack) = self.pack.as_ref().filter(|_| !has_gaps && groups.len() == 1)
+                && let Some(share) = self.share(panel, groups.start)
+                && share.inner.in_panel == 1
+                && share.inner.len.is_multiple_of(FACE)
+            {
+                return self.load(&share, pack, [weight, packed], tiled, scratch);
+            }
+            if has_gaps {
+                values.base.write_bytes(0, rows * WIDTH * self.dtype.whole_bytes());
+            }
+            let shares = groups.filter_map(|group| self.share(panel, group));
+            let fits =
+                shares.fold(true, |fits, share| fits & self.load(&share, &self.load, [weight, values], plain, scratch));
+            if self.pack.is_some() {
+                self.store.move_large_block((values, &plain), (packed, &tiled), (rows, WIDTH), scratch);
+            }
+            fits
+        }
+    }
+
+    fn value_bytes(&self) -> usize {
+        self.panel_channels * self.panel_taps * WIDTH * self.dtype.whole_bytes()
     }
 }
 
@@ -194,36 +267,41 @@ impl Job for Panels {
     }
 
     fn panel_bytes(&self) -> usize {
-        self.panel_channels * self.panel_taps * WIDTH * self.dtype.whole_bytes()
+        let tile_bytes = self.tile_rows.filter(|rows| rows.is_encoded).map_or(0, |rows| rows.tile_bytes);
+        self.value_bytes() + (self.panel_channels * self.panel_taps).div_ceil(Tile::MAX_SIDE) * tile_bytes
     }
 
     unsafe fn run(&self, task: usize, ends: &Ends, scratch: &Scratch) -> bool {
         let Some(panel) = self.panel(task) else { return true };
         let (weight, result) = (self.weight.at(ends.source), self.result.at(ends.result));
-        let (buffer, groups) = (Store::plain(scratch.panel(), self.dtype), self.groups(&panel.outputs));
-        let (channels, taps) = (panel.channels.len(), panel.taps.len());
-        if panel.outputs.len() < WIDTH || (groups.len() > 1 && self.geometry.merged > 1) {
-            // SAFETY: no panel is larger than `panel_bytes`.
-            unsafe { buffer.base.write_bytes(0, channels * taps * WIDTH * self.dtype.whole_bytes()) };
-        }
-        // SAFETY: the buffer is the scratch's panel.
-        let fits = groups
-            .fold(true, |fits, group| fits & unsafe { self.load_group(&panel, group, [&weight, &buffer], scratch) });
+        let values = Store::plain(scratch.panel(), self.dtype);
+        let packed = Store { base: values.base.wrapping_add(self.value_bytes()), ..self.result.one_tile_wide() };
+        // SAFETY: the two are the scratch's panel.
+        let fits = unsafe { self.fill(&panel, [&weight, &values, &packed], scratch) };
 
-        let ([kernel_rows, kernel_cols], line) = (self.geometry.kernel_2d(), self.filters.axes[5].len);
+        let ([kernel_rows, kernel_cols], taps) = (self.geometry.kernel_2d(), panel.taps.len());
+        let first = panel.line * self.filters.axes[5].len + panel.taps.start;
+        let first = if self.mirror { kernel_rows * kernel_cols - first - taps } else { first };
         // Tiles are padded to the panel's width, and block floats are written in whole blocks.
         let width = WIDTH.min(self.matrix.cols - panel.col);
         // Where values repeat there is one channel, whose row is read again and again.
-        let next_channel = if self.geometry.repeats > 1 { 0 } else { taps * WIDTH };
-        for (index, tap) in panel.taps.enumerate() {
-            let tap = panel.line * line + tap;
-            let tap = if self.mirror { kernel_rows * kernel_cols - 1 - tap } else { tap };
-            let mut from = Cursor::dense(index * WIDTH, next_channel);
-            for rows in self.matrix.rows_of(&self.geometry, tap, &panel.channels) {
-                let (to, size) = (self.corner.moved(rows.start, panel.col), (rows.len(), width));
+        let step = if self.geometry.repeats > 1 { 0 } else { taps };
+        let filled = if self.pack.is_some() { packed.base } else { values.base };
+        for (index, tap) in self.matrix.taps(&self.geometry, first).take(taps).enumerate() {
+            let mut from = PanelRows { panel: filled, first: if self.mirror { taps - 1 - index } else { index }, step };
+            for rows in self.matrix.rows_of(tap, &panel.channels, self.geometry.repeats) {
+                let count = rows.len();
                 // SAFETY: the matrix gives each tap and channel rows of its own within the result.
-                unsafe { self.store.move_large_block((&buffer, &from), (&result, &to), size, scratch) };
-                from = from.moved(rows.len(), 0);
+                unsafe {
+                    if let Some(tile_rows) = &self.tile_rows {
+                        tile_rows.copy(from, result.base, rows, panel.col);
+                    } else {
+                        let from = Cursor::dense(from.first * WIDTH, step * WIDTH);
+                        let to = self.corner.moved(rows.start, panel.col);
+                        self.store.move_large_block((&values, &from), (&result, &to), (count, width), scratch);
+                    }
+                }
+                from.first += count * step;
             }
         }
         fits

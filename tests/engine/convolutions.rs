@@ -320,6 +320,28 @@ fn each_shard_is_a_convolution_of_its_own() {
     });
 }
 
+/// Whole faces are packed straight from the source, in its order.
+#[test]
+fn block_floats_are_those_of_the_plain_matrix() {
+    let kernels: [&[i64]; 5] = [&[1, 1], &[3, 3], &[4, 4], &[2, 24], &[32, 32]];
+    for_seeds(60, |rng| {
+        let kernel = pick(rng, &kernels);
+        let channels = if kernel[0] == 32 { 3 } else { pick(rng, &[3, 16, 48, 80]) };
+        let (groups, outputs) = (rng.i64(1..=2), pick(rng, &[32, 40, 64]));
+        let shape = [groups * outputs, channels, kernel[0], kernel[1]];
+        let values: Vec<_> = (0..shape.iter().product()).map(|_| (rng.f32() - 0.5) * rng.f32().powi(8)).collect();
+        let weight = converted(&from_floats(&shape, &values), pick(rng, &[DType::FLOAT32, DType::BFLOAT16]), None);
+        let (packed, transposed) = (pick(rng, &[DType::BFLOAT8_B, DType::BFLOAT4_B]), rng.u8(..4) == 0);
+        let fold = pick(rng, &[[1, 1], [2, 2]]);
+        let [ours, plain] = [packed, DType::FLOAT32].map(|dtype| {
+            let options = WeightOptions { dtype: Some(dtype), transposed, fold, ..WeightOptions::default() };
+            conv::prepare_weights(&weight, groups, &options, Destination::Fresh).unwrap()
+        });
+        let due = convert::convert(&plain, &Options::like(ours.desc()), Destination::Fresh).unwrap();
+        assert!(ours.bytes() == due.bytes(), "{shape:?} in {groups} groups to {packed}");
+    });
+}
+
 #[test]
 fn a_kernel_too_long_for_one_panel_is_split() {
     let rng = &mut Rng::with_seed(0);

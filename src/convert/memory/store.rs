@@ -135,6 +135,14 @@ impl Store {
         matches!(self.tiling, Some(Tiling::RowBlocks))
     }
 
+    /// The same elements in a matrix that is one tile wide, if this one has tiles.
+    pub fn one_tile_wide(mut self) -> Self {
+        if let Some(Tiling::Faces(faces)) = &mut self.tiling {
+            faces.padded_cols = faces.tile.width();
+        }
+        self
+    }
+
     /// The digits of a blocked store's positions.
     #[inline(always)]
     pub fn digits(&self) -> Option<&[Digit]> {
