@@ -114,6 +114,23 @@ static void a_bias_matches_the_weights_columns(void) {
   tenport_mesh_tensor_release(spread), tenport_mesh_tensor_release(result), tenport_mesh_release(mesh), tenport_tensor_release(bias);
 }
 
+static void a_zeroed_buffer_is_not_cleared_again(void) {
+  tenport_tensor_t *weight = counting_tensor(4, (int64_t[]){40, 3, 3, 3}), *expected = prepared(weight, 4, TENPORT_FLOAT32);
+  tenport_conv_options_t options = DEFAULTS;
+  size_t size = tenport_tensor_byte_size(expected);
+  unsigned char *buffer = calloc(size, 1);
+  options.buffer_is_zeroed = 1;
+  OK(tenport_conv_prepare_weights_into(weight, 4, &options, buffer, size));
+  CHECK(memcmp(buffer, tenport_tensor_data(expected), size) == 0);
+  /* The last row is padding. */
+  buffer[size - 1] = 7;
+  OK(tenport_conv_prepare_weights_into(weight, 4, &options, buffer, size));
+  CHECK(buffer[size - 1] == 7);
+  OK(tenport_conv_prepare_weights_into(weight, 4, NULL, buffer, size));
+  CHECK(buffer[size - 1] == 0);
+  free(buffer), tenport_tensor_release(weight), tenport_tensor_release(expected);
+}
+
 static void bad_requests_are_refused_with_their_numbers(void) {
   tenport_tensor_t *weight = counting_tensor(4, (int64_t[]){10, 16, 3, 3}), *flat = counting_tensor(2, (int64_t[]){4, 4}), *result;
   tenport_conv_options_t options;
@@ -157,6 +174,7 @@ int main(void) {
   transposed_weights_equal_conv_transpose2d(12, 12, 1);
   a_results_size_is_known_beforehand();
   a_bias_matches_the_weights_columns();
+  a_zeroed_buffer_is_not_cleared_again();
   bad_requests_are_refused_with_their_numbers();
   return 0;
 }

@@ -1846,6 +1846,11 @@ typedef struct tenport_conv_options_t {
   char layout_tag[TENPORT_MAX_TAG_SIZE];
   /** For the blocked layout and XNNPACK's: the side data that lies beside the weights. Default: none. */
   const tenport_packing_t *packing;
+  /**
+   * For tenport_conv_prepare_weights_into and tenport_conv_prepare_bias_into: nonzero promises that the buffer holds
+   * only zeros, as calloc's does. The padding and the gaps between groups are then not cleared again.
+   */
+  uint64_t buffer_is_zeroed;
 } tenport_conv_options_t;
 
 /** Tiled [1, 1, rows, cols]: row (r * S + s) * C + c, column o. Padded to blocks of block_h x block_w tiles. */

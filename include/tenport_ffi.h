@@ -535,6 +535,7 @@ struct tenport_conv_options_t {
   int64_t in_block;
   char layout_tag[96];
   tenport_packing_t const *packing;
+  uint64_t buffer_is_zeroed;
 };
 
 struct tenport_conv_layer_t {

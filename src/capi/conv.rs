@@ -1,5 +1,5 @@
 use super::boundary::{Growable, guard, object, output, produce, read_options};
-use super::convert::{caller_buffer, new_memory, rounding};
+use super::convert::{new_memory, rounding};
 use super::desc::{read_source_desc, tenport_desc_t, write_desc};
 use super::dtype::tenport_dtype_t;
 use super::layout::{TENPORT_MAX_TAG_SIZE, read_tag};
@@ -10,7 +10,7 @@ use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::conv::packed::{self, Packing};
 use crate::conv::{self, GroupScope, Order, WeightLayout, WeightOptions};
-use crate::convert::Destination;
+use crate::convert::{CallerBuffer, Destination};
 use crate::error::{Result, ensure, error};
 use crate::tensor::TensorRef;
 use std::ffi::{c_char, c_void};
@@ -110,6 +110,9 @@ pub struct tenport_conv_options_t {
     pub layout_tag: [c_char; TENPORT_MAX_TAG_SIZE],
     /// For the blocked layout and XNNPACK's: the side data that lies beside the weights. Default: none.
     pub packing: *const tenport_packing_t,
+    /// For tenport_conv_prepare_weights_into and tenport_conv_prepare_bias_into: nonzero promises that the buffer holds
+    /// only zeros, as calloc's does. The padding and the gaps between groups are then not cleared again.
+    pub buffer_is_zeroed: u64,
 }
 
 // SAFETY: integers and a pointer only, without padding.
@@ -150,6 +153,10 @@ impl tenport_conv_options_t {
     fn for_bias(&self) -> Result<WeightOptions> {
         ensure!(self.packing.is_null(), InvalidArgument, "packed weights hold their bias; give it with the weight");
         self.checked()
+    }
+
+    unsafe fn buffer(&self, start: *mut c_void, size: usize) -> Destination {
+        Destination::Buffer(CallerBuffer::new(start.cast(), size).zeroed(self.buffer_is_zeroed != 0))
     }
 
     pub(super) fn checked(&self) -> Result<WeightOptions> {
@@ -278,7 +285,10 @@ pub unsafe extern "C" fn tenport_conv_prepare_weights_into(
     buffer: *mut c_void,
     size: usize,
 ) -> tenport_status_t {
-    guard(|| read_options(options)?.prepare(&*object(weight, "weight")?, groups, caller_buffer(buffer, size)).map(drop))
+    guard(|| {
+        let given = read_options(options)?;
+        given.prepare(&*object(weight, "weight")?, groups, given.buffer(buffer, size)).map(drop)
+    })
 }
 
 /// Prepares every present shard, on the same mesh. Replicas are prepared once and share the result.
@@ -351,8 +361,8 @@ pub unsafe extern "C" fn tenport_conv_prepare_bias_into(
     size: usize,
 ) -> tenport_status_t {
     guard(|| {
-        conv::prepare_bias(&*object(bias, "bias")?, &read_options(options)?.for_bias()?, caller_buffer(buffer, size))
-            .map(drop)
+        let given = read_options(options)?;
+        conv::prepare_bias(&*object(bias, "bias")?, &given.for_bias()?, given.buffer(buffer, size)).map(drop)
     })
 }
 

@@ -11,6 +11,7 @@ use crate::tensor::{Buffer, Memory, Owner, Tensor, TensorRef, check_buffer_size}
 pub struct CallerBuffer {
     start: *mut u8,
     size: usize,
+    is_zeroed: bool,
 }
 
 // SAFETY: it only names memory, for which the caller of `new` answers.
@@ -22,7 +23,12 @@ impl CallerBuffer {
     /// # Safety
     /// `start` is NULL or writable for `size` bytes, for as long as a tensor made over it is used.
     pub unsafe fn new(start: *mut u8, size: usize) -> Self {
-        Self { start, size }
+        Self { start, size, is_zeroed: false }
+    }
+
+    /// With the caller's word on whether every byte is zero already.
+    pub fn zeroed(self, is_zeroed: bool) -> Self {
+        Self { is_zeroed, ..self }
     }
 }
 
@@ -56,7 +62,7 @@ impl Destination {
         let tensor = match self {
             Self::Fresh => return Target::fresh(desc, 1),
             Self::Aligned(alignment) => return Target::fresh(desc, alignment),
-            Self::Buffer(CallerBuffer { start, size }) => {
+            Self::Buffer(CallerBuffer { start, size, .. }) => {
                 check_buffer_size(desc.byte_size(), size)?;
                 ensure!(!start.is_null() || desc.byte_size() == 0, InvalidArgument, "buffer is NULL");
                 // SAFETY: promised to `CallerBuffer::new`, and the size suffices.
@@ -64,7 +70,8 @@ impl Destination {
             }
             Self::Allocator(allocate) => allocate(&desc)?,
         };
-        Ok(Target { tensor, zeroed: false, private: !matches!(self, Self::Buffer(_)), owns_last_byte: true })
+        let zeroed = matches!(self, Self::Buffer(CallerBuffer { is_zeroed: true, .. }));
+        Ok(Target { tensor, zeroed, private: !matches!(self, Self::Buffer(_)), owns_last_byte: true })
     }
 }
 

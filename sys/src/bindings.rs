@@ -527,6 +527,7 @@ pub struct tenport_conv_options_t {
     pub in_block: i64,
     pub layout_tag: [::core::ffi::c_char; 96usize],
     pub packing: *const tenport_packing_t,
+    pub buffer_is_zeroed: u64,
 }
 growable!(tenport_conv_options_t);
 #[repr(C)]
