@@ -83,7 +83,7 @@ def _plan(
             raise ValueError(f"{name} is {count}; it must be 1 to {(1 << 31) - 1}")
     if (folds := config.get("enable_kernel_stride_folding")) not in (True, False, None):
         raise TypeError(f"enable_kernel_stride_folding is {folds!r}; it must be True, False or None")
-    plan = _native.ConvPlan(is_bias, layer, _native.ConvConfig(config), (arch, x, y, free_l1 or 0), True)
+    plan = _native.ConvPlan(is_bias, layer, config, (arch, x, y, free_l1 or 0))
     flags = {name: True for name in ("transposed", "full_inner") if plan.options[name]}
     # Counts of 1 are left out, where that is their default.
     options = {name: x for name, x in plan.options.items() if isinstance(x, str) or x > (name != "broadcast_h")}

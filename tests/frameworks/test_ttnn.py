@@ -73,6 +73,10 @@ import mock_chip, numpy, tenport.ttnn, ttnn
 x = tenport.ttnn.from_torch(numpy.ones((300, 300), "f4"), ttnn.bfloat8_b)
 tenport.from_ttnn(x).convert(ttnn.bfloat16, ttnn.TILE_LAYOUT).to_ttnn(device=mock_chip.device())
 tenport.compare(x, x)
+import conv_calls, conv_cases
+weight, layer = tenport.to_ttnn(numpy.ones((8, 8, 3, 3), "f4")), conv_cases.conv(8, 8, 14, 3)
+for _ in "general", "usual":
+    conv_calls.prepare_weights(tenport.ttnn, weight, layer, {})
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=PEER, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stderr) == (0, "")
@@ -139,17 +143,17 @@ def test_small_tiles_are_made_without_a_chip(monkeypatch):
 
 CHECK = """
 import sys, mock_chip, ttnn
-from tenport.ttnn import _planner_check, _releases, _convolutions
+from tenport.ttnn import _planner_check, _releases
 
 assert _planner_check.check() == 2
 with mock_chip.uploads() as uploads:
     # The mock stores nothing, so a read gives the last upload of that form.
     ttnn.from_device = lambda x: next(each for each in reversed(uploads) if each.spec == x.spec)
     _releases.SWEPT = ()
-    assert _releases._doubt("WORMHOLE_B0")
-    assert _planner_check.check() == 0 and not _releases._doubt("WORMHOLE_B0")
-    _convolutions.chip_of = lambda device: ("wormhole", 3, 3, 1 << 20)
-    assert _planner_check.check() == 1 and "failed" in _releases._doubt("WORMHOLE_B0")
+    assert _releases.doubt("WORMHOLE_B0")
+    assert _planner_check.check() == 0 and not _releases.doubt("WORMHOLE_B0")
+    ttnn.MeshDevice.compute_with_storage_grid_size = lambda device: ttnn.CoreCoord(3, 3)
+    assert _planner_check.check() == 1 and "failed" in _releases.doubt("WORMHOLE_B0")
 """
 
 

@@ -2,13 +2,14 @@
 
 use crate::errors::check_status;
 use crate::interpreter::{run_deleter, with_gil};
-use crate::tensor::{Tensor, is_host};
+use crate::tensor::{Tensor, is_host, on_host};
+use crate::values::List;
 use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use std::ffi::{CStr, c_void};
 use std::ptr;
-use tenport_rs::sys::*;
+use tenport_rs::{DType, sys::*};
 
 const CPU: (DLDeviceType, i32) = (kDLCPU, 0);
 
@@ -99,6 +100,30 @@ pub fn consume(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
                 "{capsule} is not named \"dltensor\" or \"dltensor_versioned\": a DLPack capsule can be consumed once"
             )))
         }
+    }
+}
+
+/// The host bytes in a capsule as a read-only, row-major tensor. None if they are not just that tensor's.
+///
+/// `shape` is read by index, because ttnn's shapes end an iteration with a C++ exception.
+pub fn read_as(capsule: Bound<PyAny>, dtype: DType, shape: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
+    let tenport_dtype_t { code, bits, lanes } = dtype.0;
+    let mut extents = (0..shape.len()?).map(|dim| shape.get_item(dim)?.extract()).collect::<PyResult<List<i64>>>()?;
+    let wanted = extents.iter().try_fold(i64::from(bits) * i64::from(lanes), |bits, &extent| bits.checked_mul(extent));
+    // SAFETY: the capsule's name says which struct it holds. It stays unconsumed, and so keeps the bytes alive.
+    unsafe {
+        if !holds::<DLManagedTensor>(capsule.as_ptr()) {
+            return Ok(None);
+        }
+        let bytes = &(*pointer::<DLManagedTensor>(capsule.as_ptr())).dl_tensor;
+        let is_run = bytes.ndim == 1 && (bytes.strides.is_null() || *bytes.strides == 1) && location(bytes) == CPU;
+        if !is_run || wanted.is_none() || (*bytes.shape).checked_mul(bytes.dtype.bits.into()) != wanted {
+            return Ok(None);
+        }
+        let (data, dtype) =
+            (bytes.data.wrapping_byte_add(bytes.byte_offset as usize), DLDataType { code, bits, lanes });
+        let plain = on_host(data, dtype, extents.len() as i32, extents.as_mut_ptr(), ptr::null_mut());
+        Tensor::over_object(&plain, DLPACK_FLAG_BITMASK_READ_ONLY, capsule).map(Some)
     }
 }
 

@@ -86,10 +86,6 @@ impl How {
     }
 }
 
-pub fn prepared(how: &Preparation, source: &Tensor) -> rs::Result<rs::Desc> {
-    how.describe(&source.describe()?)
-}
-
 functions! { |py|
     fn conv_describe(source: rs::Desc, how: How) = either!(how.describe(&source));
     fn conv_prepare(source: Tensor, how: How) = interruptible(py, || either!(how.prepare(&source)));

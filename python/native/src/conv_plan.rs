@@ -1,14 +1,17 @@
 //! Planning a convolution as ttnn does.
 
-use crate::conv::prepared;
+use crate::capsule;
 use crate::errors::raise;
 use crate::tensor::Tensor;
 use crate::values::{FromPython, Object, ToPython, wrong_type};
 use crate::wait::interruptible;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyNotImplementedError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use tenport_rs::{self as rs, sys::*};
+
+/// A result of this size takes some ten microseconds, on one thread.
+const BRIEF_BYTES: usize = 128 << 10;
 
 choices! { Arch(i32):
     "custom" = TENPORT_CHIP_CUSTOM, "wormhole" = TENPORT_CHIP_WORMHOLE, "blackhole" = TENPORT_CHIP_BLACKHOLE
@@ -46,16 +49,17 @@ fn field<'py, T: FromPyObjectOwned<'py>>(
     value.extract().map_err(|_| wrong_type(&value, name, due))
 }
 
-fn layer_struct(layer: &Bound<PyTuple>) -> PyResult<rs::ConvLayer> {
+pub fn layer_struct(layer: &Bound<PyTuple>) -> PyResult<rs::ConvLayer> {
     let count = |index, name| field::<i64>(layer, index, name, "an integer");
     let pair = |index, name| field::<[i64; 2]>(layer, index, name, "two integers, a height and a width");
     let (input, kernel, stride) = (pair(2, "the input's size")?, pair(3, "kernel_size")?, pair(4, "stride")?);
-    let (padding, dilation) = (field::<Vec<i64>>(layer, 5, "padding", "two or four integers")?, pair(6, "dilation")?);
+    let dilation = pair(6, "dilation")?;
     let (groups, batch_size, extra) = (count(7, "groups")?, count(8, "batch_size")?, pair(11, "output_padding")?);
-    let [padding_top, padding_bottom, padding_left, padding_right] = match padding[..] {
-        [height, width] => [height, height, width, width],
-        [top, bottom, left, right] => [top, bottom, left, right],
-        _ => return Err(PyValueError::new_err(format!("padding is {padding:?}; it must have two or four sides"))),
+    let [padding_top, padding_bottom, padding_left, padding_right] = match pair(5, "padding") {
+        Ok([height, width]) => [height, height, width, width],
+        Err(_) => field::<Vec<i64>>(layer, 5, "padding", "two or four integers")?.try_into().map_err(|padding| {
+            PyValueError::new_err(format!("padding is {padding:?}; it must have two or four sides"))
+        })?,
     };
     // In C, zero would mean the default.
     for (name, counts) in
@@ -90,42 +94,35 @@ fn layer_struct(layer: &Bound<PyTuple>) -> PyResult<rs::ConvLayer> {
     })
 }
 
-/// Read once, since a model's layers share a few.
-#[pyclass(frozen)]
-pub struct ConvConfig(rs::ConvConfig);
-
-#[pymethods]
-impl ConvConfig {
-    #[new]
-    fn new(config: &Bound<PyAny>) -> PyResult<Self> {
-        FromPython::from_python(config, "config").map(Self)
-    }
-}
-
 #[pyclass(frozen)]
 pub struct ConvPlan {
-    how: rs::Preparation,
+    pub how: rs::Preparation,
+    layer: rs::ConvLayer,
     /// ttnn's logical shape for the result.
     #[pyo3(get)]
-    shape: (i64, i64, i64, i64),
+    pub shape: (i64, i64, i64, i64),
+}
+
+impl ConvPlan {
+    pub fn of(is_bias: bool, layer: rs::ConvLayer, config: &rs::ConvConfig, chip: &rs::Chip) -> PyResult<Self> {
+        let (how, shape) = rs::Preparation::plan(is_bias, &layer, config, chip).map_err(raise)?;
+        Ok(Self { how, layer, shape: shape.into() })
+    }
+
+    /// The plan has the dtype, so the source's does not matter.
+    pub fn result(&self, source: &Tensor) -> rs::Result<rs::Desc> {
+        self.how.describe(&rs::Desc::new(rs::DType::FLOAT32, source.shape()))
+    }
 }
 
 #[pymethods]
 impl ConvPlan {
     /// `chip` has the fields of a `tenport_chip_t`.
     #[new]
-    fn new(
-        bias: bool,
-        layer: &Bound<PyTuple>,
-        config: &ConvConfig,
-        chip: &Bound<PyAny>,
-        mirror: &Bound<PyAny>,
-    ) -> PyResult<Self> {
+    fn new(bias: bool, layer: &Bound<PyTuple>, config: &Bound<PyAny>, chip: &Bound<PyAny>) -> PyResult<Self> {
+        let config = FromPython::from_python(config, "config")?;
         let (Arch(arch), grid_x, grid_y, free_l1) = FromPython::from_python(chip, "chip")?;
-        let chip = rs::Chip { arch, grid_x, grid_y, free_l1, ..Default::default() };
-        let (mut how, shape) = rs::Preparation::plan(bias, &layer_struct(layer)?, &config.0, &chip).map_err(raise)?;
-        how.options.no_mirror = (!mirror.is_truthy()?).into();
-        Ok(Self { how, shape: shape.into() })
+        Self::of(bias, layer_struct(layer)?, &config, &rs::Chip { arch, grid_x, grid_y, free_l1, ..Default::default() })
     }
 
     #[getter]
@@ -133,15 +130,46 @@ impl ConvPlan {
         self.how.options.to_python(py)
     }
 
-    /// The shape that `source` has once it is prepared.
-    fn padded_shape<'py>(&self, py: Python<'py>, source: &Tensor) -> Object<'py> {
-        prepared(&self.how, source).map(|result| result.shape().to_vec()).to_python(py)
+    /// ttnn takes a weight that is not the layer's, and then follows partly the one and partly the other.
+    pub fn check(&self, py: Python, source: &Tensor) -> PyResult<()> {
+        let rs::ConvLayer { in_channels, out_channels, groups, kernel_height, kernel_width, .. } = self.layer;
+        let (shape, printed) = (source.shape(), |shape| PyTuple::new(py, shape));
+        if self.how.groups.is_none() {
+            if shape.last() == Some(&out_channels) && source.element_count() == out_channels {
+                return Ok(());
+            }
+            let message = format!("the bias has the shape {}, but out_channels is {out_channels}", printed(shape)?);
+            return Err(PyValueError::new_err(message));
+        }
+        let (first, second) =
+            if self.layer.transposed != 0 { (in_channels, out_channels) } else { (out_channels, in_channels) };
+        let due = [first, second / groups, kernel_height, kernel_width];
+        let is_1d = (self.layer.input_height, kernel_height) == (1, 1);
+        if shape == due || is_1d && shape == [due[0], due[1], kernel_width] {
+            return Ok(());
+        }
+        let message =
+            format!("the weight has the shape {}, but the layer's is {}", printed(shape)?, PyTuple::new(py, due)?);
+        Err(PyNotImplementedError::new_err(message))
     }
 
-    /// `address` is writable for `size` bytes.
-    unsafe fn prepare_into(&self, py: Python, source: &Tensor, address: usize, size: usize) -> PyResult<()> {
-        let bytes = std::slice::from_raw_parts_mut(address as *mut u8, size);
-        interruptible(py, || self.how.prepare_into(source, bytes)).map_err(raise)
+    /// The shape that `source` has once it is prepared.
+    fn padded_shape<'py>(&self, py: Python<'py>, source: &Tensor) -> Object<'py> {
+        self.result(source).map_err(raise)?.shape().to_python(py)
+    }
+
+    /// `capsule` has the bytes of a new ttnn tensor, which nothing else uses yet.
+    pub unsafe fn prepare_into(&self, source: &Tensor, capsule: &Bound<PyAny>, is_zeroed: bool) -> PyResult<()> {
+        let (stored, mut how) = (capsule::consume(capsule)?, self.how);
+        how.options.buffer_is_zeroed = is_zeroed.into();
+        let bytes = match stored.byte_size() {
+            0 => &mut [],
+            size => std::slice::from_raw_parts_mut(stored.data().cast(), size),
+        };
+        // The result, which may be far larger than the source, says how long it takes.
+        let is_brief = bytes.len() <= BRIEF_BYTES && source.is_at_hand() && !source.has_context();
+        let mut prepare = || how.prepare_into(source, bytes);
+        if is_brief { prepare() } else { interruptible(capsule.py(), prepare) }.map_err(raise)
     }
 
     fn prepare_mesh<'py>(&self, source: &Bound<'py, PyAny>) -> Object<'py> {

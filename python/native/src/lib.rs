@@ -45,6 +45,8 @@ mod program;
 mod table;
 mod tensor;
 mod torch;
+mod ttnn_layer;
+mod ttnn_usual;
 mod values;
 mod view;
 mod wait;
@@ -58,7 +60,7 @@ mod _native {
         buffer::from_buffer,
         c10::{torch_deleter, torch_storage},
         capsule::capsule_device,
-        conv_plan::{ConvConfig, ConvPlan},
+        conv_plan::ConvPlan,
         description::Description,
         errors::{check_status, raise_unclaimed},
         function::wrap_function,
@@ -68,6 +70,8 @@ mod _native {
         interpreter::Closer,
         package::bind,
         tensor::Tensor,
+        ttnn_layer::ttnn_plan,
+        ttnn_usual::{ttnn_borrow, ttnn_prepare_usual},
     };
 
     #[pymodule_init]

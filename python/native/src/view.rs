@@ -102,8 +102,5 @@ pub fn reinterpret(
 functions! { |py|
     fn reinterpreted(x: Tensor, desc: rs::Desc, offset: usize, readonly: Option<bool>, device: Option<(i32, i32)>) =
         reinterpret(py, &x, desc, offset, readonly, device);
-    // These bytes as a read-only, row-major tensor, without the cost of a `Description`.
-    fn read_as(x: Tensor, dtype: rs::DType, shape: Vec<i64>) =
-        reinterpret(py, &x, rs::Desc::new(dtype, &shape), 0, Some(true), None);
     fn view_lanes(x: Tensor, lanes: u16) = x.view(x.view_lanes(lanes));
 }

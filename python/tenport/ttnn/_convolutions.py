@@ -1,16 +1,18 @@
 """Plans a layer, and prepares its weight or bias straight into the host tensor that is uploaded."""
 
-import math
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import ttnn
 
-from .._interop.ttnn import allocate, borrow, to_ttnn
-from .._native import ConvPlan
+from .._interop.ttnn import allocate, allocates_zeros, from_ttnn, to_ttnn
+from .._interop.ttnn.buffers import first_capsule
+from .._native import ttnn_borrow, ttnn_plan, ttnn_prepare_usual
 from ..mesh import MeshTensor
 from ..sharded import operand
 from ..tensor import Tensor
-from ._conv_config import chip_of, config_of
+from . import _bindings
 from ._conversions import host_tensor
 from ._hand_over import ORIGINALS, QUICKER, REFUSALS, Declined, NoGain, upload
 from ._releases import require_known_planner
@@ -19,11 +21,23 @@ from ._self_check import require_same_conversions
 # Up to about so many prepared elements, an op is done with its own weight or bias before we have planned one.
 SMALL = {"plain": 1 << 16, "packed": 1 << 12}
 _MESH_FACTOR = 4
-_DEFAULTS = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1, "output_padding": (0, 0)}
+_DEFAULTS = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1}
 
 
 class NoPlan(Declined):
     """The planner's refusal, which is the `__cause__`."""
+
+
+def usual_first(name: str, general: Callable[..., Any]) -> Callable[..., Any]:
+    """One of ttnn's four preparation calls. The extension makes the usual ones, and `general` all others."""
+    is_bias, transposed = name.endswith("bias"), "transpose" in name
+
+    @functools.wraps(general)
+    def call(*args: Any, **given: Any) -> Any:
+        uploaded = None if args else ttnn_prepare_usual(_bindings, is_bias, transposed, given)
+        return general(*args, **given) if uploaded is None else uploaded
+
+    return call
 
 
 def prepare(name: str, given: dict[str, Any]) -> Any:
@@ -35,7 +49,6 @@ def prepare(name: str, given: dict[str, Any]) -> Any:
         raise Declined("conv_config has no weights_dtype, which the bias must share with the weight")
     if not is_bias and given["weights_format"] != ("IOHW" if transposed else "OIHW"):
         raise Declined(f"weights_format is {given['weights_format']!r}")
-    given = _DEFAULTS | {"has_bias": True} | given
     return upload(
         prepared(given["bias_tensor" if is_bias else "weight_tensor"], dtype, is_bias, transposed, given),
         given["device"],
@@ -98,12 +111,12 @@ def source_of(x: Any, dtype: Any) -> Tensor | MeshTensor:
     if isinstance(x, ttnn.Tensor):
         if x.storage_type() is not ttnn.StorageType.HOST:
             raise Declined("the tensor is on a device")
-        return borrow(x)
+        return _borrow(x)
     source = operand(x)
     if source.dtype in ("float16", "float64"):
         # As in ttnn, these reach a block float through bfloat16.
         held = ttnn.float32 if dtype == ttnn.float32 else ttnn.bfloat16
-        return borrow(host_tensor(source, None, held)) if isinstance(source, Tensor) else source.convert(held)
+        return _borrow(host_tensor(source, None, held)) if isinstance(source, Tensor) else source.convert(held)
     return source
 
 
@@ -115,15 +128,17 @@ def prepared(x: Any, dtype: Any, is_bias: bool, transposed: bool, given: dict[st
         raise Declined(f"the tensor is {source.dtype}")
     name = source.dtype if dtype is None else dtype._name_.lower()
     try:
-        plan = _plan(name, is_bias, transposed, given)
+        if "float" not in name:
+            raise NotImplementedError(f"weights_dtype is {name}")
+        plan = ttnn_plan(_bindings, name, is_bias, transposed, given)
         for shard in (source,) if isinstance(source, Tensor) else source.shards:
             if shard is not None:
-                _check(shard.shape, is_bias, transposed, given)
+                plan.check(shard)
     except REFUSALS as error:
         raise NoPlan(error) from error
     if isinstance(source, Tensor):
-        host, address, size = allocate(name, (32, 32), plan.shape, plan.padded_shape(source), given["device"])
-        plan.prepare_into(source, address, size)
+        host = allocate(name, (32, 32), plan.shape, plan.padded_shape(source), given["device"])
+        plan.prepare_into(source, first_capsule(host), allocates_zeros(name, given["device"]))
     else:
         host = to_ttnn(plan.prepare_mesh(source), plan.shape)
         if isinstance(x, ttnn.Tensor):
@@ -132,36 +147,12 @@ def prepared(x: Any, dtype: Any, is_bias: bool, transposed: bool, given: dict[st
     return host
 
 
+def _borrow(host: Any) -> Tensor | MeshTensor:
+    """`from_ttnn` for a call that only reads the tensor and keeps nothing. That spares most checks."""
+    plain = ttnn_borrow(_bindings, host)
+    return from_ttnn(host) if plain is None else plain
+
+
 def _is_raw(x: Any) -> bool:
     is_in_rows = x.storage_type() is ttnn.StorageType.HOST and x.layout is ttnn.ROW_MAJOR_LAYOUT
     return bool(is_in_rows and x.memory_config() == ttnn.DRAM_MEMORY_CONFIG)
-
-
-def _plan(dtype: str, is_bias: bool, transposed: bool, given: dict[str, Any]) -> ConvPlan:
-    layer = (
-        given["in_channels"],
-        given["out_channels"],
-        (given["input_height"], given["input_width"]),
-        given["kernel_size"],
-        given["stride"],
-        given["padding"],
-        given["dilation"],
-        given["groups"],
-        given["batch_size"],
-        given["has_bias"],
-        transposed,
-        given["output_padding"],
-    )
-    return ConvPlan(is_bias, layer, config_of(dtype, given), chip_of(given["device"]), given.get("mirror_kernel", True))
-
-
-def _check(shape: tuple[int, ...], is_bias: bool, transposed: bool, given: dict[str, Any]) -> None:
-    inputs, outputs, groups = given["in_channels"], given["out_channels"], given["groups"]
-    if is_bias:
-        if shape[-1:] != (outputs,) or math.prod(shape) != outputs:
-            raise ValueError(f"the bias has the shape {shape}, but out_channels is {outputs}")
-        return
-    # ttnn takes a weight that is not the layer's, and then follows partly the one and partly the other.
-    due = (*((inputs, outputs // groups) if transposed else (outputs, inputs // groups)), *given["kernel_size"])
-    if shape != due and not (given["input_height"] == due[2] == 1 and shape == (*due[:2], due[3])):
-        raise NotImplementedError(f"the weight has the shape {shape}, but the layer's is {due}")

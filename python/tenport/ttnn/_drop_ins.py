@@ -5,7 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec
 
 import ttnn
 
@@ -16,6 +16,7 @@ from . import _cache, _convolutions, _tensors
 from ._conversions import default_dtype
 from ._hand_over import ORIGINALS, Declined, NoGain
 
+_P = ParamSpec("_P")
 _warned: set[tuple[str, str]] = set()
 
 
@@ -27,6 +28,10 @@ def _follows_distribute(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args, **getattr(getattr(ttnn, function.__name__), "keywords", {}) | given)
 
     return call
+
+
+def _usual_first(function: Callable[_P, Any]) -> Callable[_P, Any]:
+    return _convolutions.usual_first(function.__name__, function)
 
 
 @_follows_distribute
@@ -85,6 +90,7 @@ def as_tensor(
     return _cache.as_tensor(**locals(), from_torch=functools.partial(_from_torch, depth=3))
 
 
+@_usual_first
 def prepare_conv_weights(
     *,
     weight_tensor: object,
@@ -113,6 +119,7 @@ def prepare_conv_weights(
     return _prepare("prepare_conv_weights", locals())
 
 
+@_usual_first
 def prepare_conv_bias(
     *,
     bias_tensor: object,
@@ -139,6 +146,7 @@ def prepare_conv_bias(
     return _prepare("prepare_conv_bias", locals())
 
 
+@_usual_first
 def prepare_conv_transpose2d_weights(
     *,
     weight_tensor: object,
@@ -169,6 +177,7 @@ def prepare_conv_transpose2d_weights(
     return _prepare("prepare_conv_transpose2d_weights", locals())
 
 
+@_usual_first
 def prepare_conv_transpose2d_bias(
     *,
     bias_tensor: object,
@@ -219,9 +228,9 @@ def _prepare(name: str, given: dict[str, Any]) -> Any:
             raise reason.__cause__ or reason from None
         if not _convolutions.is_safe_with_ttnn(given):
             raise NotImplementedError(f"{reason}. Give the host weight and bias to the convolution itself") from None
-        _warn(name, reason, depth=2)
+        _warn(name, reason, depth=3)
     except Declined as reason:
-        _warn(name, reason, depth=2)
+        _warn(name, reason, depth=3)
     is_bias, config = "bias_tensor" in given, given["conv_config"]
     if not isinstance(given[key := "bias_tensor" if is_bias else "weight_tensor"], ttnn.Tensor):
         source = _convolutions.source_of(given[key], None if config is None else config.weights_dtype)

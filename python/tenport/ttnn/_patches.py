@@ -25,8 +25,8 @@ def patch_ttnn(undo: ExitStack, report: Report | None) -> None:
     for name, take in (calls | {"as_tensor": _as_tensor}).items():
         private.set_function(undo, name, OPERATIONS[name], _or_else_ttnn(name, take, report))
     for name in PREPARATIONS:
-        prepare = _or_else_ttnn(name, _by_keywords(_convolutions.prepare, name), report)
-        _redirect(undo, getattr(ttnn.operations.conv2d, name), prepare)
+        prepare = _convolutions.usual_first(name, _by_keywords(_convolutions.prepare, name))
+        _redirect(undo, getattr(ttnn.operations.conv2d, name), _or_else_ttnn(name, prepare, report))
     ttnn.Tensor.to = _or_else_ttnn("Tensor.to", _tensors.to_layout, report)
     undo.callback(setattr, ttnn.Tensor, "to", ORIGINALS["Tensor.to"])
 

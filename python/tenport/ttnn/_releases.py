@@ -17,7 +17,7 @@ SWEPT = ("0.79.0", "0.80.0", "0.81.1")
 
 
 def require_known_planner(device: Any) -> None:
-    if reason := _doubt(device.arch()._name_):
+    if reason := doubt(device.arch()._name_):
         raise Declined(reason)
 
 
@@ -25,7 +25,7 @@ def remember(device: Any, passed: bool) -> Path:
     path = _verdict_file(device.arch()._name_)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("passed" if passed else "failed")
-    _doubt.cache_clear()
+    doubt.cache_clear()
     return path
 
 
@@ -38,7 +38,7 @@ def release() -> str | None:
 
 
 @cache
-def _doubt(arch: str) -> str | None:
+def doubt(arch: str) -> str | None:
     if (verdict := _verdict_file(arch)).is_file():
         return None if verdict.read_bytes() == b"passed" else "`python -m tenport.ttnn --check` failed on this ttnn"
     if (installed := release()) in SWEPT and arch in ("WORMHOLE_B0", "BLACKHOLE"):

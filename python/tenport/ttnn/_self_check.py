@@ -15,7 +15,7 @@ from ._releases import SWEPT, release
 
 def require_same_conversions(is_tiled: bool) -> None:
     """Tiles are checked apart, because ttnn needs a chip to make them."""
-    if reason := _difference(is_tiled):
+    if reason := difference(is_tiled):
         raise Declined(reason)
 
 
@@ -39,7 +39,7 @@ def lacks_chip() -> bool:
 
 
 @cache
-def _difference(is_tiled: bool) -> str | None:
+def difference(is_tiled: bool) -> str | None:
     if is_tiled and lacks_chip():
         return None if release() in SWEPT else "this release of ttnn is unknown, and there is no chip to check it with"
     try:

@@ -15,7 +15,8 @@ import ttnn
 
 import tenport
 import tenport.ttnn
-from tenport.ttnn import _drop_ins, _releases
+from tenport._interop.ttnn import allocation
+from tenport.ttnn import _bindings, _convolutions, _drop_ins, _releases
 
 LAYER = conv_cases.conv(24, 40, 14, 3, groups=2)
 CONFIG = {"shard_layout": "block", "input_in_l1": True, "weights_dtype": "bfloat8_b"}
@@ -68,6 +69,66 @@ def test_defaults_and_rarer_arguments():
     assert_same(one_row, ttnn.from_torch(one_row), layer=conv_cases.conv1d(24, 40, 100, 3, groups=2))
 
 
+@pytest.fixture
+def only_the_extension(monkeypatch):
+    """The first call for a dtype checks ttnn's allocation. After that no usual call may need the general path."""
+    for dtype in "bfloat16", "bfloat8_b", "float32":
+        conv_calls.prepare_weights(tenport.ttnn, WEIGHT, LAYER, CONFIG | {"weights_dtype": dtype})
+    monkeypatch.delattr(_convolutions, "prepare")
+
+
+@pytest.mark.usefixtures("only_the_extension")
+@pytest.mark.parametrize("chips", [1, 8])
+def test_usual_calls_are_made_by_the_extension(chips, monkeypatch):
+    if chips == 1:
+        device = mock_mesh.device.create_submesh(ttnn.MeshShape(1, 1))
+        monkeypatch.setattr(mock_chip, "device", lambda: device)
+    weight, bias = ttnn.from_torch(WEIGHT), ttnn.from_torch(WEIGHT[:, 0, 0, 0].reshape(1, 1, 1, -1))
+    transposed = LAYER._replace(in_channels=40, out_channels=24, transposed=True)
+    for layer in LAYER, transposed:
+        assert_same(weight, weight, layer=layer)
+    assert_same(weight, weight, layer=transposed, mirror_kernel=False)
+    assert_same(weight, weight, conv_config=None)
+    assert_same(bias, bias, conv_calls.prepare_bias)
+
+
+@pytest.mark.usefixtures("only_the_extension")
+def test_a_config_that_is_changed_in_place_is_followed():
+    given = conv_calls.weight_arguments(LAYER, CONFIG) | {"weight_tensor": ttnn.from_torch(WEIGHT)}
+    results, height = [], ttnn.TensorMemoryLayout.HEIGHT_SHARDED
+    for name, value in ("full_inner_dim", False), ("full_inner_dim", True), ("shard_layout", height):
+        setattr(given["conv_config"], name, value)
+        results.append(facts(tenport.ttnn.prepare_conv_weights(**given)))
+        assert results[-1] == facts(ttnn.prepare_conv_weights(**given))
+    assert results[0] != results[1] != results[2]
+
+
+@pytest.mark.usefixtures("only_the_extension")
+def test_wrong_keywords_are_refused():
+    given = conv_calls.weight_arguments(LAYER, CONFIG) | {"weight_tensor": ttnn.from_torch(WEIGHT)}
+    for name in "strides", "mirror_kernel", "dram_slice_config", "bias_tensor", "input_channels":
+        with pytest.raises(TypeError, match=f"unexpected keyword argument '{name}'"):
+            tenport.ttnn.prepare_conv_weights(**given, **{name: None})
+    for name in given.keys() - {"output_dtype", "conv_config"}:
+        with pytest.raises(TypeError, match=f"missing .* '{name}'"):
+            tenport.ttnn.prepare_conv_weights(**{key: value for key, value in given.items() if key != name})
+
+
+def test_memory_that_ttnn_does_not_zero_is_cleared(monkeypatch):
+    def spoilt(*arguments):
+        allocation._spoil(tensor := allocate(*arguments))
+        return tensor
+
+    allocate, verdicts = allocation.allocate, {}
+    for module in allocation, _convolutions, _bindings:
+        monkeypatch.setattr(module, "allocate", spoilt)
+    for module in allocation, _bindings:
+        monkeypatch.setattr(module, "ALLOCATES_ZEROS", verdicts)
+    for _ in range(2):
+        assert_same(ttnn.from_torch(WEIGHT), ttnn.from_torch(WEIGHT))
+    assert verdicts == {"BFLOAT8_B": False}
+
+
 @pytest.mark.parametrize("dim", [0, 1, None])
 def test_each_shard_of_a_mesh_is_prepared(dim):
     whole = WEIGHT if dim is None else torch.cat([WEIGHT * (device + 1) for device in range(8)], dim)
@@ -111,8 +172,8 @@ def test_a_sliced_stem_gets_the_convolutions_own_weight(dtype):
 def test_an_unknown_build_of_ttnn_prepares_for_itself_until_it_is_checked(monkeypatch, tmp_path, request):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(_releases, "release", lambda: "0.82.0.dev3")
-    _releases._doubt.cache_clear()
-    request.addfinalizer(_releases._doubt.cache_clear)
+    _releases.doubt.cache_clear()
+    request.addfinalizer(_releases.doubt.cache_clear)
     bias = WEIGHT[:, 0, 0, 0]
     arguments = bias, ttnn.from_torch(bias.reshape(1, 1, 1, -1)), conv_calls.prepare_bias
     with pytest.warns(UserWarning, match="not known to match ttnn 0.82.0.dev3.*--check"):

@@ -206,8 +206,8 @@ def test_a_ttnn_that_rounds_otherwise_gets_its_own_call(handed_over, monkeypatch
         return ttnn.from_torch(x * 1.01, *arguments, **options)
 
     monkeypatch.setitem(_self_check.ORIGINALS, "from_torch", rounds_otherwise)
-    _self_check._difference.cache_clear()
-    request.addfinalizer(_self_check._difference.cache_clear)
+    _self_check.difference.cache_clear()
+    request.addfinalizer(_self_check.difference.cache_clear)
     ours = tenport.ttnn.as_tensor(tenport.from_dlpack(randn(3, 4)), ttnn.bfloat8_b, layout=TILE)
     assert_same(ours, rounds_otherwise(randn(3, 4), ttnn.bfloat8_b))
     assert "differs from Tenport's" in str(handed_over[0].message)

@@ -6,11 +6,11 @@ from ...description import Device
 from ...mesh import MeshTensor
 from ...tensor import Tensor
 from ..dlpack import Framework, is_a
-from .allocation import allocate
-from .reading import borrow, from_ttnn, has_transposed_tiles
+from .allocation import allocate, allocates_zeros
+from .reading import from_ttnn, has_transposed_tiles
 from .writing import to_ttnn
 
-__all__ = ["allocate", "borrow", "from_ttnn", "to_ttnn"]
+__all__ = ["allocate", "allocates_zeros", "from_ttnn", "to_ttnn"]
 
 
 class Ttnn(Framework):

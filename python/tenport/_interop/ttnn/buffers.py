@@ -4,7 +4,7 @@ import importlib
 import itertools
 import math
 from functools import cache, lru_cache
-from typing import Any, cast
+from typing import Any
 
 from ..._native import share
 from ...description import Description, DType
@@ -34,9 +34,9 @@ def buffers(tensor: Any) -> tuple[tuple[int, ...], list[Tensor | None]]:
     return mesh, [None if part is None else share(part.__dlpack__()) for part in map(held.get_shard, coordinates(mesh))]
 
 
-def first_buffer(held: Any) -> Tensor:
-    """The bytes of the first device in a tensor's `host_buffer()`."""
-    return cast(Tensor, share(held.get_shard(coordinates((1, 1))[0]).__dlpack__()))
+def first_capsule(tensor: Any) -> Any:
+    """The first device's bytes, as a DLPack capsule."""
+    return tensor.host_buffer().get_shard(coordinates((1, 1))[0]).__dlpack__()
 
 
 @cache

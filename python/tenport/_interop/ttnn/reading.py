@@ -5,12 +5,12 @@ import math
 import tempfile
 from typing import Any
 
-from ..._native import from_buffer, read_as
+from ..._native import from_buffer
 from ...description import Description
 from ...mesh import Mesh, MeshTensor, PerDevice, Placement, Replicate, Shard
 from ...tensor import Tensor, reinterpret
 from ...tensorbin import ORIGINS, Origin, Settings, load_tensorbin
-from .buffers import as_tuple, buffers, describe, first_buffer, module
+from .buffers import as_tuple, buffers, describe, module
 from .pages import is_writable, private_twin
 
 Shards = list[Tensor | None]
@@ -46,15 +46,6 @@ def from_ttnn(tensor: Any) -> Tensor | MeshTensor:
         stored = _assemble(tensor, devices, _views(held, describe(tensor.dtype, None, padded, padded)))
     ORIGINS[result] = Origin(settings, None if stored is result else stored)
     return result
-
-
-def borrow(tensor: Any) -> Tensor | MeshTensor:
-    """`from_ttnn` of a host tensor, for a call that only reads it and keeps nothing. That spares most checks."""
-    held, dtype = tensor.host_buffer(), tensor.dtype._name_.lower()
-    is_plain = tensor.layout is module().ROW_MAJOR_LAYOUT and tensor.volume() == tensor.logical_volume()
-    if is_plain and held.shape() == module().MeshShape(1, 1) and dtype in ("bfloat16", "float32"):
-        return read_as(first_buffer(held), dtype, as_tuple(tensor.shape))
-    return from_ttnn(tensor)
 
 
 def has_transposed_tiles(tensor: Any) -> bool:

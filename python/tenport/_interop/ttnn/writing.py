@@ -44,7 +44,7 @@ def convert_to_ttnn(
         host = load_blank(result, source, settings)
         shards = dict(zip(source.mesh.device_ids, source.shards, strict=True))
     elif is_plain:
-        host, shards = allocate(result.dtype, tile, shape, result.padded_shape, device)[0], {0: source}
+        host, shards = allocate(result.dtype, tile, shape, result.padded_shape, device), {0: source}
     else:
         host, shards = load_blank(result, None, settings), {0: source}
     target = describe(result.dtype, tile, shape, as_tuple(host.padded_shape))
