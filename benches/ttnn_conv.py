@@ -22,8 +22,8 @@ import tenport.ttnn
 
 # ttnn's call refuses block floats for an input in DRAM. Models hand it float32 for those.
 JOBS = {
-    "bfloat16": (torch.bfloat16, {"weights_dtype": "bfloat16"}, 8),
-    "bfloat8_b": (torch.float32, {"weights_dtype": "bfloat8_b", "input_in_l1": True}, 20),
+    "bfloat16": (torch.bfloat16, {"weights_dtype": "bfloat16"}, 10),
+    "bfloat8_b": (torch.float32, {"weights_dtype": "bfloat8_b", "input_in_l1": True}, 25),
 }
 
 
