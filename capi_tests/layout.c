@@ -34,6 +34,12 @@ static void tags_and_arrays_give_the_same_description(void) {
   OK(tenport_desc_complete(&xla));
   CHECK(memcmp(&parsed, &xla, sizeof parsed) == 0);
 
+  OK(tenport_desc_parse_layout(&parsed, "NCHW8c"));
+  CHECK(prints(&parsed, "nchw", "nChw8c"));
+  OK(tenport_desc_parse_layout(&parsed, "aBx16b"));
+  CHECK(prints(&parsed, "NCHW", "NCHW16c"));
+  OK(tenport_desc_parse_layout(&parsed, "KRSC"));
+  CHECK(prints(&parsed, NULL, "acdb") && prints(&parsed, "KCRS", "KRSC"));
   OK(tenport_desc_parse_layout(&parsed, "nhwc"));
   CHECK(parsed.layout == TENPORT_LAYOUT_STRIDED && parsed.strides[1] == 1 && prints(&parsed, "xla", "{1,3,2,0}"));
 }

@@ -150,7 +150,10 @@ class Description(_native.DescriptionBase):
         self._own(_native.describe(shape, dtype, storage))
 
     def tag(self, notation: str | None = None) -> LayoutTag:
-        """The layout as oneDNN's tag, such as "aBcd16b". `notation` is "xla", or the dimensions' names, like "nchw"."""
+        """The layout as oneDNN's tag, such as "aBcd16b".
+
+        `notation` is "xla", or the dimensions' names in their logical order: "nchw", TVM's "NCHW" or cuDNN's "KCRS".
+        """
         return LayoutTag(_native.desc_tag(self, notation))
 
     @property

@@ -170,7 +170,9 @@ pub unsafe extern "C" fn tenport_tensor_copy_to(
         let (options, desc) = (given.checked()?, destination.desc());
         let has_layout = match options.arrangement {
             Arrangement::Blocked(blocking) if desc.lies_as(blocking) => true,
-            Arrangement::Blocked(_) => options.arrangement == desc.arrangement(),
+            Arrangement::Blocked(blocking) => {
+                Arrangement::Blocked(blocking.for_rank(desc.rank())?) == desc.arrangement()
+            }
             asked => given.layout == 0 || asked == desc.arrangement(),
         };
         ensure!(

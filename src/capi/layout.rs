@@ -47,8 +47,9 @@ unsafe fn lay_out(desc: *mut tenport_desc_t, blocking: impl FnOnce(usize) -> Res
 }
 
 /// Gives a description, which has its dtype and shape, the layout that `tag` spells, and completes it.
-/// The tag is oneDNN's, in plain letters ("aBcd16b") or with names ("nChw16c", "gOIhw4i16o4i"), or it is
-/// XLA's layout ("{1,0:T(8,128)(2,1)}"). The message for a bad one names the character at fault.
+/// The tag is oneDNN's, in plain letters ("aBcd16b") or with names ("nChw16c", "gOIhw4i16o4i"), benchdnn's for any
+/// rank ("aBx16b"), TVM's ("NCHW16c", "OIHW8i8o"), cuDNN's for a filter ("KRSC"), or XLA's layout
+/// ("{1,0:T(8,128)(2,1)}"). The message for a bad one names the character at fault.
 ///
 /// Errors: TENPORT_UNSUPPORTED (a tile with more dimensions than the tensor, or that does not divide the one before).
 #[unsafe(no_mangle)]
@@ -79,8 +80,8 @@ pub unsafe extern "C" fn tenport_desc_set_xla_layout(
 }
 
 /// Writes the tag of a blocked, permuted or row-major description, with its NUL, into `buffer`.
-/// `notation` is "xla", or oneDNN's names for the dimensions, such as "nchw" or "goihw". NULL gives oneDNN's
-/// plain letters, or XLA's layout where oneDNN has no tag.
+/// `notation` is "xla", or the names of the dimensions in their logical order: "nchw" or "goihw" for oneDNN's tag, "NCHW"
+/// for TVM's, "KCRS" for cuDNN's. NULL gives oneDNN's plain letters, or XLA's layout where oneDNN has no tag.
 ///
 /// Errors: TENPORT_UNSUPPORTED (ttnn's tiles, gaps, or more than the least padding), TENPORT_BUFFER_TOO_SMALL.
 #[unsafe(no_mangle)]

@@ -89,7 +89,8 @@ impl Context {
         let Some(format) = format else { return Ok((self.repacked(logical, false)?.into(), Options::default())) };
         let desc = convert::describe(logical, &format.options)?;
         check_restorable(&desc, logical.dtype())?;
-        let mut stored = Stored { desc: self.repacked(&desc, false)?, device_layout: format.device_layout() };
+        let mut stored =
+            Stored { desc: self.repacked(&desc, false)?, device_layout: format.device_layout(desc.rank()) };
         if stored.device_layout.is_some() && !self.backend.lays_out(&stored)? {
             stored.device_layout = None;
         }

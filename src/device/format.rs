@@ -14,8 +14,9 @@ pub struct Format {
 
 impl Format {
     /// What a backend that knows layouts is asked for, unless that is its default.
-    pub(super) fn device_layout(&self) -> Option<Blocking> {
+    pub(super) fn device_layout(&self, rank: usize) -> Option<Blocking> {
         let Arrangement::Blocked(blocking) = self.options.arrangement else { return None };
+        let blocking = blocking.for_rank(rank).ok()?;
         let asks = if blocking.blocks().is_empty() { !blocking.order().is_sorted() } else { self.in_xla_notation };
         asks.then_some(blocking)
     }

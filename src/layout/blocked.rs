@@ -14,6 +14,7 @@ impl Desc {
         strides: Option<&[i64]>,
         padded: Option<&[i64]>,
     ) -> Result<Self> {
+        let blocking = blocking.for_rank(shape.len())?;
         let (element, rank) = (element.into(), blocking.rank());
         let dtype = element.dtype();
         ensure!(!dtype.needs_tiles(), InvalidArgument, "{dtype} exists only in tiles, not in a blocked layout");

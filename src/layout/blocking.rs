@@ -21,6 +21,8 @@ pub struct InnerBlock {
 pub struct Blocking {
     rank: u8,
     order: [u8; MAX_BLOCKS],
+    /// The last dimension has no blocks, and stands for all that a tensor has from there on. No description is so.
+    has_rest: bool,
     count: u8,
     blocks: [InnerBlock; MAX_BLOCKS],
 }
@@ -65,6 +67,26 @@ impl Blocking {
             );
         }
         Ok(blocking)
+    }
+
+    pub(super) fn with_last_as_rest(self) -> Self {
+        Self { has_rest: true, ..self }
+    }
+
+    pub fn has_rest(&self) -> bool {
+        self.has_rest
+    }
+
+    /// What it means for a tensor of this rank. One with a rest loses the dimensions that the tensor lacks, as in benchdnn.
+    #[inline]
+    pub fn for_rank(self, rank: usize) -> Result<Self> {
+        if self.has_rest { self.with_rest_spelt_out(rank) } else { Ok(self) }
+    }
+
+    fn with_rest_spelt_out(&self, rank: usize) -> Result<Self> {
+        let spelt_out = |dim: usize| dim..if dim + 1 == self.rank() { rank } else { rank.min(dim + 1) };
+        let blocks = Vec::from_iter(self.blocks().iter().copied().filter(|block| (block.dim as usize) < rank));
+        Self::new(&Vec::from_iter(self.order().flat_map(spelt_out).map(|dim| dim as i64)), &blocks)
     }
 
     /// The same blocks in the order of these outer strides, for a tensor of this padded shape.

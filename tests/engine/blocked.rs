@@ -50,6 +50,42 @@ fn every_notation_names_the_same_blocks() {
 }
 
 #[test]
+fn other_runtimes_names_are_onednns_blocks() {
+    let spellings = [
+        ("NCHW", "NCHW16c", "nChw16c"),
+        ("NCDHW", "NDHWC", "ndhwc"),
+        ("OIHW", "OIHW4i16o4i", "OIhw4i16o4i"),
+        ("OIW", "WIO8o", "wiO8o"),
+        ("KCRS", "KRSC", "ohwi"),
+        ("KCRS", "KCRS32c", "oIhw32i"),
+        ("KCTRS", "CTRSK", "idhwo"),
+        ("GKCRS", "GKRSC", "gohwi"),
+    ];
+    for (notation, theirs, onednns) in spellings {
+        let [tag, due] = [theirs, onednns].map(|text| Tag::parse(text).unwrap());
+        assert_eq!((tag.blocking, tag.names), (due.blocking, due.names));
+        assert_eq!(due.blocking.spelt(notation).unwrap(), theirs);
+    }
+    assert_eq!(["OIHW1i8o", "OIHW[4i8o]2i"].map(blocking), ["Oihw8o", "OIhw4i8o2i"].map(blocking));
+    assert!(["ABCD", "nCHW"].iter().all(|notation| blocking("nChw16c").spelt(notation).is_err()));
+}
+
+#[test]
+fn an_x_stands_for_the_other_dimensions() {
+    let by_rank = [
+        ("aBx16b", ["a", "aB16b", "aBc16b", "aBcd16b", "aBcde16b"]),
+        ("axb", ["a", "ab", "acb", "acdb", "acdeb"]),
+        ("xcab", ["a", "ab", "cab", "dcab", "decab"]),
+        ("aBCx4c8b2c", ["a", "aB8b", "aBC4c8b2c", "aBCd4c8b2c", "aBCde4c8b2c"]),
+    ];
+    for (text, tags) in by_rank {
+        assert_eq!(blocking(text).to_string(), text);
+        (1..).zip(tags).for_each(|(rank, tag)| assert_eq!(blocking(text).for_rank(rank), Ok(blocking(tag))));
+    }
+    assert!(blocking("abx").for_rank(13).unwrap_err().to_string().contains("the limit is 12"));
+}
+
+#[test]
 fn printing_and_parsing_undo_each_other() {
     for_seeds(3000, |rng| {
         let rank = rng.usize(1..=12);
@@ -66,6 +102,19 @@ fn a_bad_tag_names_the_character_at_fault() {
         ("nchw16c", "'c' at character 7 has a block"),
         ("nChw", "'C' at character 2 is a capital"),
         ("abb", "'b' at character 3 names a dimension again"),
+        ("NCHw16c", "'N' at character 1 is a capital"),
+        ("ABCD16b", "'A' at character 1 is a capital"),
+        ("NCHW16o", "'o' at character 7"),
+        ("NC4cHW", "'H' at character 5 follows a block"),
+        ("OIHWio", "a block has its length first"),
+        ("OIHWBiBo", "for 8, it is OIHW8i8o"),
+        ("OIHW[8i8o", "the end stands where ']' is due"),
+        ("OIhw[8i8o]", "'[' at character 5"),
+        ("KRSN", "'N' at character 4"),
+        ("aBx16x", "'x' at character 6"),
+        ("aBx16c", "'c' at character 6"),
+        ("aBX16b", "'X' at character 3"),
+        ("acx", "'x' at character 3"),
         ("nChw0c", "'0' at character 5"),
         ("nChw16", "the end stands where a letter"),
         ("nChw99999999999c", "'9' at character 5"),

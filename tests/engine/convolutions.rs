@@ -88,7 +88,7 @@ impl Case {
             Dense if rng.bool() => {}
             Dense | Blocked(_) => {
                 let rank = kernel_rank + if forward_and_merged { 2 } else { rng.usize(2..4) };
-                options.layout = Blocked(Tag { blocking: random_blocking(rng, rank), names: None });
+                options.layout = Blocked(Tag { blocking: random_blocking(rng, rank), ..Tag::default() });
                 (options.in_channels_multiple, options.out_channels_multiple) = (1, 1);
             }
         }

@@ -42,6 +42,64 @@ def test_a_tag_without_blocks_gives_strides():
     assert channels_last.dim_order == (0, 2, 3, 1) and np.array_equal(channels_last, VALUES)
 
 
+@pytest.mark.parametrize("shape", [(5,), (2, 11), (2, 11, 12), VALUES.shape])
+def test_a_tag_with_x_fits_any_rank(shape):
+    values = VALUES.reshape(-1)[: np.prod(shape)].reshape(shape)
+    tensor, spelt = tenport.from_dlpack(values), "aBcd"[: len(shape)] + "8b" * (len(shape) > 1)
+    due, out = tensor.convert(layout=spelt), tenport.zeros(shape, layout="aBx8b")
+    sharded = tenport.distribute(tensor, 2, [tenport.Shard(0)])
+    for result in (
+        tensor.convert(layout="aBx8b"),
+        tensor.convert(layout="aBx8b", out=out),
+        sharded.gather(layout="aBx8b"),
+        tenport.from_raw(due.raw(), shape=shape, dtype="float32", layout="aBx8b"),
+    ):
+        assert result.description == due.description and result.raw() == due.raw()
+
+
+WEIGHT = np.arange(12 * 3 * 2 * 5, dtype=np.float32).reshape(12, 3, 2, 5)
+
+
+@pytest.mark.parametrize(
+    ("layout", "options", "same_as"),
+    [
+        ("KRSC", {}, {"layout": "ohwi", "target_groups": 4}),
+        ("KCRS4c", {}, {"layout": "oIhw4i", "target_groups": 4}),
+        ("GKRSC", {}, {"layout": "gohwi"}),
+        ("OIHW8i8o", {}, {"layout": "OIhw8i8o", "target_groups": 4}),
+        ("OIHW8i8o", {"target_groups": 1}, {"layout": "OIhw8i8o"}),
+        ("OIHW2h2w8i8o", {"target_groups": 1}, {"layout": "ABCD2c2d8b8a"}),
+        ("aBCx8c8b", {}, {"layout": "gOIhw8i8o"}),
+        ("xcab", {}, {"layout": "hwigo"}),
+        ("ABx8b8a", {"target_groups": 1}, {"layout": "OIhw8i8o"}),
+    ],
+)
+def test_each_notation_treats_groups_as_its_runtime_does(layout, options, same_as):
+    ours = tenport.prepare_conv_weights(WEIGHT, 4, layout=layout, **options)
+    due = tenport.prepare_conv_weights(WEIGHT, 4, **same_as)
+    assert ours.description == due.description and ours.raw() == due.raw()
+
+
+@pytest.mark.parametrize(("layout", "cause"), [("OIHW2h2w8i8o", "TVM would keep"), ("axb", "benchdnn would take")])
+def test_a_tag_with_two_readings_of_the_groups_is_refused(layout, cause):
+    with pytest.raises(ValueError, match=cause):
+        tenport.prepare_conv_weights(WEIGHT, 4, layout=layout)
+    assert np.array_equal(tenport.prepare_conv_weights(WEIGHT, layout=layout), WEIGHT)
+
+
+@pytest.mark.parametrize("layout", ["NCHW8c", "KTRSC", "abcdx"])
+def test_a_tag_for_other_dimensions_is_refused(layout):
+    with pytest.raises(ValueError, match="does not fit a weight"):
+        tenport.prepare_conv_weights(WEIGHT, layout=layout)
+
+
+@pytest.mark.parametrize("layout", ["OIHW2i2o", "aBCx2c2b"])
+def test_a_sharded_weight_has_the_whole_ones_values(layout):
+    sharded = tenport.distribute(WEIGHT, 2, [tenport.Shard(0)])
+    prepared = tenport.prepare_conv_weights(sharded, 4, layout=layout, global_groups=True)
+    assert np.array_equal(prepared.gather(), tenport.prepare_conv_weights(WEIGHT, 4, layout=layout))
+
+
 def test_exports_copy(blocked):
     assert np.array_equal(np.from_dlpack(blocked), VALUES) and np.array_equal(blocked.to_numpy(), VALUES)
     for refused in lambda: blocked.to_numpy(copy=False), lambda: memoryview(blocked), lambda: blocked.reshape(-1):

@@ -28,6 +28,13 @@ def random_tag(random, rank):
     return "".join(outer) + "".join(f"{length}{letter}" for length, letter in blocks)
 
 
+def with_x(random, tag):
+    """Perhaps benchdnn's spelling of the tag: an `x` for its last dimensions, from c on, if they lie together."""
+    outer = re.match("[a-zA-Z]*", tag)[0]
+    rest = LETTERS[random.randint(2, 4) : len(outer)]
+    return tag.replace(rest, "x", 1) if rest and rest in outer else tag
+
+
 def random_shape(random):
     shape, left = [], random.choice([300, 30_000, 300_000])
     for _ in range(random.randint(1, len(LETTERS))):
@@ -47,9 +54,10 @@ def differences(seed):
     forms = [(wide, plain), (dtype, random_tag(random, len(shape))), (dtype, random_tag(random, len(shape)))]
     stored = np.random.default_rng(seed).integers(1, 128, shape).astype(wide).reshape(-1).view(np.uint8)
     for source, result in zip(forms, [*forms[1:], forms[0]], strict=True):
-        tensor = tenport.from_raw(stored, shape=shape, dtype=source[0], layout=source[1])
+        tensor = tenport.from_raw(stored, shape=shape, dtype=source[0], layout=with_x(random, source[1]))
         stored = Reorder(shape, source, result)(stored)
-        ours = tensor.convert(*result, out=np.full(tensor.description.convert(*result).nbytes, 0x5A, np.uint8))
+        asked = result[0], with_x(random, result[1])
+        ours = tensor.convert(*asked, out=np.full(tensor.description.convert(*asked).nbytes, 0x5A, np.uint8))
         if ours.raw() != memoryview(stored):
             yield f"seed {seed}: {shape} from {source} to {result}"
 

@@ -10,8 +10,19 @@ use crate::layout::{Arrangement, Desc, Tag};
 use crate::tensor::Tensor;
 use std::ffi::{CStr, CString};
 
-const VALID: [&str; 8] =
-    ["nChw16c", "gOIhw4i16o4i", "aBCde8c8b", "OhwI32o", "ba", "{1,0:T(8,128)(2,1)}", "{0,2,1:T(4)(2)S(1)}", "{}"];
+const VALID: [&str; 11] = [
+    "nChw16c",
+    "gOIhw4i16o4i",
+    "aBCde8c8b",
+    "OhwI32o",
+    "OIHW[2i8o]",
+    "KRSC",
+    "aBx16b",
+    "ba",
+    "{1,0:T(8,128)(2,1)}",
+    "{0,2,1:T(4)(2)S(1)}",
+    "{}",
+];
 const SPLICES: [&str; 16] =
     ["1", "2", "0", "2147483647", "a", "B", "c", "i", "(", ")", "(2,2)", ",", ",3", ":", "*", "é"];
 
