@@ -153,11 +153,15 @@ fn anything_is_quantised_along_any_dimension() {
         let due: Vec<f32> = due.collect();
 
         let (codes, scale) = lazy::quantize(&tensor, DType::INT8, dim, None).unwrap();
-        assert!(floats(&scale) == scales && floats(&codes) == due, "{:?} along {dim:?}", tensor.desc());
+        assert!(
+            floats(&scale) == scales && floats(&converted(&codes, DType::FLOAT32, None)) == due,
+            "{:?} along {dim:?}",
+            tensor.desc()
+        );
         let order = Vec::from_iter((0..shape.len()).rev());
         let turned = Known(codes.clone(), due)
             .seen_as(codes.permute(&order).unwrap(), |index| index.into_iter().rev().collect());
-        assert!(floats(&turned.0) == turned.1, "{:?} along {dim:?}", tensor.desc());
+        assert!(floats(&converted(&turned.0, DType::INT8, None)) == turned.1, "{:?} along {dim:?}", tensor.desc());
     });
 }
 
