@@ -66,7 +66,7 @@ fn other_runtimes_names_are_onednns_blocks() {
         assert_eq!((tag.blocking, tag.names), (due.blocking, due.names));
         assert_eq!(due.blocking.spelt(notation).unwrap(), theirs);
     }
-    assert_eq!(["OIHW1i8o", "OIHW[4i8o]2i"].map(blocking), ["Oihw8o", "OIhw4i8o2i"].map(blocking));
+    assert_eq!(blocking("OIHW1i8o"), blocking("Oihw8o"));
     assert!(["ABCD", "nCHW"].iter().all(|notation| blocking("nChw16c").spelt(notation).is_err()));
 }
 
@@ -108,8 +108,7 @@ fn a_bad_tag_names_the_character_at_fault() {
         ("NC4cHW", "'H' at character 5 follows a block"),
         ("OIHWio", "a block has its length first"),
         ("OIHWBiBo", "for 8, it is OIHW8i8o"),
-        ("OIHW[8i8o", "the end stands where ']' is due"),
-        ("OIhw[8i8o]", "'[' at character 5"),
+        ("OIHW[4i8o]", "'[' at character 5 starts a packed axis"),
         ("KRSN", "'N' at character 4"),
         ("aBx16x", "'x' at character 6"),
         ("aBx16c", "'c' at character 6"),

@@ -35,13 +35,17 @@ pub fn parse(text: &str) -> Result<Tag> {
         return Err(scanner.fault(&format!("comes before {missing:?}, which a tag such as {names:?} has too")));
     }
 
-    let (mut blocks, mut in_brackets) = (SmallVec::<[_; 4]>::new(), false);
+    let mut blocks = SmallVec::<[_; 4]>::new();
     while scanner.peek().is_some() {
         if scanner.peek().is_some_and(|next| next.is_ascii_uppercase()) {
             return Err(scanner.fault("follows a block, but the blocks must be innermost"));
         }
-        // TVM's brackets make one axis of several blocks, and move no element.
-        in_brackets = in_brackets || (is_tvms && scanner.skips('['));
+        // TVM's maps to and from such an axis disagree on where an element lies.
+        if scanner.peek() == Some('[') {
+            return Err(
+                scanner.fault("starts a packed axis, which is not supported; write its blocks without brackets")
+            );
+        }
         let (len, here) = (scanner.number(1)?, scanner);
         let dim = scanner.take_if(char::is_ascii_lowercase).and_then(dim_of);
         let dim = dim.ok_or_else(|| here.fault(&format!("stands where a letter of {names:?} is due")))?;
@@ -49,10 +53,6 @@ pub fn parse(text: &str) -> Result<Tag> {
             return Err(here.fault("has a block, so it must be a capital in the outer order"));
         }
         blocks.push(InnerBlock { dim, len, step: 0 });
-        in_brackets = in_brackets && !scanner.skips(']');
-    }
-    if in_brackets {
-        scanner.expect(']')?;
     }
 
     capitals.retain(|capital| blocks.iter().all(|block| block.dim != capital.0));

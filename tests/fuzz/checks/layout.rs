@@ -15,7 +15,7 @@ const VALID: [&str; 11] = [
     "gOIhw4i16o4i",
     "aBCde8c8b",
     "OhwI32o",
-    "OIHW[2i8o]",
+    "OIHW2i8o",
     "KRSC",
     "aBx16b",
     "ba",
