@@ -67,7 +67,9 @@ def test_tvms_grouped_convolution_runs_on_our_bytes():
     blocked = tenport.from_dlpack(image).convert(layout="NCHW4c")
     packed = tenport.prepare_conv_weights(weight, 2, layout="OIHW4i4o")
     shapes = [(1, 4, 5, 5, 4), (6, 2, 3, 3, 4, 4)]
-    arrays = [np.frombuffer(x.raw(), np.float32).reshape(shape) for x, shape in zip((blocked, packed), shapes, strict=True)]
+    arrays = [
+        np.frombuffer(x.raw(), np.float32).reshape(shape) for x, shape in zip((blocked, packed), shapes, strict=True)
+    ]
     out = run_tvm(lambda x, w: topi.nn.conv2d_NCHWc(x, w, 1, 0, 1, "NCHW4c", "NCHW4c"), *arrays)
     windows = np.lib.stride_tricks.sliding_window_view(image.reshape(2, 8, 5, 5), (3, 3), (2, 3))
     due = np.einsum("gihwrs,goirs->gohw", windows, weight.reshape(2, 12, 8, 3, 3)).reshape(1, 24, 3, 3)

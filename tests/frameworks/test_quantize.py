@@ -51,7 +51,9 @@ def test_values_at_and_next_to_ties_round_as_in_torch():
     values[:, :4] = torch.tensor([3e38, -3e38, 3e9, -3e9])
     codes, used = (each.to_torch() for each in tenport.quantize(values, dim=0, scale=scale))
     assert torch.equal(codes, torch_codes(values, scale, 0)) and torch.equal(used, scale.float())
-    assert not torch.equal(codes, (values / used[:, None]).round().clamp(-128, 127)), "these values tell the rules apart"
+    assert not torch.equal(codes, (values / used[:, None]).round().clamp(-128, 127)), (
+        "these values tell the rules apart"
+    )
     for row, own in zip(values, scale.tolist(), strict=True):
         assert torch.equal(tenport.quantize(row, scale=own)[0].to_torch(), torch_codes(row, own, None))
 
