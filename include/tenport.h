@@ -1801,7 +1801,8 @@ typedef struct tenport_conv_options_t {
   uint32_t full_inner;
   /**
    * The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
-   * For a `layout_tag` with a dimension for the groups, or without blocks, the default is all of them.
+   * For a `layout_tag` with a dimension for the groups, without blocks, or of TVM's or cuDNN's, the default is all
+   * of them.
    */
   int64_t target_groups;
   /** Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32. */

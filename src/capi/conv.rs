@@ -71,7 +71,8 @@ pub struct tenport_conv_options_t {
     /// For block-sharded: nonzero pads each run's whole kernel, instead of each kernel row.
     pub full_inner: u32,
     /// The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
-    /// For a `layout_tag` with a dimension for the groups, or without blocks, the default is all of them.
+    /// For a `layout_tag` with a dimension for the groups, without blocks, or of TVM's or cuDNN's, the default is all
+    /// of them.
     pub target_groups: i64,
     /// Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32.
     pub in_channels_multiple: i64,

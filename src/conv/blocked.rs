@@ -1,7 +1,6 @@
-//! oneDNN's and XLA's layouts: the dense weight, in blocks. A tag with a dimension more keeps the groups apart.
+//! The layouts of tags: the dense weight, in blocks. A tag with a dimension more keeps the groups apart.
 
 use super::geometry::Geometry;
-use super::options::WeightLayout;
 use super::row_major::dense_shape;
 use crate::error::{Result, ensure};
 use crate::layout::{Dims, Tag};
@@ -9,11 +8,13 @@ use crate::layout::{Dims, Tag};
 /// Whether the tag has a dimension for the groups. One that does not fit the weight is refused.
 pub fn has_groups(tag: &Tag, geometry: &Geometry) -> Result<bool> {
     let kernel = geometry.kernel.len();
-    let is_grouped = WeightLayout::Blocked(*tag).has_groups(kernel + 2);
+    let is_grouped = tag.has_groups(kernel + 2);
     let grouped = ["goi", "goiw", "goihw", "goidhw"][kernel];
     let due = if is_grouped { grouped } else { &grouped[1..] };
+    // An `x` is the kernel, so it follows two or three letters.
+    let has_rank = if tag.blocking.has_rest() { tag.blocking.rank() <= 4 } else { tag.blocking.rank() == due.len() };
     ensure!(
-        tag.blocking.rank() == due.len() && tag.names.is_none_or(|names| names == due),
+        has_rank && tag.names.is_none_or(|names| names == due),
         InvalidArgument,
         "the layout {} does not fit a weight with a {kernel}-D kernel, which has the dimensions {} or {grouped}; \
          a grouped weight is given as [O, I / groups, kernel...] too",

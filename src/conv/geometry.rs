@@ -100,7 +100,7 @@ impl Geometry {
             "groups is {groups}; it must be positive and divide the weight's {grouped} {kind} channels"
         );
         let groups = groups as usize;
-        let keeps_groups = layout.has_groups(rank) || layout.is_plain_order() || layout.is_xnnpack();
+        let keeps_groups = groups > 1 && options.target_groups.is_none() && layout.keeps_groups(rank)?;
         let target = options.target_groups.unwrap_or(if keeps_groups { groups } else { 1 });
         ensure!(
             groups.is_multiple_of(target),

@@ -36,12 +36,12 @@ impl WeightLayout {
 
     /// Whether the result has a dimension for the groups, before those of a weight of this rank.
     pub fn has_groups(self, rank: usize) -> bool {
-        matches!(self, Self::Blocked(tag) if tag.blocking.rank() == rank + 1)
+        matches!(self, Self::Blocked(tag) if tag.has_groups(rank))
     }
 
-    /// Whether it only orders the dimensions, as "ohwi" does.
-    pub fn is_plain_order(self) -> bool {
-        matches!(self, Self::Blocked(tag) if tag.blocking.blocks().is_empty())
+    /// Whether a weight of this rank keeps its groups, of which it has several, unless a merge is asked for.
+    pub fn keeps_groups(self, rank: usize) -> Result<bool> {
+        if let Self::Blocked(tag) = self { tag.keeps_groups(rank) } else { Ok(self.is_xnnpack()) }
     }
 
     pub fn is_xnnpack(self) -> bool {
@@ -81,7 +81,7 @@ pub struct WeightOptions {
     pub transposed: bool,
     /// Whether a transposed convolution's kernel is reversed.
     pub mirror: bool,
-    /// By default 1, but all groups for a plain order, and for a blocked layout that has a dimension for them.
+    /// By default 1, but all groups for a layout that [keeps them](WeightLayout::keeps_groups).
     pub target_groups: Option<usize>,
     pub in_channels_multiple: usize,
     pub out_channels_multiple: usize,

@@ -24,12 +24,15 @@ pub fn prepare_mesh_weights(
     scope: GroupScope,
     destination: Destination,
 ) -> Result<MeshTensor> {
-    let sharding = weight.sharding();
-    if scope == GroupScope::Global && options.layout.has_groups(weight.model().desc().rank()) {
+    let (sharding, rank) = (weight.sharding(), weight.model().desc().rank());
+    if scope == GroupScope::Global && options.layout.has_groups(rank) {
         return prepare_whole_groups(weight, groups, options, destination);
     }
-    let keeps_groups = options.layout.is_plain_order() && options.target_groups.is_none_or(|it| it as i64 == groups);
-    if scope == GroupScope::Global && keeps_groups && groups != 1 {
+    let keeps_groups = || match options.target_groups {
+        Some(target) => Ok(target as i64 == groups && matches!(options.layout, WeightLayout::Blocked(_))),
+        None => options.layout.keeps_groups(rank),
+    };
+    if scope == GroupScope::Global && groups != 1 && keeps_groups()? {
         // A filter then lies as it would without groups.
         let options = WeightOptions { target_groups: None, ..*options };
         check_global(weight, groups, &options)?;

@@ -80,6 +80,16 @@ def test_each_notation_treats_groups_as_its_runtime_does(layout, options, same_a
     assert ours.description == due.description and ours.raw() == due.raw()
 
 
+@pytest.mark.parametrize(
+    ("groups", "layout", "same_as"),
+    [(4, "aBCx2c8b4c", "gOIhw2i8o4i"), (1, "ABx2b8a4b", "OIhw2i8o4i"), (1, "OIHW2i8o4i", "OIhw2i8o4i")],
+)
+def test_side_data_goes_with_any_notation(groups, layout, same_as):
+    codes, options = WEIGHT.astype(np.int32).astype(np.int8), {"compensation": "s8s8"}
+    ours, due = (tenport.prepare_conv_weights(codes, groups, layout=tag, **options) for tag in (layout, same_as))
+    assert ours.raw() == due.raw()
+
+
 @pytest.mark.parametrize(("layout", "cause"), [("OIHW2h2w8i8o", "TVM would keep"), ("axb", "benchdnn would take")])
 def test_a_tag_with_two_readings_of_the_groups_is_refused(layout, cause):
     with pytest.raises(ValueError, match=cause):

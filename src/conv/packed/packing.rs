@@ -89,6 +89,7 @@ impl Packing {
     /// The caller's own fields, and then oneDNN's.
     fn beside_tag(&self, tag: &Tag, dtype: DType, geometry: &Geometry) -> Result<(Format, Vectors)> {
         let has_groups = blocked::has_groups(tag, geometry)?;
+        let blocking = tag.blocking.for_rank(usize::from(has_groups) + 2 + geometry.kernel.len())?;
         ensure!(
             geometry.merged == 1 && (has_groups || geometry.groups == 1),
             Unsupported,
@@ -109,7 +110,7 @@ impl Packing {
         let compensations = compensations.map(|it| Field { place: Place::End, dtype: DType::INT32, sum_factor: it.1 });
         let format = Format {
             dtype,
-            blocking: if has_groups { tag.blocking } else { with_groups(&tag.blocking)? },
+            blocking: if has_groups { blocking } else { with_groups(&blocking)? },
             fields: self.fields.iter().map(|it| it.0).chain(compensations).collect(),
             taps: self.panel_taps,
             rotation: self.panel_rotation.unwrap_or(1),
