@@ -85,6 +85,7 @@ impl Case {
             }
             DepthwiseBroadcast => options.block_h = rng.usize(1..3),
             Conv3d => options.in_block = Some(divisor(rng, channels)),
+            Xnnpack | XnnpackDepthwise => unreachable!("packed weights have tests of their own"),
             Dense if rng.bool() => {}
             Dense | Blocked(_) => {
                 let rank = kernel_rank + if forward_and_merged { 2 } else { rng.usize(2..4) };
@@ -108,7 +109,8 @@ impl Case {
     }
 
     fn merged(&self) -> i64 {
-        let by_default = if self.keeps_groups_apart() || self.repeats() > 1 { 1 } else { self.groups };
+        let is_plain = matches!(self.options.layout, WeightLayout::Blocked(tag) if tag.blocking.blocks().is_empty());
+        let by_default = if self.keeps_groups_apart() || is_plain || self.repeats() > 1 { 1 } else { self.groups };
         self.options.target_groups.map_or(by_default, |target| self.groups / target as i64)
     }
 
@@ -194,6 +196,7 @@ impl Case {
                 let output = if self.keeps_groups_apart() { vec![output / size, output % size] } else { vec![output] };
                 [output, vec![channel], indices(&self.kernel).nth(tap as usize).unwrap()].concat()
             }
+            WeightLayout::Xnnpack | WeightLayout::XnnpackDepthwise => unreachable!("no case has them"),
             WeightLayout::DepthwiseBroadcast => vec![output, tap * self.repeats() + channel, 0, 0],
             WeightLayout::Conv3d => {
                 let block = self.options.in_block.unwrap() as i64;
