@@ -1,4 +1,4 @@
-"""Times the decoding of ggml's types beside the `gguf` package and ggml's own C, on one thread, after checking the values.
+"""Times decoding ggml's types on one thread, beside the `gguf` package and ggml's own C, after checking the values.
 
 It then times a transposed weight to bfloat8_b, from those types and from bfloat16.
 """

@@ -19,7 +19,7 @@ _OTHER_NAMES = {"fp8_e4m3": "float8_e4m3fn", "int": "int64", "float": "float64",
 
 
 class DType(str):
-    """An element type, which is also its name in NumPy, ml_dtypes, ttnn or ggml. It equals their dtypes of that name."""
+    """An element type, and its name in NumPy, ml_dtypes, ttnn or ggml. It equals their dtypes of that name."""
 
     code: int
     bits: int

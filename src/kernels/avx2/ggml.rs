@@ -16,6 +16,7 @@ pub fn decoder(name: &str) -> BlockKernel {
         "q4_k" => with_minimums::<false>,
         "q5_k" => with_minimums::<true>,
         "q6_k" => q6_k,
+        "tq1_0" => tq1_0,
         "tq2_0" => tq2_0,
         "mxfp4" => mxfp4,
         "iq4_nl" => iq4_nl,
@@ -59,6 +60,26 @@ unsafe fn of_nibbles<const HAS_FIFTH: bool, const HAS_OFFSET: bool>(blocks: Enco
                 _mm256_storeu_ps(out.add(16 * half + 8 * part), value);
             }
         }
+    });
+}
+
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn tq1_0(blocks: EncodedBlocks, values: Rows) {
+    blocks.for_each_in_rows(values, |block, out| {
+        let levels = scaled(_mm256_setr_epi32(-1, 0, 1, 0, -1, 0, 1, 0), f16_at(block.add(52)));
+        // Stores the first digit of each fraction of 256, and returns the rest.
+        let take_digit = |fractions: __m256i, at: usize| {
+            let tripled = _mm256_mullo_epi16(_mm256_and_si256(fractions, _mm256_set1_epi32(255)), _mm256_set1_epi32(3));
+            _mm256_storeu_ps(out.add(at), _mm256_permutevar_ps(levels, _mm256_srli_epi32(tripled, 8)));
+            tripled
+        };
+        for part in 0..6 {
+            let (start, step) = if part < 4 { (8 * part, 32) } else { (128 + 8 * part, 16) };
+            (0..5).fold(unsigned(block.add(8 * part)), |fractions, digit| take_digit(fractions, start + step * digit));
+        }
+        let last = _mm256_cvtepu8_epi32(_mm_set1_epi32(block.add(48).cast::<i32>().read_unaligned()));
+        take_digit(_mm256_mullo_epi16(last, _mm256_setr_epi32(1, 1, 1, 1, 3, 3, 3, 3)), 240);
+        take_digit(_mm256_mullo_epi16(last, _mm256_setr_epi32(9, 9, 9, 9, 27, 27, 27, 27)), 248);
     });
 }
 

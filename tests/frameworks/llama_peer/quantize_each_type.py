@@ -1,4 +1,4 @@
-"""Has llama-quantize give each of ggml's types to a weight of a small model, and holds our values to the `gguf` package's.
+"""Has llama-quantize give each of ggml's types to a weight, and holds our values to the `gguf` package's.
 
 Its argument is the prefix of llama.cpp.
 """
