@@ -58,6 +58,7 @@ unsafe fn transpose<const SIZE: usize, const STREAM: bool>(src: *const u8, dst: 
                                 _mm512_maskz_loadu_epi8(read, from.cast())
                             });
                         }
+                        #[expect(clippy::needless_range_loop, reason = "it indexes each quarter")]
                         for line in 0..lane {
                             let four = [quarters[0][line], quarters[1][line], quarters[2][line], quarters[3][line]];
                             for (quarter, vector) in transposed_lanes(four).into_iter().enumerate() {
