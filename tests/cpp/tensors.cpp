@@ -147,7 +147,7 @@ static void ggml_blocks_are_read() {
   uint8_t bytes[36] = {0x00, 0x3C, 0x69};
   bytes[19] = 0x40, bytes[20] = 0x69;
   const Tensor weight = Tensor::wrap({TENPORT_Q4_0, {2, 32}}, bytes, sizeof bytes);
-  CHECK(weight.describe().encoded_block_bytes == 18 && holds(weight.slice(1, 0, 2, 16), {1, -2, 2, -4}));
+  CHECK(weight.describe()->encoded_block_bytes == 18 && holds(weight.slice(1, 0, 2, 16), {1, -2, 2, -4}));
   CHECK(fails(counting({32}).convert({TENPORT_Q4_0}), TENPORT_UNSUPPORTED, "q4_0 cannot be encoded"));
 }
 

@@ -25,11 +25,8 @@ impl Group {
     pub(super) fn of_words(scales: [f32; 2], word: impl FnMut(usize) -> u64) -> Self {
         let words: [u64; 4] = from_fn(word);
         // SAFETY: both are 32 bytes, and any bits are codes.
-        Self {
-            codes: unsafe { std::mem::transmute::<[u64; 4], [i8; GROUP]>(words.map(u64::to_le)) },
-            scales,
-            minimums: [0.0; 2],
-        }
+        let codes = unsafe { std::mem::transmute::<[u64; 4], [i8; GROUP]>(words.map(u64::to_le)) };
+        Self { codes, scales, minimums: [0.0; 2] }
     }
 
     /// # Safety
