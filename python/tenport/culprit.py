@@ -83,7 +83,7 @@ class Diff(_native.Handle):
     def _list(self, which: str) -> list[DiffOp]:
         ops = _native.diff_ops(self, which)
         for op in ops:
-            if op["verdict"] == "unpaired":
+            if op["verdict"] == "unpaired" or (op["verdict"] == "culprit" and not op["golden_name"]):
                 op.update(golden_index=None, golden_name=None)
             if op["output"] < 0:
                 op.update(output=None, error=None, carried_error=None, pcc=None, max_abs_error=None)

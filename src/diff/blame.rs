@@ -3,10 +3,12 @@
 use super::culprit::{Culprit, Share, Title};
 use super::graph::{Output, Stretch};
 use super::judge::{Fault, Judged};
-use super::kinds::Precision;
-use super::measure::{Measured, Slice};
+use super::kinds::{Precision, is_fusions};
+use super::measure::{Measured, Slice, measure};
+use super::order::Order;
 use super::rule::Jump;
 use super::runs::{Run, Runs, Side, Values};
+use super::stray::Stray;
 use super::values::{element_count, is_activation, is_real, shape};
 use super::weights::{Moments, Unmatched};
 use crate::dump::OpRecord;
@@ -15,7 +17,7 @@ use crate::hooks::Operand;
 use std::collections::HashSet;
 
 /// How many ops a reason names.
-const MAX_LISTED: usize = 8;
+const MAX_LISTED: usize = 12;
 
 pub fn blame(runs: &Runs, values: &Values, judged: &Judged, fault: Fault, draws: bool) -> Result<Culprit> {
     let pair = judged.pair;
@@ -29,8 +31,10 @@ pub fn blame(runs: &Runs, values: &Values, judged: &Judged, fault: Fault, draws:
     {
         culprit.illustrate(measured, [&ours, &theirs], pair.order)?;
     }
-    if matches!(fault, Fault::Failed | Fault::Input(..) | Fault::Misplaced(_)) {
-        return Ok(culprit);
+    match fault {
+        Fault::Failed | Fault::Input(..) | Fault::Misplaced(_) => return Ok(culprit),
+        Fault::Stray(Stray { op, .. }) => return Ok(Culprit { op, ..culprit }),
+        _ => {}
     }
 
     let (ours, theirs) = differing_steps(runs, &actual, &golden);
@@ -113,7 +117,15 @@ pub fn broken_view(runs: &Runs, values: &Values, ops: &[usize]) -> Result<Option
             (None, Some(at)) if input.writer.is_none() => values.output(Side::Actual, at)?,
             (given, _) => given,
         };
-        let moments = Moments::of(values.load(Side::Actual, op, Operand::Output(0))?)?.zip(Moments::of(given)?);
+        let made = values.load(Side::Actual, op, Operand::Output(0))?;
+        // Fused kernels round in other places, so their result has as much noise again as the nodes' has.
+        let carried = input.source.and_then(|at| runs.sure.get(&at)).filter(|_| is_fusions(record));
+        if let (Some(sure), Some(made), Some(given)) = (carried, &made, &given)
+            && measure(made, given, Order::RowMajor)?.is_some_and(|change| change.level.whole <= 2.0 * sure.level.whole)
+        {
+            continue;
+        }
+        let moments = Moments::of(made)?.zip(Moments::of(given)?);
         if moments.is_some_and(|(after, before)| !after.matches(before, 2.0 * Precision::of([record]).step_error())) {
             return Ok(Some(op));
         }
@@ -158,6 +170,13 @@ fn symptoms(runs: &Runs, judged: &Judged, fault: Fault) -> Vec<String> {
                 Share(off)
             )
         }
+        Fault::Stray(Stray { op, number, row, error, noise }) => format!(
+            "{} {} is {} off the golden one, where rounding explains {}.",
+            row.map_or("Its".into(), |row| format!("Row {row} of its")),
+            input(&runs.actual.ops[op], number),
+            Share(error),
+            Share(noise)
+        ),
         Fault::MissingWeight(weight) => {
             let reader = &runs.golden.ops[weight.op];
             format!("It has nothing in place of {} of the golden {}.", input(reader, weight.number), Title(reader))
@@ -180,7 +199,7 @@ fn symptoms(runs: &Runs, judged: &Judged, fault: Fault) -> Vec<String> {
         ),
         Fault::Jump(_) => format!(
             "Its {output} is {error} off, where the last pairs before it were {carried} off and rounding may add {}.",
-            Share(judged.excuse.own)
+            Share(judged.excuse.own + judged.excuse.noise.whole)
         ),
     }];
     if let Some((Measured { level, worst_slice, .. }, jump)) = match fault {

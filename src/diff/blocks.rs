@@ -144,13 +144,31 @@ impl PairReader {
         self.extents[..self.extents.len() - 2].iter().chain(&self.grid().1).product()
     }
 
-    /// One of the blocks, with each side's values. They are valid until `scratch` is used again.
-    pub fn read(&self, number: usize, scratch: &[Scratch; 2]) -> (BlockBounds, [Rows; 2]) {
+    fn bounds(&self, number: usize) -> BlockBounds {
         let ([height, width], [down, across]) = self.grid();
         let (matrix, row, col) =
             (number / across / down, number / across % down * self.band, number % across * MAX_COLS);
-        let block =
-            BlockBounds { matrix, row, col, rows: self.band.min(height - row), cols: MAX_COLS.min(width - col) };
+        BlockBounds { matrix, row, col, rows: self.band.min(height - row), cols: MAX_COLS.min(width - col) }
+    }
+
+    /// One side's block in row-major order, for a reader that gives float32.
+    pub fn copy(&self, side: usize, number: usize, scratch: &Scratch, values: &mut Vec<f32>) -> BlockBounds {
+        assert!(!self.sides[side].is_bf16);
+        let block = self.bounds(number);
+        values.resize(block.rows * block.cols, 0.0);
+        // SAFETY: the block was cut to lie inside the matrix and within the capacity, and its rows have these sizes.
+        unsafe {
+            let found = self.sides[side].read(block, scratch);
+            for (at, row) in values.chunks_mut(block.cols).enumerate() {
+                found.start.offset(at as isize * found.stride).copy_to(row.as_mut_ptr().cast(), size_of_val(row));
+            }
+        }
+        block
+    }
+
+    /// One of the blocks, with each side's values. They are valid until `scratch` is used again.
+    pub fn read(&self, number: usize, scratch: &[Scratch; 2]) -> (BlockBounds, [Rows; 2]) {
+        let block = self.bounds(number);
         // SAFETY: the block was cut to lie inside the matrix and within the capacity.
         (block, [0, 1].map(|side| unsafe { self.sides[side].read(block, &scratch[side]) }))
     }

@@ -8,7 +8,9 @@ use super::order::Order;
 use super::runs::{Run, Runs, Side, Values};
 use super::settings::{Settings, matches};
 use super::sketch::Sketch;
-use super::values::{element_count, is_float, is_real, shape, whole};
+use super::stray::Likeness;
+use super::values::{block_dtype, element_count, is_float, is_real, shape, whole};
+use super::weights::is_weight;
 use crate::convert::Scratch;
 use crate::dump::{OpRecord, OperandRecord};
 use crate::error::Result;
@@ -95,6 +97,28 @@ impl Candidates {
             .find(is_free))
     }
 
+    /// The product that reads the counterpart of a quantised product's input, and has the same weight and no bias.
+    /// If the weight is not to be had, it must be the only op that reads that.
+    pub fn by_weight(&self, runs: &Runs, values: &Values, op: usize) -> Result<Option<usize>> {
+        let (record, inputs) = (&runs.actual.ops[op], &runs.actual.graph.nodes[op].inputs);
+        let is_quantised =
+            |&number: &usize| is_weight(&runs.actual, op, number) && block_dtype(&record.inputs[number]).is_some();
+        let Some(number) = (0..inputs.len()).find(is_quantised).filter(|_| inputs.len() == 2) else { return Ok(None) };
+        let partner = inputs[1 - number].source.and_then(|source| runs.sure.get(&source));
+        let readers = partner.and_then(|sure| self.readers.get(&sure.golden)).map_or(&[][..], |all| all);
+        for &golden in readers.iter().take(REACH).filter(|&&golden| !self.is_taken[golden]) {
+            let other = &runs.golden.ops[golden];
+            if other.inputs.len() == 2 && other.outputs.iter().map(size).eq(record.outputs.iter().map(size)) {
+                match Likeness::of(runs, values, [op, golden], number, 0.0)? {
+                    Likeness::Unrelated => {}
+                    Likeness::Unavailable if readers.len() > 1 => {}
+                    _ => return Ok(Some(golden)),
+                }
+            }
+        }
+        Ok(None)
+    }
+
     /// The most similar output that is in no sure pair. Indices, masks and constants must be equal.
     pub fn by_values(
         &mut self,
@@ -149,13 +173,28 @@ impl Candidates {
             };
             near.extend((distance < RELATED).then_some((distance, other, order)));
         }
+        if runs.is_quantised() {
+            drop_other_layers(runs, actual.op, &mut near);
+            // A product's noise may hide that its bias is still to come, so it pairs only with its like.
+            let (op, inputs) = (actual.op, &runs.actual.ops[actual.op].inputs);
+            let weights =
+                |run: &Run, op: usize| (0..run.ops[op].inputs.len()).filter(|&at| is_weight(run, op, at)).count();
+            if inputs.iter().any(|input| block_dtype(input).is_some()) && weights(&runs.actual, op) == 1 {
+                near.retain(|(_, at, _)| weights(&runs.golden, at.op) == 1);
+            }
+        }
         sort_few(&mut near, |each| each.0.to_bits());
         let mut best = None::<(f64, Match)>;
         for &(distance, golden, order) in near.iter().take(CHOICES).filter(|each| each.0 <= 2.0 * near[0].0 + 0.01) {
             let Some(theirs) = values.output(Side::Golden, golden)? else { continue };
             let Some(measured) = measure(&ours, &theirs, order)? else { continue };
             // A NaN says nothing about which is nearer.
-            let error = if measured.specials > 0 { 1.0 + f64::from(distance) } else { measured.level.whole };
+            let error = match () {
+                () if measured.specials > 0 => 1.0 + f64::from(distance),
+                // A few massive values are alike in every layer, and their noise would decide.
+                () if runs.is_quantised() => measured.level.overall(),
+                () => measured.level.whole,
+            };
             let must_be_equal = !key.1 || runs.actual.ops[actual.op].inputs.is_empty() && key.0 == 1;
             if (!must_be_equal || error == 0.0) && best.is_none_or(|(least, _)| error < least) {
                 best = Some((error, Match { actual, golden, order, is_namesake: false, measured: Some(measured) }));
@@ -163,6 +202,21 @@ impl Candidates {
         }
         Ok(best.map(|(_, found)| found))
     }
+}
+
+/// Under coarse noise the same step of another layer may be as near, but it reads other values.
+fn drop_other_layers(runs: &Runs, op: usize, near: &mut Vec<(f32, Output, Order)>) {
+    let is_shared = |source| {
+        let partner = runs.partners.get(&source);
+        partner.is_some() && runs.actual.graph.nodes[op].inputs.iter().any(|input| input.source.as_ref() == partner)
+    };
+    let reads_alike =
+        |op: usize| runs.golden.graph.nodes[op].inputs.iter().filter_map(|input| input.source).any(is_shared);
+    let readers: Vec<_> = near.iter().map(|each| each.1.op).filter(|&op| reads_alike(op)).collect();
+    near.retain(|(_, at, _)| {
+        let (ops, other) = (&runs.golden.ops, &runs.golden.ops[at.op]);
+        reads_alike(at.op) || !readers.iter().any(|&op| ops[op].name == other.name && ops[op].scope != other.scope)
+    });
 }
 
 fn push<K: std::hash::Hash + Eq, T>(groups: &mut HashMap<K, Vec<T>>, key: K, item: T) {

@@ -7,8 +7,10 @@ use super::order::Order;
 use super::replay::{Mode, replay};
 use super::rule::{Excuse, Jump, Level};
 use super::runs::{Run, Runs, Side, Values};
-use super::values::{cast, element_count, is_discrete, is_float, shape, whole};
-use super::weights::{Unmatched, Weight};
+use super::stray::{Likeness, Stray};
+use super::stretch_noise::stretch_noise;
+use super::values::{block_dtype, cast, element_count, is_discrete, is_float, shape, whole};
+use super::weights::{Unmatched, Weight, is_weight};
 use crate::dtype::DType;
 use crate::dump::Outline;
 use crate::error::Result;
@@ -29,6 +31,7 @@ pub enum Fault {
     Own(Measured, f64),
     /// An input that no op made, with its error.
     Input(usize, f64),
+    Stray(Stray),
     MissingWeight(Weight),
     /// Indices or truth values, from equal inputs.
     Unequal,
@@ -87,7 +90,8 @@ impl<'a> Judge<'a> {
         let steps = graph.steps(&actual).count().max(1) as f64;
         let excuse = Excuse {
             carried,
-            own: precision.step_error().max(runs.settings.tolerance) * steps.sqrt(),
+            own: Precision { block_unit: 0.0, ..precision }.step_error().max(runs.settings.tolerance) * steps.sqrt(),
+            noise: Level::default(),
             input_count: counts.filter_map(element_count).max().unwrap_or(0),
         };
         Self { runs, values, pair, stretches: [actual, golden], precision, excuse }
@@ -127,6 +131,9 @@ impl<'a> Judge<'a> {
         }
         if is_ignored {
             return Ok(Ruling::Unjudged);
+        }
+        if self.precision.block_unit > 0.0 {
+            self.excuse.noise = stretch_noise(runs, self.values, &self.stretches, measured)?;
         }
         if let Some(fault) = self.wrong_weight()? {
             return Ok(Ruling::Fault(fault));
@@ -219,10 +226,29 @@ impl<'a> Judge<'a> {
         if runs.actual.graph.is_partial() {
             return Ok(None);
         }
-        let allowed = Precision { code_bits: None, ..self.precision }.step_error().max(runs.settings.tolerance);
+        let unit = self.precision.of_floats().step_error();
+        let allowed = unit.max(runs.settings.tolerance);
+        let steps = [Side::Actual, Side::Golden].into_iter().zip(&self.stretches);
+        let is_one_step = steps.map(|(side, stretch)| runs.side(side).graph.steps(stretch).count()).eq([1, 1]);
+        let (op, golden) = (&runs.actual.ops[pair.actual.op], &runs.golden.ops[pair.golden.op]);
+        let has_blocks =
+            |number: usize| [op, golden].iter().any(|op| op.inputs.get(number).and_then(block_dtype).is_some());
+        // Within one golden step nothing can be folded into a weight, so it is the golden one in any runtime.
+        let is_comparable = runs.is_quantised() && runs.golden.graph.steps(&self.stretches[1]).count() == 1;
+        for at in runs.actual.graph.steps(&self.stretches[0]) {
+            let is_namesake = pair.is_namesake && at == pair.actual.op;
+            for number in (0..runs.actual.ops[at].inputs.len()).filter(|&number| is_weight(&runs.actual, at, number)) {
+                if ((is_namesake && has_blocks(number)) || (!is_namesake && is_comparable))
+                    && let Likeness::Strays(stray) = Likeness::of(runs, values, [at, pair.golden.op], number, unit)?
+                {
+                    return Ok(Some(Fault::Stray(stray)));
+                }
+            }
+        }
         let inputs =
             runs.actual.graph.nodes[pair.actual.op].inputs.iter().zip(&runs.golden.graph.nodes[pair.golden.op].inputs);
-        for (number, _) in inputs.enumerate().filter(|(_, (ours, theirs))| ours.source.or(theirs.source).is_none()) {
+        let given = inputs.enumerate().filter(|(_, (ours, theirs))| ours.source.or(theirs.source).is_none());
+        for (number, _) in given.filter(|&(number, _)| !has_blocks(number)) {
             let Some(Measured { level, size, .. }) = self.measure_input(number)? else { continue };
             let is_exact = !is_float(&runs.actual.ops[pair.actual.op].inputs[number]);
             // float16 rounds its least values more coarsely.
@@ -235,12 +261,10 @@ impl<'a> Judge<'a> {
                 return Ok(Some(Fault::Input(number, level.whole)));
             }
         }
-        let steps = [Side::Actual, Side::Golden].into_iter().zip(&self.stretches);
-        let is_one_call =
-            pair.is_namesake && steps.map(|(side, stretch)| runs.side(side).graph.steps(stretch).count()).eq([1, 1]);
-        if is_one_call || !self.precision.is_coarse() || self.precision.code_bits.is_some() {
+        if (pair.is_namesake && is_one_step) || !self.precision.is_coarse() || self.precision.code_bits.is_some() {
             return Ok(None);
         }
+        let allowed = allowed.max(self.precision.block_unit);
         Ok(Unmatched::of(runs, values, self.stretches.each_ref(), allowed)?.missing().map(Fault::MissingWeight))
     }
 
@@ -276,10 +300,14 @@ impl<'a> Judge<'a> {
     fn by_reference(&self, measured: Measured) -> Result<Option<Ruling>> {
         let Self { runs, values, pair, precision, .. } = *self;
         let output = runs.actual.output(pair.actual);
-        let (unit, is_discrete) = (Precision { code_bits: None, ..precision }.step_error(), is_discrete(output));
+        let (unit, is_discrete) = (precision.of_floats().step_error(), is_discrete(output));
         let is_one_rounding = |level: Level| !is_discrete && level.overall() <= 0.7 * unit && level.slice <= unit;
         if is_one_rounding(measured.level) {
             return Ok(Some(Ruling::Sound { is_replayed: false }));
+        }
+        // The reference does not round in blocks, so it cannot show what later steps make of that noise.
+        if self.excuse.noise.whole > 0.0 && runs.actual.graph.steps(&self.stretches[0]).count() > 1 {
+            return Ok(None);
         }
         let run = |mode| replay(runs, values, &self.stretches[1], pair.golden, mode);
         let (Some(actual), true) = (values.output(Side::Actual, pair.actual)?, unit > 1e-8 || is_discrete) else {
@@ -298,6 +326,7 @@ impl<'a> Judge<'a> {
 
         let Some(rounded) = run(Mode::Rounded(precision))? else { return Ok(None) };
         let Some(noise) = measure(&rounded, &exact, Order::RowMajor)?.map(|noise| noise.level) else { return Ok(None) };
+        let noise = noise.plus(self.excuse.noise);
         let least = self.excuse.own.min(unit).max(runs.settings.tolerance);
         let allowed = OVER_NOISE[0] * (noise.overall() + least / 2.0);
         if is_discrete {
@@ -353,8 +382,9 @@ impl<'a> Judge<'a> {
         let exponentiates =
             runs.actual.records(&self.stretches[0]).chain(runs.golden.records(&self.stretches[1])).any(exponentiates);
         let jump = |excuse: Excuse| {
-            let carried = if exponentiates { excuse.carried.exponentiated() } else { excuse.carried };
-            Excuse { carried, ..excuse }.jump(measured.level, measured.size, measured.count)
+            let [carried, noise] =
+                [excuse.carried, excuse.noise].map(|level| if exponentiates { level.exponentiated() } else { level });
+            Excuse { carried, noise, ..excuse }.jump(measured.level, measured.size, measured.count)
         };
         if jump(self.excuse).is_some() {
             // A slice, a write through a view or an op that is not in the dump may leave more error in an input.

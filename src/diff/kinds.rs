@@ -1,6 +1,6 @@
 //! The little that an op's name and dtypes say about it, in any runtime.
 
-use super::values::{element_count, is_float, rounding};
+use super::values::{block_dtype, element_count, is_float, rounding};
 use crate::dtype::DType;
 use crate::dump::OpRecord;
 use crate::hooks::Direction;
@@ -9,8 +9,8 @@ use crate::hooks::Direction;
 const VIEWS: &str = "alias as_strided broadcast_to chunk detach expand expand_as flatten lift_fresh narrow permute \
     reshape reshape_alias select slice split split_with_sizes squeeze t transpose unbind unflatten unsafe_view \
     unsqueeze view view_as";
-const COPIES: &str = "cast castlike clone cont contiguous copy from_device from_torch fusions identity tilize to \
-    to_copy to_device to_dtype to_layout to_memory_config to_torch type_as typecast untilize";
+const COPIES: &str = "cast castlike clone cont contiguous copy cpy dup from_device from_torch fusions identity \
+    tilize to to_copy to_device to_dtype to_layout to_memory_config to_torch type_as typecast untilize";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -44,7 +44,16 @@ impl Kind {
 /// Whether the absolute error of its input becomes a relative one.
 pub fn exponentiates(op: &OpRecord) -> bool {
     let name = stem(op).to_ascii_lowercase();
-    name.contains("softmax") || name.contains("soft_max") || name == "exp"
+    name.contains("softmax") || name.contains("soft_max") || name == "exp" || name == "flash_attn_ext"
+}
+
+/// Whether it is a whole rotary embedding, and the other op the sum that ends one.
+pub fn rotates_as(op: &OpRecord, sum: &OpRecord) -> bool {
+    stem(op).eq_ignore_ascii_case("rope") && adds(sum)
+}
+
+pub fn adds(op: &OpRecord) -> bool {
+    stem(op).eq_ignore_ascii_case("add")
 }
 
 pub fn rectifies(op: &OpRecord) -> bool {
@@ -58,6 +67,11 @@ pub fn is_random(op: &OpRecord) -> bool {
 /// Whether it stands for a write to state by the op before it.
 pub fn is_update(op: &OpRecord) -> bool {
     op.name.ends_with(".update")
+}
+
+/// Whether it stands for running the whole model again with fused kernels.
+pub fn is_fusions(op: &OpRecord) -> bool {
+    stem(op) == "fusions"
 }
 
 pub fn writes(op: &OpRecord) -> bool {
@@ -78,6 +92,8 @@ pub struct Precision {
     pub unit: f64,
     /// The bits of integer codes that stand for floats.
     pub code_bits: Option<u32>,
+    /// The step of quantised blocks, as a share of their largest value. What that does to an op is its `Noise`.
+    pub block_unit: f64,
     pub has_float16: bool,
 }
 
@@ -89,8 +105,15 @@ impl Precision {
             // torch's quantised ops hide their codes in an object.
             let bits =
                 codes.map(|(_, dtype)| u32::from(dtype.bits())).chain(op.name.starts_with("quantized").then_some(8));
+            let coarsest = |in_blocks: bool| {
+                let operands = op.operands().filter(|(_, operand)| block_dtype(operand).is_some() == in_blocks);
+                operands.map(|(_, operand)| rounding(operand)).fold(0.0, f64::max)
+            };
+            // ggml looks these up in a table of float16, whatever the dtype.
+            let is_tabled = ["GELU", "GELU_QUICK", "GEGLU", "GEGLU_QUICK"].contains(&op.name.as_str());
             all.with(Self {
-                unit: op.operands().map(|(_, operand)| rounding(operand)).fold(0.0, f64::max),
+                unit: coarsest(false).max(if is_tabled { DType::FLOAT16.unit_roundoff() } else { 0.0 }),
+                block_unit: coarsest(true),
                 code_bits: bits.filter(|bits| (2..=8).contains(bits)).min(),
                 has_float16: dtypes().any(|(_, dtype)| dtype == DType::FLOAT16),
             })
@@ -100,6 +123,7 @@ impl Precision {
     pub fn with(self, other: Self) -> Self {
         Self {
             unit: self.unit.max(other.unit),
+            block_unit: self.block_unit.max(other.block_unit),
             code_bits: self.code_bits.into_iter().chain(other.code_bits).min(),
             has_float16: self.has_float16 || other.has_float16,
         }
@@ -110,10 +134,15 @@ impl Precision {
         Self { code_bits: self.code_bits.filter(|_| golden.code_bits.is_none()), ..self.with(golden) }
     }
 
+    /// Without what is quantised.
+    pub fn of_floats(self) -> Self {
+        Self { code_bits: None, block_unit: 0.0, ..self }
+    }
+
     /// What one step may add. Sums in another order and approximate functions cost more than one rounding of float32.
     pub fn step_error(self) -> f64 {
         let float = self.unit.max((self.unit * 256.0).min(1.6e-5)).max((self.unit * 1e5).min(1e-11));
-        float.max(self.code_bits.map_or(0.0, |bits| 4.0 / f64::from(1 << bits)))
+        float.max(self.block_unit).max(self.code_bits.map_or(0.0, |bits| 4.0 / f64::from(1 << bits)))
     }
 
     /// Whether an error that matters could hide in the rounding.

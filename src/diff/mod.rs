@@ -15,6 +15,7 @@ mod kinds;
 mod live;
 mod matcher;
 mod measure;
+mod noise;
 mod offline;
 mod order;
 mod outcome;
@@ -28,6 +29,9 @@ mod runs;
 mod settings;
 mod shared;
 mod sketch;
+mod steps;
+mod stray;
+mod stretch_noise;
 mod values;
 mod weights;
 

@@ -21,21 +21,31 @@ pub enum Move {
     ChannelsLast,
     /// Heads and tokens, which come before the last dimension.
     SwapHeads,
+    /// The same, with the halves of the last dimension interleaved: the two conventions of rotary embeddings.
+    InterleaveHeads,
 }
 
 impl Move {
-    pub const ALL: [Self; 2] = [Self::ChannelsLast, Self::SwapHeads];
+    pub const ALL: [Self; 3] = [Self::ChannelsLast, Self::SwapHeads, Self::InterleaveHeads];
 
-    /// The permutation, unless it changes nothing.
-    pub fn dims(self, shape: &[i64]) -> Option<Vec<usize>> {
+    /// The shape whose dimensions it moves, and their permutation, unless that changes nothing.
+    pub fn dims(self, shape: &[i64]) -> Option<(Vec<i64>, Vec<usize>)> {
         let (mut dims, rank): (Vec<_>, _) = ((0..shape.len()).collect(), shape.len());
+        let mut shape = shape.to_vec();
         match self {
             // The second dimension of an image or a sequence, and the first of a matrix.
             Self::ChannelsLast if rank > 1 => dims[usize::from(rank > 2)..].rotate_left(1),
             Self::SwapHeads if rank > 2 => dims.swap(rank - 3, rank - 2),
+            Self::InterleaveHeads if rank > 2 && shape[rank - 1] % 2 == 0 => {
+                shape[rank - 1] /= 2;
+                shape.insert(rank - 1, 2);
+                dims.swap(rank - 3, rank - 2);
+                dims.insert(rank - 1, rank);
+            }
             _ => {}
         }
-        (!dims.iter().filter(|&&dim| shape[dim] != 1).is_sorted()).then_some(dims)
+        let changes = !dims.iter().filter(|&&dim| shape[dim] != 1).is_sorted();
+        changes.then_some((shape, dims))
     }
 }
 
@@ -55,15 +65,16 @@ impl Order {
     pub fn arrange(self, golden: &TensorRef, shape: &[i64]) -> Result<TensorRef> {
         match self {
             Self::Actual(moved) if moved.dims(golden.desc().shape()).is_some() => {
-                let dims = moved.dims(golden.desc().shape()).unwrap_or_default();
-                Self::RowMajor.arrange(&view(golden, |golden| golden.permute(&dims))?, shape)
+                let (split, dims) = moved.dims(golden.desc().shape()).unwrap_or_default();
+                let theirs = Self::RowMajor.arrange(golden, &split)?;
+                Self::RowMajor.arrange(&view(&theirs, |theirs| theirs.permute(&dims))?, shape)
             }
             Self::Golden(moved) if moved.dims(shape).is_some() => {
-                let dims = moved.dims(shape).unwrap_or_default();
-                let theirs = Self::RowMajor.arrange(golden, &dims.iter().map(|&dim| shape[dim]).collect::<Vec<_>>())?;
+                let (split, dims) = moved.dims(shape).unwrap_or_default();
+                let theirs = Self::RowMajor.arrange(golden, &dims.iter().map(|&dim| split[dim]).collect::<Vec<_>>())?;
                 let mut back: Vec<_> = (0..dims.len()).collect();
                 sort_few(&mut back, |&place| dims[place]);
-                view(&theirs, |theirs| theirs.permute(&back))
+                Self::RowMajor.arrange(&view(&theirs, |theirs| theirs.permute(&back))?, shape)
             }
             _ if golden.desc().shape() == shape => Ok(golden.clone()),
             _ => view(golden, |golden| golden.reshape(shape)),

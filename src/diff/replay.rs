@@ -96,7 +96,7 @@ fn stand_in(runs: &Runs, values: &Values, golden: Output) -> Result<Option<Tenso
 fn rounded(tensor: &TensorRef, precision: Precision) -> Result<TensorRef> {
     // A mask's value stays as it is.
     const MASK: f32 = 6e4;
-    let unit = Precision { code_bits: None, ..precision }.step_error();
+    let unit = precision.of_floats().step_error();
     let dropped = (24.0 + unit.log2().round()).clamp(1.0, 22.0) as u32;
     let is_matrix = tensor.desc().shape().iter().filter(|&&extent| extent > 1).count() > 1;
     let copy = with_floats(tensor, |values| {

@@ -50,13 +50,22 @@ impl Level {
     }
 
     pub fn max(self, other: Self) -> Self {
+        self.join(other, f64::max)
+    }
+
+    /// With an error that is unrelated to it.
+    pub fn plus(self, other: Self) -> Self {
+        self.join(other, f64::hypot)
+    }
+
+    fn join(self, other: Self, both: fn(f64, f64) -> f64) -> Self {
         Self {
-            whole: self.whole.max(other.whole),
-            typical: self.typical.max(other.typical),
-            scale: self.scale.max(other.scale),
-            slice: self.slice.max(other.slice),
-            absolute: self.absolute.max(other.absolute),
-            slice_absolute: self.slice_absolute.max(other.slice_absolute),
+            whole: both(self.whole, other.whole),
+            typical: both(self.typical, other.typical),
+            scale: both(self.scale, other.scale),
+            slice: both(self.slice, other.slice),
+            absolute: both(self.absolute, other.absolute),
+            slice_absolute: both(self.slice_absolute, other.slice_absolute),
             density: self.density.max(other.density),
             has_nan: self.has_nan || other.has_nan,
         }
@@ -77,6 +86,8 @@ pub struct Excuse {
     pub carried: Level,
     /// The relative error that the op itself may add.
     pub own: f64,
+    /// What its quantised operands add to that.
+    pub noise: Level,
     /// The elements of its largest input.
     pub input_count: usize,
 }
@@ -89,7 +100,8 @@ impl Excuse {
 
     /// For an output of `count` elements, whose golden values have this `size`.
     pub fn jump(&self, found: Level, size: f64, count: usize) -> Option<Jump> {
-        let Self { carried, own, input_count } = *self;
+        let Self { own, input_count, .. } = *self;
+        let carried = self.carried.plus(self.noise);
         let beyond = |found: f64, carried: f64, growth: f64| found > growth * (carried + own);
         let has_grown = |found: f64, carried: f64| found > 2.0 * carried + own * size;
 

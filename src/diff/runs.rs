@@ -1,10 +1,11 @@
 //! Both runs as far as they are known, and the pairs between them.
 
 use super::graph::{Graph, Output, Stretch};
+use super::noise::Noise;
 use super::order::Order;
 use super::rule::Level;
 use super::settings::Settings;
-use super::values::available;
+use super::values::{available, whole};
 use crate::dump::{DumpReader, OpRecord, OperandRecord};
 use crate::error::Result;
 use crate::hooks::Operand;
@@ -21,7 +22,7 @@ const MAX_STRETCH: usize = 512;
 /// How many tensors stay loaded.
 const RECENT: usize = 12;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Side {
     Golden,
     Actual,
@@ -62,6 +63,8 @@ pub struct Runs {
     pub partners: HashMap<Output, Output>,
     /// The largest finite errors of any sure pair.
     pub worst: Level,
+    /// Of the ops with quantised operands, as far as they were asked about.
+    pub noises: RefCell<HashMap<(Side, usize), Noise>>,
 }
 
 impl Runs {
@@ -78,6 +81,21 @@ impl Runs {
             Side::Golden => self.golden.graph.stretch(op, limit, |made| self.partners.contains_key(&made)),
             Side::Actual => self.actual.graph.stretch(op, limit, |made| self.sure.contains_key(&made)),
         }
+    }
+
+    /// Whether an op so far has had operands in blocks.
+    pub fn is_quantised(&self) -> bool {
+        !self.noises.borrow().is_empty()
+    }
+
+    /// A live run must be asked while the op is its latest.
+    pub fn noise(&self, side: Side, op: usize, values: &Values) -> Result<Option<Noise>> {
+        if let Some(known) = self.noises.borrow().get(&(side, op)) {
+            return Ok(Some(known.clone()));
+        }
+        let found = Noise::of(&self.side(side).ops[op], &|operand| values.whole(side, op, operand))?;
+        self.noises.borrow_mut().extend(found.clone().map(|found| ((side, op), found)));
+        Ok(found)
     }
 
     pub fn join(&mut self, actual: Output, sure: Sure) {
@@ -118,6 +136,11 @@ impl<'a> Values<'a> {
         recent.truncate(RECENT - 1);
         recent.push_front((key, values.clone()));
         Ok(values)
+    }
+
+    /// On the host, and in one piece.
+    pub fn whole(&self, side: Side, op: usize, operand: Operand) -> Result<Option<TensorRef>> {
+        self.load(side, op, operand)?.map_or(Ok(None), |values| whole(&values))
     }
 
     pub fn output(&self, side: Side, at: Output) -> Result<Option<AnyTensor>> {

@@ -11,7 +11,8 @@ const SAMPLES: usize = 64;
 pub struct Sketch {
     row_major: Box<[f32]>,
     /// For each of [`Move::ALL`]. Empty where it changes nothing.
-    moved: [Box<[f32]>; 2],
+    moved: [Box<[f32]>; Move::ALL.len()],
+    last_extent: Option<i64>,
 }
 
 impl Sketch {
@@ -25,7 +26,7 @@ impl Sketch {
             (0..SAMPLES.min(count)).map(|sample| if count > SAMPLES { spread(sample) as usize } else { sample });
         // A mask's values would drown the others, and differ between dtypes.
         let read = |index| Some(matrices.element(index, scratch)).filter(|value| value.abs() < 6e4).unwrap_or(1.0);
-        let read_moved = |dims: &[usize], mut index: usize| {
+        let read_moved = |shape: &[i64], dims: &[usize], mut index: usize| {
             read(dims.iter().rev().fold(0, |found, &dim| {
                 let (extent, stride) = (shape[dim] as usize, shape[dim + 1..].iter().product::<i64>() as usize);
                 let at = index % extent;
@@ -34,15 +35,18 @@ impl Sketch {
             }))
         };
         let moved = Move::ALL.map(|moved| match moved.dims(shape) {
-            Some(dims) => indices.clone().map(|index| read_moved(&dims, index)).collect(),
+            Some((split, dims)) => indices.clone().map(|index| read_moved(&split, &dims, index)).collect(),
             None => Box::default(),
         });
-        Ok(Self { row_major: indices.map(read).collect(), moved })
+        Ok(Self { row_major: indices.map(read).collect(), moved, last_extent: shape.last().copied() })
     }
 
     /// For tensors of one size: 0 if they look equal, and about 1 if they are unrelated.
     pub fn distance(&self, golden: &Self) -> (f32, Order) {
-        let orders = Move::ALL.into_iter().enumerate().flat_map(|(at, moved)| {
+        // A projection that is not yet cut into heads would look like its product with the cosines.
+        let may_move =
+            |&(_, moved): &(usize, Move)| moved != Move::InterleaveHeads || self.last_extent == golden.last_extent;
+        let orders = Move::ALL.into_iter().enumerate().filter(may_move).flat_map(|(at, moved)| {
             [
                 (&self.row_major, &golden.moved[at], Order::Actual(moved)),
                 (&self.moved[at], &golden.row_major, Order::Golden(moved)),

@@ -40,6 +40,11 @@ pub fn is_float(operand: &OperandRecord) -> bool {
     rounding(operand) > 0.0
 }
 
+/// One of ggml's, whose blocks each have a scale.
+pub fn block_dtype(operand: &OperandRecord) -> Option<DType> {
+    operand.outline.as_ref().map(|outline| outline.dtype).filter(|dtype| dtype.has_row_blocks())
+}
+
 /// `None` for values that are not to be had.
 pub fn available<T>(values: Result<T>) -> Result<Option<T>> {
     match values {

@@ -1,7 +1,7 @@
 //! The inputs that no op made, in two stretches that may order or fuse them differently.
 
 use super::graph::Stretch;
-use super::runs::{Runs, Side, Values};
+use super::runs::{Run, Runs, Side, Values};
 use super::values::{element_count, is_activation, is_float, whole, with_floats};
 use crate::error::Result;
 use crate::hooks::{Direction, Operand};
@@ -13,13 +13,16 @@ pub struct Moments {
     count: usize,
     sum: f64,
     squares: f64,
+    /// Quantisers of blocks may round more often one way, which moves the sum by any multiple of the noise.
+    is_biased: bool,
 }
 
 impl Moments {
     /// Of real values, without those of masks.
     pub fn of(values: Option<AnyTensor>) -> Result<Option<Self>> {
         let Some(tensor) = values.map_or(Ok(None), |values| whole(&values))? else { return Ok(None) };
-        let mut moments = Self { count: tensor.desc().count(), sum: 0.0, squares: 0.0 };
+        let is_biased = tensor.desc().dtype().has_row_blocks();
+        let mut moments = Self { count: tensor.desc().count(), sum: 0.0, squares: 0.0, is_biased };
         with_floats(&tensor, |values| {
             for value in
                 values.iter().filter(|value| value.is_nan() || value.abs() < 6e4).map(|&value| f64::from(value))
@@ -34,9 +37,14 @@ impl Moments {
     pub fn matches(self, other: Self, unit: f64) -> bool {
         let both_nan = self.sum.is_nan() && other.sum.is_nan();
         let noise = unit * (4.0 * other.squares.sqrt() + other.sum.abs());
-        let is_near =
-            (self.sum - other.sum).abs() <= noise && (self.squares - other.squares).abs() <= 3.0 * unit * other.squares;
+        let is_near = ((self.sum - other.sum).abs() <= noise || self.is_biased || other.is_biased)
+            && (self.squares - other.squares).abs() <= 3.0 * unit * other.squares;
         self.count == other.count && (is_near || both_nan)
+    }
+
+    /// The root mean square.
+    pub fn size(self) -> f64 {
+        (self.squares / self.count as f64).sqrt()
     }
 
     fn is_constant(self) -> bool {
@@ -49,6 +57,8 @@ pub struct Weight {
     pub op: usize,
     pub number: usize,
     moments: Moments,
+    /// Whether it multiplies positions, as the frequencies of a rotary embedding do. A kernel may compute those itself.
+    is_frequency: bool,
 }
 
 /// Those of either stretch that the other lacks.
@@ -58,19 +68,32 @@ pub struct Unmatched {
     matched: usize,
 }
 
+/// Whether an op only reads an input of floats that no op made. Of what it writes, a dump has only the new values.
+pub fn is_weight(run: &Run, op: usize, number: usize) -> bool {
+    let record = &run.ops[op].inputs[number];
+    let is_given = run.graph.nodes[op].inputs[number].source.is_none() && record.direction == Direction::Plain;
+    is_given && is_activation(record) && element_count(record).is_some()
+}
+
 impl Unmatched {
     pub fn of(runs: &Runs, values: &Values, [actual, golden]: [&Stretch; 2], unit: f64) -> Result<Self> {
-        let (actual, golden) =
+        let ((actual, has_all), (golden, _)) =
             (weights(runs, values, Side::Actual, actual)?, weights(runs, values, Side::Golden, golden)?);
         let without = |these: &[Weight], those: &[Weight]| -> Vec<_> {
             these
                 .iter()
                 .copied()
-                .filter(|one| !those.iter().any(|other| one.moments.matches(other.moments, unit)))
+                .filter(|one| {
+                    !those.iter().any(|other| {
+                        one.moments.matches(other.moments, unit) || other.moments.matches(one.moments, unit)
+                    })
+                })
                 .collect()
         };
         let (only_actual, only_golden) = (without(&actual, &golden), without(&golden, &actual));
-        Ok(Self { matched: actual.len() - only_actual.len(), actual: only_actual, golden: only_golden })
+        // One whose values are not to be had may stand for any.
+        let matched = if has_all { actual.len() - only_actual.len() } else { 0 };
+        Ok(Self { matched, actual: only_actual, golden: only_golden })
     }
 
     /// The first actual weight that has a golden one's size, but not its values. Folded weights say nothing.
@@ -84,22 +107,26 @@ impl Unmatched {
     /// A golden weight that the actual run neither reads nor has folded into another. Ones and zeros may be left out.
     pub fn missing(&self) -> Option<Weight> {
         let has_all_others = self.matched > 0 && self.actual.is_empty();
-        self.golden.iter().copied().find(|weight| has_all_others && !weight.moments.is_constant())
+        self.golden
+            .iter()
+            .copied()
+            .find(|weight| has_all_others && !weight.moments.is_constant() && !weight.is_frequency)
     }
 }
 
-fn weights(runs: &Runs, values: &Values, side: Side, stretch: &Stretch) -> Result<Vec<Weight>> {
+/// Those that have values, and whether that is all.
+fn weights(runs: &Runs, values: &Values, side: Side, stretch: &Stretch) -> Result<(Vec<Weight>, bool)> {
     const MAX_STEPS: usize = 32;
-    let (run, mut found) = (runs.side(side), Vec::new());
+    let (run, mut found, mut has_all) = (runs.side(side), Vec::new(), true);
     for op in run.graph.steps(stretch).filter(|&op| run.ops[op].outputs.iter().any(is_float)).take(MAX_STEPS) {
-        for (number, (input, record)) in run.graph.nodes[op].inputs.iter().zip(&run.ops[op].inputs).enumerate() {
-            // Of what an op writes, a dump has only the new values.
-            let is_given = input.source.is_none() && record.direction == Direction::Plain;
-            if is_given && is_activation(record) && element_count(record).is_some() {
-                let moments = Moments::of(values.load(side, op, Operand::Input(number))?)?;
-                found.extend(moments.map(|moments| Weight { op, number, moments }));
-            }
+        let is_frequency = run.graph.nodes[op].inputs.iter().zip(&run.ops[op].inputs).any(|(input, record)| {
+            is_float(record) && input.producer.is_some_and(|made| !run.graph.nodes[made.op].is_data)
+        });
+        for number in (0..run.ops[op].inputs.len()).filter(|&number| is_weight(run, op, number)) {
+            let moments = Moments::of(values.load(side, op, Operand::Input(number))?)?;
+            has_all &= moments.is_some();
+            found.extend(moments.map(|moments| Weight { op, number, moments, is_frequency }));
         }
     }
-    Ok(found)
+    Ok((found, has_all))
 }

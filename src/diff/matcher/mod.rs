@@ -110,6 +110,7 @@ impl Matcher {
                 sure: Default::default(),
                 partners: Default::default(),
                 worst: Level::default(),
+                noises: Default::default(),
             },
         })
     }
@@ -133,6 +134,9 @@ impl Matcher {
         self.may_be_padded |= op < 32 && has_padded_input(&self.runs);
         if self.runs.actual.graph.nodes[op].is_view {
             return self.follow_view(op, values).map(|()| Vec::new());
+        }
+        if self.is_judging() {
+            self.runs.noise(Side::Actual, op, values)?;
         }
         let judged = self.pair(op, values)?;
         self.settle(&judged, values)?;

@@ -88,6 +88,15 @@ impl Matcher {
                 alike.push(self.judge(pair, values)?);
             }
         }
+        // A product that is like nothing would be judged with the sum after it, whose noise may hide it.
+        if named.is_empty()
+            && alike.is_empty()
+            && count == 1
+            && let Some(golden) = self.candidates.by_weight(&self.runs, values, op)?
+        {
+            let [ours, theirs] = [op, golden].map(|op| Output { op, number: 0 });
+            return Ok(vec![self.judge(self.measured(ours, theirs, true, values)?, values)?]);
+        }
         let is_sound = !alike.is_empty() && alike.iter().all(|judged| !matches!(judged.ruling, Ruling::Fault(_)));
         // A namesake further on, with other inputs, is believed only if its values agree.
         let is_believed = golden.is_some_and(|golden| self.reads_alike(op, golden).0 > 0 || self.is_next(golden));

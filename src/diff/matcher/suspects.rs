@@ -5,6 +5,7 @@ use crate::diff::blame::blame;
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::Output;
 use crate::diff::judge::{Fault, Judged, Match, Ruling};
+use crate::diff::kinds::rotates_as;
 use crate::diff::rule::Level;
 use crate::diff::runs::{Run, Side, Sure, Values};
 use crate::diff::values::{is_activation, is_discrete};
@@ -63,7 +64,11 @@ impl Matcher {
         let is_same_call = judged.pair.is_namesake && self.reads_alike(op, golden).1;
         let is_certain =
             matches!(fault, Fault::Failed | Fault::Misplaced(_)) || (is_same_call && self.pace != Pace::Dump);
-        let is_confirmed = is_same_call || is_certain || matches!(fault, Fault::Input(..));
+        // Attention dilutes a wrong rotation, and no pair reads it. Only its scale may be made up for later.
+        let is_rotation = rotates_as(&self.runs.actual.ops[op], &self.runs.golden.ops[golden])
+            && judged.pair.measured.is_some_and(|found| found.level.scale < found.level.whole / 2.0);
+        let is_confirmed =
+            is_same_call || is_certain || is_rotation || matches!(fault, Fault::Input(..) | Fault::Stray(_));
         self.suspects.push(Suspect { judged, fault, is_confirmed });
         if is_certain {
             self.accuse(self.suspects.len() - 1, values)?;
@@ -77,9 +82,16 @@ impl Matcher {
     fn confirm_inputs(&mut self, reader: &Judged, values: &Values) -> Result<bool> {
         let reads =
             |run: &Run, op: usize, at: Output| run.graph.nodes[op].inputs.iter().any(|input| input.source == Some(at));
+        // A quantised product pairs only once it has its bias.
+        let addends =
+            self.runs.actual.graph.nodes[reader.pair.actual.op].inputs.iter().filter_map(|input| input.source);
+        let is_open_product = |at: &Output| {
+            !self.runs.sure.contains_key(at) && self.runs.noises.borrow().contains_key(&(Side::Actual, at.op))
+        };
+        let readers: Vec<_> = addends.filter(is_open_product).map(|at| at.op).chain([reader.pair.actual.op]).collect();
         for place in 0..self.suspects.len() {
             let Suspect { judged: Judged { pair, .. }, is_confirmed, .. } = &mut self.suspects[place];
-            if reads(&self.runs.actual, reader.pair.actual.op, pair.actual)
+            if readers.iter().any(|&op| reads(&self.runs.actual, op, pair.actual))
                 && reads(&self.runs.golden, reader.pair.golden.op, pair.golden)
             {
                 let is_harmless = !reader.precision.is_coarse() && matches!(reader.ruling, Ruling::Sound { .. });
@@ -94,11 +106,12 @@ impl Matcher {
         Ok(false)
     }
 
-    /// The first confirmed suspect in this one's stretch.
+    /// The first confirmed suspect in this one's stretch, or beside it if that is a namesake's.
     fn first_before(&self, place: usize) -> usize {
         let before = self.runs.stretch(Side::Actual, self.suspects[place].judged.pair.actual.op).ops;
-        let leads =
-            |suspect: &Suspect| suspect.is_confirmed && before.binary_search(&suspect.judged.pair.actual.op).is_ok();
+        let leads = |Suspect { judged: Judged { pair, .. }, is_confirmed, .. }: &Suspect| {
+            *is_confirmed && (pair.is_namesake || before.binary_search(&pair.actual.op).is_ok())
+        };
         self.suspects.iter().position(leads).unwrap_or(place)
     }
 
