@@ -29,7 +29,9 @@ fn every_c_function_has_a_wrapper() {
 #[test]
 fn each_header_compiles_alone() {
     let flags = ["-fsyntax-only", "-Wshadow", "-Wconversion", "-Wold-style-cast", "-x", "c++"];
-    support::run(support::compiler(true).args(flags).args(headers("include/tenport", "hpp")));
+    // `make test-ggml` has ggml's headers, and does the same for that one.
+    let headers = headers("include/tenport", "hpp").into_iter().filter(|path| !path.ends_with("ggml.hpp"));
+    support::run(support::compiler(true).args(flags).args(headers));
 }
 
 /// Every file of tests/cpp/ includes the whole wrapper, and all are linked into one program.
