@@ -12,7 +12,7 @@ FOR_TARGET := --target $(TARGET) --config 'target.$(TARGET).linker="$(CC)"'
 endif
 STRICT := -Wall -Wextra -Werror -pedantic
 
-.PHONY: all build-tools test-tools library header test test-rust test-valgrind lint lint-rust clean
+.PHONY: all build-tools test-tools library header test test-rust test-valgrind check-release lint lint-rust clean
 
 all: library command
 
@@ -41,6 +41,9 @@ test-rust: | test-tools
 
 test-valgrind:
 	TENPORT_TEST_VALGRIND=1 $(CARGO) test --test capi
+
+# What is too slow for every change.
+check-release: test-python-install test-valgrind test-aarch64
 
 lint: lint-rust
 
