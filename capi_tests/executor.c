@@ -238,6 +238,8 @@ static void bad_executors_are_refused(void) {
   tenport_executor_t executor = executor_of(&host);
   executor.threads = 4;
   FAILS(tenport_threads_set_executor(&executor), TENPORT_INVALID_ARGUMENT, "no parallel_for");
+  executor.threads = 0, executor.spins = 1;
+  FAILS(tenport_threads_set_executor(&executor), TENPORT_INVALID_ARGUMENT, "spins is set");
   executor.threads = 1025;
   FAILS(tenport_env_push_executor(&executor), TENPORT_INVALID_ARGUMENT, "the limit is 1024");
   FAILS(tenport_env_push_executor(NULL), TENPORT_INVALID_ARGUMENT, "executor is NULL");

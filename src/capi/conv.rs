@@ -112,7 +112,7 @@ pub struct tenport_conv_options_t {
     /// For the blocked layout and XNNPACK's: the side data that lies beside the weights. Default: none.
     pub packing: *const tenport_packing_t,
     /// For tenport_conv_prepare_weights_into and tenport_conv_prepare_bias_into: nonzero promises that the buffer holds
-    /// only zeros, as calloc's does. The padding and the gaps between groups are then not cleared again.
+    /// only zeros, as calloc's does. The padding and the gaps between groups are then not cleared again. Other calls ignore it.
     pub buffer_is_zeroed: u64,
 }
 

@@ -62,6 +62,11 @@ unsafe fn checked(executor: *const tenport_executor_t) -> Result<impl FnOnce() -
         InvalidArgument,
         "executor->threads is {threads}, but it has no parallel_for; tenport_threads_set_count sizes the library's pool"
     );
+    ensure!(
+        table.spins == 0 || table.parallel_for.is_some(),
+        InvalidArgument,
+        "executor->spins is set, but it has no parallel_for"
+    );
     Ok(move || -> Box<dyn Executor> {
         Box::new(Lent { table, user_data: UserData::new(table.user_data, table.destructor), origin: Origin::here() })
     })

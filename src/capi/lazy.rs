@@ -3,7 +3,7 @@ use super::convert::tenport_convert_options_t;
 use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::tensor::{Tensor, TensorRef};
 use crate::{convert, lazy, ttnn};
 
@@ -105,8 +105,8 @@ pub unsafe extern "C" fn tenport_tensor_quantize(
     out_scale: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
     produce_two([(out_codes, "out_codes"), (out_scale, "out_scale")], || {
-        let (scale, dim) =
-            (optional(read_options(options)?.scale), (dim != -1).then(|| index(dim, "dim")).transpose()?);
+        ensure!(dim >= -1, InvalidArgument, "dim is {dim}; it must be a dimension, or -1 for one scale");
+        let (scale, dim) = (optional(read_options(options)?.scale), usize::try_from(dim).ok());
         lazy::quantize(&*object(tensor, "tensor")?, dtype.checked()?, dim, scale.as_ref())
     })
 }

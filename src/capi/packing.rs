@@ -39,7 +39,7 @@ pub const TENPORT_COMPENSATION_ZERO_POINT: tenport_compensation_t = 2;
 /// Weights with side data, as a CPU runtime's kernel reads them. The result is a vector of the weights' dtype that
 /// holds all the bytes. A weight of rank 2 is a fully connected layer's. What the layout has no use for is refused.
 ///
-/// With a `layout_tag`, a panel is one block of the groups and of their outputs, as far as the tag starts with those:
+/// With a `layout_tag`, a panel is one block of the groups and of their outputs, as far as the tag starts with those in order:
 /// 8 outputs of a group in "gOhwI8o4i", 16 groups in "Goihw16g", and the whole weight in "hwio".
 ///
 /// The vectors are read during the call. A program keeps a copy of their values, and writes those on every run. For a

@@ -87,6 +87,12 @@ def test_long_sums_do_not_saturate():
         assert np.frombuffer(result[-32:], np.int32).tolist() == [-70_000 * value] * 8
 
 
+def test_saturate_reaches_the_fields():
+    large, fp8 = np.full(2, 1e6, np.float32), "float8_e4m3fn"
+    options = {"layout": "oi", "dtype": fp8, "saturate": True, "fields": [SideField("head", fp8, large)]}
+    assert packed(large.reshape(2, 1), **options) == b"\x7e" * 4
+
+
 def test_the_formats_are_descriptions():
     fields = [SideField("head", "int32", BIAS, -5), SideField("tail", "float32", SCALE)]
     assert packed(CODES, 2, **XNNPACK) == packed(CODES, 2, layout="gOhwI4o2i", fields=fields)
@@ -190,6 +196,9 @@ def test_a_folded_and_quantised_weight_needs_no_temporary():
         (CODES[:2, :1], {"layout": "xnnpack_depthwise", "panel": (8, 4)}, "panel_taps is 4, but the kernel has 6"),
         (FLOATS, XNNPACK | {"bias": None}, "scale is set, which needs int8"),
         (FLOATS, XNNPACK | {"dtype": "int8"}, "would truncate"),
+        (FLOATS, {"layout": "gOIhw4i16o4i", "dtype": "int8"}, "would truncate"),
+        (CODES.view("u1"), XNNPACK, "would be uint8"),
+        (CODES, XNNPACK | {"scale": 0.5}, "scale.*for each output channel"),
         (FLOATS, {"layout": "xnnpack", "panel": (8, 1), "dtype": "bfloat16"}, "would be bfloat16"),
         (FLOATS, ONEDNN, "compensation is set, which needs int8"),
         (FLOATS, {"bias": SCALE}, "bias is set, but the matrix layout"),
@@ -207,7 +216,7 @@ def test_a_folded_and_quantised_weight_needs_no_temporary():
 )
 def test_a_mistake_is_named_and_writes_nothing(weight, options, cause):
     out = np.zeros(1 << 14, np.uint8)
-    with pytest.raises((ValueError, NotImplementedError, OverflowError), match=cause):
+    with pytest.raises((ValueError, TypeError, NotImplementedError, OverflowError), match=cause):
         tenport.prepare_conv_weights(weight, 2, out=out, **options)
     assert not out.any()
 

@@ -1,6 +1,7 @@
 //! The options of a weight that describe its side data.
 
 use crate::values::{Count, FromPython, wrong_type, wrong_value};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use tenport_rs::{Packing, SideField, sys::*};
@@ -12,12 +13,25 @@ choices!(Compensation(u32): "s8s8" = TENPORT_COMPENSATION_S8S8, "zero_point" = T
 pub const KEYWORDS: [&str; 8] =
     ["bias", "scale", "input_zero_point", "compensation", "scale_adjust", "fields", "panel_taps", "panel_rotation"];
 
-options! { Packing: bias, scale, input_zero_point, fields, panel_taps as Count, panel_rotation as Count;
+options! { Packing: input_zero_point, fields, panel_taps as Count, panel_rotation as Count;
+    bias: Vector => |packing, Vector(values)| packing.bias = Some(values),
+    scale: Vector => |packing, Vector(values)| packing.scale = Some(values),
     compensation: Vec<Compensation> => |packing, kinds| {
         packing.compensation = kinds.iter().fold(0, |bits, kind| bits | kind.0)
     },
     scale_adjust: Adjustment => |packing, Adjustment(factor)| packing.scale_adjust = factor
 }
+
+struct Vector(tenport_rs::Tensor);
+
+from_python!(|object, name| -> Vector {
+    FromPython::from_python(object, name).map(Self).map_err(|error| {
+        match error.is_instance_of::<PyTypeError>(object.py()) {
+            true => wrong_type(object, name, "a tensor with an entry for each output channel"),
+            false => error,
+        }
+    })
+});
 
 /// In C, zero would mean the default.
 struct Adjustment(f64);

@@ -1,5 +1,6 @@
 //! What a kernel reads: blocked weights, and fields with an entry for each output channel beside them.
 
+use crate::conv::blocked;
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::kernels::cast::Cast;
@@ -65,11 +66,7 @@ impl Format {
         ensure!(is_plain(dtype), Unsupported, "dtype is {dtype}; packed weights are numbers of whole bytes");
         ensure!(dtype.code() != code::FLOAT8_E8M0FNU, Unsupported, "{dtype} has no zero to pad a weight with");
         Cast::check(source.decoded(), dtype)?;
-        ensure!(
-            !(dtype.is_integer() && source.decoded().is_float()),
-            InvalidArgument,
-            "dtype is {dtype}, which would truncate the {source} weight; quantize it, and give its codes"
-        );
+        blocked::check_not_truncated(source, dtype)?;
         ensure!(
             !self.halves || dtype == DType::INT8,
             InvalidArgument,

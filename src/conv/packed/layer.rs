@@ -72,6 +72,6 @@ impl Layer {
             "scale is missing; XNNPACK's int8 panels hold one for each output channel"
         );
         self.check_vectors(outputs)?;
-        self.vectors.iter().map(|vector| vector.read(format)).collect()
+        self.vectors.iter().map(|vector| vector.read(format, options.rounding)).collect()
     }
 }

@@ -37,6 +37,11 @@ impl Packing {
         options: &WeightOptions,
     ) -> Result<(Format, Vectors)> {
         let dtype = options.dtype.unwrap_or(source.decoded());
+        ensure!(
+            !options.layout.is_xnnpack() || [DType::FLOAT32, DType::FLOAT16, DType::INT8].contains(&dtype),
+            Unsupported,
+            "the weights would be {dtype}, but XNNPACK's are float32, float16 or int8; give one of those as dtype"
+        );
         self.check(options.layout, dtype)?;
         let resolved = match options.layout {
             WeightLayout::Blocked(tag) => self.beside_tag(&tag, dtype, geometry),
@@ -52,8 +57,12 @@ impl Packing {
         let compensates = self.compensates_sign || self.compensates_zero_point;
         let counts = [
             ("panel_outputs", self.panel_outputs, is_xnnpack),
-            ("panel_inputs", self.panel_inputs, layout == WeightLayout::Xnnpack),
-            ("panel_rotation", self.panel_rotation, has_tag || layout == WeightLayout::Xnnpack),
+            ("panel_inputs", self.panel_inputs.filter(|&count| count > 1), layout == WeightLayout::Xnnpack),
+            (
+                "panel_rotation",
+                self.panel_rotation.filter(|&count| count > 1),
+                has_tag || layout == WeightLayout::Xnnpack,
+            ),
             ("panel_taps", self.panel_taps, has_tag || is_depthwise),
         ];
         let others = [
@@ -62,7 +71,7 @@ impl Packing {
             ("scale", self.scale.is_some(), is_xnnpack),
             ("input_zero_point", self.input_zero_point != 0, is_xnnpack),
             ("compensation", compensates, has_tag),
-            ("scale_adjust", self.scale_adjust.is_some(), has_tag),
+            ("scale_adjust", self.scale_adjust.is_some_and(|factor| factor != 1.0), has_tag),
             ("packing", true, has_tag || is_xnnpack),
         ];
         for (option, is_set, applies) in counts.map(|it| (it.0, it.1.is_some(), it.2)).into_iter().chain(others) {
@@ -122,11 +131,6 @@ impl Packing {
 
     /// A panel is a bias for each output, its weights, and for int8 a scale for each output.
     fn for_xnnpack(&self, is_depthwise: bool, dtype: DType, geometry: &Geometry) -> Result<(Format, Vectors)> {
-        ensure!(
-            [DType::FLOAT32, DType::FLOAT16, DType::INT8].contains(&dtype),
-            Unsupported,
-            "the weights would be {dtype}, but XNNPACK's are float32, float16 or int8; give one of those as dtype"
-        );
         let zero_point = self.input_zero_point;
         ensure!(
             (-128..=255).contains(&zero_point),

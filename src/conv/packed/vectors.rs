@@ -2,7 +2,7 @@
 
 use super::format::{Field, Format};
 use super::places::Places;
-use crate::convert::{self, Destination};
+use crate::convert::{self, Destination, Rounding};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::tensor::TensorRef;
@@ -53,9 +53,9 @@ impl Vector {
     }
 
     /// A copy in the field's dtype. It is made before the result is written, so a refusal leaves that as it was.
-    pub fn read(&self, format: &Format) -> Result<Entered> {
+    pub fn read(&self, format: &Format, rounding: Rounding) -> Result<Entered> {
         let field = format.fields[self.field];
-        let options = convert::Options { dtype: Some(field.dtype), ..Default::default() };
+        let options = convert::Options { dtype: Some(field.dtype), rounding, ..Default::default() };
         let values =
             convert::run(&self.values, &options, Destination::Fresh).map_err(|error| error.context(self.name))?;
         Ok(Entered { values, index: self.field, field })
