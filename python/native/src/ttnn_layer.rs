@@ -186,7 +186,7 @@ impl<'py> Keywords<'py> {
         if let Some(layout) = Some(get!(conv, shard_layout)).filter(|layout| !layout.is_none()) {
             config.shard_layout = planned(&layout, "shard_layout", SHARDS)?;
         }
-        config.input_tiled = is_named(required!(self, input_layout), "TILE")?.into();
+        config.input_tiled = planned(required!(self, input_layout), "input_layout", &[("TILE", 1), ("ROW_MAJOR", 0)])?;
         config.output_row_major = is_named(&get!(conv, output_layout), "ROW_MAJOR")?.into();
         Ok(config)
     }

@@ -22,6 +22,12 @@ from ._self_check import require_same_conversions
 SMALL = {"plain": 1 << 16, "packed": 1 << 12}
 _MESH_FACTOR = 4
 _DEFAULTS = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1}
+_TYPES = {
+    "device": ttnn.MeshDevice,
+    "input_dtype": ttnn.DataType,
+    "input_layout": ttnn.Layout,
+    "input_memory_config": ttnn.MemoryConfig,
+}
 
 
 class NoPlan(Declined):
@@ -42,6 +48,9 @@ def usual_first(name: str, general: Callable[..., Any]) -> Callable[..., Any]:
 
 def prepare(name: str, given: dict[str, Any]) -> Any:
     """One of ttnn's four preparation calls, by its name and its keywords."""
+    for keyword, kind in _TYPES.items():
+        if not isinstance(given[keyword], kind):
+            raise TypeError(f"{keyword} is {given[keyword]!r}; it must be a ttnn.{kind.__name__}")
     require_known_planner(given["device"])
     is_bias, transposed, config = name.endswith("bias"), "transpose" in name, given.get("conv_config")
     dtype = None if config is None else config.weights_dtype

@@ -114,6 +114,13 @@ def test_wrong_keywords_are_refused():
             tenport.ttnn.prepare_conv_weights(**{key: value for key, value in given.items() if key != name})
 
 
+@pytest.mark.parametrize("wrong", [{"input_dtype": torch.bfloat16}, {"input_layout": ttnn.bfloat16}, {"device": None}])
+def test_a_keyword_of_another_type_is_named(wrong):
+    given = conv_calls.weight_arguments(LAYER, CONFIG) | {"weight_tensor": ttnn.from_torch(WEIGHT)}
+    with pytest.raises(TypeError, match=f"{next(iter(wrong))} is "):
+        tenport.ttnn.prepare_conv_weights(**given | wrong)
+
+
 def test_memory_that_ttnn_does_not_zero_is_cleared(monkeypatch):
     def spoilt(*arguments):
         allocation._spoil(tensor := allocate(*arguments))
