@@ -1713,7 +1713,7 @@ typedef struct tenport_side_field_t {
  * Weights with side data, as a CPU runtime's kernel reads them. The result is a vector of the weights' dtype that
  * holds all the bytes. A weight of rank 2 is a fully connected layer's. What the layout has no use for is refused.
  *
- * With a `layout_tag`, a panel is one block of the groups and of their outputs, as far as the tag starts with those:
+ * With a `layout_tag`, a panel is one block of the groups and of their outputs, as far as the tag starts with those in order:
  * 8 outputs of a group in "gOhwI8o4i", 16 groups in "Goihw16g", and the whole weight in "hwio".
  *
  * The vectors are read during the call. A program keeps a copy of their values, and writes those on every run. For a
@@ -1850,7 +1850,7 @@ typedef struct tenport_conv_options_t {
   const tenport_packing_t *packing;
   /**
    * For tenport_conv_prepare_weights_into and tenport_conv_prepare_bias_into: nonzero promises that the buffer holds
-   * only zeros, as calloc's does. The padding and the gaps between groups are then not cleared again.
+   * only zeros, as calloc's does. The padding and the gaps between groups are then not cleared again. Other calls ignore it.
    */
   uint64_t buffer_is_zeroed;
 } tenport_conv_options_t;
