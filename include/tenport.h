@@ -2370,7 +2370,7 @@ typedef struct tenport_checkpoint_options_t {
   size_t struct_size;
   /**
    * Models are dequantised by default. Nonzero also refuses codes and scales that Tenport saved without a config,
-   * and a damaged config beside any file. It cannot be combined with `as_stored`. With this or `dtype`, a GGUF file's
+   * and a damaged config beside any file. It cannot be combined with `as_stored`. With this or `dtype`, any of ggml's
    * blocks are lazy values, by default of float32.
    */
   uint32_t dequantize;

@@ -1,16 +1,19 @@
 //! `tenport diff` of two checkpoints, whose tensors pair by name.
 
+use crate::shards::stored;
 use crate::source::{Entry, Reading, Source, has_extension, is_hidden};
 use crate::table::{self, Align::*};
 use crate::text::{counted, print_json};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
 use tenport::sys::TENPORT_MISMATCH;
 use tenport::{AnyTensor, CloseOptions, ConvertOptions, DType, Tensor};
+
+type Tensors = BTreeMap<String, Entry>;
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -55,8 +58,7 @@ pub fn run(golden: &Path, actual: &Path, tolerance: f64, json: bool) -> Result<E
         tolerance >= 0.0 && tolerance.is_finite(),
         "the tolerance is {tolerance}; it must be finite, and 0 or more"
     );
-    let open = |path| Source::open(path, Reading::Dequantized(None)).map(|source| source.tensors);
-    let (golden, actual) = (open(golden)?, open(actual)?);
+    let (golden, actual) = open(golden, actual)?;
     let names: BTreeSet<_> = golden.keys().chain(actual.keys()).collect();
     ensure!(!names.is_empty(), "neither checkpoint holds a tensor");
     let rows = names.into_iter().map(|name| {
@@ -79,6 +81,32 @@ pub fn run(golden: &Path, actual: &Path, tolerance: f64, json: bool) -> Result<E
     Ok(u8::from(!report.passed).into())
 }
 
+/// Dequantised, but a tensor keeps ggml's blocks where the other side has another dtype, since they set the limit.
+fn open(golden: &Path, actual: &Path) -> Result<(Tensors, Tensors)> {
+    let open = |path| Source::open(path, Reading::Dequantized(None)).map(|source| source.tensors);
+    let mut sides = (open(golden)?, open(actual)?);
+    let (mut golden, mut actual) = (blocks(golden, &sides.0)?, blocks(actual, &sides.1)?);
+    golden.retain(|name, own| actual.get(name).map(dtype_of) != Some(dtype_of(own)) || actual.remove(name).is_none());
+    sides.0.extend(golden);
+    sides.1.extend(actual);
+    Ok(sides)
+}
+
+/// The stored form of those `dequantized` tensors that are in ggml's blocks.
+fn blocks(path: &Path, dequantized: &Tensors) -> Result<Tensors> {
+    let is_lazy = |entry: &Entry| matches!(entry, Entry::Open(tensor) if stored(tensor)[0].is_lazy());
+    if !dequantized.values().any(is_lazy) {
+        return Ok(Tensors::new());
+    }
+    let mut tensors = Source::open(path, Reading::AsStored)?.tensors;
+    tensors.retain(|_, entry| dtype_of(entry).is_some_and(DType::is_ggml));
+    Ok(tensors)
+}
+
+fn dtype_of(entry: &Entry) -> Option<DType> {
+    if let Entry::Open(tensor) = entry { Some(stored(tensor)[0].dtype()) } else { None }
+}
+
 /// The largest error of the tensor's parts, and the first fault.
 fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>, Option<String>)> {
     let (golden, actual) = (parts(golden)?, parts(actual)?);
@@ -94,10 +122,14 @@ fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>,
         if found.mismatch_count == 0 || (error <= tolerance && dtypes.iter().any(|dtype| dtype.is_float())) {
             continue;
         }
-        // The norm would miss a few wrong values, and the test of each value a tensor that is tiny throughout.
-        let limit = rounding(dtypes[0])? + rounding(dtypes[1])?;
         let fault = match actual.assert_close(golden, &CloseOptions { equal_nan: 1, ..Default::default() }) {
-            Ok(()) => (error > limit).then(|| format!("its dtypes explain an error of {}", percent(limit))),
+            // For these, that was the test of the norm.
+            Ok(()) if dtypes.iter().any(|dtype| dtype.is_ggml()) => None,
+            // The norm would miss a few wrong values, and the test of each value a tensor that is tiny throughout.
+            Ok(()) => {
+                let limit = rounding(dtypes[0])? + rounding(dtypes[1])?;
+                (error > limit).then(|| format!("its dtypes explain an error of {}", percent(limit)))
+            }
             Err(fault) if fault.status == TENPORT_MISMATCH => Some(fault.message),
             Err(failure) => return Err(failure.into()),
         };

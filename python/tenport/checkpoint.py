@@ -84,7 +84,7 @@ def load(path: PathLike, **options: Unpack[Loading]) -> Checkpoint:
     """Maps a safetensors or GGUF file, or a model's folder or index. A write to a tensor never reaches the file.
 
     Each quantised weight is one lazy value, under the name and shape that transformers gives it. Codes that cannot be
-    dequantised are refused. A GGUF file keeps its names, and its blocks unless `dtype` or `dequantize` is given.
+    dequantised are refused. A GGUF file keeps its names. ggml's blocks stay, unless `dtype` or `dequantize` is given.
     """
     return Checkpoint(path, **options)
 

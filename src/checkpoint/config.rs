@@ -43,7 +43,12 @@ impl<'a> Config<'a> {
     }
 
     pub fn model_type(&self) -> Option<String> {
-        self.first_of(&["model_type"]).ok().flatten()
+        json::parse(self.members.get("model_type")?).ok()
+    }
+
+    /// That of a part, such as "decoder".
+    pub fn model_type_of(&self, part: &str) -> Option<String> {
+        Config::parse(self.members.get(part)?).ok()?.model_type()
     }
 
     /// The file or index that transformers opens in place of the usual ones.

@@ -2,6 +2,7 @@
 //!
 //! What the format cannot describe is in a manifest in a file's metadata.
 
+mod blocks;
 mod config;
 mod file;
 mod folder;

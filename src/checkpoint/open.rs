@@ -4,7 +4,7 @@ use super::config::{self, Config};
 use super::file::{Contents, blame_file};
 use super::folder::Files;
 use super::quantized::{Method, Notes, could_hold_codes};
-use super::{foreign, gguf, join};
+use super::{blocks, foreign, gguf, join};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::mesh::{AnyTensor, MeshTensor};
@@ -88,27 +88,30 @@ impl Checkpoint {
                 config
             }
         };
-        Self::named(tensors, contents.metadata, config).map_err(blame)
+        Self::named(tensors, contents.metadata, config, options).map_err(blame)
     }
 
-    /// Its blocks have dtypes, so they stay unless floats are asked for. A config beside it has other names.
+    /// A config beside it has other names.
     fn of_gguf(path: &Path, file: &TensorRef, options: &Options) -> Result<Self> {
-        let mut contents = gguf::open(path, file)?;
-        if options.reading == Reading::Dequantized || options.dtype.is_some() {
-            gguf::dequantize(&mut contents, options.dtype.unwrap_or(DType::FLOAT32))?;
-        }
-        Self::new(contents)
+        let contents = gguf::open(path, file)?;
+        Self::named(assemble(&contents)?, contents.metadata, None, options)
     }
 
+    #[cfg(any(test, feature = "fuzz"))]
     pub fn new(contents: Contents) -> Result<Self> {
-        Self::named(assemble(&contents)?, contents.metadata, None)
+        Self::named(assemble(&contents)?, contents.metadata, None, &Options::default())
     }
 
     fn named(
-        tensors: BTreeMap<String, AnyTensor>,
-        metadata: BTreeMap<String, String>,
+        mut tensors: BTreeMap<String, AnyTensor>,
+        mut metadata: BTreeMap<String, String>,
         config: Option<String>,
+        options: &Options,
     ) -> Result<Self> {
+        // Blocks have dtypes, so they stay unless floats are asked for.
+        if options.reading == Reading::Dequantized || options.dtype.is_some() {
+            blocks::dequantize(&mut tensors, &mut metadata, options.dtype.unwrap_or(DType::FLOAT32))?;
+        }
         let metadata = metadata.into_iter().map(|(key, value)| (key, c_text(&value)));
         Ok(Self { tensors: by_c_name(tensors)?, metadata: by_c_name(metadata)?, config: config.as_deref().map(c_text) })
     }

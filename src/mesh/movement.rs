@@ -83,7 +83,12 @@ impl MeshTensor {
         let devices = 0..sharding.mesh().device_count();
         let firsts = devices.clone().filter(|&index| sharding.first_replica(index) == index);
         let (firsts, windows): (Vec<_>, Vec<_>) = firsts.map(|index| (index, sharding.window(shape, index))).unzip();
-        let chunks = match windows.iter().map(|window| view(tensor, window)).collect() {
+        // An empty view may not show which dimension its blocks lie along, and shards must agree on that.
+        let copied = |tensor: &TensorRef| tensor.desc().element_of_copy(tensor.desc().shape());
+        let chunks = match windows.iter().map(|window| view(tensor, window)).collect::<Result<Vec<_>>>() {
+            Ok(views) if views.iter().any(|view| copied(view) != copied(tensor)) => {
+                copies(&tensor.to_host()?, &windows)
+            }
             Err(Error::CopyRequired(_)) => copies(&tensor.to_host()?, &windows),
             views => views,
         }?;

@@ -200,3 +200,13 @@ def test_a_device_holds_the_blocks_or_what_a_format_asks_for(backend):
         held[:, 1:]
     with pytest.raises(NotImplementedError, match="q4_k cannot be encoded"):
         ctx.upload(values, format={"dtype": "q4_k"})
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_shards_of_a_transposed_tensor_may_be_empty(rows, dim, tmp_path):
+    w, _, values = sample("q8_0", (rows, 64))
+    spread = tenport.distribute(w.T, 4, [Shard(dim)])
+    tenport.save(tmp_path / "w.safetensors", {"w": spread})
+    for each in spread, tenport.load(tmp_path / "w.safetensors")["w"], tenport.distribute(spread, 5, [Shard(1)]):
+        assert_same_bits(each.gather(), values.T)

@@ -211,8 +211,74 @@ def test_the_command_lists_converts_and_compares(tmp_path):
     command("convert", whole, tiles := tmp_path / "t.safetensors", "--only", "a", "--transpose", "--dtype", "bfloat8_b")
     assert bytes(tenport.load(tiles)["a"].raw()) == bytes(tenport.load(whole)["a"].T.convert("bfloat8_b").raw())
     assert "q8_0" in refusal("convert", whole, tmp_path / "q", "--dtype", "q8_0")
-    exact = write(tmp_path / "exact.gguf", MODEL | {"a": (VALUES, None)})
-    assert run("diff", exact, whole).returncode == 1 and command("diff", exact, whole, "--tolerance", "1%")
+
+
+def test_any_part_is_the_same_source(tmp_path):
+    for number, part in enumerate(split(tmp_path / "source")[:2]):
+        command("convert", part, out := tmp_path / "out", "--shard-size", "1", "--part", f"{number}/2")
+    assert_is_model(tenport.load(out))
+
+
+def test_a_part_with_another_alignment_than_it_states_is_refused(tmp_path):
+    parts = split(tmp_path / "package", describe=lambda writer: writer.add_custom_alignment(4096))
+
+    def state_only(writer):  # As llama-gguf-split does.
+        writer.add_uint32("general.alignment", 4096)
+
+    for part in *parts, split(tmp_path / "tool", describe=state_only)[0]:
+        with pytest.raises(ValueError, match="another alignment than its header states"):
+            tenport.load(part)
+
+
+def resaved(path):
+    model = tenport.load(path)
+    tenport.save(path := path.with_suffix(".safetensors"), dict(model), model.metadata)
+    return path
+
+
+@pytest.mark.parametrize("stored", [lambda path: path, resaved])
+@pytest.mark.parametrize("kind", [Type.Q8_0, Type.Q4_0])
+def test_the_diff_allows_the_blocks_rounding_and_no_more(kind, stored, tmp_path):
+    def blocks(name, values):
+        return stored(write(tmp_path / name, {"a": (gguf.quantize(values, kind), kind)}))
+
+    exact, sound = write(tmp_path / "exact.gguf", {"a": (VALUES.astype("f2"), None)}), blocks("sound.gguf", VALUES)
+    for pair in (exact, sound), (sound, exact), (tmp_path / "sound.gguf", sound):
+        assert "agree" in command("diff", *pair)
+    wrong, nearly = (
+        blocks("wrong.gguf", VALUES * (1.03 if kind == Type.Q8_0 else 1.4)),
+        blocks("near.gguf", VALUES * 1.01),
+    )
+    for pair in (exact, wrong), (sound, wrong), (sound, nearly):
+        done = run("diff", *pair)
+        assert done.returncode == 1 and "%" in done.stdout, done.stderr
+
+
+def test_blocks_in_safetensors_behave_as_in_gguf(tmp_path):
+    original = write(tmp_path / "m.gguf", describe=lambda writer: writer.add_file_type(7))
+    saved = resaved(original)
+
+    def facts(model):
+        return model.metadata, {name: (x.dtype, x.shape, floats(x).tolist()) for name, x in model.items()}
+
+    for options, dtype in ({}, "q8_0"), ({"dtype": "bfloat16"}, "bfloat16"), ({"dequantize": True}, "float32"):
+        assert facts(model := tenport.load(saved, **options)) == facts(tenport.load(original, **options))
+        assert model["a"].dtype == dtype
+    assert "q8_0" not in command("inspect", saved, "--dequantize")
+    (index := tmp_path / "m.safetensors.index.json").write_text(
+        json.dumps({"weight_map": dict.fromkeys("abc", saved.name)})
+    )
+    for number, options in enumerate(["", "--dtype bfloat16", "--transpose", "--layout tile"]):
+        outs = [tmp_path / f"{number}{path.suffix}-out" for path in (original, saved, index)]
+        for path, out in zip((original, saved, index), outs, strict=True):
+            command("convert", path, out, *options.split())
+            assert facts(tenport.load(out)) == facts(tenport.load(outs[0]))
+
+    spread = tenport.distribute(tenport.load(saved)["a"], 4, [tenport.Shard(0)])
+    tenport.save(mesh := tmp_path / "mesh.safetensors", {"a": spread})
+    spread = tenport.load(mesh, dequantize=True)["a"]
+    assert spread.dtype == "float32" and np.array_equal(floats(spread.gather()), gguf.dequantize(*MODEL["a"]))
+    assert "agree" in command("diff", mesh, write(tmp_path / "exact.gguf", {"a": (VALUES, None)}))
 
 
 def test_converting_ten_times_as_much_takes_no_more_memory(tmp_path):

@@ -8,9 +8,10 @@ use std::ops::Range;
 use std::path::Path;
 
 pub const CONFIG: &str = "config.json";
+/// The config of Mistral's and Meta's own code.
+pub const PARAMS: &str = "params.json";
 /// What says how weights are quantised, if the config does not.
-pub const METHOD_FILES: [&str; 4] =
-    ["hf_quant_config.json", "params.json", "quant_config.json", "quantize_config.json"];
+pub const METHOD_FILES: [&str; 4] = ["hf_quant_config.json", PARAMS, "quant_config.json", "quantize_config.json"];
 /// Names the file or index that transformers opens in place of the usual one.
 pub const WEIGHTS_KEY: &str = "transformers_weights";
 const QUANTIZATION_KEYS: [&str; 2] = ["quantization_config", "compression_config"];
@@ -58,7 +59,7 @@ impl Companion {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_note = name.ends_with(".json") && name.contains("quant");
         let is_quantized = |key| member::<Map<_, _>>(&path.with_file_name(CONFIG), key).is_some();
-        if !(is_note || name == "params.json") || !(was_quantized || QUANTIZATION_KEYS.into_iter().any(is_quantized)) {
+        if !(is_note || name == PARAMS) || !(was_quantized || QUANTIZATION_KEYS.into_iter().any(is_quantized)) {
             return Self::Copied;
         }
         let params = fs::read(path).ok().and_then(|text| serde_json::from_slice::<Map<_, _>>(&text).ok());

@@ -1,6 +1,6 @@
 //! A set of files that the library opens as one. A folder may have several, such as a model and its fp16 variant.
 
-use super::config::{self, CONFIG, WEIGHTS_KEY};
+use super::config::{self, CONFIG, PARAMS, WEIGHTS_KEY};
 use crate::gguf;
 use crate::shards::missing_shard;
 use crate::source::{Reading, has_extension, open_checkpoint};
@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Bound::{Included, Unbounded};
 use std::path::{Path, PathBuf};
-use tenport::AnyTensor;
+use tenport::{AnyTensor, Checkpoint};
 
 /// What transformers, diffusers and peft call their weights.
 const USUAL_STEMS: [&str; 3] = ["model", "diffusion_pytorch_model", "adapter_model"];
@@ -28,6 +28,8 @@ pub struct Model {
     pub files: Files,
     /// It is what a loader opens in its folder.
     pub is_main: bool,
+    /// Its files are written under the `stem`, and not their own names.
+    pub is_renamed: bool,
 }
 
 /// They are named from the model's folder.
@@ -41,7 +43,8 @@ pub enum Files {
 
 impl Model {
     fn new(path: PathBuf, folder: &Path, stem: String, files: Files) -> Self {
-        Self { is_main: USUAL_STEMS[..2].contains(&&*stem), path, folder: folder.into(), stem, index: None, files }
+        let is_main = USUAL_STEMS[..2].contains(&&*stem);
+        Self { is_main, is_renamed: false, path, folder: folder.into(), stem, index: None, files }
     }
 
     pub fn of_file(root: &Path, folder: &Path, name: &Path) -> Self {
@@ -124,7 +127,25 @@ impl Model {
         let numbered = names.iter().find_map(|name| unnumbered(name.to_str()?));
         let are_shards = !overlap && (numbered.is_some() || (names.len() > 1 && place.join(CONFIG).exists()));
         let stem = numbered.map_or(joined.stem.clone(), Into::into);
-        Ok(are_shards.then_some(Self { stem, files: Files::Shards(homes), ..joined }))
+        Ok(are_shards.then_some(Self::new(joined.path, folder, stem, Files::Shards(homes))))
+    }
+
+    /// The tools of GPTQ and AWQ name a model after its settings, and only they look for such a name.
+    pub fn give_usual_name(models: &mut [Self], root: &Path) {
+        let is_packed = |model: &Self| {
+            let is_whole =
+                unnumbered(&model.stem).is_none() && !is_usual(format!("{}.safetensors", model.stem).as_ref());
+            let has_codes = |file: Checkpoint| file.tensors().into_iter().any(|(name, _)| name.ends_with("qweight"));
+            is_whole
+                && root.join(&model.folder).join(CONFIG).exists()
+                && open_checkpoint(&model.path, Reading::AsStored).is_ok_and(has_codes)
+        };
+        if !models.iter().any(|model| model.is_main)
+            && let [at] = Vec::from_iter((0..models.len()).filter(|&at| is_packed(&models[at])))[..]
+        {
+            models[..=at].rotate_right(1);
+            (models[0].stem, models[0].is_main, models[0].is_renamed) = (USUAL_STEMS[0].into(), true, true);
+        }
     }
 
     /// Its files, named from the source's root.
@@ -156,7 +177,7 @@ impl Model {
 
     pub fn index_name(&self) -> String {
         match (&self.index, self.stem.split_once('.')) {
-            (Some(own), _) => own.clone(),
+            (Some(own), _) if !self.is_renamed => own.clone(),
             (_, Some((stem, variant))) if USUAL_STEMS.contains(&stem) => format!("{stem}{INDEX}.{variant}.json"),
             _ => format!("{}{INDEX}.json", self.stem),
         }
@@ -218,7 +239,15 @@ pub fn home<'a>(homes: &'a BTreeMap<String, PathBuf>, name: &str) -> Option<&'a 
 /// Whether a file that is given as the source brings its folder along. Any other may lie among unrelated files.
 pub fn stands_for_folder(root: &Path, name: &Path) -> bool {
     let has_config = [CONFIG, "adapter_config.json"].iter().any(|config| root.join(config).exists());
-    has_config && (is_index(name) || is_usual(name))
+    let text = name.to_string_lossy();
+    let has_own_name = (has_config && text.starts_with("gptq_model-")) || config_of(root, name) == PARAMS;
+    (has_config && (is_index(name) || is_usual(name))) || (has_own_name && !text.contains("-of-"))
+}
+
+/// The config that describes a file of weights. Mistral's own lie beside those for transformers, with other names.
+pub fn config_of(root: &Path, name: &Path) -> &'static str {
+    let is_consolidated = name.to_string_lossy().split(['.', '-']).next() == Some("consolidated");
+    if is_consolidated && root.join(PARAMS).exists() { PARAMS } else { CONFIG }
 }
 
 /// The names in each folder, outer folders first. The root is among them if one of its files is `chosen`.

@@ -45,13 +45,20 @@ impl Origin {
         let root = if root == Path::new("") { Path::new(".") } else { root };
         let mut origin = Self { path, root: root.into(), is_gguf: is_gguf(source), ..Self::default() };
         let chosen = source.file_name().map(Path::new).filter(|_| !source.is_dir());
+        let config = chosen.map_or(CONFIG, |file| model::config_of(root, file));
 
         if let Some(file) = chosen.filter(|_| origin.is_gguf) {
-            origin.models.push(Model::of_gguf(root, file));
+            let model = Model::of_gguf(root, file);
+            // Any part stands for all of them.
+            if let Some(first) = model.inputs().next().and_then(|first| fs::canonicalize(root.join(first)).ok()) {
+                origin.path = first;
+            }
+            origin.models.push(model);
         } else if chosen.is_none_or(|file| model::stands_for_folder(root, file)) {
             origin.list(Path::new(""), destination, &mut Vec::new())?;
-        } else if root.join(CONFIG).exists() {
-            origin.companions.insert(CONFIG.into());
+            origin.companions.retain(|file| config == CONFIG || file != Path::new(CONFIG));
+        } else if root.join(config).exists() {
+            origin.companions.insert(config.into());
         }
         let files = origin.companions.iter().map(|file| root.join(file)).chain([root.into(), source.into()]);
         origin.own = files.filter_map(|file| identity(&file)).collect();
@@ -94,11 +101,12 @@ impl Origin {
         ensure!(count <= MAX_OPEN_FILES, "{shown} has {count} safetensors files; the limit is {MAX_OPEN_FILES}");
         for (folder, mut names) in model::by_folder(&self.companions, chosen) {
             names.retain(|name| self.companions.contains(&folder.join(name)));
-            let models = match chosen.filter(|_| folder == Path::new("")) {
+            let mut models = match chosen.filter(|_| folder == Path::new("")) {
                 Some(file) => vec![Model::of_file(&self.root, &folder, file)],
                 // Beside a model, .tensorbin files are its cache.
                 None => Model::all_in(&self.root, &folder, &names, count == 0)?,
             };
+            Model::give_usual_name(&mut models, &self.root);
             let is_extra = self.models.first().is_some_and(|main| main.folder == Path::new(""));
             if is_extra && models.iter().any(is_undecodable) {
                 self.undecoded.insert(folder);

@@ -93,7 +93,9 @@ fn safetensors<'a>(
 ) -> Result<Vec<Output<'a>>> {
     selection.keep_float32()?;
     let (Selection { items, metadata: mut common, .. }, stem) = (selection, &model.stem);
-    let own = model.metadata(root)?;
+    let mut own = model.metadata(root)?;
+    // What dequantising has taken out of the metadata is stale.
+    own.values_mut().for_each(|metadata| metadata.retain(|key, _| common.contains_key(key)));
     // A new shard gets only what the old ones agree on.
     for (key, value) in own.values().flatten() {
         if common.get(key) != Some(value) {
@@ -101,6 +103,11 @@ fn safetensors<'a>(
         }
     }
     let (single, mut shards) = (PathBuf::from(format!("{stem}.safetensors")), BTreeMap::<_, Vec<_>>::new());
+    let numbered = |runs: Vec<Vec<Item<'a>>>| {
+        let count = runs.len();
+        let name = |number| format!("{stem}-{number:05}-of-{count:05}.safetensors").into();
+        (1..).zip(runs).map(|(n, run)| (if count == 1 { single.clone() } else { name(n) }, run)).collect()
+    };
     match (&model.files, shard_size) {
         _ if items.is_empty() => return Ok(Vec::new()),
         (Files::One(_), None) => drop(shards.insert(single.clone(), items)),
@@ -108,13 +115,11 @@ fn safetensors<'a>(
             for item in items {
                 shards.entry(home(homes, &item.name).unwrap_or(&single).clone()).or_default().push(item);
             }
+            if model.is_renamed {
+                shards = numbered(shards.into_values().collect());
+            }
         }
-        _ => {
-            let runs = cut(items, shard_size.unwrap_or(DEFAULT_SHARD_SIZE));
-            let count = runs.len();
-            let name = |number| format!("{stem}-{number:05}-of-{count:05}.safetensors").into();
-            shards.extend((1..).zip(runs).map(|(n, run)| (if count == 1 { single.clone() } else { name(n) }, run)));
-        }
+        _ => shards = numbered(cut(items, shard_size.unwrap_or(DEFAULT_SHARD_SIZE))),
     }
     let needs_index = shards.keys().any(|name| *name != single);
     let (mut outputs, mut weight_map) = (Vec::new(), BTreeMap::new());

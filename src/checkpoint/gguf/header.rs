@@ -12,6 +12,8 @@ use std::collections::BTreeMap;
 pub const MAGIC: &[u8; 4] = b"GGUF";
 const ALIGNMENT_KEY: &str = "general.alignment";
 const DEFAULT_ALIGNMENT: u32 = 32;
+const MISALIGNED_PART: &str = "its data has another alignment than its header states, so llama.cpp refuses or \
+    misreads it; llama-gguf-split and the gguf package write such parts unless the model's \"general.alignment\" is 32";
 /// With an empty name, and a value of one byte or no dimension.
 const LEAST_PAIR_BYTES: u64 = 13;
 const LEAST_ENTRY_BYTES: u64 = 24;
@@ -68,8 +70,23 @@ pub fn parse(file: &TensorRef) -> Result<Contents> {
         let desc = describe(reader).map_err(|error| error.context(format_args!("tensor {name:?}")))?;
         entries.push(Entry { name, desc, offset: reader.number(8)? });
     }
-    let tensors = place(entries, file, reader.position(), alignment as usize)?;
+    let placed = |alignment: u32| place(&entries, file, reader.position(), alignment as usize);
+    let tensors = placed(alignment).map_err(|error| {
+        let is_misaligned = mistaken_alignments(&metadata).any(|other| placed(other).is_ok());
+        if is_misaligned { error.context(MISALIGNED_PART) } else { error }
+    })?;
     Ok(Contents { tensors, metadata, ..Contents::default() })
+}
+
+/// Those that a part may really have. llama-gguf-split states the model's in the first part, but pads to the default.
+/// The gguf package pads every part to the model's, but states it only in the first.
+fn mistaken_alignments(metadata: &BTreeMap<String, String>) -> impl Iterator<Item = u32> {
+    let powers = match metadata.get("split.no") {
+        Some(_) if metadata.contains_key(ALIGNMENT_KEY) => DEFAULT_ALIGNMENT.ilog2()..DEFAULT_ALIGNMENT.ilog2() + 1,
+        Some(index) if index != "0" => 3..21,
+        _ => 0..0,
+    };
+    powers.map(|power| 1 << power)
 }
 
 fn describe(reader: &mut Reader) -> Result<Desc> {
@@ -90,16 +107,11 @@ fn describe(reader: &mut Reader) -> Result<Desc> {
 
 /// As in llama.cpp, each tensor must follow the one before. Forks give other blocks to the same type's number, and only
 /// a gap shows that.
-fn place(
-    entries: Vec<Entry>,
-    file: &TensorRef,
-    header: usize,
-    alignment: usize,
-) -> Result<BTreeMap<String, TensorRef>> {
+fn place(entries: &[Entry], file: &TensorRef, header: usize, alignment: usize) -> Result<BTreeMap<String, TensorRef>> {
     let (size, data) = (file.byte_size(), header.next_multiple_of(alignment));
     let (mut tensors, mut due, mut last) = (BTreeMap::new(), 0, String::from("the header"));
-    for Entry { name, desc, offset } in entries {
-        ensure!(!tensors.contains_key(&name), BadFile, "two tensors are named {name:?}");
+    for &Entry { ref name, ref desc, offset } in entries {
+        ensure!(!tensors.contains_key(name), BadFile, "two tensors are named {name:?}");
         let fault = if offset < due as u64 { "overlaps" } else { "leaves a gap after" };
         ensure!(
             offset == due as u64,
@@ -109,7 +121,7 @@ fn place(
         let end = (data + due).saturating_add(desc.byte_size());
         ensure!(end <= size, BadFile, "the file is truncated: tensor {name:?} ends at byte {end}, but it has {size}");
         last = format!("{name:?}");
-        tensors.insert(name, file.part(desc, data + due)?);
+        tensors.insert(name.clone(), file.part(desc.clone(), data + due)?);
         due = (end - data).next_multiple_of(alignment);
     }
     ensure!(size <= data + due, BadFile, "the file has {} bytes after {last} and its padding", size - data - due);

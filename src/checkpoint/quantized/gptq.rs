@@ -1,5 +1,6 @@
 //! GPTQ and AWQ, which store a layer as `qweight`, `qzeros` and `scales`, with a row for each input or group of inputs.
 
+use super::conv1d::ModelTypes;
 use super::settings::Settings;
 use super::stored::{Stored, numbers};
 use super::weight::Weight;
@@ -8,9 +9,6 @@ use crate::error::{Result, ensure, error};
 use crate::lazy::{Grouping, Groups, Packing};
 use crate::tensor::TensorRef;
 
-/// Their layers but the head are transformers' `Conv1D`, whose weight is `[inputs, outputs]`.
-const CONV1D_MODELS: [&str; 6] = ["btlm", "decision_transformer", "gpt2", "imagegpt", "jais", "openai-gpt"];
-const CONV1D_LAYERS: [&str; 5] = ["c_attn", "c_fc", "c_fc2", "c_proj", "q_attn"];
 /// GPTQModel's first that lowers zero points without losing those that are 0.
 const KEEPS_ZEROS_SINCE: [u32; 2] = [0, 9];
 
@@ -20,7 +18,7 @@ pub struct Gptq {
     /// The first format of GPTQ stores each zero point less one.
     lowered: bool,
     keeps_zeros: bool,
-    has_conv1d: bool,
+    model_types: ModelTypes,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +38,7 @@ struct Parts {
 }
 
 impl Gptq {
-    pub fn new(is_awq: bool, settings: &Settings, model_type: Option<&str>) -> Result<Self> {
+    pub fn new(is_awq: bool, settings: &Settings, model_types: ModelTypes) -> Result<Self> {
         let format = match settings.text(&["checkpoint_format", "format", "version"][..2 + usize::from(is_awq)])? {
             _ if settings.flag("is_marlin_format")? == Some(true) => "marlin".into(),
             _ if settings.text(&["backend"])?.is_some_and(|backend| backend == "llm-awq") => "llm-awq".into(),
@@ -66,8 +64,7 @@ impl Gptq {
             let version = maker.as_str().and_then(|maker| maker.strip_prefix("gptqmodel:")).unwrap_or_default();
             version.split('.').map_while(|number| number.parse::<u32>().ok()).ge(KEEPS_ZEROS_SINCE)
         });
-        let has_conv1d = model_type.is_some_and(|model| CONV1D_MODELS.contains(&model));
-        Ok(Self { schemes, lowered: format == "gptq", keeps_zeros, has_conv1d })
+        Ok(Self { schemes, lowered: format == "gptq", keeps_zeros, model_types })
     }
 
     pub fn take(&self, name: &str, stored: &mut Stored) -> Result<Option<(String, Weight)>> {
@@ -98,7 +95,7 @@ impl Gptq {
         let Parts { codes, zero_points, scales, .. } = parts;
         // AutoAWQ computes in the scale's dtype, and GPTQModel in float32.
         let rounding = if grouping.packing == Packing::Interleaved { scales.desc().dtype() } else { DType::FLOAT32 };
-        let transposed = !(self.has_conv1d && CONV1D_LAYERS.contains(&layer));
+        let transposed = !self.model_types.is_conv1d(module, layer)?;
         let (zero_point, grouping) = (Some(zero_points), Some(grouping));
         let weight = Weight { zero_point, grouping, rounding, transposed, ..Weight::new(codes, &scales)? };
         Ok(Some((format!("{module}weight"), weight)))
@@ -228,8 +225,9 @@ impl Scheme {
         if let Some(&group) = index.iter().find(|group| !(0.0..count as f64).contains(*group)) {
             return Err(error!(BadFile, "its g_idx names group {}, but it has {count} groups", group as i64));
         }
-        let may_reorder = self.reordered != Some(false) && self.packing != Packing::Interleaved;
-        ensure!(may_reorder, BadFile, "its g_idx reorders the groups, but the config has no \"desc_act\"");
+        ensure!(self.packing != Packing::Interleaved, BadFile, "its g_idx reorders the groups, which AWQ never does");
+        let may_reorder = self.reordered != Some(false);
+        ensure!(may_reorder, BadFile, "its g_idx reorders the groups, but the config's \"desc_act\" is false");
         Ok(Groups::Listed(index.into_iter().map(|group| group as u32).collect()))
     }
 }

@@ -1,6 +1,7 @@
 //! Which method a model's config.json names, or else a file that the method's own tools write beside it.
 
 use super::compressed::Compressed;
+use super::conv1d::ModelTypes;
 use super::fp8::Fp8;
 use super::gptq::Gptq;
 use super::modelopt::ModelOpt;
@@ -73,9 +74,7 @@ impl Method {
 
     fn named(usual: &str, settings: &Settings, config: &Config) -> Result<Self> {
         match settings.text(&["quant_method"])?.as_deref().unwrap_or(usual) {
-            name @ ("gptq" | "awq") => {
-                Gptq::new(name == "awq", settings, config.model_type().as_deref()).map(Self::Gptq)
-            }
+            name @ ("gptq" | "awq") => Gptq::new(name == "awq", settings, ModelTypes::of(config)).map(Self::Gptq),
             "modelopt" => ModelOpt::new(settings).map(Self::ModelOpt),
             other => Err(error!(Unsupported, "the quantisation method {other:?} is not supported; {SUPPORTED}")),
         }

@@ -2,6 +2,7 @@
 
 mod codes;
 mod compressed;
+mod conv1d;
 mod fp8;
 mod gptq;
 mod method;
@@ -56,7 +57,7 @@ impl Method {
             };
             weights.extend(found.map_err(|error| error.context(format_args!("tensor {name:?}")))?);
         }
-        if !weights.is_empty() {
+        if !weights.is_empty() || matches!(self, Self::ModelOpt(_)) {
             drop_other_scales(&mut stored, weights.iter().map(|(name, _)| name));
         }
         for (name, _) in &weights {

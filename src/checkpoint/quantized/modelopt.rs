@@ -27,12 +27,18 @@ const ALGORITHMS: [(&str, Scheme); 5] = [
     ("W4A16_NVFP4", Scheme::Nvfp4),
 ];
 
-/// The schemes of the model's layers. No two fit the same tensors and read them differently.
+/// The schemes of the model's layers. No two fit the same tensors and read them differently. There are none if only
+/// the key-value cache is quantised.
 pub struct ModelOpt(Vec<Scheme>);
 
 impl ModelOpt {
     pub fn new(settings: &Settings) -> Result<Self> {
-        if settings.text(&["quant_algo"])?.is_none_or(|algorithm| algorithm != "mixed_precision") {
+        let algorithm = settings.text(&["quant_algo"])?;
+        let has_cache = ["kv_cache_quant_algo", "kv_cache_scheme"].iter().any(|key| settings.all(key).next().is_some());
+        if algorithm.is_none() && has_cache {
+            return Ok(Self(Vec::new()));
+        }
+        if algorithm.is_none_or(|algorithm| algorithm != "mixed_precision") {
             return Ok(Self(vec![Scheme::new(settings)?]));
         }
         let mut schemes = Vec::new();
@@ -54,7 +60,8 @@ impl ModelOpt {
         let rank = codes.desc().rank();
         ensure!(rank == 2, Unsupported, "it has rank {rank}; of ModelOpt's weights, only matrices are supported");
         let mut readings = self.0.iter().map(|scheme| scheme.read(&codes, &scale, factor.as_ref()));
-        let first = readings.next().expect("a scheme");
+        let first =
+            readings.next().ok_or_else(|| error!(BadFile, "it has a scale, but the config has no \"quant_algo\""))?;
         let weight = first.or_else(|error| readings.find_map(Result::ok).ok_or(error))?;
         Ok(Some((name.into(), weight)))
     }
