@@ -8,7 +8,6 @@ use super::order::Order;
 use super::runs::{Run, Runs, Side, Values};
 use super::settings::{Settings, matches};
 use super::sketch::Sketch;
-use super::stray::Likeness;
 use super::values::{block_dtype, element_count, is_float, is_real, shape, whole};
 use super::weights::is_weight;
 use crate::convert::Scratch;
@@ -97,35 +96,20 @@ impl Candidates {
             .find(is_free))
     }
 
-    /// The product that reads the counterpart of a quantised product's input, and has the same weight and no bias.
-    /// If the weight is not to be had, it must be the only op that reads that.
-    pub fn by_weight(&self, runs: &Runs, values: &Values, op: usize) -> Result<Option<usize>> {
-        let (record, inputs) = (&runs.actual.ops[op], &runs.actual.graph.nodes[op].inputs);
-        let is_quantised =
-            |&number: &usize| is_weight(&runs.actual, op, number) && block_dtype(&record.inputs[number]).is_some();
-        let Some(number) = (0..inputs.len()).find(is_quantised).filter(|_| inputs.len() == 2) else { return Ok(None) };
-        let partner = inputs[1 - number].source.and_then(|source| runs.sure.get(&source));
-        let readers = partner.and_then(|sure| self.readers.get(&sure.golden)).map_or(&[][..], |all| all);
-        for &golden in readers.iter().take(REACH).filter(|&&golden| !self.is_taken[golden]) {
-            let other = &runs.golden.ops[golden];
-            if other.inputs.len() == 2 && other.outputs.iter().map(size).eq(record.outputs.iter().map(size)) {
-                match Likeness::of(runs, values, [op, golden], number, 0.0)? {
-                    Likeness::Unrelated => {}
-                    Likeness::Unavailable if readers.len() > 1 => {}
-                    _ => return Ok(Some(golden)),
-                }
-            }
-        }
-        Ok(None)
+    /// The golden ops that compute with a value.
+    pub fn readers(&self, source: Output) -> &[usize] {
+        self.readers.get(&source).map_or(&[], |all| all)
     }
 
     /// The most similar output that is in no sure pair. Indices, masks and constants must be equal.
+    /// If one is `due`, only its order is sought.
     pub fn by_values(
         &mut self,
         runs: &Runs,
         values: &Values,
         actual: Output,
         may_be_padded: bool,
+        due: Option<Output>,
     ) -> Result<Option<Match>> {
         let record = runs.actual.output(actual);
         let Some((key, ours)) = size(record).zip(values.output(Side::Actual, actual)?) else { return Ok(None) };
@@ -156,6 +140,9 @@ impl Candidates {
                 tried.extend(orders.map(|order| (Output { op, number: 0 }, Some(order))));
             }
         }
+        if let Some(due) = due {
+            tried = vec![(due, None)];
+        }
         for (other, padding) in tried.into_iter().filter(|(other, _)| !runs.partners.contains_key(other)) {
             if let Entry::Vacant(unknown) = self.sketches.entry(other) {
                 let theirs = values.output(Side::Golden, other)?.map_or(Ok(None), |theirs| whole(&theirs))?;
@@ -171,7 +158,7 @@ impl Candidates {
                     order,
                 ),
             };
-            near.extend((distance < RELATED).then_some((distance, other, order)));
+            near.extend((distance < RELATED || due.is_some()).then_some((distance, other, order)));
         }
         if runs.is_quantised() {
             drop_other_layers(runs, actual.op, &mut near);

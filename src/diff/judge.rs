@@ -1,7 +1,7 @@
 //! Whether the stretch that ends in a pair explains that pair's error.
 
 use super::graph::{Input, Output, Stretch};
-use super::kinds::{Precision, exponentiates, rectifies};
+use super::kinds::{Precision, adds, exponentiates, rectifies, rotates, stores};
 use super::measure::{Measured, measure};
 use super::order::Order;
 use super::replay::{Mode, replay};
@@ -16,6 +16,7 @@ use crate::dump::Outline;
 use crate::error::Result;
 use crate::hooks::{Direction, Operand};
 use crate::mesh::AnyTensor;
+use std::collections::BTreeSet;
 use std::iter::successors;
 
 /// How many times the noise that rounding makes in the reference a stretch may add: as a whole, and in one slice.
@@ -238,10 +239,13 @@ impl<'a> Judge<'a> {
         for at in runs.actual.graph.steps(&self.stretches[0]) {
             let is_namesake = pair.is_namesake && at == pair.actual.op;
             for number in (0..runs.actual.ops[at].inputs.len()).filter(|&number| is_weight(&runs.actual, at, number)) {
-                if ((is_namesake && has_blocks(number)) || (!is_namesake && is_comparable))
-                    && let Likeness::Strays(stray) = Likeness::of(runs, values, [at, pair.golden.op], number, unit)?
-                {
-                    return Ok(Some(Fault::Stray(stray)));
+                if !if is_namesake { has_blocks(number) || op.name != golden.name } else { is_comparable } {
+                    continue;
+                }
+                match Likeness::of(runs, values, [at, pair.golden.op], number, unit, pair.order)? {
+                    Likeness::Strays(stray) => return Ok(Some(Fault::Stray(stray))),
+                    Likeness::Unrelated(Some(stray)) if is_namesake => return Ok(Some(Fault::Stray(stray))),
+                    _ => {}
                 }
             }
         }
@@ -359,6 +363,34 @@ impl<'a> Judge<'a> {
         Ok((is_faithful && !may_differ).then_some(Ruling::Fault(Fault::Own(own, allowed))))
     }
 
+    /// A cache has other rows than what is put into it, but the same errors, and one more rounding.
+    fn has_only_stored_errors(&self, measured: Measured) -> bool {
+        let starts: BTreeSet<_> = self.stretches[0].starts.iter().collect();
+        let squares = starts.into_iter().map(|start| {
+            let count = element_count(self.runs.actual.output(*start)).unwrap_or(0);
+            self.runs.sure[start].level.absolute.powi(2) * count as f64
+        });
+        let stored = (squares.sum::<f64>() / measured.count as f64).sqrt();
+        measured.level.absolute <= stored + (self.excuse.own + self.excuse.noise.whole) * measured.size
+    }
+
+    /// A sum has at most the errors of its two terms, and a rotation that of its input, however large those are.
+    fn outgrows_its_terms(&self, measured: Measured) -> bool {
+        let Self { runs, pair, stretches: [ours, theirs], excuse, .. } = self;
+        let (op, golden) = (&runs.actual.ops[pair.actual.op], &runs.golden.ops[pair.golden.op]);
+        let is_sum = adds(op) && adds(golden) && runs.golden.graph.steps(theirs).count() == 1 && ours.starts.len() == 2;
+        let is_rotation = rotates(op) && (rotates(golden) || adds(golden)) && ours.starts.len() == 1;
+        let is_read_whole = |start: &Output| {
+            element_count(runs.actual.output(*start)) == Some(measured.count)
+                && theirs.starts.contains(&runs.sure[start].golden)
+        };
+        (is_sum || is_rotation)
+            && runs.actual.graph.steps(ours).count() == 1
+            && ours.starts.iter().all(is_read_whole)
+            && measured.level.absolute > 2.0 * excuse.carried.absolute + Excuse::drift(excuse.own, 1) * measured.size
+            && measured.level.whole > Excuse::drift(excuse.own, 1) + excuse.carried.whole
+    }
+
     fn by_rule(&mut self, measured: Measured) -> Result<Ruling> {
         let Self { runs, pair, .. } = *self;
         let (op, output) = (&runs.actual.ops[pair.actual.op], runs.actual.output(pair.actual));
@@ -375,6 +407,12 @@ impl<'a> Judge<'a> {
             || grows(measured.level.slice_absolute, 2.0 * carried.slice_absolute);
         if [op, &runs.golden.ops[pair.golden.op]].into_iter().all(rectifies) && !has_grown && measured.specials == 0 {
             return Ok(Ruling::Sound { is_replayed: false });
+        }
+        if stores(op) && self.has_only_stored_errors(measured) {
+            return Ok(Ruling::Sound { is_replayed: false });
+        }
+        if runs.is_quantised() && self.outgrows_its_terms(measured) {
+            return Ok(Ruling::Fault(Fault::Jump(Jump::Whole)));
         }
         // A quantised value may round the other way.
         let is_quantised = !is_float(output) && (own > 0.0 || carried.whole > 0.0);

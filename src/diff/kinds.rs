@@ -47,9 +47,27 @@ pub fn exponentiates(op: &OpRecord) -> bool {
     name.contains("softmax") || name.contains("soft_max") || name == "exp" || name == "flash_attn_ext"
 }
 
-/// Whether it is a whole rotary embedding, and the other op the sum that ends one.
-pub fn rotates_as(op: &OpRecord, sum: &OpRecord) -> bool {
-    stem(op).eq_ignore_ascii_case("rope") && adds(sum)
+/// Whether it is a whole rotary embedding.
+pub fn rotates(op: &OpRecord) -> bool {
+    stem(op).eq_ignore_ascii_case("rope")
+}
+
+/// Whether it is ggml's product, of each row of one input with each row of the other.
+pub fn multiplies_rows(op: &OpRecord) -> bool {
+    op.name == "MUL_MAT" && op.inputs.len() == 2
+}
+
+pub fn is_product(op: &OpRecord) -> bool {
+    ["mul_mat", "linear", "matmul", "mm", "addmm", "gemm"].iter().any(|name| stem(op).eq_ignore_ascii_case(name))
+}
+
+pub fn scales(op: &OpRecord) -> bool {
+    stem(op).eq_ignore_ascii_case("mul")
+}
+
+/// Whether it only puts its first input's rows into a larger tensor, such as a KV cache.
+pub fn stores(op: &OpRecord) -> bool {
+    op.name == "SET_ROWS" && !op.inputs.is_empty()
 }
 
 pub fn adds(op: &OpRecord) -> bool {

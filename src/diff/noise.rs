@@ -9,7 +9,7 @@ use crate::hooks::{Direction, Operand};
 use crate::tensor::TensorRef;
 
 /// A product with such a weight first rounds its activations to int8, in blocks as long as the weight's.
-const ACTIVATION_UNIT: f64 = 1.0 / 127.0;
+pub const ACTIVATION_UNIT: f64 = 1.0 / 127.0;
 
 /// An op's operand on the host, if its values are to be had.
 pub type Load<'a> = &'a dyn Fn(Operand) -> Result<Option<TensorRef>>;

@@ -23,6 +23,8 @@ pub enum Move {
     SwapHeads,
     /// The same, with the halves of the last dimension interleaved: the two conventions of rotary embeddings.
     InterleaveHeads,
+    /// Only the halves, of each run of so many in the last dimension: a projection that is not yet cut into heads.
+    Interleave(i64),
 }
 
 impl Move {
@@ -41,6 +43,11 @@ impl Move {
                 shape.insert(rank - 1, 2);
                 dims.swap(rank - 3, rank - 2);
                 dims.insert(rank - 1, rank);
+            }
+            Self::Interleave(head) if rank > 0 && shape[rank - 1] % head == 0 => {
+                shape[rank - 1] /= head;
+                shape.extend([2, head / 2]);
+                dims.extend([rank + 1, rank]);
             }
             _ => {}
         }

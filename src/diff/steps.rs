@@ -55,6 +55,19 @@ impl Steps {
     }
 }
 
+/// Gives a host tensor's rows to `visit` in parts, each with its row and its first column. Rows must be longer than 1.
+pub fn visit_rows(tensor: &TensorRef, visit: &mut dyn FnMut(usize, usize, &[f32])) -> Result<()> {
+    let (reader, scratch, mut values) =
+        (PairReader::of(&[tensor.clone(), tensor.clone()])?, Scratch::new()?, Vec::new());
+    let height = reader.extents[reader.extents.len() - 2];
+    for number in 0..reader.count() {
+        let block = reader.copy(0, number, &scratch, &mut values);
+        let rows = (block.matrix * height + block.row..).zip(values.chunks(block.cols));
+        rows.for_each(|(row, values)| visit(row, block.col, values));
+    }
+    Ok(())
+}
+
 impl Row {
     pub fn mean(rows: &[Self]) -> Self {
         let mean = |of: fn(&Self) -> f64| rows.iter().map(of).sum::<f64>() / rows.len() as f64;
@@ -68,7 +81,7 @@ impl Row {
 }
 
 /// Magnitudes are ordered as their bits are, and integers compare in vectors.
-fn largest(values: &[f32]) -> f64 {
+pub fn largest(values: &[f32]) -> f64 {
     f32::from_bits(values.iter().map(|value| value.abs().to_bits() as i32).fold(0, i32::max) as u32).into()
 }
 

@@ -1,10 +1,12 @@
 //! The weights of a quantised run beside the golden ones. Its values are so noisy that a wrong weight may not show in
 //! them, but each weight must lie within its own steps.
 
+use super::order::{Move, Order};
 use super::runs::{Runs, Side, Values};
 use super::steps::{Row, SCALED_ELEMENTS, Steps};
-use super::values::element_count;
+use super::values::{cast, element_count};
 use super::weights::is_weight;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::hooks::Operand;
 use crate::layout::without_leading_ones;
@@ -12,7 +14,7 @@ use crate::tensor::TensorRef;
 
 /// Plain rounding stays within 1.8 times its mean noise. Quantisers that clip, or that weigh the errors, need more.
 const OVER_NOISE: f64 = 3.0;
-/// Weights that are further apart are in another order, as llama.cpp's queries and keys are.
+/// Weights that are further apart are two different ones, or in another order.
 const RELATED: f64 = 0.7;
 
 /// A weight that is further off than its steps explain. The figures are relative.
@@ -30,20 +32,28 @@ pub struct Stray {
 #[derive(Clone, Copy)]
 pub enum Likeness {
     Unavailable,
-    Unrelated,
+    /// With the figures of one that has its shape.
+    Unrelated(Option<Stray>),
     Equal,
     Strays(Stray),
 }
 
 impl Likeness {
-    /// Of an actual op's input. `unit` is the rounding of the two ops' floats.
-    pub fn of(runs: &Runs, values: &Values, [op, golden]: [usize; 2], number: usize, unit: f64) -> Result<Self> {
+    /// Of an actual op's input. `unit` is the rounding of the two ops' floats, and `order` that of their outputs.
+    pub fn of(
+        runs: &Runs,
+        values: &Values,
+        [op, golden]: [usize; 2],
+        number: usize,
+        unit: f64,
+        order: Order,
+    ) -> Result<Self> {
         let (record, other) = (&runs.actual.ops[op], &runs.golden.ops[golden]);
         let is_candidate = |&at: &usize| {
             is_weight(&runs.golden, golden, at)
                 && element_count(&other.inputs[at]) == element_count(&record.inputs[number])
         };
-        let mut found = Self::Unrelated;
+        let mut found = Self::Unrelated(None);
         for at in (0..other.inputs.len()).filter(is_candidate) {
             let ours = values.whole(Side::Actual, op, Operand::Input(number))?;
             let Some((ours, theirs)) = ours.zip(values.whole(Side::Golden, golden, Operand::Input(at))?) else {
@@ -54,8 +64,14 @@ impl Likeness {
                 (theirs.desc().rank() == 2 && !is_same_call).then(|| theirs.permute(&[1, 0])).transpose()?;
             for theirs in [theirs].into_iter().chain(transposed) {
                 if without_leading_ones(theirs.desc().shape()) == without_leading_ones(ours.desc().shape()) {
-                    match compare((op, number), &ours, &theirs, unit, runs.settings.tolerance)? {
-                        (error, _) if !is_same_call && !(..RELATED).contains(&error) => {}
+                    let [own, other] = [&ours, &theirs].map(|side| side.desc().dtype().unit_roundoff().max(unit));
+                    let theirs = arranged(theirs, order)?;
+                    match compare((op, number), &ours, &theirs, own.hypot(other), runs.settings.tolerance)? {
+                        (error, stray) if !is_same_call && !(..RELATED).contains(&error) => {
+                            if matches!(found, Self::Unrelated(None)) {
+                                found = Self::Unrelated(stray);
+                            }
+                        }
                         (_, None) => return Ok(Self::Equal),
                         (_, Some(stray)) => found = Self::Strays(stray),
                     }
@@ -66,6 +82,16 @@ impl Likeness {
     }
 }
 
+/// A golden weight with its rows in the order of the actual product's columns.
+fn arranged(weight: TensorRef, order: Order) -> Result<TensorRef> {
+    let (Order::Actual(Move::Interleave(_)) | Order::Golden(Move::Interleave(_)), 2) = (order, weight.desc().rank())
+    else {
+        return Ok(weight);
+    };
+    let columns = cast(&weight, DType::FLOAT32)?.permute(&[1, 0])?;
+    order.arrange(&columns, columns.desc().shape())?.permute(&[1, 0])
+}
+
 /// The relative error of the whole, and what strays.
 fn compare(
     (op, number): (usize, usize),
@@ -74,9 +100,8 @@ fn compare(
     unit: f64,
     tolerance: f64,
 ) -> Result<(f64, Option<Stray>)> {
-    let [ours, theirs] = [actual, golden].map(|side| side.desc().dtype().unit_roundoff().max(unit));
     // The steps are those of the golden values, so that a wrong scale cannot excuse itself.
-    let rows = Steps { extent: SCALED_ELEMENTS, unit: ours.hypot(theirs) }.rows(golden, Some(actual))?;
+    let rows = Steps { extent: SCALED_ELEMENTS, unit }.rows(golden, Some(actual))?;
     let mean = Row::mean(&rows);
     // The scale of a row that is next to nothing may underflow, so each may have the usual noise.
     let excess = |row: &Row| {

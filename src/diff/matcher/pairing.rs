@@ -4,9 +4,10 @@ use super::{Finding, Matcher, Verdict};
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::{Input, Output};
 use crate::diff::judge::{Judge, Judged, Match, Ruling, nearest};
-use crate::diff::kinds::keeps_side_outputs;
+use crate::diff::kinds::{keeps_side_outputs, stores};
 use crate::diff::measure::measure;
 use crate::diff::order::Order;
+use crate::diff::roles::{by_rotation, by_weight};
 use crate::diff::runs::{Side, Sure, Values};
 use crate::diff::values::{element_count, shape};
 use crate::error::Result;
@@ -70,9 +71,13 @@ impl Matcher {
         if asked.is_some() || (golden.is_some() && !has_failed) {
             return Ok(named);
         }
+        if golden.is_some_and(|golden| self.stores_otherwise(op, golden)) {
+            return Ok(Vec::new());
+        }
         let mut alike = Vec::new();
         for number in 0..count {
-            let mut found = self.candidates.by_values(&self.runs, values, Output { op, number }, self.may_be_padded)?;
+            let mut found =
+                self.candidates.by_values(&self.runs, values, Output { op, number }, self.may_be_padded, None)?;
             let error = |pair: Match| pair.measured.map_or(f64::INFINITY, |measured| measured.level.whole);
             if named.is_empty() && number == 0 {
                 found = self.inherit(op, found.map_or(f64::INFINITY, error), values)?.or(found);
@@ -88,19 +93,44 @@ impl Matcher {
                 alike.push(self.judge(pair, values)?);
             }
         }
-        // A product that is like nothing would be judged with the sum after it, whose noise may hide it.
-        if named.is_empty()
-            && alike.is_empty()
-            && count == 1
-            && let Some(golden) = self.candidates.by_weight(&self.runs, values, op)?
-        {
-            let [ours, theirs] = [op, golden].map(|op| Output { op, number: 0 });
-            return Ok(vec![self.judge(self.measured(ours, theirs, true, values)?, values)?]);
-        }
         let is_sound = !alike.is_empty() && alike.iter().all(|judged| !matches!(judged.ruling, Ruling::Fault(_)));
+        if named.is_empty()
+            && !is_sound
+            && count == 1
+            && let Some(pair) = self.by_role(op, values)?
+        {
+            return Ok(vec![self.judge(pair, values)?]);
+        }
         // A namesake further on, with other inputs, is believed only if its values agree.
         let is_believed = golden.is_some_and(|golden| self.reads_alike(op, golden).0 > 0 || self.is_next(golden));
         Ok(if is_sound || !is_believed { alike } else { named })
+    }
+
+    fn by_role(&mut self, op: usize, values: &Values) -> Result<Option<Match>> {
+        let actual = Output { op, number: 0 };
+        if !self.runs.is_quantised() || !self.is_judging() {
+            return Ok(None);
+        }
+        if let due @ Some(_) = by_rotation(&self.runs, &self.candidates, op) {
+            return self.candidates.by_values(&self.runs, values, actual, false, due);
+        }
+        let Some((op, order)) = by_weight(&self.runs, values, &self.candidates, op)? else { return Ok(None) };
+        let golden = Output { op, number: 0 };
+        let both = values.output(Side::Actual, actual)?.zip(values.output(Side::Golden, golden)?);
+        let measured = both.map_or(Ok(None), |(ours, theirs)| measure(&ours, &theirs, order))?;
+        Ok(Some(Match { actual, golden, order, is_namesake: true, measured }))
+    }
+
+    /// Whether two caches differ in size, or in what is done to values on their way in, as when keys are rotated
+    /// before they are quantised. Then only what is read from them can be compared.
+    fn stores_otherwise(&self, op: usize, golden: usize) -> bool {
+        let sides = [(&self.runs.actual, op), (&self.runs.golden, golden)];
+        if !sides.iter().all(|(run, op)| stores(&run.ops[*op]) && run.ops[*op].failure.is_none()) {
+            return false;
+        }
+        let [ours, theirs] = sides.map(|(run, op)| run.graph.nodes[op].inputs[0].source);
+        let [size, due] = sides.map(|(run, op)| run.ops[op].outputs.first().map(shape));
+        size != due || ours.and_then(|at| self.partner(at)) != theirs
     }
 
     /// Whether an op that is the same call as `namesake` is only like that one transposed, or like another module's.

@@ -5,10 +5,11 @@ use crate::diff::blame::blame;
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::Output;
 use crate::diff::judge::{Fault, Judged, Match, Ruling};
-use crate::diff::kinds::rotates_as;
+use crate::diff::kinds::{adds, rotates};
 use crate::diff::rule::Level;
 use crate::diff::runs::{Run, Side, Sure, Values};
-use crate::diff::values::{is_activation, is_discrete};
+use crate::diff::values::{block_dtype, is_activation, is_discrete};
+use crate::diff::weights::is_weight;
 use crate::error::Result;
 
 /// With so many suspects open, the first is the culprit.
@@ -64,11 +65,19 @@ impl Matcher {
         let is_same_call = judged.pair.is_namesake && self.reads_alike(op, golden).1;
         let is_certain =
             matches!(fault, Fault::Failed | Fault::Misplaced(_)) || (is_same_call && self.pace != Pace::Dump);
-        // Attention dilutes a wrong rotation, and no pair reads it. Only its scale may be made up for later.
-        let is_rotation = rotates_as(&self.runs.actual.ops[op], &self.runs.golden.ops[golden])
-            && judged.pair.measured.is_some_and(|found| found.level.scale < found.level.whole / 2.0);
-        let is_confirmed =
-            is_same_call || is_certain || is_rotation || matches!(fault, Fault::Input(..) | Fault::Stray(_));
+        // Attention dilutes a wrong rotation, and no pair reads it. Its scale may be made up for later, but a
+        // quantised run is too noisy to show that. Nor need it show a wrong sum of the same terms again.
+        let (record, is_noisy) = (&self.runs.actual.ops[op], self.runs.is_quantised());
+        let keeps_scale = judged.pair.measured.is_some_and(|found| found.level.scale < found.level.whole / 2.0);
+        let is_same_sum = is_noisy && adds(record) && self.reads_alike(op, golden) == (2, true);
+        let has_same_role =
+            adds(&self.runs.golden.ops[golden]) && (is_same_sum || (rotates(record) && (keeps_scale || is_noisy)));
+        let has_same_weight = judged.pair.is_namesake && record.name != self.runs.golden.ops[golden].name;
+        let is_confirmed = is_same_call
+            || is_certain
+            || has_same_role
+            || has_same_weight
+            || matches!(fault, Fault::Input(..) | Fault::Stray(_));
         self.suspects.push(Suspect { judged, fault, is_confirmed });
         if is_certain {
             self.accuse(self.suspects.len() - 1, values)?;
@@ -130,7 +139,16 @@ impl Matcher {
             let cleared = self.suspects.remove(place);
             self.release(&cleared);
         }
-        stretch.ops.iter().for_each(|&op| self.findings[op].is_checked |= is_sound);
+        // The noise of several steps would hide a wrong weight, so a quantised op counts only if it has a counterpart.
+        let golden = self.runs.stretch(Side::Golden, end.pair.golden.op);
+        let is_one_step = self.runs.golden.graph.steps(&golden).count() == 1;
+        for &op in &stretch.ops {
+            let has_blocks = |(number, input)| block_dtype(input).is_some() && is_weight(&self.runs.actual, op, number);
+            let is_hidden = !is_one_step
+                && self.findings[op].golden.is_none()
+                && self.runs.actual.ops[op].inputs.iter().enumerate().any(has_blocks);
+            self.findings[op].is_checked |= is_sound && !is_hidden;
+        }
         Ok(())
     }
 

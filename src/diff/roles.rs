@@ -1,0 +1,83 @@
+//! In a quantised run, the golden op that has an actual one's role, however unlike their values are.
+//! An op that stayed unpaired would be judged with later ones, whose noise may hide any fault.
+
+use super::candidates::Candidates;
+use super::graph::Output;
+use super::kinds::{adds, is_product, rotates, scales};
+use super::measure::measure;
+use super::order::{Move, Order};
+use super::runs::{Run, Runs, Side, Values};
+use super::stray::Likeness;
+use super::values::{element_count, shape};
+use super::weights::is_weight;
+use crate::error::Result;
+
+/// How many golden ops before and after the expected place may have a product's weight.
+const REACH: [usize; 2] = [32, 128];
+const MAX_HEAD: i64 = 512;
+
+/// For a product or a gain, the op that has its weight. Failing that, one that applies another weight of that shape
+/// to the counterpart of its input. If the weight is not to be had, that must be the only op to read it.
+pub fn by_weight(runs: &Runs, values: &Values, known: &Candidates, op: usize) -> Result<Option<(usize, Order)>> {
+    let (record, inputs) = (&runs.actual.ops[op], &runs.actual.graph.nodes[op].inputs);
+    let weight = (0..inputs.len()).find(|&number| is_weight(&runs.actual, op, number));
+    let Some(number) = weight.filter(|_| inputs.len() == 2) else { return Ok(None) };
+    let partner = inputs[1 - number].source.and_then(|source| runs.sure.get(&source));
+    let readers = partner.map_or(&[][..], |sure| known.readers(sure.golden));
+    let near = known.next.saturating_sub(REACH[0])..runs.golden.ops.len().min(known.next + REACH[1]);
+    let others = near.filter(|golden| is_product(record) && !readers.contains(golden));
+    let is_alike = |&golden: &usize| {
+        let other = &runs.golden.ops[golden];
+        !known.is_taken[golden]
+            && ((is_product(record) && is_product(other)) || (scales(record) && scales(other)))
+            && other.outputs.iter().map(element_count).eq(record.outputs.iter().map(element_count))
+    };
+    let (mut nearest, mut is_known) = (None::<(f64, usize)>, true);
+    for golden in readers.iter().copied().take(REACH[0]).chain(others).filter(is_alike) {
+        let is_reader = readers.contains(&golden);
+        let order = if is_product(record) { order_of(runs, values, [op, golden])? } else { Order::RowMajor };
+        // A product pairs only once it has its bias.
+        let found = (runs.golden.ops[golden].inputs.len() == 2).then_some((golden, order));
+        match Likeness::of(runs, values, [op, golden], number, 0.0, order)? {
+            Likeness::Equal | Likeness::Strays(_) => return Ok(found),
+            Likeness::Unavailable if is_reader && readers.len() == 1 => return Ok(found),
+            Likeness::Unavailable => is_known = false,
+            Likeness::Unrelated(Some(stray)) if is_reader && nearest.is_none_or(|(least, _)| stray.error < least) => {
+                nearest = Some((stray.error, golden))
+            }
+            Likeness::Unrelated(_) => {}
+        }
+    }
+    Ok(nearest.filter(|_| is_known).map(|(_, golden)| (golden, Order::RowMajor)))
+}
+
+/// Queries and keys may be laid out for the other convention of rotary embeddings, in heads of any size.
+fn order_of(runs: &Runs, values: &Values, [op, golden]: [usize; 2]) -> Result<Order> {
+    let [ours, theirs] = [op, golden].map(|op| Output { op, number: 0 });
+    let width = shape(runs.actual.output(ours)).last().copied();
+    let both = values.output(Side::Actual, ours)?.zip(values.output(Side::Golden, theirs)?);
+    let (Some((actual, due)), Some(width)) = (both, width) else { return Ok(Order::RowMajor) };
+    let is_as_wide = shape(runs.golden.output(theirs)).last() == Some(&width);
+    let heads = (4..=MAX_HEAD).step_by(2).filter(|head| is_as_wide && width % head == 0).map(Move::Interleave);
+    let mut best = (f64::INFINITY, Order::RowMajor);
+    for order in [Order::RowMajor].into_iter().chain(heads.flat_map(|head| [Order::Actual(head), Order::Golden(head)]))
+    {
+        let error = measure(&actual, &due, order)?.map(|measured| measured.level.whole);
+        best = error.filter(|&error| error < best.0).map_or(best, |error| (error, order));
+    }
+    Ok(best.1)
+}
+
+/// For a rotary embedding, the sum that ends the rotation of its input's counterpart: `x * cos + turned * sin`.
+pub fn by_rotation(runs: &Runs, known: &Candidates, op: usize) -> Option<Output> {
+    let (record, golden) = (&runs.actual.ops[op], &runs.golden);
+    let input = runs.actual.graph.nodes[op].inputs.first().filter(|_| rotates(record))?.source?;
+    let scaled = known.readers(runs.sure.get(&input)?.golden).iter().filter(|&&op| scales(&golden.ops[op]));
+    let mut sums = scaled.flat_map(|&op| known.readers(Output { op, number: 0 })).copied();
+    let is_as_large = |sum: usize| {
+        let sizes = |run: &Run, op: usize| run.ops[op].outputs.first().and_then(element_count);
+        sizes(golden, sum) == sizes(&runs.actual, op) && sizes(&runs.actual, op) == sizes(&runs.actual, input.op)
+    };
+    sums.find(|&sum| adds(&golden.ops[sum]) && !known.is_taken[sum] && is_as_large(sum))
+        .map(|op| Output { op, number: 0 })
+}
