@@ -2,7 +2,7 @@
 
 use super::graph::Output;
 use super::judge::Match;
-use super::kinds::{is_update, writes};
+use super::kinds::{is_update, stores, writes};
 use super::measure::measure;
 use super::order::Order;
 use super::runs::{Run, Runs, Side, Values};
@@ -182,6 +182,10 @@ impl Candidates {
                 () if runs.is_quantised() => measured.level.overall(),
                 () => measured.level.whole,
             };
+            // A cache that is mostly empty looks like any other.
+            if stores(&runs.actual.ops[actual.op]) && error > f64::from(RELATED) {
+                continue;
+            }
             let must_be_equal = !key.1 || runs.actual.ops[actual.op].inputs.is_empty() && key.0 == 1;
             if (!must_be_equal || error == 0.0) && best.is_none_or(|(least, _)| error < least) {
                 best = Some((error, Match { actual, golden, order, is_namesake: false, measured: Some(measured) }));

@@ -1,7 +1,7 @@
 //! Whether the stretch that ends in a pair explains that pair's error.
 
 use super::graph::{Input, Output, Stretch};
-use super::kinds::{Precision, adds, exponentiates, rectifies, rotates, stores};
+use super::kinds::{Precision, adds, exponentiates, gates, rectifies, rotates, scales, stores};
 use super::measure::{Measured, measure};
 use super::order::Order;
 use super::replay::{Mode, replay};
@@ -10,7 +10,7 @@ use super::runs::{Run, Runs, Side, Values};
 use super::stray::{Likeness, Stray};
 use super::stretch_noise::stretch_noise;
 use super::values::{block_dtype, cast, element_count, is_discrete, is_float, shape, whole};
-use super::weights::{Unmatched, Weight, is_weight};
+use super::weights::{Moments, Unmatched, Weight, is_weight};
 use crate::dtype::DType;
 use crate::dump::Outline;
 use crate::error::Result;
@@ -391,6 +391,17 @@ impl<'a> Judge<'a> {
             && measured.level.whole > Excuse::drift(excuse.own, 1) + excuse.carried.whole
     }
 
+    /// A gain may mute the few massive values, beside which the errors of all the others had looked small.
+    fn after_gain(&self, measured: Measured) -> Result<Level> {
+        let Self { runs, values, pair, .. } = *self;
+        let op = &runs.actual.ops[pair.actual.op];
+        let gain = (0..op.inputs.len()).find(|&number| scales(op) && is_weight(&runs.actual, pair.actual.op, number));
+        let gain = gain.map_or(Ok(None), |number| values.load(Side::Actual, pair.actual.op, Operand::Input(number)))?;
+        let absolute = Moments::of(gain)?.map_or(0.0, Moments::size) * self.excuse.carried.absolute;
+        let whole = absolute / measured.size;
+        Ok(if whole.is_finite() { Level::even(whole, absolute) } else { Level::default() })
+    }
+
     fn by_rule(&mut self, measured: Measured) -> Result<Ruling> {
         let Self { runs, pair, .. } = *self;
         let (op, output) = (&runs.actual.ops[pair.actual.op], runs.actual.output(pair.actual));
@@ -419,10 +430,15 @@ impl<'a> Judge<'a> {
         self.excuse.own = own.max(if is_quantised { 1.0 / 128.0 } else { 0.0 });
         let exponentiates =
             runs.actual.records(&self.stretches[0]).chain(runs.golden.records(&self.stretches[1])).any(exponentiates);
+        // The slices of one token are single values, and a massive gate makes any share of its factor's noise.
+        let is_spiky = runs.is_quantised()
+            && gates(op)
+            && shape(output).iter().all(|&extent| extent == 1 || extent as usize == measured.count);
+        let level = Level { slice: if is_spiky { 0.0 } else { measured.level.slice }, ..measured.level };
         let jump = |excuse: Excuse| {
             let [carried, noise] =
                 [excuse.carried, excuse.noise].map(|level| if exponentiates { level.exponentiated() } else { level });
-            Excuse { carried, noise, ..excuse }.jump(measured.level, measured.size, measured.count)
+            Excuse { carried, noise, ..excuse }.jump(level, measured.size, measured.count)
         };
         if jump(self.excuse).is_some() {
             // A slice, a write through a view or an op that is not in the dump may leave more error in an input.
@@ -441,6 +457,9 @@ impl<'a> Judge<'a> {
                     return Ok(Ruling::Fault(Fault::Input(number, input.level.whole)));
                 }
             }
+        }
+        if runs.is_quantised() && jump(self.excuse).is_some() {
+            self.excuse.carried = self.excuse.carried.max(self.after_gain(measured)?);
         }
         Ok(jump(self.excuse).map_or(Ruling::Sound { is_replayed: false }, |jump| Ruling::Fault(Fault::Jump(jump))))
     }

@@ -61,6 +61,11 @@ pub fn is_product(op: &OpRecord) -> bool {
     ["mul_mat", "linear", "matmul", "mm", "addmm", "gemm"].iter().any(|name| stem(op).eq_ignore_ascii_case(name))
 }
 
+/// Whether it multiplies one input with a function of the other, as ggml's SWIGLU does.
+pub fn gates(op: &OpRecord) -> bool {
+    op.name.contains("GLU")
+}
+
 pub fn scales(op: &OpRecord) -> bool {
     stem(op).eq_ignore_ascii_case("mul")
 }

@@ -43,7 +43,7 @@ fn wrong_softmax(op: &OpRecord, load: Load, unit: f64) -> Result<Option<String>>
     Ok(row.map(|row| format!("Row {row} of its output0 adds up to {:.3}, and not to 1.", sums[row])))
 }
 
-/// The squares that one row of a product has, over its sums.
+/// The sums of one row of a product.
 #[derive(Clone, Copy, Default)]
 struct Row {
     /// The output's sums, less the due ones.

@@ -13,6 +13,7 @@ pub struct Moments {
     count: usize,
     sum: f64,
     squares: f64,
+    magnitudes: f64,
     /// Quantisers of blocks may round more often one way, which moves the sum by any multiple of the noise.
     is_biased: bool,
 }
@@ -22,12 +23,13 @@ impl Moments {
     pub fn of(values: Option<AnyTensor>) -> Result<Option<Self>> {
         let Some(tensor) = values.map_or(Ok(None), |values| whole(&values))? else { return Ok(None) };
         let is_biased = tensor.desc().dtype().has_row_blocks();
-        let mut moments = Self { count: tensor.desc().count(), sum: 0.0, squares: 0.0, is_biased };
+        let mut moments = Self { count: tensor.desc().count(), sum: 0.0, squares: 0.0, magnitudes: 0.0, is_biased };
         with_floats(&tensor, |values| {
             for value in
                 values.iter().filter(|value| value.is_nan() || value.abs() < 6e4).map(|&value| f64::from(value))
             {
                 (moments.sum, moments.squares) = (moments.sum + value, moments.squares + value * value);
+                moments.magnitudes += value.abs();
             }
         })?;
         Ok(Some(moments))
@@ -47,8 +49,9 @@ impl Moments {
         (self.squares / self.count as f64).sqrt()
     }
 
+    /// Whether all have one magnitude, as ones, zeros and a Hadamard matrix do.
     fn is_constant(self) -> bool {
-        self.squares * self.count as f64 <= self.sum * self.sum * (1.0 + 1e-9)
+        self.squares * self.count as f64 <= self.magnitudes * self.magnitudes * (1.0 + 1e-9)
     }
 }
 
@@ -104,7 +107,7 @@ impl Unmatched {
         self.actual.iter().copied().find(|one| self.golden.iter().any(|other| other.moments.count == one.moments.count))
     }
 
-    /// A golden weight that the actual run neither reads nor has folded into another. Ones and zeros may be left out.
+    /// A golden weight that the actual run neither reads nor has folded into another. Constants may be left out.
     pub fn missing(&self) -> Option<Weight> {
         let has_all_others = self.matched > 0 && self.actual.is_empty();
         self.golden

@@ -146,3 +146,125 @@ def test_rotary_heads_pair_in_either_convention(tmp_path):
         with (hooks := tenport.Hooks()).dump(tmp_path / name):
             hooks.announce("after_op", name, [], [values])
     assert tenport.diff(tmp_path / "golden", tmp_path / "actual").ops[0].error == 0
+
+
+def repeat_a_row(values):
+    values[-1] = values[-2]
+
+
+def drop_the_tail(values):
+    values[:, -4:] = 0
+
+
+def amplify(values):
+    values *= 1.1
+
+
+@pytest.mark.parametrize("spoil", [repeat_a_row, drop_the_tail, amplify])
+@pytest.mark.parametrize(("golden", "hides_weight"), [(None, False), ("q4_0", False), ("q4_0", True)])
+def test_a_product_is_held_to_its_own_inputs(diff, spoil, golden, hides_weight):
+    x = X.copy()
+    x[0, ::32] = 1000
+    found = diff({"x": x, "dtype": golden}, {"x": x, "dtype": "q4_0", "spoil": spoil, "hides_weight": hides_weight})
+    assert found.culprit.name == "MUL_MAT" and "product of its own inputs" in found.culprit.reason
+
+
+def interleaved(rows):
+    return rows.reshape(2, 2, 32, -1).swapaxes(1, 2).reshape(rows.shape)
+
+
+def diff_ops(tmp_path, golden, actual):
+    """Each run is a list of a name, inputs and an output."""
+    for folder, ops in ("golden", golden), ("actual", actual):
+        with (hooks := tenport.Hooks()).dump(tmp_path / folder):
+            for index, (name, inputs, output) in enumerate(ops):
+                hooks.announce("after_op", name, inputs, [output], index=index)
+    return tenport.diff(tmp_path / "golden", tmp_path / "actual")
+
+
+def projection(weight=WEIGHT, dtype=None):
+    """The first ops of a run, and their result."""
+    if not dtype:
+        return [("input", [], X), ("linear", [X, weight], result := X @ weight.T)], result
+    stored = quantised(weight, dtype)
+    return [("input", [], X), ("MUL_MAT", [stored, X], result := X @ stored.convert("float32").to_numpy().T)], result
+
+
+@pytest.mark.parametrize(
+    ("weight", "reason"),
+    [
+        (interleaved(WEIGHT), None),
+        (interleaved(WEIGHT * (np.arange(128) != 1)[:, None]), "Row 2 of its input0"),
+        (np.roll(WEIGHT, 64, 0), "Its input0 is 14"),
+        (WEIGHT[:, ::-1].copy(), "Its input0 is 14"),
+    ],
+)
+def test_a_product_that_is_like_nothing_has_its_weight_compared(tmp_path, weight, reason):
+    (golden, due), (actual, found) = projection(), projection(weight, "q4_0")
+    golden.append(("norm", [due], np.linalg.norm(due, axis=1)))
+    actual.append(("NORM", [found], np.linalg.norm(found, axis=1)))
+    found = diff_ops(tmp_path, golden, actual)
+    assert found.ops[1].golden_name == "linear"
+    assert reason in found.culprit.reason if reason else found.passed
+
+
+def test_a_gain_that_is_like_nothing_is_named(diff):
+    culprit = diff({}, {"dtype": "q4_0", "gain": GAIN[::-1].copy()}).culprit
+    assert culprit.name == "MUL" and "off the golden one" in culprit.reason
+
+
+def test_a_gain_that_mutes_a_massive_value_is_sound(diff):
+    weight, gain = WEIGHT.copy(), GAIN.copy()
+    weight[5], gain[5] = 1000 * np.sign(X[0]), 1e-6
+    options = {"x": X[:1], "weight": weight, "gain": gain}
+    assert diff(options, {**options, "dtype": "q4_0"}).passed
+
+
+@pytest.mark.parametrize(("factor", "culprits"), [(1, []), (0.7, ["ADD"])])
+def test_a_sum_has_no_more_error_than_its_terms(tmp_path, factor, culprits):
+    runs, other = [], X[:, :128].copy()
+    for (ops, term), name, gain in (projection(), "add", 1), (projection(dtype="q4_0"), "ADD", factor):
+        total = (term + other) * np.float32(gain)
+        runs.append([("other", [], other), *ops, (name, [term, other], total), ("norm", [total], total / total.std())])
+    assert [op.name for op in diff_ops(tmp_path, *runs).culprits] == culprits
+
+
+@pytest.mark.parametrize(("factor", "culprits"), [(1, []), (-1, ["ROPE"])])
+def test_a_rotation_pairs_however_wrong_it_is(tmp_path, factor, culprits):
+    (golden, due), (actual, found) = projection(), projection(dtype="q4_0")
+    terms = [due * np.float32(0.6), np.roll(due, 64, 1) * np.float32(0.8)]
+    golden += [*(("mul", [due], term) for term in terms), ("add", terms, due := sum(terms))]
+    actual.append(("ROPE", [found], found := (0.6 * found + factor * 0.8 * np.roll(found, 64, 1))))
+    golden.append(("norm", [due], np.linalg.norm(due, axis=1)))
+    actual.append(("NORM", [found], np.linalg.norm(found, axis=1)))
+    assert [op.name for op in diff_ops(tmp_path, golden, actual).culprits] == culprits
+
+
+@pytest.mark.parametrize(("factor", "culprits"), [(1, []), (0.9, ["SOFT_MAX"])])
+def test_a_softmax_adds_up_to_one(tmp_path, factor, culprits):
+    runs = []
+    for (ops, scores), gain in (projection(WEIGHT / 8), 1), (projection(WEIGHT / 8, "q4_0"), factor):
+        runs.append([*ops, ("SOFT_MAX", [scores], gain * np.exp(scores) / np.exp(scores).sum(1, keepdims=True))])
+    assert [op.name for op in diff_ops(tmp_path, *runs).culprits] == culprits
+
+
+def cached(dtype=None, cells=64, rotation=None, shift=0):
+    """A projection goes into a transposed cache, element by element, and is read back."""
+    ops, values = projection(dtype=dtype)
+    if rotation is not None:
+        ops.append(("MUL_MAT", [rotation, values], values := values @ rotation.T))
+    places = (np.arange(24)[:, None] + cells * np.arange(128)).ravel()
+    cache = np.zeros((cells * 128, 1), "f2")
+    cache[places + shift, 0] = values.ravel()
+    read = cache[places].reshape(values.shape).astype("f4")
+    return [*ops, ("SET_ROWS", [values, places], cache), ("READ", [cache], read if rotation is None else read @ rotation)]
+
+
+HADAMARD = np.float32([[(-1) ** (row & col).bit_count() for col in range(128)] for row in range(128)]) / 128**0.5
+
+
+@pytest.mark.parametrize("options", [{}, {"cells": 128}, {"rotation": HADAMARD}])
+def test_a_cache_may_be_kept_in_any_way(tmp_path, options):
+    assert diff_ops(tmp_path / "forth", cached(), cached("q8_0", **options)).passed
+    assert diff_ops(tmp_path / "back", cached("q8_0", **options), cached()).passed
+    assert diff_ops(tmp_path / "wrong", cached(), cached("q8_0", shift=1, **options)).culprit

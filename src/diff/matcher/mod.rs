@@ -13,7 +13,6 @@ use crate::diff::graph::{Graph, Output};
 use crate::diff::judge::{Fault, Judged, Match};
 use crate::diff::kinds::Precision;
 use crate::diff::measure::Measured;
-use crate::diff::own_check::contradiction;
 use crate::diff::results::{Compared, Results, result_of};
 use crate::diff::rule::Level;
 use crate::diff::runs::{Run, Runs, Side, Values};
@@ -143,20 +142,6 @@ impl Matcher {
         self.settle(&judged, values)?;
         self.check_alone(op, values)?;
         Ok(judged.iter().map(|judged| judged.pair).filter(|pair| self.runs.sure.contains_key(&pair.actual)).collect())
-    }
-
-    /// The noise that a quantised run carries may hide a wrong kernel from the golden values, but not from its own.
-    fn check_alone(&mut self, op: usize, values: &Values) -> Result<()> {
-        let Runs { actual, settings, .. } = &self.runs;
-        let is_exact = self.findings[op].output.is_some_and(|(_, measured)| measured.level.whole == 0.0);
-        let has_blocks = self.precisions.iter().any(|precision| precision.block_unit > 0.0);
-        if has_blocks && self.is_judging() && !is_exact && !settings.ignores(&actual.ops[op]) {
-            let load = |operand| values.whole(Side::Actual, op, operand);
-            if let Some(reason) = contradiction(&actual.ops[op], &load, settings.tolerance)? {
-                self.record(Culprit { op, reasons: vec![reason], picture: None });
-            }
-        }
-        Ok(())
     }
 
     /// After a dump's last op. Results that look like nothing are paired by size, and the last suspects are decided.

@@ -6,11 +6,13 @@ use crate::diff::culprit::Culprit;
 use crate::diff::graph::Output;
 use crate::diff::judge::{Fault, Judged, Match, Ruling};
 use crate::diff::kinds::{adds, rotates};
+use crate::diff::own_check::contradiction;
 use crate::diff::rule::Level;
-use crate::diff::runs::{Run, Side, Sure, Values};
+use crate::diff::runs::{Run, Runs, Side, Sure, Values};
 use crate::diff::values::{block_dtype, is_activation, is_discrete};
 use crate::diff::weights::is_weight;
 use crate::error::Result;
+use crate::hooks::Operand;
 
 /// With so many suspects open, the first is the culprit.
 const MAX_SUSPECTS: usize = 24;
@@ -84,6 +86,34 @@ impl Matcher {
         } else if self.suspects.len() > MAX_SUSPECTS {
             self.accuse(0, values)?;
         }
+        Ok(())
+    }
+
+    /// The noise that a quantised run carries may hide a wrong kernel from the golden values, but not from its own.
+    pub(super) fn check_alone(&mut self, op: usize, values: &Values) -> Result<()> {
+        let (Runs { actual, golden, settings, .. }, finding) = (&self.runs, &self.findings[op]);
+        let is_exact = finding.output.is_some_and(|(_, measured)| measured.level.whole == 0.0);
+        let has_blocks = self.precisions.iter().any(|precision| precision.block_unit > 0.0);
+        let record = &actual.ops[op];
+        if !has_blocks || !self.is_judging() || is_exact || settings.ignores(record) {
+            return Ok(());
+        }
+        // For blocks that are not to be had, the same call's stand in if they have that dtype and shape.
+        let has_same_blocks = |&other: &usize| {
+            let both = record.inputs.first().zip(golden.ops[other].inputs.first());
+            golden.ops[other].name == record.name
+                && both.is_some_and(|(ours, theirs)| block_dtype(ours).is_some() && ours.outline == theirs.outline)
+                && is_weight(actual, op, 0)
+        };
+        let load = |operand| match (values.whole(Side::Actual, op, operand)?, finding.golden.filter(has_same_blocks)) {
+            (None, Some(other)) if operand == Operand::Input(0) => values.whole(Side::Golden, other, operand),
+            (found, _) => Ok(found),
+        };
+        let Some(reason) = contradiction(record, &load, settings.tolerance)? else { return Ok(()) };
+        if let Some(suspect) = self.suspects.pop_if(|suspect| suspect.judged.pair.actual.op == op) {
+            self.join(&suspect.judged);
+        }
+        self.record(Culprit { op, reasons: vec![reason], picture: None });
         Ok(())
     }
 

@@ -59,6 +59,22 @@ def setting(key: str, value: float) -> Fault:
     return plant
 
 
+def other_weight(name: str, other: str) -> Fault:
+    def plant(file: gguf.GGUFReader) -> None:
+        tensors = {tensor.name: tensor.data for tensor in file.tensors}
+        tensors[name][:] = tensors[other]
+
+    return plant
+
+
+def moved_rows(name: str, distance: int) -> Fault:
+    def plant(file: gguf.GGUFReader) -> None:
+        rows = next(tensor for tensor in file.tensors if tensor.name == name).data
+        rows[:] = np.roll(rows, distance, axis=0)
+
+    return plant
+
+
 def scaled_rows(name: str, rows: slice, factor: float) -> Fault:
     """Blocks whose bytes are all 0 hold zeros, so the factor 0 suits a quantised weight too."""
 

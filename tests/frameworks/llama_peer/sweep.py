@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-from gguf_models import scaled_rows, setting, write
+from gguf_models import moved_rows, other_weight, scaled_rows, setting, write
 
 import tenport
 
@@ -35,6 +35,9 @@ FAULTS = {
         "weight": (scaled_rows("blk.7.ffn_up.weight", slice(128, 256), 0), "MUL_MAT in ffn_up-7"),
         "row": (scaled_rows("blk.7.ffn_up.weight", slice(200, 201), 0), "MUL_MAT in ffn_up-7"),
         "scale": (scaled_rows("blk.12.ffn_norm.weight", slice(None), 1.25), "MUL in ffn_norm-12"),
+        "keys": (other_weight("blk.2.attn_k.weight", "blk.1.attn_k.weight"), "MUL_MAT in Kcur-2"),
+        "gain": (other_weight("blk.2.attn_norm.weight", "blk.1.attn_norm.weight"), "MUL in attn_norm-2"),
+        "heads": (moved_rows("blk.1.attn_v.weight", 64), "MUL_MAT in Vcur-1"),
         "kernel": (None, "MUL_MAT in ffn_out-15"),
     },
     "gpt2": {
@@ -42,6 +45,7 @@ FAULTS = {
         "weight": (scaled_rows("blk.3.ffn_up.weight", slice(128, 256), 0), "MUL_MAT in ffn_up-3"),
         "row": (scaled_rows("blk.3.ffn_up.weight", slice(200, 201), 0), "MUL_MAT in ffn_up-3"),
         "scale": (scaled_rows("blk.4.ffn_norm.weight", slice(None), 1.25), "MUL in (ffn_)?norm(_w)?-4"),
+        "heads": (moved_rows("blk.1.attn_output.weight", 64), "MUL_MAT in "),
     },
 }
 # Against transformers. The fault moves the logits by 9%, and the quantisation by 46%.
