@@ -257,7 +257,11 @@ def cached(dtype=None, cells=64, rotation=None, shift=0):
     cache = np.zeros((cells * 128, 1), "f2")
     cache[places + shift, 0] = values.ravel()
     read = cache[places].reshape(values.shape).astype("f4")
-    return [*ops, ("SET_ROWS", [values, places], cache), ("READ", [cache], read if rotation is None else read @ rotation)]
+    return [
+        *ops,
+        ("SET_ROWS", [values, places], cache),
+        ("READ", [cache], read if rotation is None else read @ rotation),
+    ]
 
 
 HADAMARD = np.float32([[(-1) ** (row & col).bit_count() for col in range(128)] for row in range(128)]) / 128**0.5
