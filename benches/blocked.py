@@ -76,7 +76,7 @@ def main() -> None:
         cells = f"`{layout}` {list(shape)} {dtype}".replace(", ", ","), times["Tenport"], times["oneDNN"]
         print("|", " | ".join(map(str, cells)), f"| {speedups[-1]:.2f} | {over_memcpy[-1]:.2f} |", flush=True)
     speedups, over_memcpy = speedups[: len(BESIDE_ONEDNN)], over_memcpy[len(BESIDE_ONEDNN) :]
-    print(f"\n- over oneDNN, without bfloat16: geometric mean {geometric_mean(speedups):.2f}, target at least 1.5")
+    print(f"\n- over oneDNN, without bfloat16: geometric mean {geometric_mean(speedups):.2f}, target at least 1.8")
     print(f"- the worst of those rows: {min(speedups):.2f}, target at least 1")
     print(f"- bfloat16 over memcpy, the worse row: {max(over_memcpy):.2f}, target at most 2.5")
 

@@ -70,7 +70,7 @@ def rows(path: Path) -> list[Row]:
         Row("Python import of a 4x4 torch tensor", 1.5, python(imports)),
         Row("Python import of a 4x4 NumPy array", 1, python({"Tenport": "ours(array)", "NumPy": "numpy(array)"})),
         Row("Python call of an empty C function with three torch tensors", 1, python(calls)),
-        Row("C: DLPack import, export and release", 1, dict(round_trips)),
+        Row("C: DLPack import, export and release", 1.2, dict(round_trips)),
     ]
 
 

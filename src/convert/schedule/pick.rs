@@ -1,10 +1,11 @@
 //! Picks the schedule of each copy.
 
+use super::cell::{Span, spans_of};
 use super::gather::Gather;
 use super::jobs::{Job, Jobs};
 use super::rows::Rows;
 use super::shuffle::Shuffle;
-use crate::convert::memory::{Mover, Region};
+use crate::convert::memory::{Mover, Region, Store};
 use crate::convert::options::{Rounding, cannot_encode};
 use crate::error::Result;
 
@@ -60,7 +61,11 @@ impl Scheduler {
             let mover = Mover::new(from.store(), to.store(), self.rounding)?;
             // A smaller square would take only half of an encoded block.
             let transposes_blocks = from.store().has_row_blocks() && from.map().is_transposed();
-            let mover = if transposes_blocks { mover.with_large_blocks() } else { mover };
+            let mover = if transposes_blocks || (!is_lazy && is_one_long_run(&from, &to)) {
+                mover.with_large_blocks()
+            } else {
+                mover
+            };
             self.push(Rows::new(&from, &to, mover), "rows: blocks of two dimensions suit both sides");
         }
         Ok(())
@@ -74,4 +79,13 @@ impl Scheduler {
         self.push(Rows::over_tiles(&from, &to, padded, mover), "tiles: the result is tiled");
         Ok(())
     }
+}
+
+/// Such a copy passes through no buffer, so its blocks need not fit the nearest cache.
+fn is_one_long_run(from: &Region, to: &Region) -> bool {
+    const LEAST_ELEMENTS: usize = 1 << 20;
+    let is_plain = |store: &Store| store.tiling.is_none() && !store.element.is_packed() && !store.has_row_blocks();
+    is_plain(from.store())
+        && is_plain(to.store())
+        && matches!(spans_of([to.map(), from.map()]).1[..], [Span { len: LEAST_ELEMENTS.., steps: [1, 1] }])
 }

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 /// The blocks of a task hold about this many times a full block's elements.
 const BLOCKS_PER_TASK: usize = 8;
-/// A smaller walk has smaller tasks, so that threads can share it evenly.
-const LEAST_TASKS: usize = 16;
+/// A smaller walk has smaller tasks, so that threads can share it. Still more would move data from core to core.
+const LEAST_TASKS: usize = 4;
 const STRIPE: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -116,7 +116,7 @@ impl<const N: usize> Walk<N> {
         (dims[row_dim].block, dims[col_dim].block) = (rows, cols);
 
         let mut walk = Self { origin, dims, row_dim, col_dim, stripe_dim: None, blocks_per_task: 1 };
-        walk.blocks_per_task = (walk.blocks() / LEAST_TASKS).clamp(1, BLOCKS_PER_TASK * capacity / (rows * cols));
+        walk.blocks_per_task = walk.blocks().div_ceil(LEAST_TASKS).clamp(1, BLOCKS_PER_TASK * capacity / (rows * cols));
         walk
     }
 
