@@ -9,7 +9,7 @@ use super::order::{Move, Order};
 use super::runs::{Run, Runs, Side, Values};
 use super::stray::Likeness;
 use super::values::{element_count, shape};
-use super::weights::is_weight;
+use super::weights::{Moments, is_weight};
 use crate::error::Result;
 
 /// How many golden ops before and after the expected place may have a product's weight.
@@ -42,13 +42,19 @@ pub fn by_weight(runs: &Runs, values: &Values, known: &Candidates, op: usize) ->
             Likeness::Equal | Likeness::Strays(_) => return Ok(found),
             Likeness::Unavailable if is_reader && readers.len() == 1 => return Ok(found),
             Likeness::Unavailable => is_known = false,
-            Likeness::Unrelated(Some(stray)) if is_reader && nearest.is_none_or(|(least, _)| stray.error < least) => {
-                nearest = Some((stray.error, golden))
+            Likeness::Unrelated(Some(_)) if is_reader => {
+                // Only their sizes tell wrong keys from wrong values.
+                let distance = (size(values, Side::Actual, op)? / size(values, Side::Golden, golden)?).ln().abs();
+                nearest = nearest.filter(|&(least, _)| least <= distance).or(Some((distance, golden)));
             }
             Likeness::Unrelated(_) => {}
         }
     }
     Ok(nearest.filter(|_| is_known).map(|(_, golden)| (golden, Order::RowMajor)))
+}
+
+fn size(values: &Values, side: Side, op: usize) -> Result<f64> {
+    Ok(Moments::of(values.output(side, Output { op, number: 0 })?)?.map_or(f64::NAN, Moments::size))
 }
 
 /// Queries and keys may be laid out for the other convention of rotary embeddings, in heads of any size.

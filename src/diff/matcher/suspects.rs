@@ -162,7 +162,12 @@ impl Matcher {
             return Ok(());
         }
         let is_within = |suspect: &Suspect| stretch.ops.binary_search(&suspect.judged.pair.actual.op).is_ok();
-        if let Some(place) = self.suspects.iter().position(|suspect| suspect.is_confirmed && is_within(suspect)) {
+        let is_diluted = |suspect: &Suspect| suspect.is_confirmed && is_within(suspect);
+        let first = self.suspects.iter().position(is_diluted).map(|place| self.first_before(place));
+        if let Some(beside) = first.filter(|&first| !is_within(&self.suspects[first])) {
+            self.accuse(beside, values)?;
+        }
+        if let Some(place) = self.suspects.iter().position(is_diluted) {
             self.accuse(place, values)?;
         }
         while let Some(place) = self.suspects.iter().position(is_within) {

@@ -1,6 +1,6 @@
 // Runs one batch through llama.cpp under tenport/ggml.hpp.
 //   run_llama MODEL.gguf TOKENS.txt [OPTION=VALUE...]
-// dump=FOLDER, or repair=GOLDEN, which prints the live diff as JSON. zero=NAME spoils that op's result.
+// dump=FOLDER, or repair=GOLDEN, which prints the live diff as JSON. zero=NAME and repeat=NAME spoil that op's result.
 // kv=TYPE, flash=1 and repack=1 choose how llama.cpp computes. rounds=N times decoding with and without the callback.
 #include <llama.h>
 
@@ -82,6 +82,12 @@ int main(int count, char **arguments) {
     const Operand &output = op.outputs()[0];
     const bool is_chosen = !name.empty() && name == op.info().scope;
     return is_chosen ? op.replace(output, Tensor::zeros({TENPORT_FLOAT32, op.fetch(output)->shape()})) : Status();
+  });
+  const Subscription repeating = hooks.subscribe(TENPORT_HOOK_AFTER_OP, [name = options["repeat"]](const Op &op) {
+    if (name.empty() || name != op.info().scope) return;
+    const ggml_tensor &node = *static_cast<ggml_tensor *>(op.info().runtime_data);
+    char *last_row = static_cast<char *>(node.data) + ggml_nbytes(&node) - node.nb[1];
+    std::memcpy(last_row, last_row - node.nb[1], node.nb[1]);
   });
   // conda-forge's build has no kernels that repack. This marks the weights as such kernels do.
   const Subscription marking = hooks.subscribe(TENPORT_HOOK_BEFORE_OP, [&](const Op &op) {

@@ -39,6 +39,7 @@ FAULTS = {
         "gain": (other_weight("blk.2.attn_norm.weight", "blk.1.attn_norm.weight"), "MUL in attn_norm-2"),
         "heads": (moved_rows("blk.1.attn_v.weight", 64), "MUL_MAT in Vcur-1"),
         "kernel": (None, "MUL_MAT in ffn_out-15"),
+        "token": (None, r"MUL_MAT in ffn_out-1\b"),
     },
     "gpt2": {
         "eps": (setting("gpt2.attention.layer_norm_epsilon", 1e-2), "NORM in norm-0"),
@@ -48,6 +49,7 @@ FAULTS = {
         "heads": (moved_rows("blk.1.attn_output.weight", 64), "MUL_MAT in "),
     },
 }
+KERNELS = {"kernel": "zero=ffn_out-15", "token": "repeat=ffn_out-1"}
 # Against transformers. The fault moves the logits by 9%, and the quantisation by 46%.
 BELOW_NOISE = {"smol/Q4_0/rope/"}
 
@@ -57,7 +59,7 @@ def cases() -> Iterator[tuple[str, str, str]]:
     for model, types in ("smol", ["F16", "Q8_0", "Q4_K_M", "Q4_0", "Q5_K_M"]), ("gpt2", ["Q8_0", "Q4_K_M", "Q6_K"]):
         goldens = [f"{model}/torch", f"{model}/F16/sound/"]
         for kind in types:
-            for fault in ["sound", *(name for name in FAULTS[model] if name != "kernel")]:
+            for fault in ["sound", *(name for name in FAULTS[model] if name not in KERNELS)]:
                 run = f"{model}/{kind}/{fault}/"
                 yield from ((run, golden, "dump") for golden in goldens if golden != run)
             yield from ((f"{model}/{kind}/sound/", golden, "repair") for golden in goldens)
@@ -70,6 +72,9 @@ def cases() -> Iterator[tuple[str, str, str]]:
         yield from ((f"smol/{kind}/{fault}/", "smol/torch", "repair") for fault in FAULTS["smol"])
         for run in f"smol/{kind}/kernel/", f"smol/{kind}/kernel/repack=1", f"smol/{kind}/rope/repack=1":
             yield from ((run, golden, "dump") for golden in ["smol/torch", f"smol/{kind}/sound/"])
+        for run in f"smol/{kind}/token/", f"smol/{kind}/token/repack=1", f"smol/{kind}/keys/repack=1":
+            goldens = ["smol/torch", f"smol/{kind}/sound/", f"smol/{kind}/sound/repack=1"]
+            yield from ((run, golden, "dump") for golden in goldens)
 
 
 class Runs:
@@ -97,8 +102,8 @@ class Runs:
     def _run(self, run: str, purpose: str) -> str:
         model, kind, fault, options = run.split("/")
         path, extra = self._file(model, kind), options.split(",")
-        if fault == "kernel":
-            extra.append("zero=ffn_out-15")
+        if fault in KERNELS:
+            extra.append(KERNELS[fault])
         elif fault != "sound":
             path = shutil.copyfile(path, self._folder / "faulty.gguf")
             FAULTS[model][fault][0](file := gguf.GGUFReader(path, "r+"))
