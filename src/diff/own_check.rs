@@ -3,8 +3,10 @@
 use super::culprit::Share;
 use super::kinds::multiplies_rows;
 use super::noise::{ACTIVATION_UNIT, Load};
+use super::runs::Run;
 use super::steps::{SCALED_ELEMENTS, largest, visit_rows};
-use super::values::{block_dtype, is_activation, shape};
+use super::values::{block_dtype, is_activation, rounding, shape};
+use super::weights::is_weight;
 use crate::dtype::DType;
 use crate::dump::OpRecord;
 use crate::error::Result;
@@ -33,6 +35,14 @@ pub fn contradiction(op: &OpRecord, load: Load, tolerance: f64) -> Result<Option
     let has_no_sinks =
         op.inputs.len() <= 2 && op.inputs.iter().all(|input| shape(input).last() == shape(&op.outputs[0]).last());
     if op.name == "SOFT_MAX" && has_no_sinks { wrong_softmax(op, load, unit) } else { Ok(None) }
+}
+
+/// For a product whose blocks are not to be had, the input of its golden counterpart that has their values.
+pub fn stand_in(op: &OpRecord, golden: &Run, other: usize) -> Option<usize> {
+    let (blocks, record) = (op.inputs.first().filter(|input| block_dtype(input).is_some())?, &golden.ops[other]);
+    let has_rows = multiplies_rows(record) || record.name.ends_with("linear");
+    (0..record.inputs.len())
+        .find(|&at| has_rows && is_weight(golden, other, at) && shape(&record.inputs[at]) == shape(blocks))
 }
 
 fn wrong_softmax(op: &OpRecord, load: Load, unit: f64) -> Result<Option<String>> {
@@ -69,7 +79,15 @@ fn wrong_product(op: &OpRecord, load: Load, unit: f64) -> Result<Option<String>>
     };
     let count = SUMS.min(width);
     let mut sums = vec![0f32; outer * inner * count * terms];
+    // A stand-in of another dtype differs by both their steps. These are the squares, for each column of blocks.
+    let (dtype, mut steps) = (weight.desc().dtype(), vec![0.0; terms.div_ceil(SCALED_ELEMENTS)]);
+    let is_other = block_dtype(&op.inputs[0]).is_some_and(|own| own != dtype);
+    let step_unit = rounding(&op.inputs[0]).hypot(dtype.unit_roundoff());
     visit_rows(&weight, &mut |row, col, values| {
+        if is_other {
+            let blocks = steps[col / SCALED_ELEMENTS..].iter_mut().zip(values.chunks(SCALED_ELEMENTS));
+            blocks.for_each(|(squares, block)| *squares += (largest(block) * step_unit).powi(2));
+        }
         let (sum, sign) = (row / width * count + row % width % SUMS, sign(row % width));
         sums[sum * terms + col..].iter_mut().zip(values).for_each(|(sum, value)| *sum += sign * value);
     })?;
@@ -81,6 +99,8 @@ fn wrong_product(op: &OpRecord, load: Load, unit: f64) -> Result<Option<String>>
         // Neighbouring matrices share a weight, as heads share their keys.
         let (row, matrix) = (&mut rows[at], at / given[2]);
         let matrix = matrix / given[1] / (given[0] / outer) * inner + matrix % given[1] / (given[1] / inner);
+        let blocks = steps[col / SCALED_ELEMENTS..].iter().zip(values.chunks(SCALED_ELEMENTS));
+        row.noise += blocks.map(|(squares, block)| squares * dot(block, block) / 12.0).sum::<f64>();
         for (block, values) in values.chunks(extent).enumerate() {
             let step = ((largest(values) * ACTIVATION_UNIT) as f32).max(LEAST_STEP);
             changes.clear();

@@ -15,7 +15,7 @@ use crate::tensor::TensorRef;
 /// Plain rounding stays within 1.8 times its mean noise. Quantisers that clip, or that weigh the errors, need more.
 const OVER_NOISE: f64 = 3.0;
 /// Weights that are further apart are two different ones, or in another order.
-const RELATED: f64 = 0.7;
+pub const RELATED: f64 = 0.7;
 
 /// A weight that is further off than its steps explain. The figures are relative.
 #[derive(Clone, Copy)]

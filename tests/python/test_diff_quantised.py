@@ -208,6 +208,20 @@ def test_a_product_that_is_like_nothing_has_its_weight_compared(tmp_path, weight
     assert reason in found.culprit.reason if reason else found.passed
 
 
+@pytest.mark.parametrize(
+    ("weight", "spoil", "culprits"),
+    [(WEIGHT, None, []), (interleaved(WEIGHT), None, []), (WEIGHT[::-1], None, [1]), (WEIGHT, repeat_a_row, [1])],
+)
+def test_a_product_without_its_weight_is_held_to_the_golden_one(tmp_path, weight, spoil, culprits):
+    (golden, due), (actual, found) = projection(), projection(weight.copy(), "q4_0")
+    actual[1][1][0] = tenport.Description(WEIGHT.shape, "q4_0")
+    if spoil:
+        spoil(found)
+    golden += [("linear", [X, WEIGHT[:64]], due[:, :64].copy()), ("norm", [due], np.linalg.norm(due, axis=1))]
+    actual += [golden[2], ("NORM", [found], np.linalg.norm(found, axis=1))]
+    assert [op.index for op in diff_ops(tmp_path, golden, actual).culprits] == culprits
+
+
 def test_a_gain_that_is_like_nothing_is_named(diff):
     culprit = diff({}, {"dtype": "q4_0", "gain": GAIN[::-1].copy()}).culprit
     assert culprit.name == "MUL" and "off the golden one" in culprit.reason

@@ -140,7 +140,7 @@ impl Matcher {
         }
         let judged = self.pair(op, values)?;
         self.settle(&judged, values)?;
-        self.check_alone(op, values)?;
+        self.check_alone(op, judged.first().map(|judged| judged.pair), values)?;
         Ok(judged.iter().map(|judged| judged.pair).filter(|pair| self.runs.sure.contains_key(&pair.actual)).collect())
     }
 

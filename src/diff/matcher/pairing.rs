@@ -114,7 +114,9 @@ impl Matcher {
         if let due @ Some(_) = by_rotation(&self.runs, &self.candidates, op) {
             return self.candidates.by_values(&self.runs, values, actual, false, due);
         }
-        let Some((op, order)) = by_weight(&self.runs, values, &self.candidates, op)? else { return Ok(None) };
+        let Some((op, order)) = by_weight(&self.runs, values, &self.candidates, op, &|at| self.partner(at))? else {
+            return Ok(None);
+        };
         let golden = Output { op, number: 0 };
         let both = values.output(Side::Actual, actual)?.zip(values.output(Side::Golden, golden)?);
         let measured = both.map_or(Ok(None), |(ours, theirs)| measure(&ours, &theirs, order))?;

@@ -6,7 +6,8 @@ use crate::diff::culprit::Culprit;
 use crate::diff::graph::Output;
 use crate::diff::judge::{Fault, Judged, Match, Ruling};
 use crate::diff::kinds::{adds, rotates};
-use crate::diff::own_check::contradiction;
+use crate::diff::order::Order;
+use crate::diff::own_check::{contradiction, stand_in};
 use crate::diff::rule::Level;
 use crate::diff::runs::{Run, Runs, Side, Sure, Values};
 use crate::diff::values::{block_dtype, is_activation, is_discrete};
@@ -90,7 +91,7 @@ impl Matcher {
     }
 
     /// The noise that a quantised run carries may hide a wrong kernel from the golden values, but not from its own.
-    pub(super) fn check_alone(&mut self, op: usize, values: &Values) -> Result<()> {
+    pub(super) fn check_alone(&mut self, op: usize, pair: Option<Match>, values: &Values) -> Result<()> {
         let (Runs { actual, golden, settings, .. }, finding) = (&self.runs, &self.findings[op]);
         let is_exact = finding.output.is_some_and(|(_, measured)| measured.level.whole == 0.0);
         let has_blocks = self.precisions.iter().any(|precision| precision.block_unit > 0.0);
@@ -98,15 +99,12 @@ impl Matcher {
         if !has_blocks || !self.is_judging() || is_exact || settings.ignores(record) {
             return Ok(());
         }
-        // For blocks that are not to be had, the same call's stand in if they have that dtype and shape.
-        let has_same_blocks = |&other: &usize| {
-            let both = record.inputs.first().zip(golden.ops[other].inputs.first());
-            golden.ops[other].name == record.name
-                && both.is_some_and(|(ours, theirs)| block_dtype(ours).is_some() && ours.outline == theirs.outline)
-                && is_weight(actual, op, 0)
-        };
-        let load = |operand| match (values.whole(Side::Actual, op, operand)?, finding.golden.filter(has_same_blocks)) {
-            (None, Some(other)) if operand == Operand::Input(0) => values.whole(Side::Golden, other, operand),
+        let counterpart = pair.filter(|pair| pair.order == Order::RowMajor && self.reads_alike(op, pair.golden.op).1);
+        let stand_in = counterpart.and_then(|pair| Some((pair.golden.op, stand_in(record, golden, pair.golden.op)?)));
+        let load = |operand| match (values.whole(Side::Actual, op, operand)?, stand_in) {
+            (None, Some((other, number))) if operand == Operand::Input(0) => {
+                values.whole(Side::Golden, other, Operand::Input(number))
+            }
             (found, _) => Ok(found),
         };
         let Some(reason) = contradiction(record, &load, settings.tolerance)? else { return Ok(()) };

@@ -50,8 +50,8 @@ FAULTS = {
     },
 }
 KERNELS = {"kernel": "zero=ffn_out-15", "token": "repeat=ffn_out-1"}
-# Against transformers. The fault moves the logits by 9%, and the quantisation by 46%.
-BELOW_NOISE = {"smol/Q4_0/rope/"}
+# Runs with their golden ones. Neither shows the weight, and the noise of a massive token hides the wrong one.
+BELOW_NOISE = {(f"smol/{kind}/token/repack=1", f"smol/{kind}/sound/repack=1") for kind in ("Q8_0", "Q4_K_M")}
 
 
 def cases() -> Iterator[tuple[str, str, str]]:
@@ -141,12 +141,12 @@ def _load(model: str) -> Any:
     return transformers.AutoModelForCausalLM.from_pretrained(REPOSITORIES[model], **options).eval()
 
 
-def verdict(run: str, found: dict[str, Any]) -> str:
+def verdict(run: str, golden: str, found: dict[str, Any]) -> str:
     model, _, fault, _ = run.split("/")
     if fault == "sound":
         return "passes" if found["passed"] else "FALSE ALARM"
     if found["passed"]:
-        return "below noise" if run in BELOW_NOISE else "UNNOTICED"
+        return "below noise" if (run, golden) in BELOW_NOISE else "UNNOTICED"
     report = f"{found['summary']} {(found['culprit'] or {}).get('reason')}"
     return "named" if re.search(FAULTS[model][fault][1], report) else "MISNAMED"
 
@@ -166,7 +166,7 @@ def main() -> int:
         runs = Runs(folder.resolve(), arguments.runner.resolve())
         for run, golden, how in chosen:
             found = runs.judge(run, golden, how)
-            word, culprit = verdict(run, found), found["culprit"]
+            word, culprit = verdict(run, golden, found), found["culprit"]
             wrong += word.isupper()
             note = "" if found["passed"] else found["summary"]
             if culprit and None not in (culprit.get("error"), culprit.get("carried_error")):
