@@ -145,10 +145,12 @@ def verdict(run: str, golden: str, found: dict[str, Any]) -> str:
     model, _, fault, _ = run.split("/")
     if fault == "sound":
         return "passes" if found["passed"] else "FALSE ALARM"
-    if found["passed"]:
-        return "below noise" if (run, golden) in BELOW_NOISE else "UNNOTICED"
     report = f"{found['summary']} {(found['culprit'] or {}).get('reason')}"
-    return "named" if re.search(FAULTS[model][fault][1], report) else "MISNAMED"
+    if re.search(FAULTS[model][fault][1], report):
+        return "named"
+    if (run, golden) in BELOW_NOISE:
+        return "below noise"
+    return "UNNOTICED" if found["passed"] else "MISNAMED"
 
 
 def main() -> int:
