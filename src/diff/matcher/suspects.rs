@@ -66,8 +66,6 @@ impl Matcher {
             return Ok(());
         };
         let is_same_call = judged.pair.is_namesake && self.reads_alike(op, golden).1;
-        let is_certain =
-            matches!(fault, Fault::Failed | Fault::Misplaced(_)) || (is_same_call && self.pace != Pace::Dump);
         // Attention dilutes a wrong rotation, and no pair reads it. Its scale may be made up for later, but a
         // quantised run is too noisy to show that. Nor need it show a wrong sum of the same terms again.
         let (record, is_noisy) = (&self.runs.actual.ops[op], self.runs.is_quantised());
@@ -76,6 +74,8 @@ impl Matcher {
         let has_same_role =
             adds(&self.runs.golden.ops[golden]) && (is_same_sum || (rotates(record) && (keeps_scale || is_noisy)));
         let has_same_weight = judged.pair.is_namesake && record.name != self.runs.golden.ops[golden].name;
+        let is_certain = matches!(fault, Fault::Failed | Fault::Misplaced(_))
+            || ((is_same_call || (has_same_role && is_noisy)) && self.pace != Pace::Dump);
         let is_confirmed = is_same_call
             || is_certain
             || has_same_role
