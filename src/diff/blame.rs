@@ -3,7 +3,7 @@
 use super::culprit::{Culprit, Share, Title};
 use super::graph::{Output, Stretch};
 use super::judge::{Fault, Judged};
-use super::kinds::{Precision, is_fusions};
+use super::kinds::{Precision, is_fusions, stores};
 use super::measure::{Measured, Slice, measure};
 use super::order::Order;
 use super::rule::Jump;
@@ -50,7 +50,10 @@ pub fn blame(runs: &Runs, values: &Values, judged: &Judged, fault: Fault, draws:
             )),
         )
     } else {
+        // A write to a cache computes nothing.
+        let ours: Vec<_> = ours.iter().copied().filter(|&op| !stores(&runs.actual.ops[op])).collect();
         // Step for step alike, the first would have paired if it were right.
+        let theirs: Vec<_> = theirs.iter().copied().filter(|&op| !stores(&runs.golden.ops[op])).collect();
         let is_step_for_step = sizes(&runs.actual, &ours).eq(sizes(&runs.golden, &theirs));
         let starts = if is_step_for_step { &[][..] } else { &actual.starts };
         (first_on_the_way(runs, starts, &ours).unwrap_or(pair.actual.op), None)

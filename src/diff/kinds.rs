@@ -7,8 +7,8 @@ use crate::hooks::Direction;
 
 /// Their results show their input's own memory, or may.
 const VIEWS: &str = "alias as_strided broadcast_to chunk detach expand expand_as flatten lift_fresh narrow permute \
-    reshape reshape_alias select slice split split_with_sizes squeeze t transpose unbind unflatten unsafe_view \
-    unsqueeze view view_as";
+    reshape reshape_alias resolve_conj resolve_neg select slice split split_with_sizes squeeze t transpose unbind \
+    unflatten unsafe_view unsqueeze view view_as";
 const COPIES: &str = "cast castlike clone cont contiguous copy cpy dup from_device from_torch fusions identity \
     tilize to to_copy to_device to_dtype to_layout to_memory_config to_torch type_as typecast untilize";
 
@@ -55,6 +55,15 @@ pub fn rotates(op: &OpRecord) -> bool {
 /// Whether it is ggml's product, of each row of one input with each row of the other.
 pub fn multiplies_rows(op: &OpRecord) -> bool {
     op.name == "MUL_MAT" && op.inputs.len() == 2
+}
+
+/// Whether it is the same with one of several weights for each row, which its third input picks.
+pub fn multiplies_by_experts(op: &OpRecord) -> bool {
+    op.name == "MUL_MAT_ID" && op.inputs.len() == 3
+}
+
+pub fn is_ggml_softmax(op: &OpRecord) -> bool {
+    op.name == "SOFT_MAX"
 }
 
 pub fn is_product(op: &OpRecord) -> bool {

@@ -5,6 +5,7 @@
 //!            -> a sure pair, or a suspect that later pairs clear or confirm -> results -> verdict -> report
 //! ```
 
+mod attention_check;
 mod blame;
 mod blocks;
 mod candidates;
@@ -26,6 +27,7 @@ mod replay;
 mod report;
 mod results;
 mod roles;
+mod row_check;
 mod rule;
 mod runs;
 mod settings;

@@ -1,16 +1,18 @@
-//! Ops that can be held to their own operands, whatever noise those carry: ggml's products and its softmax.
+//! Ops that can be held to their own operands, whatever noise those carry: ggml's products, attention and row-wise ops.
 
+use super::attention_check::wrong_attention;
 use super::culprit::Share;
-use super::kinds::multiplies_rows;
+use super::kinds::{is_ggml_softmax, multiplies_by_experts, multiplies_rows};
 use super::noise::{ACTIVATION_UNIT, Load};
+use super::row_check::wrong_row;
 use super::runs::Run;
-use super::steps::{SCALED_ELEMENTS, largest, visit_rows};
-use super::values::{block_dtype, is_activation, rounding, shape};
+use super::steps::{SCALED_ELEMENTS, dot, largest, visit_rows};
+use super::values::{block_dtype, dims, element_count, is_activation, is_real, rounding, shape, with_floats};
 use super::weights::is_weight;
 use crate::dtype::DType;
 use crate::dump::OpRecord;
 use crate::error::Result;
-use crate::hooks::{Direction, Operand};
+use crate::hooks::Operand;
 
 /// A row of a product is checked through so many sums of its values, with random signs. The same sums of the
 /// weight's rows predict them, which costs one pass over the weight.
@@ -25,16 +27,23 @@ pub fn contradiction(op: &OpRecord, load: Load, tolerance: f64) -> Result<Option
     // A backend may sum in half precision.
     let unit = (DType::BFLOAT16.unit_roundoff() / 2.0).max(tolerance / OVER_NOISE);
     let has_rows = |record| is_activation(record) && shape(record).last() > Some(&1) && shape(record).len() <= 4;
-    if op.outputs.len() != 1 || op.failure.is_some() || !op.operands().all(|(_, record)| has_rows(record)) {
+    let numbers = &op.inputs[..op.inputs.len() - usize::from(multiplies_by_experts(op))];
+    if op.outputs.len() != 1 || op.failure.is_some() || !numbers.iter().chain(&op.outputs).all(has_rows) {
         return Ok(None);
     }
-    if multiplies_rows(op) && op.inputs.iter().all(|input| input.direction == Direction::Plain) {
+    if multiplies_rows(op) || multiplies_by_experts(op) {
         return wrong_product(op, load, unit);
+    }
+    if op.name == "FLASH_ATTN_EXT" {
+        return wrong_attention(op, load, unit, OVER_NOISE);
     }
     // Sinks, of which each head has one, take a share of the sum.
     let has_no_sinks =
         op.inputs.len() <= 2 && op.inputs.iter().all(|input| shape(input).last() == shape(&op.outputs[0]).last());
-    if op.name == "SOFT_MAX" && has_no_sinks { wrong_softmax(op, load, unit) } else { Ok(None) }
+    match wrong_row(op, load, OVER_NOISE * unit)? {
+        None if is_ggml_softmax(op) && has_no_sinks => wrong_softmax(op, load, unit),
+        found => Ok(found),
+    }
 }
 
 /// For a product whose blocks are not to be had, the input of its golden counterpart that has their values.
@@ -45,6 +54,7 @@ pub fn stand_in(op: &OpRecord, golden: &Run, other: usize) -> Option<usize> {
         .find(|&at| has_rows && is_weight(golden, other, at) && shape(&record.inputs[at]) == shape(blocks))
 }
 
+/// This holds with ALiBi too, and needs no input.
 fn wrong_softmax(op: &OpRecord, load: Load, unit: f64) -> Result<Option<String>> {
     let Some(output) = load(Operand::Output(0))? else { return Ok(None) };
     let mut sums = vec![0.0; dims(shape(&op.outputs[0]))[..3].iter().product()];
@@ -65,13 +75,36 @@ struct Row {
     noise: f64,
 }
 
+/// For each row of a product, which of the weight's matrices makes it. `None` if the operands do not fit.
+fn matrices(op: &OpRecord, load: Load) -> Result<Option<Vec<usize>>> {
+    let [[outer, inner, width, terms], given, made] =
+        [&op.inputs[0], &op.inputs[1], &op.outputs[0]].map(|record| dims(shape(record)));
+    if given[3] != terms || made[3] != width || made[..2] != given[..2] {
+        return Ok(None);
+    }
+    let Some(choices) = op.inputs.get(2) else {
+        // Neighbouring matrices share a weight, as heads share their keys.
+        let shared = |at: usize| at / given[1] / (given[0] / outer) * inner + at % given[1] / (given[1] / inner);
+        let fits = made[2] == given[2] && given[0] % outer == 0 && given[1] % inner == 0;
+        return Ok(fits.then(|| (0..made[..3].iter().product()).map(|row: usize| shared(row / made[2])).collect()));
+    };
+    // A token has one row for all of its experts, or one for each.
+    let fits = [outer, made[0]] == [1, 1]
+        && [1, made[2]].contains(&given[2])
+        && is_real(choices)
+        && element_count(choices) == Some(made[1] * made[2]);
+    let Some(choices) = load(Operand::Input(2))?.filter(|_| fits) else { return Ok(None) };
+    let mut experts = None;
+    with_floats(&choices, |ids| {
+        experts = ids.iter().map(|&id| (0.0..inner as f32).contains(&id).then_some(id as usize)).collect();
+    })?;
+    Ok(experts)
+}
+
 fn wrong_product(op: &OpRecord, load: Load, unit: f64) -> Result<Option<String>> {
     let [[outer, inner, width, terms], given, made] =
         [&op.inputs[0], &op.inputs[1], &op.outputs[0]].map(|record| dims(shape(record)));
-    let is_product = given[3] == terms && made == [given[0], given[1], given[2], width];
-    if !is_product || given[0] % outer != 0 || given[1] % inner != 0 {
-        return Ok(None);
-    }
+    let Some(matrices) = matrices(op, load)? else { return Ok(None) };
     let (Some(weight), Some(factor), Some(output)) =
         (load(Operand::Input(0))?, load(Operand::Input(1))?, load(Operand::Output(0))?)
     else {
@@ -92,24 +125,24 @@ fn wrong_product(op: &OpRecord, load: Load, unit: f64) -> Result<Option<String>>
         sums[sum * terms + col..].iter_mut().zip(values).for_each(|(sum, value)| *sum += sign * value);
     })?;
 
-    let mut rows = vec![Row::default(); given[..3].iter().product()];
+    let mut rows = vec![Row::default(); matrices.len()];
+    let uses = made[2] / given[2];
     let extent = block_dtype(&op.inputs[0]).map_or(SCALED_ELEMENTS, DType::block_extent);
     let mut changes = Vec::new();
     visit_rows(&factor, &mut |at, col, values| {
-        // Neighbouring matrices share a weight, as heads share their keys.
-        let (row, matrix) = (&mut rows[at], at / given[2]);
-        let matrix = matrix / given[1] / (given[0] / outer) * inner + matrix % given[1] / (given[1] / inner);
-        let blocks = steps[col / SCALED_ELEMENTS..].iter().zip(values.chunks(SCALED_ELEMENTS));
-        row.noise += blocks.map(|(squares, block)| squares * dot(block, block) / 12.0).sum::<f64>();
-        for (block, values) in values.chunks(extent).enumerate() {
-            let step = ((largest(values) * ACTIVATION_UNIT) as f32).max(LEAST_STEP);
-            changes.clear();
-            changes.extend(values.iter().map(|value| (value / step).round() * step - value));
-            for sum in 0..count {
-                let weights = &sums[(matrix * count + sum) * terms + col + block * extent..][..values.len()];
-                row.due[sum] += dot(weights, values);
-                row.rounded[sum] += dot(weights, &changes);
-                row.noise += dot(weights, weights) * f64::from(step).powi(2) / 12.0;
+        for (row, matrix) in rows[at * uses..][..uses].iter_mut().zip(&matrices[at * uses..]) {
+            let blocks = steps[col / SCALED_ELEMENTS..].iter().zip(values.chunks(SCALED_ELEMENTS));
+            row.noise += blocks.map(|(squares, block)| squares * dot(block, block) / 12.0).sum::<f64>();
+            for (block, values) in values.chunks(extent).enumerate() {
+                let step = ((largest(values) * ACTIVATION_UNIT) as f32).max(LEAST_STEP);
+                changes.clear();
+                changes.extend(values.iter().map(|value| (value / step).round() * step - value));
+                for sum in 0..count {
+                    let weights = &sums[(matrix * count + sum) * terms + col + block * extent..][..values.len()];
+                    row.due[sum] += dot(weights, values);
+                    row.rounded[sum] += dot(weights, &changes);
+                    row.noise += dot(weights, weights) * f64::from(step).powi(2) / 12.0;
+                }
             }
         }
     })?;
@@ -132,20 +165,7 @@ fn wrong_product(op: &OpRecord, load: Load, unit: f64) -> Result<Option<String>>
     }))
 }
 
-/// Of at most four dimensions, with ones before them.
-fn dims(shape: &[i64]) -> [usize; 4] {
-    std::array::from_fn(|dim| (dim + shape.len()).checked_sub(4).map_or(1, |dim| shape[dim] as usize))
-}
-
 fn sign(index: usize) -> f32 {
     let mixed = (index as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     if (mixed ^ mixed >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 63 == 0 { 1.0 } else { -1.0 }
-}
-
-fn dot(a: &[f32], b: &[f32]) -> f64 {
-    let ((a, a_rest), (b, b_rest), mut lanes) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0f32; 8]);
-    for (a, b) in a.iter().zip(b) {
-        (0..8).for_each(|lane| lanes[lane] += a[lane] * b[lane]);
-    }
-    lanes.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum::<f32>().into()
 }

@@ -68,6 +68,14 @@ pub fn visit_rows(tensor: &TensorRef, visit: &mut dyn FnMut(usize, usize, &[f32]
     Ok(())
 }
 
+/// All of such a tensor's values, in row-major order.
+pub fn floats(tensor: &TensorRef) -> Result<Vec<f32>> {
+    let (mut all, width) =
+        (vec![0.0; tensor.desc().count()], tensor.desc().shape().last().map_or(1, |&width| width as usize));
+    visit_rows(tensor, &mut |row, col, values| all[row * width + col..][..values.len()].copy_from_slice(values))?;
+    Ok(all)
+}
+
 impl Row {
     pub fn mean(rows: &[Self]) -> Self {
         let mean = |of: fn(&Self) -> f64| rows.iter().map(of).sum::<f64>() / rows.len() as f64;
@@ -83,6 +91,14 @@ impl Row {
 /// Magnitudes are ordered as their bits are, and integers compare in vectors.
 pub fn largest(values: &[f32]) -> f64 {
     f32::from_bits(values.iter().map(|value| value.abs().to_bits() as i32).fold(0, i32::max) as u32).into()
+}
+
+pub fn dot(a: &[f32], b: &[f32]) -> f64 {
+    let ((a, a_rest), (b, b_rest), mut lanes) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0f32; 8]);
+    for (a, b) in a.iter().zip(b) {
+        (0..8).for_each(|lane| lanes[lane] += a[lane] * b[lane]);
+    }
+    lanes.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum::<f32>().into()
 }
 
 fn sum_of_squares(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f64 {

@@ -28,6 +28,11 @@ pub fn shape(operand: &OperandRecord) -> &[i64] {
     operand.outline.as_ref().map_or(&[], |outline| &outline.shape)
 }
 
+/// Of at most four dimensions, with ones before them.
+pub fn dims(shape: &[i64]) -> [usize; 4] {
+    std::array::from_fn(|dim| (dim + shape.len()).checked_sub(4).map_or(1, |dim| shape[dim] as usize))
+}
+
 pub fn element_count(operand: &OperandRecord) -> Option<usize> {
     operand.outline.as_ref()?.shape.iter().try_fold(1usize, |count, &extent| count.checked_mul(extent.try_into().ok()?))
 }

@@ -5,15 +5,15 @@ use crate::diff::blame::blame;
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::Output;
 use crate::diff::judge::{Fault, Judged, Match, Ruling};
-use crate::diff::kinds::{adds, rotates};
+use crate::diff::kinds::{adds, is_ggml_softmax, multiplies_rows, rotates};
 use crate::diff::order::Order;
 use crate::diff::own_check::{contradiction, stand_in};
 use crate::diff::rule::Level;
 use crate::diff::runs::{Run, Runs, Side, Sure, Values};
-use crate::diff::values::{block_dtype, is_activation, is_discrete};
+use crate::diff::values::{block_dtype, is_activation, is_discrete, shape};
 use crate::diff::weights::is_weight;
 use crate::error::Result;
-use crate::hooks::Operand;
+use crate::hooks::{Direction, Operand};
 
 /// With so many suspects open, the first is the culprit.
 const MAX_SUSPECTS: usize = 24;
@@ -96,12 +96,26 @@ impl Matcher {
         let is_exact = finding.output.is_some_and(|(_, measured)| measured.level.whole == 0.0);
         let has_blocks = self.precisions.iter().any(|precision| precision.block_unit > 0.0);
         let record = &actual.ops[op];
-        if !has_blocks || !self.is_judging() || is_exact || settings.ignores(record) {
+        // In floats too, this tells which step of ggml's attention is wrong, where another runtime has no such steps.
+        let is_foreign = (multiplies_rows(record) || is_ggml_softmax(record))
+            && pair.is_none_or(|pair| golden.ops[pair.golden.op].name != record.name);
+        if !(has_blocks || is_foreign) || !self.is_judging() || is_exact || settings.ignores(record) {
             return Ok(());
         }
         let counterpart = pair.filter(|pair| pair.order == Order::RowMajor && self.reads_alike(op, pair.golden.op).1);
         let stand_in = counterpart.and_then(|pair| Some((pair.golden.op, stand_in(record, golden, pair.golden.op)?)));
-        let load = |operand| match (values.whole(Side::Actual, op, operand)?, stand_in) {
+        let own = |operand| match operand {
+            // The op has overwritten it, so only the op that made it has its values.
+            Operand::Input(number) if record.inputs[number].direction != Direction::Plain => {
+                let input = actual.graph.nodes[op].inputs[number];
+                let is_intact =
+                    |at: &Output| input.writer.is_none() && shape(actual.output(*at)) == shape(&record.inputs[number]);
+                let made = input.producer.filter(is_intact);
+                made.map_or(Ok(None), |at| values.whole(Side::Actual, at.op, Operand::Output(at.number)))
+            }
+            _ => values.whole(Side::Actual, op, operand),
+        };
+        let load = |operand| match (own(operand)?, stand_in) {
             (None, Some((other, number))) if operand == Operand::Input(0) => {
                 values.whole(Side::Golden, other, Operand::Input(number))
             }
