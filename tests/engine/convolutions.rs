@@ -309,7 +309,7 @@ fn each_shard_is_a_convolution_of_its_own() {
         let weights: Vec<_> = devices
             .clone()
             .map(|_| case.weight(rng))
-            .map(|(values, tensor)| (values, converted(&tensor, DType::FLOAT32, None)))
+            .map(|(values, tensor)| (values, converted(&tensor, DType::INT8, None)))
             .collect();
         let held = |device: usize| device == 0 || device % 3 != 1;
         let shards =
