@@ -51,11 +51,11 @@ fn loaded() -> Option<&'static Runtime> {
     unsafe fn find<F>(name: &CStr) -> Option<F> {
         ptr::NonNull::new(dlsym(ptr::null_mut(), name.as_ptr())).map(|function| mem::transmute_copy(&function))
     }
-    thread_local!(static NEXT_LOOK: Cell<Instant> = Cell::new(Instant::now()));
+    thread_local!(static NEXT_LOOK: Cell<Option<Instant>> = const { Cell::new(None) });
     RUNTIME.get().or_else(|| {
         // A search that fails takes longer than a middling call, and loading torch takes longer than this pause.
-        let now = Some(Instant::now()).filter(|&now| now >= NEXT_LOOK.get())?;
-        NEXT_LOOK.set(now + Duration::from_millis(10));
+        let now = Some(Instant::now()).filter(|&now| NEXT_LOOK.get().is_none_or(|next| now >= next))?;
+        NEXT_LOOK.set(Some(now + Duration::from_millis(10)));
         // SAFETY: these are the signatures of those names.
         let runtime = unsafe {
             Runtime {
