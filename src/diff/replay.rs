@@ -93,6 +93,8 @@ fn stand_in(runs: &Runs, values: &Values, golden: Output) -> Result<Option<Tenso
     }
 }
 
+/// Inlined, its logarithm is taken ahead in every mode, and valgrind reports the precision that the others lack.
+#[inline(never)]
 fn rounded(tensor: &TensorRef, precision: Precision) -> Result<TensorRef> {
     // A mask's value stays as it is.
     const MASK: f32 = 6e4;
