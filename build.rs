@@ -3,6 +3,7 @@
 use std::{env, fs, path::Path};
 
 const DLPACK: &str = "src/dlpack/abi.rs";
+const BANNER: &str = "/* ==== ";
 
 fn main() {
     for input in ["src/capi", DLPACK, "tools/cbindgen"] {
@@ -50,15 +51,27 @@ fn with_tags(api: String) -> String {
         .fold(api, |api, name| api.replace(name, &format!("struct {name}")))
 }
 
-/// One section for each public file of `capi`, so that a noun's types stand beside its functions.
+/// The public files of `capi` in order, so that a noun's types stand beside its functions, under their titles.
 fn sections() -> String {
     let modules = fs::read_to_string("src/capi/mod.rs").unwrap();
-    let nouns = modules.lines().filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';'));
-    let sections = nouns.filter(|&noun| noun != "dltensor").map(|noun| {
-        let title = format!("{} ", noun.replace('_', " ").to_uppercase());
-        format!("/* ==== {title:=<96} */\n\n{}", declarations(&format!("src/capi/{noun}.rs")))
+    let parts = modules.lines().filter_map(|line| {
+        if let Some((title, summary)) = line.strip_prefix("/// ").and_then(|heading| heading.split_once(": ")) {
+            return Some(format!("{BANNER}{:=<96}\n * {summary} */", format!("{title} ")));
+        }
+        let noun = line.strip_prefix("pub mod ")?.strip_suffix(';').filter(|&noun| noun != "dltensor")?;
+        Some(declarations(&format!("src/capi/{noun}.rs")))
     });
-    sections.collect::<Vec<_>>().join("\n\n")
+    parts.collect::<Vec<_>>().join("\n\n")
+}
+
+/// A line for each section that the header has.
+fn contents(header: &str) -> String {
+    let lines = header.split(BANNER).skip(1).map(|section| {
+        let (title, rest) = section.split_once(" =").unwrap();
+        let summary = rest.lines().nth(1).unwrap().trim_matches([' ', '*', '/']);
+        format!(" *   {title:<22}{summary}")
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 fn declarations(root: &str) -> String {
@@ -71,7 +84,20 @@ fn declarations(root: &str) -> String {
         names.filter(|name| name.starts_with("tenport_") || name.starts_with("DL")).map(String::from).collect();
     let mut text = Vec::new();
     cbindgen::Builder::new().with_config(config).with_src(root).generate().unwrap().write(&mut text);
-    tidy(String::from_utf8(text).unwrap().trim())
+    tidy(&with_values_after_types(String::from_utf8(text).unwrap().trim(), &source))
+}
+
+/// cbindgen puts an enumeration's values after every struct. This moves them up to their own typedef.
+fn with_values_after_types(text: &str, source: &str) -> String {
+    let parts: Vec<_> = text.split("\n\n").collect();
+    let typedef_of = |part: &str| {
+        let name = part.lines().last()?.strip_prefix("#define ")?.split(' ').next()?;
+        let kind = source.split_once(&format!("pub const {name}: "))?.1.split(' ').next()?;
+        parts.iter().position(|other| other.ends_with(&format!(" {kind};")))
+    };
+    let mut order: Vec<_> = (0..parts.len()).collect();
+    order.sort_by_key(|&at| typedef_of(parts[at]).unwrap_or(at));
+    order.iter().map(|&at| parts[at]).collect::<Vec<_>>().join("\n\n")
 }
 
 /// Folds comments of one line, and names our structs by their typedefs throughout.
@@ -96,5 +122,6 @@ fn write_header(name: &str, parts: &[(&str, String)]) {
         text = text.replace(&format!("@{part}@"), &env::var(format!("CARGO_PKG_VERSION_{part}")).unwrap());
     }
     let text = parts.iter().fold(text, |text, (marker, part)| text.replace(marker, part));
+    let text = text.replace("@CONTENTS@", &contents(&text));
     fs::write(Path::new(&env::var("OUT_DIR").unwrap()).join(name), text).unwrap();
 }

@@ -2,6 +2,40 @@
  * SPDX-License-Identifier: Apache-2.0
  * Generated from src/capi by `make header`. For cffi, bindgen and their like, use tenport_ffi.h.
  *
+ * Contents. To reach a section, search for "= " and its title.
+ *
+ *   Macros                The header's version, and initialisers for structs and dtypes.
+ *   Statuses and errors   What a call that can fail returns, and its message.
+ *   The library           Its version, its kernel set and its thread count.
+ *   Executors             Lend your own threads to long calls, and watch or cancel them.
+ *   Dtypes                Element types and their names.
+ *   Descriptions          A tensor's dtype, shape and layout, without its data.
+ *   Layout notation       Read and write layouts as oneDNN, TVM, cuDNN and XLA spell them.
+ *   Tensors               Create or wrap a tensor, and ask its dtype, shape, strides and data.
+ *   Views                 Permute, slice, reshape and broadcast without a copy.
+ *   Conversions           Change a tensor's dtype and layout in one pass.
+ *   Lazy values           Scale, quantise, join and fold tensors as they are read.
+ *   DLPack                Take tensors from any framework, and hand them back.
+ *   Meshes                Grids of devices, and placements along their axes.
+ *   Mesh tensors          Shard, reshard and gather a tensor.
+ *   Events                Wait for a transfer, or be called when it ends.
+ *   Device contexts       A backend's devices, and how they store tensors.
+ *   Transfers             Upload, download and copy between devices.
+ *   Custom backends       Make a context of a runtime's own callbacks.
+ *   PJRT                  Make a context of a PJRT plugin or client.
+ *   Packed weights        Biases, sums and scales that lie beside a prepared weight.
+ *   Convolution weights   Prepare a grouped weight and its bias for a kernel.
+ *   Plans for ttnn        Find the weight layout that ttnn expects for a layer.
+ *   Programs              Plan a conversion once, and run it many times.
+ *   Comparisons           Measure how two tensors differ.
+ *   Checkpoints           Open safetensors and GGUF files, and save safetensors.
+ *   Tensorbin files       Open and save ttnn's cache files.
+ *   Announcements         How a runtime describes an op and gives its operands.
+ *   Ops                   What a callback can ask and change.
+ *   Hooks                 Subscribe to ops, and announce them.
+ *   Dumps                 Save a run's ops, and replay them.
+ *   Diffs                 Find the first wrong op of a run.
+ *
  * These rules hold for every function, unless its own comment says otherwise.
  *
  * Errors.     A call that can fail returns a tenport_status_t, and tenport_last_error() then names
@@ -35,26 +69,36 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* ==== Macros =========================================================================================
+ * The header's version, and initialisers for structs and dtypes. */
+
+/** The header's major version. A library of the same one, and no older, runs what is compiled with it. */
 #define TENPORT_VERSION_MAJOR 1
+/** The header's minor version, which rises when declarations are added. */
 #define TENPORT_VERSION_MINOR 1
+/** The header's patch version. */
 #define TENPORT_VERSION_PATCH 0
+/** The header's version as text. tenport_version gives that of the library that is running. */
 #define TENPORT_VERSION_STRING "1.1.0"
 
-/* tenport_desc_t desc = TENPORT_INIT(tenport_desc_t); zeroes a struct and sets its size. */
 #ifdef __cplusplus
 #define TENPORT_INIT(type) ([] { type value{}; value.struct_size = sizeof value; return value; }())
 #define TENPORT_DTYPE(code, bits, lanes) (tenport_dtype_t{code, bits, lanes})
 #else
+/** Zeroes a struct and sets its size: `tenport_desc_t desc = TENPORT_INIT(tenport_desc_t);` */
 #define TENPORT_INIT(type) {.struct_size = sizeof(type)}
+/** A tenport_dtype_t, as an expression. */
 #define TENPORT_DTYPE(code, bits, lanes) ((tenport_dtype_t){code, bits, lanes})
 #endif
 
-/* Whether the struct that `pointer` points at is recent enough to have `field`. */
+/** Whether the struct that `pointer` points at is recent enough to have `field`. */
 #define TENPORT_HAS_FIELD(pointer, type, field) \
   ((pointer)->struct_size >= offsetof(type, field) + sizeof((pointer)->field))
 
-/* Common dtypes. tenport_dtype_parse gives every other one by name. */
+/** Stands for a call's default dtype, where it has one. */
 #define TENPORT_DTYPE_DEFAULT TENPORT_DTYPE(0, 0, 0)
+
+/* Common dtypes. tenport_dtype_parse gives every other one by name. */
 #define TENPORT_BOOL TENPORT_DTYPE(TENPORT_CODE_BOOL, 8, 1)
 #define TENPORT_INT8 TENPORT_DTYPE(TENPORT_CODE_INT, 8, 1)
 #define TENPORT_INT16 TENPORT_DTYPE(TENPORT_CODE_INT, 16, 1)
@@ -104,16 +148,11 @@ struct DLManagedTensorVersioned;
 extern "C" {
 #endif
 
-/* ==== STATUS ========================================================================================= */
+/* ==== Statuses and errors ============================================================================
+ * What a call that can fail returns, and its message. */
 
 /** The result of a call. Later releases may add values. */
 typedef int32_t tenport_status_t;
-
-/**
- * Frees the `user_data` that came with a callback or a buffer. It runs once, on any thread. NULL means
- * that there is nothing to free.
- */
-typedef void (*tenport_destructor_t)(void *user_data);
 
 /** Success. */
 #define TENPORT_OK 0
@@ -170,6 +209,12 @@ typedef void (*tenport_destructor_t)(void *user_data);
 #define TENPORT_MISMATCH 17
 
 /**
+ * Frees the `user_data` that came with a callback or a buffer. It runs once, on any thread. NULL means
+ * that there is nothing to free.
+ */
+typedef void (*tenport_destructor_t)(void *user_data);
+
+/**
  * The message of the calling thread's last failed call, or "" if none has failed. Never NULL.
  *
  * The string is borrowed, and valid until this thread's next failing call. It is safe to print: the control characters
@@ -183,7 +228,16 @@ int32_t tenport_last_errno(void);
 /** The name of a status, such as "TENPORT_OK", as a static string. */
 const char *tenport_status_name(tenport_status_t status);
 
-/* ==== LIBRARY ======================================================================================== */
+/**
+ * Lets a callback fail as the library's calls do: `return tenport_set_last_error(TENPORT_ABORTED, "why");`.
+ *
+ * Copies `message`, which may be NULL or the last error itself, to this thread's last error, and returns
+ * `status`. An unknown status becomes TENPORT_ABORTED. TENPORT_OK changes nothing.
+ */
+tenport_status_t tenport_set_last_error(tenport_status_t status, const char *message);
+
+/* ==== The library ====================================================================================
+ * Its version, its kernel set and its thread count. */
 
 /**
  * The version of the library that is running, such as "1.1.0", as a static string.
@@ -216,16 +270,17 @@ int32_t tenport_threads_count(void);
  */
 tenport_status_t tenport_threads_set_count(int32_t count);
 
-/* ==== EXECUTOR ======================================================================================= */
+/* ==== Executors ======================================================================================
+ * Lend your own threads to long calls, and watch or cancel them. */
 
 /** One of the tasks of an executor's `parallel_for`. */
 typedef void (*tenport_task_t)(void *context, size_t index);
 
 /**
- * How long calls run: on the host's threads, under its watch, or both. A callback that is NULL is taken, with its own
- * `user_data`, from the executor that was pushed before, or else from the process's. Both are called on the thread that
- * called the library, so from several at once. Neither is used by an asynchronous transfer, or while a dump or a live diff
- * takes an op: these work on one thread if there is a `parallel_for`.
+ * Lends the host's threads to long calls, reports their progress, or does both. A callback that is NULL is taken,
+ * with its own `user_data`, from the executor that was pushed before, or else from the process's. Both are called on
+ * the thread that called the library, so from several at once. Neither is used by an asynchronous transfer, or while
+ * a dump or a live diff takes an op: these work on one thread if there is a `parallel_for`.
  */
 typedef struct tenport_executor_t {
   size_t struct_size;
@@ -244,6 +299,7 @@ typedef struct tenport_executor_t {
    * may be partly written.
    */
   tenport_status_t (*progress)(void *user_data, double fraction);
+  /** The first argument of both callbacks. */
   void *user_data;
   /** Runs once the executor is replaced or popped, and the last call that uses it has ended. */
   tenport_destructor_t destructor;
@@ -264,45 +320,64 @@ tenport_status_t tenport_env_push_executor(const tenport_executor_t *executor);
 /** Ends the calling thread's last tenport_env_push_executor. */
 tenport_status_t tenport_env_pop_executor(void);
 
-/* ==== DTYPE ========================================================================================== */
+/* ==== Dtypes =========================================================================================
+ * Element types and their names. */
 
-/** Dtype codes. Those below 128 are DLPack's. */
+/** Signed integers. This and the other codes below 128 are DLPack's. */
 #define TENPORT_CODE_INT 0
 
+/** Unsigned integers. */
 #define TENPORT_CODE_UINT 1
 
+/** IEEE floats: float16, float32 and float64. */
 #define TENPORT_CODE_FLOAT 2
 
+/** Opaque handles, which are copied but never cast. */
 #define TENPORT_CODE_HANDLE 3
 
+/** bfloat16. */
 #define TENPORT_CODE_BFLOAT 4
 
+/** Complex numbers. `bits` counts both parts. */
 #define TENPORT_CODE_COMPLEX 5
 
+/** Truth values. */
 #define TENPORT_CODE_BOOL 6
 
+/** float8_e3m4, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT8_E3M4 7
 
+/** float8_e4m3, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT8_E4M3 8
 
+/** float8_e4m3b11fnuz, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT8_E4M3B11FNUZ 9
 
+/** float8_e4m3fn, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT8_E4M3FN 10
 
+/** float8_e4m3fnuz, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT8_E4M3FNUZ 11
 
+/** float8_e5m2, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT8_E5M2 12
 
+/** float8_e5m2fnuz, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT8_E5M2FNUZ 13
 
+/** float8_e8m0fnu, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT8_E8M0FNU 14
 
+/** float6_e2m3fn, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT6_E2M3FN 15
 
+/** float6_e3m2fn, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT6_E3M2FN 16
 
+/** float4_e2m1fn, as in ml_dtypes. */
 #define TENPORT_CODE_FLOAT4_E2M1FN 17
 
+/** Complex numbers whose parts are bfloat16. */
 #define TENPORT_CODE_BCOMPLEX 18
 
 /** bfloat8_b and bfloat4_b: 16 elements share an exponent. They exist only in tiles. */
@@ -345,7 +420,8 @@ tenport_status_t tenport_dtype_parse(const char *name,
  */
 tenport_status_t tenport_dtype_name(tenport_dtype_t dtype, char *buffer, size_t size);
 
-/* ==== DESC =========================================================================================== */
+/* ==== Descriptions ===================================================================================
+ * A tensor's dtype, shape and layout, without its data. */
 
 /** The most dimensions that a tensor or a mesh can have. */
 #define TENPORT_MAX_RANK 64
@@ -362,18 +438,42 @@ tenport_status_t tenport_dtype_name(tenport_dtype_t dtype, char *buffer, size_t 
 /** How elements are stored. Later releases may add values. */
 typedef int32_t tenport_layout_t;
 
+/** Only as an input: tiles for a block float, blocked or strided if that is given, otherwise row-major. */
+#define TENPORT_LAYOUT_DEFAULT 0
+
+/** Contiguous, the last dimension varying fastest. */
+#define TENPORT_LAYOUT_ROW_MAJOR 1
+
+/** Any other strides: permuted, gapped, zero or negative. */
+#define TENPORT_LAYOUT_STRIDED 2
+
+/** The last two dimensions are padded and cut into tiles. There are no strides. */
+#define TENPORT_LAYOUT_TILE 3
+
+/**
+ * Dimensions are padded and cut into inner blocks, as in oneDNN and XLA. There are no strides.
+ * A layout that is given without blocks is reported as row-major or strided.
+ */
+#define TENPORT_LAYOUT_BLOCKED 4
+
 /** Where memory is, laid out and numbered as DLPack's DLDevice. Every DLPack device type is carried through. */
 typedef struct tenport_device_t {
   /** A DLDeviceType. As an input, 0 means TENPORT_DEVICE_CPU. */
   int32_t device_type;
+  /** Which device of that type it is. */
   int32_t device_id;
 } tenport_device_t;
 
 /** An inner block: index i of dimension `dim` lies at entry i / step % length of it. */
 typedef struct tenport_block_t {
+  /** The dimension that the block cuts. */
   int32_t dim;
+  /** The number of entries in the block. */
   int32_t length;
-  /** Default: the product of the lengths of the dimension's later blocks, as in oneDNN. */
+  /**
+   * The indices from one entry to the next. Default: the product of the lengths of the dimension's later blocks,
+   * as in oneDNN.
+   */
   int32_t step;
 } tenport_block_t;
 
@@ -385,8 +485,11 @@ typedef struct tenport_block_t {
  */
 typedef struct tenport_desc_t {
   size_t struct_size;
+  /** The type of the stored elements. */
   tenport_dtype_t dtype;
+  /** How the elements are stored. */
   tenport_layout_t layout;
+  /** Where the memory is. Default: the host. */
   tenport_device_t device;
   /** Nonzero if the data must not be written. */
   uint32_t read_only;
@@ -396,6 +499,7 @@ typedef struct tenport_desc_t {
   int32_t tile_height;
   /** For tiles: 16 or 32. Default 32. */
   int32_t tile_width;
+  /** The number of dimensions. A scalar has 0. */
   int32_t rank;
   /** The entries of `padded_shape`: `rank`, but at least 2 for tiles. Default: the least padding. */
   int32_t padded_rank;
@@ -408,8 +512,9 @@ typedef struct tenport_desc_t {
   int64_t element_count;
   /** Output only: the stored bytes, from the lowest address to the highest. */
   size_t byte_size;
+  /** The logical extents, without padding. The first `rank` entries count. */
   int64_t shape[TENPORT_MAX_RANK];
-  /** In elements. TENPORT_NO_STRIDE for tiles and blocks. */
+  /** The distance between neighbours in each dimension, in elements. TENPORT_NO_STRIDE for tiles and blocks. */
   int64_t strides[TENPORT_MAX_RANK];
   /** The shape with the padding of tiles or blocks. The same as `shape` for other layouts. */
   int64_t padded_shape[TENPORT_MAX_RANK];
@@ -436,28 +541,11 @@ typedef struct tenport_desc_t {
    * one goes from block to block. tenport_desc_complete turns them into elements.
    */
   uint32_t strides_in_bytes;
-  /** Output only: the elements that are encoded together, and their bytes with the scales. 0 for other dtypes. */
+  /** Output only: the elements that are encoded together in a block float or a type of ggml's. 0 for other dtypes. */
   uint16_t encoded_block_elements;
+  /** Output only: the bytes of those elements, with their scales. */
   uint16_t encoded_block_bytes;
 } tenport_desc_t;
-
-/** Only as an input: tiles for a block float, blocked or strided if that is given, otherwise row-major. */
-#define TENPORT_LAYOUT_DEFAULT 0
-
-/** Contiguous, the last dimension varying fastest. */
-#define TENPORT_LAYOUT_ROW_MAJOR 1
-
-/** Any other strides: permuted, gapped, zero or negative. */
-#define TENPORT_LAYOUT_STRIDED 2
-
-/** The last two dimensions are padded and cut into tiles. There are no strides. */
-#define TENPORT_LAYOUT_TILE 3
-
-/**
- * Dimensions are padded and cut into inner blocks, as in oneDNN and XLA. There are no strides.
- * A layout that is given without blocks is reported as row-major or strided.
- */
-#define TENPORT_LAYOUT_BLOCKED 4
 
 /**
  * Checks a description and fills in what follows from it: layout, strides, padding, element count and byte size.
@@ -465,7 +553,8 @@ typedef struct tenport_desc_t {
  */
 tenport_status_t tenport_desc_complete(tenport_desc_t *desc);
 
-/* ==== LAYOUT ========================================================================================= */
+/* ==== Layout notation ================================================================================
+ * Read and write layouts as oneDNN, TVM, cuDNN and XLA spell them. */
 
 /** The bytes of a `layout_tag` field, with its NUL. */
 #define TENPORT_MAX_TAG_SIZE 96
@@ -482,8 +571,9 @@ tenport_status_t tenport_desc_parse_layout(tenport_desc_t *desc,
                                            const char *tag);
 
 /**
- * The same from the arrays of a PJRT_Buffer_MemoryLayout_Tiled: `minor_to_major` has an entry for each dimension,
- * and `tile_dims` has the sides of `tile_count` tiles in a row, tile i having `tile_ranks[i]`.
+ * As tenport_desc_parse_layout, from the arrays of a PJRT_Buffer_MemoryLayout_Tiled: `minor_to_major` has an
+ * entry for each dimension, and `tile_dims` has the sides of `tile_count` tiles in a row, tile i having
+ * `tile_ranks[i]`.
  *
  * Errors: as tenport_desc_parse_layout.
  */
@@ -505,7 +595,8 @@ tenport_status_t tenport_desc_print_layout(const tenport_desc_t *desc,
                                            char *buffer,
                                            size_t size);
 
-/* ==== TENSOR ========================================================================================= */
+/* ==== Tensors ========================================================================================
+ * Create or wrap a tensor, and ask its dtype, shape, strides and data. */
 
 /** One buffer of elements, on the host or on a device. */
 typedef struct tenport_tensor_t tenport_tensor_t;
@@ -628,7 +719,8 @@ bool tenport_tensor_minor_to_major(const tenport_tensor_t *tensor,
 /** The reverse of tenport_tensor_minor_to_major, as torch's dim_order. A row-major matrix gives {0, 1}. */
 bool tenport_tensor_dim_order(const tenport_tensor_t *tensor, int32_t *out);
 
-/* ==== VIEW =========================================================================================== */
+/* ==== Views ==========================================================================================
+ * Permute, slice, reshape and broadcast without a copy. */
 
 /**
  * A view whose dimension i is the tensor's dimension `order[i]`. Like every view, it shares the tensor's
@@ -689,7 +781,8 @@ tenport_status_t tenport_tensor_view_lanes(const tenport_tensor_t *tensor,
 /** A uint8 view of the stored bytes of any layout, from the lowest address to the highest. */
 tenport_status_t tenport_tensor_view_bytes(const tenport_tensor_t *tensor, tenport_tensor_t **out);
 
-/* ==== CONVERT ======================================================================================== */
+/* ==== Conversions ====================================================================================
+ * Change a tensor's dtype and layout in one pass. */
 
 /**
  * The dtype and layout of a result, and how values are rounded on the way.
@@ -705,9 +798,9 @@ typedef struct tenport_convert_options_t {
    * otherwise row-major.
    */
   tenport_layout_t layout;
-  /** Default 32. */
+  /** For tiles: the rows of one. Default 32. */
   int32_t tile_height;
-  /** Default 32. */
+  /** For tiles: the columns of one. Default 32. */
   int32_t tile_width;
   /**
    * The value in the padding. With 0, tiles that are copied as they are keep their padding.
@@ -785,18 +878,22 @@ tenport_status_t tenport_tensor_copy_to(const tenport_tensor_t *tensor,
                                         const tenport_convert_options_t *options,
                                         tenport_tensor_t *destination);
 
-/* ==== LAZY =========================================================================================== */
+/* ==== Lazy values ====================================================================================
+ * Scale, quantise, join and fold tensors as they are read. */
 
 /** The rest of `(value - zero_point) * scale + offset`. A tensor that is NULL is left out of the formula. */
 typedef struct tenport_scale_options_t {
   size_t struct_size;
+  /** What is subtracted before scaling. */
   const tenport_tensor_t *zero_point;
+  /** What is added after scaling. */
   const tenport_tensor_t *offset;
   /**
    * The extents, in the last `block_rank` dimensions, of the values that share a scale. The last block of a
    * dimension may be short. Default: 1 in every dimension.
    */
   const int64_t *block;
+  /** The entries of `block`. */
   int32_t block_rank;
   /** What the values round through: float32, which is the default, or a narrower float. */
   tenport_dtype_t dtype;
@@ -804,6 +901,7 @@ typedef struct tenport_scale_options_t {
   uint64_t divide;
 } tenport_scale_options_t;
 
+/** The options of tenport_tensor_quantize. */
 typedef struct tenport_quantize_options_t {
   size_t struct_size;
   /**
@@ -891,25 +989,25 @@ tenport_status_t tenport_tensor_round_as_ttnn(const tenport_tensor_t *tensor,
                                               double *pad_value,
                                               tenport_tensor_t **out);
 
-/* ==== FOLD =========================================================================================== */
-
 /**
  * A batch norm in inference, `(x - mean) / sqrt(variance + epsilon) * scale + shift`, and the layer before it.
  * Each tensor is a vector with an entry for each output channel.
  */
 typedef struct tenport_batch_norm_t {
   size_t struct_size;
+  /** The running mean. */
   const tenport_tensor_t *mean;
+  /** The running variance. */
   const tenport_tensor_t *variance;
-  /** Default: ones. */
+  /** The norm's weight. Default: ones. */
   const tenport_tensor_t *scale;
-  /** Default: zeros. */
+  /** The norm's bias. Default: zeros. */
   const tenport_tensor_t *shift;
   /** The weight's dimension of output channels: 1 in a transposed convolution. */
   int32_t dim;
-  /** Of both results. Default: the weight's if that is bfloat16 or float16, and otherwise float32. */
+  /** The dtype of both results. Default: the weight's if that is bfloat16 or float16, and otherwise float32. */
   tenport_dtype_t dtype;
-  /** Those of a transposed convolution, in whose weight `dim` lists one group's channels. Default 1. */
+  /** The groups of a transposed convolution, in whose weight `dim` lists one group's channels. Default 1. */
   int64_t groups;
 } tenport_batch_norm_t;
 
@@ -935,10 +1033,20 @@ tenport_status_t tenport_tensor_fold_weight_norm(const tenport_tensor_t *directi
                                                  tenport_dtype_t dtype,
                                                  tenport_tensor_t **out);
 
-/* ==== DLPACK ========================================================================================= */
+/* ==== DLPack =========================================================================================
+ * Take tensors from any framework, and hand them back. */
 
 /** When an import or an export copies. */
 typedef int32_t tenport_copy_policy_t;
+
+/** Only if the memory cannot be shared as it is. */
+#define TENPORT_COPY_IF_NEEDED 0
+
+/** Never: the call gives TENPORT_COPY_REQUIRED instead. */
+#define TENPORT_COPY_NEVER 1
+
+/** Always, to row-major host memory. */
+#define TENPORT_COPY_ALWAYS 2
 
 /** What an imported tensor must be like. One that is not is copied, as the policy allows. */
 typedef struct tenport_import_options_t {
@@ -949,15 +1057,6 @@ typedef struct tenport_import_options_t {
   /** The data's required alignment in bytes: a power of two up to 4096. Default: any. */
   size_t alignment;
 } tenport_import_options_t;
-
-/** Only if the memory cannot be shared as it is. */
-#define TENPORT_COPY_IF_NEEDED 0
-
-/** Never: the call gives TENPORT_COPY_REQUIRED instead. */
-#define TENPORT_COPY_NEVER 1
-
-/** Always, to row-major host memory. */
-#define TENPORT_COPY_ALWAYS 2
 
 /**
  * A tensor over a DLPack tensor's memory, on any device, without a copy unless `options` need one.
@@ -1012,7 +1111,24 @@ void *tenport_env_stream(tenport_device_t device);
  */
 void *tenport_env_set_stream(tenport_device_t device, void *stream);
 
-/* ==== MESH =========================================================================================== */
+/**
+ * A runtime's entry point that any frontend can call: tensors in, tensors out.
+ *
+ * `inputs` are borrowed for the call. `outputs` arrive NULL. On success the function has stored a handle in
+ * each, and otherwise it returns the status of a failed call or of tenport_set_last_error. Either way, the
+ * caller releases every output that is not NULL.
+ *
+ * During the call, the thread's environment holds the caller's streams (tenport_env_stream) and allocator,
+ * so a result made with the `use_allocator` option is born in the caller's framework.
+ */
+typedef tenport_status_t (*tenport_function_t)(void *user_data,
+                                               const tenport_tensor_t *const *inputs,
+                                               size_t input_count,
+                                               tenport_tensor_t **outputs,
+                                               size_t output_count);
+
+/* ==== Meshes =========================================================================================
+ * Grids of devices, and placements along their axes. */
 
 /** The most devices that a mesh can have. */
 #define TENPORT_MAX_MESH_DEVICES 65536
@@ -1023,17 +1139,10 @@ typedef struct tenport_mesh_t tenport_mesh_t;
 /** What the shards along one mesh axis have to do with each other. Later releases may add values. */
 typedef int32_t tenport_placement_kind_t;
 
-/** The placement of one mesh axis. */
-typedef struct tenport_placement_t {
-  tenport_placement_kind_t kind;
-  /** The tensor dimension that a shard splits. */
-  int32_t dim;
-} tenport_placement_t;
-
-/** Unrelated values. The mesh tensor has no global shape and cannot be gathered. */
+/** The devices along the axis hold unrelated values. The mesh tensor has no global shape and cannot be gathered. */
 #define TENPORT_PLACEMENT_PER_DEVICE 0
 
-/** The same values. */
+/** The devices along the axis hold the same values. */
 #define TENPORT_PLACEMENT_REPLICATE 1
 
 /**
@@ -1047,6 +1156,14 @@ typedef struct tenport_placement_t {
  * Order 0 is the same as TENPORT_PLACEMENT_SHARD, which is what the library gives for it.
  */
 #define TENPORT_PLACEMENT_ORDERED_SHARD 256
+
+/** The placement of one mesh axis. */
+typedef struct tenport_placement_t {
+  /** Whether the axis shards, replicates or is per-device. */
+  tenport_placement_kind_t kind;
+  /** The tensor dimension that a shard splits. */
+  int32_t dim;
+} tenport_placement_t;
 
 /**
  * A mesh of `rank` axes. `device_ids` has a distinct id for each device in row-major order, or is NULL
@@ -1090,7 +1207,8 @@ tenport_status_t tenport_mesh_submesh(const tenport_mesh_t *mesh,
                                       int32_t rank,
                                       tenport_mesh_t **out);
 
-/* ==== MESH TENSOR ==================================================================================== */
+/* ==== Mesh tensors ===================================================================================
+ * Shard, reshard and gather a tensor. */
 
 /** A mesh, a placement for each of its axes, and a tensor for each of its devices. */
 typedef struct tenport_mesh_tensor_t tenport_mesh_tensor_t;
@@ -1202,7 +1320,8 @@ tenport_status_t tenport_mesh_tensor_convert_lazy(const tenport_mesh_tensor_t *t
                                                   const tenport_convert_options_t *options,
                                                   tenport_mesh_tensor_t **out);
 
-/* ==== EVENT ========================================================================================== */
+/* ==== Events =========================================================================================
+ * Wait for a transfer, or be called when it ends. */
 
 /** A timeout that never ends. */
 #define TENPORT_WAIT_FOREVER -1
@@ -1270,7 +1389,8 @@ tenport_status_t tenport_event_add_callback(const tenport_event_t *event,
  */
 const tenport_event_t *tenport_tensor_ready(const tenport_tensor_t *tensor);
 
-/* ==== CONTEXT ======================================================================================== */
+/* ==== Device contexts ================================================================================
+ * A backend's devices, and how they store tensors. */
 
 /**
  * The devices of one backend, and the transfers to and from them. Its tensors and transfers keep it alive.
@@ -1386,7 +1506,8 @@ tenport_status_t tenport_tensor_wait_buffer(const tenport_tensor_t *tensor,
                                             int64_t timeout_ns,
                                             void **out);
 
-/* ==== CONTEXT TRANSFER =============================================================================== */
+/* ==== Transfers ======================================================================================
+ * Upload, download and copy between devices. */
 
 /**
  * How a transfer is named and ordered.
@@ -1512,7 +1633,8 @@ tenport_status_t tenport_mesh_tensor_download(const tenport_mesh_tensor_t *tenso
                                               tenport_mesh_tensor_t **out,
                                               tenport_event_t **out_ready);
 
-/* ==== BACKEND ======================================================================================== */
+/* ==== Custom backends ================================================================================
+ * Make a context of a runtime's own callbacks. */
 
 /**
  * One move of a buffer's stored bytes, for a backend to make. The struct and all that it points to are
@@ -1599,21 +1721,11 @@ tenport_status_t tenport_context_create(const tenport_backend_t *backend,
                                         tenport_destructor_t destructor,
                                         tenport_context_t **out);
 
-/* ==== PJRT =========================================================================================== */
+/* ==== PJRT ===========================================================================================
+ * Make a context of a PJRT plugin or client. */
 
 /** Which field of a tenport_pjrt_option_t holds its value. */
 typedef int32_t tenport_pjrt_option_kind_t;
-
-/** One option for a plugin's client, such as {.name = "cpu_device_count", .int_value = 4}. */
-typedef struct tenport_pjrt_option_t {
-  const char *name;
-  tenport_pjrt_option_kind_t kind;
-  float float_value;
-  int64_t int_value;
-  const char *string_value;
-  const int64_t *list_values;
-  size_t list_count;
-} tenport_pjrt_option_t;
 
 /** `int_value`. */
 #define TENPORT_PJRT_OPTION_INT64 0
@@ -1629,6 +1741,24 @@ typedef struct tenport_pjrt_option_t {
 
 /** `list_values`, with `list_count` entries. */
 #define TENPORT_PJRT_OPTION_INT64_LIST 4
+
+/** One option for a plugin's client, such as {.name = "cpu_device_count", .int_value = 4}. */
+typedef struct tenport_pjrt_option_t {
+  /** The plugin's name for the option. */
+  const char *name;
+  /** Which of the fields below holds the value. */
+  tenport_pjrt_option_kind_t kind;
+  /** For TENPORT_PJRT_OPTION_FLOAT. */
+  float float_value;
+  /** For TENPORT_PJRT_OPTION_INT64 and TENPORT_PJRT_OPTION_BOOL. */
+  int64_t int_value;
+  /** For TENPORT_PJRT_OPTION_STRING. */
+  const char *string_value;
+  /** For TENPORT_PJRT_OPTION_INT64_LIST. */
+  const int64_t *list_values;
+  /** The entries of `list_values`. */
+  size_t list_count;
+} tenport_pjrt_option_t;
 
 /**
  * A context on a new client of the PJRT plugin at `path`, which is opened as dlopen does and stays loaded.
@@ -1685,13 +1815,29 @@ tenport_status_t tenport_context_pjrt_view(const tenport_context_t *context,
                                            const tenport_tensor_t *tensor,
                                            tenport_tensor_t **out);
 
-/* ==== PACKING ======================================================================================== */
+/* ==== Packed weights =================================================================================
+ * Biases, sums and scales that lie beside a prepared weight. */
 
 /** Where a field lies. Fields of one place follow each other in the order in which they are listed. */
 typedef int32_t tenport_field_place_t;
 
+/** Before each panel's weights, with an entry for each of its channels. */
+#define TENPORT_FIELD_HEAD 0
+
+/** After each panel's weights. */
+#define TENPORT_FIELD_TAIL 1
+
+/** After the last panel, from the next multiple of its dtype's size on: [padded groups, padded outputs of a group]. */
+#define TENPORT_FIELD_END 2
+
 /** oneDNN's int32 buffers after int8 weights. Both bits give both, in this order. */
 typedef uint32_t tenport_compensation_t;
+
+/** -128 times each channel's sum of weights, for a signed input. */
+#define TENPORT_COMPENSATION_S8S8 1
+
+/** -1 times that sum, for an input with a zero point. */
+#define TENPORT_COMPENSATION_ZERO_POINT 2
 
 /**
  * Side data with an entry for each output channel: values[o] + sum_factor * (the sum of o's stored weights). Channels
@@ -1703,7 +1849,9 @@ typedef struct tenport_side_field_t {
    * the weight's dtype. Default: zeros.
    */
   const tenport_tensor_t *values;
+  /** The type of each entry. */
   tenport_dtype_t dtype;
+  /** Where the entries lie. */
   tenport_field_place_t place;
   /** Unless it is 0, the weights are int8 and the field is int32. The arithmetic is modulo 2^32. */
   int64_t sum_factor;
@@ -1723,6 +1871,7 @@ typedef struct tenport_packing_t {
   size_t struct_size;
   /** For a `layout_tag`: at most 8 fields. */
   const tenport_side_field_t *fields;
+  /** The entries of `fields`. */
   size_t field_count;
   /**
    * For a `layout_tag`: what each int8 weight is multiplied by before it is stored and summed, with ties to even. It
@@ -1754,106 +1903,11 @@ typedef struct tenport_packing_t {
   tenport_compensation_t compensation;
 } tenport_packing_t;
 
-/** Before each panel's weights, with an entry for each of its channels. */
-#define TENPORT_FIELD_HEAD 0
-
-/** After each panel's weights. */
-#define TENPORT_FIELD_TAIL 1
-
-/** After the last panel, from the next multiple of its dtype's size on: [padded groups, padded outputs of a group]. */
-#define TENPORT_FIELD_END 2
-
-/** -128 times each channel's sum of weights, for a signed input. */
-#define TENPORT_COMPENSATION_S8S8 1
-
-/** -1 times that sum, for an input with a zero point. */
-#define TENPORT_COMPENSATION_ZERO_POINT 2
-
-/* ==== CONV =========================================================================================== */
+/* ==== Convolution weights ============================================================================
+ * Prepare a grouped weight and its bias for a kernel. */
 
 /** The layout of a prepared weight W[o, c, r, s], with C input channels and an R x S kernel. */
 typedef int32_t tenport_weight_layout_t;
-
-/**
- * The order of a source weight's dimensions. HW stands for 1, 2 or 3 kernel dimensions. In a transposed
- * convolution O and I change places, so OIHW is torch's [I, O / groups, R, S].
- */
-typedef int32_t tenport_weight_order_t;
-
-/**
- * How a convolution weight is prepared. tenport_conv_plan_weights fills it in for a layer that ttnn runs.
- * A count defaults to 1 unless it says otherwise. One that the layout has no use for is refused unless it
- * is 0 or its default.
- */
-typedef struct tenport_conv_options_t {
-  size_t struct_size;
-  /** Default: the matrix, or blocked if there is a `layout_tag`. */
-  tenport_weight_layout_t layout;
-  /** Default: the source's, but float32 for block floats that become row-major. */
-  tenport_dtype_t dtype;
-  /** Default: OIHW. */
-  tenport_weight_order_t order;
-  /** Nonzero if the weight is a transposed convolution's. The result is the equivalent forward weight. */
-  uint32_t transposed;
-  /** Nonzero keeps a transposed convolution's kernel as it is, instead of reversing it. */
-  uint32_t no_mirror;
-  /** For block-sharded: nonzero pads each run's whole kernel, instead of each kernel row. */
-  uint32_t full_inner;
-  /**
-   * The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
-   * For a `layout_tag` with a dimension for the groups, without blocks, or of TVM's or cuDNN's, the default is all
-   * of them.
-   */
-  int64_t target_groups;
-  /** Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32. */
-  int64_t in_channels_multiple;
-  /** Pads the output channels with zeros to a multiple of this. */
-  int64_t out_channels_multiple;
-  /** A block's height in tiles, for matrix, row-padded and depthwise-broadcast. */
-  int64_t block_h;
-  /** A block's width in tiles, for matrix and row-padded. */
-  int64_t block_w;
-  /** For block-sharded: how many runs the input channels are divided into. */
-  int64_t in_splits;
-  /** For block-sharded: how many runs the output channels are divided into. */
-  int64_t out_splits;
-  /**
-   * For mesh tensors. Zero: each shard is a convolution of its own with `groups` groups. Nonzero: `groups`
-   * describes the whole weight, which is sharded over its output channels.
-   */
-  uint32_t global_groups;
-  /** As in tenport_convert_options_t. */
-  uint32_t saturate;
-  /** As in tenport_convert_options_t. */
-  uint32_t ties_away;
-  /** As in tenport_convert_options_t. */
-  uint32_t use_allocator;
-  /**
-   * For the tiled layouts: folds a stride of a x b into the merged weight. W[o, c, r, s] moves to
-   * channel ((r % a) * b + s % b) * C + c, at tap (r / a, s / b).
-   */
-  int64_t fold_height;
-  int64_t fold_width;
-  /**
-   * For the tiled layouts: first takes depthwise-broadcast with this block_h, and prepares that as an
-   * ungrouped 1 x 1 weight. Default: off.
-   */
-  int64_t broadcast_h;
-  /**
-   * For conv3d: ttnn's C_in_block, which divides the padded input channels. Default: 32 if the kernel's
-   * volume is odd and 16 if it is even, but at most those channels.
-   */
-  int64_t in_block;
-  /** For the blocked layout: a string as tenport_desc_parse_layout takes, and tenport_desc_print_layout writes. */
-  char layout_tag[TENPORT_MAX_TAG_SIZE];
-  /** For the blocked layout and XNNPACK's: the side data that lies beside the weights. Default: none. */
-  const tenport_packing_t *packing;
-  /**
-   * For tenport_conv_prepare_weights_into and tenport_conv_prepare_bias_into: nonzero promises that the buffer holds
-   * only zeros, as calloc's does. The padding and the gaps between groups are then not cleared again. Other calls ignore it.
-   */
-  uint64_t buffer_is_zeroed;
-} tenport_conv_options_t;
 
 /** Tiled [1, 1, rows, cols]: row (r * S + s) * C + c, column o. Padded to blocks of block_h x block_w tiles. */
 #define TENPORT_WEIGHT_MATRIX 0
@@ -1894,6 +1948,12 @@ typedef struct tenport_conv_options_t {
  */
 #define TENPORT_WEIGHT_XNNPACK_DEPTHWISE 9
 
+/**
+ * The order of a source weight's dimensions. HW stands for 1, 2 or 3 kernel dimensions. In a transposed
+ * convolution O and I change places, so OIHW is torch's [I, O / groups, R, S].
+ */
+typedef int32_t tenport_weight_order_t;
+
 /** [O, I / groups, R, S], as in torch and ONNX. */
 #define TENPORT_ORDER_OIHW 0
 
@@ -1902,6 +1962,82 @@ typedef struct tenport_conv_options_t {
 
 /** [O, R, S, I / groups]. */
 #define TENPORT_ORDER_OHWI 2
+
+/**
+ * How a convolution weight is prepared. tenport_conv_plan_weights fills it in for a layer that ttnn runs.
+ * A count defaults to 1 unless it says otherwise. One that the layout has no use for is refused unless it
+ * is 0 or its default.
+ */
+typedef struct tenport_conv_options_t {
+  size_t struct_size;
+  /** The result's layout. Default: TENPORT_WEIGHT_MATRIX, or TENPORT_WEIGHT_BLOCKED if there is a `layout_tag`. */
+  tenport_weight_layout_t layout;
+  /** The result's dtype. Default: the source's, but float32 for block floats that become row-major. */
+  tenport_dtype_t dtype;
+  /** The order of the source's dimensions. Default: TENPORT_ORDER_OIHW. */
+  tenport_weight_order_t order;
+  /** Nonzero if the weight is a transposed convolution's. The result is the equivalent forward weight. */
+  uint32_t transposed;
+  /** Nonzero keeps a transposed convolution's kernel as it is, instead of reversing it. */
+  uint32_t no_mirror;
+  /** For block-sharded: nonzero pads each run's whole kernel, instead of each kernel row. */
+  uint32_t full_inner;
+  /**
+   * The groups that remain after merging. It divides `groups`; see tenport_conv_pick_target_groups.
+   * For a `layout_tag` with a dimension for the groups, without blocks, or of TVM's or cuDNN's, the default is all
+   * of them.
+   */
+  int64_t target_groups;
+  /** Pads the merged and folded input channels with zeros to a multiple of this. For conv3d the default is 32. */
+  int64_t in_channels_multiple;
+  /** Pads the output channels with zeros to a multiple of this. */
+  int64_t out_channels_multiple;
+  /** A block's height in tiles, for matrix, row-padded and depthwise-broadcast. */
+  int64_t block_h;
+  /** A block's width in tiles, for matrix and row-padded. */
+  int64_t block_w;
+  /** For block-sharded: how many runs the input channels are divided into. */
+  int64_t in_splits;
+  /** For block-sharded: how many runs the output channels are divided into. */
+  int64_t out_splits;
+  /**
+   * For mesh tensors. Zero: each shard is a convolution of its own with `groups` groups. Nonzero: `groups`
+   * describes the whole weight, which is sharded over its output channels.
+   */
+  uint32_t global_groups;
+  /** As in tenport_convert_options_t. */
+  uint32_t saturate;
+  /** As in tenport_convert_options_t. */
+  uint32_t ties_away;
+  /** As in tenport_convert_options_t. */
+  uint32_t use_allocator;
+  /**
+   * For the tiled layouts: folds a stride of a x b into the merged weight, and is a. W[o, c, r, s] moves to
+   * channel ((r % a) * b + s % b) * C + c, at tap (r / a, s / b).
+   */
+  int64_t fold_height;
+  /** The b of that stride. */
+  int64_t fold_width;
+  /**
+   * For the tiled layouts: first takes depthwise-broadcast with this block_h, and prepares that as an
+   * ungrouped 1 x 1 weight. Default: off.
+   */
+  int64_t broadcast_h;
+  /**
+   * For conv3d: ttnn's C_in_block, which divides the padded input channels. Default: 32 if the kernel's
+   * volume is odd and 16 if it is even, but at most those channels.
+   */
+  int64_t in_block;
+  /** For the blocked layout: a string as tenport_desc_parse_layout takes, and tenport_desc_print_layout writes. */
+  char layout_tag[TENPORT_MAX_TAG_SIZE];
+  /** For the blocked layout and XNNPACK's: the side data that lies beside the weights. Default: none. */
+  const tenport_packing_t *packing;
+  /**
+   * For tenport_conv_prepare_weights_into and tenport_conv_prepare_bias_into: nonzero promises that the buffer holds
+   * only zeros, as calloc's does. The padding and the gaps between groups are then not cleared again. Other calls ignore it.
+   */
+  uint64_t buffer_is_zeroed;
+} tenport_conv_options_t;
 
 /**
  * The `target_groups` of the smallest merge whose groups fill whole tiles with their input and with their
@@ -1999,7 +2135,8 @@ tenport_status_t tenport_conv_prepare_mesh_bias(const tenport_mesh_tensor_t *bia
                                                 const tenport_conv_options_t *options,
                                                 tenport_mesh_tensor_t **out);
 
-/* ==== CONV PLAN ====================================================================================== */
+/* ==== Plans for ttnn =================================================================================
+ * Find the weight layout that ttnn expects for a layer. */
 
 /**
  * A 2-D convolution. A 1-D one has an input and a kernel of height 1. The channels, the input and the kernel must
@@ -2007,38 +2144,92 @@ tenport_status_t tenport_conv_prepare_mesh_bias(const tenport_mesh_tensor_t *bia
  */
 typedef struct tenport_conv_layer_t {
   size_t struct_size;
-  /** Of the whole layer, not of one group. */
+  /** The input channels of the whole layer, not of one group. */
   int64_t in_channels;
+  /** The output channels of the whole layer. */
   int64_t out_channels;
+  /** The number of groups. */
   int64_t groups;
+  /** The images in a batch. */
   int64_t batch_size;
+  /** The rows of an input image, without padding. */
   int64_t input_height;
+  /** Its columns. */
   int64_t input_width;
+  /** The rows of the kernel. */
   int64_t kernel_height;
+  /** Its columns. */
   int64_t kernel_width;
+  /** The stride down the rows. */
   int64_t stride_height;
+  /** The stride along a row. */
   int64_t stride_width;
+  /** The dilation down the rows. */
   int64_t dilation_height;
+  /** The dilation along a row. */
   int64_t dilation_width;
+  /** The rows of padding above the input. */
   int64_t padding_top;
+  /** The rows of padding below it. */
   int64_t padding_bottom;
+  /** The columns of padding before it. */
   int64_t padding_left;
+  /** The columns of padding after it. */
   int64_t padding_right;
-  /** Only for a transposed layer. */
+  /** The rows that a transposed layer adds to its output. */
   int64_t output_padding_height;
+  /** The columns that a transposed layer adds to its output. */
   int64_t output_padding_width;
+  /** Nonzero if the layer has a bias. */
   uint32_t has_bias;
+  /** Nonzero for a transposed convolution. */
   uint32_t transposed;
 } tenport_conv_layer_t;
 
 /** ttnn's TensorMemoryLayout: how a tensor is spread over the cores of one chip. Later releases may add values. */
 typedef int32_t tenport_memory_layout_t;
 
+/** Pages go to the memory banks in turn. The tensor is not sharded. */
+#define TENPORT_MEMORY_LAYOUT_INTERLEAVED 0
+
+/** Each core holds some whole rows. */
+#define TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED 2
+
+/** Each core holds some whole columns. */
+#define TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED 3
+
+/** Each core holds a block of rows and columns. */
+#define TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED 4
+
+/** Any config that was made from an NdShardSpec. */
+#define TENPORT_MEMORY_LAYOUT_ND_SHARDED 5
+
 /** Whether ttnn folds the stride into the channels. */
 typedef int32_t tenport_folding_t;
 
+/** ttnn decides. */
+#define TENPORT_FOLDING_AUTO 0
+
+/** The config asks for folding. */
+#define TENPORT_FOLDING_ON 1
+
+/** The config forbids folding. */
+#define TENPORT_FOLDING_OFF 2
+
 /** The type of ttnn's slice config. */
 typedef int32_t tenport_slice_type_t;
+
+/** There is no slice config, so ttnn slices an input in DRAM as it sees fit. */
+#define TENPORT_SLICE_NONE 0
+
+/** The layer runs in one piece, in L1. */
+#define TENPORT_SLICE_L1_FULL 1
+
+/** The layer runs in slices of the image's height. */
+#define TENPORT_SLICE_DRAM_HEIGHT 2
+
+/** The layer runs in slices of the image's width. */
+#define TENPORT_SLICE_DRAM_WIDTH 3
 
 /**
  * How ttnn will run a layer. Fields have the names and defaults of ttnn's Conv2dConfig, slice config and compute
@@ -2052,42 +2243,67 @@ typedef struct tenport_conv_config_t {
   tenport_dtype_t input_dtype;
   /** Default: the input's. */
   tenport_dtype_t output_dtype;
+  /** Nonzero if the input is tiled. */
   uint32_t input_tiled;
   /** Nonzero if the input is interleaved in L1. A sharded input is always in L1. */
   uint32_t input_in_l1;
   /** Set if the input is sharded already. The next four fields and `input_shard_height` then describe its shards. */
   tenport_memory_layout_t input_shard_layout;
+  /** Nonzero if the input's shards have ShardOrientation::COL_MAJOR. */
   uint32_t input_shards_col_major;
-  /** Under height and width sharding only the product matters. */
+  /**
+   * The columns of cores that hold the input. Under height and width sharding only their product with the rows
+   * matters.
+   */
   int32_t input_grid_x;
+  /** The rows of those cores. */
   int32_t input_grid_y;
   /** The channels on a core. */
   int32_t input_shard_width;
   /** By height, width or blocks. Default: ttnn chooses. */
   tenport_memory_layout_t shard_layout;
+  /** As in Conv2dConfig. */
   tenport_folding_t enable_kernel_stride_folding;
+  /** As in Conv2dConfig. */
   int64_t act_block_h_override;
+  /** As in Conv2dConfig. */
   int32_t act_block_w_div;
-  /** The size of core_grid. Giving one stands for ttnn's override_output_sharding_config. */
+  /** The columns of core_grid. Giving them stands for ttnn's override_output_sharding_config. */
   int32_t output_grid_x;
+  /** The rows of that grid. */
   int32_t output_grid_y;
+  /** As in Conv2dConfig. */
   uint32_t override_sharding_config;
+  /** As in Conv2dConfig. */
   uint32_t reshard_if_not_optimal;
+  /** As in Conv2dConfig. */
   uint32_t transpose_shards;
+  /** As in Conv2dConfig. */
   uint32_t full_inner_dim;
+  /** As in Conv2dConfig. */
   uint32_t enable_activation_reuse;
+  /** As in Conv2dConfig. */
   uint32_t enable_act_double_buffer;
+  /** As in Conv2dConfig. */
   uint32_t enable_weights_double_buffer;
+  /** As in Conv2dConfig. */
   uint32_t config_tensors_in_dram;
+  /** Nonzero if Conv2dConfig's output_layout is row-major. */
   uint32_t output_row_major;
+  /** How an input in DRAM is sliced. */
   tenport_slice_type_t slice_type;
-  /** Default: the fewest that fit. */
+  /** The number of slices. Default: the fewest that fit. */
   int32_t num_slices;
+  /** As in ttnn's compute config. */
   uint32_t packer_l1_acc;
-  /** It matters only with packer_l1_acc. */
+  /** As in ttnn's compute config. It matters only with `packer_l1_acc`. */
   uint32_t fp32_dest_acc_en;
-  /** The size of core_grid, for override_sharding_config. Under height and width sharding only the product matters. */
+  /**
+   * The columns of core_grid, for `override_sharding_config`. Under height and width sharding only their product
+   * with the rows matters.
+   */
   int32_t core_grid_x;
+  /** The rows of that grid. */
   int32_t core_grid_y;
   /** The pixels on a core, if the input is sharded. Default: a multiple of 32. */
   int32_t input_shard_height;
@@ -2098,47 +2314,6 @@ typedef struct tenport_conv_config_t {
 /** A chip whose grid and free L1 are known. */
 typedef int32_t tenport_chip_arch_t;
 
-/**
- * All that a plan needs of the chip. Boards differ in their grids, and the default of the free L1 is that of an
- * idle chip opened with an l1_small_size of 16,384, so give a real device's own figures.
- */
-typedef struct tenport_chip_t {
-  size_t struct_size;
-  /** Gives the defaults of the other fields. */
-  tenport_chip_arch_t arch;
-  /** ttnn's compute_with_storage_grid_size. */
-  int32_t grid_x;
-  int32_t grid_y;
-  /** The bytes that each core has free when the layer runs. Only slicing from DRAM depends on it. */
-  int32_t free_l1;
-} tenport_chip_t;
-
-#define TENPORT_MEMORY_LAYOUT_INTERLEAVED 0
-
-#define TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED 2
-
-#define TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED 3
-
-#define TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED 4
-
-/** Any config that was made from an NdShardSpec. */
-#define TENPORT_MEMORY_LAYOUT_ND_SHARDED 5
-
-/** There is no slice config, so ttnn slices an input in DRAM as it sees fit. */
-#define TENPORT_SLICE_NONE 0
-
-#define TENPORT_SLICE_L1_FULL 1
-
-#define TENPORT_SLICE_DRAM_HEIGHT 2
-
-#define TENPORT_SLICE_DRAM_WIDTH 3
-
-#define TENPORT_FOLDING_AUTO 0
-
-#define TENPORT_FOLDING_ON 1
-
-#define TENPORT_FOLDING_OFF 2
-
 /** The grid and the free L1 are given. */
 #define TENPORT_CHIP_CUSTOM 0
 
@@ -2147,6 +2322,22 @@ typedef struct tenport_chip_t {
 
 /** 13 x 10 cores with 1,444,736 bytes free. */
 #define TENPORT_CHIP_BLACKHOLE 2
+
+/**
+ * All that a plan needs of the chip. Boards differ in their grids, and the default of the free L1 is that of an
+ * idle chip opened with an l1_small_size of 16,384, so give a real device's own figures.
+ */
+typedef struct tenport_chip_t {
+  size_t struct_size;
+  /** Gives the defaults of the other fields. */
+  tenport_chip_arch_t arch;
+  /** The columns of ttnn's compute_with_storage_grid_size. */
+  int32_t grid_x;
+  /** Its rows. */
+  int32_t grid_y;
+  /** The bytes that each core has free when the layer runs. Only slicing from DRAM depends on it. */
+  int32_t free_l1;
+} tenport_chip_t;
 
 /**
  * The options with which tenport_conv_prepare_weights gives the bytes that ttnn 0.81.1's conv2d, conv1d or
@@ -2171,7 +2362,8 @@ tenport_status_t tenport_conv_plan_bias(const tenport_conv_layer_t *layer,
                                         tenport_conv_options_t *out,
                                         int64_t *out_shape);
 
-/* ==== PROGRAM ======================================================================================== */
+/* ==== Programs =======================================================================================
+ * Plan a conversion once, and run it many times. */
 
 /**
  * A conversion or a weight preparation that has been planned for one description. It holds no address, so it runs on
@@ -2236,12 +2428,15 @@ tenport_program_t *tenport_program_retain(const tenport_program_t *program);
 /** Drops a reference. NULL is fine. */
 void tenport_program_release(tenport_program_t *program);
 
-/* ==== COMPARE ======================================================================================== */
+/* ==== Comparisons ====================================================================================
+ * Measure how two tensors differ. */
 
 /** A pair matches if |actual - expected| <= atol + rtol * |expected|. By default only equal values do. */
 typedef struct tenport_compare_options_t {
   size_t struct_size;
+  /** The absolute tolerance. */
   double atol;
+  /** The relative tolerance. */
   double rtol;
 } tenport_compare_options_t;
 
@@ -2257,11 +2452,15 @@ typedef struct tenport_comparison_t {
    * `mismatch_count` is 0, and else 0. As in NumPy, the values' squares must lie within float64's range.
    */
   double pcc;
+  /** The largest |actual - expected|. */
   double max_abs_error;
+  /** Where that error is. */
   int64_t max_abs_index;
-  /** |actual - expected| / |expected|, which is infinite where only the expected value is 0. */
+  /** The largest |actual - expected| / |expected|, which is infinite where only the expected value is 0. */
   double max_rel_error;
+  /** Where that error is. */
   int64_t max_rel_index;
+  /** The number of pairs. */
   int64_t element_count;
   /** Every pair that does not match: those outside the tolerance, and those of the next two fields. */
   int64_t mismatch_count;
@@ -2274,10 +2473,14 @@ typedef struct tenport_comparison_t {
    * match, and are the worst that they can be if one does not: infinite.
    */
   double rel_l2_error;
+  /** The mean of |actual - expected|. */
   double mean_abs_error;
   /** The ratio of signal to quantisation noise, in decibels: -20 log10(rel_l2_error). */
   double sqnr;
-  /** 0 if a NaN or an infinity does not match. If either tensor is all zero, it is as `pcc` is for a constant. */
+  /**
+   * The cosine of the angle between the tensors, or 0 if a NaN or an infinity does not match. If either tensor is
+   * all zero, it is as `pcc` is for a constant.
+   */
   double cosine_similarity;
 } tenport_comparison_t;
 
@@ -2288,8 +2491,9 @@ typedef struct tenport_comparison_t {
  */
 typedef struct tenport_close_options_t {
   size_t struct_size;
-  /** For every pair, as in tenport_compare_options_t. */
+  /** The absolute tolerance for every pair, as in tenport_compare_options_t. */
   double atol;
+  /** The relative tolerance for every pair. */
   double rtol;
   /**
    * The least correlation, which is blind to a wrong scale or offset. Where `expected` is constant or has fewer
@@ -2307,13 +2511,20 @@ typedef struct tenport_close_options_t {
 /** The range of a tensor's values, and how many are not finite. */
 typedef struct tenport_statistics_t {
   size_t struct_size;
-  /** Of the finite values. NaN if there are none. */
+  /** The least finite value, or NaN if there is none. */
   double min;
+  /** The greatest finite value, or NaN if there is none. */
   double max;
-  /** For integers and bools with any elements, the same exactly, and otherwise 0. Cast those of a uint64 tensor to uint64_t. */
+  /**
+   * The exact least value of integers and bools with any elements, and otherwise 0. For a uint64 tensor, cast it
+   * to uint64_t.
+   */
   int64_t integer_min;
+  /** The exact greatest value, in the same way. */
   int64_t integer_max;
+  /** The number of NaNs. */
   int64_t nan_count;
+  /** The number of infinities of either sign. */
   int64_t inf_count;
 } tenport_statistics_t;
 
@@ -2360,7 +2571,8 @@ tenport_status_t tenport_mesh_tensor_expected_shards(const tenport_mesh_tensor_t
 tenport_status_t tenport_tensor_statistics(const tenport_tensor_t *tensor,
                                            tenport_statistics_t *out);
 
-/* ==== CHECKPOINT ===================================================================================== */
+/* ==== Checkpoints ====================================================================================
+ * Open safetensors and GGUF files, and save safetensors. */
 
 /** An open safetensors or GGUF file, or all those of a model. */
 typedef struct tenport_checkpoint_t tenport_checkpoint_t;
@@ -2386,15 +2598,19 @@ typedef struct tenport_checkpoint_options_t {
 
 /** A name and what it stands for. Exactly one of `tensor` and `mesh_tensor` is not NULL. */
 typedef struct tenport_checkpoint_entry_t {
-  /** UTF-8. */
+  /** The name, in UTF-8. */
   const char *name;
+  /** A single tensor, or NULL. */
   const tenport_tensor_t *tensor;
+  /** A mesh tensor, or NULL. */
   const tenport_mesh_tensor_t *mesh_tensor;
 } tenport_checkpoint_entry_t;
 
 /** One pair of a checkpoint's free-form metadata, in UTF-8. */
 typedef struct tenport_checkpoint_metadata_t {
+  /** The pair's name. */
   const char *key;
+  /** Its text. */
   const char *value;
 } tenport_checkpoint_metadata_t;
 
@@ -2490,7 +2706,8 @@ tenport_status_t tenport_checkpoint_save(const char *path,
                                          const tenport_checkpoint_metadata_t *metadata,
                                          size_t metadata_count);
 
-/* ==== TENSORBIN ====================================================================================== */
+/* ==== Tensorbin files ================================================================================
+ * Open and save ttnn's cache files. */
 
 /** The most rectangles of cores that a memory config can have. */
 #define TENPORT_MAX_CORE_RANGES 256
@@ -2498,14 +2715,42 @@ tenport_status_t tenport_checkpoint_save(const char *path,
 /** ttnn's BufferType. Later releases may add values. */
 typedef int32_t tenport_buffer_type_t;
 
+/** ttnn's BufferType::DRAM. */
+#define TENPORT_BUFFER_TYPE_DRAM 0
+
+/** ttnn's BufferType::L1. */
+#define TENPORT_BUFFER_TYPE_L1 1
+
+/** ttnn's BufferType::SYSTEM_MEMORY. */
+#define TENPORT_BUFFER_TYPE_SYSTEM_MEMORY 2
+
+/** ttnn's BufferType::L1_SMALL. */
+#define TENPORT_BUFFER_TYPE_L1_SMALL 3
+
+/** ttnn's BufferType::TRACE. */
+#define TENPORT_BUFFER_TYPE_TRACE 4
+
 /** ttnn's ShardDistributionStrategy. Later releases may add values. */
 typedef int32_t tenport_shard_strategy_t;
 
+/** Shards go to the cores in turn. */
+#define TENPORT_SHARD_STRATEGY_ROUND_ROBIN 0
+
+/** A grid of shards lies on the grid of cores. */
+#define TENPORT_SHARD_STRATEGY_GRID 1
+
+/** Each core gets a run of adjacent shards. */
+#define TENPORT_SHARD_STRATEGY_CONTIGUOUS 2
+
 /** A rectangle of cores, from the first to the last, both included. */
 typedef struct tenport_core_range_t {
+  /** The first column. */
   uint32_t first_x;
+  /** The first row. */
   uint32_t first_y;
+  /** The last column. */
   uint32_t last_x;
+  /** The last row. */
   uint32_t last_y;
 } tenport_core_range_t;
 
@@ -2515,8 +2760,9 @@ typedef struct tenport_core_range_t {
  */
 typedef struct tenport_tensorbin_t {
   size_t struct_size;
-  /** Exactly one of `tensor` and `mesh_tensor` is not NULL. */
+  /** The tensor of a file for one device. Exactly one of `tensor` and `mesh_tensor` is not NULL. */
   tenport_tensor_t *tensor;
+  /** The tensor of any other file. */
   tenport_mesh_tensor_t *mesh_tensor;
   /** The entries of `label`. Default: none. */
   int32_t label_rank;
@@ -2534,6 +2780,7 @@ typedef struct tenport_tensorbin_t {
   int64_t device_mesh[TENPORT_MAX_RANK];
   /** This and the fields below are ttnn's MemoryConfig. All but the first two are for sharded layouts. */
   tenport_buffer_type_t buffer_type;
+  /** Whether and how the tensor is sharded over a chip's cores. */
   tenport_memory_layout_t memory_layout;
   /** Nonzero for ShardOrientation::COL_MAJOR. */
   uint32_t column_major;
@@ -2545,27 +2792,13 @@ typedef struct tenport_tensorbin_t {
   uint32_t range_lockstep_allocation;
   /** The entries of `shard_shape`: 2, except for TENPORT_MEMORY_LAYOUT_ND_SHARDED. */
   int32_t shard_rank;
+  /** The entries of `core_ranges`. */
   uint32_t core_range_count;
   /** What one core holds. */
   int64_t shard_shape[TENPORT_MAX_RANK];
+  /** The cores that hold shards. */
   tenport_core_range_t core_ranges[TENPORT_MAX_CORE_RANGES];
 } tenport_tensorbin_t;
-
-#define TENPORT_BUFFER_TYPE_DRAM 0
-
-#define TENPORT_BUFFER_TYPE_L1 1
-
-#define TENPORT_BUFFER_TYPE_SYSTEM_MEMORY 2
-
-#define TENPORT_BUFFER_TYPE_L1_SMALL 3
-
-#define TENPORT_BUFFER_TYPE_TRACE 4
-
-#define TENPORT_SHARD_STRATEGY_ROUND_ROBIN 0
-
-#define TENPORT_SHARD_STRATEGY_GRID 1
-
-#define TENPORT_SHARD_STRATEGY_CONTIGUOUS 2
 
 /**
  * Opens a .tensorbin file and checks its whole header. The caller releases `out->tensor` and `out->mesh_tensor`.
@@ -2607,29 +2840,11 @@ tenport_status_t tenport_tensorbin_make_header(const tenport_tensorbin_t *conten
                                                tenport_tensor_t **out,
                                                size_t *out_file_size);
 
-/* ==== CALLBACK ======================================================================================= */
-
-/**
- * Lets a callback fail as the library's calls do: `return tenport_set_last_error(TENPORT_ABORTED, "why");`.
- *
- * Copies `message`, which may be NULL or the last error itself, to this thread's last error, and returns
- * `status`. An unknown status becomes TENPORT_ABORTED. TENPORT_OK changes nothing.
- */
-tenport_status_t tenport_set_last_error(tenport_status_t status, const char *message);
-
-/* ==== ATTRIBUTE ====================================================================================== */
+/* ==== Announcements ==================================================================================
+ * How a runtime describes an op and gives its operands. */
 
 /** What an attribute's `values` point at. Later releases may add values. */
 typedef int32_t tenport_attribute_kind_t;
-
-/** A setting of an op, such as a stride or an epsilon. */
-typedef struct tenport_attribute_t {
-  const char *name;
-  tenport_attribute_kind_t kind;
-  /** The length of a list, and otherwise 1. */
-  uint32_t count;
-  const void *values;
-} tenport_attribute_t;
 
 /** One `int64_t`. A truth value is 0 or 1. */
 #define TENPORT_ATTRIBUTE_INT 1
@@ -2649,16 +2864,36 @@ typedef struct tenport_attribute_t {
 /** A list of `const char *`. */
 #define TENPORT_ATTRIBUTE_STRINGS 6
 
-/* ==== ANNOUNCEMENT =================================================================================== */
+/** A setting of an op, such as a stride or an epsilon. */
+typedef struct tenport_attribute_t {
+  /** The runtime's name for the setting. */
+  const char *name;
+  /** The type of `values`. */
+  tenport_attribute_kind_t kind;
+  /** The length of a list, and otherwise 1. */
+  uint32_t count;
+  /** The address of the value, or of a list's first entry. */
+  const void *values;
+} tenport_attribute_t;
 
 /** What an op does with an operand. Later releases may add values. */
 typedef int32_t tenport_direction_t;
+
+/** An input is only read, and an output is only written. */
+#define TENPORT_DIRECTION_PLAIN 0
+
+/** The op overwrites this input, so that afterwards it shows the new values. They are an output too, with a new id. */
+#define TENPORT_DIRECTION_IN_PLACE 1
+
+/** The runtime cannot tell whether the op reads or writes it. It is listed among the inputs. */
+#define TENPORT_DIRECTION_UNKNOWN 2
 
 /** What an operand's `extension` points at. */
 typedef struct tenport_operand_details_t {
   size_t struct_size;
   /** Such as "weight". It may be NULL. */
   const char *name;
+  /** Whether the op also overwrites the operand. */
   tenport_direction_t direction;
   /**
    * Nonzero if the dtype and shape are not known, as for some outputs before their op. `desc` is then any
@@ -2704,18 +2939,25 @@ typedef struct tenport_op_info_t {
   const char *debug_string;
   /** The op's position in its program. */
   uint64_t index;
+  /** The runtime's id for the program. */
   uint64_t program_id;
   /** Tells runs of one program apart. */
   uint64_t run_id;
   /** The runtime's own, such as its op object. */
   void *runtime_data;
+  /** What the op reads, or a program's arguments. */
   const tenport_operand_t *inputs;
+  /** The entries of `inputs`. */
   size_t input_count;
+  /** What the op writes, or a program's results. */
   const tenport_operand_t *outputs;
+  /** The entries of `outputs`. */
   size_t output_count;
   /** The part of the model that it belongs to, such as "layer1.0.conv1". Callbacks see "" for NULL. */
   const char *scope;
+  /** The op's settings. */
   const tenport_attribute_t *attributes;
+  /** The entries of `attributes`. */
   size_t attribute_count;
   /** NULL, or after an op that failed, the runtime's message. Its outputs are then unavailable. */
   const char *failure;
@@ -2755,19 +2997,12 @@ typedef struct tenport_operand_provider_t {
   tenport_operand_fetch_t fetch;
   /** NULL refuses every replacement. */
   tenport_operand_store_t store;
+  /** The first argument of both functions. */
   void *user_data;
 } tenport_operand_provider_t;
 
-/** An input is only read, and an output is only written. */
-#define TENPORT_DIRECTION_PLAIN 0
-
-/** The op overwrites this input, so that afterwards it shows the new values. They are an output too, with a new id. */
-#define TENPORT_DIRECTION_IN_PLACE 1
-
-/** The runtime cannot tell whether the op reads or writes it. It is listed among the inputs. */
-#define TENPORT_DIRECTION_UNKNOWN 2
-
-/* ==== OP ============================================================================================= */
+/* ==== Ops ============================================================================================
+ * What a callback can ask and change. */
 
 /**
  * The op or program that a callback is called for. It is not reference-counted: it is borrowed until the
@@ -2866,25 +3101,8 @@ tenport_status_t tenport_op_replace_mesh(tenport_op_t *op,
                                          const tenport_operand_t *operand,
                                          const tenport_mesh_tensor_t *tensor);
 
-/* ==== FUNCTION ======================================================================================= */
-
-/**
- * A runtime's entry point that any frontend can call: tensors in, tensors out.
- *
- * `inputs` are borrowed for the call. `outputs` arrive NULL. On success the function has stored a handle in
- * each, and otherwise it returns the status of a failed call or of tenport_set_last_error. Either way, the
- * caller releases every output that is not NULL.
- *
- * During the call, the thread's environment holds the caller's streams (tenport_env_stream) and allocator,
- * so a result made with the `use_allocator` option is born in the caller's framework.
- */
-typedef tenport_status_t (*tenport_function_t)(void *user_data,
-                                               const tenport_tensor_t *const *inputs,
-                                               size_t input_count,
-                                               tenport_tensor_t **outputs,
-                                               size_t output_count);
-
-/* ==== HOOKS ========================================================================================== */
+/* ==== Hooks ==========================================================================================
+ * Subscribe to ops, and announce them. */
 
 /** A registry of op callbacks. A runtime announces on one of its own, which it hands out, or on the global one. */
 typedef struct tenport_hooks_t tenport_hooks_t;
@@ -2948,18 +3166,11 @@ tenport_status_t tenport_hooks_announce(tenport_hooks_t *hooks,
                                         const tenport_op_info_t *info,
                                         const tenport_operand_provider_t *provider);
 
-/* ==== DUMP =========================================================================================== */
+/* ==== Dumps ==========================================================================================
+ * Save a run's ops, and replay them. */
 
 /** What a dump keeps, and in which form. */
 typedef int64_t tenport_dump_mode_t;
-
-typedef struct tenport_dump_options_t {
-  size_t struct_size;
-  /** A shell pattern such as "*conv*", for an op's name or its scope. NULL matches every op. */
-  const char *filter;
-  /** Zero is TENPORT_DUMP_FILES, unlike NULL options. Set TENPORT_DUMP_VALUES for a log. */
-  tenport_dump_mode_t mode;
-} tenport_dump_options_t;
 
 /** Every operand, in a checkpoint for each op that any safetensors reader opens. */
 #define TENPORT_DUMP_FILES 0
@@ -2969,6 +3180,15 @@ typedef struct tenport_dump_options_t {
 
 /** The same log with the values of outputs only. Inputs are never fetched. */
 #define TENPORT_DUMP_OUTPUTS 2
+
+/** The options of tenport_hooks_subscribe_dump_with. */
+typedef struct tenport_dump_options_t {
+  size_t struct_size;
+  /** A shell pattern such as "*conv*", for an op's name or its scope. NULL matches every op. */
+  const char *filter;
+  /** Zero is TENPORT_DUMP_FILES, unlike NULL options. Set TENPORT_DUMP_VALUES for a log. */
+  tenport_dump_mode_t mode;
+} tenport_dump_options_t;
 
 /**
  * Subscribes a callback that saves the operands after each op whose name or scope matches `filter`, a shell
@@ -2999,8 +3219,6 @@ tenport_status_t tenport_hooks_subscribe_dump_with(tenport_hooks_t *hooks,
                                                    const tenport_dump_options_t *options,
                                                    uint64_t *out_id);
 
-/* ==== REPLAY ========================================================================================= */
-
 /**
  * Announces the ops of a dump again, in order, at TENPORT_HOOK_AFTER_OP. `path` is the dump's folder, or one
  * run's `.jsonl` file. Values that the dump lacks are unavailable, and replacements are refused.
@@ -3012,7 +3230,8 @@ tenport_status_t tenport_hooks_subscribe_dump_with(tenport_hooks_t *hooks,
 tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
                                       const char *path);
 
-/* ==== DIFF =========================================================================================== */
+/* ==== Diffs ==========================================================================================
+ * Find the first wrong op of a run. */
 
 /** A run's ops beside those of a golden run, and which of them is at fault. */
 typedef struct tenport_diff_t tenport_diff_t;
@@ -3060,8 +3279,32 @@ typedef struct tenport_diff_options_t {
 /** A list of a diff's ops. */
 typedef int32_t tenport_diff_list_t;
 
+/** The actual run's, in order. */
+#define TENPORT_DIFF_OPS 0
+
+/** The culprits among them. There is at most one, unless the run was repaired. */
+#define TENPORT_DIFF_CULPRITS 1
+
+/** The golden ops that stayed unpaired. */
+#define TENPORT_DIFF_MISSING 2
+
 /** What was found of an op. Later releases may add values. */
 typedef int32_t tenport_verdict_t;
+
+/** Its inputs and dtypes explain its error. */
+#define TENPORT_VERDICT_SOUND 0
+
+/** They do not, or it failed, or it gave another shape. */
+#define TENPORT_VERDICT_CULPRIT 1
+
+/** It follows a culprit that was not repaired, or has no values, or gave indices that rounding may have changed. */
+#define TENPORT_VERDICT_UNJUDGED 2
+
+/** The golden run has no such op. */
+#define TENPORT_VERDICT_UNPAIRED 3
+
+/** It is a golden op, and the actual run has no such op. */
+#define TENPORT_VERDICT_MISSING 4
 
 /** The strings are never NULL, and live as long as the diff. */
 typedef struct tenport_diff_op_t {
@@ -3089,30 +3332,6 @@ typedef struct tenport_diff_op_t {
 
 /** The form of a report. */
 typedef int32_t tenport_report_format_t;
-
-/** Its inputs and dtypes explain its error. */
-#define TENPORT_VERDICT_SOUND 0
-
-/** They do not, or it failed, or it gave another shape. */
-#define TENPORT_VERDICT_CULPRIT 1
-
-/** It follows a culprit that was not repaired, or has no values, or gave indices that rounding may have changed. */
-#define TENPORT_VERDICT_UNJUDGED 2
-
-/** The golden run has no such op. */
-#define TENPORT_VERDICT_UNPAIRED 3
-
-/** It is a golden op, and the actual run has no such op. */
-#define TENPORT_VERDICT_MISSING 4
-
-/** The actual run's, in order. */
-#define TENPORT_DIFF_OPS 0
-
-/** The culprits among them. There is at most one, unless the run was repaired. */
-#define TENPORT_DIFF_CULPRITS 1
-
-/** The golden ops that stayed unpaired. */
-#define TENPORT_DIFF_MISSING 2
 
 /** The verdict and a short table. */
 #define TENPORT_REPORT_TEXT 0

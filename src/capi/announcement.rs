@@ -29,6 +29,7 @@ pub struct tenport_operand_details_t {
     pub struct_size: usize,
     /// Such as "weight". It may be NULL.
     pub name: *const c_char,
+    /// Whether the op also overwrites the operand.
     pub direction: tenport_direction_t,
     /// Nonzero if the dtype and shape are not known, as for some outputs before their op. `desc` is then any
     /// complete description without elements, and the data is unavailable.
@@ -75,18 +76,25 @@ pub struct tenport_op_info_t {
     pub debug_string: *const c_char,
     /// The op's position in its program.
     pub index: u64,
+    /// The runtime's id for the program.
     pub program_id: u64,
     /// Tells runs of one program apart.
     pub run_id: u64,
     /// The runtime's own, such as its op object.
     pub runtime_data: *mut c_void,
+    /// What the op reads, or a program's arguments.
     pub inputs: *const tenport_operand_t,
+    /// The entries of `inputs`.
     pub input_count: usize,
+    /// What the op writes, or a program's results.
     pub outputs: *const tenport_operand_t,
+    /// The entries of `outputs`.
     pub output_count: usize,
     /// The part of the model that it belongs to, such as "layer1.0.conv1". Callbacks see "" for NULL.
     pub scope: *const c_char,
+    /// The op's settings.
     pub attributes: *const tenport_attribute_t,
+    /// The entries of `attributes`.
     pub attribute_count: usize,
     /// NULL, or after an op that failed, the runtime's message. Its outputs are then unavailable.
     pub failure: *const c_char,
@@ -133,6 +141,7 @@ pub struct tenport_operand_provider_t {
     pub fetch: tenport_operand_fetch_t,
     /// NULL refuses every replacement.
     pub store: tenport_operand_store_t,
+    /// The first argument of both functions.
     pub user_data: *mut c_void,
 }
 

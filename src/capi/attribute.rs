@@ -22,10 +22,13 @@ pub const TENPORT_ATTRIBUTE_STRINGS: tenport_attribute_kind_t = 6;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_attribute_t {
+    /// The runtime's name for the setting.
     pub name: *const c_char,
+    /// The type of `values`.
     pub kind: tenport_attribute_kind_t,
     /// The length of a list, and otherwise 1.
     pub count: u32,
+    /// The address of the value, or of a list's first entry.
     pub values: *const c_void,
 }
 

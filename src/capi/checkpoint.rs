@@ -25,9 +25,11 @@ impl Handle for tenport_checkpoint_t {
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct tenport_checkpoint_entry_t {
-    /// UTF-8.
+    /// The name, in UTF-8.
     pub name: *const c_char,
+    /// A single tensor, or NULL.
     pub tensor: *const tenport_tensor_t,
+    /// A mesh tensor, or NULL.
     pub mesh_tensor: *const tenport_mesh_tensor_t,
 }
 
@@ -35,7 +37,9 @@ pub struct tenport_checkpoint_entry_t {
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct tenport_checkpoint_metadata_t {
+    /// The pair's name.
     pub key: *const c_char,
+    /// Its text.
     pub value: *const c_char,
 }
 

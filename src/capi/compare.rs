@@ -13,7 +13,9 @@ use std::sync::Arc;
 #[derive(Clone, Copy)]
 pub struct tenport_compare_options_t {
     pub struct_size: usize,
+    /// The absolute tolerance.
     pub atol: f64,
+    /// The relative tolerance.
     pub rtol: f64,
 }
 
@@ -30,11 +32,15 @@ pub struct tenport_comparison_t {
     /// Pearson's correlation, or 0 if a NaN or an infinity does not match. If either tensor is constant, it is 1 when
     /// `mismatch_count` is 0, and else 0. As in NumPy, the values' squares must lie within float64's range.
     pub pcc: f64,
+    /// The largest |actual - expected|.
     pub max_abs_error: f64,
+    /// Where that error is.
     pub max_abs_index: i64,
-    /// |actual - expected| / |expected|, which is infinite where only the expected value is 0.
+    /// The largest |actual - expected| / |expected|, which is infinite where only the expected value is 0.
     pub max_rel_error: f64,
+    /// Where that error is.
     pub max_rel_index: i64,
+    /// The number of pairs.
     pub element_count: i64,
     /// Every pair that does not match: those outside the tolerance, and those of the next two fields.
     pub mismatch_count: i64,
@@ -45,10 +51,12 @@ pub struct tenport_comparison_t {
     /// The norm of the difference over that of `expected`. This and the next two leave out NaNs and infinities that
     /// match, and are the worst that they can be if one does not: infinite.
     pub rel_l2_error: f64,
+    /// The mean of |actual - expected|.
     pub mean_abs_error: f64,
     /// The ratio of signal to quantisation noise, in decibels: -20 log10(rel_l2_error).
     pub sqnr: f64,
-    /// 0 if a NaN or an infinity does not match. If either tensor is all zero, it is as `pcc` is for a constant.
+    /// The cosine of the angle between the tensors, or 0 if a NaN or an infinity does not match. If either tensor is
+    /// all zero, it is as `pcc` is for a constant.
     pub cosine_similarity: f64,
 }
 
@@ -106,8 +114,9 @@ pub unsafe extern "C" fn tenport_tensor_compare(
 #[derive(Clone, Copy)]
 pub struct tenport_close_options_t {
     pub struct_size: usize,
-    /// For every pair, as in tenport_compare_options_t.
+    /// The absolute tolerance for every pair, as in tenport_compare_options_t.
     pub atol: f64,
+    /// The relative tolerance for every pair.
     pub rtol: f64,
     /// The least correlation, which is blind to a wrong scale or offset. Where `expected` is constant or has fewer
     /// than three finite values, it limits the relative L2 error instead, to the noise that it allows: sqrt(1/pcc^2 - 1).
@@ -176,13 +185,18 @@ pub unsafe extern "C" fn tenport_mesh_tensor_expected_shards(
 #[derive(Clone, Copy)]
 pub struct tenport_statistics_t {
     pub struct_size: usize,
-    /// Of the finite values. NaN if there are none.
+    /// The least finite value, or NaN if there is none.
     pub min: f64,
+    /// The greatest finite value, or NaN if there is none.
     pub max: f64,
-    /// For integers and bools with any elements, the same exactly, and otherwise 0. Cast those of a uint64 tensor to uint64_t.
+    /// The exact least value of integers and bools with any elements, and otherwise 0. For a uint64 tensor, cast it
+    /// to uint64_t.
     pub integer_min: i64,
+    /// The exact greatest value, in the same way.
     pub integer_max: i64,
+    /// The number of NaNs.
     pub nan_count: i64,
+    /// The number of infinities of either sign.
     pub inf_count: i64,
 }
 

@@ -58,11 +58,11 @@ pub const TENPORT_ORDER_OHWI: tenport_weight_order_t = 2;
 #[derive(Clone, Copy)]
 pub struct tenport_conv_options_t {
     pub struct_size: usize,
-    /// Default: the matrix, or blocked if there is a `layout_tag`.
+    /// The result's layout. Default: TENPORT_WEIGHT_MATRIX, or TENPORT_WEIGHT_BLOCKED if there is a `layout_tag`.
     pub layout: tenport_weight_layout_t,
-    /// Default: the source's, but float32 for block floats that become row-major.
+    /// The result's dtype. Default: the source's, but float32 for block floats that become row-major.
     pub dtype: tenport_dtype_t,
-    /// Default: OIHW.
+    /// The order of the source's dimensions. Default: TENPORT_ORDER_OIHW.
     pub order: tenport_weight_order_t,
     /// Nonzero if the weight is a transposed convolution's. The result is the equivalent forward weight.
     pub transposed: u32,
@@ -97,9 +97,10 @@ pub struct tenport_conv_options_t {
     /// As in tenport_convert_options_t.
     pub use_allocator: u32,
 
-    /// For the tiled layouts: folds a stride of a x b into the merged weight. W[o, c, r, s] moves to
+    /// For the tiled layouts: folds a stride of a x b into the merged weight, and is a. W[o, c, r, s] moves to
     /// channel ((r % a) * b + s % b) * C + c, at tap (r / a, s / b).
     pub fold_height: i64,
+    /// The b of that stride.
     pub fold_width: i64,
     /// For the tiled layouts: first takes depthwise-broadcast with this block_h, and prepares that as an
     /// ungrouped 1 x 1 weight. Default: off.

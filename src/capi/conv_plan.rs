@@ -14,27 +14,45 @@ use std::mem::offset_of;
 #[derive(Clone, Copy)]
 pub struct tenport_conv_layer_t {
     pub struct_size: usize,
-    /// Of the whole layer, not of one group.
+    /// The input channels of the whole layer, not of one group.
     pub in_channels: i64,
+    /// The output channels of the whole layer.
     pub out_channels: i64,
+    /// The number of groups.
     pub groups: i64,
+    /// The images in a batch.
     pub batch_size: i64,
+    /// The rows of an input image, without padding.
     pub input_height: i64,
+    /// Its columns.
     pub input_width: i64,
+    /// The rows of the kernel.
     pub kernel_height: i64,
+    /// Its columns.
     pub kernel_width: i64,
+    /// The stride down the rows.
     pub stride_height: i64,
+    /// The stride along a row.
     pub stride_width: i64,
+    /// The dilation down the rows.
     pub dilation_height: i64,
+    /// The dilation along a row.
     pub dilation_width: i64,
+    /// The rows of padding above the input.
     pub padding_top: i64,
+    /// The rows of padding below it.
     pub padding_bottom: i64,
+    /// The columns of padding before it.
     pub padding_left: i64,
+    /// The columns of padding after it.
     pub padding_right: i64,
-    /// Only for a transposed layer.
+    /// The rows that a transposed layer adds to its output.
     pub output_padding_height: i64,
+    /// The columns that a transposed layer adds to its output.
     pub output_padding_width: i64,
+    /// Nonzero if the layer has a bias.
     pub has_bias: u32,
+    /// Nonzero for a transposed convolution.
     pub transposed: u32,
 }
 
@@ -43,9 +61,13 @@ unsafe impl Growable for tenport_conv_layer_t {}
 
 /// ttnn's TensorMemoryLayout: how a tensor is spread over the cores of one chip. Later releases may add values.
 pub type tenport_memory_layout_t = i32;
+/// Pages go to the memory banks in turn. The tensor is not sharded.
 pub const TENPORT_MEMORY_LAYOUT_INTERLEAVED: tenport_memory_layout_t = 0;
+/// Each core holds some whole rows.
 pub const TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED: tenport_memory_layout_t = 2;
+/// Each core holds some whole columns.
 pub const TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED: tenport_memory_layout_t = 3;
+/// Each core holds a block of rows and columns.
 pub const TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED: tenport_memory_layout_t = 4;
 /// Any config that was made from an NdShardSpec.
 pub const TENPORT_MEMORY_LAYOUT_ND_SHARDED: tenport_memory_layout_t = 5;
@@ -54,14 +76,20 @@ pub const TENPORT_MEMORY_LAYOUT_ND_SHARDED: tenport_memory_layout_t = 5;
 pub type tenport_slice_type_t = i32;
 /// There is no slice config, so ttnn slices an input in DRAM as it sees fit.
 pub const TENPORT_SLICE_NONE: tenport_slice_type_t = 0;
+/// The layer runs in one piece, in L1.
 pub const TENPORT_SLICE_L1_FULL: tenport_slice_type_t = 1;
+/// The layer runs in slices of the image's height.
 pub const TENPORT_SLICE_DRAM_HEIGHT: tenport_slice_type_t = 2;
+/// The layer runs in slices of the image's width.
 pub const TENPORT_SLICE_DRAM_WIDTH: tenport_slice_type_t = 3;
 
 /// Whether ttnn folds the stride into the channels.
 pub type tenport_folding_t = i32;
+/// ttnn decides.
 pub const TENPORT_FOLDING_AUTO: tenport_folding_t = 0;
+/// The config asks for folding.
 pub const TENPORT_FOLDING_ON: tenport_folding_t = 1;
+/// The config forbids folding.
 pub const TENPORT_FOLDING_OFF: tenport_folding_t = 2;
 
 /// How ttnn will run a layer. Fields have the names and defaults of ttnn's Conv2dConfig, slice config and compute
@@ -76,46 +104,67 @@ pub struct tenport_conv_config_t {
     pub input_dtype: tenport_dtype_t,
     /// Default: the input's.
     pub output_dtype: tenport_dtype_t,
+    /// Nonzero if the input is tiled.
     pub input_tiled: u32,
     /// Nonzero if the input is interleaved in L1. A sharded input is always in L1.
     pub input_in_l1: u32,
     /// Set if the input is sharded already. The next four fields and `input_shard_height` then describe its shards.
     pub input_shard_layout: tenport_memory_layout_t,
+    /// Nonzero if the input's shards have ShardOrientation::COL_MAJOR.
     pub input_shards_col_major: u32,
-    /// Under height and width sharding only the product matters.
+    /// The columns of cores that hold the input. Under height and width sharding only their product with the rows
+    /// matters.
     pub input_grid_x: i32,
+    /// The rows of those cores.
     pub input_grid_y: i32,
     /// The channels on a core.
     pub input_shard_width: i32,
 
     /// By height, width or blocks. Default: ttnn chooses.
     pub shard_layout: tenport_memory_layout_t,
+    /// As in Conv2dConfig.
     pub enable_kernel_stride_folding: tenport_folding_t,
+    /// As in Conv2dConfig.
     pub act_block_h_override: i64,
+    /// As in Conv2dConfig.
     pub act_block_w_div: i32,
-    /// The size of core_grid. Giving one stands for ttnn's override_output_sharding_config.
+    /// The columns of core_grid. Giving them stands for ttnn's override_output_sharding_config.
     pub output_grid_x: i32,
+    /// The rows of that grid.
     pub output_grid_y: i32,
+    /// As in Conv2dConfig.
     pub override_sharding_config: u32,
+    /// As in Conv2dConfig.
     pub reshard_if_not_optimal: u32,
+    /// As in Conv2dConfig.
     pub transpose_shards: u32,
+    /// As in Conv2dConfig.
     pub full_inner_dim: u32,
+    /// As in Conv2dConfig.
     pub enable_activation_reuse: u32,
+    /// As in Conv2dConfig.
     pub enable_act_double_buffer: u32,
+    /// As in Conv2dConfig.
     pub enable_weights_double_buffer: u32,
+    /// As in Conv2dConfig.
     pub config_tensors_in_dram: u32,
+    /// Nonzero if Conv2dConfig's output_layout is row-major.
     pub output_row_major: u32,
 
+    /// How an input in DRAM is sliced.
     pub slice_type: tenport_slice_type_t,
-    /// Default: the fewest that fit.
+    /// The number of slices. Default: the fewest that fit.
     pub num_slices: i32,
 
+    /// As in ttnn's compute config.
     pub packer_l1_acc: u32,
-    /// It matters only with packer_l1_acc.
+    /// As in ttnn's compute config. It matters only with `packer_l1_acc`.
     pub fp32_dest_acc_en: u32,
 
-    /// The size of core_grid, for override_sharding_config. Under height and width sharding only the product matters.
+    /// The columns of core_grid, for `override_sharding_config`. Under height and width sharding only their product
+    /// with the rows matters.
     pub core_grid_x: i32,
+    /// The rows of that grid.
     pub core_grid_y: i32,
     /// The pixels on a core, if the input is sharded. Default: a multiple of 32.
     pub input_shard_height: i32,
@@ -143,8 +192,9 @@ pub struct tenport_chip_t {
     pub struct_size: usize,
     /// Gives the defaults of the other fields.
     pub arch: tenport_chip_arch_t,
-    /// ttnn's compute_with_storage_grid_size.
+    /// The columns of ttnn's compute_with_storage_grid_size.
     pub grid_x: i32,
+    /// Its rows.
     pub grid_y: i32,
     /// The bytes that each core has free when the layer runs. Only slicing from DRAM depends on it.
     pub free_l1: i32,

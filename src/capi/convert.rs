@@ -26,9 +26,9 @@ pub struct tenport_convert_options_t {
     /// Row-major, tiled or blocked. Default: blocked if there is a `layout_tag`, tiled if `dtype` is a block float,
     /// otherwise row-major.
     pub layout: tenport_layout_t,
-    /// Default 32.
+    /// For tiles: the rows of one. Default 32.
     pub tile_height: i32,
-    /// Default 32.
+    /// For tiles: the columns of one. Default 32.
     pub tile_width: i32,
     /// The value in the padding. With 0, tiles that are copied as they are keep their padding.
     /// In a block float it counts toward the shared exponent, so a huge one wipes out the values beside it.

@@ -31,9 +31,12 @@ pub const TENPORT_LAYOUT_BLOCKED: tenport_layout_t = 4;
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct tenport_block_t {
+    /// The dimension that the block cuts.
     pub dim: i32,
+    /// The number of entries in the block.
     pub length: i32,
-    /// Default: the product of the lengths of the dimension's later blocks, as in oneDNN.
+    /// The indices from one entry to the next. Default: the product of the lengths of the dimension's later blocks,
+    /// as in oneDNN.
     pub step: i32,
 }
 
@@ -46,6 +49,7 @@ pub const TENPORT_NO_STRIDE: i64 = -9223372036854775807;
 pub struct tenport_device_t {
     /// A DLDeviceType. As an input, 0 means TENPORT_DEVICE_CPU.
     pub device_type: i32,
+    /// Which device of that type it is.
     pub device_id: i32,
 }
 
@@ -60,8 +64,11 @@ pub const TENPORT_DEVICE_CPU: i32 = 1;
 #[derive(Clone, Copy)]
 pub struct tenport_desc_t {
     pub struct_size: usize,
+    /// The type of the stored elements.
     pub dtype: tenport_dtype_t,
+    /// How the elements are stored.
     pub layout: tenport_layout_t,
+    /// Where the memory is. Default: the host.
     pub device: tenport_device_t,
     /// Nonzero if the data must not be written.
     pub read_only: u32,
@@ -71,6 +78,7 @@ pub struct tenport_desc_t {
     pub tile_height: i32,
     /// For tiles: 16 or 32. Default 32.
     pub tile_width: i32,
+    /// The number of dimensions. A scalar has 0.
     pub rank: i32,
     /// The entries of `padded_shape`: `rank`, but at least 2 for tiles. Default: the least padding.
     pub padded_rank: i32,
@@ -81,8 +89,9 @@ pub struct tenport_desc_t {
     pub element_count: i64,
     /// Output only: the stored bytes, from the lowest address to the highest.
     pub byte_size: usize,
+    /// The logical extents, without padding. The first `rank` entries count.
     pub shape: [i64; TENPORT_MAX_RANK],
-    /// In elements. TENPORT_NO_STRIDE for tiles and blocks.
+    /// The distance between neighbours in each dimension, in elements. TENPORT_NO_STRIDE for tiles and blocks.
     pub strides: [i64; TENPORT_MAX_RANK],
     /// The shape with the padding of tiles or blocks. The same as `shape` for other layouts.
     pub padded_shape: [i64; TENPORT_MAX_RANK],
@@ -105,8 +114,9 @@ pub struct tenport_desc_t {
     /// Input only: nonzero if `strides` count bytes, as ggml's `nb` do in reverse order. For a dtype of ggml's the last
     /// one goes from block to block. tenport_desc_complete turns them into elements.
     pub strides_in_bytes: u32,
-    /// Output only: the elements that are encoded together, and their bytes with the scales. 0 for other dtypes.
+    /// Output only: the elements that are encoded together in a block float or a type of ggml's. 0 for other dtypes.
     pub encoded_block_elements: u16,
+    /// Output only: the bytes of those elements, with their scales.
     pub encoded_block_bytes: u16,
 }
 

@@ -17,25 +17,43 @@ pub struct tenport_dtype_t {
     pub lanes: u16,
 }
 
-/// Dtype codes. Those below 128 are DLPack's.
+/// Signed integers. This and the other codes below 128 are DLPack's.
 pub const TENPORT_CODE_INT: u8 = 0;
+/// Unsigned integers.
 pub const TENPORT_CODE_UINT: u8 = 1;
+/// IEEE floats: float16, float32 and float64.
 pub const TENPORT_CODE_FLOAT: u8 = 2;
+/// Opaque handles, which are copied but never cast.
 pub const TENPORT_CODE_HANDLE: u8 = 3;
+/// bfloat16.
 pub const TENPORT_CODE_BFLOAT: u8 = 4;
+/// Complex numbers. `bits` counts both parts.
 pub const TENPORT_CODE_COMPLEX: u8 = 5;
+/// Truth values.
 pub const TENPORT_CODE_BOOL: u8 = 6;
+/// float8_e3m4, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT8_E3M4: u8 = 7;
+/// float8_e4m3, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT8_E4M3: u8 = 8;
+/// float8_e4m3b11fnuz, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT8_E4M3B11FNUZ: u8 = 9;
+/// float8_e4m3fn, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT8_E4M3FN: u8 = 10;
+/// float8_e4m3fnuz, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT8_E4M3FNUZ: u8 = 11;
+/// float8_e5m2, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT8_E5M2: u8 = 12;
+/// float8_e5m2fnuz, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT8_E5M2FNUZ: u8 = 13;
+/// float8_e8m0fnu, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT8_E8M0FNU: u8 = 14;
+/// float6_e2m3fn, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT6_E2M3FN: u8 = 15;
+/// float6_e3m2fn, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT6_E3M2FN: u8 = 16;
+/// float4_e2m1fn, as in ml_dtypes.
 pub const TENPORT_CODE_FLOAT4_E2M1FN: u8 = 17;
+/// Complex numbers whose parts are bfloat16.
 pub const TENPORT_CODE_BCOMPLEX: u8 = 18;
 /// bfloat8_b and bfloat4_b: 16 elements share an exponent. They exist only in tiles.
 pub const TENPORT_CODE_BLOCK_FLOAT: u8 = 128;

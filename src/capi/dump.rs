@@ -15,6 +15,7 @@ pub const TENPORT_DUMP_VALUES: tenport_dump_mode_t = 1;
 /// The same log with the values of outputs only. Inputs are never fetched.
 pub const TENPORT_DUMP_OUTPUTS: tenport_dump_mode_t = 2;
 
+/// The options of tenport_hooks_subscribe_dump_with.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_dump_options_t {

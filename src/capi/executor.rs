@@ -11,10 +11,10 @@ use std::ffi::c_void;
 /// One of the tasks of an executor's `parallel_for`.
 pub type tenport_task_t = Option<unsafe extern "C" fn(context: *mut c_void, index: usize)>;
 
-/// How long calls run: on the host's threads, under its watch, or both. A callback that is NULL is taken, with its own
-/// `user_data`, from the executor that was pushed before, or else from the process's. Both are called on the thread that
-/// called the library, so from several at once. Neither is used by an asynchronous transfer, or while a dump or a live diff
-/// takes an op: these work on one thread if there is a `parallel_for`.
+/// Lends the host's threads to long calls, reports their progress, or does both. A callback that is NULL is taken,
+/// with its own `user_data`, from the executor that was pushed before, or else from the process's. Both are called on
+/// the thread that called the library, so from several at once. Neither is used by an asynchronous transfer, or while
+/// a dump or a live diff takes an op: these work on one thread if there is a `parallel_for`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_executor_t {
@@ -31,6 +31,7 @@ pub struct tenport_executor_t {
     /// cancels the call, which returns that status. It then leaves no result and no file, but a buffer of the caller's
     /// may be partly written.
     pub progress: Option<unsafe extern "C" fn(user_data: *mut c_void, fraction: f64) -> tenport_status_t>,
+    /// The first argument of both callbacks.
     pub user_data: *mut c_void,
     /// Runs once the executor is replaced or popped, and the last call that uses it has ended.
     pub destructor: tenport_destructor_t,

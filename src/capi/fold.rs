@@ -11,17 +11,19 @@ use crate::lazy::{self, BatchNorm};
 #[derive(Clone, Copy)]
 pub struct tenport_batch_norm_t {
     pub struct_size: usize,
+    /// The running mean.
     pub mean: *const tenport_tensor_t,
+    /// The running variance.
     pub variance: *const tenport_tensor_t,
-    /// Default: ones.
+    /// The norm's weight. Default: ones.
     pub scale: *const tenport_tensor_t,
-    /// Default: zeros.
+    /// The norm's bias. Default: zeros.
     pub shift: *const tenport_tensor_t,
     /// The weight's dimension of output channels: 1 in a transposed convolution.
     pub dim: i32,
-    /// Of both results. Default: the weight's if that is bfloat16 or float16, and otherwise float32.
+    /// The dtype of both results. Default: the weight's if that is bfloat16 or float16, and otherwise float32.
     pub dtype: tenport_dtype_t,
-    /// Those of a transposed convolution, in whose weight `dim` lists one group's channels. Default 1.
+    /// The groups of a transposed convolution, in whose weight `dim` lists one group's channels. Default 1.
     pub groups: i64,
 }
 

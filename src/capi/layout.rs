@@ -57,8 +57,9 @@ pub unsafe extern "C" fn tenport_desc_parse_layout(desc: *mut tenport_desc_t, ta
     guard(|| lay_out(desc, |_| Ok(Tag::parse(text(tag, "tag")?)?.blocking)))
 }
 
-/// The same from the arrays of a PJRT_Buffer_MemoryLayout_Tiled: `minor_to_major` has an entry for each dimension,
-/// and `tile_dims` has the sides of `tile_count` tiles in a row, tile i having `tile_ranks[i]`.
+/// As tenport_desc_parse_layout, from the arrays of a PJRT_Buffer_MemoryLayout_Tiled: `minor_to_major` has an
+/// entry for each dimension, and `tile_dims` has the sides of `tile_count` tiles in a row, tile i having
+/// `tile_ranks[i]`.
 ///
 /// Errors: as tenport_desc_parse_layout.
 #[unsafe(no_mangle)]

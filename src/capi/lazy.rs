@@ -12,11 +12,14 @@ use crate::{convert, lazy, ttnn};
 #[derive(Clone, Copy)]
 pub struct tenport_scale_options_t {
     pub struct_size: usize,
+    /// What is subtracted before scaling.
     pub zero_point: *const tenport_tensor_t,
+    /// What is added after scaling.
     pub offset: *const tenport_tensor_t,
     /// The extents, in the last `block_rank` dimensions, of the values that share a scale. The last block of a
     /// dimension may be short. Default: 1 in every dimension.
     pub block: *const i64,
+    /// The entries of `block`.
     pub block_rank: i32,
     /// What the values round through: float32, which is the default, or a narrower float.
     pub dtype: tenport_dtype_t,
@@ -27,6 +30,7 @@ pub struct tenport_scale_options_t {
 // SAFETY: numbers and pointers only, without padding.
 unsafe impl Growable for tenport_scale_options_t {}
 
+/// The options of tenport_tensor_quantize.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_quantize_options_t {

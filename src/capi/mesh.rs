@@ -17,9 +17,9 @@ pub const TENPORT_MAX_MESH_DEVICES: usize = 65536;
 
 /// What the shards along one mesh axis have to do with each other. Later releases may add values.
 pub type tenport_placement_kind_t = i32;
-/// Unrelated values. The mesh tensor has no global shape and cannot be gathered.
+/// The devices along the axis hold unrelated values. The mesh tensor has no global shape and cannot be gathered.
 pub const TENPORT_PLACEMENT_PER_DEVICE: tenport_placement_kind_t = 0;
-/// The same values.
+/// The devices along the axis hold the same values.
 pub const TENPORT_PLACEMENT_REPLICATE: tenport_placement_kind_t = 1;
 /// Chunks of one tensor dimension, cut as torch.chunk cuts them, with empty shards at the end if it gives too few.
 /// Axes that shard the same dimension cut it from the first to the last, each within the chunks of those before.
@@ -32,6 +32,7 @@ pub const TENPORT_PLACEMENT_ORDERED_SHARD: tenport_placement_kind_t = 256;
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct tenport_placement_t {
+    /// Whether the axis shards, replicates or is per-device.
     pub kind: tenport_placement_kind_t,
     /// The tensor dimension that a shard splits.
     pub dim: i32,

@@ -23,7 +23,9 @@ pub struct tenport_side_field_t {
     /// A vector for the output channels of all groups. It has the field's dtype; a float field also takes float32 and
     /// the weight's dtype. Default: zeros.
     pub values: *const tenport_tensor_t,
+    /// The type of each entry.
     pub dtype: tenport_dtype_t,
+    /// Where the entries lie.
     pub place: tenport_field_place_t,
     /// Unless it is 0, the weights are int8 and the field is int32. The arithmetic is modulo 2^32.
     pub sum_factor: i64,
@@ -50,6 +52,7 @@ pub struct tenport_packing_t {
     pub struct_size: usize,
     /// For a `layout_tag`: at most 8 fields.
     pub fields: *const tenport_side_field_t,
+    /// The entries of `fields`.
     pub field_count: usize,
     /// For a `layout_tag`: what each int8 weight is multiplied by before it is stored and summed, with ties to even. It
     /// is 1 or 0.5. Default: 1, but with TENPORT_COMPENSATION_S8S8 what oneDNN takes on this processor, which is 0.5 on

@@ -26,12 +26,19 @@ pub const TENPORT_PJRT_OPTION_INT64_LIST: tenport_pjrt_option_kind_t = 4;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_pjrt_option_t {
+    /// The plugin's name for the option.
     pub name: *const c_char,
+    /// Which of the fields below holds the value.
     pub kind: tenport_pjrt_option_kind_t,
+    /// For TENPORT_PJRT_OPTION_FLOAT.
     pub float_value: f32,
+    /// For TENPORT_PJRT_OPTION_INT64 and TENPORT_PJRT_OPTION_BOOL.
     pub int_value: i64,
+    /// For TENPORT_PJRT_OPTION_STRING.
     pub string_value: *const c_char,
+    /// For TENPORT_PJRT_OPTION_INT64_LIST.
     pub list_values: *const i64,
+    /// The entries of `list_values`.
     pub list_count: usize,
 }
 

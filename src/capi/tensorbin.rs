@@ -21,25 +21,37 @@ const _: () = assert!(TENPORT_MAX_CORE_RANGES == tensorbin::MAX_CORE_RANGES);
 
 /// ttnn's BufferType. Later releases may add values.
 pub type tenport_buffer_type_t = i32;
+/// ttnn's BufferType::DRAM.
 pub const TENPORT_BUFFER_TYPE_DRAM: tenport_buffer_type_t = 0;
+/// ttnn's BufferType::L1.
 pub const TENPORT_BUFFER_TYPE_L1: tenport_buffer_type_t = 1;
+/// ttnn's BufferType::SYSTEM_MEMORY.
 pub const TENPORT_BUFFER_TYPE_SYSTEM_MEMORY: tenport_buffer_type_t = 2;
+/// ttnn's BufferType::L1_SMALL.
 pub const TENPORT_BUFFER_TYPE_L1_SMALL: tenport_buffer_type_t = 3;
+/// ttnn's BufferType::TRACE.
 pub const TENPORT_BUFFER_TYPE_TRACE: tenport_buffer_type_t = 4;
 
 /// ttnn's ShardDistributionStrategy. Later releases may add values.
 pub type tenport_shard_strategy_t = i32;
+/// Shards go to the cores in turn.
 pub const TENPORT_SHARD_STRATEGY_ROUND_ROBIN: tenport_shard_strategy_t = 0;
+/// A grid of shards lies on the grid of cores.
 pub const TENPORT_SHARD_STRATEGY_GRID: tenport_shard_strategy_t = 1;
+/// Each core gets a run of adjacent shards.
 pub const TENPORT_SHARD_STRATEGY_CONTIGUOUS: tenport_shard_strategy_t = 2;
 
 /// A rectangle of cores, from the first to the last, both included.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct tenport_core_range_t {
+    /// The first column.
     pub first_x: u32,
+    /// The first row.
     pub first_y: u32,
+    /// The last column.
     pub last_x: u32,
+    /// The last row.
     pub last_y: u32,
 }
 
@@ -49,8 +61,9 @@ pub struct tenport_core_range_t {
 #[derive(Clone, Copy)]
 pub struct tenport_tensorbin_t {
     pub struct_size: usize,
-    /// Exactly one of `tensor` and `mesh_tensor` is not NULL.
+    /// The tensor of a file for one device. Exactly one of `tensor` and `mesh_tensor` is not NULL.
     pub tensor: *mut tenport_tensor_t,
+    /// The tensor of any other file.
     pub mesh_tensor: *mut tenport_mesh_tensor_t,
     /// The entries of `label`. Default: none.
     pub label_rank: i32,
@@ -64,6 +77,7 @@ pub struct tenport_tensorbin_t {
     pub device_mesh: [i64; TENPORT_MAX_RANK],
     /// This and the fields below are ttnn's MemoryConfig. All but the first two are for sharded layouts.
     pub buffer_type: tenport_buffer_type_t,
+    /// Whether and how the tensor is sharded over a chip's cores.
     pub memory_layout: tenport_memory_layout_t,
     /// Nonzero for ShardOrientation::COL_MAJOR.
     pub column_major: u32,
@@ -75,9 +89,11 @@ pub struct tenport_tensorbin_t {
     pub range_lockstep_allocation: u32,
     /// The entries of `shard_shape`: 2, except for TENPORT_MEMORY_LAYOUT_ND_SHARDED.
     pub shard_rank: i32,
+    /// The entries of `core_ranges`.
     pub core_range_count: u32,
     /// What one core holds.
     pub shard_shape: [i64; TENPORT_MAX_RANK],
+    /// The cores that hold shards.
     pub core_ranges: [tenport_core_range_t; TENPORT_MAX_CORE_RANGES],
 }
 

@@ -88,13 +88,13 @@ pub const TENPORT_MEMORY_LAYOUT_HEIGHT_SHARDED: i32 = 2;
 pub const TENPORT_MEMORY_LAYOUT_WIDTH_SHARDED: i32 = 3;
 pub const TENPORT_MEMORY_LAYOUT_BLOCK_SHARDED: i32 = 4;
 pub const TENPORT_MEMORY_LAYOUT_ND_SHARDED: i32 = 5;
+pub const TENPORT_FOLDING_AUTO: i32 = 0;
+pub const TENPORT_FOLDING_ON: i32 = 1;
+pub const TENPORT_FOLDING_OFF: i32 = 2;
 pub const TENPORT_SLICE_NONE: i32 = 0;
 pub const TENPORT_SLICE_L1_FULL: i32 = 1;
 pub const TENPORT_SLICE_DRAM_HEIGHT: i32 = 2;
 pub const TENPORT_SLICE_DRAM_WIDTH: i32 = 3;
-pub const TENPORT_FOLDING_AUTO: i32 = 0;
-pub const TENPORT_FOLDING_ON: i32 = 1;
-pub const TENPORT_FOLDING_OFF: i32 = 2;
 pub const TENPORT_CHIP_CUSTOM: i32 = 0;
 pub const TENPORT_CHIP_WORMHOLE: i32 = 1;
 pub const TENPORT_CHIP_BLACKHOLE: i32 = 2;
@@ -123,14 +123,14 @@ pub const TENPORT_HOOK_AFTER_OP: u32 = 8;
 pub const TENPORT_DUMP_FILES: i32 = 0;
 pub const TENPORT_DUMP_VALUES: i32 = 1;
 pub const TENPORT_DUMP_OUTPUTS: i32 = 2;
+pub const TENPORT_DIFF_OPS: i32 = 0;
+pub const TENPORT_DIFF_CULPRITS: i32 = 1;
+pub const TENPORT_DIFF_MISSING: i32 = 2;
 pub const TENPORT_VERDICT_SOUND: i32 = 0;
 pub const TENPORT_VERDICT_CULPRIT: i32 = 1;
 pub const TENPORT_VERDICT_UNJUDGED: i32 = 2;
 pub const TENPORT_VERDICT_UNPAIRED: i32 = 3;
 pub const TENPORT_VERDICT_MISSING: i32 = 4;
-pub const TENPORT_DIFF_OPS: i32 = 0;
-pub const TENPORT_DIFF_CULPRITS: i32 = 1;
-pub const TENPORT_DIFF_MISSING: i32 = 2;
 pub const TENPORT_REPORT_TEXT: i32 = 0;
 pub const TENPORT_REPORT_JSON: i32 = 1;
 pub const TENPORT_REPORT_HTML: i32 = 2;
@@ -325,6 +325,15 @@ pub struct tenport_import_options_t {
     pub alignment: usize,
 }
 growable!(tenport_import_options_t);
+pub type tenport_function_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        inputs: *const *const tenport_tensor_t,
+        input_count: usize,
+        outputs: *mut *mut tenport_tensor_t,
+        output_count: usize,
+    ) -> tenport_status_t,
+>;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct tenport_mesh_t {
@@ -809,15 +818,6 @@ pub struct tenport_op_t {
     _unused: [u8; 0],
 }
 pub type tenport_hook_point_t = u32;
-pub type tenport_function_t = ::core::option::Option<
-    unsafe extern "C" fn(
-        user_data: *mut ::core::ffi::c_void,
-        inputs: *const *const tenport_tensor_t,
-        input_count: usize,
-        outputs: *mut *mut tenport_tensor_t,
-        output_count: usize,
-    ) -> tenport_status_t,
->;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct tenport_hooks_t {
@@ -1052,6 +1052,10 @@ unsafe extern "C" {
     pub fn tenport_last_error() -> *const ::core::ffi::c_char;
     pub fn tenport_last_errno() -> i32;
     pub fn tenport_status_name(status: tenport_status_t) -> *const ::core::ffi::c_char;
+    pub fn tenport_set_last_error(
+        status: tenport_status_t,
+        message: *const ::core::ffi::c_char,
+    ) -> tenport_status_t;
     pub fn tenport_version() -> *const ::core::ffi::c_char;
     pub fn tenport_isa() -> *const ::core::ffi::c_char;
     pub fn tenport_library_check_unique() -> tenport_status_t;
@@ -1715,10 +1719,6 @@ unsafe extern "C" {
         shard: *const tenport_desc_t,
         out: *mut *mut tenport_tensor_t,
         out_file_size: *mut usize,
-    ) -> tenport_status_t;
-    pub fn tenport_set_last_error(
-        status: tenport_status_t,
-        message: *const ::core::ffi::c_char,
     ) -> tenport_status_t;
     pub fn tenport_op_point(op: *const tenport_op_t) -> tenport_hook_point_t;
     pub fn tenport_op_info(op: *const tenport_op_t) -> *const tenport_op_info_t;
