@@ -87,7 +87,7 @@ def test_the_main_job_and_the_readme_run(sources, tmp_path, kind):
     (tmp_path / "lent").mkdir()
     (tmp_path / "lent/tenport").symlink_to(*tmp_path.glob("env/lib/*/site-packages/tenport"))
     said = [run(tmp_path, frameworks / "python", "-c", code, PYTHONPATH="lent") for code in readme_blocks("python")]
-    assert "Shape([7168, 2048])" in said[0] and re.search(r"The culprit is op \d+, aten.native_layer_norm", said[1])
+    assert "Shape([7168, 2048])" in said[1] and re.search(r"The culprit is op \d+, aten.native_layer_norm", said[2])
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
