@@ -16,9 +16,23 @@ fn main() {
     );
 
     println!("cargo::rustc-env=TENPORT_TARGET={}", env::var("TARGET").unwrap());
-    if env::var("CARGO_CFG_TARGET_OS").unwrap() == "linux" {
-        // `nodelete` keeps deleters and worker threads callable after dlclose.
-        println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libtenport.so.1,-z,nodelete");
+    configure_system();
+}
+
+fn configure_system() {
+    println!("cargo::rustc-check-cfg=cfg(linux_extras)");
+    println!("cargo::rerun-if-env-changed=TENPORT_PLAIN_POSIX");
+    match &*env::var("CARGO_CFG_TARGET_OS").unwrap() {
+        "linux" => {
+            // `nodelete` keeps deleters and worker threads callable after dlclose.
+            println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libtenport.so.1,-z,nodelete");
+            if env::var_os("TENPORT_PLAIN_POSIX").is_none() {
+                println!("cargo::rustc-cfg=linux_extras");
+            }
+        }
+        // macOS never unloads a library that has thread-local variables.
+        "macos" => println!("cargo::rustc-cdylib-link-arg=-Wl,-install_name,@rpath/libtenport.dylib"),
+        _ => {}
     }
 }
 

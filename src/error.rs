@@ -27,16 +27,6 @@ errors! {
     Unavailable, WouldBlock, TimedOut, Device, Aborted, Internal, Mismatch
 }
 
-impl From<std::io::Error> for Error {
-    #[cold]
-    fn from(error: std::io::Error) -> Self {
-        match error.raw_os_error() {
-            Some(errno) => Self::Os { errno, message: error.to_string() },
-            None => Self::Io(error.to_string()),
-        }
-    }
-}
-
 impl Error {
     /// The same error, its message led by what was being worked on.
     pub fn context(mut self, subject: impl std::fmt::Display) -> Self {

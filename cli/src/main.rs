@@ -9,6 +9,7 @@ mod shards;
 mod slabs;
 mod source;
 mod statistics;
+mod system;
 mod table;
 mod text;
 
@@ -29,8 +30,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    // SAFETY: no other thread exists yet. With the default action, `tenport inspect | head` ends quietly.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    system::end_quietly_at_a_closed_pipe();
     let outcome = match Command::try_parse() {
         Ok(Command::Inspect(arguments)) => inspect::run(&arguments),
         Ok(Command::Convert(arguments)) => convert::run(&arguments),

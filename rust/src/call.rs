@@ -5,7 +5,6 @@
 
 use crate::Result;
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{ptr, slice};
 use tenport_sys::*;
@@ -216,8 +215,9 @@ pub fn c_string(text: impl AsRef<[u8]>) -> Result<CString> {
     CString::new(text).map_err(|_| crate::Error::invalid(format!("{:?} holds a NUL", String::from_utf8_lossy(text))))
 }
 
+/// On Windows these bytes are UTF-8, as the library wants them.
 pub fn c_path(path: impl AsRef<Path>) -> Result<CString> {
-    c_string(path.as_ref().as_os_str().as_bytes())
+    c_string(path.as_ref().as_os_str().as_encoded_bytes())
 }
 
 /// The text that a call writes into a buffer of `N` bytes.

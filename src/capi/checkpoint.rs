@@ -68,7 +68,7 @@ unsafe impl Growable for tenport_checkpoint_options_t {}
 pub(super) unsafe fn read_path<'a>(path: *const c_char, name: &str) -> Result<&'a Path> {
     let path = c_string(path, name)?;
     ensure!(!path.is_empty(), InvalidArgument, "{name} is empty");
-    Ok(os::path_of(path))
+    os::path_of(path)
 }
 
 impl tenport_checkpoint_entry_t {

@@ -7,7 +7,7 @@ use super::record::OpRecord;
 use crate::error::{Error, Result, ensure, error};
 use crate::hooks::Operand;
 use crate::mesh::AnyTensor;
-use crate::os::file::{Identity, identity};
+use crate::os::file::{Identity, identity, open_without_waiting};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -85,7 +85,10 @@ impl DumpReader {
 type Version = (Identity, u64, SystemTime);
 
 fn version(path: &Path) -> Result<Version> {
-    let found = fs::metadata(path).and_then(|found| Ok((identity(&found), found.len(), found.modified()?)));
+    let found = open_without_waiting(path).and_then(|file| {
+        let found = file.metadata()?;
+        Ok((identity(&file)?, found.len(), found.modified()?))
+    });
     found.map_err(|error| Error::from(error).context(path.display()))
 }
 

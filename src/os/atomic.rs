@@ -1,12 +1,11 @@
 //! Replacing a file so that readers, and a crash, see either the old one or the new one.
 
 use super::draft::Draft;
-use super::file::{Lock, copy_access, is_named, lock};
+use super::file::{absolute, copy_access, lock_name, rename_over, sync};
 use crate::error::{Error, Result, ensure};
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
-use tempfile::{NamedTempFile, PersistError};
+use tempfile::NamedTempFile;
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -35,47 +34,35 @@ pub fn replace_if(path: &Path, check: Option<Check>, write: impl FnOnce(&mut Dra
         copy_access(&path, &old, &draft.file)?;
     }
     write(&mut draft)?;
-    draft.file.sync_all()?;
+    sync(&draft.file)?;
     let file = draft.finish_in(folder)?;
     match check {
         Some(check) => persist_checked(file, &path, check)?,
-        None => persist(file, &path)?,
+        None => rename_over(file, &path)?,
     }
     // The new file is in place by now, and not every file system can sync a folder.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
 }
 
-fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
-    Ok(file.persist(path).map(drop).map_err(|failure| failure.error)?)
-}
-
-fn persist_checked(file: NamedTempFile, path: &Path, check: Check) -> Result<()> {
-    let Err(PersistError { file, .. }) = file.persist_noclobber(path) else { return Ok(()) };
-    let _locked = lock_current(path);
-    check(path)?;
-    persist(file, path)
-}
-
-/// The file that has this name, locked until it is closed. `None` where the file system or the permissions allow no lock.
-fn lock_current(path: &Path) -> Option<File> {
-    loop {
-        // NFS locks only what is open for writing.
-        let file = File::options().write(true).open(path).ok().filter(|file| lock(file, Lock::Exclusive).is_ok())?;
-        if is_named(&file, path).ok()? {
-            return Some(file);
-        }
+fn persist_checked(mut file: NamedTempFile, path: &Path, check: Check) -> Result<()> {
+    let mut _locked = lock_name(path);
+    if _locked.is_none() {
+        let Err(failure) = file.persist_noclobber(path) else { return Ok(()) };
+        (file, _locked) = (failure.file, lock_name(path));
     }
+    check(path)?;
+    Ok(rename_over(file, path)?)
 }
 
 /// The absolute path that opening `path` would reach or create.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    let mut path = std::path::absolute(path)?;
+fn follow_links(path: &Path) -> Result<PathBuf> {
+    let mut path = absolute(path)?;
     for _ in 0..=MAX_LINKS {
         match fs::read_link(&path) {
-            Ok(target) => path = path.parent().unwrap_or(&path).join(target),
+            Ok(target) => path = absolute(&path.parent().unwrap_or(&path).join(target))?,
             Err(_) => return Ok(path),
         }
     }
-    Err(io::Error::from_raw_os_error(super::ELOOP))
+    Err(Error::Os { errno: super::ELOOP, message: "too many levels of symbolic links".into() })
 }

@@ -3,7 +3,8 @@
 //! It has no name while it is written, where the file system allows that. Otherwise, and for a moment at the end, it
 //! has a hidden one, and is locked to show that its writer lives.
 
-use super::file::{Lock, create_unnamed, give_name, is_named, lock, lock_domain, start_writeback};
+use super::extras::{create_unnamed, give_name, start_writeback};
+use super::file::{Lock, is_named, lock, lock_domain};
 use once_cell::race::OnceBox;
 use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};

@@ -1,52 +1,59 @@
-//! Every call of the operating system that `std` does not make portable. These files are Linux's, but for `atomic`
-//! and `draft`, which only use the others.
+//! Every call of the operating system that `std` does not make portable.
+//!
+//! `system` is `posix` or `windows`, which have the same functions. `extras` is what only Linux can do, or a stand-in.
+//! `images` finds the loaded programs and libraries. The other files are the same everywhere, and use those three.
+//! TENPORT_PLAIN_POSIX=1 builds for Linux without its extras, which runs there the code that macOS runs.
 
 pub mod atomic;
 pub mod copies;
 mod draft;
-pub mod file;
 pub mod huge_pages;
 pub mod mapping;
-mod pagemap;
-pub mod process;
+#[cfg(any(windows, test))]
+mod pattern;
+
+#[cfg(unix)]
+mod posix;
+#[cfg(windows)]
+mod windows;
+#[cfg(unix)]
+use posix as system;
+#[cfg(windows)]
+use windows as system;
+
+#[cfg(linux_extras)]
+mod linux;
+#[cfg(not(linux_extras))]
+mod no_extras;
+#[cfg(linux_extras)]
+use linux as extras;
+#[cfg(not(linux_extras))]
+use no_extras as extras;
+
+#[cfg(all(unix, not(target_os = "macos")))]
+mod elf;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(all(unix, not(target_os = "macos")))]
+use elf as images;
+#[cfg(target_os = "macos")]
+use macos as images;
+#[cfg(windows)]
+use windows::images;
 
 pub use draft::Draft;
+pub use extras::Pagemap;
 pub use libc::{EEXIST, EISDIR, ELOOP, ENOENT, ENOMEM};
-pub use pagemap::Pagemap;
+pub use system::{file, matches_shell_pattern, path_of, process};
 
-use std::ffi::{CStr, OsStr};
-use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use crate::error::Error;
 
-/// A path as C gives it.
-pub fn path_of(text: &CStr) -> &Path {
-    OsStr::from_bytes(text.to_bytes()).as_ref()
-}
-
-pub fn matches_shell_pattern(pattern: &CStr, text: &CStr) -> bool {
-    // SAFETY: both are C strings.
-    unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) == 0 }
-}
-
-/// Makes a system call, again if a signal interrupts it.
-fn call<T: TryInto<usize>>(call: impl Fn() -> T) -> io::Result<usize> {
-    loop {
-        match call().try_into().map_err(|_| io::Error::last_os_error()) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            outcome => return outcome,
+impl From<std::io::Error> for Error {
+    #[cold]
+    fn from(error: std::io::Error) -> Self {
+        match system::errno_of(&error) {
+            Some(errno) => Self::Os { errno, message: error.to_string() },
+            None => Self::Io(error.to_string()),
         }
     }
-}
-
-/// Repeats a system call, which is told how many bytes are done, until all are.
-fn until_done(len: usize, copy: impl Fn(usize) -> isize) -> io::Result<()> {
-    let mut done = 0;
-    while done < len {
-        match call(|| copy(done))? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            count => done += count,
-        }
-    }
-    Ok(())
 }

@@ -6,15 +6,15 @@
 
 use super::quota;
 use crate::error::{Error, Result, ensure};
-use crate::os::file::{Identity, identity, open_without_waiting, read_at};
+use crate::os::file::{Identity, identity, may_be_copied_over, open_without_waiting, read_at};
 use crate::os::{Pagemap, mapping::Mapping};
 use crate::process::Slot;
 use std::fs::{self, File, Metadata};
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 const CANARY_BYTES: usize = 8;
 
@@ -26,11 +26,12 @@ pub struct MappedFile {
     /// Without one, each read opens the path.
     descriptor: Option<(Arc<File>, Slot)>,
     identity: Identity,
-    modified: Option<SystemTime>,
+    /// As it was opened.
+    metadata: Metadata,
     /// Bytes may be appended, as they are to a log.
     may_grow: bool,
-    /// What the mapping starts with, in place of the file's `head`. A truncation drops even private pages, so this
-    /// shows a copy that has kept the size and the time.
+    /// What the mapping starts with, in place of the file's `head`. On Linux a truncation drops even private pages,
+    /// so this shows a copy that has kept the size and the time.
     canary: [u8; CANARY_BYTES],
     head: [u8; CANARY_BYTES],
 }
@@ -46,8 +47,8 @@ impl MappedFile {
             mapping: Mapping::new(&file, metadata.len() as usize)?,
             _mapping_slot,
             descriptor: None,
-            identity: identity(&metadata),
-            modified: metadata.modified().ok(),
+            identity: identity(&file)?,
+            metadata,
             may_grow,
             canary: [0; CANARY_BYTES],
             head: [0; CANARY_BYTES],
@@ -61,12 +62,10 @@ impl MappedFile {
         if len == 0 {
             return Ok(());
         }
-        // SAFETY: all have `len` bytes.
-        unsafe {
-            read_at(file, 0..len, self.head.as_mut_ptr())?;
-            self.mapping.randomize(len)?;
-            self.mapping.read(0..len, self.canary.as_mut_ptr())
-        }
+        // SAFETY: the head has `len` bytes.
+        unsafe { read_at(file, 0..len, self.head.as_mut_ptr()) }?;
+        self.canary[..len].copy_from_slice(&RandomState::new().hash_one(0u8).to_ne_bytes()[..len]);
+        self.mapping.write_head(&self.canary[..len])
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -117,12 +116,15 @@ impl MappedFile {
     /// `None` once the file has been deleted or replaced, which leaves it only the mapping.
     fn reopen(&self) -> Option<Arc<File>> {
         let file = open_without_waiting(&self.path).ok()?;
-        (identity(&file.metadata().ok()?) == self.identity).then(|| Arc::new(file))
+        (identity(&file).ok()? == self.identity).then(|| Arc::new(file))
     }
 
     fn is_unchanged(&self, file: Option<&File>) -> bool {
         let is_alike = |now: Metadata| match now.len().cmp(&(self.len() as u64)) {
-            std::cmp::Ordering::Equal => now.modified().ok() == self.modified,
+            std::cmp::Ordering::Equal => {
+                now.modified().ok() == self.metadata.modified().ok()
+                    && !may_be_copied_over(&self.path, &self.metadata, &now)
+            }
             other => other.is_gt() && self.may_grow,
         };
         let mut found = [0; CANARY_BYTES];

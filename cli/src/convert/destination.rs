@@ -5,11 +5,12 @@ use super::model::{is_rival, steers_loaders};
 use super::origin::Origin;
 use super::outputs::{Format, Output};
 use super::part::Part;
-use super::record::{Job, Record};
+use super::record::{self, Job, Record};
 use crate::source::{has_extension, is_hidden};
+use crate::system;
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::{BTreeSet, HashSet};
-use std::fs::{self, File};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs;
 use std::io::{self, ErrorKind::NotFound};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
@@ -118,6 +119,19 @@ impl Destination {
         Ok(())
     }
 
+    /// Fails if two names are one to this folder, as on macOS and Windows those that differ only in case.
+    fn refuse_twins(&self) -> Result<()> {
+        if self.folder.join(record::NAME.to_uppercase()).exists() {
+            let mut seen = HashMap::new();
+            for name in &self.names {
+                if let Some(twin) = seen.insert(name.to_string_lossy().to_lowercase(), name) {
+                    bail!("this folder does not tell {twin:?} from {name:?}; leave one out, or give another folder");
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn listed(&self) -> HashSet<String> {
         fs::read(self.folder.join(LIST)).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
     }
@@ -149,6 +163,7 @@ impl Destination {
         let mut claim = || -> Result<()> {
             fs::create_dir_all(&self.folder)?;
             let record = Record::lock(&self.folder, &self.job, self.part)?;
+            self.refuse_twins()?;
             self.began = self.survey()?;
             if self.part.is_first() {
                 self.renew_list()?;
@@ -180,7 +195,7 @@ impl Destination {
         output.write(&path)?;
         if let Some(began) = self.began {
             // Where times cannot be set, nothing is resumed.
-            let _ = File::open(&path).and_then(|file| file.set_modified(began));
+            let _ = system::set_modified(&path, began);
         }
         Ok(())
     }

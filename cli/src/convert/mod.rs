@@ -7,6 +7,7 @@ mod losses;
 mod model;
 mod origin;
 mod outputs;
+#[cfg(target_os = "linux")]
 mod page_cache;
 mod part;
 mod plan;
@@ -14,6 +15,18 @@ mod progress;
 mod recipe;
 mod record;
 mod workers;
+
+/// Only Linux can be told which pages to drop.
+#[cfg(not(target_os = "linux"))]
+mod page_cache {
+    use std::path::Path;
+
+    pub fn spared<T>(_folder: &Path, write: impl FnOnce() -> T) -> T {
+        write()
+    }
+
+    pub fn evict(_path: &Path, _kept: u64) {}
+}
 
 use crate::text::{counted, print_json, printable};
 use anyhow::{Context, Result, ensure};

@@ -5,10 +5,11 @@ use super::model::{self, Model};
 use super::record;
 use crate::gguf::is_gguf;
 use crate::source::{Reading, has_extension, is_hidden, open_checkpoint};
+use crate::system::{self, Identity, identity};
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
@@ -16,8 +17,6 @@ use tenport::DType;
 
 /// Linux allows a process 65,530 mappings, and each open file takes one.
 pub const MAX_OPEN_FILES: usize = 30_000;
-
-type Identity = (u64, u64);
 
 #[derive(Default)]
 pub struct Origin {
@@ -183,10 +182,10 @@ impl Origin {
     pub fn stamp(&self) -> String {
         let mut wait = Duration::ZERO;
         let stamp = record::digest(self.inputs().filter_map(|name| {
-            let file = fs::metadata(self.root.join(&name)).ok()?;
-            wait = wait.max(rest_of_tick(&file));
-            let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-            Some(serde_json::json!([name.to_string_lossy(), file.ino(), file.len(), times]).to_string())
+            let path = self.root.join(&name);
+            let ((_, number), len, times) = (identity(&path)?, fs::metadata(&path).ok()?.len(), system::times(&path)?);
+            wait = wait.max(rest_of_tick(times));
+            Some(format!("[{},{number},{len},{}]", json!(name.to_string_lossy()), json!(times)))
         }));
         thread::sleep(wait);
         stamp
@@ -199,12 +198,8 @@ fn is_undecodable(model: &Model) -> bool {
 }
 
 /// How long another write could still leave the file's times as they are. Some file systems count whole seconds.
-fn rest_of_tick(file: &fs::Metadata) -> Duration {
-    let tick = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { Duration::from_millis(10) };
-    let changed = UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+fn rest_of_tick([.., seconds, nanoseconds]: [i64; 4]) -> Duration {
+    let tick = if nanoseconds == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) };
+    let changed = UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32);
     tick.saturating_sub(changed.elapsed().unwrap_or_default())
-}
-
-fn identity(path: &Path) -> Option<Identity> {
-    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }

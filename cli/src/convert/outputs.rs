@@ -3,13 +3,14 @@
 use super::recipe::Item;
 use super::record::digest;
 use crate::shards::stored;
+use crate::system;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use tenport::sys::tenport_tensorbin_t;
 use tenport::{AnyTensor, Checkpoint, Tensorbin};
 
@@ -48,7 +49,7 @@ impl Format {
 
     /// `None` for a folder.
     pub fn of_destination(path: &Path) -> Result<Option<Self>> {
-        if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        if path.is_dir() || path.to_string_lossy().ends_with(path::is_separator) {
             return Ok(None);
         }
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -137,8 +138,7 @@ impl<'a> Output<'a> {
         let name = digest([self.name.to_string_lossy().into_owned()].into_iter());
         let draft = path.with_file_name(format!(".tenport-{name}.part"));
         let _ = fs::remove_file(&draft);
-        let placed =
-            write(&draft).and_then(|()| File::open(&draft)?.sync_all()).and_then(|()| fs::rename(&draft, path));
+        let placed = write(&draft).and_then(|()| system::sync(&draft)).and_then(|()| fs::rename(&draft, path));
         placed.inspect_err(|_| drop(fs::remove_file(&draft)))?;
         // Not every file system can sync a folder.
         let _ = File::open(path.with_file_name(".")).and_then(|folder| folder.sync_all());

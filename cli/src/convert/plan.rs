@@ -6,6 +6,7 @@ use super::origin::{MAX_OPEN_FILES, Origin};
 use super::outputs::{Format, Output};
 use super::recipe::{Item, Recipe, Selection};
 use crate::shards::stored;
+use crate::system::NOT_IN_NAMES;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 use std::collections::{BTreeMap, HashSet};
@@ -162,10 +163,20 @@ fn tensorbin<'a>(folder: &Path, item: Item<'a>) -> Result<Output<'a>> {
     let is_suffix = |end: &str| end.ends_with("_layout_TILE") || end.ends_with("_layout_ROW_MAJOR");
     let name = match item.name.rsplit_once("_dtype_").filter(|(_, end)| is_suffix(end)) {
         // It has been a file's name, so it is escaped already.
-        Some((stem, _)) if !stem.contains('/') => format!("{stem}_dtype_{dtype}_layout_{layout}"),
+        Some((stem, _)) if !stem.contains(is_forbidden) => format!("{stem}_dtype_{dtype}_layout_{layout}"),
         _ if item.entry.tensorbin().is_some() => item.name.clone(),
-        _ => format!("{}_dtype_{dtype}_layout_{layout}", item.name.replace('%', "%25").replace('/', "%2F")),
+        _ => format!("{}_dtype_{dtype}_layout_{layout}", escaped(&item.name)),
     } + ".tensorbin";
     ensure!(name.len() <= 255, "tensor {:?}: its name is too long for a file; leave it out with --only", item.name);
     Output::tensorbin(folder.join(name), item)
+}
+
+fn is_forbidden(character: char) -> bool {
+    NOT_IN_NAMES.contains(character)
+}
+
+/// As in a URL.
+fn escaped(name: &str) -> String {
+    let escape = |each| if each == '%' || is_forbidden(each) { format!("%{:02X}", each as u8) } else { each.into() };
+    name.chars().map(escape).collect()
 }

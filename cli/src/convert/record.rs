@@ -1,14 +1,13 @@
 //! The hidden file that says what a folder is a conversion of. Runs also take turns by locking it.
 
 use super::part::Part;
+use crate::system;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fs::{self, File};
-use std::io::{ErrorKind::*, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::io::{ErrorKind::*, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use twox_hash::XxHash3_128;
 
@@ -56,7 +55,10 @@ pub fn digest(texts: impl Iterator<Item = String>) -> String {
 }
 
 /// A folder's record, with a part's share of its lock until the process ends or this is dropped.
-pub struct Record(File);
+pub struct Record {
+    file: File,
+    path: PathBuf,
+}
 
 impl Record {
     /// Writes one for `job` if there is none, and waits for any run that has some of the part's files.
@@ -65,29 +67,27 @@ impl Record {
         if !path.exists() {
             let mut draft = tempfile::Builder::new().prefix(NAME).make_in(folder, |path| File::create_new(path))?;
             draft.write_all(job.text().as_bytes())?;
-            draft.as_file().sync_all()?;
+            system::sync(draft.path())?;
             match draft.persist_noclobber(&path) {
                 Err(failure) if failure.error.kind() != AlreadyExists => return Err(failure.error.into()),
                 _ => {}
             }
         }
-        let (file, span) = (File::options().write(true).open(&path).context(NAME)?, part.span());
-        let lock = libc::flock {
-            l_type: libc::F_WRLCK as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: span.start,
-            l_len: span.end - span.start,
-            l_pid: 0,
-        };
-        // SAFETY: the descriptor is open. Where the file system has no locks, each file is still replaced whole.
-        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLKW, &lock) };
-        Ok(Self(file))
+        let file = File::options().write(true).open(&path).context(NAME)?;
+        // Where the file system has no locks, each file is still replaced whole.
+        system::lock(&file, part.span());
+        Ok(Self { file, path })
     }
 
     /// In place, so that runs which wait for the lock find the new job.
     pub fn replace(&self, job: &Job) -> Result<()> {
-        self.0.set_len(0)?;
-        self.0.write_all_at(job.text().as_bytes(), 0)?;
-        Ok(self.0.sync_all()?)
+        let mut file = &self.file;
+        file.set_len(0)?;
+        file.rewind()?;
+        file.write_all(job.text().as_bytes())?;
+        // Windows would otherwise set the time again when the file is closed, and that time marks the finished files.
+        #[cfg(windows)]
+        file.set_modified(SystemTime::now())?;
+        Ok(system::sync(&self.path)?)
     }
 }

@@ -67,7 +67,7 @@ impl Plugin {
     /// # Safety
     /// Loading runs the file's code.
     pub unsafe fn load(path: &CStr) -> Result<Self> {
-        let file = os::path_of(path);
+        let file = os::path_of(path)?;
         ensure!(!path.is_empty(), InvalidArgument, "path is empty");
         // SAFETY: the caller trusts the file, and PJRT fixes the type of its entry point.
         let plugin = unsafe {

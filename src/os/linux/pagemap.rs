@@ -1,5 +1,6 @@
 //! Which pages of a private mapping have been written, as Linux's `pagemap` tells.
 
+use crate::os::posix::memory::page_size;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -9,11 +10,6 @@ use std::os::unix::fs::FileExt;
 const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
 const OF_FILE: u64 = 1 << 61;
-
-pub(super) fn page_size() -> usize {
-    // SAFETY: the call has no conditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
 
 pub struct Pagemap(File);
 
