@@ -1,7 +1,7 @@
 // Tenport for C++17: a header-only wrapper over the whole C ABI, with or without exceptions.
 // SPDX-License-Identifier: Apache-2.0
 //
-// Each function is documented at the C call that it makes, in tenport.h. The calls of tenport_dlpack.h are in
+// A function without a comment is documented at the C call that it makes. The calls of tenport_dlpack.h are in
 // tenport/dlpack.hpp, which this header leaves out for the same reason as tenport.h does.
 //
 // Handles.    A class such as Tensor holds one reference; a copy shares the object. get() lends the C handle,

@@ -1,4 +1,4 @@
-// Safetensors files, in and out.
+// Opening safetensors and GGUF files, and saving safetensors.
 // SPDX-License-Identifier: Apache-2.0
 #ifndef TENPORT_CHECKPOINT_HPP
 #define TENPORT_CHECKPOINT_HPP
@@ -9,23 +9,32 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// How a checkpoint is opened.
 using CheckpointOptions = Sized<tenport_checkpoint_options_t>;
 
+/// An open safetensors or GGUF file, or all those of a model.
 class Checkpoint
     : public Handle<Checkpoint, tenport_checkpoint_t, tenport_checkpoint_retain, tenport_checkpoint_release> {
  public:
-  /// One of the two tensors is empty.
+  /// A name and what it stands for. One of the two tensors is empty.
   struct Entry {
+    /// Names a single tensor.
     Entry(std::string key, Tensor single) : name(std::move(key)), tensor(std::move(single)) {}
+    /// Names a mesh tensor.
     Entry(std::string key, MeshTensor spread) : name(std::move(key)), mesh_tensor(std::move(spread)) {}
 
+    /// The name, in UTF-8.
     std::string name;
+    /// Empty for a mesh tensor.
     Tensor tensor;
+    /// Empty for a single tensor.
     MeshTensor mesh_tensor;
   };
+  /// A file's free-form pairs of text.
   using Metadata = std::map<std::string, std::string>;
 
-  /// Dequantises a quantised model. The option `as_stored` gives its codes.
+  /// Opens a file, or a model's folder or index. A quantised model is dequantised; the option `as_stored` gives its
+  /// codes.
   static Result<Checkpoint> open(const std::string &path) {
     return detail::make<Checkpoint>(tenport_checkpoint_open, path.c_str());
   }
@@ -52,6 +61,7 @@ class Checkpoint
     return detail::make<MeshTensor>(tenport_checkpoint_get_mesh, get(), name.c_str());
   }
 
+  /// Every tensor and mesh tensor, in the order of the names.
   std::vector<Entry> entries() const {
     std::vector<Entry> all;
     for (size_t index = 0; index < tenport_checkpoint_entry_count(get()); index++) {
@@ -61,12 +71,13 @@ class Checkpoint
     return all;
   }
 
-  /// Empty if there is none.
+  /// The text of the model's config.json, or "" if there is none.
   std::string config() const {
     const char *text = tenport_checkpoint_config(get());
     return text ? text : "";
   }
 
+  /// The file's metadata, without Tenport's own.
   Metadata metadata() const {
     Metadata all;
     for (size_t index = 0; index < tenport_checkpoint_metadata_count(get()); index++) {

@@ -8,19 +8,27 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// One option for a plugin's client.
 using PjrtOption = tenport_pjrt_option_t;
 
+/// The devices of the host backend.
 struct HostOptions : Sized<tenport_host_options_t> {
+  /// A `bytes_each` of 0 sets no limit.
   HostOptions(size_t devices = 1, size_t bytes_each = 0) {
     device_count = devices;
     capacity = bytes_each;
   }
 };
 
+/// How a transfer is named and ordered, as in tenport_transfer_options_t.
 struct TransferOptions {
+  /// The tensor's name for error messages.
   std::string name{};
+  /// The transfer starts when all of these are complete.
   std::vector<Event> wait_for{};
+  /// A hint: which of the backend's streams to use.
   int32_t stream = 0;
+  /// Also waits for the transfers that were started earlier on the device.
   bool after_queued_work = false;
   /// How an upload or a copy is stored. The defaults leave that to the layout policy.
   ConvertOptions format{};
@@ -57,6 +65,7 @@ Result<T> make_with_event(Event *event, Function function, Args... args) {
 
 }  // namespace detail
 
+/// The devices of one backend, and the transfers to and from them.
 class Context : public Handle<Context, tenport_context_t, tenport_context_retain, tenport_context_release> {
   using Raw = detail::RawTransferOptions;
 
@@ -64,7 +73,7 @@ class Context : public Handle<Context, tenport_context_t, tenport_context_retain
   static Result<Context> host(const HostOptions &options = {}) {
     return detail::make<Context>(tenport_context_create_host, &options);
   }
-  /// On a class as backend.hpp describes it.
+  /// A context on a runtime's own backend, a class with the members that the comment of Transfer lists.
   template <class Backend>
   static Result<Context> create(std::shared_ptr<Backend> backend, uint32_t devices = 1, int32_t device_type = 0) {
     if (!backend) return Error(TENPORT_INVALID_ARGUMENT, "backend is null");
@@ -76,12 +85,12 @@ class Context : public Handle<Context, tenport_context_t, tenport_context_retain
   static Result<Context> pjrt(const std::string &path, Span<const PjrtOption> options = {}) {
     return detail::make<Context>(tenport_context_create_pjrt, path.c_str(), options.data(), options.size());
   }
-  /// On a client that `owner` keeps alive, or that the caller does if there is none.
+  /// A context on a PJRT client that `owner` keeps alive, or that the caller does if there is none.
   template <class Owner = std::nullptr_t>
   static Result<Context> wrap_pjrt(const void *api, void *client, Owner owner = {}) {
     return detail::make_owning<Context>(std::move(owner), tenport_context_wrap_pjrt, api, client);
   }
-  /// Empty for a tensor in no context.
+  /// The context whose device holds the tensor. It is empty for a tensor in no context.
   static Context of(const Tensor &tensor) { return share(tenport_tensor_context(tensor.get())); }
 
   size_t device_count() const { return tenport_context_device_count(get()); }
@@ -94,8 +103,9 @@ class Context : public Handle<Context, tenport_context_t, tenport_context_retain
     return Status(tenport_context_set_pjrt_dtypes(get(), raw.data(), raw.size()));
   }
 
-  /// `policy(const tenport_desc_t &logical, tenport_convert_options_t &stored)`, which may take the tensor's
-  /// `const char *name` before those, or nullptr for none.
+  /// Sets how tensors are stored from now on. The policy is called as `policy(const tenport_desc_t &logical,
+  /// tenport_convert_options_t &stored)`, and may take the tensor's `const char *name` before those. nullptr stores
+  /// tensors as they are.
   template <class Policy>
   Status set_layout_policy(Policy policy) const {
     return detail::hand_over(std::move(policy), [&](void *user_data, tenport_destructor_t destructor) {

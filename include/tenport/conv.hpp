@@ -17,7 +17,9 @@ struct Packing : Sized<tenport_packing_t> {
   }
 };
 
+/// How a convolution weight is prepared.
 struct ConvOptions : Sized<tenport_conv_options_t> {
+  /// For a result with this dtype and layout.
   ConvOptions(tenport_dtype_t to_dtype = TENPORT_DTYPE_DEFAULT,
               tenport_weight_layout_t to_layout = TENPORT_WEIGHT_MATRIX) {
     dtype = to_dtype;

@@ -9,14 +9,20 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// A 2-D convolution.
 using ConvLayer = Sized<tenport_conv_layer_t>;
+/// How ttnn will run a layer.
 using ConvConfig = Sized<tenport_conv_config_t>;
 
+/// All that a plan needs of the chip.
 struct Chip : Sized<tenport_chip_t> {
+  /// An idle chip of a known kind, such as TENPORT_CHIP_WORMHOLE.
   Chip(tenport_chip_arch_t of_arch) { arch = of_arch; }
 };
 
+/// How to prepare a weight or a bias as ttnn does.
 struct ConvPlan {
+  /// For prepare_conv_weights or prepare_conv_bias.
   ConvOptions options;
   /// ttnn's logical shape for the result.
   std::array<int64_t, 4> shape;

@@ -10,11 +10,14 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// An element type. It can be compared, and passed to any C call.
 struct DType : tenport_dtype_t {
+  /// From a C dtype, such as TENPORT_FLOAT32.
   constexpr DType(tenport_dtype_t dtype = TENPORT_DTYPE_DEFAULT) : tenport_dtype_t(dtype) {}
 
   static Result<DType> parse(const std::string &name) { return detail::call<DType>(tenport_dtype_parse, name.c_str()); }
 
+  /// The name, such as "float32", or "no dtype" if it is not valid.
   std::string name() const {
     char text[TENPORT_DTYPE_NAME_SIZE];
     return tenport_dtype_name(*this, text, sizeof text) == TENPORT_OK ? text : "no dtype";
@@ -36,12 +39,16 @@ inline constexpr DType dtype_of = [] {
                                                          : TENPORT_CODE_UINT;
   return DType(TENPORT_DTYPE(code, sizeof(T) * 8, 1));
 }();
+/// complex64.
 template <>
 inline constexpr DType dtype_of<std::complex<float>> = TENPORT_COMPLEX64;
+/// complex128.
 template <>
 inline constexpr DType dtype_of<std::complex<double>> = TENPORT_COMPLEX128;
 
+/// The dtype and layout of a result, and how values are rounded on the way.
 struct ConvertOptions : Sized<tenport_convert_options_t> {
+  /// For a result with this dtype and layout.
   ConvertOptions(tenport_dtype_t to_dtype = TENPORT_DTYPE_DEFAULT,
                  tenport_layout_t to_layout = TENPORT_LAYOUT_DEFAULT) {
     dtype = to_dtype;
@@ -53,9 +60,12 @@ struct ConvertOptions : Sized<tenport_convert_options_t> {
   }
 };
 
+/// Everything about a tensor but its data.
 struct Desc : Sized<tenport_desc_t> {
+  /// From a description that a C call filled.
   using Sized::Sized;
   Desc() = default;
+  /// A host tensor of this dtype and shape. `complete` fills in the rest.
   Desc(tenport_dtype_t of_dtype, Dims extents, tenport_layout_t of_layout = TENPORT_LAYOUT_DEFAULT) {
     dtype = of_dtype;
     layout = of_layout;
@@ -63,10 +73,11 @@ struct Desc : Sized<tenport_desc_t> {
     std::copy_n(extents.begin(), std::min<size_t>(extents.size(), TENPORT_MAX_RANK), shape);
   }
 
+  /// The first `rank` entries of `shape`.
   Dims dims() const { return Dims(shape, static_cast<size_t>(std::clamp<int32_t>(rank, 0, TENPORT_MAX_RANK))); }
   Status complete() { return Status(tenport_desc_complete(this)); }
   Status parse_layout(const std::string &tag) { return Status(tenport_desc_parse_layout(this, tag.c_str())); }
-  /// `tiles` are XLA's, such as {{8, 128}, {2, 1}}.
+  /// Gives the description XLA's layout. `tiles` are such as {{8, 128}, {2, 1}}.
   Status set_xla_layout(Dims minor_to_major, const std::vector<std::vector<int64_t>> &tiles = {}) {
     std::vector<int64_t> order(minor_to_major.begin(), minor_to_major.end()), sides;
     std::vector<size_t> ranks;
@@ -78,6 +89,7 @@ struct Desc : Sized<tenport_desc_t> {
     if (order.size() != dims().size()) order.assign(dims().size() + 1, -1);
     return Status(tenport_desc_set_xla_layout(this, order.data(), sides.data(), ranks.data(), ranks.size()));
   }
+  /// The layout's tag, such as "aBcd16b", in a notation that the C call takes.
   Result<std::string> print_layout(const char *notation = nullptr) const {
     char tag[TENPORT_MAX_TAG_SIZE];
     Status status(tenport_desc_print_layout(this, notation, tag, sizeof tag));

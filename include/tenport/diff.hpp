@@ -7,16 +7,18 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// What a diff allows, pairs and ignores.
 using DiffOptions = Sized<tenport_diff_options_t>;
-/// Its strings live as long as the diff.
+/// What was found of one op. Its strings live as long as the diff.
 using DiffOp = Sized<tenport_diff_op_t>;
 
+/// A run's ops beside those of a golden run, and which of them is at fault.
 class Diff : public Handle<Diff, tenport_diff_t, tenport_diff_retain, tenport_diff_release> {
  public:
   static Result<Diff> create(const std::string &golden, const std::string &actual, const DiffOptions &options = {}) {
     return detail::make<Diff>(tenport_diff_create, golden.c_str(), actual.c_str(), &options);
   }
-  /// The diff grows for as long as the subscription lasts.
+  /// Compares each op that is announced with the dump `golden`. The diff grows for as long as the subscription lasts.
   static Result<std::pair<Diff, Subscription>> subscribe(const Hooks &hooks, const std::string &golden,
                                                          const DiffOptions &options = {}) {
     uint64_t id = 0;
@@ -29,6 +31,7 @@ class Diff : public Handle<Diff, tenport_diff_t, tenport_diff_retain, tenport_di
 
   Status check() const { return Status(tenport_diff_check(get())); }
 
+  /// The ops of one of the diff's lists.
   std::vector<DiffOp> ops(tenport_diff_list_t list = TENPORT_DIFF_OPS) const {
     std::vector<DiffOp> all(tenport_diff_op_count(get(), list));
     size_t count = 0;
@@ -36,6 +39,7 @@ class Diff : public Handle<Diff, tenport_diff_t, tenport_diff_retain, tenport_di
     all.resize(count);
     return all;
   }
+  /// The first wrong op, if there is one.
   std::optional<DiffOp> culprit() const {
     const std::vector<DiffOp> all = ops(TENPORT_DIFF_CULPRITS);
     return all.empty() ? std::nullopt : std::optional(all[0]);

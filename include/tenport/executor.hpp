@@ -9,12 +9,15 @@
 
 TENPORT_BEGIN_NAMESPACE
 
-/// Either callback may be empty.
+/// The host's threads and a progress callback, as in tenport_executor_t. Either callback may be empty.
 struct Executor {
-  /// It must not throw, since its tasks may still be running.
+  /// Runs `task` for each index below `count`. It must not throw, since its tasks may still be running.
   std::function<void(size_t count, const std::function<void(size_t index)> &task)> parallel_for{};
+  /// The largest `count`. Default: the library's thread count.
   size_t threads = 0;
+  /// Is told how far a long call has come, from 0 to 1. An error cancels the call.
   std::function<Status(double fraction)> progress{};
+  /// Whether the threads stay awake between jobs, as OpenMP's do.
   bool spins = false;
 };
 
@@ -43,7 +46,7 @@ inline Status install(tenport_status_t (*function)(const tenport_executor_t *), 
 
 }  // namespace detail
 
-/// For the whole process. An empty one goes back to the library's own pool.
+/// Sets the executor of the whole process. An empty one goes back to the library's own pool.
 inline Status set_executor(Executor executor) {
   return detail::install(tenport_threads_set_executor, std::move(executor));
 }

@@ -7,6 +7,7 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// Calls a runtime's entry point, and gives its `output_count` results.
 inline Result<std::vector<Tensor>> call_function(tenport_function_t function, void *user_data,
                                                  Span<const Tensor> inputs, size_t output_count) {
   if (!function) return Error(TENPORT_INVALID_ARGUMENT, "function is null");

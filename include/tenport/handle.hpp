@@ -18,18 +18,27 @@ template <class T>
 class Span {
  public:
   constexpr Span() = default;
+  /// Over `size` elements from `data` on.
   template <class Pointer, class = std::enable_if_t<std::is_convertible_v<Pointer, T *>>>
   constexpr Span(Pointer data, size_t size) : data_(data), size_(size) {}
+  /// Over a braced list.
   constexpr Span(const std::initializer_list<std::remove_const_t<T>> &list) : Span(list.begin(), list.size()) {}
+  /// Over an array, a vector or any other contiguous range.
   template <class Range, class Element = std::remove_pointer_t<decltype(std::data(std::declval<Range &>()))>,
             class = std::enable_if_t<std::is_convertible_v<Element (*)[], T (*)[]>>>
   constexpr Span(Range &&range) : Span(std::data(range), std::size(range)) {}
 
+  /// The first element.
   constexpr T *data() const { return data_; }
+  /// The number of elements.
   constexpr size_t size() const { return size_; }
+  /// The bytes of all elements.
   constexpr size_t size_bytes() const { return size_ * sizeof(T); }
+  /// Whether there is no element.
   constexpr bool empty() const { return size_ == 0; }
+  /// The first element, for loops.
   constexpr T *begin() const { return data_; }
+  /// One past the last element.
   constexpr T *end() const { return data_ + size_; }
   constexpr T &operator[](size_t index) const { return data_[index]; }
   friend bool operator==(Span a, Span b) { return std::equal(a.begin(), a.end(), b.begin(), b.end()); }
@@ -40,12 +49,15 @@ class Span {
   size_t size_ = 0;
 };
 
+/// A shape, or strides.
 using Dims = Span<const int64_t>;
 
 /// A C struct that starts as TENPORT_INIT leaves it.
 template <class C>
 struct Sized : C {
+  /// All defaults.
   Sized() : C{} { this->struct_size = sizeof(C); }
+  /// A copy of the C struct.
   Sized(const C &other) : C(other) {}
 };
 
@@ -53,22 +65,29 @@ struct Sized : C {
 template <class Self, class C, C *(*retain)(const C *), void (*release)(C *)>
 class Handle {
  public:
+  /// The C object's type, such as tenport_tensor_t.
   using CType = C;
 
   Handle() = default;
+  /// Shares the object.
   Handle(const Handle &other) : raw_(retain(other.raw_)) {}
+  /// Takes the reference, and leaves `other` empty.
   Handle(Handle &&other) noexcept : raw_(other.detach()) {}
   Handle &operator=(Handle other) noexcept { return std::swap(raw_, other.raw_), *this; }
   ~Handle() { release(raw_); }
 
+  /// Takes over a reference that the caller owns.
   static Self adopt(C *raw) {
     Self self;
     static_cast<Handle &>(self).raw_ = raw;
     return self;
   }
+  /// Adds a reference to an object that the caller only borrows.
   static Self share(const C *raw) { return adopt(retain(raw)); }
 
+  /// Lends the C handle, which is NULL if this is empty.
   C *get() const { return raw_; }
+  /// Gives the reference up, for the caller to release.
   [[nodiscard]] C *detach() { return std::exchange(raw_, nullptr); }
   explicit operator bool() const { return raw_ != nullptr; }
 

@@ -10,11 +10,14 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// An input or output of an op, without its data.
 using Operand = tenport_operand_t;
+/// An op's inputs, or its outputs.
 using Operands = Span<const Operand>;
 
 /// What an operand's `extension` points at. It borrows the name.
 struct OperandDetails : Sized<tenport_operand_details_t> {
+  /// For an operand of this name, such as "weight".
   explicit OperandDetails(const char *operand_name = "", tenport_direction_t op_direction = TENPORT_DIRECTION_PLAIN) {
     name = operand_name;
     direction = op_direction;
@@ -46,7 +49,7 @@ tenport_attribute_t attribute(const char *name, Span<T> values) {
   return {name, kind, static_cast<uint32_t>(values.size()), values.data()};
 }
 
-/// The same for one value.
+/// An attribute that borrows its name and one value.
 template <class T>
 tenport_attribute_t attribute(const char *name, const T *value) {
   tenport_attribute_t one = attribute(name, Span<const T>(value, 1));
@@ -57,16 +60,22 @@ tenport_attribute_t attribute(const char *name, const T *value) {
 /// What a callback is called for, borrowed until it returns. Pass its operands by reference, not as copies.
 class Op {
  public:
+  /// Borrows the op that a C callback was given.
   explicit Op(tenport_op_t *raw) : raw_(raw) {}
   Op(const Op &) = delete;
   Op &operator=(const Op &) = delete;
 
+  /// Lends the C handle.
   tenport_op_t *get() const { return raw_; }
   tenport_hook_point_t point() const { return tenport_op_point(raw_); }
   const tenport_op_info_t &info() const { return *tenport_op_info(raw_); }
+  /// The op's name, such as "ttnn.conv2d".
   std::string_view name() const { return info().name; }
+  /// Its settings.
   Span<const tenport_attribute_t> attributes() const { return {info().attributes, info().attribute_count}; }
+  /// What it reads.
   Operands inputs() const { return Operands(info().inputs, info().input_count); }
+  /// What it writes.
   Operands outputs() const { return Operands(info().outputs, info().output_count); }
 
   Result<Tensor> fetch(const Operand &operand) const { return detail::make<Tensor>(tenport_op_fetch, raw_, &operand); }
@@ -93,8 +102,9 @@ class Op {
   tenport_op_t *raw_;
 };
 
-/// It borrows the name and the operands.
+/// An op as a runtime announces it. It borrows the name and the operands.
 struct OpInfo : Sized<tenport_op_info_t> {
+  /// Set the other fields afterwards.
   explicit OpInfo(const char *op_name, Operands op_inputs = {}, Operands op_outputs = {}) {
     name = op_name;
     inputs = op_inputs.data();
@@ -106,12 +116,13 @@ struct OpInfo : Sized<tenport_op_info_t> {
 
 class Subscription;
 
+/// A registry of op callbacks.
 class Hooks : public Handle<Hooks, tenport_hooks_t, tenport_hooks_retain, tenport_hooks_release> {
  public:
   static Result<Hooks> create() { return detail::make<Hooks>(tenport_hooks_create); }
   static Hooks global() { return share(tenport_hooks_global()); }
 
-  /// `callback(const Op &)` stops the program by throwing or by returning an Error.
+  /// Calls `callback(const Op &)` at each of `points`. It stops the program by throwing or by returning an Error.
   template <class Callback>
   Result<Subscription> subscribe(tenport_hook_point_t points, Callback callback) const;
   Result<Subscription> subscribe_dump(const std::string &folder, const std::string &filter = "*") const;
@@ -122,8 +133,8 @@ class Hooks : public Handle<Hooks, tenport_hooks_t, tenport_hooks_retain, tenpor
 
   bool is_listening(tenport_hook_point_t points) const { return tenport_hooks_is_listening(get(), points); }
 
-  /// `fetch(const Operand &, Span<Tensor> shards)` fills the shards that it has, and
-  /// `store(const Operand &, Span<const Tensor> shards)` takes new ones. Either may be nullptr.
+  /// Calls the subscribers of one point. `fetch(const Operand &, Span<Tensor> shards)` fills the shards that it has,
+  /// and `store(const Operand &, Span<const Tensor> shards)` takes new ones. Either may be nullptr.
   template <class Fetch = std::nullptr_t, class Store = std::nullptr_t>
   Status announce(tenport_hook_point_t point, const OpInfo &info, Fetch fetch = {}, Store store = {}) const {
     using Both = std::pair<Fetch &, Store &>;
@@ -161,6 +172,7 @@ class Hooks : public Handle<Hooks, tenport_hooks_t, tenport_hooks_retain, tenpor
 class [[nodiscard]] Subscription {
  public:
   Subscription() = default;
+  /// Takes over a subscription that a C call made.
   Subscription(Hooks hooks, uint64_t id) : hooks_(std::move(hooks)), id_(id) {}
   Subscription(Subscription &&other) noexcept = default;
   Subscription &operator=(Subscription other) noexcept {

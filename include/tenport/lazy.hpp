@@ -7,10 +7,17 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// The rest of `(value - zero_point) * scale + offset`, as in tenport_scale_options_t.
 struct ScaleOptions {
+  /// The extents, in the last dimensions, of the values that share a scale.
   std::vector<int64_t> block;
+  /// What the values round through. Default: float32.
   tenport_dtype_t dtype = TENPORT_DTYPE_DEFAULT;
-  Tensor zero_point, offset;
+  /// What is subtracted before scaling. It may be empty.
+  Tensor zero_point;
+  /// What is added after scaling. It may be empty.
+  Tensor offset;
+  /// Divides by the scale.
   bool divide = false;
 };
 
@@ -25,11 +32,16 @@ inline Result<Tensor> scaled(const Tensor &values, const Tensor &scale, const Sc
   return detail::make<Tensor>(tenport_tensor_scale, values.get(), scale.get(), &given);
 }
 
+/// The result of quantize.
 struct Quantized {
-  Tensor codes, scale;
+  /// The codes, as a lazy value.
+  Tensor codes;
+  /// Their float32 scales.
+  Tensor scale;
 };
 
-/// A `dim` of -1 gives the whole tensor one scale. Without `scale`, the scales are computed.
+/// Symmetric int8 codes with a scale for each entry of `dim`, or one for all if that is -1. Without `scale`, the scales
+/// are computed.
 inline Result<Quantized> quantize(const Tensor &values, tenport_dtype_t dtype, int32_t dim, const Tensor &scale = {}) {
   Sized<tenport_quantize_options_t> given;
   given.scale = scale.get();
@@ -53,18 +65,33 @@ inline Result<Tensor> round_as_ttnn(const Tensor &tensor, tenport_dtype_t dtype,
   return detail::make<Tensor>(tenport_tensor_round_as_ttnn, tensor.get(), dtype, is_sharded, pad_value);
 }
 
+/// A batch norm in inference, as in tenport_batch_norm_t.
 struct BatchNorm {
-  Tensor mean, variance, scale{}, shift{};
+  /// The running mean.
+  Tensor mean;
+  /// The running variance.
+  Tensor variance;
+  /// The norm's weight. Default: ones.
+  Tensor scale{};
+  /// The norm's bias. Default: zeros.
+  Tensor shift{};
+  /// The weight's dimension of output channels: 1 in a transposed convolution.
   int32_t dim = 0;
+  /// The groups of a transposed convolution.
   int64_t groups = 1;
+  /// The dtype of both results. Default: the weight's if that is bfloat16 or float16, and otherwise float32.
   tenport_dtype_t dtype = TENPORT_DTYPE_DEFAULT;
 };
 
+/// The result of fold_batch_norm.
 struct Folded {
-  Tensor weight, bias;
+  /// The new weight, as a lazy value.
+  Tensor weight;
+  /// The new bias.
+  Tensor bias;
 };
 
-/// `bias` may be empty.
+/// The weight and the bias of one layer that does the work of a layer and the batch norm after it. `bias` may be empty.
 inline Result<Folded> fold_batch_norm(const Tensor &weight, const Tensor &bias, const BatchNorm &norm, double epsilon) {
   Sized<tenport_batch_norm_t> given;
   given.mean = norm.mean.get();

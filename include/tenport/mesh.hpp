@@ -7,18 +7,25 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// The placement of one mesh axis.
 using Placement = tenport_placement_t;
+/// A placement for each axis of a mesh.
 using Placements = Span<const Placement>;
 
+/// The devices along the axis hold unrelated values.
 constexpr Placement per_device() { return {TENPORT_PLACEMENT_PER_DEVICE, 0}; }
+/// The devices along the axis hold the same values.
 constexpr Placement replicate() { return {TENPORT_PLACEMENT_REPLICATE, 0}; }
-/// Axes that shard one dimension cut it by increasing `order`, and from the first to the last where that is equal.
+/// The devices along the axis hold chunks of dimension `dim`. Axes that shard one dimension cut it by increasing
+/// `order`, and from the first to the last where that is equal.
 constexpr Placement shard(int32_t dim, int32_t order = 0) {
   return {order == 0 ? TENPORT_PLACEMENT_SHARD : TENPORT_PLACEMENT_ORDERED_SHARD + order, dim};
 }
 
+/// An N-dimensional grid of devices.
 class Mesh : public Handle<Mesh, tenport_mesh_t, tenport_mesh_retain, tenport_mesh_release> {
  public:
+  /// A mesh of this shape. `ids` has one for each device in row-major order, or is empty to number them from 0.
   static Result<Mesh> create(Dims extents, Span<const int32_t> ids = {}) {
     const int32_t axes = detail::rank_of(extents.size());
     auto numbered = detail::make<Mesh>(tenport_mesh_create, extents.data(), axes, nullptr);
@@ -42,10 +49,12 @@ class Mesh : public Handle<Mesh, tenport_mesh_t, tenport_mesh_retain, tenport_me
   }
 };
 
+/// A mesh, a placement for each of its axes, and a tensor for each of its devices.
 class MeshTensor
     : public Handle<MeshTensor, tenport_mesh_tensor_t, tenport_mesh_tensor_retain, tenport_mesh_tensor_release> {
  public:
-  /// An empty Tensor is an absent shard. No placements mean per-device.
+  /// Joins a shard for each device. An empty Tensor is an absent shard, and without placements every axis is
+  /// per-device.
   static Result<MeshTensor> create(const Mesh &on, Placements placements, Span<const Tensor> shards,
                                    Dims global_shape = {}) {
     if (Status status = check(on, placements); !status.ok()) return status.error();
@@ -53,7 +62,7 @@ class MeshTensor
                                     detail::raw_handles(shards).data(), shards.size(), or_null(global_shape),
                                     detail::rank_of(global_shape.size()));
   }
-  /// No placements mean replicated.
+  /// Spreads a tensor over a mesh. Without placements it is replicated.
   static Result<MeshTensor> distribute(const Tensor &tensor, const Mesh &on, Placements placements = {}) {
     if (Status status = check(on, placements); !status.ok()) return status.error();
     return detail::make<MeshTensor>(tenport_tensor_distribute, tensor.get(), on.get(), or_null(placements));
@@ -62,7 +71,7 @@ class MeshTensor
   Result<MeshTensor> redistribute(const Mesh &on, Placements placements = {}) const {
     return redistribute(on, placements, on.device_ids());
   }
-  /// The same for only the devices with these ids. None is an invalid argument.
+  /// Reshards for only the devices with these ids, of which there must be at least one.
   Result<MeshTensor> redistribute(const Mesh &on, Placements placements, Span<const int32_t> ids) const {
     if (Status status = check(on, placements); !status.ok()) return status.error();
     if (ids.empty()) return Error(TENPORT_INVALID_ARGUMENT, "ids is empty; a mesh tensor needs a shard");
@@ -73,7 +82,7 @@ class MeshTensor
   Mesh mesh() const { return Mesh::share(tenport_mesh_tensor_mesh(get())); }
   DType dtype() const { return tenport_mesh_tensor_dtype(get()); }
   Placement placement(int32_t axis) const { return tenport_mesh_tensor_placement(get(), axis); }
-  /// Empty if the shard is absent.
+  /// A shard by its row-major index. It is empty if the shard is absent.
   Tensor shard(size_t index) const { return Tensor::share(tenport_mesh_tensor_shard(get(), index)); }
   Result<Desc> describe() const { return detail::call<Desc>(tenport_mesh_tensor_describe, get()); }
 

@@ -7,6 +7,7 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// A conversion or a weight preparation that has been planned for one description.
 class Program : public Handle<Program, tenport_program_t, tenport_program_retain, tenport_program_release> {
  public:
   static Result<Program> convert(const Desc &source, const ConvertOptions &options = {}) {

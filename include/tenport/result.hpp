@@ -31,14 +31,19 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// A status other than TENPORT_OK, and its message.
 class Error : public std::exception {
  public:
+  /// For a callback to return or throw.
   Error(tenport_status_t status, std::string message) : status_(status), message_(std::move(message)) {}
 
+  /// The status, such as TENPORT_INVALID_ARGUMENT.
   tenport_status_t status() const noexcept { return status_; }
   const char *status_name() const noexcept { return tenport_status_name(status_); }
+  /// The message, which names the cause.
   const char *what() const noexcept override { return message_.c_str(); }
 
+  /// Throws the error. Under -fno-exceptions it prints it and aborts.
   [[noreturn]] void raise() const {
 #if defined(__cpp_exceptions)
     throw *this;
@@ -53,19 +58,24 @@ class Error : public std::exception {
   std::string message_;
 };
 
+/// Success, which is the default, or an error.
 class [[nodiscard]] Status {
  public:
   Status() = default;
+  /// A failure.
   Status(Error error) : error_(std::move(error)) {}
   /// From the C call that this thread has just made.
   explicit Status(tenport_status_t status) {
     if (status != TENPORT_OK) error_.emplace(status, tenport_last_error());
   }
 
+  /// Whether the call succeeded.
   bool ok() const noexcept { return !error_; }
+  /// TENPORT_OK, or the error's status.
   tenport_status_t code() const noexcept { return error_ ? error_->status() : TENPORT_OK; }
-  /// Only after a failure.
+  /// The error. Ask only after a failure.
   const Error &error() const { return error_.value(); }
+  /// Raises the error, if there is one.
   void check() const {
     if (error_) error_->raise();
   }
@@ -78,11 +88,16 @@ class [[nodiscard]] Status {
 template <class T>
 class [[nodiscard]] Result : public Status {
  public:
+  /// A success.
   Result(T value) : value_(std::move(value)) {}
+  /// A failure.
   Result(Error error) : Status(std::move(error)) {}
 
+  /// The value. After a failure this raises the error.
   T &value() & { return check(), *value_; }
+  /// The same for a const result.
   const T &value() const & { return check(), *value_; }
+  /// The same, moving the value out.
   T value() && { return check(), std::move(*value_); }
   operator T() const & { return value(); }
   operator T() && { return std::move(*this).value(); }

@@ -8,18 +8,25 @@
 
 TENPORT_BEGIN_NAMESPACE
 
+/// What an imported tensor must be like.
 using ImportOptions = Sized<tenport_import_options_t>;
+/// The limits of Tensor::assert_close.
 using CloseOptions = Sized<tenport_close_options_t>;
+/// How two tensors differ.
 using Comparison = Sized<tenport_comparison_t>;
+/// The range of a tensor's values, and how many are not finite.
 using Statistics = Sized<tenport_statistics_t>;
 
+/// Which pairs of values match in Tensor::compare.
 struct CompareOptions : Sized<tenport_compare_options_t> {
+  /// From the absolute and the relative tolerance.
   CompareOptions(double absolute = 0, double relative = 0) {
     atol = absolute;
     rtol = relative;
   }
 };
 
+/// One buffer of elements, on the host or on a device.
 class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, tenport_tensor_release> {
  public:
   static Result<Tensor> create(const Desc &desc, const void *bytes, size_t size) {
@@ -35,7 +42,7 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
     return create(desc, values.data(), values.size_bytes());
   }
   static Result<Tensor> zeros(const Desc &desc) { return detail::make<Tensor>(tenport_tensor_create_zeros, &desc); }
-  /// Over memory that the caller keeps alive.
+  /// A tensor over memory that the caller keeps alive, without a copy.
   static Result<Tensor> wrap(const Desc &desc, void *bytes, size_t size) {
     return detail::make<Tensor>(tenport_tensor_wrap, &desc, bytes, size, nullptr, nullptr);
   }
@@ -60,12 +67,14 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
   size_t element_bits() const { return tenport_tensor_element_bits(get()); }
   size_t element_count() const { return static_cast<size_t>(tenport_tensor_element_count(get())); }
   size_t rank() const { return static_cast<size_t>(tenport_tensor_rank(get())); }
+  /// The logical extents.
   Dims shape() const { return Dims(tenport_tensor_shape(get()), rank()); }
-  /// Empty for a tiled tensor.
+  /// The strides in elements. They are empty for a tiled or blocked tensor.
   Dims strides() const {
     const int64_t *first = tenport_tensor_strides(get());
     return Dims(first, first ? rank() : 0);
   }
+  /// The extents with any padding.
   Dims padded_shape() const {
     return Dims(tenport_tensor_padded_shape(get()), static_cast<size_t>(tenport_tensor_padded_rank(get())));
   }
@@ -73,13 +82,14 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
   tenport_device_t device() const { return tenport_tensor_device(get()); }
   Event ready() const { return Event::share(tenport_tensor_ready(get())); }
   void *buffer() const { return tenport_tensor_buffer(get()); }
-  /// As soon as it exists. A negative timeout waits for ever.
+  /// A device tensor's buffer, as soon as it exists. A negative timeout waits for ever.
   Result<void *> wait_buffer(std::chrono::nanoseconds timeout = std::chrono::nanoseconds(-1)) const {
     return detail::call<void *>(tenport_tensor_wait_buffer, get(), static_cast<int64_t>(timeout.count()));
   }
   bool is_read_only() const { return tenport_tensor_is_read_only(get()); }
   bool is_lazy() const { return tenport_tensor_is_lazy(get()); }
   bool is_contiguous() const { return tenport_tensor_is_contiguous(get()); }
+  /// The dimensions from the fastest-varying to the slowest, as in XLA, if the strides permute a dense layout.
   std::optional<std::vector<int32_t>> minor_to_major() const { return order(tenport_tensor_minor_to_major); }
   std::optional<std::vector<int32_t>> dim_order() const { return order(tenport_tensor_dim_order); }
 
@@ -109,11 +119,12 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
   Status read(DType as, void *buffer, size_t size) const {
     return Status(tenport_tensor_read(get(), as, buffer, size));
   }
-  /// The logical values, cast to T.
+  /// Writes the logical values row-major into `values`, cast to T.
   template <class T>
   Status read(Span<T> values) const {
     return read(dtype_of<T>, values.data(), values.size_bytes());
   }
+  /// The logical values in row-major order, cast to T.
   template <class T>
   Result<std::vector<T>> to_vector() const {
     std::vector<T> values(element_count());
@@ -151,7 +162,7 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
     return Status(tenport_tensor_copy_to(get(), &options, destination.get()));
   }
 
-  /// The caller owns the result, and calls its deleter once.
+  /// A DLPack tensor that keeps the memory alive. The caller owns it, and calls its deleter once.
   Result<DLManagedTensorVersioned *> to_dlpack(tenport_copy_policy_t copy = TENPORT_COPY_IF_NEEDED) const {
     return detail::call<DLManagedTensorVersioned *>(tenport_dlpack_export, get(), copy);
   }

@@ -9,15 +9,21 @@ TENPORT_BEGIN_NAMESPACE
 
 /// What a file holds. One of the two tensors is empty.
 struct Tensorbin {
+  /// The start of a file, for a caller that makes the shards' bytes itself.
   struct Header {
+    /// The header, as uint8.
     Tensor bytes;
+    /// The size of the whole file.
     size_t file_size;
   };
 
   Tensorbin() = default;
+  /// A file for one device.
   Tensorbin(Tensor single) : tensor(std::move(single)) {}
+  /// A file for a mesh.
   Tensorbin(MeshTensor spread) : mesh_tensor(std::move(spread)) {}
 
+  /// Maps a .tensorbin file, and checks its whole header.
   static Result<Tensorbin> open(const std::string &path) {
     Tensorbin file;
     if (Status status(tenport_tensorbin_open(path.c_str(), &file.fields)); !status.ok()) return status.error();
@@ -26,6 +32,7 @@ struct Tensorbin {
     return file;
   }
 
+  /// Sets the logical shape that ttnn is to see for each shard, as it expects of a prepared weight.
   Tensorbin &set_label(Dims shape) {
     fields.label_rank = detail::rank_of(shape.size());
     std::copy_n(shape.begin(), std::min<size_t>(shape.size(), TENPORT_MAX_RANK), fields.label);
@@ -46,7 +53,9 @@ struct Tensorbin {
     return Header{bytes.value(), file_size};
   }
 
+  /// The tensor of a file for one device.
   Tensor tensor;
+  /// The tensor of any other file.
   MeshTensor mesh_tensor;
   /// The label, the device mesh and the memory config. Its own two handles are not used.
   Sized<tenport_tensorbin_t> fields;

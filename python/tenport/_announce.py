@@ -40,11 +40,16 @@ class OperandInfo:
     """
 
     value: object
+    """A tensor, a mesh tensor, a `Description` or None."""
     _: KW_ONLY
     name: str = ""
+    """Its role, such as "weight"."""
     direction: Direction = "plain"
+    """Whether the op also overwrites it."""
     id: int | None = None
+    """The runtime's own id for the value. By default Tenport gives it one."""
     alias_of: int | None = None
+    """The id of a value whose memory it shares."""
 
     # An adapter overrides these three for what must be downloaded.
     def _describe(self) -> Value | None:

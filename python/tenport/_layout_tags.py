@@ -2,8 +2,8 @@
 
 from typing import Literal, NewType
 
-# A type checker knows the common tags. `LayoutTag("...")` marks any other string as one.
 LayoutTag = NewType("LayoutTag", str)
+LayoutTag.__doc__ = """Marks a string as a layout's tag for a type checker, which knows only the common ones."""
 AnyTag = LayoutTag | Literal[
     "nchw", "nhwc", "nChw8c", "nChw16c", "hwio", "ohwi", "OIhw8i8o", "OIhw16i16o", "OIhw8i16o2i", "OIhw4i16o4i",
     "Goihw8g", "Goihw16g", "gOIhw8i8o", "gOIhw16i16o", "gOIhw8i16o2i", "gOIhw4i16o4i", "aBCde8c8b",

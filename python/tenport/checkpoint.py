@@ -60,6 +60,7 @@ class Checkpoint(_native.Handle, Mapping[str, Tensor | MeshTensor]):
 
     @property
     def metadata(self) -> dict[str, str]:
+        """The files' free-form pairs of text, without Tenport's own."""
         return _native.checkpoint_metadata(self)
 
     @cached_property

@@ -11,14 +11,23 @@ from .tensor import Tensor
 
 class _Fields(NamedTuple):
     pcc: float
+    """Pearson's correlation, or 0 if a NaN or an infinity does not match."""
     max_abs_error: float
+    """The largest absolute error among the pairs of finite values."""
     max_abs_index: int
+    """Where that error is."""
     max_rel_error: float
+    """The largest error relative to the expected value, among those pairs."""
     max_rel_index: int
+    """Where that error is."""
     element_count: int
+    """The number of pairs."""
     mismatch_count: int
+    """The pairs that do not match, for whatever reason."""
     nan_mismatch_count: int
+    """The pairs with one NaN. Two NaNs match."""
     inf_mismatch_count: int
+    """The pairs with an infinity and another number."""
 
 
 class Comparison(_Fields):
@@ -26,9 +35,13 @@ class Comparison(_Fields):
 
     # Attributes only, since programs unpack the tuple.
     rel_l2_error: float = math.nan
+    """The norm of the difference over that of the expected tensor."""
     mean_abs_error: float = math.nan
+    """The mean absolute error."""
     sqnr: float = math.nan
+    """The ratio of signal to quantisation noise, in decibels."""
     cosine_similarity: float = math.nan
+    """The cosine of the angle between the tensors."""
 
     def _replace(self, /, **changes: Any) -> "Comparison":
         changed = Comparison(**(self._asdict() | changes))
@@ -48,7 +61,7 @@ def _shard_pairs(actual: MeshTensor, expected: object) -> list[tuple[Tensor, Ten
 def compare(actual: object, expected: object, *, atol: float = 0.0, rtol: float = 0.0) -> Comparison:
     """Compares two tensors in any dtypes and layouts, in one pass. Mesh tensors are gathered first.
 
-    A pair matches if |actual - expected| <= atol + rtol * |expected|. Shapes may differ by leading 1s.
+    A pair matches if `abs(actual - expected) <= atol + rtol * abs(expected)`. Shapes may differ by leading 1s.
     """
     found = _native.compare(whole(actual), whole(expected), {"atol": atol, "rtol": rtol})
     comparison = Comparison(*map(found.pop, Comparison._fields))

@@ -49,11 +49,12 @@ class Context(_native.Handle):
 
     @property
     def devices(self) -> list[Device]:
-        """Transfers and meshes name each by its `id`."""
+        """The context's devices. Transfers and meshes name each by its `id`."""
         return [device for device, _ in _native.context_devices(self)]
 
     @property
     def device_names(self) -> list[str]:
+        """A name for people for each of `devices`."""
         return [name for _, name in _native.context_devices(self)]
 
     def set_pjrt_dtypes(self, dtypes: Iterable[DTypeLike]) -> None:

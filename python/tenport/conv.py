@@ -27,9 +27,13 @@ class SideField(NamedTuple):
     """
 
     place: Literal["head", "tail", "end"]
+    """Where the entries lie."""
     dtype: DTypeLike
+    """The type of each entry."""
     values: object = None
+    """A vector for the output channels of all groups, or None for zeros."""
     sum_factor: int = 0
+    """Unless it is 0, the weights must be int8 and the field int32."""
 
 
 class ConvOptions(TypedDict, total=False):

@@ -17,18 +17,29 @@ class ConvLayer(NamedTuple):
     """A 2-D convolution, with the channels of all its groups. A 1-D one has an input and a kernel of height 1."""
 
     in_channels: int
+    """The input channels of all groups."""
     out_channels: int
+    """The output channels of all groups."""
     input_size: Sequence[int]
+    """The height and width of an input image."""
     kernel_size: Sequence[int]
+    """The height and width of the kernel."""
     stride: Sequence[int] = (1, 1)
+    """The stride in height and in width."""
     padding: Sequence[int] = (0, 0)
     """Height and width, or top, bottom, left and right."""
     dilation: Sequence[int] = (1, 1)
+    """The dilation in height and in width."""
     groups: int = 1
+    """The number of groups."""
     batch_size: int = 1
+    """The images in a batch."""
     has_bias: bool = False
+    """Whether the layer has a bias."""
     transposed: bool = False
+    """Whether it is a transposed convolution."""
     output_padding: Sequence[int] = (0, 0)
+    """The rows and columns that a transposed layer adds to its output."""
 
 
 class ConvConfig(TypedDict, total=False):

@@ -17,18 +17,31 @@ class DiffOp:
     """What was found of one op, as in `tenport_diff_op_t`. What is not known is None."""
 
     index: int
+    """The op's position in its program."""
     name: str
+    """The op's name."""
     scope: str
+    """The part of the model that it belongs to."""
     location: str
+    """Where it came from in the frontend's source."""
     verdict: Literal["sound", "culprit", "unjudged", "unpaired", "missing"]
+    """"sound" if its inputs and dtypes explain its error. The others are as in `tenport_verdict_t`."""
     golden_index: int | None
+    """The position of its counterpart in the golden run."""
     golden_name: str | None
+    """The name of that counterpart."""
     output: int | None
+    """The output that the figures are about."""
     error: float | None
+    """The relative L2 error of that output."""
     carried_error: float | None
+    """The largest such error among its inputs."""
     pcc: float | None
+    """Pearson's correlation with the golden output."""
     max_abs_error: float | None
+    """The largest difference from the golden output."""
     reason: str
+    """Why it is a culprit, or ""."""
 
 
 class Diff(_native.Handle):
@@ -51,15 +64,17 @@ class Diff(_native.Handle):
 
     @property
     def culprit(self) -> DiffOp | None:
+        """The first wrong op, or None."""
         return next(iter(self.culprits), None)
 
     @property
     def culprits(self) -> list[DiffOp]:
-        """There is at most one, unless the run was repaired."""
+        """Every wrong op. There is at most one, unless the run was repaired."""
         return self._list("culprits")
 
     @property
     def ops(self) -> list[DiffOp]:
+        """The actual run's ops, in order."""
         return self._list("ops")
 
     @property
@@ -68,10 +83,11 @@ class Diff(_native.Handle):
         return self._list("missing")
 
     def to_json(self) -> str:
+        """The report as one line of JSON, with every op."""
         return _native.diff_report(self, "json")
 
     def to_html(self) -> str:
-        """A page that needs no other file. Save it as UTF-8."""
+        """The report as a page that needs no other file. Save it as UTF-8."""
         return _native.diff_report(self, "html")
 
     def __repr__(self) -> str:
@@ -96,6 +112,7 @@ class LiveDiff(Diff):
     _subscription: Subscription
 
     def close(self) -> None:
+        """Stops checking ops. The diff keeps what it has found."""
         self._subscription.close()
 
     def __enter__(self) -> Self:

@@ -22,8 +22,11 @@ class DType(str):
     """An element type, and its name in NumPy, ml_dtypes, ttnn or ggml. It equals their dtypes of that name."""
 
     code: int
+    """DLPack's type code, or from 128 up one of Tenport's own."""
     bits: int
+    """The width of one lane."""
     lanes: int
+    """1, except in vector dtypes such as float4_e2m1fn_x2."""
 
     def __new__(cls, dtype: object) -> "DType":
         """Takes a name, a dtype of NumPy, torch, JAX or ttnn, or one of Python's number types."""
@@ -73,7 +76,9 @@ class Device(NamedTuple):
     """Where memory is, as `__dlpack_device__` gives it."""
 
     type: int
+    """DLPack's device type, such as 1 for the CPU and 2 for CUDA."""
     id: int = 0
+    """Which device of that type it is."""
 
     def __str__(self) -> str:
         return f"{_DEVICE_NAMES.get(self.type, self.type)}:{self.id}"

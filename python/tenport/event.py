@@ -34,13 +34,13 @@ class Event(_native.Handle):
         return _native.event_is_complete(self)
 
     def wait(self, timeout: float | None = None) -> None:
-        """Raises the work's error, or TimeoutError after `timeout` seconds."""
+        """Waits for the work. Raises its error, or TimeoutError after `timeout` seconds."""
         if not _native.event_wait(self, timeout):
             raise TimeoutError(f"the event is still pending after {timeout} seconds")
         _native.event_check(self)
 
     def complete(self, error: BaseException | None = None) -> None:
-        """An `error` fails whatever waits for the event."""
+        """Completes an event that you made. An `error` fails whatever waits for it."""
         _native.event_complete(self, error)
 
     def add_callback(self, callback: Callable[[BaseException | None], object]) -> None:

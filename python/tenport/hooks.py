@@ -37,11 +37,12 @@ class Subscription:
                 undo.pop_all()
 
     def close(self) -> None:
-        """Works from any thread, from inside the callback, and more than once."""
+        """Ends the subscription. It works from any thread, from inside the callback, and more than once."""
         with contextlib.suppress(LookupError):
             _native.unsubscribe(self._hooks, self._id)
 
     def __call__(self, op: Op) -> object:
+        """Calls the callback, so that a function that subscribed as a decorator can still be called."""
         return self._callback(op) if self._callback else None
 
     def __enter__(self) -> Self:
@@ -63,7 +64,7 @@ class Hooks(_native.Handle):
         self._own(_native.hooks_create())
 
     def subscribe(self, callback: Callback, *points: Point) -> Subscription:
-        """Points are "before_op", "after_op", "before_program" and "after_program"."""
+        """Calls `callback` with an `Op` at each point: "before_op", "after_op", "before_program" or "after_program"."""
         if not callable(callback):
             raise TypeError(f"callback is {callback!r}; it must be callable")
 
@@ -73,15 +74,19 @@ class Hooks(_native.Handle):
         return Subscription(self, _native.subscribe(self, points, call), callback, call)
 
     def before_op(self, callback: Callback) -> Subscription:
+        """Calls `callback` before each op. Like the other three points, it also works as a decorator."""
         return self.subscribe(callback, "before_op")
 
     def after_op(self, callback: Callback) -> Subscription:
+        """Calls `callback` after each op, also one that failed."""
         return self.subscribe(callback, "after_op")
 
     def before_program(self, callback: Callback) -> Subscription:
+        """Calls `callback` before a program's first op. The inputs are the program's arguments."""
         return self.subscribe(callback, "before_program")
 
     def after_program(self, callback: Callback) -> Subscription:
+        """Calls `callback` after a program's last op. The outputs are the program's results."""
         return self.subscribe(callback, "after_program")
 
     def dump(self, folder: PathLike, filter: str = "*", *, mode: DumpMode = "values") -> Subscription:
@@ -99,6 +104,7 @@ class Hooks(_native.Handle):
             _native.replay(self, path)
 
     def is_listening(self, *points: Point) -> bool:
+        """Whether anyone has subscribed to one of these points."""
         return _native.is_listening(self, points)
 
     def announce(

@@ -21,7 +21,9 @@ class Shard:
     """
 
     dim: int
+    """The tensor dimension that is cut."""
     order: int = 0
+    """The axis cuts after those of a lower order."""
 
     def __repr__(self) -> str:
         return f"Shard(dim={self.dim!r}, order={self.order!r})" if self.order else f"Shard(dim={self.dim!r})"
@@ -48,10 +50,12 @@ class Mesh(_native.Handle):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The devices along each axis."""
         return _native.mesh_shape(self)
 
     @property
     def device_ids(self) -> tuple[int, ...]:
+        """The devices' ids, in row-major order."""
         return _native.mesh_device_ids(self)
 
     def index(self, coordinate: Sequence[int]) -> int:
@@ -114,19 +118,22 @@ class MeshTensor(_native.Handle):
 
     @property
     def mesh(self) -> Mesh:
+        """The grid of devices."""
         return _native.mesh_of(self)
 
     @property
     def placements(self) -> tuple[Placement, ...]:
+        """One for each axis of the mesh."""
         return _native.placements_of(self)
 
     @property
     def dtype(self) -> DType:
+        """The dtype of every shard."""
         return _native.shard_dtype(self)
 
     @property
     def description(self) -> Description:
-        """The global tensor's. A per-device axis has none."""
+        """The description of the global tensor. There is none if an axis is per-device."""
         return _native.describe_global(self)
 
     @property
@@ -147,6 +154,7 @@ class MeshTensor(_native.Handle):
         return self._ready
 
     def shard(self, *coordinate: int) -> Tensor | None:
+        """The tensor at a coordinate of the mesh, or None if another process holds it."""
         return _native.shard_at(self, self.mesh.index(coordinate))
 
     def _wait(self) -> None:

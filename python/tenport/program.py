@@ -36,6 +36,7 @@ class Program(_native.Handle):
 
     @property
     def result(self) -> Description:
+        """The description of what a run gives."""
         return _native.program_describe(self)
 
     def explain(self) -> str:

@@ -23,19 +23,25 @@ to_python!(|desc: rs::Desc, py| {
 });
 
 class! { Description as this;
+    /// The logical extents.
     shape = this.0.shape();
+    /// The dtype of the stored elements.
     dtype = this.0.dtype();
     /// One of "row_major", "strided", "tile" and "blocked".
     layout = Layout(this.0.layout);
     /// In elements. None for tiles and blocks.
     strides = (this.0.layout < TENPORT_LAYOUT_TILE).then(|| &this.0.strides[..this.0.shape().len()]);
+    /// The height and width of a tile, or None if there are no tiles.
     tile = (this.0.layout == TENPORT_LAYOUT_TILE).then_some((this.0.tile_height, this.0.tile_width));
+    /// The extents with the padding of tiles or blocks.
     padded_shape = this.0.padded_shape();
     /// Whether each element of a sub-byte dtype has a byte to itself.
     subbyte_padded = this.0.subbyte_padded != 0;
     /// The elements that share scales and their bytes, such as (256, 144) for q4_k. None for a dtype without blocks.
     encoded_block = Some((this.0.encoded_block_elements, this.0.encoded_block_bytes)).filter(|block| block.0 > 0);
+    /// The stored bytes, with padding, exponents and gaps.
     nbytes = this.0.byte_size;
+    /// Where the memory is.
     device = this.0.device;
     _outer_strides = &this.0.outer_strides[..this.0.shape().len().min(TENPORT_MAX_BLOCKS)];
     _key = &key(&this.0)[..];
