@@ -1,4 +1,13 @@
-.PHONY: test-docs test-docs-with-frameworks
+.PHONY: docs test-docs test-docs-with-frameworks
+
+check-release: docs
+
+# The manual and the reference as one site. A broken link or a public name without a comment fails it.
+docs: python-dev
+	rm -rf build/docs && mkdir -p build/docs/source
+	$(call WITH_PACKAGE,docs) -m sphinx --quiet --fail-on-warning --conf-dir tools/docs --doctree-dir build/docs/doctrees \
+		build/docs/source build/docs/html
+	@echo "The site is in build/docs/html/index.html"
 
 test: test-docs
 test-frameworks: test-docs-with-frameworks
