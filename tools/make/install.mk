@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 
-.PHONY: command install test-install bench-convert
+.PHONY: command install test-install test-embedding bench-convert
 
 # The `tenport` command, which links the shared library.
 command: library
@@ -15,7 +15,7 @@ install: $(if $(shell command -v $(CARGO)),command)
 	install -m 755 $(RELEASE_DIR)/libtenport.so "$(INSTALL_ROOT)/lib/libtenport.so.$(VERSION)"
 	ln -sf libtenport.so.$(VERSION) "$(INSTALL_ROOT)/lib/libtenport.so.1"
 	ln -sf libtenport.so.1 "$(INSTALL_ROOT)/lib/libtenport.so"
-	install -m 644 $(RELEASE_DIR)/libtenport.a "$(INSTALL_ROOT)/lib/"
+	CC="$(CC)" sh tools/packaging/seal-archive $(RELEASE_DIR)/libtenport.a "$(INSTALL_ROOT)/lib/libtenport.a"
 	install -m 644 include/*.h include/*.hpp "$(INSTALL_ROOT)/include/"
 	install -m 644 include/tenport/* "$(INSTALL_ROOT)/include/tenport/"
 	umask 022 && sh tools/packaging/install-metadata "$(INSTALL_ROOT)" $(VERSION)
@@ -24,6 +24,12 @@ test: test-install
 
 test-install: library
 	CARGO_TARGET_DIR=$(abspath $(TARGET_DIR)) tests/install/run
+
+check-release: test-embedding
+
+# What needs another compiler, or another build of the library.
+test-embedding: library
+	CARGO_TARGET_DIR=$(abspath $(TARGET_DIR)) tests/install/run beside_another_rust_library from_go
 
 bench: bench-convert
 
