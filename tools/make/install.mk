@@ -1,5 +1,5 @@
 PREFIX ?= /usr/local
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+VERSION := $(firstword $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml))
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 
 .PHONY: command install test-install test-embedding bench-convert
