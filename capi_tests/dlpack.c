@@ -101,13 +101,14 @@ static void byte_offsets_fold_into_addresses_but_not_handles(void) {
     if (type == kDLCPU || type == kDLCUDAHost || type == kDLROCMHost || type == kDLTPUHost) {
       CHECK(reads_as(tensor, TENPORT_INT8, (int8_t[]){8, 9}, 2));
     } else {
-      FAILS(tenport_tensor_read(tensor, TENPORT_INT8, (int8_t[2]){0}, 2), TENPORT_UNSUPPORTED, "host");
+      FAILS(tenport_tensor_read(tensor, TENPORT_INT8, (int8_t[2]){0}, 2), TENPORT_UNSUPPORTED,
+            type == kDLCUDA || type == kDLCUDAManaged ? "cannot use" : "host");
     }
     out->deleter(out), tenport_tensor_release(tensor);
   }
 }
 
-static void a_cuda_pointer_is_never_dereferenced(void) {
+static void without_a_gpu_a_cuda_pointer_only_passes_through(void) {
   DLManagedTensorVersioned in = managed_of((void *)0x1000, F32, 3, (int64_t[]){4, 2, 3}, NULL), *out;
   in.dl_tensor.device.device_type = kDLCUDA;
   tenport_tensor_t *tensor = imported(&in), *view, *result, *host = counting_tensor(3, (int64_t[]){4, 2, 3});
@@ -418,7 +419,7 @@ int main(void) {
   column_major_strides_give_a_dimension_order();
   size_one_and_empty_dimensions_ignore_their_strides();
   byte_offsets_fold_into_addresses_but_not_handles();
-  a_cuda_pointer_is_never_dereferenced();
+  without_a_gpu_a_cuda_pointer_only_passes_through();
   import_options_copy_or_refuse();
   bad_fields_are_named_and_stay_the_callers();
   another_major_version_is_read_no_further_than_its_flags();

@@ -606,7 +606,7 @@ typedef struct tenport_tensor_t tenport_tensor_t;
  * Tiles are copied as they are; strided data becomes row-major. ggml's blocks are decoded to float32 unless they lie
  * along the last dimension.
  *
- * Errors: TENPORT_BUFFER_TOO_SMALL, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (device memory).
+ * Errors: TENPORT_BUFFER_TOO_SMALL, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (device memory other than CUDA's).
  */
 tenport_status_t tenport_tensor_create(const tenport_desc_t *desc,
                                        const void *data,
@@ -629,7 +629,7 @@ tenport_status_t tenport_tensor_create_zeros(const tenport_desc_t *desc, tenport
  * On success the tensor owns `user_data`: `destructor` runs
  * when the last handle, view and export is gone, and the memory must stay valid until then. To wrap another
  * tensor's memory, pass a retained reference to it as `user_data` and tenport_tensor_release, cast, as `destructor`.
- * A change to its file is then still noticed.
+ * A change to its file is then still noticed, and its stream is kept. Other device memory is ready on tenport_env_stream.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL.
  */
@@ -702,6 +702,12 @@ tenport_layout_t tenport_tensor_layout(const tenport_tensor_t *tensor);
 
 /** Where the tensor's memory is. A context's devices may be CPUs too: see tenport_tensor_context. */
 tenport_device_t tenport_tensor_device(const tenport_tensor_t *tensor);
+
+/**
+ * The stream on which another library's device memory is ready, such as a cudaStream_t. Views keep it. NULL is the
+ * default stream. It is also NULL for host memory and for a context's tensor, which tenport_tensor_ready covers.
+ */
+void *tenport_tensor_stream(const tenport_tensor_t *tensor);
 
 /** Whether the data must not be written. */
 bool tenport_tensor_is_read_only(const tenport_tensor_t *tensor);
@@ -781,6 +787,16 @@ tenport_status_t tenport_tensor_view_lanes(const tenport_tensor_t *tensor,
 /** A uint8 view of the stored bytes of any layout, from the lowest address to the highest. */
 tenport_status_t tenport_tensor_view_bytes(const tenport_tensor_t *tensor, tenport_tensor_t **out);
 
+/**
+ * A view that is ready on `stream`, which is made to wait for the work that is queued on the tensor's own. The host does
+ * not wait. The view no longer needs the old stream. A tensor that has no stream is returned as it is.
+ *
+ * Errors: TENPORT_UNSUPPORTED (another stream of a device that is not CUDA's, or no driver), TENPORT_DEVICE_ERROR.
+ */
+tenport_status_t tenport_tensor_view_on_stream(const tenport_tensor_t *tensor,
+                                               void *stream,
+                                               tenport_tensor_t **out);
+
 /* ==== Conversions ====================================================================================
  * Change a tensor's dtype and layout in one pass. */
 
@@ -849,7 +865,7 @@ tenport_status_t tenport_desc_convert(const tenport_desc_t *desc,
  * A new host tensor with the same values in another dtype and layout, made in one pass. It is always a copy.
  *
  * Errors: TENPORT_OUT_OF_RANGE (the message gives the first index), TENPORT_OUT_OF_MEMORY,
- * TENPORT_UNSUPPORTED (no such cast, or device memory that no context can download).
+ * TENPORT_UNSUPPORTED (no such cast, or device memory that is neither a context's nor CUDA's).
  */
 tenport_status_t tenport_tensor_convert(const tenport_tensor_t *tensor,
                                         const tenport_convert_options_t *options,
@@ -868,7 +884,7 @@ tenport_status_t tenport_tensor_convert_into(const tenport_tensor_t *tensor,
                                              size_t size);
 
 /**
- * Writes the tensor's values into `destination`, a host tensor of the same shape in any dtype and layout.
+ * Writes the tensor's values into `destination`, a host or CUDA tensor of the same shape in any dtype and layout.
  * Its elements must not overlap each other, nor its address range, gaps included, the source's. `options`
  * gives the rounding and the pad value; a dtype or a layout in it must be the destination's.
  *
@@ -1065,8 +1081,10 @@ typedef struct tenport_import_options_t {
  * the tensor's memory is no longer used. After a failure the caller still owns it. One of the library's own
  * exports is freed at once, and the new tensor keeps its memory.
  *
- * Errors: TENPORT_UNSUPPORTED (another major version, or a copy of device memory), TENPORT_COPY_REQUIRED,
- * TENPORT_OUT_OF_MEMORY.
+ * Device memory must be ready on tenport_env_stream, which becomes the tensor's stream.
+ *
+ * Errors: TENPORT_UNSUPPORTED (another major version, or a copy of device memory; TENPORT_COPY_ALWAYS downloads CUDA's),
+ * TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY.
  */
 tenport_status_t tenport_dlpack_import(struct DLManagedTensorVersioned *managed,
                                        const tenport_import_options_t *options,
@@ -1084,8 +1102,10 @@ tenport_status_t tenport_dlpack_import_legacy(struct DLManagedTensor *managed,
  * row-major (block floats as float32) and flagged as copied. Strides are always present.
  *
  * It waits for the tensor's ready event, so the memory of a context's tensor is then safe on any stream.
+ * Another CUDA tensor is made safe on tenport_env_stream, which waits for tenport_tensor_stream. The host does not wait.
  *
- * Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (a copy of foreign device memory).
+ * Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_DEVICE_ERROR, TENPORT_UNSUPPORTED (a copy of another
+ * library's device memory; TENPORT_COPY_ALWAYS downloads CUDA's).
  */
 tenport_status_t tenport_dlpack_export(const tenport_tensor_t *tensor,
                                        tenport_copy_policy_t copy,
@@ -1100,14 +1120,14 @@ tenport_status_t tenport_dlpack_export_legacy(const tenport_tensor_t *tensor,
                                               struct DLManagedTensor **out);
 
 /**
- * The calling thread's current stream on a device, or NULL. The library only carries it, from a frontend
- * to the runtime that it calls.
+ * The calling thread's current stream on a device, or NULL for the default one. A device tensor that this thread
+ * imports, borrows or wraps is taken to be ready on that stream, and a CUDA tensor that it exports is made so.
  */
 void *tenport_env_stream(tenport_device_t device);
 
 /**
  * Sets the calling thread's current stream on a device, and returns the previous one. NULL unsets it.
- * The caller keeps owning the stream.
+ * The caller keeps owning the stream, which must stay alive for as long as tensors that came on it are used.
  */
 void *tenport_env_set_stream(tenport_device_t device, void *stream);
 
@@ -1429,6 +1449,14 @@ typedef tenport_status_t (*tenport_named_layout_policy_t)(void *user_data,
 tenport_status_t tenport_context_create_host(const tenport_host_options_t *options,
                                              tenport_context_t **out);
 
+/**
+ * A context on every CUDA device, by its ordinal. It uses their primary contexts, as CUDA's runtime API does, and a
+ * buffer is a CUdeviceptr. Conversions pass through pinned memory in pieces, so they need no host copy of the tensor.
+ *
+ * Errors: TENPORT_UNSUPPORTED (no driver, no device, or a forked child), TENPORT_DEVICE_ERROR.
+ */
+tenport_status_t tenport_context_create_cuda(tenport_context_t **out);
+
 /** Adds a reference, which the caller releases, and returns `context`. NULL gives NULL. */
 tenport_context_t *tenport_context_retain(const tenport_context_t *context);
 
@@ -1464,7 +1492,7 @@ tenport_status_t tenport_context_set_named_layout_policy(tenport_context_t *cont
 
 /**
  * A device tensor over a buffer that the runtime has already: a backend table's handle, a PJRT_Buffer, or
- * for the host backend an address.
+ * for the host and CUDA backends an address.
  *
  * `desc` is row-major, tiled or blocked, and its `device.device_id` says where the buffer is. A PJRT buffer knows its
  * device, shape and ready event, so there `desc` may be NULL unless the buffer holds the bytes of tiles.
@@ -1512,6 +1540,7 @@ tenport_status_t tenport_tensor_wait_buffer(const tenport_tensor_t *tensor,
 /**
  * How a transfer is named and ordered.
  *
+ * A device tensor is a context's, or any CUDA tensor.
  * Every transfer returns at once, and keeps alive what it uses. A call that is refused gives its status by
  * return and starts nothing. After TENPORT_OK, any failure comes through the event alone: a full device
  * (TENPORT_OUT_OF_MEMORY), a value that does not fit (TENPORT_OUT_OF_RANGE), or the backend's own status.
@@ -1526,7 +1555,7 @@ typedef struct tenport_transfer_options_t {
    */
   const tenport_event_t *const *wait_for;
   size_t wait_count;
-  /** A hint: which of the backend's streams to use. The host and PJRT backends have one. */
+  /** A hint: which of the backend's streams to use. The CUDA backend has four, and the host and PJRT backends one. */
   int32_t stream;
   /**
    * Nonzero also waits for the transfers started earlier on the device that is written (for a download, the
@@ -1549,8 +1578,8 @@ typedef struct tenport_transfer_options_t {
  * `out_host_done` may be NULL. Its event completes, no later than the ready event, when the library has
  * released `tensor`; whatever its status, the memory may then be reused.
  *
- * Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no such cast, or foreign device memory), and
- * the layout policy's.
+ * Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no such cast, or another library's device memory that
+ * is not CUDA's), and the layout policy's.
  */
 tenport_status_t tenport_context_upload(const tenport_context_t *context,
                                         const tenport_tensor_t *tensor,
@@ -2532,7 +2561,7 @@ typedef struct tenport_statistics_t {
  * Compares two tensors in any dtypes and layouts, in one pass. Their shapes may differ only by leading 1s.
  * Integers compare exactly, 64-bit ones too. Complex numbers differ by the modulus of their difference.
  *
- * Errors: TENPORT_UNSUPPORTED (a dtype that cannot be cast, or device memory that no context can download).
+ * Errors: TENPORT_UNSUPPORTED (a dtype that cannot be cast, or device memory that is neither a context's nor CUDA's).
  */
 tenport_status_t tenport_tensor_compare(const tenport_tensor_t *actual,
                                         const tenport_tensor_t *expected,
@@ -2566,7 +2595,7 @@ tenport_status_t tenport_mesh_tensor_expected_shards(const tenport_mesh_tensor_t
 /**
  * Reads a tensor of any dtype and layout, in one pass. Padding does not count.
  *
- * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number, or device memory that no context can download).
+ * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number, or device memory that is neither a context's nor CUDA's).
  */
 tenport_status_t tenport_tensor_statistics(const tenport_tensor_t *tensor,
                                            tenport_statistics_t *out);

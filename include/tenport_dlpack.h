@@ -172,7 +172,8 @@ tenport_status_t tenport_dlpack_borrow(const DLTensor *dl_tensor,
                                        tenport_tensor_t **out);
 
 /**
- * Fills a DLTensor without allocating. It borrows the tensor's data, shape and strides.
+ * Fills a DLTensor without allocating. It borrows the tensor's data, shape and strides, and orders streams as
+ * tenport_dlpack_export does.
  *
  * `out_flags` gets the DLPACK_FLAG_BITMASK_* bits. It may be NULL, but then a tensor that needs a flag
  * (read-only, or padded sub-byte elements) is refused.

@@ -877,6 +877,7 @@ int32_t tenport_tensor_padded_rank(tenport_tensor_t const *tensor);
 int64_t const *tenport_tensor_padded_shape(tenport_tensor_t const *tensor);
 tenport_layout_t tenport_tensor_layout(tenport_tensor_t const *tensor);
 tenport_device_t tenport_tensor_device(tenport_tensor_t const *tensor);
+void *tenport_tensor_stream(tenport_tensor_t const *tensor);
 _Bool tenport_tensor_is_read_only(tenport_tensor_t const *tensor);
 _Bool tenport_tensor_is_contiguous(tenport_tensor_t const *tensor);
 _Bool tenport_tensor_minor_to_major(tenport_tensor_t const *tensor, int32_t *out);
@@ -887,6 +888,7 @@ tenport_status_t tenport_tensor_reshape(tenport_tensor_t const *tensor, int64_t 
 tenport_status_t tenport_tensor_broadcast(tenport_tensor_t const *tensor, int64_t const *shape, int32_t rank, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_view_lanes(tenport_tensor_t const *tensor, uint16_t lanes, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_view_bytes(tenport_tensor_t const *tensor, tenport_tensor_t **out);
+tenport_status_t tenport_tensor_view_on_stream(tenport_tensor_t const *tensor, void *stream, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_read(tenport_tensor_t const *tensor, tenport_dtype_t dtype, void *buffer, size_t size);
 tenport_status_t tenport_desc_convert(tenport_desc_t const *desc, tenport_convert_options_t const *options, tenport_desc_t *out);
 tenport_status_t tenport_tensor_convert(tenport_tensor_t const *tensor, tenport_convert_options_t const *options, tenport_tensor_t **out);
@@ -939,6 +941,7 @@ tenport_status_t tenport_event_wait(tenport_event_t const *event, int64_t timeou
 tenport_status_t tenport_event_add_callback(tenport_event_t const *event, tenport_event_callback_t callback, void *user_data, tenport_destructor_t destructor);
 tenport_event_t const *tenport_tensor_ready(tenport_tensor_t const *tensor);
 tenport_status_t tenport_context_create_host(tenport_host_options_t const *options, tenport_context_t **out);
+tenport_status_t tenport_context_create_cuda(tenport_context_t **out);
 tenport_context_t *tenport_context_retain(tenport_context_t const *context);
 void tenport_context_release(tenport_context_t *context);
 size_t tenport_context_device_count(tenport_context_t const *context);

@@ -20,6 +20,8 @@ mod event;
 
 mod tensor;
 
+mod cuda;
+
 mod kernels;
 
 mod threads;

@@ -60,6 +60,8 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
 
   Result<Desc> describe() const { return detail::call<Desc>(tenport_tensor_describe, get()); }
   void *raw_data() const { return tenport_tensor_data(get()); }
+  /// The stream on which another library's device memory is ready.
+  void *stream() const { return tenport_tensor_stream(get()); }
   size_t byte_size() const { return tenport_tensor_byte_size(get()); }
   DType dtype() const { return tenport_tensor_dtype(get()); }
   DType logical_dtype() const { return tenport_tensor_logical_dtype(get()); }
@@ -148,6 +150,10 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
     return detail::make<Tensor>(tenport_tensor_view_lanes, get(), lanes);
   }
   Result<Tensor> view_bytes() const { return detail::make<Tensor>(tenport_tensor_view_bytes, get()); }
+  /// A view that is ready on `stream`, which is made to wait for the tensor's own.
+  Result<Tensor> view_on_stream(void *stream) const {
+    return detail::make<Tensor>(tenport_tensor_view_on_stream, get(), stream);
+  }
 
   Result<Tensor> convert(const ConvertOptions &options = {}) const {
     return detail::make<Tensor>(tenport_tensor_convert, get(), &options);

@@ -5,11 +5,13 @@
 
 #include <tvm/ffi/container/array.h>
 #include <tvm/ffi/container/tensor.h>
+#include <tvm/ffi/extra/c_env_api.h>
 #include <tvm/ffi/extra/module.h>
 #include <tvm/ffi/function.h>
 
 #include "dlpack.hpp"
 #include "hooks.hpp"
+#include "library.hpp"
 
 #include <deque>
 #include <map>
@@ -104,6 +106,9 @@ class TvmInstrument {
   Operand add(Call &call, const tvm::ffi::Tensor &theirs, bool is_new) {
     uint64_t &id = ids_[key(theirs)];
     if (is_new || id == 0) id = next_id_++;
+    const DLDevice device = theirs.device();
+    const StreamScope kernels({device.device_type, device.device_id},
+                              TVMFFIEnvGetStream(device.device_type, device.device_id));
     const Tensor tensor = borrow_dltensor(*theirs.GetDLTensorPtr(), 0, theirs);
     Call::Value &value = call.values.emplace_back(Call::Value{tensor, tensor.describe()});
     return {id, &value.desc, nullptr, nullptr, &value.tensor, nullptr};

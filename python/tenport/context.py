@@ -34,12 +34,17 @@ class Context(_native.Handle):
     """The devices of one backend. Every transfer returns at once, and its result's `ready` is its event."""
 
     def __init__(self) -> None:
-        raise TypeError("make a context with Context.host or Context.pjrt")
+        raise TypeError("make a context with Context.host, Context.cuda or Context.pjrt")
 
     @classmethod
     def host(cls, devices: int = 1, capacity: int | None = None) -> Self:
         """Devices in host memory, each with its own queue, that hold `capacity` bytes each."""
         return cls._of(_native.context_host(devices, capacity))
+
+    @classmethod
+    def cuda(cls) -> Self:
+        """Every CUDA device, by its ordinal, in the contexts that torch and JAX use too."""
+        return cls._of(_native.context_cuda())
 
     @classmethod
     def pjrt(cls, path: PathLike, **options: PjrtOption) -> Self:

@@ -88,6 +88,10 @@ class Device(NamedTuple):
         return self.type in _PINNED
 
     @property
+    def _is_cuda(self) -> bool:
+        return self.type in (2, 13)
+
+    @property
     def _is_host(self) -> bool:
         return self.type == CPU.type or self._is_pinned
 

@@ -47,6 +47,11 @@ pub enum PjrtOption {
 }
 
 impl Context {
+    /// Every CUDA device, by its ordinal.
+    pub fn cuda() -> Result<Self> {
+        make!(tenport_context_create_cuda())
+    }
+
     /// Devices in host memory that hold `capacity` bytes each. 0 sets no limit.
     pub fn host(device_count: usize, capacity: usize) -> Result<Self> {
         make!(tenport_context_create_host(&tenport_host_options_t { device_count, capacity, ..Default::default() }))

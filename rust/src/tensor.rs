@@ -37,6 +37,14 @@ impl Tensor {
         hand_over(owner, |owner, destructor| make!(tenport_tensor_wrap(desc, data, size, owner, destructor)))
     }
 
+    /// A view that is ready on `stream`, which is made to wait for the tensor's own.
+    ///
+    /// # Safety
+    /// Both streams are alive, and `stream` stays so while the view is used.
+    pub unsafe fn view_on_stream(&self, stream: *mut c_void) -> Result<Self> {
+        make!(tenport_tensor_view_on_stream(self, stream))
+    }
+
     methods! {
         pub fn describe() -> Result<Desc> = make tenport_tensor_describe();
         pub fn dtype() -> DType = get tenport_tensor_dtype();
@@ -52,6 +60,8 @@ impl Tensor {
         pub fn device() -> tenport_device_t = get tenport_tensor_device();
         /// NULL for a lazy value, and while a transfer is filling the tensor.
         pub fn data() -> *mut c_void = get tenport_tensor_data();
+        /// The stream on which another library's device memory is ready. NULL is the default stream.
+        pub fn stream() -> *mut c_void = get tenport_tensor_stream();
         pub fn is_read_only() -> bool = get tenport_tensor_is_read_only();
         pub fn is_contiguous() -> bool = get tenport_tensor_is_contiguous();
 

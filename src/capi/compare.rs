@@ -93,7 +93,7 @@ unsafe fn read_tolerance(options: *const tenport_compare_options_t) -> Result<To
 /// Compares two tensors in any dtypes and layouts, in one pass. Their shapes may differ only by leading 1s.
 /// Integers compare exactly, 64-bit ones too. Complex numbers differ by the modulus of their difference.
 ///
-/// Errors: TENPORT_UNSUPPORTED (a dtype that cannot be cast, or device memory that no context can download).
+/// Errors: TENPORT_UNSUPPORTED (a dtype that cannot be cast, or device memory that is neither a context's nor CUDA's).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_compare(
     actual: *const tenport_tensor_t,
@@ -205,7 +205,7 @@ unsafe impl Growable for tenport_statistics_t {}
 
 /// Reads a tensor of any dtype and layout, in one pass. Padding does not count.
 ///
-/// Errors: TENPORT_UNSUPPORTED (a dtype that is no real number, or device memory that no context can download).
+/// Errors: TENPORT_UNSUPPORTED (a dtype that is no real number, or device memory that is neither a context's nor CUDA's).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_statistics(
     tensor: *const tenport_tensor_t,

@@ -8,7 +8,7 @@ use super::dtype::tenport_dtype_t;
 use super::event::{tenport_event_t, timeout};
 use super::status::{tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
-use crate::device::{self, Allocation, Context, HostBackend, LayoutPolicy, Pointer};
+use crate::device::{self, Allocation, Context, CudaBackend, HostBackend, LayoutPolicy, Pointer};
 use crate::error::ensure;
 use crate::layout::Desc;
 use crate::tensor::{Device, Memory, UserData};
@@ -73,6 +73,15 @@ pub unsafe extern "C" fn tenport_context_create_host(
         HostBackend::new(options.device_count.max(1), Some(options.capacity).filter(|&bytes| bytes > 0))
             .map(Context::new)
     })
+}
+
+/// A context on every CUDA device, by its ordinal. It uses their primary contexts, as CUDA's runtime API does, and a
+/// buffer is a CUdeviceptr. Conversions pass through pinned memory in pieces, so they need no host copy of the tensor.
+///
+/// Errors: TENPORT_UNSUPPORTED (no driver, no device, or a forked child), TENPORT_DEVICE_ERROR.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_context_create_cuda(out: *mut *mut tenport_context_t) -> tenport_status_t {
+    produce(out, || CudaBackend::new().map(Context::new))
 }
 
 /// Adds a reference, which the caller releases, and returns `context`. NULL gives NULL.
@@ -155,7 +164,7 @@ fn layout_policy(
 }
 
 /// A device tensor over a buffer that the runtime has already: a backend table's handle, a PJRT_Buffer, or
-/// for the host backend an address.
+/// for the host and CUDA backends an address.
 ///
 /// `desc` is row-major, tiled or blocked, and its `device.device_id` says where the buffer is. A PJRT buffer knows its
 /// device, shape and ready event, so there `desc` may be NULL unless the buffer holds the bytes of tiles.

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 /// How a transfer is named and ordered.
 ///
+/// A device tensor is a context's, or any CUDA tensor.
 /// Every transfer returns at once, and keeps alive what it uses. A call that is refused gives its status by
 /// return and starts nothing. After TENPORT_OK, any failure comes through the event alone: a full device
 /// (TENPORT_OUT_OF_MEMORY), a value that does not fit (TENPORT_OUT_OF_RANGE), or the backend's own status.
@@ -28,7 +29,7 @@ pub struct tenport_transfer_options_t {
     /// failed, it fails with that status.
     pub wait_for: *const *const tenport_event_t,
     pub wait_count: usize,
-    /// A hint: which of the backend's streams to use. The host and PJRT backends have one.
+    /// A hint: which of the backend's streams to use. The CUDA backend has four, and the host and PJRT backends one.
     pub stream: i32,
     /// Nonzero also waits for the transfers started earlier on the device that is written (for a download, the
     /// one that is read), whether they fail or not. A backend table is told, and waits for its own work.
@@ -89,8 +90,8 @@ unsafe fn produce_with_event<H: Handle>(
 /// `out_host_done` may be NULL. Its event completes, no later than the ready event, when the library has
 /// released `tensor`; whatever its status, the memory may then be reused.
 ///
-/// Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no such cast, or foreign device memory), and
-/// the layout policy's.
+/// Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no such cast, or another library's device memory that
+/// is not CUDA's), and the layout policy's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_context_upload(
     context: *const tenport_context_t,

@@ -123,7 +123,7 @@ pub unsafe extern "C" fn tenport_desc_convert(
 /// A new host tensor with the same values in another dtype and layout, made in one pass. It is always a copy.
 ///
 /// Errors: TENPORT_OUT_OF_RANGE (the message gives the first index), TENPORT_OUT_OF_MEMORY,
-/// TENPORT_UNSUPPORTED (no such cast, or device memory that no context can download).
+/// TENPORT_UNSUPPORTED (no such cast, or device memory that is neither a context's nor CUDA's).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_convert(
     tensor: *const tenport_tensor_t,
@@ -154,7 +154,7 @@ pub unsafe extern "C" fn tenport_tensor_convert_into(
     })
 }
 
-/// Writes the tensor's values into `destination`, a host tensor of the same shape in any dtype and layout.
+/// Writes the tensor's values into `destination`, a host or CUDA tensor of the same shape in any dtype and layout.
 /// Its elements must not overlap each other, nor its address range, gaps included, the source's. `options`
 /// gives the rounding and the pad value; a dtype or a layout in it must be the destination's.
 ///

@@ -4,7 +4,7 @@ use super::status::tenport_status_t;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Arrangement, Blocking, Desc, Dims, Element, InnerBlock, Layout, MAX_BLOCKS, Tile};
-use crate::tensor::{Device, Memory};
+use crate::tensor::{Device, Memory, Stream};
 use std::ptr;
 
 /// The most dimensions that a tensor or a mesh can have.
@@ -297,7 +297,8 @@ impl tenport_desc_t {
     }
 
     pub(super) fn memory(&self, data: *mut u8) -> Result<Memory> {
-        Ok(Memory { data, bit_offset: self.bit_offset, device: self.device.checked()?, read_only: self.read_only != 0 })
+        let (device, read_only) = (self.device.checked()?, self.read_only != 0);
+        Ok(Memory { data, bit_offset: self.bit_offset, device, read_only, stream: Stream::of_new_tensor(device) })
     }
 }
 

@@ -3,8 +3,9 @@ use super::desc::tenport_device_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::dlpack::abi::{DLManagedTensor, DLManagedTensorVersioned};
-use crate::dlpack::{self, CopyPolicy, ImportOptions, Managed, env};
+use crate::dlpack::{self, CopyPolicy, ImportOptions, Managed};
 use crate::error::{Result, ensure, error};
+use crate::tensor::Stream;
 use std::ffi::c_void;
 
 /// When an import or an export copies.
@@ -78,8 +79,10 @@ unsafe fn export<M: Managed>(
 /// the tensor's memory is no longer used. After a failure the caller still owns it. One of the library's own
 /// exports is freed at once, and the new tensor keeps its memory.
 ///
-/// Errors: TENPORT_UNSUPPORTED (another major version, or a copy of device memory), TENPORT_COPY_REQUIRED,
-/// TENPORT_OUT_OF_MEMORY.
+/// Device memory must be ready on tenport_env_stream, which becomes the tensor's stream.
+///
+/// Errors: TENPORT_UNSUPPORTED (another major version, or a copy of device memory; TENPORT_COPY_ALWAYS downloads CUDA's),
+/// TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_dlpack_import(
     managed: *mut DLManagedTensorVersioned,
@@ -105,8 +108,10 @@ pub unsafe extern "C" fn tenport_dlpack_import_legacy(
 /// row-major (block floats as float32) and flagged as copied. Strides are always present.
 ///
 /// It waits for the tensor's ready event, so the memory of a context's tensor is then safe on any stream.
+/// Another CUDA tensor is made safe on tenport_env_stream, which waits for tenport_tensor_stream. The host does not wait.
 ///
-/// Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (a copy of foreign device memory).
+/// Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_DEVICE_ERROR, TENPORT_UNSUPPORTED (a copy of another
+/// library's device memory; TENPORT_COPY_ALWAYS downloads CUDA's).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_dlpack_export(
     tensor: *const tenport_tensor_t,
@@ -127,16 +132,16 @@ pub unsafe extern "C" fn tenport_dlpack_export_legacy(
     export(tensor, copy, out)
 }
 
-/// The calling thread's current stream on a device, or NULL. The library only carries it, from a frontend
-/// to the runtime that it calls.
+/// The calling thread's current stream on a device, or NULL for the default one. A device tensor that this thread
+/// imports, borrows or wraps is taken to be ready on that stream, and a CUDA tensor that it exports is made so.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_env_stream(device: tenport_device_t) -> *mut c_void {
-    device.checked().map(env::stream).unwrap_or_default()
+    device.checked().map(Stream::current).unwrap_or_default().handle()
 }
 
 /// Sets the calling thread's current stream on a device, and returns the previous one. NULL unsets it.
-/// The caller keeps owning the stream.
+/// The caller keeps owning the stream, which must stay alive for as long as tensors that came on it are used.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_env_set_stream(device: tenport_device_t, stream: *mut c_void) -> *mut c_void {
-    device.checked().map(|device| env::replace_stream(device, stream)).unwrap_or_default()
+    device.checked().map(|device| Stream::new(stream).make_current(device)).unwrap_or_default().handle()
 }

@@ -33,7 +33,7 @@ unsafe fn wrap(
 /// Tiles are copied as they are; strided data becomes row-major. ggml's blocks are decoded to float32 unless they lie
 /// along the last dimension.
 ///
-/// Errors: TENPORT_BUFFER_TOO_SMALL, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (device memory).
+/// Errors: TENPORT_BUFFER_TOO_SMALL, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (device memory other than CUDA's).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_create(
     desc: *const tenport_desc_t,
@@ -68,7 +68,7 @@ pub unsafe extern "C" fn tenport_tensor_create_zeros(
 /// On success the tensor owns `user_data`: `destructor` runs
 /// when the last handle, view and export is gone, and the memory must stay valid until then. To wrap another
 /// tensor's memory, pass a retained reference to it as `user_data` and tenport_tensor_release, cast, as `destructor`.
-/// A change to its file is then still noticed.
+/// A change to its file is then still noticed, and its stream is kept. Other device memory is ready on tenport_env_stream.
 ///
 /// Errors: TENPORT_BUFFER_TOO_SMALL.
 #[unsafe(no_mangle)]
@@ -80,15 +80,21 @@ pub unsafe extern "C" fn tenport_tensor_wrap(
     destructor: tenport_destructor_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    let owner = || {
-        let foreign = UserData::new(user_data, destructor);
+    produce(out, || {
         let is_tensor = destructor.is_some_and(|given| given as usize == tenport_tensor_release as *const () as usize);
-        match is_tensor.then(|| object(user_data.cast::<tenport_tensor_t>(), "user_data")) {
-            Some(Ok(tensor)) if tensor.extent().is_some() => Owner::Base(tensor.base().to_ref()),
-            _ => Owner::Foreign(foreign),
-        }
-    };
-    produce(out, || wrap(desc, data, size, owner))
+        let owning = is_tensor.then(|| object(user_data.cast::<tenport_tensor_t>(), "user_data").ok()).flatten();
+        let theirs = owning.as_ref().filter(|owning| owning.on_device().is_none()).map(|owning| owning.memory());
+        let wrapped = wrap(desc, data, size, || {
+            let foreign = UserData::new(user_data, destructor);
+            match owning {
+                Some(tensor) if tensor.extent().is_some() => Owner::Base(tensor.base().to_ref()),
+                _ => Owner::Foreign(foreign),
+            }
+        })?;
+        let own = wrapped.memory();
+        let stream = theirs.filter(|theirs| theirs.device == own.device && theirs.stream != own.stream);
+        Ok(stream.map_or(wrapped.clone(), |theirs| wrapped.with_stream(theirs.stream)))
+    })
 }
 
 /// Adds a reference, which the caller releases, and returns `tensor`. NULL gives NULL.
@@ -211,6 +217,13 @@ pub unsafe extern "C" fn tenport_tensor_layout(tensor: *const tenport_tensor_t) 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_device(tensor: *const tenport_tensor_t) -> tenport_device_t {
     get(tensor, |tensor| tensor.device().into())
+}
+
+/// The stream on which another library's device memory is ready, such as a cudaStream_t. Views keep it. NULL is the
+/// default stream. It is also NULL for host memory and for a context's tensor, which tenport_tensor_ready covers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_stream(tensor: *const tenport_tensor_t) -> *mut c_void {
+    get(tensor, |tensor| tensor.memory().stream.handle())
 }
 
 /// Whether the data must not be written.

@@ -2,7 +2,9 @@ use super::boundary::{index, object, per_dim, produce};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::error::Result;
-use crate::lazy;
+use crate::tensor::Stream;
+use crate::{cuda, lazy};
+use std::ffi::c_void;
 
 /// A view whose dimension i is the tensor's dimension `order[i]`. Like every view, it shares the tensor's
 /// memory, keeps it alive, and is read-only if the tensor is.
@@ -85,4 +87,17 @@ pub unsafe extern "C" fn tenport_tensor_view_bytes(
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
     produce(out, || object(tensor, "tensor")?.bytes_view())
+}
+
+/// A view that is ready on `stream`, which is made to wait for the work that is queued on the tensor's own. The host does
+/// not wait. The view no longer needs the old stream. A tensor that has no stream is returned as it is.
+///
+/// Errors: TENPORT_UNSUPPORTED (another stream of a device that is not CUDA's, or no driver), TENPORT_DEVICE_ERROR.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_view_on_stream(
+    tensor: *const tenport_tensor_t,
+    stream: *mut c_void,
+    out: *mut *mut tenport_tensor_t,
+) -> tenport_status_t {
+    produce(out, || cuda::view_on(&*object(tensor, "tensor")?, Stream::new(stream)))
 }

@@ -6,6 +6,7 @@ use super::program::{Coverage, Program, Request, Source};
 use super::schedule::Scheduler;
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::kernels::cast::Cast;
 use crate::layout::{Blocking, Desc, Dims, Layout};
 
 /// A source's values in a result of a given description.
@@ -50,6 +51,27 @@ impl Conversion {
         let result = &self.result;
         let pads = matches!(result.layout(), Layout::Blocked(_)) && result.padded_shape() != result.shape();
         self.at.is_none() && (self.is_copy || !pads) && (result.is_strided() || self.pad_bits == 0)
+    }
+
+    /// Whether a value of such a source may not fit, and so fail the conversion.
+    pub fn checks_range(&self, source: &Desc) -> bool {
+        Cast::can_overflow(source.dtype().decoded(), self.result.dtype().decoded()) && !self.rounding.saturate
+    }
+
+    /// Whether boxes of such a source, cut at the edges of tiles, can be converted one at a time.
+    pub fn takes_slabs(&self, source: &Desc) -> bool {
+        let has_windows = match self.result.layout() {
+            Layout::Strided(_) => !self.result.element().is_packed(),
+            Layout::Tiled { padded, .. } => padded.len() == source.rank(),
+            Layout::Blocked(_) => false,
+        };
+        has_windows && !self.checks_range(source)
+    }
+
+    /// For the box of the source that starts at this index.
+    pub fn of_slab(&self, start: &[i64]) -> Self {
+        let at = start.iter().enumerate().map(|(dim, start)| start + self.at.as_ref().map_or(0, |at| at[dim]));
+        Self { at: Some(at.collect()), ..self.clone() }
     }
 
     fn schedule(&self, source: &Desc, result: &Desc, scheduler: &mut Scheduler) -> Result<()> {

@@ -96,26 +96,14 @@ impl Target {
     /// A tensor of the caller's, in any layout.
     pub fn existing(tensor: &TensorRef) -> Result<Self> {
         tensor.check_host()?;
-        ensure!(!tensor.memory().read_only, ReadOnly, "the destination is read-only");
-        ensure!(
-            !tensor.desc().may_overlap_itself(),
-            InvalidArgument,
-            "the destination overlaps itself: shape {:?}, strides {:?}",
-            tensor.desc().shape(),
-            tensor.desc().strides().unwrap_or_default()
-        );
+        check_writable(tensor)?;
         tensor.lend_unchanged()?;
         Ok(Self { tensor: tensor.clone(), zeroed: false, private: false, owns_last_byte: false })
     }
 
     #[inline]
     pub(super) fn check_apart(&self, source: &Tensor) -> Result<()> {
-        let Some(read) = source.source_under(&self.tensor) else { return Ok(()) };
-        let written = self.tensor.stored_range();
-        Err(error!(
-            InvalidArgument,
-            "the destination {written:?} overlaps the source {:#x}..{:#x}; copy the source first", read.start, read.end
-        ))
+        check_apart(source, &self.tensor)
     }
 
     #[inline]
@@ -123,4 +111,26 @@ impl Target {
         let (source, result) = (Address::of(source), Address::of(&self.tensor));
         Ends { source, result, is_zeroed: self.zeroed, owns_last_byte: self.owns_last_byte, is_callers: !self.private }
     }
+}
+
+pub fn check_writable(tensor: &Tensor) -> Result<()> {
+    ensure!(!tensor.memory().read_only, ReadOnly, "the destination is read-only");
+    ensure!(
+        !tensor.desc().may_overlap_itself(),
+        InvalidArgument,
+        "the destination overlaps itself: shape {:?}, strides {:?}",
+        tensor.desc().shape(),
+        tensor.desc().strides().unwrap_or_default()
+    );
+    Ok(())
+}
+
+#[inline]
+pub(super) fn check_apart(source: &Tensor, result: &Tensor) -> Result<()> {
+    let Some(read) = source.source_under(result) else { return Ok(()) };
+    let written = result.stored_range();
+    Err(error!(
+        InvalidArgument,
+        "the destination {written:?} overlaps the source {:#x}..{:#x}; copy the source first", read.start, read.end
+    ))
 }

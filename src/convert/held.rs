@@ -75,7 +75,12 @@ impl HeldProgram {
             due.dtype(),
             due.shape()
         );
-        if source.desc() != due || source.is_lazy() || source.reads_files() || source.on_device().is_some() {
+        if source.desc() != due
+            || source.is_lazy()
+            || source.reads_files()
+            || source.on_device().is_some()
+            || source.is_cuda()
+        {
             return (self.call)(source, destination);
         }
         source.check_host()?;

@@ -7,6 +7,7 @@
 mod cache;
 mod call;
 mod compile;
+mod cuda;
 mod destination;
 mod held;
 mod memory;
@@ -14,10 +15,11 @@ mod options;
 mod plan;
 mod program;
 mod range_check;
+mod readable;
 mod schedule;
 mod source;
 
-pub use destination::{CallerBuffer, Destination, Target};
+pub use destination::{CallerBuffer, Destination, Target, check_writable};
 pub use held::HeldProgram;
 pub use memory::{Axis, BlockReader, Bounds, Cursor, IndexMap, Mover, Place, Pos, Region, Scratch, Store, cut};
 pub use options::{Options, Rounding};
@@ -45,7 +47,7 @@ pub fn convert(source: &TensorRef, options: &Options, destination: Destination) 
 /// Whether its values must first be downloaded, read or made.
 #[inline]
 fn needs_plan(source: &Tensor) -> bool {
-    source.on_device().is_some() || source.reads_files() || source.as_postponed().is_some()
+    source.on_device().is_some() || source.is_cuda() || source.reads_files() || source.as_postponed().is_some()
 }
 
 /// Does what is asked of any tensor.
@@ -79,10 +81,17 @@ pub fn snapshot(source: &TensorRef) -> Result<TensorRef> {
     }
 }
 
-/// Writes the source's values into an existing host tensor of the same shape.
+/// Writes the source's values into an existing host or CUDA tensor of the same shape.
 pub fn assign(source: &TensorRef, destination: &TensorRef, rounding: Rounding, pad_value: f64) -> Result<()> {
     let (from, to) = (source.desc().shape(), destination.desc().shape());
     ensure!(from == to, InvalidArgument, "the source has shape {from:?}, but the destination has {to:?}");
+    if let Some(destination) = destination.as_cuda()? {
+        let plan = match source.as_postponed() {
+            Some(_) if source.desc() == destination.desc() && pad_value.to_bits() == 0 => Plan::copy(source)?,
+            _ => Plan::new([Piece::whole(source.for_plan()?)], destination.desc().clone(), rounding, pad_value),
+        };
+        return plan.upload(&destination);
+    }
     let target = Target::existing(destination)?;
     // Making a plan would be a quarter of a small call.
     if destination.desc().is_contiguous() && !needs_plan(source) {
@@ -90,5 +99,5 @@ pub fn assign(source: &TensorRef, destination: &TensorRef, rounding: Rounding, p
         let options = Options { rounding, ..Options::like(destination.desc()) };
         return call::fill(&*cache::program_for(source, &options)?, source, &target);
     }
-    Plan::new([Piece::whole(source.to_host()?)], destination.desc().clone(), rounding, pad_value).fill(&target)
+    Plan::new([Piece::whole(source.for_plan()?)], destination.desc().clone(), rounding, pad_value).fill(&target)
 }

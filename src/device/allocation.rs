@@ -6,7 +6,7 @@ use super::format::Stored;
 use crate::error::{Result, error};
 use crate::event::{Event, lock};
 use crate::layout::Desc;
-use crate::tensor::{Device, Tensor, TensorRef};
+use crate::tensor::{Device, Memory, Owner, Tensor, TensorRef};
 use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -76,6 +76,14 @@ impl Allocation {
         self.made.complete(Ok(()));
     }
 
+    /// A plain CUDA tensor over the buffer, which exists. `None` unless the engine can work there.
+    pub(super) fn in_place(self: &Arc<Self>, desc: &Desc, bit_offset: u64, hint: i32) -> Option<Result<TensorRef>> {
+        let (device, stream) = (self.device(), self.context.backend().in_place()?.stream(self.device(), hint));
+        let memory = |stream| Memory { data: self.handle().get(), bit_offset, device, read_only: false, stream };
+        // SAFETY: it is no host memory, and the owner keeps it.
+        Some(stream.and_then(|it| unsafe { Tensor::wrap(desc.clone(), memory(it), || Owner::Shared(self.clone())) }))
+    }
+
     /// The whole buffer as the backend reads and writes it in host memory.
     pub(super) fn host_form(&self) -> Result<Desc> {
         self.context.repacked(&self.stored.untiled()?, true)
@@ -124,7 +132,7 @@ impl SharedDownload {
         let cost = |bytes: &Range<usize>| {
             allocation.part_for(bytes.clone()).map_or(allocation.stored.desc.byte_size(), |part| part.len()) as u128
         };
-        let saves = cost(&all) < reaches.iter().map(cost).sum();
+        let saves = allocation.context.backend().in_place().is_none() && cost(&all) < reaches.iter().map(cost).sum();
         saves.then(|| Self { part: allocation.part_for(all), state: Mutex::new((tensors.len(), None)) })
     }
 

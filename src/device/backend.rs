@@ -1,10 +1,10 @@
-//! The one interface behind the host backend, PJRT plugins and C callback tables.
+//! The one interface behind the host backend, CUDA, PJRT plugins and C callback tables.
 
 use super::format::Stored;
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
 use crate::layout::Desc;
-use crate::tensor::Device;
+use crate::tensor::{Device, Stream};
 use std::any::Any;
 use std::ffi::{CStr, CString, c_void};
 use std::ops::Range;
@@ -95,11 +95,24 @@ pub fn as_given(given: Option<(Desc, i32)>) -> Result<(Stored, i32)> {
     check_dense(&desc).map(|()| (desc.into(), device_id))
 }
 
+/// Buffers that are CUDA memory. The engine reads and writes them itself, so a conversion needs no staging of their size.
+pub trait InPlace {
+    /// A buffer without contents.
+    fn allocate(&self, transfer: &Transfer) -> Result<DeviceBuffer>;
+
+    /// The stream for a transfer with this hint.
+    fn stream(&self, device: Device, hint: i32) -> Result<Stream>;
+}
+
 /// The caller of every unsafe method passes this backend's live buffers, and keeps them and any host memory
 /// valid until `transfer.done` completes. Host memory that is read need only last until `host_done` does.
 #[allow(clippy::missing_safety_doc)]
 pub trait Backend: Any + Send + Sync {
     fn devices(&self) -> &[DeviceInfo];
+
+    fn in_place(&self) -> Option<&dyn InPlace> {
+        None
+    }
 
     /// Whether it will make this device layout. Otherwise it gets the bytes of `stored.desc`, and no layout.
     fn lays_out(&self, _stored: &Stored) -> Result<bool> {

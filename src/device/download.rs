@@ -4,15 +4,22 @@ use super::allocation::{Allocation, Storage, reach};
 use super::backend::Part;
 use super::fetch::{fetch, receive};
 use super::job::{Job, Request};
+use super::queue::Queue;
 use super::staging::{allocate, assign};
 use crate::convert::{self, Destination, Options};
+use crate::cuda::Gpu;
 use crate::error::Result;
 use crate::event::{self, Event};
 use crate::tensor::{Tensor, TensorRef};
 use std::sync::{Arc, OnceLock};
 
+/// Whether a transfer can read the tensor from its device: a context's, or any of CUDA's.
+pub(super) fn check_on_device(source: &Tensor) -> Result<()> {
+    if source.is_cuda() { Gpu::of(source.device()).map(drop) } else { Allocation::usable(source).map(drop) }
+}
+
 fn provide(source: &Tensor, options: &Options, destination: Destination) -> Result<TensorRef> {
-    Allocation::usable(source)?;
+    check_on_device(source)?;
     Ok(destination.provide(options.result(source.logical().element.dtype(), source.desc().shape())?)?.tensor)
 }
 
@@ -62,7 +69,7 @@ fn download_now(source: &TensorRef, options: Options, target: impl FnOnce() -> R
     Ok(target)
 }
 
-/// `target` is a writable host tensor of the source's shape.
+/// `target` is a writable host or CUDA tensor of the source's shape.
 pub(super) fn start_download(
     source: &TensorRef,
     target: TensorRef,
@@ -81,18 +88,23 @@ fn start(
     staged: Option<Arc<OnceLock<TensorRef>>>,
 ) -> Result<Arc<Event>> {
     request.check_no_format()?;
-    let allocation = Allocation::usable(source)?.clone();
     check_cast(source, &target)?;
-    let part = allocation.part_for(reach(source));
-    let direct = arrives_as(source, &allocation, &part, &target, &options)?;
+    let (mut direct, mut queue) = (None, Queue::default());
+    if let Some(allocation) = Allocation::of(source) {
+        let part = allocation.part_for(reach(source));
+        let is_direct = !target.is_cuda() && arrives_as(source, allocation, &part, &target, &options)?;
+        (direct, queue) = (is_direct.then(|| (allocation.clone(), part)), allocation.context().staging.clone());
+    }
 
-    let (job, queue) = (Job::new("download", source.device(), request), allocation.context().staging.clone());
+    let job = match target.is_cuda() {
+        true => Job::new("transfer", target.device(), request),
+        false => Job::new("download", source.device(), request),
+    };
     let (ready, held) = (job.ready.clone(), source.clone());
     let finish = |job: Job, target: Result<TensorRef>| job.finish((), target.map(drop));
-    let direct = direct.then_some(allocation);
     job.start(request, &[source], None, move |job, awaited| match (awaited, direct) {
         (Err(error), direct) => job.finish((held, direct, target), Err(error)),
-        (Ok(()), Some(allocation)) => {
+        (Ok(()), Some((allocation, part))) => {
             drop(held);
             receive(job, allocation, part, target, finish)
         }

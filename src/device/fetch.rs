@@ -12,16 +12,20 @@ use crate::tensor::TensorRef;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// The step that gets a host tensor.
+/// The step that gets a tensor which the engine can read.
 pub trait Next: FnOnce(Job, Result<TensorRef>) + Send + 'static {}
 
 impl<F: FnOnce(Job, Result<TensorRef>) + Send + 'static> Next for F {}
 
-/// Gives `next` a host tensor with the stored values of `source`, which is ready.
+/// Gives `next` a host or CUDA tensor with the stored values of `source`, which is ready.
 pub fn fetch(job: Job, source: TensorRef, next: impl Next) {
     let (Some(Storage { allocation, shared }), Some(place)) = (Storage::of(&source), source.on_device()) else {
         return next(job, Ok(source));
     };
+    if let Some(plain) = allocation.in_place(source.desc(), place.bit_offset, job.stream) {
+        drop(source);
+        return next(job, plain);
+    }
     let allocation = allocation.clone();
     if shared.is_none() && Allocation::of_whole(&source).is_some() {
         drop(source);

@@ -59,7 +59,7 @@ pub(super) struct Job {
     verb: &'static str,
     device: Device,
     name: Option<CString>,
-    stream: i32,
+    pub stream: i32,
     after_queued_work: bool,
 }
 

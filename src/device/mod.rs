@@ -19,6 +19,8 @@ mod context;
 mod job;
 mod staging;
 
+mod cuda;
+
 mod fetch;
 mod store;
 
@@ -31,6 +33,7 @@ pub mod pjrt;
 pub use allocation::Allocation;
 pub use backend::{Backend, DeviceBuffer, DeviceInfo, Part, Pointer, Transfer};
 pub use context::{Context, LayoutPolicy};
+pub use cuda::CudaBackend;
 pub use download::{download, download_into, read};
 pub use format::{Format, Stored};
 pub use host::HostBackend;

@@ -2,6 +2,8 @@
 
 use crate::event::lock;
 use crate::panics;
+use crate::process::PerProcess;
+use crate::tensor::{Device, Stream};
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
@@ -28,7 +30,23 @@ struct State {
     has_worker: bool,
 }
 
+/// The source's and the result's stream, for those that are on a device.
+pub type Route = [Option<(Device, Stream)>; 2];
+
 impl Queue {
+    /// Work that waits for streams has a queue for just those, so that a long kernel holds up nothing else.
+    pub fn of(route: Route) -> Self {
+        static QUEUES: PerProcess<Mutex<Vec<(Route, Queue)>>> = PerProcess::new();
+        let mut queues = lock(QUEUES.get());
+        queues.retain(|(_, queue)| Arc::strong_count(&queue.0) > 1);
+        let known = queues.iter().find(|(own, _)| *own == route).map(|(_, queue)| queue.clone());
+        known.unwrap_or_else(|| {
+            let queue = Self::default();
+            queues.push((route, queue.clone()));
+            queue
+        })
+    }
+
     pub fn push(&self, task: impl FnOnce() + Send + 'static) {
         let mut state = lock(&self.0.state);
         state.tasks.push_back(Box::new(task));

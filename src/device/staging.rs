@@ -19,7 +19,7 @@ pub fn allocate(desc: Desc) -> Result<TensorRef> {
     Ok(Destination::Fresh.provide(desc)?.tensor)
 }
 
-/// Converts between host tensors, and lets go of the source before `next` gets the target.
+/// Converts between host or CUDA tensors, and lets go of the source before `next` gets the target.
 pub fn assign(
     queue: &Queue,
     source: TensorRef,
@@ -28,6 +28,7 @@ pub fn assign(
     next: impl FnOnce(Result<TensorRef>) + Send + 'static,
 ) {
     let is_large = source.byte_size().max(target.byte_size()) > INLINE_BYTES;
+    let route = [&source, &target].map(|side| side.is_cuda().then(|| (side.device(), side.memory().stream)));
     let work = move || {
         let outcome = threads::without_host(|| convert::assign(&source, &target, options.rounding, options.pad_value));
         event::as_callback(move || {
@@ -35,5 +36,9 @@ pub fn assign(
             next(outcome.map(|()| target))
         })
     };
-    if is_large { queue.push(work) } else { work() }
+    match route {
+        [None, None] if is_large => queue.push(work),
+        [None, None] => work(),
+        _ => Queue::of(route).push(work),
+    }
 }

@@ -31,6 +31,17 @@ impl DeviceStorage for Storage {
         download::to_host(tensor)
     }
 
+    fn as_cuda(&self, tensor: &Tensor) -> Result<Option<TensorRef>> {
+        let (allocation, place) = (&self.allocation, tensor.on_device());
+        let Some(place) = place.filter(|_| allocation.context().backend().in_place().is_some()) else {
+            return Ok(None);
+        };
+        allocation.context().check_process()?;
+        tensor.wait()?;
+        let plain = allocation.in_place(tensor.desc(), place.bit_offset, 0).transpose()?;
+        plain.map(|plain| plain.view(tensor.desc().clone(), 0, tensor.memory().read_only)).transpose()
+    }
+
     fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>> {
         let shared = Some(SharedDownload::of(&self.allocation, tensors).filter(|_| self.shared.is_none())?);
         Some(Arc::new(Self { allocation: self.allocation.clone(), shared }))

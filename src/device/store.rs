@@ -5,25 +5,22 @@ use super::fetch::fetch;
 use super::job::Job;
 use super::staging::{allocate, assign, start_of};
 use crate::convert::Options;
+use crate::error::Result;
 use crate::event::{self, Event};
-use crate::tensor::TensorRef;
+use crate::tensor::{Tensor, TensorRef};
 use std::sync::Arc;
 
 /// Moves any ready tensor into an allocation: a new buffer, or with `fill` the one that it has.
 pub fn store(job: Job, source: TensorRef, target: Arc<Allocation>, options: Options, fill: bool) {
     fetch(job, source, move |job, host| {
-        let prepared = host.and_then(|host| {
-            let form = target.host_form()?;
-            let is_ready_made = host.has_bytes_of(&form, options.pad_value) && !host.reads_files();
-            let staging = if is_ready_made { None } else { Some(allocate(form)?) };
-            Ok((host, staging))
-        });
-        match prepared {
-            Ok((host, None)) => {
+        let routed = host.and_then(|host| Ok((way(&host, &target, &options)?, host)));
+        match routed {
+            Ok((Way::InPlace, host)) => convert_in_place(job, host, target, options, fill),
+            Ok((Way::AsItIs, host)) => {
                 let released = job.host_done.clone().unwrap_or_else(Event::new);
                 send(job, host, released, target, fill)
             }
-            Ok((host, Some(staging))) => {
+            Ok((Way::Staged(staging), host)) => {
                 assign(&target.context().staging.clone(), host, staging, options, move |staging| match staging {
                     Ok(staging) => {
                         job.host_done.as_ref().inspect(|host_done| _ = host_done.complete(Ok(())));
@@ -35,6 +32,44 @@ pub fn store(job: Job, source: TensorRef, target: Arc<Allocation>, options: Opti
             Err(error) => job.finish(target, Err(error)),
         }
     })
+}
+
+enum Way {
+    /// The backend takes the source's own bytes.
+    AsItIs,
+    /// It takes those of this host tensor, once the source has been converted into it.
+    Staged(TensorRef),
+    /// The engine converts straight into its buffer.
+    InPlace,
+}
+
+fn way(source: &Tensor, target: &Allocation, options: &Options) -> Result<Way> {
+    let form = target.host_form()?;
+    if source.has_bytes_of(&form, options.pad_value) && !source.reads_files() && !source.is_cuda() {
+        return Ok(Way::AsItIs);
+    }
+    // Staging clears the bits after the last element.
+    let has_spare_bits = !(form.count() % 8 * form.element().stored_bits()).is_multiple_of(8) && form.is_strided();
+    match target.context().backend().in_place() {
+        Some(_) if !has_spare_bits => Ok(Way::InPlace),
+        _ => allocate(form).map(Way::Staged),
+    }
+}
+
+fn convert_in_place(job: Job, source: TensorRef, target: Arc<Allocation>, options: Options, fill: bool) {
+    let backend = target.context().backend().in_place().expect("`way` asked");
+    if !fill {
+        match job.call(&target, |transfer| backend.allocate(transfer)) {
+            (_, Some(buffer)) => target.set_buffer(buffer),
+            (failed, None) => return failed.then(move |outcome| job.finish((source, target), outcome)),
+        }
+    }
+    match target.in_place(&target.stored.desc, 0, job.stream).expect("`way` asked") {
+        Ok(result) => assign(&target.context().staging.clone(), source, result, options, move |result| {
+            job.finish(target, result.map(drop))
+        }),
+        Err(error) => job.finish((source, target), Err(error)),
+    }
 }
 
 /// Uploads bytes that are laid out as the backend reads them. `released` completes once `host` is let go.

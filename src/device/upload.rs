@@ -2,10 +2,10 @@
 
 use super::allocation::Allocation;
 use super::context::Context;
-use super::download::{check_cast, start_download};
+use super::download::{check_cast, check_on_device, start_download};
 use super::job::{Job, Request};
 use super::store::{copy, store};
-use crate::convert::{Options, Target};
+use crate::convert::{Options, Target, check_writable};
 use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::layout::Desc;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 /// Whether a transfer can read the tensor.
 fn check_source(source: &Tensor) -> Result<()> {
-    if source.on_device().is_some() { Allocation::usable(source).map(drop) } else { source.check_host_memory() }
+    if source.on_device().is_some() || source.is_cuda() { check_on_device(source) } else { source.check_host_memory() }
 }
 
 impl Context {
@@ -36,7 +36,7 @@ impl Context {
     /// A device tensor's values in a new buffer, on any device of this context.
     pub fn copy(self: &Arc<Self>, source: &TensorRef, device_id: i32, request: &Request) -> Result<TensorRef> {
         request.labelled("copy", || {
-            Allocation::usable(source).and_then(|_| self.place("copy", source, device_id, request, None))
+            check_on_device(source).and_then(|()| self.place("copy", source, device_id, request, None))
         })
     }
 
@@ -92,14 +92,19 @@ impl Context {
     }
 }
 
-/// Writes a tensor's values into an existing one. At least one of the two is in a context.
+/// Writes a tensor's values into an existing one. At least one of the two is on a device.
 pub fn transfer_to(source: &TensorRef, destination: &TensorRef, request: &Request) -> Result<Arc<Event>> {
     request.labelled("transfer", || {
         let (from, to) = (source.desc().shape(), destination.desc().shape());
         ensure!(from == to, InvalidArgument, "the source has shape {from:?}, but the destination has {to:?}");
+        if destination.is_cuda() {
+            check_source(source).and(check_on_device(destination)).and(check_writable(destination))?;
+            return start_download(source, destination.clone(), Options::default(), request);
+        }
         let Some(target) = Allocation::of(destination).cloned() else {
             // Without its ready event, the destination is checked without waiting for it.
             let unguarded = Target::existing(&destination.unguarded()?)?.tensor;
+            check_on_device(source)?;
             let mut request = request.clone();
             request.wait_for.push(destination.ready().clone());
             return start_download(source, unguarded, Options::default(), &request);

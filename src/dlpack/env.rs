@@ -1,4 +1,4 @@
-//! Each thread's environment: the allocator of the framework that is calling, and its current streams.
+//! Each thread's allocator, which is that of the framework that is calling.
 
 use super::abi::*;
 use super::export::prototype;
@@ -9,14 +9,13 @@ use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::Desc;
 use crate::panics;
-use crate::tensor::{Device, TensorRef};
-use std::cell::{Cell, RefCell};
+use crate::tensor::TensorRef;
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 
 thread_local! {
     static ALLOCATOR: Cell<DLPackManagedTensorAllocator> = const { Cell::new(None) };
-    static STREAMS: RefCell<Vec<(Device, *mut c_void)>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn allocator() -> DLPackManagedTensorAllocator {
@@ -25,23 +24,6 @@ pub fn allocator() -> DLPackManagedTensorAllocator {
 
 pub fn replace_allocator(allocator: DLPackManagedTensorAllocator) -> DLPackManagedTensorAllocator {
     ALLOCATOR.replace(allocator)
-}
-
-pub fn stream(device: Device) -> *mut c_void {
-    let find = |streams: &RefCell<Vec<(Device, _)>>| {
-        streams.borrow().iter().find(|entry| entry.0 == device).map(|entry| entry.1)
-    };
-    STREAMS.try_with(find).ok().flatten().unwrap_or_default()
-}
-
-pub fn replace_stream(device: Device, new: *mut c_void) -> *mut c_void {
-    let previous = stream(device);
-    let _ = STREAMS.try_with(|streams| {
-        let mut streams = streams.borrow_mut();
-        streams.retain(|entry| entry.0 != device);
-        streams.extend((!new.is_null()).then_some((device, new)));
-    });
-    previous
 }
 
 /// A dense host tensor from this thread's allocator, or from the library if none is set.

@@ -4,15 +4,16 @@ use super::abi::*;
 use super::managed::{Managed, manage, manage_in_place};
 use super::policy::CopyPolicy;
 use crate::convert::{self, Destination, Options};
+use crate::cuda;
 use crate::error::{Error, Result, error};
 use crate::layout::Desc;
-use crate::tensor::{Memory, Tensor, TensorRef};
+use crate::tensor::{Memory, Stream, Tensor, TensorRef};
 use std::ptr;
 
 /// The fast path of [`export`]. It does not panic, and leaves all refusals to that function.
 #[inline(always)]
 pub fn export_usual<M: Managed>(tensor: &Tensor) -> Option<*mut M> {
-    if !tensor.is_plain() || obstacle::<M>(tensor).is_some() {
+    if !tensor.is_plain() || obstacle::<M>(tensor).is_some() || needs_ordering(tensor) {
         return None;
     }
     manage_in_place(
@@ -27,12 +28,15 @@ pub fn export<M: Managed>(tensor: &TensorRef, policy: CopyPolicy) -> Result<*mut
     tensor.wait()?;
     let pinned = |()| if tensor.on_device().is_some() { tensor.pinned() } else { Ok(tensor.clone()) };
     let reason = match check_expressible::<M>(tensor).and_then(pinned) {
-        Ok(shared) if policy != CopyPolicy::Always => return shared.lend_unchanged().map(|()| managed(shared, 0)),
+        Ok(shared) if policy != CopyPolicy::Always => {
+            return shared.lend_unchanged().and_then(|()| order(tensor)).map(|()| managed(shared, 0));
+        }
         Ok(_) => None,
         Err(Error::CopyRequired(reason)) => Some(reason),
         Err(error) => return Err(error),
     };
     policy.copies(reason)?;
+    policy.check_may_move(tensor)?;
     let options = if M::HAS_FLAGS { Options::logical(tensor.desc()) } else { Options::default() };
     let copy = convert::convert(tensor, &options, Destination::Fresh)?;
     let copy = if policy == CopyPolicy::Always { copy } else { tensor.lend_copy(copy) };
@@ -46,7 +50,23 @@ pub fn fill(tensor: &Tensor) -> Result<(DLTensor, u64)> {
     let memory = check_expressible::<DLManagedTensorVersioned>(tensor).and_then(|()| tensor.shared_memory());
     let memory = memory.map_err(|reason| error!(CopyRequired, "{reason}; an export can make the copy"))?;
     tensor.lend_unchanged()?;
+    order(tensor)?;
     Ok(describe(tensor.desc(), memory))
+}
+
+/// The consumer works on this thread's current stream.
+#[inline(always)]
+fn needs_ordering(tensor: &Tensor) -> bool {
+    tensor.is_cuda() && !cuda::is_ready_on(tensor, Stream::current(tensor.device()))
+}
+
+/// Without a driver there is no work to wait for.
+#[inline(always)]
+fn order(tensor: &Tensor) -> Result<()> {
+    if needs_ordering(tensor) && cuda::has_driver() {
+        cuda::order_before(tensor, Stream::current(tensor.device()))?;
+    }
+    Ok(())
 }
 
 #[inline(always)]

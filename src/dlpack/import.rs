@@ -7,7 +7,7 @@ use crate::convert;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Desc, Element, MAX_RANK, row_major_strides};
-use crate::tensor::{Device, Memory, Owner, Tensor, TensorRef};
+use crate::tensor::{Device, Memory, Owner, Stream, Tensor, TensorRef};
 use std::slice;
 
 const MAX_ALIGNMENT: usize = 4096;
@@ -38,6 +38,7 @@ pub unsafe fn import<M: Managed>(managed: *mut M, options: ImportOptions) -> Res
             return Tensor::wrap(desc, memory, || take_over(managed));
         }
         let borrowed = Tensor::wrap(desc, memory, || Owner::Borrowed)?;
+        options.copy.check_may_move(&borrowed)?;
         convert::duplicate_aligned(&borrowed, options.alignment.max(1)).inspect(|_| drop(take_over(managed)))
     }
 }
@@ -111,7 +112,7 @@ pub unsafe fn borrow_usual(tensor: *const DLTensor, flags: u64, owner: impl FnOn
             dtype,
             per_dim(shape),
             strides,
-            Memory { device, read_only, ..Memory::host(data.cast()) },
+            Memory { data: data.cast(), bit_offset: 0, device, read_only, stream: Stream::of_new_tensor(device) },
             owner,
         )
     }
@@ -135,11 +136,13 @@ unsafe fn parse(tensor: &DLTensor, flags: u64) -> Result<(Desc, Memory)> {
     let row_major = strides.is_null().then(|| row_major_strides(per_dim(shape)));
     let desc = Desc::strided(element, per_dim(shape), row_major.as_deref().unwrap_or_else(|| per_dim(strides)))?;
     let overflow = || error!(InvalidArgument, "byte_offset {byte_offset} overflows the address space");
+    let device = Device::new(device.device_type, device.device_id)?;
     let memory = Memory {
         data: data.cast(),
         bit_offset: byte_offset.checked_mul(8).ok_or_else(overflow)?,
-        device: Device::new(device.device_type, device.device_id)?,
+        device,
         read_only: flags & DLPACK_FLAG_BITMASK_READ_ONLY != 0,
+        stream: Stream::of_new_tensor(device),
     };
     Ok((desc, memory))
 }

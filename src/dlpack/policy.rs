@@ -1,6 +1,7 @@
 //! When an import or an export copies.
 
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
+use crate::tensor::Tensor;
 use std::fmt::Display;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -19,5 +20,16 @@ impl CopyPolicy {
             Some(reason) if self == Self::Never => Err(error!(CopyRequired, "{reason}, and copies are forbidden")),
             _ => Ok(self == Self::Always || reason.is_some()),
         }
+    }
+
+    /// Copies go to the host. Whoever expects the producer's CUDA memory must not get that unasked.
+    pub(super) fn check_may_move(self, tensor: &Tensor) -> Result<()> {
+        ensure!(
+            self == Self::Always || !tensor.is_cuda(),
+            Unsupported,
+            "the tensor needs a copy, which would move it from {} to the host; ask for that copy, or convert it",
+            tensor.device()
+        );
+        Ok(())
     }
 }

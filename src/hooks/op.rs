@@ -2,6 +2,7 @@
 
 use super::announcement::{Announcement, Direction, Operand, Shards};
 use crate::convert::{self, Destination, Options};
+use crate::cuda;
 use crate::device::{self, Request};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
@@ -166,8 +167,11 @@ fn download(shard: &TensorRef, announced: DType) -> Result<TensorRef> {
         // Subscribers may read a fetched tensor's memory.
         return shard.to_host().and_then(|host| if host.is_lazy() { convert::duplicate(&host) } else { Ok(host) });
     }
+    if shard.is_cuda() && cuda::has_driver() {
+        return shard.to_host();
+    }
     if shard.on_device().is_none() {
-        // Foreign device memory is passed on as it is.
+        // Device memory that cannot be read is passed on as it is.
         return shard.wait().map(|()| shard.clone());
     }
     if shard.host_desc()?.dtype() == announced {

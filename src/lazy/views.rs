@@ -29,5 +29,7 @@ pub fn reshape(tensor: &TensorRef, shape: &[i64]) -> Result<TensorRef> {
 }
 
 fn has_readable_blocks(tensor: &Tensor) -> bool {
-    tensor.desc().dtype().has_row_blocks() && !tensor.is_lazy() && tensor.check_host_memory().is_ok()
+    tensor.desc().dtype().has_row_blocks()
+        && !tensor.is_lazy()
+        && (tensor.is_cuda() || tensor.check_host_memory().is_ok())
 }

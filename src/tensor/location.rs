@@ -30,13 +30,20 @@ impl Device {
     }
 
     /// Plain or pinned host memory.
+    #[inline]
     pub fn is_host(self) -> bool {
         matches!(self.kind, CPU | CUDA_HOST | ROCM_HOST | TPU_HOST)
     }
 
+    /// CUDA's device memory, or its managed memory.
+    #[inline]
+    pub fn is_cuda(self) -> bool {
+        matches!(self.kind, Self::CUDA_KIND | CUDA_MANAGED)
+    }
+
     /// Whether `data` is an address that offsets can be added to, and not a handle.
     pub fn has_addresses(self) -> bool {
-        self.is_host() || matches!(self.kind, Self::CUDA_KIND | Self::ROCM_KIND | CUDA_MANAGED | ONE_API)
+        self.is_host() || self.is_cuda() || matches!(self.kind, Self::ROCM_KIND | ONE_API)
     }
 }
 

@@ -13,6 +13,7 @@ mod on_device;
 mod quota;
 mod reference;
 mod sources;
+mod stream;
 mod user_data;
 mod views;
 
@@ -22,6 +23,7 @@ pub use extent::{Copied, Extent};
 pub use footprint::Footprint;
 pub use location::Device;
 pub use mapped_file::{MappedFile, Reader};
+pub use stream::Stream;
 pub use user_data::UserData;
 
 use crate::dtype::DType;
@@ -62,6 +64,9 @@ pub enum Owner {
 pub trait DeviceStorage: Any + Send + Sync {
     /// The values of `tensor`, which lies in this buffer, in its logical dtype on the host. It waits for them.
     fn to_host(&self, tensor: &TensorRef) -> Result<TensorRef>;
+
+    /// A plain CUDA tensor over the memory of `tensor`, once that is ready. `None` for any other backend's buffer.
+    fn as_cuda(&self, tensor: &Tensor) -> Result<Option<TensorRef>>;
 
     /// The same buffer, for these tensors of it to read from one download. `None` if that would save nothing.
     fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>>;
@@ -164,11 +169,13 @@ pub struct Memory {
     pub bit_offset: u64,
     pub device: Device,
     pub read_only: bool,
+    /// Work on this stream sees the values. Only another library's device memory has one.
+    pub stream: Stream,
 }
 
 impl Memory {
     pub fn host(data: *mut u8) -> Self {
-        Self { data, bit_offset: 0, device: Device::CPU, read_only: false }
+        Self { data, bit_offset: 0, device: Device::CPU, read_only: false, stream: Stream::DEFAULT }
     }
 }
 
@@ -361,25 +368,20 @@ impl Tensor {
         self.memory.device
     }
 
+    /// Where in its byte the first element starts.
+    pub fn first_bit(&self) -> u8 {
+        (self.memory.bit_offset % 8) as u8
+    }
+
     /// The addresses of the stored bytes, from the lowest to the highest.
     pub fn stored_range(&self) -> Range<*mut u8> {
-        let (start, len) = self.desc.byte_range((self.memory.bit_offset % 8) as u8);
+        let (start, len) = self.desc.byte_range(self.first_bit());
         let start = self.memory.data.wrapping_offset(start);
         start..start.wrapping_add(len)
     }
 
     pub fn byte_size(&self) -> usize {
-        self.desc.byte_range((self.memory.bit_offset % 8) as u8).1
-    }
-
-    /// A tensor with the same values that the engine can read now. Everything that reads values asks here first.
-    /// It waits for a transfer, and downloads a device tensor in its logical dtype. The result may be lazy.
-    pub fn to_host(&self) -> Result<TensorRef> {
-        if let Some(place) = self.on_device() {
-            return place.storage.to_host(&self.to_ref());
-        }
-        self.check_host()?;
-        self.as_postponed().map_or_else(|| Ok(self.to_ref()), Postponed::make)
+        self.desc.byte_range(self.first_bit()).1
     }
 
     /// The stored bytes of a host tensor. One that may lie in a file must be staged first.

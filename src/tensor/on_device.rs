@@ -12,7 +12,7 @@ use std::sync::Arc;
 impl Tensor {
     pub fn in_storage(desc: Desc, device: Device, read_only: bool, place: OnDevice, ready: Arc<Event>) -> TensorRef {
         let bit_offset = if device.has_addresses() { place.bit_offset % 8 } else { place.bit_offset };
-        let memory = Memory { data: ptr::null_mut(), bit_offset, device, read_only };
+        let memory = Memory { bit_offset, device, read_only, ..Memory::host(ptr::null_mut()) };
         Self::new(desc, memory, Owner::Device(Box::new(place)), Some(ready))
     }
 
@@ -52,6 +52,20 @@ impl Tensor {
     #[inline]
     pub fn on_device(&self) -> Option<&OnDevice> {
         if let Owner::Device(place) = &self.owner { Some(place) } else { None }
+    }
+
+    /// Whether it is CUDA memory in no context's buffer, which the engine reads and writes on its stream.
+    #[inline]
+    pub fn is_cuda(&self) -> bool {
+        self.memory.device.is_cuda() && self.on_device().is_none()
+    }
+
+    /// Such a tensor with this one's memory and values, if there is one. It waits for a context's transfer.
+    pub fn as_cuda(&self) -> Result<Option<TensorRef>> {
+        match self.on_device() {
+            Some(place) if self.host_desc()?.element() == self.desc.element() => place.storage.as_cuda(self),
+            _ => Ok(self.is_cuda().then(|| self.to_ref())),
+        }
     }
 
     /// Whether the memory is ready, and lies in no file and in no context's buffer.

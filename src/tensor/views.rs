@@ -1,6 +1,6 @@
 //! Views: new descriptions of the same memory.
 
-use super::{Logical, Memory, OnDevice, Owner, Tensor, TensorRef};
+use super::{Logical, Memory, OnDevice, Owner, Stream, Tensor, TensorRef};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::{Desc, Dims, Layout};
@@ -137,9 +137,15 @@ impl Tensor {
 
     /// The stored bytes, from the lowest address to the highest, as a uint8 vector.
     pub fn bytes_view(&self) -> Result<TensorRef> {
-        let first_bit = (self.memory.bit_offset % 8) as u8;
+        let first_bit = self.first_bit();
         let (start, len) = self.desc.byte_range(first_bit);
         self.retyped_view(Desc::row_major(DType::UINT8, &[len as i64])?, start as i128 * 8 - i128::from(first_bit))
+    }
+
+    /// The same memory, which the caller has made ready on another stream.
+    pub fn with_stream(&self, stream: Stream) -> TensorRef {
+        let (memory, owner) = (Memory { stream, ..self.memory }, Owner::Base(self.base().to_ref()));
+        Self::new(self.desc.clone(), memory, owner, self.ready.clone())
     }
 
     fn retyped_view(&self, desc: Desc, shift_bits: i128) -> Result<TensorRef> {

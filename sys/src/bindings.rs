@@ -1139,6 +1139,9 @@ unsafe extern "C" {
     pub fn tenport_tensor_padded_shape(tensor: *const tenport_tensor_t) -> *const i64;
     pub fn tenport_tensor_layout(tensor: *const tenport_tensor_t) -> tenport_layout_t;
     pub fn tenport_tensor_device(tensor: *const tenport_tensor_t) -> tenport_device_t;
+    pub fn tenport_tensor_stream(
+        tensor: *const tenport_tensor_t,
+    ) -> *mut ::core::ffi::c_void;
     pub fn tenport_tensor_is_read_only(tensor: *const tenport_tensor_t) -> bool;
     pub fn tenport_tensor_is_contiguous(tensor: *const tenport_tensor_t) -> bool;
     pub fn tenport_tensor_minor_to_major(
@@ -1182,6 +1185,11 @@ unsafe extern "C" {
     ) -> tenport_status_t;
     pub fn tenport_tensor_view_bytes(
         tensor: *const tenport_tensor_t,
+        out: *mut *mut tenport_tensor_t,
+    ) -> tenport_status_t;
+    pub fn tenport_tensor_view_on_stream(
+        tensor: *const tenport_tensor_t,
+        stream: *mut ::core::ffi::c_void,
         out: *mut *mut tenport_tensor_t,
     ) -> tenport_status_t;
     pub fn tenport_tensor_read(
@@ -1404,6 +1412,9 @@ unsafe extern "C" {
     ) -> *const tenport_event_t;
     pub fn tenport_context_create_host(
         options: *const tenport_host_options_t,
+        out: *mut *mut tenport_context_t,
+    ) -> tenport_status_t;
+    pub fn tenport_context_create_cuda(
         out: *mut *mut tenport_context_t,
     ) -> tenport_status_t;
     pub fn tenport_context_retain(

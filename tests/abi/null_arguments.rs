@@ -118,6 +118,7 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("tenport_tensor_fold_batch_norm", "bias"),
     ("tenport_mesh_tensor_create", "global_shape"),
     ("tenport_dlpack_fill", "out_flags"),
+    ("tenport_tensor_view_on_stream", "stream"),
     ("tenport_hooks_subscribe_dump", "filter"),
     ("tenport_hooks_announce", "provider"),
     ("*", "policy"),
@@ -203,6 +204,9 @@ impl Call<'_> {
                 let handles = given().filter(|each| each.name.starts_with("out") && each.base.ends_with("**"));
                 let cleared: String = handles.map(|each| format!("CHECK(*given_{} == NULL);\n", each.name)).collect();
                 format!("FAILS({call}, TENPORT_INVALID_ARGUMENT, \"{}\");\n{cleared}", null.name)
+            }
+            None if function == "tenport_context_create_cuda" => {
+                format!("tenport_status_t status = {call};\nCHECK(!status || status == TENPORT_UNSUPPORTED);\n")
             }
             None if result == "tenport_status_t" => format!("OK({call});\n"),
             Some(_) if result != "void" && !NOT_ZERO.contains(&function) => format!("IS_ZERO({result}, {call});\n"),

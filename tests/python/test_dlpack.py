@@ -157,17 +157,17 @@ def test_read_only_is_kept():
 @pytest.mark.parametrize(
     ("own", "accepted", "refused"), [(None, [None, 1, -1], [2, 77]), (77, [77, -1], [None, 1, 78])]
 )
-def test_cuda_streams(own, accepted, refused):
+def test_cuda_streams_without_a_gpu(own, accepted, refused):
     tensor = tenport.from_dlpack(with_table(working_table(own))(device=(2, 0)))[1:]
     assert "cuda:0" in repr(tensor) and tensor.__dlpack_device__() == (2, 0)
     for stream in accepted:
         assert tenport.from_dlpack(tensor.__dlpack__(stream=stream)).data_ptr == 0x1004
     for stream in refused:
-        with pytest.raises(BufferError, match="cannot order streams"):
+        with pytest.raises(BufferError, match="the tensor's stream is"):
             tensor.__dlpack__(stream=stream)
     with pytest.raises(BufferError):
         memoryview(tensor)
-    with pytest.raises(NotImplementedError, match="host cannot read"):
+    with pytest.raises(NotImplementedError, match="cannot use cuda:0"):
         tensor.convert()
 
 

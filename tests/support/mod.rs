@@ -109,6 +109,10 @@ pub fn program(path: &Path) -> Command {
         command.args(["--show-leak-kinds=definite,indirect", "--errors-for-leak-kinds=definite,indirect"]).arg(path);
     }
     command.current_dir(root()).env("TENPORT_TEST_TMPDIR", &*LIBRARY_DIR).env_remove("LD_LIBRARY_PATH");
+    if std::env::var_os("TENPORT_PJRT_PLUGIN").is_none() {
+        // The tests make up CUDA pointers and streams, which must not reach a real driver.
+        command.env("CUDA_VISIBLE_DEVICES", "");
+    }
     command.env("TENPORT_TEST_CPU_PLUGIN", SITE_PACKAGES.join("xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"));
     command
 }

@@ -2,7 +2,8 @@
 
 use crate::errors::check_status;
 use crate::interpreter::{run_deleter, with_gil};
-use crate::tensor::{Tensor, is_host, on_host};
+use crate::streams::{asked_for, is_cuda, on_stream, ready_on, stream_of};
+use crate::tensor::{Tensor, device_of, is_host, on_host};
 use crate::values::List;
 use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::ffi::{self, PyObject};
@@ -63,21 +64,21 @@ impl Managed for DLManagedTensor {
     }
 }
 
-/// Takes over `managed` on success.
+/// Takes over `managed` on success. Device memory is ready on the current stream of `table`, or else on the default one.
 #[inline]
-pub unsafe fn import<M: Managed>(managed: *mut M) -> PyResult<Tensor> {
+unsafe fn import<M: Managed>(py: Python, managed: *mut M, table: Option<&DLPackExchangeAPI>) -> PyResult<Tensor> {
     // A Python producer's deleter asks for the GIL, which is fatal during the exit.
     unsafe extern "C" fn release<M: Managed>(managed: *mut c_void) {
         with_gil(|_| M::delete(managed.cast()));
     }
     let (plain, flags) = M::contents(managed)?;
-    Tensor::borrow(plain, flags, managed.cast(), release::<M>)
+    Tensor::borrow(plain, flags, stream_of(py, table, device_of(&*plain))?, managed.cast(), release::<M>)
 }
 
 /// Takes over `managed` whatever happens, as the exchange table does.
 #[inline]
-pub unsafe fn take(managed: *mut DLManagedTensorVersioned) -> PyResult<Tensor> {
-    import(managed).inspect_err(|_| Managed::delete(managed))
+pub unsafe fn take(py: Python, managed: *mut DLManagedTensorVersioned, table: &DLPackExchangeAPI) -> PyResult<Tensor> {
+    import(py, managed, Some(table)).inspect_err(|_| Managed::delete(managed))
 }
 
 /// Imports a capsule's tensor. A capsule that is refused stays unconsumed.
@@ -85,7 +86,7 @@ pub unsafe fn take(managed: *mut DLManagedTensorVersioned) -> PyResult<Tensor> {
 pub fn consume(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
     #[inline]
     unsafe fn consume_as<M: Managed>(capsule: &Bound<PyAny>) -> PyResult<Tensor> {
-        let tensor = import(pointer::<M>(capsule.as_ptr()))?;
+        let tensor = import(capsule.py(), pointer::<M>(capsule.as_ptr()), None)?;
         ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED_NAME.as_ptr());
         Ok(tensor)
     }
@@ -154,7 +155,7 @@ unsafe fn holds<M: Managed>(capsule: *mut PyObject) -> bool {
     ffi::PyCapsule_IsValid(capsule, M::NAME.as_ptr()) != 0
 }
 
-/// A managed tensor that the caller owns. The GIL is released if that takes a copy or a wait.
+/// A managed tensor that the caller owns, for the tensor's own stream. The GIL is released if that takes a copy or a wait.
 pub fn export_managed<M: Managed>(py: Python, tensor: &Tensor, copy: i32) -> PyResult<*mut M> {
     let export = |copy| {
         let mut managed = ptr::null_mut();
@@ -164,7 +165,7 @@ pub fn export_managed<M: Managed>(py: Python, tensor: &Tensor, copy: i32) -> PyR
     let shared = (copy != TENPORT_COPY_ALWAYS && tensor.is_at_hand()).then(|| export(TENPORT_COPY_NEVER));
     let (status, managed) = match shared {
         Some(done @ (TENPORT_OK, _)) => done,
-        _ => tensor.wait(py).map(|()| py.detach(|| export(copy)))?,
+        _ => tensor.wait(py).map(|()| py.detach(|| on_stream(tensor.device(), tensor.stream(), || export(copy))))?,
     };
     match check_status(status) {
         Ok(()) => Ok(managed as *mut M),
@@ -194,10 +195,17 @@ pub fn export<'py>(
             "the tensor is on device {own:?}, but dl_device is {wanted:?}; only a copy to the host can move it"
         )));
     }
-    // An export waits for a context's transfer, whose result is then ready on every stream.
-    if wanted.0 == kDLCPU || !tensor.has_context() {
-        check_stream(wanted.0, tensor.stream, stream)?;
+    if copy == Some(true) && !moves && is_cuda(own.0) && !tensor.has_context() {
+        let advice = "pass dl_device=(1, 0) for that, or let the consumer copy";
+        return Err(PyBufferError::new_err(format!(
+            "the tensor is on device {own:?}, and a copy goes to the host: {advice}"
+        )));
     }
+    let ordered = match asked_for(wanted.0, stream)? {
+        Some(stream) if wanted.0 != kDLCPU => Some(Tensor { inner: ready_on(tensor, stream)? }),
+        _ => None,
+    };
+    let tensor = ordered.as_ref().unwrap_or(tensor);
     let policy = match copy {
         Some(false) => TENPORT_COPY_NEVER,
         None if !moves => TENPORT_COPY_IF_NEEDED,
@@ -206,24 +214,6 @@ pub fn export<'py>(
     match max_version {
         Some((DLPACK_MAJOR_VERSION.., _)) => wrap::<DLManagedTensorVersioned>(py, tensor, policy, dl_device),
         _ => wrap::<DLManagedTensor>(py, tensor, policy, dl_device),
-    }
-}
-
-/// The library cannot order streams, so a consumer must use the tensor's own, or do the ordering itself.
-fn check_stream(device_type: i32, own: usize, asked: Option<isize>) -> PyResult<()> {
-    // The array API standard calls CUDA's default stream 1, where CUDA also says 0.
-    let is_cuda = matches!(device_type, kDLCUDA | kDLCUDAManaged);
-    let canonical = |stream: usize| if is_cuda { stream.max(1) } else { stream };
-    match asked {
-        Some(-1) => Ok(()),
-        Some(asked) if device_type == kDLCPU => {
-            Err(PyBufferError::new_err(format!("stream is {asked}; it must be None for host memory")))
-        }
-        _ if device_type == kDLCPU || canonical(asked.unwrap_or(0) as usize) == canonical(own) => Ok(()),
-        _ => Err(PyBufferError::new_err(format!(
-            "the tensor came on stream {0}, and Tenport cannot order streams: pass stream={0} or stream=-1",
-            canonical(own)
-        ))),
     }
 }
 

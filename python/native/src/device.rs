@@ -4,6 +4,7 @@ use crate::callback::Callback;
 use crate::errors::{exception, send};
 use crate::interpreter::call;
 use crate::output::Output;
+use crate::streams::{is_cuda, on_stream};
 use crate::tensor::Tensor;
 use crate::values::Count;
 use crate::wait::{wait_for_event, wait_for_tensor};
@@ -12,7 +13,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
 use std::ffi::CString;
 use std::path::PathBuf;
 use std::time::Duration;
-use tenport_rs::{self as rs, Context, ConvertOptions, Event, MeshTensor, PjrtOption, Transfer, sys::*};
+use tenport_rs::{self as rs, Context, ConvertOptions, Event, MeshTensor, PjrtOption, Transfer};
 
 options!(Transfer: name, wait_for, stream, after_queued_work, format);
 
@@ -37,13 +38,11 @@ fn report(callback: &Callback, result: rs::Result<()>) {
     });
 }
 
-/// The plugin takes the stream on which the memory is ready from the thread's environment.
+/// The plugin takes the stream on which the memory is ready from the thread's environment. XLA refuses a CUDA stream that
+/// is not its own, and with none the library waits for the tensor's.
 fn pjrt_view(context: &Context, tensor: &Tensor) -> rs::Result<rs::Tensor> {
-    // SAFETY: the library only carries a stream.
-    let set_stream = |stream| unsafe { tenport_env_set_stream(tensor.device(), stream) };
-    let (previous, view) = (set_stream(tensor.stream as _), context.pjrt_view(tensor));
-    set_stream(previous);
-    view
+    let stream = if is_cuda(tensor.location().0) { std::ptr::null_mut() } else { tensor.stream() };
+    on_stream(tensor.device(), stream, || context.pjrt_view(tensor))
 }
 
 functions! { |py|
@@ -59,6 +58,7 @@ functions! { |py|
         py.detach(|| event.add_callback(move |result| report(&callback, result)));
     fn wait_for_shards(x: MeshTensor) = x.shards().flatten().try_for_each(|shard| wait_for_tensor(py, &shard));
 
+    fn context_cuda() = py.detach(Context::cuda);
     fn context_host(devices: Count, capacity: Option<Count>) =
         py.detach(|| Context::host(devices.0 as usize, capacity.map_or(0, |bytes| bytes.0 as usize)));
     fn context_pjrt(path: PathBuf, option: Vec<(CString, PjrtOption)>) =

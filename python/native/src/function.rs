@@ -3,6 +3,7 @@
 use crate::errors::check_status;
 use crate::package::in_python;
 use crate::producer::Producer;
+use crate::streams::{Stream, ready_on};
 use crate::tensor::Tensor;
 use crate::torch::Loan;
 use crate::values::List;
@@ -14,7 +15,7 @@ use pyo3::types::PyTuple;
 use smallvec::{SmallVec, smallvec};
 use std::ffi::c_void;
 use std::ptr;
-use tenport_rs::sys::*;
+use tenport_rs::{self as rs, sys::*};
 
 /// A `tenport_function_t` that is not NULL.
 type EntryPoint = <tenport_function_t as IntoIterator>::Item;
@@ -88,17 +89,21 @@ impl Function {
             });
         }
         let allocator = caller.and_then(|(_, table)| table?.managed_tensor_allocator);
-        let (status, outputs) = py.detach(|| self.run(&inputs, allocator));
-        let outcome = check_status(status);
+        let outcome = share_streams(&mut inputs).and_then(|moved| {
+            let (status, outputs) = py.detach(|| self.run(&inputs, allocator));
+            let called = check_status(status);
+            // The function may have queued work on these, which their own streams must now wait for.
+            let returned = moved.iter().try_for_each(|&(index, own)| ready_on(&inputs[index], own).map(drop));
+            called.and(returned).map(|()| outputs)
+        });
         drop(inputs);
         // SAFETY: each loan is with its argument, and the tensors are dropped.
         loans.drain(..).for_each(|(loan, argument, functions)| unsafe { loan.end(&argument, functions) });
-        outcome?;
 
-        let mut results = outputs.into_iter().enumerate().map(|(index, output)| match (output, caller) {
+        let mut results = outcome?.into_iter().enumerate().map(|(index, output)| match (output, caller) {
             (None, _) => Err(PyRuntimeError::new_err(format!("the function succeeded, but left output {index} NULL"))),
-            (Some(tensor), None) => Ok(Bound::new(py, tensor)?.into_any()),
-            (Some(tensor), Some((like, table))) => in_type_of(&like, table, tensor),
+            (Some(tensor), None) => Ok(Bound::new(py, Tensor::made(tensor)?)?.into_any()),
+            (Some(tensor), Some((like, table))) => in_type_of(&like, table, Tensor::made(tensor)?),
         });
         match self.output_count {
             0 | 1 => results.next().unwrap_or_else(|| Ok(py.None().into_bound(py))),
@@ -107,7 +112,7 @@ impl Function {
     }
 
     #[inline]
-    fn run(&self, inputs: &[Tensor], allocator: tenport_allocator_t) -> (i32, SmallVec<[Option<Tensor>; 2]>) {
+    fn run(&self, inputs: &[Tensor], allocator: tenport_allocator_t) -> (i32, SmallVec<[Option<Output>; 2]>) {
         let _environment = Environment::enter(allocator, inputs);
         let handles: List<_> = inputs.iter().map(|input| input.as_ptr().cast_const()).collect();
         let mut outputs: List<_> = smallvec![ptr::null_mut(); self.output_count];
@@ -116,8 +121,46 @@ impl Function {
             let user_data = self.user_data as *mut c_void;
             let status =
                 (self.function)(user_data, handles.as_ptr(), handles.len(), outputs.as_mut_ptr(), outputs.len());
-            let adopt = |output| Tensor::on_current_stream(tenport_rs::Tensor::from_raw(output));
+            let adopt = |output| on_current_stream(rs::Tensor::from_raw(output));
             (status, outputs.iter().map(|&output| (!output.is_null()).then(|| adopt(output))).collect())
+        }
+    }
+}
+
+type Output = rs::Result<rs::Tensor>;
+
+/// Moves each input to the stream of the first one on its device. It gives those that moved, with their own streams.
+#[inline]
+fn share_streams(inputs: &mut [Tensor]) -> PyResult<Vec<(usize, Stream)>> {
+    let mut moved = Vec::new();
+    for index in 1..inputs.len() {
+        let (device, own) = (inputs[index].location(), inputs[index].stream());
+        if device.0 != kDLCPU
+            && let Some(first) = inputs[..index].iter().find(|input| input.location() == device)
+            && first.stream() != own
+        {
+            inputs[index].inner = ready_on(&inputs[index], first.stream())?;
+            moved.push((index, own));
+        }
+    }
+    Ok(moved)
+}
+
+/// A function fills its results on the current stream, even those that it made earlier on another.
+#[inline]
+fn on_current_stream(output: rs::Tensor) -> Output {
+    let device = output.device();
+    if device.device_type == kDLCPU {
+        return Ok(output);
+    }
+    // SAFETY: the caller's stream is alive, and the wrapped tensor keeps its own memory.
+    unsafe {
+        match output.view_on_stream(tenport_env_stream(device)) {
+            Err(error) if error.status == TENPORT_UNSUPPORTED => {
+                let desc = output.describe()?;
+                rs::Tensor::wrap(&desc, output.data(), usize::MAX, output)
+            }
+            view => view,
         }
     }
 }
@@ -132,12 +175,12 @@ impl Environment {
     #[inline]
     fn enter(allocator: tenport_allocator_t, inputs: &[Tensor]) -> Self {
         let mut streams = Vec::new();
-        // Backwards, so that the first tensor on a device decides its stream.
+        // Backwards, so that the first tensor on a device decides. A context's tensor has no stream to move to.
         for input in inputs.iter().rev() {
             let device = input.device();
             if device.device_type != kDLCPU {
-                // SAFETY: the library only carries the stream.
-                streams.push((device, unsafe { tenport_env_set_stream(device, input.stream as *mut c_void) }));
+                // SAFETY: the call takes any device and any stream.
+                streams.push((device, unsafe { tenport_env_set_stream(device, input.stream()) }));
             }
         }
         // SAFETY: an exchange table's allocator lives as long as the process.

@@ -3,14 +3,14 @@
 use crate::errors::check_table_status;
 use crate::package::in_python;
 use crate::producer::{Producer, Table};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, is_host};
 use crate::torch::Loan;
-use crate::{capsule, numpy, torch};
+use crate::{capsule, numpy, streams, torch};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use std::ptr;
-use tenport_rs::sys::{DLPackExchangeAPI, kDLCPU};
+use tenport_rs::sys::DLPackExchangeAPI;
 
 /// A tensor over the memory of any DLPack producer or capsule.
 ///
@@ -80,16 +80,10 @@ fn take_shortcut(x: &Bound<PyAny>, producer: Producer, loan: Option<&Loan>) -> P
             Producer::Table(Table(table)) => (table, through_table(x, table)?),
             Producer::Other => return Ok(None),
         };
-        let Some(mut tensor) = tensor else { return Ok(None) };
-        let (device_type, device_id) = tensor.location();
-        if device_type != kDLCPU
-            && let Some(current_stream) = table.current_work_stream
-        {
-            let mut stream = ptr::null_mut();
-            check_table_status(x.py(), current_stream(device_type, device_id, &mut stream))?;
-            tensor.stream = stream as usize;
+        if tensor.as_ref().is_some_and(|tensor| !is_host(tensor.location().0)) && !x.is_instance_of::<Tensor>() {
+            streams::follow(table);
         }
-        Ok(Some(tensor))
+        Ok(tensor)
     }
 }
 
@@ -97,5 +91,5 @@ unsafe fn through_table(x: &Bound<PyAny>, table: &DLPackExchangeAPI) -> PyResult
     let Some(export) = table.managed_tensor_from_py_object_no_sync else { return Ok(None) };
     let mut managed = ptr::null_mut();
     check_table_status(x.py(), export(x.as_ptr().cast(), &mut managed))?;
-    capsule::take(managed).map(Some)
+    capsule::take(x.py(), managed, table).map(Some)
 }

@@ -42,6 +42,7 @@ mod packing;
 mod pin;
 mod producer;
 mod program;
+mod streams;
 mod table;
 mod tensor;
 mod torch;

@@ -67,12 +67,14 @@ class! { Tensor as tensor;
     get_ready = tensor.ready();
     /// The context whose device holds the tensor, or None.
     get_context = tensor.context();
+    /// The handle of the stream on which another library's device memory is ready. 0 is the default stream.
+    get_stream = tensor.stream() as usize;
     /// What ctypes passes for a tensor: its borrowed `tenport_tensor_t *`.
     get__as_parameter_ = tensor.as_ptr() as usize;
     /// A view with the dimensions reversed.
     get_T = match tensor.rank() as i32 {
         0 | 1 => Ok(tensor.clone()),
-        rank => tensor.view(tensor.permute(&Vec::from_iter((0..rank).rev()))),
+        rank => Tensor::made(tensor.permute(&Vec::from_iter((0..rank).rev()))),
     };
 
     ---
@@ -141,23 +143,23 @@ class! { Tensor as tensor;
     fn permuted(&self, order: &Tuple) -> PyResult<Self> {
         let (mut dims, rank) = (view::integers(order, "an entry of order")?, self.rank() as i32);
         dims.iter_mut().filter(|dim| (-rank..0).contains(*dim)).for_each(|dim| *dim += rank);
-        self.view(self.permute(&dims))
+        Tensor::made(self.permute(&dims))
     }
 
     /// A view with another shape. One extent may be -1.
     #[pyo3(name = "reshape", signature = (*shape))]
     fn reshaped(&self, shape: &Tuple) -> PyResult<Self> {
-        self.view(self.reshape(&view::integers(shape, "an entry of shape")?))
+        Tensor::made(self.reshape(&view::integers(shape, "an entry of shape")?))
     }
 
     /// A read-only view that repeats size-1 and missing leading dimensions.
     fn broadcast_to(&self, py: Python, shape: &Bound<PyAny>) -> PyResult<Self> {
-        self.view(self.broadcast(&view::integers(&PyTuple::new(py, [shape])?, "an entry of shape")?))
+        Tensor::made(self.broadcast(&view::integers(&PyTuple::new(py, [shape])?, "an entry of shape")?))
     }
 
     /// The stored bytes, from the lowest address to the highest, without a copy.
     fn raw<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMemoryView>> {
-        PyMemoryView::from(&self.view(self.view_bytes()).to_python(py)?)
+        PyMemoryView::from(&Tensor::made(self.view_bytes()).to_python(py)?)
     }
 
     fn __getitem__(&self, index: &Bound<PyAny>) -> PyResult<Self> {

@@ -6,6 +6,7 @@ use crate::hold::torch_owners;
 use crate::import::share_quietly;
 use crate::package::in_python;
 use crate::producer::Producer;
+use crate::streams::is_cuda;
 use crate::tensor::{Tensor, is_host};
 use crate::values::{Object, ToPython};
 use crate::view::reinterpret;
@@ -72,13 +73,19 @@ impl Output {
             let wanted = format!("{}, or {} contiguous uint8 bytes", result.to_python(py)?, result.byte_size);
             return Err(PyValueError::new_err(format!("out is {}; it must be {wanted}", held.to_python(py)?)));
         }
-        if !is_host(tensor.location().0) || tensor.has_context() || (size > 0 && data.is_null()) {
+        if is_cuda(tensor.location().0) {
+            tensor.wait(py)?;
+            self.written(py, interruptible(py, || write_through_host(tensor, result.byte_size.min(size), write)))?;
+        } else if !is_host(tensor.location().0) || tensor.has_context() || (size > 0 && data.is_null()) {
             let place = format!("on {} or is still being filled", held.device.to_python(py)?);
-            return Err(PyValueError::new_err(format!("out is {place}; it must be ready in host memory")));
+            return Err(PyValueError::new_err(format!(
+                "out is {place}; it must be ready in host memory, or be CUDA's"
+            )));
+        } else {
+            // SAFETY: the tensor is dense, writable and on the host. Keeping others away from it is left to the program.
+            let bytes = unsafe { bytes_of(tensor) };
+            self.written(py, interruptible(py, || write(bytes)))?;
         }
-        // SAFETY: the tensor is dense, writable and on the host. Keeping others away from it is left to the program.
-        let bytes = if size == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(data.cast(), size) } };
-        self.written(py, interruptible(py, || write(bytes)))?;
         match fits {
             true => self.tensor.into_any().to_python(py),
             false => reinterpret(py, tensor, result, 0, None, None).to_python(py),
@@ -96,7 +103,34 @@ impl Output {
         // SAFETY: keeping others away from the destination is left to the program.
         let copy = || unsafe { source.copy_to(options, out) };
         let is_plain = out.is_at_hand() && !out.has_context();
-        self.written(py, if is_plain { source.work(py, copy) } else { out.wait(py).map(|()| py.detach(copy))? })?;
+        self.written(
+            py,
+            if is_plain { source.work(py, copy) } else { out.wait(py).map(|()| interruptible(py, copy))? },
+        )?;
         self.tensor.into_any().to_python(py)
+    }
+}
+
+/// # Safety
+/// The tensor is dense, writable and on the host, and nothing else uses it meanwhile.
+#[expect(clippy::mut_from_ref, reason = "a handle does not own its tensor's contents")]
+unsafe fn bytes_of(tensor: &rs::Tensor) -> &mut [u8] {
+    match tensor.byte_size() {
+        0 => &mut [],
+        size => slice::from_raw_parts_mut(tensor.data().cast(), size),
+    }
+}
+
+/// Lets `write` fill the first `size` stored bytes of a device's tensor.
+fn write_through_host(
+    out: &rs::Tensor,
+    size: usize,
+    write: impl FnOnce(&mut [u8]) -> rs::Result<()>,
+) -> rs::Result<()> {
+    let staging = rs::Tensor::zeros(&rs::Desc::new(rs::DType(TENPORT_UINT8), &[size as i64]))?;
+    // SAFETY: the staging tensor is new. Keeping others away from `out` is left to the program.
+    unsafe {
+        write(bytes_of(&staging))?;
+        staging.copy_to(&Default::default(), &out.view_bytes()?.slice(0, 0, size as i64, 1)?)
     }
 }

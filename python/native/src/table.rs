@@ -1,7 +1,9 @@
 //! The C exchange table that `Tensor` publishes.
 
-use crate::capsule;
+use crate::capsule::{self, Managed};
 use crate::errors::check_status;
+use crate::interpreter::with_gil;
+use crate::streams::{on_stream, ready_on, work_stream};
 use crate::tensor::Tensor;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -58,10 +60,50 @@ unsafe fn with_tensor(object: *mut c_void, body: impl FnOnce(Python, &Tensor) ->
     c_result(|py| body(py, Borrowed::from_ptr(py, object.cast()).cast::<Tensor>()?.get()))
 }
 
+/// A view that is ready on the work stream, if the tensor is on a device.
+#[inline]
+fn for_callee(py: Python, tensor: &Tensor) -> PyResult<Option<Tensor>> {
+    let device = tensor.device();
+    let view = || Ok(Tensor { inner: ready_on(tensor, work_stream(py, device)?)? });
+    (device.device_type != kDLCPU).then(view).transpose()
+}
+
+/// An export that a callee has on another stream than the tensor's own.
+#[repr(C)]
+struct Lent {
+    outer: DLManagedTensorVersioned,
+    inner: *mut DLManagedTensorVersioned,
+    tensor: rs::Tensor,
+}
+
+/// The callee may have queued writes, or reads of memory that its owner now frees. So the tensor's stream waits for it.
+unsafe extern "C" fn end_loan(outer: *mut DLManagedTensorVersioned) {
+    let Lent { outer, inner, tensor } = *Box::from_raw(outer.cast::<Lent>());
+    with_gil(|py| {
+        // The stream of the export may be gone by now, unlike the current one.
+        let order = || {
+            let (plain, stream) = (&outer.dl_tensor, work_stream(py, tensor.device())?);
+            ready_on(&*Tensor::borrow(plain, outer.flags, stream, ptr::null_mut(), keep)?, tensor.stream())
+        };
+        let pending = PyErr::take(py);
+        _ = order().map_err(|error| error.write_unraisable(py, None));
+        pending.into_iter().for_each(|error| error.restore(py));
+    });
+    Managed::delete(inner);
+}
+
+unsafe extern "C" fn keep(_: *mut c_void) {}
+
 unsafe extern "C" fn export(object: *mut c_void, out: *mut *mut DLManagedTensorVersioned) -> c_int {
     with_tensor(object, |py, tensor| {
+        let view = for_callee(py, tensor)?;
         // A callee may write into its argument, and a write to a copy would be lost.
-        *out = capsule::export_managed(py, tensor, TENPORT_COPY_NEVER)?;
+        let inner = capsule::export_managed(py, view.as_ref().unwrap_or(tensor), TENPORT_COPY_NEVER)?;
+        *out = inner;
+        if view.is_some_and(|view| view.stream() != tensor.stream()) {
+            let outer = DLManagedTensorVersioned { deleter: Some(end_loan), ..*inner };
+            *out = Box::into_raw(Box::new(Lent { outer, inner, tensor: tensor.inner.clone() })).cast();
+        }
         Ok(())
     })
 }
@@ -70,18 +112,22 @@ unsafe extern "C" fn fill(object: *mut c_void, out: *mut DLTensor) -> c_int {
     with_tensor(object, |py, tensor| {
         let out = out as usize;
         let fill = || tenport_dlpack_fill(tensor.as_ptr(), out as *mut DLTensor, ptr::null_mut());
-        check_status(if tensor.is_at_hand() { fill() } else { tensor.wait(py).map(|()| py.detach(fill))? })
+        if tensor.is_at_hand() {
+            return check_status(fill());
+        }
+        // The struct borrows the shape and strides, so it is filled from the tensor itself.
+        for_callee(py, tensor).and_then(|_| tensor.wait(py))?;
+        check_status(py.detach(|| on_stream(tensor.device(), tensor.stream(), fill)))
     })
 }
 
 unsafe extern "C" fn import(managed: *mut DLManagedTensorVersioned, out: *mut *mut c_void) -> c_int {
     c_result(|py| {
-        *out = Bound::new(py, Tensor::on_current_stream(capsule::take(managed)?.inner))?.into_ptr().cast();
+        *out = Bound::new(py, capsule::take(py, managed, TABLE)?)?.into_ptr().cast();
         Ok(())
     })
 }
 
 unsafe extern "C" fn current_stream(device_type: DLDeviceType, device_id: i32, out: *mut *mut c_void) -> c_int {
-    *out = tenport_env_stream(tenport_device_t { device_type, device_id });
-    0
+    c_result(|py| work_stream(py, tenport_device_t { device_type, device_id }).map(|stream| *out = stream))
 }

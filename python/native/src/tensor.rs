@@ -2,6 +2,7 @@
 
 use crate::errors::{check_status, raise};
 use crate::interpreter::release_object;
+use crate::streams::{Stream, on_stream};
 use crate::wait::{interruptible, wait_for_tensor};
 use pyo3::prelude::*;
 use std::ffi::c_void;
@@ -16,6 +17,11 @@ pub fn on_host(data: *mut c_void, dtype: DLDataType, ndim: i32, shape: *mut i64,
     DLTensor { data, device, ndim, dtype, shape, strides, byte_offset: 0 }
 }
 
+#[inline]
+pub fn device_of(plain: &DLTensor) -> tenport_device_t {
+    tenport_device_t { device_type: plain.device.device_type, device_id: plain.device.device_id }
+}
+
 /// Plain or pinned host memory.
 pub fn is_host(device_type: DLDeviceType) -> bool {
     matches!(device_type, kDLCPU | kDLCUDAHost | kDLROCMHost | kDLTPUHost)
@@ -28,12 +34,10 @@ pub fn is_host(device_type: DLDeviceType) -> bool {
 #[derive(Clone)]
 pub struct Tensor {
     pub inner: rs::Tensor,
-    /// The stream on which device memory is ready. 0 is the default stream.
-    pub stream: usize,
 }
 
 to_python!(|tensor: Tensor, py| Ok(Bound::new(py, tensor)?.into_any()));
-to_python!(|inner: rs::Tensor, py| Ok(Bound::new(py, Tensor { inner, stream: 0 })?.into_any()));
+to_python!(|inner: rs::Tensor, py| Ok(Bound::new(py, Tensor { inner })?.into_any()));
 
 impl Deref for Tensor {
     type Target = rs::Tensor;
@@ -45,38 +49,32 @@ impl Deref for Tensor {
 }
 
 impl Tensor {
-    /// A tensor that C code made on this thread's current stream.
     #[inline]
-    pub fn on_current_stream(inner: rs::Tensor) -> Self {
-        // SAFETY: the call takes any device.
-        Self { stream: unsafe { tenport_env_stream(inner.device()) } as usize, inner }
-    }
-
-    /// A view is ready on its tensor's stream.
-    #[inline]
-    pub fn view(&self, made: rs::Result<rs::Tensor>) -> PyResult<Self> {
-        Ok(Self { inner: made.map_err(raise)?, stream: self.stream })
+    pub fn made(made: rs::Result<rs::Tensor>) -> PyResult<Self> {
+        Ok(Self { inner: made.map_err(raise)? })
     }
 
     /// # Safety
-    /// As tenport_dlpack_borrow.
+    /// As tenport_dlpack_borrow. Device memory is ready on `stream`.
     #[inline]
     pub unsafe fn borrow(
         plain: *const DLTensor,
         flags: u64,
+        stream: Stream,
         owner: *mut c_void,
         release: unsafe extern "C" fn(*mut c_void),
     ) -> PyResult<Self> {
         let mut handle = ptr::null_mut();
-        check_status(tenport_dlpack_borrow(plain, flags, owner, Some(release), &mut handle))?;
-        Ok(Self { inner: rs::Tensor::from_raw(handle), stream: 0 })
+        let borrow = || tenport_dlpack_borrow(plain, flags, owner, Some(release), &mut handle);
+        check_status(on_stream(device_of(&*plain), stream, borrow))?;
+        Ok(Self { inner: rs::Tensor::from_raw(handle) })
     }
 
     /// # Safety
     /// `plain` tells the truth about memory that `owner` keeps alive.
     #[inline]
     pub unsafe fn over_object(plain: *const DLTensor, flags: u64, owner: Bound<PyAny>) -> PyResult<Self> {
-        let tensor = Self::borrow(plain, flags, owner.as_ptr().cast(), release_object)?;
+        let tensor = Self::borrow(plain, flags, ptr::null_mut(), owner.as_ptr().cast(), release_object)?;
         std::mem::forget(owner);
         Ok(tensor)
     }

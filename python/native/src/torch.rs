@@ -3,7 +3,8 @@
 use crate::c10::{Functions, handle_of};
 use crate::errors::check_table_status;
 use crate::hold::{hold, release};
-use crate::tensor::Tensor;
+use crate::streams::stream_of;
+use crate::tensor::{Tensor, device_of};
 use pyo3::prelude::*;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -64,13 +65,14 @@ pub unsafe fn import(
     let mut plain = MaybeUninit::uninit();
     check_table_status(py, fill(x.as_ptr().cast(), plain.as_mut_ptr()))?;
     let plain = plain.assume_init_ref();
+    let stream = stream_of(py, Some(table), device_of(plain))?;
 
     // torch's managed tensors hold the tensor and not its storage, so they dangle after `x.data = y`.
     let (owner, destroy): (_, unsafe extern "C" fn(_)) = match loan {
         Some(loan) => (Arc::into_raw(loan.0.clone()).cast_mut().cast(), return_loan),
         None => (hold(x, functions, Some(plain))?, release),
     };
-    let tensor = Tensor::borrow(plain, 0, owner, destroy).inspect_err(|_| destroy(owner))?;
+    let tensor = Tensor::borrow(plain, 0, stream, owner, destroy).inspect_err(|_| destroy(owner))?;
     let (storage, size) = ((**handle).storage, tensor.byte_size());
     let start = (plain.data as usize).wrapping_add(plain.byte_offset as usize).wrapping_sub((*storage).data);
     Ok((size == 0 || start.saturating_add(size) <= (*storage).size).then_some(tensor))

@@ -39,14 +39,14 @@ pub fn index(tensor: &Tensor, index: &Bound<PyAny>) -> PyResult<Tensor> {
         } else {
             let (start, count, step) = positions(part, extents[dim])?;
             if (start, count, step) != (0, extents[dim], 1) {
-                view = view.view(view.slice(dim as i32, start, count, step))?;
+                view = Tensor::made(view.slice(dim as i32, start, count, step))?;
             }
             shape.extend(part.is_instance_of::<PySlice>().then_some(count));
             dim += 1;
         }
     }
     shape.extend_from_slice(&extents[dim..]);
-    if view.shape() == &shape[..] { Ok(view) } else { view.view(view.reshape(&shape)) }
+    if view.shape() == &shape[..] { Ok(view) } else { Tensor::made(view.reshape(&shape)) }
 }
 
 /// The start, count and step that an integer or a slice takes from a dimension.
@@ -95,12 +95,12 @@ pub fn reinterpret(
         let owner = tensor.inner.clone();
         check_status(tenport_tensor_wrap(&desc.0, data, size, owner.as_ptr().cast(), Some(release), &mut view))?;
         std::mem::forget(owner);
-        tensor.view(Ok(rs::Tensor::from_raw(view)))
+        Ok(Tensor { inner: rs::Tensor::from_raw(view) })
     }
 }
 
 functions! { |py|
     fn reinterpreted(x: Tensor, desc: rs::Desc, offset: usize, readonly: Option<bool>, device: Option<(i32, i32)>) =
         reinterpret(py, &x, desc, offset, readonly, device);
-    fn view_lanes(x: Tensor, lanes: u16) = x.view(x.view_lanes(lanes));
+    fn view_lanes(x: Tensor, lanes: u16) = x.view_lanes(lanes);
 }

@@ -130,10 +130,12 @@ def import_object(x: Any, device: object, copy: bool | None) -> Tensor:
     # A capsule that is refused must stay unconsumed.
     if (copy or wanted) and (pair := _native.capsule_device(x)):
         own = Device(*pair)
-        if (_moves(own, wanted, copy) or copy) and not own._is_host:
+        if (_moves(own, wanted, copy) or copy) and not own._is_host and not (own._is_cuda and wanted == CPU):
             raise BufferError(f"the capsule's tensor is on {own}, where only its producer can copy it")
     tensor, copied = (x, False) if isinstance(x, Tensor) else framework_of(x).to_tensor(x, wanted, copy)
     if _moves(tensor.device, wanted, copy) or (copy and not copied):
+        if wanted != CPU:
+            check_stays(tensor, "a copy was asked for")
         return _duplicate(tensor)
     return _unpinned(tensor) if wanted == CPU else tensor
 
@@ -143,6 +145,12 @@ def _moves(own: Device, wanted: Device | None, copy: bool | None) -> bool:
     if moves and (wanted != CPU or copy is False):
         raise BufferError(f"the tensor is on {own}, not on {wanted}; only a copy to the host can move it")
     return moves
+
+
+def check_stays(tensor: Tensor, reason: str) -> None:
+    """Copies go to the host. Whoever expects the producer's CUDA memory must not get that unasked."""
+    if tensor.device._is_cuda and not tensor.context:
+        raise BufferError(f"the tensor is on {tensor.device}, and {reason}; only convert() copies it, to the host")
 
 
 def _duplicate(tensor: Tensor) -> Tensor:
@@ -192,7 +200,12 @@ def through_protocol(x: Any, wanted: Device | None = None, copy: bool | None = N
 
 
 def exportable(
-    tensor: Tensor, reason: str | None = None, copy: bool | None = None, **options: Unpack[Conversion]
+    tensor: Tensor,
+    reason: str | None = None,
+    copy: bool | None = None,
+    *,
+    is_for_host: bool = False,
+    **options: Unpack[Conversion],
 ) -> Tensor:
     """The tensor if it is strided and there is no `reason` to copy it, or else its logical values on the host."""
     if tensor.layout in ("tile", "blocked"):
@@ -205,6 +218,8 @@ def exportable(
         reason = "it is on a context's device"
     if reason and copy is False:
         raise BufferError(f"the tensor needs a copy, because {reason}")
+    if (reason or copy) and not is_for_host:
+        check_stays(tensor, reason or "a copy was asked for")
     if tensor.is_lazy and copy is None and tensor.strides is not None and tensor.logical_dtype.bits >= 8:
         # The library notices a write to its own export of a checkpoint's weight.
         return _native.from_dlpack(tensor.__dlpack__(max_version=_MAX_VERSION))

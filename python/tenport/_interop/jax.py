@@ -10,7 +10,7 @@ from .._native import from_dlpack
 from ..description import CPU, Device, DType
 from ..mesh import Mesh, MeshTensor, Placement, Replicate, Shard
 from ..tensor import Tensor, reinterpret
-from .dlpack import Framework, Sharding, exportable, is_a, through_protocol
+from .dlpack import Framework, Sharding, check_stays, exportable, is_a, through_protocol
 from .meshes import axes_in, cutting_axes, global_shape, shard_on, transposed
 
 # JAX's mesh that was last given for each of ours. It has the names of the axes.
@@ -128,6 +128,7 @@ def _export(tensor: Tensor, device: Any) -> Any:
         return jax.numpy.asarray(tensor.to_numpy())
     # Without jax_enable_x64, JAX would narrow 64-bit integers without a check.
     if name.bits >= 64 and (allowed := jax.dtypes.canonicalize_dtype(str(name)).name) != name:
+        check_stays(tensor, f"JAX takes no {name} without jax_enable_x64")
         tensor = tensor.convert(allowed)
     tensor = exportable(tensor, None if tensor.dim_order is not None else "its strides are not dense")
     # JAX's CPU devices are all host memory, but it would copy from one to another.

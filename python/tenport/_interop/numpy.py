@@ -53,11 +53,11 @@ def to_numpy(tensor: Tensor, *, copy: bool | None = None) -> Any:
     numpy = importlib.import_module("numpy")
     is_subbyte = tensor.logical_dtype.bits < 8
     reason = None
-    if tensor.context:
+    if tensor.context or tensor.device._is_cuda:
         reason = f"it is on {tensor.device}"
     elif is_subbyte and not tensor.description.subbyte_padded:
         reason = "its elements are packed"
-    tensor = exportable(tensor, reason, copy, subbyte_padded=is_subbyte)
+    tensor = exportable(tensor, reason, copy, is_for_host=True, subbyte_padded=is_subbyte)
     name = tensor.dtype
     if hasattr(numpy, name) and name.startswith(_OWN_KINDS):
         return numpy.from_dlpack(tensor)

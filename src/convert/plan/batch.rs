@@ -4,11 +4,11 @@ use super::pieces::{Piece, Plan};
 use super::slabs::Slabs;
 use super::staging::Staging;
 use crate::convert::cache::program_for;
-use crate::convert::call;
 use crate::convert::destination::{Destination, Target};
 use crate::convert::options::Options;
 use crate::convert::program::{Program, Request};
 use crate::convert::range_check::first_error;
+use crate::convert::{call, cuda};
 use crate::error::Result;
 use crate::tensor::{Postponed, Tensor, TensorRef};
 use std::rc::Rc;
@@ -83,7 +83,12 @@ impl Plan {
 
     /// `target` has the result's description.
     pub fn fill(&self, target: &Target) -> Result<()> {
-        match self.only_piece().filter(|source| !source.reads_files()) {
+        if let Some(piece) = self.cuda_piece()?
+            && cuda::read::convert(&piece.values, &self.conversion_of(&piece, true), target)?
+        {
+            return Ok(());
+        }
+        match self.only_piece().filter(|source| !source.reads_files() && !source.is_cuda()) {
             Some(source) => call::fill(&*program_for(source, &self.conversion)?, source, target),
             None => Batch::run(|batch| batch.fill(self, target)),
         }

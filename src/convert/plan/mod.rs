@@ -5,6 +5,7 @@ mod pieces;
 mod ranges;
 mod slabs;
 mod staging;
+mod upload;
 
 pub use batch::Batch;
 pub use pieces::{Piece, Plan};

@@ -16,7 +16,7 @@ use std::any::Any;
 pub struct Piece {
     /// The index of its first element. Empty for the very first.
     pub at: Dims,
-    /// A host tensor of the result's rank, in any layout.
+    /// A host tensor of the result's rank, in any layout. A plan's only piece may be a CUDA tensor.
     pub values: TensorRef,
 }
 
@@ -31,8 +31,14 @@ impl Piece {
         Window { start, shape }
     }
 
-    /// A piece that reads no file and has this part of the window, and more where the layout has no such view.
+    /// As [`Self::narrowed`], in a piece that reads no file.
     pub(super) fn staged(&self, wanted: &Window, staging: &mut Staging) -> Result<Self> {
+        let Self { at, values } = self.narrowed(wanted)?;
+        Ok(Self { at, values: staging.whole(&values)? })
+    }
+
+    /// A piece that has this part of the window, and more where the layout has no such view.
+    fn narrowed(&self, wanted: &Window) -> Result<Self> {
         let (Window { start: mut at, shape }, mut view) = (self.window(), self.values.clone());
         for dim in (0..shape.len()).filter(|&dim| wanted.shape[dim] < shape[dim]) {
             let (first, side) = (wanted.start[dim] - at[dim], view.desc().block_side(dim));
@@ -42,7 +48,7 @@ impl Piece {
                 sliced => (view, at[dim]) = (sliced?, at[dim] + start),
             }
         }
-        Ok(Self { at, values: staging.whole(&view)? })
+        Ok(Self { at, values: view })
     }
 
     /// One lazy piece for those of a grid, which are in row-major order and agree in the dimensions before `dim`.
@@ -75,10 +81,10 @@ impl Plan {
         Self { pieces: pieces.into_iter().collect(), conversion, origin: Dims::new() }
     }
 
-    /// Any tensor's values in another dtype and layout. A device tensor is downloaded now.
+    /// Any tensor's values in another dtype and layout. A device tensor is downloaded now, unless it is CUDA's.
     pub fn convert(source: &TensorRef, options: &Options) -> Result<Self> {
         let result = options.result(source.logical().element.dtype(), source.desc().shape())?;
-        Ok(Self::new([Piece::whole(source.to_host()?)], result, options.rounding, options.pad_value))
+        Ok(Self::new([Piece::whole(source.for_plan()?)], result, options.rounding, options.pad_value))
     }
 
     /// Any tensor's values, dense: tiles as they are, anything else row-major.
@@ -86,7 +92,7 @@ impl Plan {
         if let Some(plan) = source.as_postponed().and_then(|plan| (plan as &dyn Any).downcast_ref::<Self>()) {
             return Ok(plan.clone());
         }
-        let source = source.to_host()?;
+        let source = source.for_plan()?;
         let result = source.desc().densified()?;
         let mut plan = Self::new([Piece::whole(source)], result, Rounding::default(), 0.0);
         plan.conversion.is_copy = true;
@@ -106,8 +112,27 @@ impl Plan {
         self.origin.is_empty().then_some(&piece.values)
     }
 
-    /// The pieces that the result needs, as tensors that read no file.
+    /// What the result needs of its source, if that is a CUDA tensor. A result that is all padding gets one element.
+    pub(super) fn cuda_piece(&self) -> Result<Option<Piece>> {
+        let Some(piece) = self.pieces.first().filter(|piece| piece.values.is_cuda()) else { return Ok(None) };
+        let first_element = || Window { shape: Dims::from_elem(1, piece.values.desc().rank()), ..piece.window() };
+        piece.narrowed(&self.share_of(piece).unwrap_or_else(first_element)).map(Some)
+    }
+
+    /// The same plan, whose parts each read only their own share of the source.
+    pub(super) fn sliceable(&self) -> Result<Self> {
+        let mut plan = self.clone();
+        for piece in plan.pieces.iter_mut().filter(|it| it.values.is_cuda() && !it.values.desc().is_strided()) {
+            piece.values = piece.values.to_host()?;
+        }
+        Ok(plan)
+    }
+
+    /// The pieces that the result needs, as host tensors that read no file.
     pub(super) fn sources(&self, staging: &mut Staging) -> Result<Vec<Piece>> {
+        if let Some(Piece { at, values }) = self.cuda_piece()? {
+            return Ok(vec![Piece { at, values: values.to_host()? }]);
+        }
         let mut pieces = Vec::from_iter(self.pieces.iter().filter(|piece| self.share_of(piece).is_some()).cloned());
         if pieces.is_empty() {
             // Nothing of it is read, but the result may have padding.

@@ -12,6 +12,34 @@ use std::slice;
 
 const RANGE_BYTES: usize = 4 << 20;
 
+/// Takes a dense result's bytes in order.
+pub(super) trait RangeSink {
+    /// Initialised memory for the next range. `len` is the same each time.
+    fn room(&mut self, len: usize) -> Result<*mut u8>;
+
+    /// # Safety
+    /// The last room starts with the next `len` bytes.
+    unsafe fn take(&mut self, len: usize) -> Result<()>;
+}
+
+struct Writer<'a> {
+    out: &'a mut dyn Write,
+    buffer: Option<Buffer>,
+}
+
+impl RangeSink for Writer<'_> {
+    fn room(&mut self, len: usize) -> Result<*mut u8> {
+        let buffer = self.buffer.take().map_or_else(|| Buffer::zeroed(len), Ok)?;
+        Ok(self.buffer.insert(buffer).as_ptr())
+    }
+
+    unsafe fn take(&mut self, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let bytes = self.buffer.as_ref().map(|buffer| unsafe { slice::from_raw_parts(buffer.as_ptr(), len) });
+        Ok(self.out.write_all(bytes.unwrap_or_default())?)
+    }
+}
+
 impl Plan {
     /// Writes the bytes of a dense result. Bytes that are in memory already are written from where they are.
     /// Tensors that are written one after another should share their `staging`.
@@ -31,8 +59,17 @@ impl Plan {
     }
 
     pub fn write_ranges(&self, range_bytes: usize, out: &mut impl Write, staging: &mut Staging) -> Result<()> {
-        let ranges = Ranges::new(&self.conversion.result, range_bytes);
-        let buffer = Buffer::zeroed(ranges.largest_bits.div_ceil(8) + 1)?;
+        self.make_ranges(range_bytes, &mut Writer { out, buffer: None }, staging)
+    }
+
+    pub(super) fn make_ranges(
+        &self,
+        range_bytes: usize,
+        sink: &mut dyn RangeSink,
+        staging: &mut Staging,
+    ) -> Result<()> {
+        let (plan, ranges) = (self.sliceable()?, Ranges::new(&self.conversion.result, range_bytes));
+        let room_bytes = ranges.largest_bits.div_ceil(8) + 1;
         // A range of packed elements may end inside a byte, which the next one completes.
         let (mut carried, mut carried_bits) = (0, 0);
         let mut staged = None;
@@ -41,10 +78,14 @@ impl Plan {
             let (start, desc) = ranges.describe(range)?;
             let is_packed = desc.is_strided() && desc.element().is_packed();
             let bits = carried_bits + if is_packed { desc.count() * ranges.cell_bits } else { 8 * desc.byte_size() };
-            let memory = Memory { bit_offset: carried_bits as u64, ..Memory::host(buffer.as_ptr()) };
-            // SAFETY: the buffer holds any range after the carried bits, and outlives the tensor.
-            let target = Target::staging(unsafe { Tensor::wrap(desc.clone(), memory, || Owner::Borrowed) }?);
-            let mut part = self.part(&start, desc);
+            let room = sink.room(room_bytes)?;
+            let memory = Memory { bit_offset: carried_bits as u64, ..Memory::host(room) };
+            // SAFETY: the room holds any range after the carried bits, and the tensor is not used once it is taken.
+            let target = Target::staging(unsafe {
+                room.write(carried);
+                Tensor::wrap(desc.clone(), memory, || Owner::Borrowed)?
+            });
+            let mut part = plan.part(&start, desc);
             if let Some(whole) = self.only_piece().filter(|whole| whole.reads_files()) {
                 let wanted = ranges.source_window(&start, part.conversion.result.shape(), whole.desc());
                 let piece = match staged.take().filter(|piece: &Piece| piece.window().holds(&wanted)) {
@@ -58,15 +99,16 @@ impl Plan {
             }
             progress::part(range, 1, ranges.count(), || part.fill(&target))?;
 
-            // SAFETY: the buffer is this function's own, and the jobs that wrote it have ended.
-            let bytes = unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), buffer.size()) };
-            out.write_all(&bytes[..bits / 8])?;
             carried_bits = bits % 8;
-            carried = bytes[bits / 8] & ((1 << carried_bits) - 1);
-            bytes[0] = carried;
+            // SAFETY: the room holds the range and a byte more, and the jobs that wrote it have ended.
+            unsafe {
+                carried = room.add(bits / 8).read() & ((1 << carried_bits) - 1);
+                sink.take(bits / 8)?;
+            }
         }
         if carried_bits > 0 {
-            out.write_all(&[carried])?;
+            // SAFETY: the room holds a byte.
+            unsafe { sink.room(room_bytes).map(|room| room.write(carried)).and_then(|()| sink.take(1)) }?;
         }
         Ok(())
     }
@@ -89,7 +131,7 @@ fn chunks(tensor: &TensorRef, staging: &mut Staging) -> Result<impl Iterator<Ite
     Ok((0..len).step_by(RANGE_BYTES).map(move |start| {
         staging.next_round();
         let chunk = bytes.slice(0, start as i64, RANGE_BYTES.min(len - start) as i64, 1)?;
-        progress::part(start, 0, len, || staging.whole(&chunk))
+        progress::part(start, 0, len, || staging.whole(&chunk.to_host()?))
     }))
 }
 

@@ -6,8 +6,7 @@ use crate::convert::call::fill;
 use crate::convert::destination::Target;
 use crate::convert::program::{Request, Source};
 use crate::error::Result;
-use crate::kernels::cast::Cast;
-use crate::layout::{Dims, Layout, Tile, Window};
+use crate::layout::{Dims, Tile, Window};
 use crate::threads;
 
 /// Tests cut their small tensors too.
@@ -24,16 +23,8 @@ impl Slabs {
     /// `None` for a plan whose source is better staged whole, or whose result cannot be filled in such parts.
     pub fn of(plan: &Plan, target: &Target) -> Option<Self> {
         let source = plan.only_piece().filter(|source| source.extent().is_some())?.desc();
-        let (rank, desc) = (source.rank(), target.tensor.desc());
-        let has_windows = match desc.layout() {
-            Layout::Strided(_) => !desc.element().is_packed(),
-            Layout::Tiled { padded, .. } => padded.len() == rank,
-            Layout::Blocked(_) => false,
-        };
-        let must_check =
-            Cast::can_overflow(source.dtype().decoded(), desc.dtype().decoded()) && !plan.conversion.rounding.saturate;
-        let order =
-            source.minor_to_major().filter(|_| source.byte_size() > 4 * SLAB_BYTES && has_windows && !must_check)?;
+        let (rank, is_large) = (source.rank(), source.byte_size() > 4 * SLAB_BYTES);
+        let order = source.minor_to_major().filter(|_| is_large && plan.conversion.takes_slabs(source))?;
 
         let (mut sides, mut bits) = (Dims::from_slice(source.shape()), source.byte_size() * 8);
         for dim in Vec::from_iter(order).into_iter().rev() {

@@ -1,7 +1,7 @@
 //! Copies what a call reads of files into memory, where no change to a file can reach the kernels.
 
 use crate::error::Result;
-use crate::layout::{Desc, Dims, Layout, sort_few};
+use crate::layout::{Layout, Runs};
 use crate::tensor::{Buffer, Copied, Extent, Footprint, Memory, Owner, Reader, Stage, Tensor, TensorRef};
 use crate::threads;
 use std::collections::BTreeMap;
@@ -46,10 +46,11 @@ impl Staging {
         let Some(extent) = tensor.extent() else {
             return tensor.with_staged_operands(&Footprint::of(tensor.desc()), self);
         };
-        match Runs::between_gaps(tensor)? {
-            Some(runs) => runs.gather(tensor, extent),
-            None if tensor.desc().is_strided() => self.part(tensor, &Footprint::of(tensor.desc())),
-            None => {
+        let narrow_gap = if tensor.byte_size() > LARGE_BYTES { WIDE_GAP_IF_LARGE } else { WIDE_GAP };
+        match Runs::of(tensor.desc(), tensor.first_bit(), narrow_gap)? {
+            runs if runs.count() > 1 => gather(runs, tensor, extent),
+            _ if tensor.desc().is_strided() => self.part(tensor, &Footprint::of(tensor.desc())),
+            _ => {
                 let lowest = extent.offset_of(tensor.stored_range().start);
                 Ok(relocated(tensor, extent, self.copy(extent, lowest..lowest + tensor.byte_size(), 0)?))
             }
@@ -151,63 +152,13 @@ unsafe fn read_runs(
     })
 }
 
-/// A strided view as runs of bytes with wide gaps between them.
-struct Runs {
-    len: usize,
-    /// From one run to the next in the copy.
-    pitch: usize,
-    /// The count and the distance in bytes of each dimension that steps from run to run, the innermost first.
-    steps: Vec<(usize, usize)>,
-    /// Of the view once its runs adjoin.
-    desc: Desc,
-}
-
-impl Runs {
-    fn between_gaps(tensor: &Tensor) -> Result<Option<Self>> {
-        let (desc, (unit, unit_bytes)) = (tensor.desc(), tensor.desc().element().unit());
-        let bytes = |elements: usize| elements / unit * unit_bytes;
-        let Some(strides) = desc.strides().filter(|_| !desc.is_contiguous()) else { return Ok(None) };
-        let (shape, distance) = (desc.shape(), |dim: usize| strides[dim].unsigned_abs() as usize);
-        let mut dims: Vec<_> = (0..desc.rank()).filter(|&dim| shape[dim] > 1).collect();
-        sort_few(&mut dims, |&dim| distance(dim));
-        // Only whole bytes can move, so a run must start at the same bit as the first.
-        let least_inner = dims.iter().rposition(|&dim| distance(dim) % unit != 0).map_or(0, |place| place + 1);
-        let wide_gap = if tensor.byte_size() > LARGE_BYTES { WIDE_GAP_IF_LARGE } else { WIDE_GAP };
-        let (mut elements, mut inner) = (1, 0);
-        while let Some(&dim) = dims.get(inner)
-            && (inner < least_inner || bytes(distance(dim).saturating_sub(elements)) <= wide_gap)
-        {
-            (elements, inner) = (elements + (shape[dim] as usize - 1) * distance(dim), inner + 1);
-        }
-        if inner == dims.len() {
-            return Ok(None);
-        }
-
-        let mut run = Dims::from_slice(shape);
-        dims[inner..].iter().for_each(|&dim| run[dim] = 1);
-        let len = Desc::strided(desc.element(), &run, strides)?.byte_range(tensor.memory().bit_offset as u8).1;
-        // The fewest elements that hold a run and fill whole bytes.
-        let pitch = len.div_ceil(unit_bytes) * unit;
-        let (mut packed, mut steps, mut next) = (Dims::from_slice(strides), Vec::new(), pitch);
-        for &dim in &dims[inner..] {
-            steps.push((shape[dim] as usize, bytes(distance(dim))));
-            (packed[dim], next) = (next as i64 * strides[dim].signum(), next * shape[dim] as usize);
-        }
-        Ok(Some(Self { len, pitch: bytes(pitch), steps, desc: Desc::strided(desc.element(), shape, &packed)? }))
-    }
-
-    fn gather(self, tensor: &Tensor, extent: &Extent) -> Result<TensorRef> {
-        let count: usize = self.steps.iter().map(|&(count, _)| count).product();
-        let (lowest, buffer) = (extent.offset_of(tensor.stored_range().start), Buffer::new(count * self.pitch)?);
-        let places = |run: usize| {
-            let step = |(start, rest), &(count, distance)| (start + rest % count * distance, rest / count);
-            (self.steps.iter().fold((lowest, run), step).0, run * self.pitch)
-        };
-        // SAFETY: each run lies among the view's stored bytes, and the buffer holds them all.
-        extent.read(|reader| unsafe { read_runs(reader, count, self.len, places, buffer.as_ptr()) })?;
-        let memory = tensor.memory();
-        let data = buffer.as_ptr().wrapping_offset(-self.desc.byte_range(memory.bit_offset as u8).0);
-        // SAFETY: the new strides step through the runs as the old ones did.
-        unsafe { Tensor::wrap(self.desc, Memory { data, ..memory }, || Owner::Buffer(buffer)) }
-    }
+/// A copy of a view's runs, without the gaps between them.
+fn gather(runs: Runs, tensor: &Tensor, extent: &Extent) -> Result<TensorRef> {
+    let (lowest, buffer) = (extent.offset_of(tensor.stored_range().start), Buffer::new(runs.size())?);
+    let places = |run: usize| (lowest + runs.start_of(run), run * runs.pitch);
+    // SAFETY: each run lies among the view's stored bytes, and the buffer holds them all.
+    extent.read(|reader| unsafe { read_runs(reader, runs.count(), runs.len, places, buffer.as_ptr()) })?;
+    let data = buffer.as_ptr().wrapping_offset(-runs.desc.byte_range(tensor.first_bit()).0);
+    // SAFETY: the new strides step through the runs as the old ones did.
+    unsafe { Tensor::wrap(runs.desc, Memory { data, ..tensor.memory() }, || Owner::Buffer(buffer)) }
 }

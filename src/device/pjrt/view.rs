@@ -4,12 +4,12 @@ use super::backend::PjrtBackend;
 use super::buffer::destroyer;
 use super::plugin::call;
 use super::shape::Shape;
+use crate::cuda;
 use crate::device::backend::{Backend, Pointer};
 use crate::device::context::Context;
-use crate::dlpack::env;
 use crate::error::{Result, ensure};
 use crate::event;
-use crate::tensor::TensorRef;
+use crate::tensor::{Stream, TensorRef};
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -26,7 +26,12 @@ pub fn view(context: &Arc<Context>, tensor: &TensorRef) -> Result<TensorRef> {
     tensor.wait()?;
     // A context's tensor is complete by now. Another library's is ready only in the order of its stream.
     let is_complete = tensor.on_device().is_some() || tensor.device().is_host();
-    let stream = if is_complete { 0 } else { env::stream(tensor.device()).expose_provenance() as isize };
+    let stream = if is_complete { Stream::DEFAULT } else { Stream::current(tensor.device()) };
+    if tensor.is_cuda() && cuda::has_driver() {
+        // To a plugin, no stream means that the work is over.
+        if stream == Stream::DEFAULT { cuda::wait_for(tensor) } else { cuda::order_before(tensor, stream) }?;
+    }
+    let stream = stream.handle().expose_provenance() as isize;
     let (logical_dtype, tensor) = (tensor.logical_dtype(), tensor.pinned()?);
     let (desc, memory) = (tensor.desc(), tensor.memory());
     let device = backend.client.handle_of(memory.device)?;

@@ -1,0 +1,16 @@
+//! CUDA's driver, which is opened when a tensor first needs it: ordering streams, pinned memory and copies.
+
+pub mod abi;
+mod driver;
+
+mod memory;
+mod stream;
+
+mod copy;
+mod order;
+
+pub use copy::{InFlight, copy_directly, download, upload};
+pub use driver::{Gpu, has_driver};
+pub use memory::{DeviceMemory, PIECE_BYTES, Pinned};
+pub use order::{is_ready_on, order_before, view_on, wait_for};
+pub use stream::OwnedStream;

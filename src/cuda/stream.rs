@@ -1,0 +1,93 @@
+//! CUDA's streams and events.
+
+use super::abi::*;
+use super::driver::{Gpu, call};
+use crate::error::Result;
+use crate::tensor::{Device, Stream, Tensor};
+use std::ptr;
+
+/// A stream with its device.
+#[derive(Clone, Copy)]
+pub(super) struct GpuStream {
+    pub gpu: Gpu,
+    pub handle: CUstream,
+}
+
+impl GpuStream {
+    /// What is queued here runs after the work that fills the tensor. The per-thread default stream is another one in
+    /// each thread, so the legacy stream stands in for it: that waits for them all.
+    pub fn of(tensor: &Tensor) -> Result<Self> {
+        let handle = match tensor.memory().stream.handle() {
+            own if own.addr() <= CU_STREAM_PER_THREAD => ptr::without_provenance_mut(CU_STREAM_LEGACY),
+            own => own,
+        };
+        Ok(Self { gpu: Gpu::of(tensor.device())?, handle })
+    }
+
+    /// An event that happens when all that is queued now has run.
+    pub fn mark(self) -> Result<Marker> {
+        let mut marker = Marker { gpu: self.gpu, event: ptr::null_mut() };
+        // SAFETY: the event is new, and a tensor's stream is alive.
+        unsafe {
+            call!(self.gpu, cuEventCreate(&mut marker.event, CU_EVENT_DISABLE_TIMING))?;
+            call!(self.gpu, cuEventRecord(marker.event, self.handle))?;
+        }
+        Ok(marker)
+    }
+}
+
+pub(super) struct Marker {
+    gpu: Gpu,
+    event: CUevent,
+}
+
+impl Marker {
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { call!(self.gpu, cuEventSynchronize(self.event)) }
+    }
+
+    /// What is queued on `stream` from now on runs after the event. The host does not wait.
+    pub fn hold_back(&self, stream: Stream) -> Result<()> {
+        // SAFETY: the event is alive, and so is a stream that a caller names.
+        unsafe { call!(self.gpu, cuStreamWaitEvent(stream.handle(), self.event, 0)) }
+    }
+}
+
+impl Drop for Marker {
+    fn drop(&mut self) {
+        if !self.event.is_null() {
+            // SAFETY: it is ours. The driver keeps it for the streams that still wait for it.
+            _ = unsafe { call!(self.gpu, cuEventDestroy_v2(self.event)) };
+        }
+    }
+}
+
+/// A stream of the library's, which does not wait for the default stream.
+pub struct OwnedStream {
+    gpu: Gpu,
+    stream: Stream,
+}
+
+impl OwnedStream {
+    pub fn new(device: Device) -> Result<Self> {
+        let (gpu, mut handle) = (Gpu::of(device)?, ptr::null_mut());
+        // SAFETY: the call follows `cuda.h`.
+        let made = unsafe { call!(gpu, cuStreamCreate(&mut handle, CU_STREAM_NON_BLOCKING)) };
+        let owned = Self { gpu, stream: Stream::new(handle) };
+        made.map(|()| owned)
+    }
+
+    pub fn get(&self) -> Stream {
+        self.stream
+    }
+}
+
+impl Drop for OwnedStream {
+    fn drop(&mut self) {
+        if self.stream != Stream::DEFAULT {
+            // SAFETY: it is ours.
+            _ = unsafe { call!(self.gpu, cuStreamDestroy_v2(self.stream.handle())) };
+        }
+    }
+}
