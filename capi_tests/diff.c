@@ -100,7 +100,7 @@ static void a_reference_confirms_the_culprit_and_patterns_excuse_it(void) {
   CHECK(calls >= 3 && access("culprit.safetensors", R_OK) == 0);
   tenport_diff_release(diff);
 
-  options = (tenport_diff_options_t){.struct_size = sizeof options, .pairs = (const char *[]){"a*", "add"}, .pair_count = 1};
+  options = (tenport_diff_options_t){.struct_size = sizeof options, .pairs = &(tenport_diff_pair_t){"a*", "add"}, .pair_count = 1};
   options.ignore = (const char *[]){"ad?"}, options.ignore_count = 1;
   OK(tenport_diff_create("golden", "faulty", &options, &diff));
   CHECK(tenport_diff_op_count(diff, TENPORT_DIFF_CULPRITS) == 0 && tenport_diff_check(diff) == TENPORT_MISMATCH);

@@ -123,7 +123,8 @@ static void what_does_not_fit_is_named(void) {
 static double as_ttnn(tenport_dtype_t from, const void *value, tenport_dtype_t to, bool is_sharded, double *pad_value) {
   tenport_tensor_t *source = tensor_of(from, 0, NULL, value), *rounded;
   double held;
-  OK(tenport_tensor_round_as_ttnn(source, to, is_sharded, pad_value, &rounded));
+  tenport_ttnn_rounding_options_t options = {sizeof options, pad_value ? *pad_value : 0, is_sharded};
+  OK(tenport_tensor_round_as_ttnn(source, to, &options, &rounded, pad_value));
   OK(tenport_tensor_read(rounded, TENPORT_FLOAT64, &held, sizeof held));
   tenport_tensor_release(source), tenport_tensor_release(rounded);
   return held;

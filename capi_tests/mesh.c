@@ -185,12 +185,12 @@ static void ranks_save_a_file_each(void) {
 static void shards_are_placed_as_by_ttnns_mappers(void) {
   tenport_mesh_t *devices, *corner, *rows;
   OK(tenport_mesh_create((int64_t[]){2, 4}, 2, (int32_t[]){7, 6, 5, 4, 3, 2, 1, 0}, &devices));
-  OK(tenport_mesh_submesh(devices, (int64_t[]){2, 2}, 2, &corner));
-  OK(tenport_mesh_submesh(devices, (int64_t[]){3, 2}, 2, &rows));
+  OK(tenport_mesh_place_as_ttnn(devices, (int64_t[]){2, 2}, 2, &corner));
+  OK(tenport_mesh_place_as_ttnn(devices, (int64_t[]){3, 2}, 2, &rows));
   CHECK(!memcmp(tenport_mesh_device_ids(corner), (int32_t[]){7, 6, 3, 2}, 16));
   CHECK(!memcmp(tenport_mesh_device_ids(rows), (int32_t[]){7, 6, 5, 4, 3, 2}, 24) && tenport_mesh_shape(rows)[0] == 3);
   tenport_mesh_release(corner), tenport_mesh_release(rows);
-  FAILS(tenport_mesh_submesh(devices, (int64_t[]){9}, 1, &rows), TENPORT_INVALID_ARGUMENT, "do not fit");
+  FAILS(tenport_mesh_place_as_ttnn(devices, (int64_t[]){9}, 1, &rows), TENPORT_INVALID_ARGUMENT, "do not fit");
   tenport_mesh_release(devices);
 }
 

@@ -131,6 +131,13 @@ static void one_program_serves_threads_and_tensors(void) {
   tenport_tensor_release(six);
   tenport_program_release(program);
 
+  /* What a device stores as another dtype is not what the program reads. */
+  tenport_desc_t stored = desc;
+  stored.logical_dtype = TENPORT_FLOAT64;
+  OK(tenport_program_compile_convert(&stored, NULL, &program));
+  FAILS(tenport_program_run(program, (double[3]){0}, 24, (double[3]){0}, 24), TENPORT_INVALID_ARGUMENT, "logical_dtype");
+  tenport_program_release(program);
+
   desc.bit_offset = 32;
   FAILS(tenport_program_compile_convert(&desc, NULL, &program), TENPORT_INVALID_ARGUMENT, "bit_offset");
 }

@@ -116,6 +116,7 @@
 #define TENPORT_COMPLEX128 TENPORT_DTYPE(TENPORT_CODE_COMPLEX, 128, 1)
 #define TENPORT_BFLOAT8_B TENPORT_DTYPE(TENPORT_CODE_BLOCK_FLOAT, 8, 1)
 #define TENPORT_BFLOAT4_B TENPORT_DTYPE(TENPORT_CODE_BLOCK_FLOAT, 4, 1)
+/* ggml's block types, in ggml's byte layout. Its MXFP4 and NVFP4 are not the forms that safetensors files hold. */
 #define TENPORT_Q4_0 TENPORT_DTYPE(TENPORT_CODE_GGML + 2, 4, 1)
 #define TENPORT_Q4_1 TENPORT_DTYPE(TENPORT_CODE_GGML + 3, 4, 1)
 #define TENPORT_Q5_0 TENPORT_DTYPE(TENPORT_CODE_GGML + 6, 5, 1)
@@ -789,7 +790,8 @@ tenport_status_t tenport_tensor_view_bytes(const tenport_tensor_t *tensor, tenpo
 
 /**
  * A view that is ready on `stream`, which is made to wait for the work that is queued on the tensor's own. The host does
- * not wait. The view no longer needs the old stream. A tensor that has no stream is returned as it is.
+ * not wait. The view no longer needs the old stream. A host tensor is returned as it is, and so is a
+ * context's, for which you wait with tenport_tensor_ready.
  *
  * Errors: TENPORT_UNSUPPORTED (another stream of a device that is not CUDA's, or no driver), TENPORT_DEVICE_ERROR.
  */
@@ -828,7 +830,7 @@ typedef struct tenport_convert_options_t {
    * overflow in 8-, 6- and 4-bit floats.
    */
   uint32_t saturate;
-  /** Nonzero packs block floats with ties away from zero. */
+  /** Nonzero packs block floats with ties away from zero. No effect on any other result. */
   uint32_t ties_away;
   /** Nonzero gives each element of a sub-byte dtype a byte to itself. */
   uint32_t subbyte_padded;
@@ -921,11 +923,20 @@ typedef struct tenport_scale_options_t {
 typedef struct tenport_quantize_options_t {
   size_t struct_size;
   /**
-   * The caller's own scales, which must be positive: a vector with one for each channel, or one for the whole
-   * tensor. Default: the largest magnitude over 127, but at least FLT_EPSILON.
+   * The caller's own scales, which must be positive: a vector with one for each channel, or if `dim` is -1 one
+   * for the whole tensor. Default: the largest magnitude over 127, but at least FLT_EPSILON.
    */
   const tenport_tensor_t *scale;
 } tenport_quantize_options_t;
+
+/** The arguments of ttnn.from_torch that decide how it rounds. */
+typedef struct tenport_ttnn_rounding_options_t {
+  size_t struct_size;
+  /** What the padding of tiles is to hold. */
+  double pad_value;
+  /** Nonzero if the memory config is sharded. */
+  uint64_t is_sharded;
+} tenport_ttnn_rounding_options_t;
 
 /**
  * Whether the tensor is a lazy value: a read-only host tensor without memory, whose values are computed from other
@@ -991,19 +1002,19 @@ tenport_status_t tenport_tensor_convert_lazy(const tenport_tensor_t *tensor,
                                              tenport_tensor_t **out);
 
 /**
- * The values that ttnn.from_torch converts to `dtype`, so that converting them gives ttnn's bytes. It packs block floats
- * through bfloat16 from float16, float64, int16 and 64-bit integers, and from every source if the memory config
- * `is_sharded`. Integers of 32 bits or more reach bfloat16 through float32.
+ * The values that from_torch of ttnn 0.81.1 converts to `dtype`, so that converting them gives its bytes. It packs block floats
+ * through bfloat16 from float16, float64, int16 and 64-bit integers, and from every source if the memory config is
+ * sharded. Integers of 32 bits or more reach bfloat16 through float32.
  *
- * The result is a lazy value, or the tensor itself. `pad_value` may be NULL, and is rounded in place as ttnn rounds it.
+ * The result is a lazy value, or the tensor itself. `out_pad_value` may be NULL, and gets the pad value as ttnn rounds it.
  *
  * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number), TENPORT_OUT_OF_RANGE (the pad value).
  */
 tenport_status_t tenport_tensor_round_as_ttnn(const tenport_tensor_t *tensor,
                                               tenport_dtype_t dtype,
-                                              bool is_sharded,
-                                              double *pad_value,
-                                              tenport_tensor_t **out);
+                                              const tenport_ttnn_rounding_options_t *options,
+                                              tenport_tensor_t **out,
+                                              double *out_pad_value);
 
 /**
  * A batch norm in inference, `(x - mean) / sqrt(variance + epsilon) * scale + shift`, and the layer before it.
@@ -1222,10 +1233,10 @@ tenport_status_t tenport_mesh_index(const tenport_mesh_t *mesh,
  * A mesh of `shape` on some of the mesh's devices, which it takes as ttnn's mappers do: the first corner if the shape
  * fits there, and otherwise the first devices in row-major order. A shape with more devices than the mesh is refused.
  */
-tenport_status_t tenport_mesh_submesh(const tenport_mesh_t *mesh,
-                                      const int64_t *shape,
-                                      int32_t rank,
-                                      tenport_mesh_t **out);
+tenport_status_t tenport_mesh_place_as_ttnn(const tenport_mesh_t *mesh,
+                                            const int64_t *shape,
+                                            int32_t rank,
+                                            tenport_mesh_t **out);
 
 /* ==== Mesh tensors ===================================================================================
  * Shard, reshard and gather a tensor. */
@@ -1429,6 +1440,11 @@ typedef struct tenport_host_options_t {
   size_t capacity;
 } tenport_host_options_t;
 
+/** The options of tenport_context_create_cuda. There are none yet. */
+typedef struct tenport_cuda_options_t {
+  size_t struct_size;
+} tenport_cuda_options_t;
+
 /**
  * Picks how a device stores a tensor, on the thread that starts the transfer. `logical` describes the tensor
  * without strides, and names the device. `stored` starts as all defaults, and left so it keeps the tensor's
@@ -1455,7 +1471,8 @@ tenport_status_t tenport_context_create_host(const tenport_host_options_t *optio
  *
  * Errors: TENPORT_UNSUPPORTED (no driver, no device, or a forked child), TENPORT_DEVICE_ERROR.
  */
-tenport_status_t tenport_context_create_cuda(tenport_context_t **out);
+tenport_status_t tenport_context_create_cuda(const tenport_cuda_options_t *options,
+                                             tenport_context_t **out);
 
 /** Adds a reference, which the caller releases, and returns `context`. NULL gives NULL. */
 tenport_context_t *tenport_context_retain(const tenport_context_t *context);
@@ -1882,7 +1899,7 @@ typedef struct tenport_side_field_t {
   tenport_dtype_t dtype;
   /** Where the entries lie. */
   tenport_field_place_t place;
-  /** Unless it is 0, the weights are int8 and the field is int32. The arithmetic is modulo 2^32. */
+  /** It must fit int32. Unless it is 0, the weights are int8 and the field is int32. The arithmetic is modulo 2^32. */
   int64_t sum_factor;
 } tenport_side_field_t;
 
@@ -2007,7 +2024,7 @@ typedef struct tenport_conv_options_t {
   tenport_weight_order_t order;
   /** Nonzero if the weight is a transposed convolution's. The result is the equivalent forward weight. */
   uint32_t transposed;
-  /** Nonzero keeps a transposed convolution's kernel as it is, instead of reversing it. */
+  /** Nonzero keeps a transposed convolution's kernel as it is, instead of reversing it. No effect without `transposed`. */
   uint32_t no_mirror;
   /** For block-sharded: nonzero pads each run's whole kernel, instead of each kernel row. */
   uint32_t full_inner;
@@ -2431,7 +2448,7 @@ const char *tenport_program_explain(const tenport_program_t *program);
  * was compiled, and `source_size` covers its stored bytes. Both may have any alignment, and must not overlap. A run that
  * succeeds allocates nothing, except that a thread gets its block buffers when it first takes a task that needs them.
  *
- * Errors: as tenport_tensor_convert_into.
+ * Errors: as tenport_tensor_convert_into, and TENPORT_INVALID_ARGUMENT if the description had a `logical_dtype`.
  */
 tenport_status_t tenport_program_run(const tenport_program_t *program,
                                      const void *source,
@@ -2442,6 +2459,7 @@ tenport_status_t tenport_program_run(const tenport_program_t *program,
 /**
  * Runs the program on any tensor of the dtype and shape that were compiled; one that lies otherwise is planned anew.
  * `out` is a tensor over `buffer`, or in new memory if that is NULL and `size` is 0. The options' `use_allocator` applies to that.
+ * It only borrows `buffer`, which must outlive it and its views and exports.
  *
  * Errors: as tenport_tensor_convert_into.
  */
@@ -2610,8 +2628,8 @@ typedef struct tenport_checkpoint_t tenport_checkpoint_t;
 typedef struct tenport_checkpoint_options_t {
   size_t struct_size;
   /**
-   * Models are dequantised by default. Nonzero also refuses codes and scales that Tenport saved without a config,
-   * and a damaged config beside any file. It cannot be combined with `as_stored`. With this or `dtype`, any of ggml's
+   * Nonzero refuses all that cannot be dequantised: also codes and scales that Tenport saved without a config, and
+   * a damaged config beside any file. Models are dequantised without it too. It cannot be combined with `as_stored`. With this or `dtype`, any of ggml's
    * blocks are lazy values, by default of float32.
    */
   uint32_t dequantize;
@@ -2929,7 +2947,10 @@ typedef struct tenport_operand_details_t {
    * complete description without elements, and the data is unavailable.
    */
   uint32_t unknown_shape;
-  /** Nonzero if `alias_of` is set. A callback reads both only if `struct_size` reaches past them. */
+  /**
+   * Nonzero if `alias_of` is set. In a callback, first ask
+   * `TENPORT_HAS_FIELD(details, tenport_operand_details_t, alias_of)`.
+   */
   uint64_t is_alias;
   /**
    * The id of a value whose memory this operand shares, as a view of a KV cache shares the cache's. A diff then knows
@@ -3215,7 +3236,7 @@ typedef struct tenport_dump_options_t {
   size_t struct_size;
   /** A shell pattern such as "*conv*", for an op's name or its scope. NULL matches every op. */
   const char *filter;
-  /** Zero is TENPORT_DUMP_FILES, unlike NULL options. Set TENPORT_DUMP_VALUES for a log. */
+  /** Default: TENPORT_DUMP_FILES. Set TENPORT_DUMP_VALUES for a log. */
   tenport_dump_mode_t mode;
 } tenport_dump_options_t;
 
@@ -3235,7 +3256,7 @@ tenport_status_t tenport_hooks_subscribe_dump(tenport_hooks_t *hooks,
                                               uint64_t *out_id);
 
 /**
- * As tenport_hooks_subscribe_dump, in any mode. NULL options mean every op, and TENPORT_DUMP_VALUES.
+ * As tenport_hooks_subscribe_dump, in any mode. NULL options mean every op, and TENPORT_DUMP_FILES.
  *
  * With TENPORT_DUMP_FILES each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from the files
  * already there, with every character of the name but letters, digits and dots as '_'. It holds "input0",
@@ -3264,6 +3285,14 @@ tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
 
 /** A run's ops beside those of a golden run, and which of them is at fault. */
 typedef struct tenport_diff_t tenport_diff_t;
+
+/** Two shell patterns for the names or scopes of ops. The ops that match them are paired in order. */
+typedef struct tenport_diff_pair_t {
+  /** For the ops of the run that is judged. */
+  const char *actual;
+  /** For the ops of the golden run. */
+  const char *golden;
+} tenport_diff_pair_t;
 
 /**
  * Runs the golden run's `op` on `inputs`, which are borrowed, must not be changed, and have that op's dtypes. It puts a
@@ -3294,9 +3323,9 @@ typedef struct tenport_diff_options_t {
   /** Shell patterns for the names or scopes of ops that are neither judged nor results. */
   const char *const *ignore;
   size_t ignore_count;
-  /** Patterns for actual and golden ops in turn. The ops that match the one are paired, in order, with the other's. */
-  const char *const *pairs;
-  /** Half the number of strings in `pairs`. */
+  /** Ops to pair by their patterns, and not by their names or values. */
+  const tenport_diff_pair_t *pairs;
+  /** The entries of `pairs`. */
   size_t pair_count;
   /** For tenport_diff_create only, as are the next two. It measures each op's own error, which is otherwise estimated. */
   tenport_diff_reference_t reference;
@@ -3376,7 +3405,8 @@ typedef int32_t tenport_report_format_t;
  * the first op whose error its inputs and dtypes do not explain. Finding one is a success.
  *
  * Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if the golden run did not
- * finish, no outputs pair, or `tolerance` or `max_error` is 1 or more.
+ * finish, no outputs pair, or `tolerance` or `max_error` is 1 or more. Also the status of a `reference` that fails, and
+ * those of tenport_checkpoint_save for `culprit_file`.
  */
 tenport_status_t tenport_diff_create(const char *golden,
                                      const char *actual,

@@ -36,10 +36,12 @@ typedef struct tenport_desc_t tenport_desc_t;
 typedef struct tenport_convert_options_t tenport_convert_options_t;
 typedef struct tenport_scale_options_t tenport_scale_options_t;
 typedef struct tenport_quantize_options_t tenport_quantize_options_t;
+typedef struct tenport_ttnn_rounding_options_t tenport_ttnn_rounding_options_t;
 typedef struct tenport_batch_norm_t tenport_batch_norm_t;
 typedef struct tenport_import_options_t tenport_import_options_t;
 typedef struct tenport_placement_t tenport_placement_t;
 typedef struct tenport_host_options_t tenport_host_options_t;
+typedef struct tenport_cuda_options_t tenport_cuda_options_t;
 typedef struct tenport_transfer_options_t tenport_transfer_options_t;
 typedef struct tenport_transfer_t tenport_transfer_t;
 typedef struct tenport_backend_t tenport_backend_t;
@@ -65,6 +67,7 @@ typedef struct tenport_operand_t tenport_operand_t;
 typedef struct tenport_op_info_t tenport_op_info_t;
 typedef struct tenport_operand_provider_t tenport_operand_provider_t;
 typedef struct tenport_dump_options_t tenport_dump_options_t;
+typedef struct tenport_diff_pair_t tenport_diff_pair_t;
 typedef struct tenport_diff_options_t tenport_diff_options_t;
 typedef struct tenport_diff_op_t tenport_diff_op_t;
 typedef struct DLPackVersion DLPackVersion;
@@ -412,6 +415,12 @@ struct tenport_quantize_options_t {
   tenport_tensor_t const *scale;
 };
 
+struct tenport_ttnn_rounding_options_t {
+  size_t struct_size;
+  double pad_value;
+  uint64_t is_sharded;
+};
+
 struct tenport_batch_norm_t {
   size_t struct_size;
   tenport_tensor_t const *mean;
@@ -439,6 +448,10 @@ struct tenport_host_options_t {
   size_t struct_size;
   size_t device_count;
   size_t capacity;
+};
+
+struct tenport_cuda_options_t {
+  size_t struct_size;
 };
 
 struct tenport_transfer_options_t {
@@ -754,6 +767,11 @@ struct tenport_dump_options_t {
   tenport_dump_mode_t mode;
 };
 
+struct tenport_diff_pair_t {
+  char const *actual;
+  char const *golden;
+};
+
 struct tenport_diff_options_t {
   size_t struct_size;
   double tolerance;
@@ -761,7 +779,7 @@ struct tenport_diff_options_t {
   double max_error;
   char const *const *ignore;
   size_t ignore_count;
-  char const *const *pairs;
+  tenport_diff_pair_t const *pairs;
   size_t pair_count;
   tenport_diff_reference_t reference;
   void *user_data;
@@ -900,7 +918,7 @@ tenport_status_t tenport_tensor_quantize(tenport_tensor_t const *tensor, tenport
 tenport_status_t tenport_tensor_concat(tenport_tensor_t *const *tensors, size_t count, int32_t dim, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_stack(tenport_tensor_t *const *tensors, size_t count, int32_t dim, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_convert_lazy(tenport_tensor_t const *tensor, tenport_convert_options_t const *options, tenport_tensor_t **out);
-tenport_status_t tenport_tensor_round_as_ttnn(tenport_tensor_t const *tensor, tenport_dtype_t dtype, _Bool is_sharded, double *pad_value, tenport_tensor_t **out);
+tenport_status_t tenport_tensor_round_as_ttnn(tenport_tensor_t const *tensor, tenport_dtype_t dtype, tenport_ttnn_rounding_options_t const *options, tenport_tensor_t **out, double *out_pad_value);
 tenport_status_t tenport_tensor_fold_batch_norm(tenport_tensor_t const *weight, tenport_tensor_t const *bias, tenport_batch_norm_t const *norm, double epsilon, tenport_tensor_t **out_weight, tenport_tensor_t **out_bias);
 tenport_status_t tenport_tensor_fold_weight_norm(tenport_tensor_t const *direction, tenport_tensor_t const *magnitude, int32_t dim, tenport_dtype_t dtype, tenport_tensor_t **out);
 tenport_status_t tenport_dlpack_import(DLManagedTensorVersioned *managed, tenport_import_options_t const *options, tenport_tensor_t **out);
@@ -917,7 +935,7 @@ int64_t const *tenport_mesh_shape(tenport_mesh_t const *mesh);
 size_t tenport_mesh_device_count(tenport_mesh_t const *mesh);
 int32_t const *tenport_mesh_device_ids(tenport_mesh_t const *mesh);
 tenport_status_t tenport_mesh_index(tenport_mesh_t const *mesh, int64_t const *coordinate, int32_t rank, size_t *out);
-tenport_status_t tenport_mesh_submesh(tenport_mesh_t const *mesh, int64_t const *shape, int32_t rank, tenport_mesh_t **out);
+tenport_status_t tenport_mesh_place_as_ttnn(tenport_mesh_t const *mesh, int64_t const *shape, int32_t rank, tenport_mesh_t **out);
 tenport_status_t tenport_mesh_tensor_create(tenport_mesh_t const *mesh, tenport_placement_t const *placements, tenport_tensor_t *const *shards, size_t shard_count, int64_t const *global_shape, int32_t global_rank, tenport_mesh_tensor_t **out);
 tenport_status_t tenport_tensor_distribute(tenport_tensor_t const *tensor, tenport_mesh_t const *mesh, tenport_placement_t const *placements, tenport_mesh_tensor_t **out);
 tenport_status_t tenport_mesh_tensor_redistribute(tenport_mesh_tensor_t const *tensor, tenport_mesh_t const *mesh, tenport_placement_t const *placements, int32_t const *device_ids, size_t device_count, tenport_mesh_tensor_t **out);
@@ -941,7 +959,7 @@ tenport_status_t tenport_event_wait(tenport_event_t const *event, int64_t timeou
 tenport_status_t tenport_event_add_callback(tenport_event_t const *event, tenport_event_callback_t callback, void *user_data, tenport_destructor_t destructor);
 tenport_event_t const *tenport_tensor_ready(tenport_tensor_t const *tensor);
 tenport_status_t tenport_context_create_host(tenport_host_options_t const *options, tenport_context_t **out);
-tenport_status_t tenport_context_create_cuda(tenport_context_t **out);
+tenport_status_t tenport_context_create_cuda(tenport_cuda_options_t const *options, tenport_context_t **out);
 tenport_context_t *tenport_context_retain(tenport_context_t const *context);
 void tenport_context_release(tenport_context_t *context);
 size_t tenport_context_device_count(tenport_context_t const *context);

@@ -74,7 +74,7 @@ class Context : public Handle<Context, tenport_context_t, tenport_context_retain
     return detail::make<Context>(tenport_context_create_host, &options);
   }
   /// Every CUDA device, by its ordinal.
-  static Result<Context> cuda() { return detail::make<Context>(tenport_context_create_cuda); }
+  static Result<Context> cuda() { return detail::make<Context>(tenport_context_create_cuda, nullptr); }
   /// A context on a runtime's own backend, a class with the members that the comment of Transfer lists.
   template <class Backend>
   static Result<Context> create(std::shared_ptr<Backend> backend, uint32_t devices = 1, int32_t device_type = 0) {

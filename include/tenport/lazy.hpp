@@ -62,7 +62,10 @@ inline Result<Tensor> stack(Span<const Tensor> tensors, int32_t dim = 0) {
 /// The values that ttnn.from_torch converts to `dtype`. `pad_value` is rounded in place.
 inline Result<Tensor> round_as_ttnn(const Tensor &tensor, tenport_dtype_t dtype, bool is_sharded = false,
                                     double *pad_value = nullptr) {
-  return detail::make<Tensor>(tenport_tensor_round_as_ttnn, tensor.get(), dtype, is_sharded, pad_value);
+  const tenport_ttnn_rounding_options_t options{sizeof options, pad_value ? *pad_value : 0, is_sharded};
+  return detail::make<Tensor>([&](tenport_tensor_t **out) {
+    return tenport_tensor_round_as_ttnn(tensor.get(), dtype, &options, out, pad_value);
+  });
 }
 
 /// A batch norm in inference, as in tenport_batch_norm_t.

@@ -44,8 +44,8 @@ class Mesh : public Handle<Mesh, tenport_mesh_t, tenport_mesh_retain, tenport_me
     return detail::call<size_t>(tenport_mesh_index, get(), coordinate.data(), detail::rank_of(coordinate.size()));
   }
   /// A mesh on some of these devices, which it takes as ttnn's mappers do.
-  Result<Mesh> submesh(Dims extents) const {
-    return detail::make<Mesh>(tenport_mesh_submesh, get(), extents.data(), detail::rank_of(extents.size()));
+  Result<Mesh> place_as_ttnn(Dims extents) const {
+    return detail::make<Mesh>(tenport_mesh_place_as_ttnn, get(), extents.data(), detail::rank_of(extents.size()));
   }
 };
 

@@ -17,6 +17,8 @@ ANSWERS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tenport", description="Prints a line for each option.")
+    if sys.argv[1:] and not sys.argv[1].startswith("-"):
+        parser.error("this prints build flags; for inspect, convert and diff, run the `tenport` command")
     for option, (meaning, answer) in ANSWERS.items():
         parser.add_argument(option, help=meaning, dest="answers", action="append_const", const=answer)
     print("\n".join(parser.parse_args().answers or parser.error("give at least one option")))

@@ -49,7 +49,7 @@ pub enum PjrtOption {
 impl Context {
     /// Every CUDA device, by its ordinal.
     pub fn cuda() -> Result<Self> {
-        make!(tenport_context_create_cuda())
+        make!(tenport_context_create_cuda(std::ptr::null::<tenport_cuda_options_t>()))
     }
 
     /// Devices in host memory that hold `capacity` bytes each. 0 sets no limit.

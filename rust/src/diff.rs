@@ -28,6 +28,8 @@ impl DiffOptions {
         let patterns = self.ignore.iter().chain(&self.pairs).map(c_string).collect::<Result<Vec<_>>>()?;
         let pointers = Vec::from_iter(patterns.iter().map(|pattern| pattern.as_ptr()));
         let (ignore, pairs) = pointers.split_at(self.ignore.len());
+        let pair = |&[actual, golden]: &[_; 2]| tenport_diff_pair_t { actual, golden };
+        let pairs = Vec::from_iter(pairs.as_chunks().0.iter().map(pair));
         let culprit_file = self.culprit_file.as_ref().map(c_path).transpose()?;
         call(tenport_diff_options_t {
             tolerance: self.tolerance,
@@ -35,7 +37,7 @@ impl DiffOptions {
             ignore: ignore.as_ptr(),
             ignore_count: ignore.len(),
             pairs: pairs.as_ptr(),
-            pair_count: pairs.len() / 2,
+            pair_count: pairs.len(),
             repair: self.repair.into(),
             reference: self.reference.as_ref().and(Some(run_reference as _)),
             user_data: self.reference.as_ref().map_or(ptr::null_mut(), |run| ptr::from_ref(run).cast_mut().cast()),

@@ -34,9 +34,6 @@ impl Tensor {
         pub fn is_lazy() -> bool = get tenport_tensor_is_lazy();
         /// What [`Self::convert`] would give. Saving it converts a few MiB at a time.
         pub fn convert_lazy(options: &ConvertOptions) -> Result<Self> = make tenport_tensor_convert_lazy(options);
-        /// The values that `ttnn.from_torch` converts to `dtype`. The pad value is rounded in place.
-        pub fn round_as_ttnn(dtype: DType, is_sharded: bool, pad_value: &mut f64) -> Result<Self> =
-            make tenport_tensor_round_as_ttnn(dtype, is_sharded, ptr::from_mut(pad_value));
         /// The weight that weight normalisation keeps as this direction and a magnitude. A `dim` of -1 means none.
         pub fn fold_weight_norm(magnitude: &Self, dim: i32, dtype: DType) -> Result<Self> =
             make tenport_tensor_fold_weight_norm(magnitude, dim, dtype);
@@ -82,5 +79,19 @@ impl Tensor {
             ..Default::default()
         };
         make_two!(tenport_tensor_fold_batch_norm(self, bias, &raw const fields, norm.epsilon))
+    }
+}
+
+impl Tensor {
+    /// The values that `ttnn.from_torch` converts to `dtype`, and the pad value as it rounds that.
+    pub fn round_as_ttnn(&self, dtype: DType, is_sharded: bool, pad_value: f64) -> Result<(Self, f64)> {
+        let struct_size = size_of::<tenport_ttnn_rounding_options_t>();
+        let options = tenport_ttnn_rounding_options_t { struct_size, pad_value, is_sharded: is_sharded.into() };
+        let (mut values, mut rounded) = (ptr::null_mut(), 0.0);
+        // SAFETY: the handle is live, and a success gives a new one.
+        unsafe {
+            crate::check(tenport_tensor_round_as_ttnn(self.as_ptr(), dtype.0, &options, &mut values, &mut rounded))?;
+            Ok((Self::from_raw(values), rounded))
+        }
     }
 }

@@ -29,7 +29,7 @@ impl Mesh {
         /// The row-major index of a coordinate.
         pub fn index(coordinate: &[i64]) -> Result<usize> = make tenport_mesh_index(coordinate, rank(coordinate));
         /// A mesh on some of these devices, which it takes as ttnn's mappers do.
-        pub fn place(shape: &[i64]) -> Result<Self> = make tenport_mesh_submesh(shape, rank(shape));
+        pub fn place(shape: &[i64]) -> Result<Self> = make tenport_mesh_place_as_ttnn(shape, rank(shape));
     }
 
     pub fn shape(&self) -> &[i64] {

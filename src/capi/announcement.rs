@@ -34,7 +34,8 @@ pub struct tenport_operand_details_t {
     /// Nonzero if the dtype and shape are not known, as for some outputs before their op. `desc` is then any
     /// complete description without elements, and the data is unavailable.
     pub unknown_shape: u32,
-    /// Nonzero if `alias_of` is set. A callback reads both only if `struct_size` reaches past them.
+    /// Nonzero if `alias_of` is set. In a callback, first ask
+    /// `TENPORT_HAS_FIELD(details, tenport_operand_details_t, alias_of)`.
     pub is_alias: u64,
     /// The id of a value whose memory this operand shares, as a view of a KV cache shares the cache's. A diff then knows
     /// that an op which writes the one changes the other.

@@ -48,8 +48,8 @@ pub struct tenport_checkpoint_metadata_t {
 #[derive(Clone, Copy)]
 pub struct tenport_checkpoint_options_t {
     pub struct_size: usize,
-    /// Models are dequantised by default. Nonzero also refuses codes and scales that Tenport saved without a config,
-    /// and a damaged config beside any file. It cannot be combined with `as_stored`. With this or `dtype`, any of ggml's
+    /// Nonzero refuses all that cannot be dequantised: also codes and scales that Tenport saved without a config, and
+    /// a damaged config beside any file. Models are dequantised without it too. It cannot be combined with `as_stored`. With this or `dtype`, any of ggml's
     /// blocks are lazy values, by default of float32.
     pub dequantize: u32,
     /// What dequantised weights round to: bfloat16, float16 or float32. Default: the config's.

@@ -4,7 +4,7 @@ use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::compare::{self, Comparison, Largest, Limits, Tolerance, assert_close, compare};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::mesh::{AnyTensor, MeshTensor, Placement, Sharding};
 use std::sync::Arc;
 
@@ -171,7 +171,12 @@ pub unsafe extern "C" fn tenport_mesh_tensor_expected_shards(
 ) -> tenport_status_t {
     produce(out, || {
         let actual = object(actual, "actual")?;
-        let shards = match read_any_tensor(expected, expected_mesh, "what is expected")? {
+        ensure!(
+            expected.is_null() != expected_mesh.is_null(),
+            InvalidArgument,
+            "give one of expected and expected_mesh"
+        );
+        let shards = match read_any_tensor(expected, expected_mesh, "the call")? {
             AnyTensor::Single(expected) => compare::expected_shards(&actual, &expected)?,
             AnyTensor::Mesh(expected) => compare::paired_shards(&actual, &expected)?,
         };

@@ -75,13 +75,26 @@ pub unsafe extern "C" fn tenport_context_create_host(
     })
 }
 
+/// The options of tenport_context_create_cuda. There are none yet.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_cuda_options_t {
+    pub struct_size: usize,
+}
+
+// SAFETY: one integer.
+unsafe impl Growable for tenport_cuda_options_t {}
+
 /// A context on every CUDA device, by its ordinal. It uses their primary contexts, as CUDA's runtime API does, and a
 /// buffer is a CUdeviceptr. Conversions pass through pinned memory in pieces, so they need no host copy of the tensor.
 ///
 /// Errors: TENPORT_UNSUPPORTED (no driver, no device, or a forked child), TENPORT_DEVICE_ERROR.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenport_context_create_cuda(out: *mut *mut tenport_context_t) -> tenport_status_t {
-    produce(out, || CudaBackend::new().map(Context::new))
+pub unsafe extern "C" fn tenport_context_create_cuda(
+    options: *const tenport_cuda_options_t,
+    out: *mut *mut tenport_context_t,
+) -> tenport_status_t {
+    produce(out, || read_options(options).and_then(|_| CudaBackend::new()).map(Context::new))
 }
 
 /// Adds a reference, which the caller releases, and returns `context`. NULL gives NULL.

@@ -66,7 +66,7 @@ pub struct tenport_conv_options_t {
     pub order: tenport_weight_order_t,
     /// Nonzero if the weight is a transposed convolution's. The result is the equivalent forward weight.
     pub transposed: u32,
-    /// Nonzero keeps a transposed convolution's kernel as it is, instead of reversing it.
+    /// Nonzero keeps a transposed convolution's kernel as it is, instead of reversing it. No effect without `transposed`.
     pub no_mirror: u32,
     /// For block-sharded: nonzero pads each run's whole kernel, instead of each kernel row.
     pub full_inner: u32,

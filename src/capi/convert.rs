@@ -36,7 +36,7 @@ pub struct tenport_convert_options_t {
     /// Nonzero clamps what an integer dtype cannot hold (NaN gives 0) instead of failing, and clamps
     /// overflow in 8-, 6- and 4-bit floats.
     pub saturate: u32,
-    /// Nonzero packs block floats with ties away from zero.
+    /// Nonzero packs block floats with ties away from zero. No effect on any other result.
     pub ties_away: u32,
     /// Nonzero gives each element of a sub-byte dtype a byte to itself.
     pub subbyte_padded: u32,

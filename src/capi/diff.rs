@@ -53,9 +53,9 @@ pub struct tenport_diff_options_t {
     /// Shell patterns for the names or scopes of ops that are neither judged nor results.
     pub ignore: *const *const c_char,
     pub ignore_count: usize,
-    /// Patterns for actual and golden ops in turn. The ops that match the one are paired, in order, with the other's.
-    pub pairs: *const *const c_char,
-    /// Half the number of strings in `pairs`.
+    /// Ops to pair by their patterns, and not by their names or values.
+    pub pairs: *const tenport_diff_pair_t,
+    /// The entries of `pairs`.
     pub pair_count: usize,
     /// For tenport_diff_create only, as are the next two. It measures each op's own error, which is otherwise estimated.
     pub reference: tenport_diff_reference_t,
@@ -67,21 +67,29 @@ pub struct tenport_diff_options_t {
 // SAFETY: numbers and pointers only, without padding.
 unsafe impl Growable for tenport_diff_options_t {}
 
+/// Two shell patterns for the names or scopes of ops. The ops that match them are paired in order.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_diff_pair_t {
+    /// For the ops of the run that is judged.
+    pub actual: *const c_char,
+    /// For the ops of the golden run.
+    pub golden: *const c_char,
+}
+
 impl tenport_diff_options_t {
     unsafe fn settings(&self) -> Result<Settings> {
-        let patterns = |list, count: usize, name| -> Result<Vec<CString>> {
-            let read = |&pattern: &*const c_char| {
-                ensure!(!pattern.is_null(), InvalidArgument, "{name} holds NULL");
-                Ok(CStr::from_ptr(pattern).into())
-            };
-            array(list, count, name)?.iter().map(read).collect()
+        let pattern = |pattern: *const c_char, list: &str| -> Result<CString> {
+            ensure!(!pattern.is_null(), InvalidArgument, "{list} holds NULL");
+            Ok(CStr::from_ptr(pattern).into())
         };
-        let pairs = patterns(self.pairs, self.pair_count.saturating_mul(2), "pairs")?;
+        let ignore = array(self.ignore, self.ignore_count, "ignore")?.iter().map(|&each| pattern(each, "ignore"));
+        let both = |pair: &tenport_diff_pair_t| Ok([pattern(pair.actual, "pairs")?, pattern(pair.golden, "pairs")?]);
         Ok(Settings {
             tolerance: self.tolerance,
             max_error: (self.max_error != 0.0).then_some(self.max_error),
-            ignore: patterns(self.ignore, self.ignore_count, "ignore")?,
-            pairs: pairs.chunks(2).map(|two| [two[0].clone(), two[1].clone()]).collect(),
+            ignore: ignore.collect::<Result<_>>()?,
+            pairs: array(self.pairs, self.pair_count, "pairs")?.iter().map(both).collect::<Result<_>>()?,
         })
     }
 
@@ -184,7 +192,8 @@ pub const TENPORT_REPORT_HTML: tenport_report_format_t = 2;
 /// the first op whose error its inputs and dtypes do not explain. Finding one is a success.
 ///
 /// Errors: those with which tenport_hooks_replay refuses a dump, and TENPORT_INVALID_ARGUMENT if the golden run did not
-/// finish, no outputs pair, or `tolerance` or `max_error` is 1 or more.
+/// finish, no outputs pair, or `tolerance` or `max_error` is 1 or more. Also the status of a `reference` that fails, and
+/// those of tenport_checkpoint_save for `culprit_file`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_diff_create(
     golden: *const c_char,

@@ -22,7 +22,7 @@ pub struct tenport_dump_options_t {
     pub struct_size: usize,
     /// A shell pattern such as "*conv*", for an op's name or its scope. NULL matches every op.
     pub filter: *const c_char,
-    /// Zero is TENPORT_DUMP_FILES, unlike NULL options. Set TENPORT_DUMP_VALUES for a log.
+    /// Default: TENPORT_DUMP_FILES. Set TENPORT_DUMP_VALUES for a log.
     pub mode: tenport_dump_mode_t,
 }
 
@@ -49,7 +49,7 @@ pub unsafe extern "C" fn tenport_hooks_subscribe_dump(
     tenport_hooks_subscribe_dump_with(hooks, folder, &options, out_id)
 }
 
-/// As tenport_hooks_subscribe_dump, in any mode. NULL options mean every op, and TENPORT_DUMP_VALUES.
+/// As tenport_hooks_subscribe_dump, in any mode. NULL options mean every op, and TENPORT_DUMP_FILES.
 ///
 /// With TENPORT_DUMP_FILES each op becomes a checkpoint `<number>-<name>.safetensors`, numbered on from the files
 /// already there, with every character of the name but letters, digits and dots as '_'. It holds "input0",
@@ -65,10 +65,8 @@ pub unsafe extern "C" fn tenport_hooks_subscribe_dump_with(
 ) -> tenport_status_t {
     guard(|| {
         write_id(out_id, 0);
-        let is_default = options.is_null();
         let (hooks, options) = (object(hooks, "hooks")?, read_options(options)?);
         let mode = match options.mode {
-            _ if is_default => DumpMode::Values,
             TENPORT_DUMP_FILES => DumpMode::Files,
             TENPORT_DUMP_VALUES => DumpMode::Values,
             TENPORT_DUMP_OUTPUTS => DumpMode::Outputs,

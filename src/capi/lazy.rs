@@ -35,8 +35,8 @@ unsafe impl Growable for tenport_scale_options_t {}
 #[derive(Clone, Copy)]
 pub struct tenport_quantize_options_t {
     pub struct_size: usize,
-    /// The caller's own scales, which must be positive: a vector with one for each channel, or one for the whole
-    /// tensor. Default: the largest magnitude over 127, but at least FLT_EPSILON.
+    /// The caller's own scales, which must be positive: a vector with one for each channel, or if `dim` is -1 one
+    /// for the whole tensor. Default: the largest magnitude over 127, but at least FLT_EPSILON.
     pub scale: *const tenport_tensor_t,
 }
 
@@ -150,26 +150,42 @@ pub unsafe extern "C" fn tenport_tensor_convert_lazy(
     produce(out, || convert::Plan::postpone(&*object(tensor, "tensor")?, &read_options(options)?.checked()?))
 }
 
-/// The values that ttnn.from_torch converts to `dtype`, so that converting them gives ttnn's bytes. It packs block floats
-/// through bfloat16 from float16, float64, int16 and 64-bit integers, and from every source if the memory config
-/// `is_sharded`. Integers of 32 bits or more reach bfloat16 through float32.
+/// The arguments of ttnn.from_torch that decide how it rounds.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tenport_ttnn_rounding_options_t {
+    pub struct_size: usize,
+    /// What the padding of tiles is to hold.
+    pub pad_value: f64,
+    /// Nonzero if the memory config is sharded.
+    pub is_sharded: u64,
+}
+
+// SAFETY: numbers only, without padding.
+unsafe impl Growable for tenport_ttnn_rounding_options_t {}
+
+/// The values that from_torch of ttnn 0.81.1 converts to `dtype`, so that converting them gives its bytes. It packs block floats
+/// through bfloat16 from float16, float64, int16 and 64-bit integers, and from every source if the memory config is
+/// sharded. Integers of 32 bits or more reach bfloat16 through float32.
 ///
-/// The result is a lazy value, or the tensor itself. `pad_value` may be NULL, and is rounded in place as ttnn rounds it.
+/// The result is a lazy value, or the tensor itself. `out_pad_value` may be NULL, and gets the pad value as ttnn rounds it.
 ///
 /// Errors: TENPORT_UNSUPPORTED (a dtype that is no real number), TENPORT_OUT_OF_RANGE (the pad value).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_tensor_round_as_ttnn(
     tensor: *const tenport_tensor_t,
     dtype: tenport_dtype_t,
-    is_sharded: bool,
-    pad_value: *mut f64,
+    options: *const tenport_ttnn_rounding_options_t,
     out: *mut *mut tenport_tensor_t,
+    out_pad_value: *mut f64,
 ) -> tenport_status_t {
     produce(out, || {
-        let (tensor, mut unused) = (object(tensor, "tensor")?, 0.0);
-        let pad_value = pad_value.as_mut().unwrap_or(&mut unused);
-        let (values, rounded) = ttnn::rounding::round(&tensor, dtype.checked()?, is_sharded, *pad_value)?;
-        *pad_value = rounded;
+        let (tensor, options) = (object(tensor, "tensor")?, read_options(options)?);
+        let (values, rounded) =
+            ttnn::rounding::round(&tensor, dtype.checked()?, options.is_sharded != 0, options.pad_value)?;
+        if !out_pad_value.is_null() {
+            out_pad_value.write(rounded);
+        }
         Ok(values)
     })
 }

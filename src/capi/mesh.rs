@@ -155,7 +155,7 @@ pub unsafe extern "C" fn tenport_mesh_index(
 /// A mesh of `shape` on some of the mesh's devices, which it takes as ttnn's mappers do: the first corner if the shape
 /// fits there, and otherwise the first devices in row-major order. A shape with more devices than the mesh is refused.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenport_mesh_submesh(
+pub unsafe extern "C" fn tenport_mesh_place_as_ttnn(
     mesh: *const tenport_mesh_t,
     shape: *const i64,
     rank: i32,

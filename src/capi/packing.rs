@@ -27,7 +27,7 @@ pub struct tenport_side_field_t {
     pub dtype: tenport_dtype_t,
     /// Where the entries lie.
     pub place: tenport_field_place_t,
-    /// Unless it is 0, the weights are int8 and the field is int32. The arithmetic is modulo 2^32.
+    /// It must fit int32. Unless it is 0, the weights are int8 and the field is int32. The arithmetic is modulo 2^32.
     pub sum_factor: i64,
 }
 

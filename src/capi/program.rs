@@ -19,14 +19,21 @@ impl Handle for tenport_program_t {
     type Ref = Arc<HeldProgram>;
 }
 
-unsafe fn compiled_for(desc: *const tenport_desc_t, name: &str) -> Result<Desc> {
-    let bit_offset = read_struct(desc, name)?.bit_offset;
+unsafe fn compile(
+    desc: *const tenport_desc_t,
+    name: &str,
+    compile: impl FnOnce(&Desc) -> Result<HeldProgram>,
+) -> Result<Arc<HeldProgram>> {
+    let given = read_struct(desc, name)?;
+    let bit_offset = given.bit_offset;
     ensure!(
         bit_offset == 0,
         InvalidArgument,
         "{name}->bit_offset is {bit_offset}; a program's source starts at its address"
     );
-    read_source_desc(desc, name)
+    let source = read_source_desc(desc, name)?;
+    let program = compile(&source)?;
+    Ok(Arc::new(if source == given.checked()? { program } else { program.only_for_tensors() }))
 }
 
 /// Plans tenport_tensor_convert for sources of this description, whose `bit_offset` is 0.
@@ -39,10 +46,12 @@ pub unsafe extern "C" fn tenport_program_compile_convert(
     out: *mut *mut tenport_program_t,
 ) -> tenport_status_t {
     produce(out, || {
-        let (source, given) = (compiled_for(source, "source")?, read_options(options)?);
-        let options = given.checked()?;
-        let call = Box::new(move |source: &_, to| device::read(source, &options, to));
-        HeldProgram::new(&source, &options, new_memory(given.use_allocator), call).map(Arc::new)
+        compile(source, "source", |source| {
+            let given = read_options(options)?;
+            let options = given.checked()?;
+            let call = Box::new(move |source: &_, to| device::read(source, &options, to));
+            HeldProgram::new(source, &options, new_memory(given.use_allocator), call)
+        })
     })
 }
 
@@ -58,13 +67,14 @@ pub unsafe extern "C" fn tenport_program_compile_conv_weights(
     out: *mut *mut tenport_program_t,
 ) -> tenport_status_t {
     produce(out, || {
-        let (weight, given) = (compiled_for(weight, "weight")?, read_options(options)?);
-        let (options, new_memory) = (given.checked()?, new_memory(given.use_allocator));
-        let program = match given.packing()? {
-            Some(packing) => conv::packed::compile_packed(&weight, groups, &options, &packing, new_memory),
-            None => conv::compile_weights(&weight, groups, options, new_memory),
-        };
-        program.map(Arc::new)
+        compile(weight, "weight", |weight| {
+            let given = read_options(options)?;
+            let (options, new_memory) = (given.checked()?, new_memory(given.use_allocator));
+            match given.packing()? {
+                Some(packing) => conv::packed::compile_packed(weight, groups, &options, &packing, new_memory),
+                None => conv::compile_weights(weight, groups, options, new_memory),
+            }
+        })
     })
 }
 
@@ -87,7 +97,7 @@ pub unsafe extern "C" fn tenport_program_explain(program: *const tenport_program
 /// was compiled, and `source_size` covers its stored bytes. Both may have any alignment, and must not overlap. A run that
 /// succeeds allocates nothing, except that a thread gets its block buffers when it first takes a task that needs them.
 ///
-/// Errors: as tenport_tensor_convert_into.
+/// Errors: as tenport_tensor_convert_into, and TENPORT_INVALID_ARGUMENT if the description had a `logical_dtype`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_program_run(
     program: *const tenport_program_t,
@@ -101,6 +111,7 @@ pub unsafe extern "C" fn tenport_program_run(
 
 /// Runs the program on any tensor of the dtype and shape that were compiled; one that lies otherwise is planned anew.
 /// `out` is a tensor over `buffer`, or in new memory if that is NULL and `size` is 0. The options' `use_allocator` applies to that.
+/// It only borrows `buffer`, which must outlive it and its views and exports.
 ///
 /// Errors: as tenport_tensor_convert_into.
 #[unsafe(no_mangle)]

@@ -90,7 +90,8 @@ pub unsafe extern "C" fn tenport_tensor_view_bytes(
 }
 
 /// A view that is ready on `stream`, which is made to wait for the work that is queued on the tensor's own. The host does
-/// not wait. The view no longer needs the old stream. A tensor that has no stream is returned as it is.
+/// not wait. The view no longer needs the old stream. A host tensor is returned as it is, and so is a
+/// context's, for which you wait with tenport_tensor_ready.
 ///
 /// Errors: TENPORT_UNSUPPORTED (another stream of a device that is not CUDA's, or no driver), TENPORT_DEVICE_ERROR.
 #[unsafe(no_mangle)]

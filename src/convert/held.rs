@@ -21,18 +21,24 @@ pub struct HeldProgram {
     /// The same request of a tensor that lies otherwise.
     call: Box<Call>,
     finish: Option<Arc<Finish>>,
+    takes_addresses: bool,
 }
 
 impl HeldProgram {
     pub fn new(source: &Desc, request: &impl Request, new_memory: Destination, call: Box<Call>) -> Result<Self> {
         let program = request.compile(Source { desc: source, is_lazy: false })?;
         let explanation = CString::new(program.explain()).unwrap_or_default();
-        Ok(Self { explanation, program, new_memory, call, finish: None })
+        Ok(Self { explanation, program, new_memory, call, finish: None, takes_addresses: true })
     }
 
     /// `finish` is given each result that the program has filled, and adds what does not come from the source.
     pub fn finished_by(self, finish: Arc<Finish>) -> Self {
         Self { finish: Some(finish), ..self }
+    }
+
+    /// For a program that was compiled for what a device tensor's download gives, and not for its stored bytes.
+    pub fn only_for_tensors(self) -> Self {
+        Self { takes_addresses: false, ..self }
     }
 
     pub fn result(&self) -> &Desc {
@@ -43,6 +49,11 @@ impl HeldProgram {
     /// `source` is element `[0, …, 0]` of stored bytes that are readable, and `result` is writable, for these sizes.
     #[inline]
     pub unsafe fn run(&self, (source, source_size): (*mut u8, usize), (result, size): (*mut u8, usize)) -> Result<()> {
+        ensure!(
+            self.takes_addresses,
+            InvalidArgument,
+            "the program's source has a logical_dtype, so it runs only on tensors; call tenport_program_run_tensor"
+        );
         let (desc, written) = (self.program.source().desc, self.result().byte_size());
         let (start, read) = desc.byte_range(0);
         ensure!(source_size >= read, BufferTooSmall, "the source holds {source_size} bytes, but {read} are needed");

@@ -80,7 +80,9 @@ fn check_expressible<M: Managed>(tensor: &Tensor) -> Result<()> {
 fn obstacle<M: Managed>(tensor: &Tensor) -> Option<&'static str> {
     let (desc, memory) = (tensor.desc(), tensor.memory());
     Some(match () {
-        () if !desc.is_strided() => "DLPack cannot describe tiles or blocks (tenport_tensor_view_bytes gives their bytes)",
+        () if !desc.is_strided() => {
+            "DLPack cannot describe tiles or blocks (tenport_tensor_view_bytes gives their bytes)"
+        }
         () if desc.dtype().is_encoded() => "DLPack has no dtype for ggml's blocks",
         () if !memory.bit_offset.is_multiple_of(8) => {
             "DLPack cannot describe a packed tensor that starts inside a byte"

@@ -304,6 +304,14 @@ pub struct tenport_quantize_options_t {
 growable!(tenport_quantize_options_t);
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct tenport_ttnn_rounding_options_t {
+    pub struct_size: usize,
+    pub pad_value: f64,
+    pub is_sharded: u64,
+}
+growable!(tenport_ttnn_rounding_options_t);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct tenport_batch_norm_t {
     pub struct_size: usize,
     pub mean: *const tenport_tensor_t,
@@ -376,6 +384,12 @@ pub struct tenport_host_options_t {
     pub capacity: usize,
 }
 growable!(tenport_host_options_t);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_cuda_options_t {
+    pub struct_size: usize,
+}
+growable!(tenport_cuda_options_t);
 pub type tenport_layout_policy_t = ::core::option::Option<
     unsafe extern "C" fn(
         user_data: *mut ::core::ffi::c_void,
@@ -843,6 +857,12 @@ growable!(tenport_dump_options_t);
 pub struct tenport_diff_t {
     _unused: [u8; 0],
 }
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct tenport_diff_pair_t {
+    pub actual: *const ::core::ffi::c_char,
+    pub golden: *const ::core::ffi::c_char,
+}
 pub type tenport_diff_reference_t = ::core::option::Option<
     unsafe extern "C" fn(
         user_data: *mut ::core::ffi::c_void,
@@ -860,7 +880,7 @@ pub struct tenport_diff_options_t {
     pub max_error: f64,
     pub ignore: *const *const ::core::ffi::c_char,
     pub ignore_count: usize,
-    pub pairs: *const *const ::core::ffi::c_char,
+    pub pairs: *const tenport_diff_pair_t,
     pub pair_count: usize,
     pub reference: tenport_diff_reference_t,
     pub user_data: *mut ::core::ffi::c_void,
@@ -1254,9 +1274,9 @@ unsafe extern "C" {
     pub fn tenport_tensor_round_as_ttnn(
         tensor: *const tenport_tensor_t,
         dtype: tenport_dtype_t,
-        is_sharded: bool,
-        pad_value: *mut f64,
+        options: *const tenport_ttnn_rounding_options_t,
         out: *mut *mut tenport_tensor_t,
+        out_pad_value: *mut f64,
     ) -> tenport_status_t;
     pub fn tenport_tensor_fold_batch_norm(
         weight: *const tenport_tensor_t,
@@ -1316,7 +1336,7 @@ unsafe extern "C" {
         rank: i32,
         out: *mut usize,
     ) -> tenport_status_t;
-    pub fn tenport_mesh_submesh(
+    pub fn tenport_mesh_place_as_ttnn(
         mesh: *const tenport_mesh_t,
         shape: *const i64,
         rank: i32,
@@ -1415,6 +1435,7 @@ unsafe extern "C" {
         out: *mut *mut tenport_context_t,
     ) -> tenport_status_t;
     pub fn tenport_context_create_cuda(
+        options: *const tenport_cuda_options_t,
         out: *mut *mut tenport_context_t,
     ) -> tenport_status_t;
     pub fn tenport_context_retain(

@@ -15,6 +15,7 @@ macro_rules! growable {
         /// As `TENPORT_INIT`: zero, but for `struct_size`.
         impl Default for $name {
             #[inline]
+            #[allow(clippy::needless_update, reason = "a struct may have no other field yet")]
             fn default() -> Self {
                 // SAFETY: zero is valid for every field of a C struct.
                 Self { struct_size: size_of::<Self>(), ..unsafe { core::mem::zeroed() } }

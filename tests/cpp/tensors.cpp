@@ -82,7 +82,7 @@ static void mesh_weights_are_prepared_and_saved() {
   CHECK(spread.convert({TENPORT_INT32})->gather()->compare(weight)->mismatch_count == 0);
   CHECK(spread.gather()->compare(weight)->rel_l2_error == 0 && spread.gather()->assert_close(weight).ok());
   CHECK(spread.expected_shards(weight)->shard(1).statistics()->min == 72 && spread.expected_shards(spread).ok());
-  CHECK(mesh.submesh({1})->device_ids()[0] == 5 && round_as_ttnn(weight, TENPORT_BFLOAT8_B, true)->is_lazy());
+  CHECK(mesh.place_as_ttnn({1})->device_ids()[0] == 5 && round_as_ttnn(weight, TENPORT_BFLOAT8_B, true)->is_lazy());
   CHECK(tenport::check_unique().ok());
   CHECK(spread.describe()->dims() == weight.shape() && spread.placement(1).kind == TENPORT_PLACEMENT_SHARD);
   const MeshTensor moved = spread.redistribute(mesh, {shard(1, 1), shard(1)}, {3});

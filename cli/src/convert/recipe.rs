@@ -135,7 +135,7 @@ impl Recipe {
         order.last_chunk_mut::<2>().into_iter().for_each(|last| last.reverse());
         let tensor = if self.transpose { &tensor.permute(&order)? } else { tensor };
         let dtype = self.dtype_of(tensor);
-        let tensor = if dtype.is_block_float() { &tensor.round_as_ttnn(dtype, false, &mut 0.0)? } else { tensor };
+        let tensor = if dtype.is_block_float() { &tensor.round_as_ttnn(dtype, false, 0.0)?.0 } else { tensor };
         let mut options = ConvertOptions { dtype: dtype.0, ..Default::default() };
         options.layout = match self.layout.as_deref() {
             None => TENPORT_LAYOUT_DEFAULT,

@@ -20,8 +20,6 @@ functions! { |py|
         py.detach(|| weight.fold_batch_norm(bias.as_ref(), &BatchNorm { epsilon: eps, ..norm }));
     fn fold_weight_norm(direction: Tensor, magnitude: Tensor, dim: i32, dtype: Option<DType>) =
         interruptible(py, || direction.fold_weight_norm(&magnitude, dim, dtype.unwrap_or_default()));
-    fn round_as_ttnn(x: Tensor, dtype: DType, is_sharded: bool, pad_value: f64) = {
-        let mut pad_value = pad_value;
-        py.detach(|| x.round_as_ttnn(dtype, is_sharded, &mut pad_value)).map(|values| (values, pad_value))
-    };
+    fn round_as_ttnn(x: Tensor, dtype: DType, is_sharded: bool, pad_value: f64) =
+        py.detach(|| x.round_as_ttnn(dtype, is_sharded, pad_value));
 }
