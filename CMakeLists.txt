@@ -15,6 +15,28 @@ set(for_target "")
 if(TENPORT_RUST_TARGET)
   set(for_target --target ${TENPORT_RUST_TARGET} --config "target.${TENPORT_RUST_TARGET}.linker=\"${CMAKE_C_COMPILER}\"")
 endif()
+
+option(TENPORT_CONVERT "Whatever copies, converts or compares elements. The other three need it" ON)
+option(TENPORT_DEVICES "Device contexts, transfers, and reading and writing CUDA memory" ON)
+option(TENPORT_FILES "Checkpoints, ttnn's files and dumps. The diff needs it" ON)
+option(TENPORT_DIFF "The diff of two runs" ON)
+# Cargo would bring a feature back for another that needs it.
+set(features default)
+if(NOT TENPORT_CONVERT)
+  set(features "")
+elseif(NOT (TENPORT_DEVICES AND TENPORT_FILES AND TENPORT_DIFF))
+  set(features convert)
+  if(TENPORT_DEVICES)
+    string(APPEND features ,devices)
+  endif()
+  if(TENPORT_FILES)
+    string(APPEND features ,files)
+  endif()
+  if(TENPORT_FILES AND TENPORT_DIFF)
+    string(APPEND features ,diff)
+  endif()
+endif()
+
 set(built "${TENPORT_CARGO_TARGET_DIR}/${TENPORT_RUST_TARGET}/release")
 set(shared "${CMAKE_CURRENT_BINARY_DIR}/libtenport.so.1")
 set(archive "${CMAKE_CURRENT_BINARY_DIR}/unsealed.a")
@@ -23,6 +45,7 @@ set(static "${CMAKE_CURRENT_BINARY_DIR}/libtenport.a")
 # Cargo knows what is out of date, so it is asked at every build.
 add_custom_target(tenport_cargo
   COMMAND "${TENPORT_CARGO}" build --release --lib --locked --target-dir "${TENPORT_CARGO_TARGET_DIR}" ${for_target}
+    --no-default-features --features=${features}
   COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/libtenport.so" "${shared}"
   COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/libtenport.a" "${archive}"
   BYPRODUCTS "${shared}" "${archive}"

@@ -10,6 +10,8 @@ CC := $(subst -unknown,,$(TARGET))-gcc
 endif
 FOR_TARGET := --target $(TARGET) --config 'target.$(TARGET).linker="$(CC)"'
 endif
+# To leave parts out: make FEATURES=convert,files. See docs/compatibility.md.
+FEATURES := default
 STRICT := -Wall -Wextra -Werror -pedantic
 
 .PHONY: all build-tools test-tools library header test test-rust test-valgrind check-release lint lint-rust clean
@@ -17,7 +19,7 @@ STRICT := -Wall -Wextra -Werror -pedantic
 all: library command
 
 library: | build-tools
-	$(CARGO) build --release --lib $(FOR_TARGET)
+	$(CARGO) build --release --lib $(FOR_TARGET) --no-default-features --features=$(FEATURES)
 	ln -sf libtenport.so $(RELEASE_DIR)/libtenport.so.1
 
 # Copies the headers that build.rs generates over the committed ones, and declares them for Rust and other languages.

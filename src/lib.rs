@@ -4,6 +4,8 @@
 
 mod error;
 
+mod feature;
+
 mod os;
 
 mod panics;

@@ -5,6 +5,8 @@
 
 use super::status::{TENPORT_OK, record_error, tenport_status_t};
 use crate::error::{Error, Result, ensure, error};
+use crate::feature::Feature;
+use crate::kernels;
 use crate::layout::MAX_RANK;
 use crate::panics;
 use crate::tensor::{TensorRef, check_buffer_size};
@@ -17,6 +19,14 @@ use std::{ptr, slice};
 /// Runs the body of a call that can fail.
 #[inline]
 pub fn guard(body: impl FnOnce() -> Result<()>) -> tenport_status_t {
+    kernels::link_casts();
+    guard_without_casts(body)
+}
+
+/// The same for a call that changes no dtype, and makes no tensor that is lazy or in a context.
+/// A program that makes only such calls is linked without the casts.
+#[inline]
+pub fn guard_without_casts(body: impl FnOnce() -> Result<()>) -> tenport_status_t {
     match panics::catch(body) {
         Ok(Ok(())) => TENPORT_OK,
         Ok(Err(error)) | Err(error) => record_error(&error),
@@ -26,6 +36,19 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> tenport_status_t {
 /// An opaque C type, whose pointers are `Self::Ref` in raw form.
 pub trait Handle {
     type Ref: Shared;
+    /// Without it, every call that takes or makes such a handle is left out.
+    const FEATURE: Option<Feature> = None;
+}
+
+#[inline(always)]
+fn require<H: Handle>() -> Result<()> {
+    H::FEATURE.map_or(Ok(()), Feature::require)
+}
+
+/// False if no such handle can exist in this build.
+#[inline(always)]
+fn is_built<H: Handle>() -> bool {
+    H::FEATURE.is_none_or(|feature| feature.is_built)
 }
 
 /// A counted pointer, whose raw form is the address of its object.
@@ -55,15 +78,18 @@ impl Shared for TensorRef {
 /// Runs a call whose result is one pointer. `*out` is NULL unless it succeeds.
 #[inline]
 pub unsafe fn produce_pointer<T>(out: *mut *mut T, body: impl FnOnce() -> Result<*mut T>) -> tenport_status_t {
-    guard(|| {
-        let out = output(out, "out")?;
-        out.write(ptr::null_mut());
-        out.write(body()?);
-        Ok(())
-    })
+    guard(|| write_pointer(out, body))
 }
 
-/// The same after a `fast` path, which must not panic: the guard would be a large part of its time.
+#[inline]
+unsafe fn write_pointer<T>(out: *mut *mut T, body: impl FnOnce() -> Result<*mut T>) -> Result<()> {
+    let out = output(out, "out")?;
+    out.write(ptr::null_mut());
+    out.write(body()?);
+    Ok(())
+}
+
+/// The same without casts, after a `fast` path, which must not panic: the guard would be a large part of its time.
 #[inline(always)]
 pub unsafe fn produce_fast<T>(
     out: *mut *mut T,
@@ -72,7 +98,7 @@ pub unsafe fn produce_fast<T>(
 ) -> tenport_status_t {
     #[inline(never)]
     unsafe fn slow<T>(out: *mut *mut T, body: impl FnOnce() -> Result<*mut T>) -> tenport_status_t {
-        produce_pointer(out, body)
+        guard_without_casts(|| write_pointer(out, body))
     }
     let made = if out.is_null() { None } else { fast() };
     let Some(result) = made else { return slow(out, body) };
@@ -83,10 +109,19 @@ pub unsafe fn produce_fast<T>(
 /// Runs a call whose result is one new handle.
 #[inline]
 pub unsafe fn produce<H: Handle>(out: *mut *mut H, body: impl FnOnce() -> Result<H::Ref>) -> tenport_status_t {
-    produce_pointer(out, || body().map(into_handle))
+    kernels::link_casts();
+    produce_without_casts(out, body)
 }
 
-/// The same for two handles, whose outputs come with their names.
+#[inline]
+pub unsafe fn produce_without_casts<H: Handle>(
+    out: *mut *mut H,
+    body: impl FnOnce() -> Result<H::Ref>,
+) -> tenport_status_t {
+    guard_without_casts(|| write_pointer(out, || require::<H>().and_then(|()| body()).map(into_handle)))
+}
+
+/// Runs a call whose results are two handles. The outputs come with their names.
 pub unsafe fn produce_two<H: Handle>(
     outs: [(*mut *mut H, &str); 2],
     body: impl FnOnce() -> Result<(H::Ref, H::Ref)>,
@@ -111,13 +146,14 @@ pub fn lend<H: Handle>(object: &H::Ref) -> *const H {
 /// A handle argument that must not be NULL.
 #[inline]
 pub unsafe fn object<H: Handle>(handle: *const H, name: &str) -> Result<ManuallyDrop<H::Ref>> {
+    require::<H>()?;
     if handle.is_null() { Err(is_null(name)) } else { Ok(ManuallyDrop::new(H::Ref::from_raw(handle.cast()))) }
 }
 
 /// The body of a getter: zero, or NULL, for a NULL handle.
 #[inline]
 pub unsafe fn get<H: Handle, T: Default>(handle: *const H, getter: impl FnOnce(&<H::Ref as Deref>::Target) -> T) -> T {
-    handle.cast::<<H::Ref as Deref>::Target>().as_ref().map(getter).unwrap_or_default()
+    handle.cast::<<H::Ref as Deref>::Target>().as_ref().filter(|_| is_built::<H>()).map(getter).unwrap_or_default()
 }
 
 pub unsafe fn retain<H: Handle>(handle: *const H) -> *mut H {
@@ -129,7 +165,7 @@ pub unsafe fn retain<H: Handle>(handle: *const H) -> *mut H {
 }
 
 pub unsafe fn release<H: Handle>(handle: *mut H) {
-    if !handle.is_null() {
+    if is_built::<H>() && !handle.is_null() {
         H::Ref::from_raw(handle.cast()).release();
     }
 }

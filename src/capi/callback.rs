@@ -1,4 +1,4 @@
-use super::boundary::guard;
+use super::boundary::guard_without_casts;
 use super::status::{
     TENPORT_OK, errors_recorded, outcome_of, tenport_last_error, tenport_status_name, tenport_status_t,
 };
@@ -26,5 +26,5 @@ pub(super) fn call_back(callback: impl FnOnce() -> tenport_status_t) -> Result<(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_set_last_error(status: tenport_status_t, message: *const c_char) -> tenport_status_t {
     let message = if message.is_null() { tenport_status_name(status) } else { message };
-    guard(|| outcome_of(status, CStr::from_ptr(message), Error::Aborted))
+    guard_without_casts(|| outcome_of(status, CStr::from_ptr(message), Error::Aborted))
 }

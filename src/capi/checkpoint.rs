@@ -7,6 +7,7 @@ use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::checkpoint::{self, Checkpoint, Options, Reading};
 use crate::error::{Result, ensure, error};
+use crate::feature::{self, Feature};
 use crate::mesh::AnyTensor;
 use crate::os;
 use std::ffi::{CStr, c_char};
@@ -19,6 +20,7 @@ pub struct tenport_checkpoint_t;
 
 impl Handle for tenport_checkpoint_t {
     type Ref = Arc<Checkpoint>;
+    const FEATURE: Option<Feature> = Some(feature::FILES);
 }
 
 /// A name and what it stands for. Exactly one of `tensor` and `mesh_tensor` is not NULL.
@@ -257,6 +259,7 @@ pub unsafe extern "C" fn tenport_checkpoint_save(
     metadata_count: usize,
 ) -> tenport_status_t {
     guard(|| {
+        feature::FILES.require()?;
         let tensors = array(entries, entry_count, "entries")?.iter().map(|entry| entry.checked());
         let metadata = array(metadata, metadata_count, "metadata")?.iter();
         let metadata = metadata.map(|pair| pair.checked());

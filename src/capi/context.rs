@@ -10,6 +10,7 @@ use super::status::{tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
 use crate::device::{self, Allocation, Context, CudaBackend, HostBackend, LayoutPolicy, Pointer};
 use crate::error::ensure;
+use crate::feature::{self, Feature};
 use crate::layout::Desc;
 use crate::tensor::{Device, Memory, UserData};
 use std::ffi::{CStr, c_char, c_void};
@@ -24,6 +25,7 @@ pub struct tenport_context_t;
 
 impl Handle for tenport_context_t {
     type Ref = Arc<Context>;
+    const FEATURE: Option<Feature> = Some(feature::DEVICES);
 }
 
 /// The devices of the host backend.
@@ -238,5 +240,8 @@ pub unsafe extern "C" fn tenport_tensor_wait_buffer(
     timeout_ns: i64,
     out: *mut *mut c_void,
 ) -> tenport_status_t {
-    produce_pointer(out, || device::wait_buffer(&*object(tensor, "tensor")?, timeout(timeout_ns)).map(Pointer::get))
+    produce_pointer(out, || {
+        feature::DEVICES.require()?;
+        device::wait_buffer(&*object(tensor, "tensor")?, timeout(timeout_ns)).map(Pointer::get)
+    })
 }

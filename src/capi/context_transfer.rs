@@ -9,6 +9,7 @@ use super::tensor::tenport_tensor_t;
 use crate::device::{self, Request};
 use crate::error::{Result, ensure};
 use crate::event::Event;
+use crate::feature;
 use std::ffi::{c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
@@ -45,6 +46,7 @@ pub struct tenport_transfer_options_t {
 unsafe impl Growable for tenport_transfer_options_t {}
 
 unsafe fn read_request<'a>(options: *const tenport_transfer_options_t) -> Result<Request<'a>> {
+    feature::DEVICES.require()?;
     let options = read_options(options)?;
     let events = array(options.wait_for, options.wait_count, "wait_for")?.iter();
     let asked = read_options(options.format)?;

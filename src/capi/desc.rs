@@ -1,4 +1,4 @@
-use super::boundary::{Growable, checked_rank, guard, read_struct, write_struct};
+use super::boundary::{Growable, checked_rank, guard_without_casts, read_struct, write_struct};
 use super::dtype::tenport_dtype_t;
 use super::status::tenport_status_t;
 use crate::dtype::DType;
@@ -325,7 +325,7 @@ pub(super) unsafe fn write_desc(out: *mut tenport_desc_t, desc: &Desc) -> Result
 /// Strides and padding that are set count as given, so zero them before completing it again with another shape.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_desc_complete(desc: *mut tenport_desc_t) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         let given = read_struct(desc, "desc")?;
         write_struct(desc, "desc", &given.with(&given.checked()?)?)
     })

@@ -12,6 +12,7 @@ use super::tensor::tenport_tensor_t;
 use crate::diff::{self, Checker, Reference, Row, Settings, SharedDiff};
 use crate::dump::OpRecord;
 use crate::error::{Result, ensure, error};
+use crate::feature::{self, Feature};
 use crate::tensor::{Tensor, TensorRef};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
@@ -22,6 +23,7 @@ pub struct tenport_diff_t;
 
 impl Handle for tenport_diff_t {
     type Ref = Arc<SharedDiff>;
+    const FEATURE: Option<Feature> = Some(feature::DIFF);
 }
 
 /// Runs the golden run's `op` on `inputs`, which are borrowed, must not be changed, and have that op's dtypes. It puts a

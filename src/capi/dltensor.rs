@@ -1,6 +1,6 @@
 //! The calls of tenport_dlpack.h.
 
-use super::boundary::{guard, into_handle, object, output, produce_fast};
+use super::boundary::{guard_without_casts, into_handle, object, output, produce_fast};
 use super::status::{tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
 use crate::dlpack::abi::{DLManagedTensorVersioned, DLTensor};
@@ -52,7 +52,7 @@ pub unsafe extern "C" fn tenport_dlpack_fill(
     out: *mut DLTensor,
     out_flags: *mut u64,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         let (out, (plain, flags)) = (output(out, "out")?, dlpack::fill(&*object(tensor, "tensor")?)?);
         if !out_flags.is_null() {
             out_flags.write(flags);

@@ -1,4 +1,4 @@
-use super::boundary::{guard, output, text, write_text};
+use super::boundary::{guard_without_casts, output, text, write_text};
 use super::status::tenport_status_t;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -85,7 +85,7 @@ impl From<DType> for tenport_dtype_t {
 /// A vector dtype ends in its lanes: "float4_e2m1fn_x2".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_dtype_parse(name: *const c_char, out: *mut tenport_dtype_t) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         output(out, "out")?.write(text(name, "name")?.parse::<DType>()?.into());
         Ok(())
     })
@@ -100,5 +100,5 @@ pub unsafe extern "C" fn tenport_dtype_name(
     buffer: *mut c_char,
     size: usize,
 ) -> tenport_status_t {
-    guard(|| write_text(&dtype.checked()?.to_string(), buffer, size))
+    guard_without_casts(|| write_text(&dtype.checked()?.to_string(), buffer, size))
 }

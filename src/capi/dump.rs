@@ -4,6 +4,7 @@ use super::hooks::{DUMP_POINTS, record, tenport_hooks_t, write_id};
 use super::status::tenport_status_t;
 use crate::dump::{Dump, DumpMode};
 use crate::error::error;
+use crate::feature;
 use std::ffi::c_char;
 
 /// What a dump keeps, and in which form.
@@ -65,6 +66,7 @@ pub unsafe extern "C" fn tenport_hooks_subscribe_dump_with(
 ) -> tenport_status_t {
     guard(|| {
         write_id(out_id, 0);
+        feature::FILES.require()?;
         let (hooks, options) = (object(hooks, "hooks")?, read_options(options)?);
         let mode = match options.mode {
             TENPORT_DUMP_FILES => DumpMode::Files,

@@ -1,4 +1,6 @@
-use super::boundary::{Handle, c_string, get, guard, lend, object, produce, release, retain};
+use super::boundary::{
+    Handle, c_string, get, guard_without_casts, lend, object, produce_without_casts, release, retain,
+};
 use super::status::{TENPORT_OK, message_of, outcome_of, status_of, tenport_destructor_t, tenport_status_t};
 use super::tensor::tenport_tensor_t;
 use crate::error::{Error, ensure, error};
@@ -34,7 +36,7 @@ pub(super) fn timeout(nanoseconds: i64) -> Option<Duration> {
 /// TENPORT_ABORTED; transfers that wait for it hold no reference.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_event_create(out: *mut *mut tenport_event_t) -> tenport_status_t {
-    produce(out, || Ok(Event::manual()))
+    produce_without_casts(out, || Ok(Event::manual()))
 }
 
 /// Adds a reference, which the caller releases, and returns `event`. NULL gives NULL.
@@ -60,7 +62,7 @@ pub unsafe extern "C" fn tenport_event_complete(
     status: tenport_status_t,
     message: *const c_char,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         // A callback may release the caller's reference.
         let event = Arc::clone(&*object(event, "event")?);
         ensure!(event.is_manual(), InvalidArgument, "the event is the library's to complete");
@@ -87,7 +89,7 @@ pub unsafe extern "C" fn tenport_event_is_complete(event: *const tenport_event_t
 /// TENPORT_ABORTED (in a forked child, for a transfer that was in flight at the fork).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_event_wait(event: *const tenport_event_t, timeout_ns: i64) -> tenport_status_t {
-    guard(|| object(event, "event")?.wait(timeout(timeout_ns)))
+    guard_without_casts(|| object(event, "event")?.wait(timeout(timeout_ns)))
 }
 
 /// Calls `callback` exactly once, and then `destructor`, on the thread that completes the event, in the order
@@ -101,7 +103,7 @@ pub unsafe extern "C" fn tenport_event_add_callback(
     user_data: *mut c_void,
     destructor: tenport_destructor_t,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         let event = Arc::clone(&*object(event, "event")?);
         let callback = callback.ok_or_else(|| error!(InvalidArgument, "callback is NULL"))?;
         let (user_data, unfinished) = (UserData::new(user_data, destructor), event::unfinished());

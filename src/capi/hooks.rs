@@ -1,5 +1,5 @@
 use super::announcement::{Announced, tenport_op_info_t, tenport_operand_provider_t};
-use super::boundary::{Handle, get, guard, lend, object, produce, release, retain};
+use super::boundary::{Handle, get, guard_without_casts, lend, object, produce_without_casts, release, retain};
 use super::callback::call_back;
 use super::op::{
     TENPORT_HOOK_AFTER_OP, TENPORT_HOOK_AFTER_PROGRAM, TENPORT_HOOK_BEFORE_PROGRAM, tenport_hook_point_t, tenport_op_t,
@@ -7,6 +7,7 @@ use super::op::{
 use super::status::{tenport_destructor_t, tenport_status_t};
 use crate::dump::Dump;
 use crate::error::{Error, Result, ensure, error};
+use crate::feature;
 use crate::hooks::{Op, Registry};
 use crate::process::ForkSafeLazy;
 use crate::tensor::UserData;
@@ -33,6 +34,7 @@ const ALL_POINTS: u32 = 15;
 pub(super) const DUMP_POINTS: u32 = TENPORT_HOOK_AFTER_OP | TENPORT_HOOK_BEFORE_PROGRAM | TENPORT_HOOK_AFTER_PROGRAM;
 
 pub(super) fn record(dump: &Dump, op: &Op<Announced>) -> Result<()> {
+    feature::FILES.require()?;
     match op.announcement().point {
         TENPORT_HOOK_BEFORE_PROGRAM => dump.run().enter_program(),
         TENPORT_HOOK_AFTER_PROGRAM => dump.run().leave_program(),
@@ -61,7 +63,7 @@ pub(super) unsafe fn write_id(out: *mut u64, id: u64) {
 /// environment variable TENPORT_DUMP names a folder: then every registry dumps its ops there.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_hooks_create(out: *mut *mut tenport_hooks_t) -> tenport_status_t {
-    produce(out, || Ok(new_registry()))
+    produce_without_casts(out, || Ok(new_registry()))
 }
 
 /// The process-wide registry. It is borrowed, and lives as long as the process.
@@ -96,7 +98,7 @@ pub unsafe extern "C" fn tenport_hooks_subscribe(
     destructor: tenport_destructor_t,
     out_id: *mut u64,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         write_id(out_id, 0);
         let hooks = object(hooks, "hooks")?;
         let known = (1..=ALL_POINTS).contains(&points);
@@ -115,7 +117,7 @@ pub unsafe extern "C" fn tenport_hooks_subscribe(
 /// Errors: TENPORT_NOT_FOUND.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_hooks_unsubscribe(hooks: *mut tenport_hooks_t, id: u64) -> tenport_status_t {
-    guard(|| object(hooks, "hooks")?.unsubscribe(id))
+    guard_without_casts(|| object(hooks, "hooks")?.unsubscribe(id))
 }
 
 /// Whether anyone has subscribed to one of `points`. It is one atomic load, so ask before preparing an announcement.
@@ -138,7 +140,7 @@ pub unsafe extern "C" fn tenport_hooks_announce(
     info: *const tenport_op_info_t,
     provider: *const tenport_operand_provider_t,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         let single = point.is_power_of_two() && point <= ALL_POINTS;
         ensure!(single, InvalidArgument, "point is {point}; it must be one TENPORT_HOOK_* value");
         object(hooks, "hooks")?.announce(point, Announced::new(point, info, provider)?)

@@ -1,4 +1,4 @@
-use super::boundary::{array, checked_rank, guard, read_struct, text, write_struct, write_text};
+use super::boundary::{array, checked_rank, guard_without_casts, read_struct, text, write_struct, write_text};
 use super::desc::{read_desc, tenport_desc_t};
 use super::status::tenport_status_t;
 use crate::error::{Result, ensure, error};
@@ -54,7 +54,7 @@ unsafe fn lay_out(desc: *mut tenport_desc_t, blocking: impl FnOnce(usize) -> Res
 /// Errors: TENPORT_UNSUPPORTED (a tile with more dimensions than the tensor, or that does not divide the one before).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_desc_parse_layout(desc: *mut tenport_desc_t, tag: *const c_char) -> tenport_status_t {
-    guard(|| lay_out(desc, |_| Ok(Tag::parse(text(tag, "tag")?)?.blocking)))
+    guard_without_casts(|| lay_out(desc, |_| Ok(Tag::parse(text(tag, "tag")?)?.blocking)))
 }
 
 /// As tenport_desc_parse_layout, from the arrays of a PJRT_Buffer_MemoryLayout_Tiled: `minor_to_major` has an
@@ -70,7 +70,7 @@ pub unsafe extern "C" fn tenport_desc_set_xla_layout(
     tile_ranks: *const usize,
     tile_count: usize,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         lay_out(desc, |rank| {
             let ranks = array(tile_ranks, tile_count, "tile_ranks")?;
             let mut sides = array(tile_dims, ranks.iter().fold(0, |sum, &rank| rank.saturating_add(sum)), "tile_dims")?;
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn tenport_desc_print_layout(
     buffer: *mut c_char,
     size: usize,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         let blocking = read_desc(desc, "desc")?.blocking()?;
         let tag =
             if notation.is_null() { blocking.to_string() } else { blocking.spelt(text(notation, "notation")?)? };

@@ -1,4 +1,4 @@
-use super::boundary::{guard, index};
+use super::boundary::{guard_without_casts, index};
 use super::status::tenport_status_t;
 use crate::kernels::Isa;
 use crate::os::copies;
@@ -26,7 +26,7 @@ pub extern "C" fn tenport_isa() -> *const c_char {
 /// Errors: TENPORT_UNSUPPORTED (the message names each file that holds a copy).
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_library_check_unique() -> tenport_status_t {
-    guard(copies::check_unique)
+    guard_without_casts(copies::check_unique)
 }
 
 /// How many threads, the caller's included, a large conversion uses. An executor may have a count of its own.
@@ -40,5 +40,5 @@ pub extern "C" fn tenport_threads_count() -> i32 {
 /// 0 restores the default: TENPORT_NUM_THREADS from the environment, or else the processors available.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_threads_set_count(count: i32) -> tenport_status_t {
-    guard(|| threads::set_thread_count(index(count, "count")?))
+    guard_without_casts(|| threads::set_thread_count(index(count, "count")?))
 }

@@ -1,4 +1,6 @@
-use super::boundary::{Handle, array, get, guard, index, object, output, per_dim, produce, release, retain};
+use super::boundary::{
+    Handle, array, get, guard_without_casts, index, object, output, per_dim, produce_without_casts, release, retain,
+};
 use super::status::tenport_status_t;
 use crate::error::{Result, error};
 use crate::layout::MAX_RANK;
@@ -94,7 +96,7 @@ pub unsafe extern "C" fn tenport_mesh_create(
     device_ids: *const i32,
     out: *mut *mut tenport_mesh_t,
 ) -> tenport_status_t {
-    produce(out, || {
+    produce_without_casts(out, || {
         let shape = per_dim(shape, rank, "shape")?;
         let count = Mesh::count(shape)?;
         let device_ids = (!device_ids.is_null()).then(|| array(device_ids, count, "device_ids")).transpose()?;
@@ -146,7 +148,7 @@ pub unsafe extern "C" fn tenport_mesh_index(
     rank: i32,
     out: *mut usize,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         output(out, "out")?.write(object(mesh, "mesh")?.index(per_dim(coordinate, rank, "coordinate")?)?);
         Ok(())
     })
@@ -161,5 +163,5 @@ pub unsafe extern "C" fn tenport_mesh_place_as_ttnn(
     rank: i32,
     out: *mut *mut tenport_mesh_t,
 ) -> tenport_status_t {
-    produce(out, || object(mesh, "mesh")?.place(per_dim(shape, rank, "shape")?).map(Arc::new))
+    produce_without_casts(out, || object(mesh, "mesh")?.place(per_dim(shape, rank, "shape")?).map(Arc::new))
 }

@@ -1,5 +1,5 @@
 use super::announcement::{Announced, tenport_op_info_t, tenport_operand_t};
-use super::boundary::{Handle, get, guard, object, produce};
+use super::boundary::{Handle, get, guard, object, produce_without_casts};
 use super::mesh_tensor::tenport_mesh_tensor_t;
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
@@ -62,7 +62,7 @@ pub unsafe extern "C" fn tenport_op_fetch(
     operand: *const tenport_operand_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || with_operand(op, operand, Op::fetch_single))
+    produce_without_casts(out, || with_operand(op, operand, Op::fetch_single))
 }
 
 /// As tenport_op_fetch, but with every shard as it is; the mesh has their device ids. A single tensor comes on
@@ -73,7 +73,7 @@ pub unsafe extern "C" fn tenport_op_fetch_mesh(
     operand: *const tenport_operand_t,
     out: *mut *mut tenport_mesh_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || with_operand(op, operand, Op::fetch_mesh))
+    produce_without_casts(out, || with_operand(op, operand, Op::fetch_mesh))
 }
 
 /// A host copy of tenport_op_fetch's result, which stays right after the runtime reuses its buffer.
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn tenport_op_snapshot(
     operand: *const tenport_operand_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || with_operand(op, operand, Op::snapshot_single))
+    produce_without_casts(out, || with_operand(op, operand, Op::snapshot_single))
 }
 
 /// A host copy of tenport_op_fetch_mesh's result.
@@ -97,7 +97,7 @@ pub unsafe extern "C" fn tenport_op_snapshot_mesh(
     operand: *const tenport_operand_t,
     out: *mut *mut tenport_mesh_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || with_operand(op, operand, Op::snapshot_mesh))
+    produce_without_casts(out, || with_operand(op, operand, Op::snapshot_mesh))
 }
 
 /// The runtime's own tensor for an operand, without a download: one on a device stays there. `index` is a device's
@@ -111,7 +111,7 @@ pub unsafe extern "C" fn tenport_op_borrow(
     index: usize,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || with_operand(op, operand, |op, operand| op.borrow(operand, index)))
+    produce_without_casts(out, || with_operand(op, operand, |op, operand| op.borrow(operand, index)))
 }
 
 /// Gives an operand the values of `tensor`, which has its shape, converted to the runtime's dtype, layout and

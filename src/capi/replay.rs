@@ -11,6 +11,7 @@ use super::tensor::tenport_tensor_t;
 use crate::dtype::DType;
 use crate::dump::{DumpReader, OpRecord, OperandRecord, Outline};
 use crate::error::{Result, ensure, error};
+use crate::feature;
 use crate::hooks::{Attribute, Operand, Shards};
 use crate::layout::{Arrangement, Desc};
 use crate::mesh::AnyTensor;
@@ -28,6 +29,7 @@ use std::ptr;
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_hooks_replay(hooks: *mut tenport_hooks_t, path: *const c_char) -> tenport_status_t {
     guard(|| {
+        feature::FILES.require()?;
         let hooks = object(hooks, "hooks")?;
         let dump = DumpReader::open(read_path(path, "path")?)?;
         let provider = tenport_operand_provider_t {

@@ -1,4 +1,6 @@
-use super::boundary::{Handle, get, guard, object, produce, read_struct, release, retain, write_struct};
+use super::boundary::{
+    Handle, get, guard_without_casts, object, produce_without_casts, read_struct, release, retain, write_struct,
+};
 use super::desc::{layout_of, tenport_desc_t, tenport_device_t, tenport_layout_t};
 use super::dtype::tenport_dtype_t;
 use super::status::{tenport_destructor_t, tenport_status_t};
@@ -41,7 +43,7 @@ pub unsafe extern "C" fn tenport_tensor_create(
     size: usize,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || convert::duplicate(&wrap(desc, data, size, || Owner::Borrowed)?))
+    produce_without_casts(out, || convert::duplicate(&wrap(desc, data, size, || Owner::Borrowed)?))
 }
 
 /// A new, writable host tensor whose every stored bit is zero.
@@ -52,7 +54,7 @@ pub unsafe extern "C" fn tenport_tensor_create_zeros(
     desc: *const tenport_desc_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || {
+    produce_without_casts(out, || {
         let given = read_struct(desc, "desc")?;
         let device = given.device.checked()?;
         ensure!(device.is_host(), Unsupported, "desc names {device}; zeros are made on the host");
@@ -80,7 +82,7 @@ pub unsafe extern "C" fn tenport_tensor_wrap(
     destructor: tenport_destructor_t,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || {
+    produce_without_casts(out, || {
         let is_tensor = destructor.is_some_and(|given| given as usize == tenport_tensor_release as *const () as usize);
         let owning = is_tensor.then(|| object(user_data.cast::<tenport_tensor_t>(), "user_data").ok()).flatten();
         let theirs = owning.as_ref().filter(|owning| owning.on_device().is_none()).map(|owning| owning.memory());
@@ -115,7 +117,7 @@ pub unsafe extern "C" fn tenport_tensor_describe(
     tensor: *const tenport_tensor_t,
     out: *mut tenport_desc_t,
 ) -> tenport_status_t {
-    guard(|| {
+    guard_without_casts(|| {
         let tensor = object(tensor, "tensor")?;
         let mut desc = tenport_desc_t::new(tensor.desc(), tensor.memory());
         let logical = tensor.logical().element.dtype();

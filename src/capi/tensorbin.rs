@@ -7,6 +7,7 @@ use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
+use crate::feature;
 use crate::layout::{Desc, Dims};
 use crate::mesh::AnyTensor;
 use crate::tensor::Tensor;
@@ -175,6 +176,7 @@ pub unsafe extern "C" fn tenport_tensorbin_open(
 ) -> tenport_status_t {
     guard(|| {
         write_struct(out, "out", &tenport_tensorbin_t::zeroed())?;
+        feature::FILES.require()?;
         let holds_handles = out.cast::<usize>().read() >= offset_of!(tenport_tensorbin_t, label_rank);
         ensure!(holds_handles, InvalidArgument, "out->struct_size leaves no room for the tensors");
         write_struct(out, "out", &tenport_tensorbin_t::new(tensorbin::open(read_path(path, "path")?)?))
@@ -195,6 +197,7 @@ pub unsafe extern "C" fn tenport_tensorbin_save(
     contents: *const tenport_tensorbin_t,
 ) -> tenport_status_t {
     guard(|| {
+        feature::FILES.require()?;
         let contents = read_struct(contents, "contents")?;
         let tensor = read_any_tensor(contents.tensor, contents.mesh_tensor, "contents")?;
         tensorbin::save(read_path(path, "path")?, &tensor, &contents.options()?)
@@ -216,6 +219,7 @@ pub unsafe extern "C" fn tenport_tensorbin_make_header(
     out_file_size: *mut usize,
 ) -> tenport_status_t {
     produce(out, || {
+        feature::FILES.require()?;
         let (contents, file_size) = (read_struct(contents, "contents")?, output(out_file_size, "out_file_size")?);
         let spread = object(contents.mesh_tensor, "mesh_tensor").ok();
         let header =

@@ -1,4 +1,4 @@
-use super::boundary::{index, object, per_dim, produce};
+use super::boundary::{index, object, per_dim, produce, produce_without_casts};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::error::Result;
@@ -100,5 +100,5 @@ pub unsafe extern "C" fn tenport_tensor_view_on_stream(
     stream: *mut c_void,
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
-    produce(out, || cuda::view_on(&*object(tensor, "tensor")?, Stream::new(stream)))
+    produce_without_casts(out, || cuda::view_on(&*object(tensor, "tensor")?, Stream::new(stream)))
 }

@@ -75,7 +75,7 @@ impl Pass {
         let [a, b] = regions.each_ref().map(|region| exact_type(region.store().element.dtype()));
         let (a, b) = (a?, b?);
         let readers = [BlockReader::new(*regions[0].store(), a.0)?, BlockReader::new(*regions[1].store(), b.0)?];
-        Ok(Self { readers, formats: [a.1, b.1], kernel: Isa::current().sum_run, tolerance })
+        Ok(Self { readers, formats: [a.1, b.1], kernel: Isa::current().casts().sum_run, tolerance })
     }
 
     /// # Safety

@@ -29,6 +29,7 @@ pub use schedule::{Ends, Job, Jobs, Scheduler, Walk};
 pub use source::{Operand, dense_in, join, out_of, stored_order};
 
 use crate::error::{Result, ensure};
+use crate::feature;
 use crate::layout::Desc;
 use crate::tensor::{Tensor, TensorRef};
 
@@ -37,6 +38,7 @@ pub fn describe(source: &Desc, options: &Options) -> Result<Desc> {
 }
 
 pub fn convert(source: &TensorRef, options: &Options, destination: Destination) -> Result<TensorRef> {
+    feature::CONVERT.require()?;
     if needs_plan(source) {
         return Plan::convert(source, options)?.run(destination);
     }

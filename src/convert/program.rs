@@ -6,6 +6,7 @@ use super::range_check::RangeCheck;
 use super::schedule::{Clear, Ends, Job, Jobs, Scheduler, run_together};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
+use crate::feature;
 use crate::kernels::cast::Cast;
 use crate::kernels::{self, DefaultFloatMode};
 use crate::layout::Desc;
@@ -63,6 +64,7 @@ impl Program {
         coverage: Coverage,
         schedule: &dyn Fn(&Desc, &Desc, &mut Scheduler) -> Result<()>,
     ) -> Result<Self> {
+        feature::CONVERT.require()?;
         let (from, to) = (source.desc.dtype().decoded(), result.dtype().decoded());
         Cast::check(from, to)?;
         let repacks = from.lanes() > 1 && from.element_bits() > 8 && source.desc.element() != result.element();

@@ -3,6 +3,7 @@
 use super::cuda;
 use crate::cuda::Gpu;
 use crate::error::Result;
+use crate::feature;
 use crate::tensor::{Postponed, Tensor, TensorRef};
 
 impl Tensor {
@@ -22,7 +23,9 @@ impl Tensor {
     /// The same for a plan, which downloads CUDA memory itself as it goes.
     pub(super) fn for_plan(&self) -> Result<TensorRef> {
         match self.as_cuda()? {
-            Some(plain) if plain.desc().count() > 0 => Gpu::of(plain.device()).map(|_| plain),
+            Some(plain) if feature::DEVICES.is_built && plain.desc().count() > 0 => {
+                Gpu::of(plain.device()).map(|_| plain)
+            }
             _ => self.to_host(),
         }
     }

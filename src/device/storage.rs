@@ -4,6 +4,8 @@ use super::allocation::{Allocation, SharedDownload, Storage};
 use super::backend::Pointer;
 use super::context::{Context, check_restorable};
 use super::download;
+use super::job::Request;
+use crate::convert::{Destination, Options};
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::event::Event;
@@ -29,6 +31,11 @@ impl Allocation {
 impl DeviceStorage for Storage {
     fn to_host(&self, tensor: &TensorRef) -> Result<TensorRef> {
         download::to_host(tensor)
+    }
+
+    fn to_host_as(&self, tensor: &TensorRef, is_logical: bool) -> Result<TensorRef> {
+        let format = if is_logical { Options::logical(tensor.desc()) } else { Options::like(tensor.desc()) };
+        download::download(tensor, &format, Destination::Fresh, &Request::default())?.to_host()
     }
 
     fn as_cuda(&self, tensor: &Tensor) -> Result<Option<TensorRef>> {

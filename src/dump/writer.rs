@@ -4,6 +4,7 @@ use super::folder::Contents;
 use super::record::OpRecord;
 use super::run::{DumpMode, Run};
 use crate::error::{Error, Result, error};
+use crate::feature;
 use crate::hooks::{Announcement, Op, Operand, matches_op};
 use arc_swap::ArcSwap;
 use std::ffi::{CStr, CString};
@@ -44,7 +45,10 @@ impl Dump {
             "outputs" => Ok(DumpMode::Outputs),
             other => Err(error!(InvalidArgument, "TENPORT_DUMP_MODE is {other:?}, not values, outputs or files")),
         };
-        let dump = mode.and_then(|mode| Self::new(folder.as_ref(), filter.as_deref().unwrap_or(c"*"), mode));
+        let dump = feature::FILES
+            .require()
+            .and(mode)
+            .and_then(|mode| Self::new(folder.as_ref(), filter.as_deref().unwrap_or(c"*"), mode));
         Some(dump.map_err(|error| error.context("TENPORT_DUMP")))
     }
 

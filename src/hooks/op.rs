@@ -2,12 +2,11 @@
 
 use super::announcement::{Announcement, Direction, Operand, Shards};
 use crate::convert::{self, Destination, Options};
-use crate::cuda;
-use crate::device::{self, Request};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::mesh::{AnyTensor, Mesh, MeshTensor, Placement, Sharding};
 use crate::tensor::{Tensor, TensorRef};
+use crate::{cuda, feature};
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -167,19 +166,17 @@ fn download(shard: &TensorRef, announced: DType) -> Result<TensorRef> {
         // Subscribers may read a fetched tensor's memory.
         return shard.to_host().and_then(|host| if host.is_lazy() { convert::duplicate(&host) } else { Ok(host) });
     }
-    if shard.is_cuda() && cuda::has_driver() {
+    if feature::DEVICES.is_built && shard.is_cuda() && cuda::has_driver() {
         return shard.to_host();
     }
-    if shard.on_device().is_none() {
+    let Some(place) = shard.on_device() else {
         // Device memory that cannot be read is passed on as it is.
         return shard.wait().map(|()| shard.clone());
-    }
+    };
     if shard.host_desc()?.dtype() == announced {
         return shard.to_host();
     }
-    let logical = Options::logical(shard.desc());
-    let format = if shard.logical_dtype() == announced { logical } else { Options::like(shard.desc()) };
-    device::download(shard, &format, Destination::Fresh, &Request::default())?.to_host()
+    place.storage.to_host_as(shard, shard.logical_dtype() == announced)
 }
 
 /// Maps shards that are one tensor once. Other replicas stay apart, since a frontend may look for their differences.

@@ -6,6 +6,7 @@ use super::isa::Isa;
 use super::rows::{RowKernel, Rows};
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
+use crate::feature;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 
@@ -56,6 +57,7 @@ impl Cast {
     /// Both dtypes are held in whole bytes, so neither is encoded. Integers always clamp.
     #[inline]
     pub fn new(from: DType, to: DType, saturate: bool, isa: Isa) -> Result<Self> {
+        feature::CONVERT.require()?;
         Self::check(from, to)?;
         // Whoever asks for clamping expects values that need it.
         Ok(Self::chained(from, to, saturate, isa, !(saturate && Self::can_overflow(from, to))))
@@ -153,7 +155,7 @@ impl Cast {
 
     /// Adds the step, if there is one.
     fn push(&mut self, mode: Mode, from: DType, to: DType) -> bool {
-        let Some(kernel) = self.isa.steps.get((mode, from, to)) else { return false };
+        let Some(kernel) = self.isa.casts().steps.get((mode, from, to)) else { return false };
         self.stages.push(Stage { kernel, parts: 1 });
         true
     }

@@ -35,6 +35,6 @@ pub mod statistics;
 mod step_table;
 
 pub use float_mode::DefaultFloatMode;
-pub use isa::Isa;
+pub use isa::{Isa, link_casts};
 pub use moves::finish_streaming;
 pub use rows::{Grid, RowKernel, Rows, prefetch};

@@ -8,7 +8,7 @@ use super::extremes::extremes;
 use super::moves::{self, PortableTransposer, Transposer};
 use super::packed_words;
 use super::rows::RowKernel;
-use super::set::{KernelSet, Moves, by_size, by_ways};
+use super::set::{Casts, KernelSet, Moves, by_size, by_ways};
 use super::step_table::{StepKernels, StepTable};
 use super::{code_tables, magnitudes, profile, shuffles, statistics};
 use crate::encoding::ENCODINGS;
@@ -16,9 +16,9 @@ use crate::encoding::ENCODINGS;
 pub fn kernels() -> KernelSet {
     KernelSet {
         name: c"portable",
+        level: 0,
         moves: by_size!(moves()),
         stream_zeros: moves::zero,
-        steps: StepTable::empty().with::<Portable>(),
         extremes: [extremes::<i8>, extremes::<i16>, extremes::<i32>, extremes::<i64>],
         split_nibbles: map_rows::<SplitNibbles>,
         look_up_nibbles: code_tables::look_up_nibbles,
@@ -27,11 +27,14 @@ pub fn kernels() -> KernelSet {
         scale_interleaved: packed_words::interleaved,
         arithmetic: [by_runs::<0>, by_runs::<1>, by_runs::<2>, by_runs::<3>],
         encodings: std::array::from_fn(|row| BlockKernels::portable(&ENCODINGS[row])),
-        sum_run: statistics::sum_run::<[f64; 4]>,
         profile: profile::profile,
         raise_magnitudes: magnitudes::raise,
         column_sums: [column_sums::<false>, column_sums::<true>],
     }
+}
+
+pub fn casts() -> Casts {
+    Casts { steps: StepTable::empty().with::<Portable>(), sum_run: statistics::sum_run::<[f64; 4]> }
 }
 
 fn moves<const SIZE: usize>() -> Moves {

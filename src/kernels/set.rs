@@ -20,10 +20,11 @@ use std::ffi::CStr;
 #[derive(Clone)]
 pub struct KernelSet {
     pub name: &'static CStr,
+    /// How many improvements of the portable set it has.
+    pub(super) level: usize,
     /// For elements of 1, 2, 4, 8 and 16 bytes.
     pub(super) moves: [Moves; 5],
     pub(super) stream_zeros: ZeroKernel,
-    pub(super) steps: StepTable,
     /// For elements of 1, 2, 4 and 8 bytes.
     pub(super) extremes: [ExtremesKernel; 4],
     /// Its columns are bytes, each of which becomes two.
@@ -36,11 +37,17 @@ pub struct KernelSet {
     pub(super) arithmetic: [RunKernel; 4],
     /// By the row of the encoding.
     pub encodings: [BlockKernels; ENCODINGS.len()],
-    pub sum_run: SumKernel,
     pub profile: ProfileKernel,
     pub raise_magnitudes: MagnitudeKernel,
     /// The second halves the values first.
     pub column_sums: [ColumnKernel; 2],
+}
+
+/// The rest of a set: casts and comparisons. They are most of its code and no copy needs them, so they are linked apart.
+#[derive(Clone)]
+pub struct Casts {
+    pub(super) steps: StepTable,
+    pub sum_run: SumKernel,
 }
 
 /// The kernels for elements of one size.

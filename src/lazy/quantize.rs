@@ -5,6 +5,7 @@ use super::magnitudes::largest_magnitudes;
 use super::scaled::{Affine, readable, scaled_and_rounded};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
+use crate::feature;
 use crate::kernels::cast::Cast;
 use crate::kernels::{DefaultFloatMode, Isa};
 use crate::tensor::TensorRef;
@@ -23,6 +24,7 @@ pub fn quantize(
     let scale_shape = dim.map_or(&[][..], |dim| &shape[dim..=dim]);
     let given = given.map(|given| given_scales(given, scale_shape, &broadcast_shape)).transpose()?;
 
+    feature::CONVERT.require()?;
     let values = readable("values", values)?;
     let (mut scales, _mode) = (largest_magnitudes(&values, dim)?, DefaultFloatMode::enter());
     if let Some(channel) = scales.iter().position(|largest| !largest.is_finite()) {

@@ -65,6 +65,9 @@ pub trait DeviceStorage: Any + Send + Sync {
     /// The values of `tensor`, which lies in this buffer, in its logical dtype on the host. It waits for them.
     fn to_host(&self, tensor: &TensorRef) -> Result<TensorRef>;
 
+    /// The same, but row-major if `is_logical`, and otherwise in the dtype and layout that the device stores.
+    fn to_host_as(&self, tensor: &TensorRef, is_logical: bool) -> Result<TensorRef>;
+
     /// A plain CUDA tensor over the memory of `tensor`, once that is ready. `None` for any other backend's buffer.
     fn as_cuda(&self, tensor: &Tensor) -> Result<Option<TensorRef>>;
 

@@ -4,6 +4,7 @@ use super::{Device, Logical, Memory, OnDevice, Owner, Tensor, TensorRef};
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::event::Event;
+use crate::feature;
 use crate::layout::{Desc, Element};
 use std::collections::HashMap;
 use std::ptr;
@@ -51,7 +52,10 @@ impl Tensor {
 
     #[inline]
     pub fn on_device(&self) -> Option<&OnDevice> {
-        if let Owner::Device(place) = &self.owner { Some(place) } else { None }
+        match &self.owner {
+            Owner::Device(place) if feature::DEVICES.is_built => Some(place),
+            _ => None,
+        }
     }
 
     /// Whether it is CUDA memory in no context's buffer, which the engine reads and writes on its stream.

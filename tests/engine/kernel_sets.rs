@@ -278,7 +278,7 @@ fn sums_agree() {
         assert_all_agree((rows, cols), |isa| {
             let mut errors: Errors = [[MaybeUninit::uninit(); RUN + 3]; 2];
             // SAFETY: both sides have these rows.
-            let sums = unsafe { (isa.sum_run)(&run, &mut errors) };
+            let sums = unsafe { (isa.casts().sum_run)(&run, &mut errors) };
             let totals = (sums.totals.moments, sums.totals.error, sums.totals.squared_error);
             format!("{totals:?} {:?} {:?}", sums.largest, sums.counts)
         });

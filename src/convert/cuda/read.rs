@@ -9,6 +9,7 @@ use crate::convert::{cache, call};
 use crate::cuda::{self, Gpu};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::feature;
 use crate::layout::Desc;
 use crate::tensor::{Tensor, TensorRef};
 use crate::threads::progress;
@@ -18,6 +19,7 @@ const NARROW_GAP: usize = 64;
 
 /// A host copy. It keeps the description, unless that is mostly gaps.
 pub fn download(source: &Tensor) -> Result<TensorRef> {
+    feature::DEVICES.require()?;
     Gpu::of(source.device())?;
     let (desc, element) = (source.desc(), source.desc().element());
     let is_plain = desc.is_strided() && !element.is_packed() && !element.dtype().is_encoded();
@@ -34,6 +36,7 @@ pub fn download(source: &Tensor) -> Result<TensorRef> {
 
 /// Converts the source as it arrives. False, with nothing done, if it must first be on the host as a whole.
 pub fn convert(source: &Tensor, conversion: &Conversion, target: &Target) -> Result<bool> {
+    feature::DEVICES.require()?;
     if conversion.may_keep_bytes() && source.has_bytes_of(&conversion.result, 0.0) && target.tensor.first_bit() == 0 {
         return copy_bytes(source, &target.tensor).map(|()| true);
     }

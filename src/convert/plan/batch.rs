@@ -10,6 +10,7 @@ use crate::convert::program::{Program, Request};
 use crate::convert::range_check::first_error;
 use crate::convert::{call, cuda};
 use crate::error::Result;
+use crate::feature;
 use crate::tensor::{Postponed, Tensor, TensorRef};
 use std::rc::Rc;
 
@@ -83,6 +84,7 @@ impl Plan {
 
     /// `target` has the result's description.
     pub fn fill(&self, target: &Target) -> Result<()> {
+        feature::CONVERT.require()?;
         if let Some(piece) = self.cuda_piece()?
             && cuda::read::convert(&piece.values, &self.conversion_of(&piece, true), target)?
         {

@@ -6,6 +6,7 @@ use crate::convert::destination::Destination;
 use crate::convert::options::{Options, Rounding};
 use crate::convert::source::join;
 use crate::error::{Error, Result};
+use crate::feature;
 use crate::layout::{Desc, Dims, Layout, Window};
 use crate::tensor::TensorRef;
 use smallvec::SmallVec;
@@ -83,12 +84,14 @@ impl Plan {
 
     /// Any tensor's values in another dtype and layout. A device tensor is downloaded now, unless it is CUDA's.
     pub fn convert(source: &TensorRef, options: &Options) -> Result<Self> {
+        feature::CONVERT.require()?;
         let result = options.result(source.logical().element.dtype(), source.desc().shape())?;
         Ok(Self::new([Piece::whole(source.for_plan()?)], result, options.rounding, options.pad_value))
     }
 
     /// Any tensor's values, dense: tiles as they are, anything else row-major.
     pub fn copy(source: &TensorRef) -> Result<Self> {
+        feature::CONVERT.require()?;
         if let Some(plan) = source.as_postponed().and_then(|plan| (plan as &dyn Any).downcast_ref::<Self>()) {
             return Ok(plan.clone());
         }

@@ -8,6 +8,7 @@ use crate::convert::destination::{Target, check_apart, check_writable};
 use crate::convert::options::Rounding;
 use crate::cuda::{self, Gpu, PIECE_BYTES, Pinned};
 use crate::error::{Result, ensure};
+use crate::feature;
 use crate::tensor::Tensor;
 use crate::threads::progress;
 use std::io;
@@ -15,6 +16,7 @@ use std::io;
 impl Plan {
     /// The plan has one piece, and the result's description. It returns once the device has the values.
     pub fn upload(&self, result: &Tensor) -> Result<()> {
+        feature::DEVICES.require()?;
         let (source, desc) = (&self.pieces[0].values, result.desc());
         check_writable(result)?;
         check_apart(source, result)?;

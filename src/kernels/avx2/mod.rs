@@ -19,7 +19,7 @@ mod unpack;
 use super::elementwise::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32, Step};
 use super::encoded_blocks::{BlockKernels, Encoder, block_float_row};
 use super::rows::RowKernel;
-use super::set::{KernelSet, Moves, by_size, by_ways};
+use super::set::{Casts, KernelSet, Moves, by_size, by_ways};
 use super::small_float_decoder::has_decoder;
 use super::step_table::{StepKernels, for_small_floats};
 use crate::encoding::{ENCODINGS, GGML};
@@ -46,11 +46,14 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     for (kernels, encoding) in set.encodings.iter_mut().zip(ENCODINGS).filter(|(_, encoding)| encoding.code >= GGML) {
         kernels.decode = ggml::decoder(encoding.name);
     }
-    set.sum_run = statistics::sum_run;
     set.profile = profile::profile;
     set.raise_magnitudes = quantize::raise_magnitudes;
     set.column_sums = [column_sums::column_sums::<false>, column_sums::column_sums::<true>];
+    Some(set)
+}
 
+pub fn casts(mut set: Casts) -> Casts {
+    set.sum_run = statistics::sum_run;
     set.steps = set.steps.with::<Avx2>();
     set.steps.set::<F16ToF32>(casts::f16_to_f32);
     set.steps.set::<Bf16ToF32>(casts::bf16_to_f32);
@@ -61,7 +64,7 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
         set.steps.set::<SmallToF32<CODE>>(small_floats::to_f32::<CODE>);
         set.steps.set::<SmallToBf16<CODE>>(small_floats::to_bf16::<CODE>);
     });
-    Some(set)
+    set
 }
 
 fn moves<const SIZE: usize>(base: Moves) -> Moves {

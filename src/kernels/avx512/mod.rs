@@ -9,7 +9,7 @@ mod small_floats;
 use super::elementwise::{F32ToBf16, F64ToF32, F64ToOddF32, SmallToBf16, SmallToF32, Step};
 use super::encoded_blocks::{BlockKernel, BlockKernels, Encoder, block_float_row};
 use super::rows::RowKernel;
-use super::set::{KernelSet, Moves, by_size, by_ways};
+use super::set::{Casts, KernelSet, Moves, by_size, by_ways};
 use super::step_table::{StepKernels, for_small_floats};
 
 pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
@@ -22,7 +22,10 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.moves = by_size!(moves(base.moves));
     pack_columns::<8>(&mut set.encodings[block_float_row(8)]);
     pack_columns::<4>(&mut set.encodings[block_float_row(4)]);
+    Some(set)
+}
 
+pub fn casts(mut set: Casts) -> Casts {
     set.steps = set.steps.with::<Narrowing>();
     set.steps.set::<F32ToBf16>(casts::f32_to_bf16);
     set.steps.set::<F64ToF32>(casts::f64_to_f32::<false>);
@@ -31,7 +34,7 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
         set.steps.set::<SmallToF32<CODE>>(small_floats::decode::<CODE, 4>);
         set.steps.set::<SmallToBf16<CODE>>(small_floats::decode::<CODE, 2>);
     });
-    Some(set)
+    set
 }
 
 fn moves<const SIZE: usize>(base: Moves) -> Moves {

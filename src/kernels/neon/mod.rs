@@ -11,7 +11,7 @@ mod statistics;
 
 use super::elementwise::{F16ToF32, F32ToBf16, F32ToF16, SmallToBf16, SmallToF32};
 use super::encoded_blocks::{BlockKernels, Encoder, block_float_row};
-use super::set::{KernelSet, Moves, by_size, by_ways};
+use super::set::{Casts, KernelSet, Moves, by_size, by_ways};
 use super::shuffles;
 use super::small_float_decoder::has_decoder;
 use super::step_table::for_small_floats;
@@ -26,9 +26,12 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
     set.look_up_e4m3 = code_tables::look_up_e4m3;
     set.encodings[block_float_row(8)] = block_floats::<8>();
     set.encodings[block_float_row(4)] = block_floats::<4>();
-    set.sum_run = super::statistics::sum_run::<statistics::Pair>;
     set.profile = profile::profile;
+    Some(set)
+}
 
+pub fn casts(mut set: Casts) -> Casts {
+    set.sum_run = super::statistics::sum_run::<statistics::Pair>;
     set.steps.set::<F16ToF32>(casts::f16_to_f32);
     set.steps.set::<F32ToF16>(casts::f32_to_f16);
     set.steps.set::<F32ToBf16>(casts::f32_to_bf16);
@@ -36,7 +39,7 @@ pub fn kernels(base: &KernelSet) -> Option<KernelSet> {
         set.steps.set::<SmallToF32<CODE>>(small_floats::to_f32::<CODE>);
         set.steps.set::<SmallToBf16<CODE>>(small_floats::to_bf16::<CODE>);
     });
-    Some(set)
+    set
 }
 
 fn moves<const SIZE: usize>(base: Moves) -> Moves {

@@ -26,3 +26,6 @@ file(TOUCH "${CMAKE_BINARY_DIR}/empty.cpp")
 add_library(runtime SHARED "${CMAKE_BINARY_DIR}/empty.cpp")
 target_link_libraries(runtime PRIVATE core)
 target_link_options(runtime PRIVATE LINKER:--undefined=runtime_run)
+
+add_executable(left_out left_out.c)
+target_link_libraries(left_out PRIVATE tenport::tenport)
