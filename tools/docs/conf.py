@@ -12,6 +12,7 @@ extensions = ["myst_parser", "breathe", "sphinx.ext.autodoc", "sphinx.ext.autosu
 extensions += ["manual", "headers", "package", "undocumented"]
 
 html_theme, html_title = "furo", f"Tenport {release}"
+html_static_path, html_css_files = ["wide.css"], ["wide.css"]
 html_show_copyright = html_copy_source = False
 smartquotes = False
 maximum_signature_line_length = 88
