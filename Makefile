@@ -13,6 +13,9 @@ endif
 # To leave parts out: make FEATURES=convert,files. See docs/compatibility.md.
 FEATURES := default
 STRICT := -Wall -Wextra -Werror -pedantic
+HOST = $(shell rustc --print host-tuple)
+# What runs a command with a nightly Rust, or nothing if none is installed.
+NIGHTLY ?= $(shell rustup toolchain list 2>/dev/null | sed -n 's/^\(nightly[^ ]*\).*/rustup run \1/p' | head -n 1)
 
 .PHONY: all build-tools test-tools library header test test-rust test-valgrind check-release lint lint-rust clean
 

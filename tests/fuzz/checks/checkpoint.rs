@@ -11,10 +11,12 @@ use crate::tensor::TensorRef;
 use serde_json::{Value, json};
 use std::sync::LazyLock;
 
-/// The header of a file with each kind of entry, with its manifest parsed in place.
+/// A file with each kind of entry.
+pub(super) const FROZEN: &[u8] = include_bytes!("../../data/checkpoints/version1.safetensors");
+
+/// Its header, with its manifest parsed in place.
 static HEADER: LazyLock<Value> = LazyLock::new(|| {
-    let file = include_bytes!("../../data/checkpoints/version1.safetensors");
-    let mut header: Value = serde_json::Deserializer::from_slice(&file[8..]).into_iter().next().unwrap().unwrap();
+    let mut header: Value = serde_json::Deserializer::from_slice(&FROZEN[8..]).into_iter().next().unwrap().unwrap();
     let manifest = &mut header["__metadata__"]["tenport"];
     *manifest = serde_json::from_str(manifest.as_str().unwrap()).unwrap();
     header
@@ -29,24 +31,28 @@ pub fn check(data: &[u8]) {
     };
     let theirs = safetensors::SafeTensors::deserialize(&file).expect("other readers refuse this file");
     for (name, entry) in checkpoint.tensors() {
-        match entry {
-            AnyTensor::Single(tensor) => {
-                let stored = theirs.iter().find(|(stored, _)| stored.replace('\0', "␀").as_bytes() == name.to_bytes());
-                assert!(tensor.bytes() == stored.unwrap().1.data());
-                read(tensor);
-            }
-            AnyTensor::Mesh(tensor) => {
-                tensor.present().for_each(|(_, shard)| read(shard));
-                if tensor.global_desc().is_ok_and(|desc| desc.count() <= MAX_ELEMENTS) {
-                    let gathered = tensor.gather(&Options::logical(tensor.model().desc()), Destination::Fresh);
-                    assert!(matches!(gathered, Ok(_) | Err(Error::Unavailable(_) | Error::Unsupported(_))));
-                }
-            }
+        if let AnyTensor::Single(tensor) = entry {
+            let stored = theirs.iter().find(|(stored, _)| stored.replace('\0', "␀").as_bytes() == name.to_bytes());
+            assert!(tensor.bytes() == stored.unwrap().1.data());
         }
+        assert_readable(entry);
     }
     // Saving waits for the disk, so only some inputs do it.
     if data.len().is_multiple_of(8) {
         assert_survives_a_save(&checkpoint);
+    }
+}
+
+pub(super) fn assert_readable(entry: &AnyTensor) {
+    match entry {
+        AnyTensor::Single(tensor) => read(tensor),
+        AnyTensor::Mesh(tensor) => {
+            tensor.present().for_each(|(_, shard)| read(shard));
+            if tensor.global_desc().is_ok_and(|desc| desc.count() <= MAX_ELEMENTS) {
+                let gathered = tensor.gather(&Options::logical(tensor.model().desc()), Destination::Fresh);
+                assert!(matches!(gathered, Ok(_) | Err(Error::Unavailable(_) | Error::Unsupported(_))));
+            }
+        }
     }
 }
 
@@ -81,7 +87,7 @@ fn assert_survives_a_save(checkpoint: &Checkpoint) {
     assert_eq!(summary(&Checkpoint::open_as_stored(&path).unwrap()), summary(checkpoint));
 }
 
-fn edited(input: &mut Input) -> Vec<u8> {
+pub(super) fn edited(input: &mut Input) -> Vec<u8> {
     let mut header = HEADER.clone();
     for _ in 0..=input.below(6) {
         let value = replacement(input, &mut header);

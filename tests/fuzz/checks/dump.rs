@@ -21,7 +21,7 @@ use std::{fs, ptr};
 /// An op with each kind of record. Its values are the first bytes of any file that is long enough.
 const LINE: &str = concat!(
     r#"{"op":{"name":"a","attributes":[["k",{"ints":[3]}],["e",{"float":"inf"}]],"inputs":["#,
-    r#"{"id":1,"direction":"in_place","outline":{"dtype":"int8","shape":[2,3]}},{"id":2}],"outputs":["#,
+    r#"{"id":1,"direction":"in_place","outline":{"dtype":"int8","shape":[2,3]}},{"id":2,"alias_of":1}],"outputs":["#,
     r#"{"id":3,"outline":{"dtype":"int16","shape":[2,3]}},{"id":4,"outline":{"dtype":"int8","shape":[4]}}]},"#,
     r#""values":[{"at":0},null,{"tensor":{"at":64,"form":{"dtype":"int16","shape":[2,3]},"strides":[1,2]}},"#,
     r#"{"mesh":[{"mesh_shape":[2],"device_ids":[0,1],"placements":[{"shard":0}],"global_shape":[4],"#,

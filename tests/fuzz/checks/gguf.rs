@@ -62,14 +62,14 @@ fn edited(input: &mut Input) -> (Vec<u8>, bool) {
 }
 
 #[derive(Default)]
-struct Header {
-    bytes: Vec<u8>,
+pub(super) struct Header {
+    pub bytes: Vec<u8>,
     /// Where its numbers are.
     fields: Vec<std::ops::Range<usize>>,
 }
 
 impl Header {
-    fn numbers(&mut self, size: usize, values: &[i64]) -> &mut Self {
+    pub fn numbers(&mut self, size: usize, values: &[i64]) -> &mut Self {
         for value in values {
             self.fields.push(self.bytes.len()..self.bytes.len() + size);
             self.bytes.extend(&value.to_le_bytes()[..size]);
@@ -77,7 +77,7 @@ impl Header {
         self
     }
 
-    fn string(&mut self, text: &str) -> &mut Self {
+    pub fn string(&mut self, text: &str) -> &mut Self {
         self.numbers(8, &[text.len() as i64]).bytes.extend(text.as_bytes());
         self
     }

@@ -6,10 +6,12 @@
 pub mod checkpoint;
 pub mod convert;
 pub mod dlpack_import;
+pub mod dtype;
 pub mod dump;
 pub mod gguf;
 pub mod layout;
 pub mod model;
+pub mod parts;
 pub mod tensorbin;
 
 mod calls;

@@ -14,7 +14,13 @@ use std::path::Path;
 type Stored = Vec<(&'static str, Dtype, Vec<usize>)>;
 
 const OUTSIDE: &str = "outside.safetensors";
-const TEXTS: [&str; 23] = [
+const TEXTS: [&str; 29] = [
+    "gpt2",
+    "gemm",
+    "MIXED_PRECISION",
+    "FP8_PER_CHANNEL_PER_TOKEN",
+    "gptqmodel:2.1.x",
+    "mxfp8",
     "gptq",
     "gptq_v2",
     "awq",
@@ -46,13 +52,18 @@ pub fn check(data: &[u8]) {
     let (quantization, mut stored) = valid_model(input);
     let homes = stored.iter().enumerate().map(|(at, (name, ..))| (*name, format!("{}.safetensors", at % 2)));
     let mut index = json!({"weight_map": Value::from_iter(homes)});
-    let mut config = json!({"dtype": "bfloat16", "text_config": {"limit": 1}, "quantization_config": quantization});
-    let (edits, mut splices) = (input.below(4), [0, 0]);
+    let mut config = json!({"dtype": "bfloat16", "model_type": "gpt2", "text_config": {"model_type": "qwen"}});
+    let mut own = own_file(&quantization).filter(|_| input.any());
+    if own.is_none() || input.any() {
+        config["quantization_config"] = quantization;
+    }
+    let (edits, mut splices) = (input.below(4), [0; 3]);
     for _ in 0..edits {
         match input.below(8) {
             0 => *descend(input, &mut index) = replacement(input),
-            1 | 2 => *descend(input, &mut config) = replacement(input),
-            3 => splices[input.below(2)] += 1,
+            1 => *descend(input, &mut config) = replacement(input),
+            2 => *descend(input, own.as_mut().map_or(&mut config, |own| &mut own.1)) = replacement(input),
+            3 => splices[input.below(3)] += 1,
             _ => edit_tensor(input, &mut stored),
         }
     }
@@ -63,6 +74,9 @@ pub fn check(data: &[u8]) {
     fs::write(root.path().join(OUTSIDE), "must never be opened").unwrap();
     fs::write(folder.join("model.safetensors.index.json"), spliced(input, &index, splices[0])).unwrap();
     fs::write(folder.join("config.json"), spliced(input, &config, splices[1])).unwrap();
+    if let Some((name, settings)) = own {
+        fs::write(folder.join(name), spliced(input, &settings, splices[2])).unwrap();
+    }
     write_shards(input, &stored, &folder);
 
     match Checkpoint::open_with(&folder, &Options { read_only: input.any(), ..Options::default() }) {
@@ -128,7 +142,8 @@ fn valid_model(input: &mut Input) -> (Value, Stored) {
             let bits = input.pick(&[4, 2, 3, 8]);
             let words = |codes: usize| (codes * bits).div_ceil(32);
             (
-                json!({"quant_method": "gptq", "format": "gptq_v2", "bits": bits, "group_size": 7, "desc_act": true}),
+                json!({"quant_method": "gptq", "format": "gptq_v2", "bits": bits, "group_size": 7, "desc_act": true,
+                       "dynamic": {"+:b": {"group_size": 7}}, "meta": {"quantizer": ["gptqmodel:5.0.0"]}}),
                 vec![
                     ("a.qweight", I32, vec![words(13), 11]),
                     ("a.qzeros", I32, vec![2, words(11)]),
@@ -142,7 +157,8 @@ fn valid_model(input: &mut Input) -> (Value, Stored) {
             vec![("a.qweight", I32, vec![3, 2]), ("a.qzeros", I32, vec![2, 2]), ("a.scales", BF16, vec![2, 16])],
         ),
         8 => (
-            json!({"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16}),
+            json!({"quant_method": "modelopt", "quant_algo": input.pick(&["NVFP4", "MIXED_PRECISION"]),
+                   "group_size": 16, "quantized_layers": {"a": {"quant_algo": "NVFP4", "group_size": 16}}}),
             vec![
                 ("a.weight", U8, vec![3, 16]),
                 ("a.weight_scale", F8_E4M3, vec![3, 2]),
@@ -159,6 +175,21 @@ fn valid_model(input: &mut Input) -> (Value, Stored) {
             ],
         ),
     }
+}
+
+/// The same settings as the method's own tools write them, in a file beside the config.
+fn own_file(section: &Value) -> Option<(&'static str, Value)> {
+    Some(match section["quant_method"].as_str()? {
+        "gptq" => ("quantize_config.json", section.clone()),
+        "awq" => ("quant_config.json", json!({"w_bit": 4, "q_group_size": 2, "version": "GEMM"})),
+        "modelopt" => ("hf_quant_config.json", json!({"quantization": section})),
+        "fp8" if section["weight_block_size"].is_array() => (
+            "params.json",
+            json!({"quantization":
+                {"qformat_weight": "fp8_e4m3", "qscheme_weight": "BLOCK", "block_size_out": 2, "block_size_in": 4}}),
+        ),
+        _ => return None,
+    })
 }
 
 fn replacement(input: &mut Input) -> Value {

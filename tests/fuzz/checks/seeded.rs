@@ -41,6 +41,16 @@ fn model() {
 }
 
 #[test]
+fn dtype() {
+    holds_for(2_000, super::dtype::check);
+}
+
+#[test]
+fn parts() {
+    holds_for(300, super::parts::check);
+}
+
+#[test]
 fn tensorbin() {
     holds_for(2_000, super::tensorbin::check);
 }
