@@ -17,7 +17,8 @@ HOST = $(shell rustc --print host-tuple)
 # What runs a command with a nightly Rust, or nothing if none is installed.
 NIGHTLY ?= $(shell rustup toolchain list 2>/dev/null | sed -n 's/^\(nightly[^ ]*\).*/rustup run \1/p' | head -n 1)
 
-.PHONY: all build-tools test-tools library header test test-rust test-valgrind check-release lint lint-rust clean
+.PHONY: all build-tools test-tools library header test test-side-by-side test-rust test-package test-valgrind
+.PHONY: check-release lint lint-rust clean
 
 all: library command
 
@@ -39,7 +40,11 @@ build-tools:
 test-tools:
 	@tools/scripts/require $(firstword $(CARGO)) $(firstword $(CC)) $(firstword $(CXX)) python3 git npm readelf flock
 
-test: test-rust
+test: test-side-by-side
+
+# The two share no build. The package's side mostly keeps only one core busy, and Rust's tests take the other.
+test-side-by-side: | test-tools
+	printf '%s\n' test-rust test-package | xargs -P 2 -n 1 $(MAKE)
 
 test-rust: | test-tools
 	$(CARGO) test
@@ -47,7 +52,7 @@ test-rust: | test-tools
 test-valgrind:
 	TENPORT_TEST_VALGRIND=1 $(CARGO) test --test capi
 
-# What is too slow for every change.
+# What is too slow for every change. Files in tools/make/ add to it.
 check-release: test-python-install test-valgrind test-aarch64
 
 lint: lint-rust

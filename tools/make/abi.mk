@@ -1,10 +1,15 @@
-.PHONY: abi-baseline test-generators
+.PHONY: abi-baseline test-generators test-bindgen
 
-test: test-generators
+test-package: test-generators
+check-release: test-bindgen
 
-# tenport_ffi.h through cffi and bindgen.
+# tenport_ffi.h through cffi.
 test-generators: python-dev
-	$(call PYTEST,base) tests/generators
+	$(call PYTEST,base) tests/generators -k 'not bindgen'
+
+# The same through bindgen, which has to be compiled first.
+test-bindgen: python-dev
+	$(call PYTEST,base) tests/generators -k bindgen
 
 # Adds what is new to tests/abi/baseline.txt, and freezes the headers as tests/abi/releases/MAJOR.MINOR/. It refuses a removal
 # or a change unless BREAK_ABI=1, which is for declarations that no release has shipped.

@@ -9,7 +9,7 @@ docs: python-dev
 		build/docs/source build/docs/html
 	@echo "The site is in build/docs/html/index.html"
 
-test: test-docs
+test-package: test-docs
 test-frameworks: test-docs-with-frameworks
 
 # build/python/tenport is both the Python package and a prefix with the headers and the library.

@@ -3,7 +3,7 @@ WITH_PEERS = $(call WITH_PACKAGE,frameworks)
 
 .PHONY: test-numerics differential bench bench-speed bench-after-torch bench-first-call bench-small-calls pictures
 
-test: test-numerics
+test-package: test-numerics
 
 test-numerics: python-dev
 	$(call PYTEST,base) tests/numerics

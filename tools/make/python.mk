@@ -20,7 +20,7 @@ wheel: | build-tools
 			python -m hatchling build -t wheel -d "$(DIST)" || exit; \
 	done
 
-test: test-python
+test-package: test-python
 
 test-python: python-dev
 	$(call PYTEST,base) tests/python
