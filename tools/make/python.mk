@@ -3,10 +3,14 @@ PYTHON_PROFILE ?= release
 WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/python "$$(tools/scripts/python-env $(1))/bin/python"
 PYTEST = $(call WITH_PACKAGE,$(1)) -m pytest -q
 
-.PHONY: python-dev wheel test-python test-frameworks test-python-install lint-python bench-exchange bench-resharding
+.PHONY: python-dev lock wheel test-python test-frameworks test-python-install lint-python bench-exchange bench-resharding
 
 python-dev:
 	CARGO=$(CARGO) "$$(tools/scripts/python-env base)/bin/python" tools/packaging/stage.py build/python $(PYTHON_PROFILE)
+
+# After a change to tools/requirements/*.txt. To take newer versions of what those leave open: make lock ARGS=--upgrade
+lock:
+	tools/scripts/lock-requirements $(ARGS)
 
 # Wheels for any Linux with glibc 2.28, and the sdist. make wheel ARCHS=x86_64 makes one.
 ARCHS ?= x86_64 aarch64
