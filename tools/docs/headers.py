@@ -31,7 +31,7 @@ REWRITES = {
     r"(?m)^(?=#define TENPORT_(\w+) TENPORT_DTYPE\(TENPORT)": lambda m: f"/** The dtype {m[1].lower()}. */\n",
     r"(?m)^TENPORT_BEGIN_NAMESPACE$": "/** @defgroup FILE FILE\n@{ */",
     r"(?m)^TENPORT_END_NAMESPACE$": "/** @} */",
-    r"(?m)^#define TENPORT_(\w+_NAMESPACE|API)\b(.*\\\n)*.*$": "",
+    r"(?m)^#define TENPORT_\w+_NAMESPACE\b(.*\\\n)*.*$": "",
 }
 DIRECTIVES = {"define": "doxygendefine", "typedef": "doxygentypedef", "function": "doxygenfunction"}
 
