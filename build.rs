@@ -98,7 +98,20 @@ fn declarations(root: &str) -> String {
         names.filter(|name| name.starts_with("tenport_") || name.starts_with("DL")).map(String::from).collect();
     let mut text = Vec::new();
     cbindgen::Builder::new().with_config(config).with_src(root).generate().unwrap().write(&mut text);
-    tidy(&with_values_after_types(String::from_utf8(text).unwrap().trim(), &source))
+    with_export_macro(&tidy(&with_values_after_types(String::from_utf8(text).unwrap().trim(), &source)))
+}
+
+/// Keeps the parameters aligned. cbindgen's own prefix would give each of them a line.
+fn with_export_macro(text: &str) -> String {
+    const MACRO: &str = "TENPORT_API ";
+    let mut is_open = false;
+    let lines = text.lines().map(|line| {
+        let is_first = line.starts_with(char::is_alphabetic) && !line.starts_with("typedef") && line.contains('(');
+        let indent = if is_open { MACRO.len() } else { 0 };
+        is_open = (is_open || is_first) && !line.ends_with(';');
+        format!("{:indent$}{line}", if is_first { MACRO } else { "" })
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// cbindgen puts an enumeration's values after every struct. This moves them up to their own typedef.

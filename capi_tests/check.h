@@ -32,6 +32,8 @@ static inline void check_status(tenport_status_t status, tenport_status_t expect
 /* Tests shrink their largest loops under valgrind. */
 static inline int under_valgrind(void) { return getenv("TENPORT_TEST_VALGRIND") != NULL; }
 
+static inline void not_run(const char *what) { fprintf(stderr, "WARNING: not run here: %s\n", what); }
+
 static inline tenport_desc_t desc_of(tenport_dtype_t dtype, int32_t rank, const int64_t *shape) {
   tenport_desc_t desc = TENPORT_INIT(tenport_desc_t);
   desc.dtype = dtype;

@@ -5,10 +5,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <sys/resource.h>
+#include <sys/wait.h>
+#endif
 
 static const float counted[] = {0, 1, 2, 3, 4, 5};
 
@@ -91,6 +93,13 @@ static void mapped_tensors_are_private(const tenport_tensor_t *small) {
   values[0] = 9;
   CHECK(holds_counted("file"));
 
+#ifdef _WIN32
+  not_run("saving through a link");
+  OK(save_one("file", mapped));
+  CHECK(!holds_counted("file") && values[0] == 9 && values[5] == 5);
+  tenport_tensor_release(mapped);
+  CHECK(remove_files() >= 1);
+#else
   /* Saving over the file that the tensor maps, through a link, keeps the link and the permissions. */
   struct stat info;
   CHECK(chmod("file", 0640) == 0 && symlink("file", "link") == 0);
@@ -99,6 +108,7 @@ static void mapped_tensors_are_private(const tenport_tensor_t *small) {
   CHECK(lstat("file", &info) == 0 && (info.st_mode & 0777) == 0640);
   tenport_tensor_release(mapped);
   CHECK(remove_files() == 2);
+#endif
 }
 
 static tenport_status_t as_int16(void *user_data, const tenport_desc_t *logical, tenport_convert_options_t *stored) {
@@ -115,8 +125,9 @@ static void device_tensors_are_saved_in_their_logical_dtype(const tenport_tensor
   OK(tenport_context_upload(context, small, 0, NULL, &uploaded, NULL));
   OK(save_one("file", uploaded));
   tenport_tensor_t *loaded = load_one("file");
-  CHECK(same_dtype(tenport_tensor_dtype(loaded), TENPORT_FLOAT32) && holds_counted("file") && remove_files() == 1);
+  CHECK(same_dtype(tenport_tensor_dtype(loaded), TENPORT_FLOAT32) && holds_counted("file"));
   tenport_tensor_release(loaded);
+  CHECK(remove_files() == 1);
   tenport_tensor_release(uploaded);
   tenport_context_release(context);
 }
@@ -125,7 +136,11 @@ static void bad_paths_are_named(const tenport_tensor_t *small) {
   tenport_checkpoint_t *checkpoint;
   FAILS(tenport_checkpoint_open("absent", &checkpoint), TENPORT_NOT_FOUND, "absent");
   CHECK(tenport_last_errno() == ENOENT);
+#ifdef _WIN32
+  FAILS(tenport_checkpoint_open("caf\xe9", &checkpoint), TENPORT_INVALID_ARGUMENT, "not UTF-8");
+#else
   FAILS(tenport_checkpoint_open("/dev/null", &checkpoint), TENPORT_BAD_FILE, "not a regular file");
+#endif
   FAILS(tenport_checkpoint_open(".", &checkpoint), TENPORT_BAD_FILE, "no .safetensors file");
   CHECK(tenport_last_errno() == 0);
   FAILS(save_one("absent/file", small), TENPORT_NOT_FOUND, "absent/file");
@@ -142,6 +157,21 @@ static void bad_paths_are_named(const tenport_tensor_t *small) {
   CHECK(remove_files() == 1);
 }
 
+#ifdef _WIN32
+static void an_interrupted_save_leaves_the_old_file(const tenport_tensor_t *small) {
+  (void)small;
+  not_run("a save under a limit on file sizes");
+}
+
+/* Windows refuses the truncation. */
+static void a_truncated_file_is_named(const tenport_tensor_t *small) {
+  OK(save_one("file", small));
+  tenport_tensor_t *tensor = load_one("file");
+  CHECK(!fopen("file", "w") && reads_as(tensor, TENPORT_FLOAT32, counted, sizeof counted));
+  tenport_tensor_release(tensor);
+  remove_files();
+}
+#else
 static void kill_self(int number) {
   (void)number;
   raise(SIGKILL);
@@ -190,6 +220,7 @@ static void a_truncated_file_is_named(const tenport_tensor_t *small) {
   tenport_tensor_release(tensor);
   remove_files();
 }
+#endif
 
 int main(void) {
   char folder[] = "checkpoint-XXXXXX";

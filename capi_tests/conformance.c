@@ -65,10 +65,10 @@ int main(void) {
     OK(tenport_context_create_pjrt(other, NULL, 0, &context));
     conform(other, context, 0, 1, NULL);
   }
-  conform("XLA's CPU plugin", cpu_plugin_context(), 0, 1, NULL);
+  if (has_cpu_plugin()) conform("XLA's CPU plugin", cpu_plugin_context(), 0, 1, NULL);
   conform("The host backend", host_context(4, 0), 1, 1, NULL);
   conform("The unruly C backend", unruly_context(0), 1, 0, &(fault_t){&unruly_failing, TENPORT_DEVICE_ERROR, "link down"});
   CHECK(reaches(&unruly_backends, 0) && load(&unruly_buffers) == 0);
-  conform_with_traits();
+  if (has_cpu_plugin()) conform_with_traits();
   return 0;
 }

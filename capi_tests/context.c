@@ -1,20 +1,14 @@
 /* The host backend's own behaviour: threads, capacity, shared memory and fork. */
 #define _POSIX_C_SOURCE 200809L
-#include <dirent.h>
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include "device.h"
+#include "thread_count.h"
 
 static const int64_t SHAPE[] = {16, 16};
-
-static int thread_count(void) {
-  DIR *folder = opendir("/proc/self/task");
-  int count = 0;
-  for (struct dirent *entry; (entry = readdir(folder));) count += entry->d_name[0] != '.';
-  closedir(folder);
-  return count;
-}
 
 static void threads_exist_only_while_there_is_work(void) {
   int before = thread_count();
@@ -90,6 +84,9 @@ static void a_device_keeps_its_queue_in_order(void) {
 }
 
 static void a_forked_child_waits_for_nothing_of_its_parents(void) {
+#ifdef _WIN32
+  not_run("a forked child");
+#else
   tenport_context_t *contexts[] = {host_context(1, 0), unruly_context(0), cpu_plugin_context()};
   tenport_tensor_t *ready[COUNT(contexts)], *pending[COUNT(contexts)], *host = counting_tensor(2, SHAPE), *out;
   tenport_event_t *gate = new_event();
@@ -129,6 +126,7 @@ static void a_forked_child_waits_for_nothing_of_its_parents(void) {
   int status;
   CHECK(waitpid(child, &status, 0) == child && status == 0);
   tenport_tensor_release(host);
+#endif
 }
 
 int main(void) {

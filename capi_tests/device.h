@@ -31,6 +31,16 @@ static inline tenport_context_t *host_context(size_t device_count, size_t capaci
   return context;
 }
 
+/* XLA builds it only for Linux. */
+static inline int has_cpu_plugin(void) {
+#ifdef _WIN32
+  not_run("the cases that need XLA's CPU plugin");
+  return 0;
+#else
+  return 1;
+#endif
+}
+
 static inline tenport_context_t *cpu_plugin_context(void) {
   tenport_pjrt_option_t option = {.name = "cpu_device_count", .int_value = 4};
   tenport_context_t *context;

@@ -270,11 +270,20 @@ static void overlapping_destinations_are_refused(void) {
   tenport_tensor_release(source), tenport_tensor_release(reversed), tenport_tensor_release(repeating);
 }
 
+static size_t heap_in_use(void) {
+#ifdef _WIN32
+  not_run("measuring the heap");
+  return 0;
+#else
+  return mallinfo2().uordblks;
+#endif
+}
+
 static void our_own_export_is_unwrapped(void) {
   DLManagedTensorVersioned in = managed_of(counting, F32, 1, (int64_t[]){8}, NULL), *out;
   tenport_tensor_t *tensor = (deleted = 0, imported(&in)), *next;
   DLManagedTensor *legacy;
-  size_t heap = mallinfo2().uordblks;
+  size_t heap = heap_in_use();
   for (int trip = 0; trip < 1000; trip++) {
     OK(tenport_dlpack_export_legacy(tensor, TENPORT_COPY_NEVER, &legacy));
     OK(tenport_dlpack_import_legacy(legacy, NULL, &next));
@@ -282,7 +291,7 @@ static void our_own_export_is_unwrapped(void) {
     tensor = imported(exported(next));
     tenport_tensor_release(next);
   }
-  CHECK(mallinfo2().uordblks < heap + 16000);
+  CHECK(heap_in_use() < heap + 16000);
 
   /* What a holder changed on the way still counts. */
   out = exported(tensor);

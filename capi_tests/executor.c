@@ -1,11 +1,14 @@
 /* The host's threads, progress and cancelling. */
 #define _GNU_SOURCE
 #include "check.h"
+#include "thread_count.h"
 
 #include <dirent.h>
 #include <pthread.h>
-#include <sys/wait.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <sys/wait.h>
+#endif
 
 static int entries_of(const char *path) {
   DIR *folder = opendir(path);
@@ -88,7 +91,7 @@ static void transposes_right(const tenport_tensor_t *matrix) {
 static void large_jobs_start_no_thread(const tenport_tensor_t *matrix) {
   host_t process = {0}, call = {0};
   tenport_executor_t executor = executor_of(&process), inner = executor_of(&call);
-  const int threads = entries_of("/proc/self/task");
+  const int threads = thread_count();
   executor.parallel_for = on_pool;
   executor.threads = 5;
   OK(tenport_threads_set_executor(&executor));
@@ -107,17 +110,21 @@ static void large_jobs_start_no_thread(const tenport_tensor_t *matrix) {
   OK(tenport_env_pop_executor());
   CHECK(call.jobs == 1 && call.destroyed == 1 && process.jobs == 2);
 
+#ifdef _WIN32
+  not_run("a forked child");
+#else
   /* The worker does not exist in a child. Valgrind would count its stack as a leak there. */
   const pid_t child = under_valgrind() ? -1 : fork();
   if (child == 0) transposes_right(matrix), _exit(process.jobs != 2);
   int status;
   CHECK(under_valgrind() || (waitpid(child, &status, 0) == child && status == 0));
+#endif
 
-  CHECK(entries_of("/proc/self/task") == threads && process.destroyed == 0);
+  CHECK(thread_count() == threads && process.destroyed == 0);
   OK(tenport_threads_set_executor(NULL));
   CHECK(process.destroyed == 1);
   transposes_right(matrix);
-  CHECK(entries_of("/proc/self/task") > threads && process.jobs == 2);
+  CHECK(thread_count() > threads && process.jobs == 2);
 }
 
 static void only_threads_that_spin_share_a_small_job(const tenport_tensor_t *matrix) {
@@ -156,7 +163,8 @@ static void long_calls_report_and_can_be_cancelled(const tenport_tensor_t *matri
   FAILS(tenport_tensor_convert(large, NULL, &result), TENPORT_ABORTED, "enough");
   CHECK(!result && host.reports == 2);
 
-  char folder[] = "/tmp/tenport-executor-XXXXXX", path[64];
+  char folder[4096], path[4200];
+  snprintf(folder, sizeof folder, "%s/executor-XXXXXX", getenv("TENPORT_TEST_TMPDIR"));
   CHECK(mkdtemp(folder));
   snprintf(path, sizeof path, "%s/model.safetensors", folder);
   const tenport_checkpoint_entry_t tensors[] = {{"a", matrix, NULL}, {"b", large, NULL}};

@@ -105,6 +105,7 @@ static void gathering_into_tiles_gives_the_bytes_of_converting_the_whole(void) {
   CHECK(reads_as(gathered, TENPORT_FLOAT32, values, sizeof values));
   tenport_mesh_tensor_release(spread), tenport_mesh_tensor_release(packed), tenport_mesh_release(mesh);
   tenport_tensor_release(whole), tenport_tensor_release(gathered);
+  CHECK(remove("0.safetensors") == 0 && remove("1.safetensors") == 0 && chdir("..") == 0 && rmdir(folder) == 0);
 }
 
 static void a_later_axis_may_cut_first(void) {
@@ -177,9 +178,9 @@ static void ranks_save_a_file_each(void) {
   OK(tenport_checkpoint_get_mesh(checkpoint, "w", &joined));
   OK(tenport_mesh_tensor_gather(joined, NULL, &gathered));
   CHECK(reads_as(gathered, TENPORT_INT8, (int8_t[]){0, 1, 2}, 3));
-  CHECK(remove("0.safetensors") == 0 && remove("1.safetensors") == 0 && chdir("..") == 0 && rmdir(folder) == 0);
   tenport_checkpoint_release(checkpoint), tenport_mesh_tensor_release(joined), tenport_mesh_tensor_release(spread);
   tenport_mesh_release(mesh), tenport_tensor_release(whole), tenport_tensor_release(gathered);
+  CHECK(remove("0.safetensors") == 0 && remove("1.safetensors") == 0 && chdir("..") == 0 && rmdir(folder) == 0);
 }
 
 static void shards_are_placed_as_by_ttnns_mappers(void) {

@@ -314,7 +314,7 @@ static void dumps_stay_in_their_folder(void) {
   CHECK(unlink(first) == 0 && unlink("new/ops/000001-.._.._conv.safetensors") == 0);
   OK(tenport_hooks_subscribe_dump(hooks, "new/ops", NULL, NULL));
   CHECK(rmdir("new/ops") == 0 && rmdir("new") == 0 && chdir("..") == 0 && rmdir(folder) == 0);
-  FAILS(announce("relu", outputs, 2), TENPORT_NOT_FOUND, "new/ops");
+  FAILS(announce("relu", outputs, 2), TENPORT_NOT_FOUND, "ops: ");
   release(&value);
 }
 

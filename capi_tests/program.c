@@ -5,8 +5,14 @@
 #include <errno.h>
 #include <pthread.h>
 
-/* The program's definitions come before the C library's, also for Tenport. Valgrind puts its own in their place. */
 static size_t allocations;
+
+#ifdef _WIN32
+static int counts_allocations(void) { return 0; }
+#else
+static int counts_allocations(void) { return !under_valgrind(); }
+
+/* The program's definitions come before the C library's, also for Tenport. Valgrind puts its own in their place. */
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
 void *__libc_memalign(size_t, size_t);
 static size_t counted(size_t size) { return __atomic_add_fetch(&allocations, 1, __ATOMIC_RELAXED), size; }
@@ -16,6 +22,7 @@ void *realloc(void *old, size_t size) { return __libc_realloc(old, counted(size)
 int posix_memalign(void **out, size_t alignment, size_t size) {
   return (*out = __libc_memalign(alignment, counted(size))) ? 0 : ENOMEM;
 }
+#endif
 
 static tenport_desc_t described(const tenport_tensor_t *tensor) {
   tenport_desc_t desc = TENPORT_INIT(tenport_desc_t);
@@ -47,7 +54,7 @@ static void gives(tenport_program_t *program, const tenport_tensor_t *source, te
 
   tenport_tensor_t *made;
   OK(tenport_program_run_tensor(program, source, NULL, 0, &made));
-  CHECK(memcmp(tenport_tensor_data(made), to, size) == 0 && (allocations > before || under_valgrind()));
+  CHECK(memcmp(tenport_tensor_data(made), to, size) == 0 && (allocations > before || !counts_allocations()));
   tenport_tensor_release(made);
   tenport_tensor_release(expected);
   tenport_program_release(program);
@@ -143,6 +150,7 @@ static void one_program_serves_threads_and_tensors(void) {
 }
 
 int main(void) {
+  if (!counts_allocations()) not_run("counting allocations");
   prepares("Goihw16g", 10000, "gather");
   prepares("", 1000, "panels");
   converts(5, 7, TENPORT_INT16, "", 10000, "check");

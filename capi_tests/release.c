@@ -51,10 +51,11 @@ static void release_under_the_lock(tenport_context_t *context, last_handle_t las
 int main(void) {
   alarm(under_valgrind() ? 600 : 100);
   main_thread = pthread_self();
-  tenport_context_t *lender = cpu_plugin_context();
+  tenport_context_t *lender = has_cpu_plugin() ? cpu_plugin_context() : NULL;
   for (last_handle_t last = CONTEXT; last < HANDLE_KINDS; last++) {
     release_under_the_lock(unruly_context(0), last);
     CHECK(reaches(&unruly_backends, 0) && load(&unruly_buffers) == 0);
+    if (!lender) continue;
     for (held_up = 0; held_up == 0;) release_under_the_lock(cpu_plugin_context(), last);
     for (held_up = 0; held_up == 0;) {
       int destroyed = 0;

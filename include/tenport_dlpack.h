@@ -165,11 +165,11 @@ typedef int (*tenport_allocator_t)(DLTensor *prototype,
  * The shape and strides are copied. The data must stay valid until the last handle, view and export is
  * gone, which `destructor` reports if it is not NULL.
  */
-tenport_status_t tenport_dlpack_borrow(const DLTensor *dl_tensor,
-                                       uint64_t flags,
-                                       void *user_data,
-                                       tenport_destructor_t destructor,
-                                       tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_dlpack_borrow(const DLTensor *dl_tensor,
+                                                   uint64_t flags,
+                                                   void *user_data,
+                                                   tenport_destructor_t destructor,
+                                                   tenport_tensor_t **out);
 
 /**
  * Fills a DLTensor without allocating. It borrows the tensor's data, shape and strides, and orders streams as
@@ -180,10 +180,10 @@ tenport_status_t tenport_dlpack_borrow(const DLTensor *dl_tensor,
  *
  * Errors: TENPORT_COPY_REQUIRED (what only tenport_dlpack_export can express).
  */
-tenport_status_t tenport_dlpack_fill(const tenport_tensor_t *tensor, DLTensor *out, uint64_t *out_flags);
+TENPORT_API tenport_status_t tenport_dlpack_fill(const tenport_tensor_t *tensor, DLTensor *out, uint64_t *out_flags);
 
 /** The calling thread's allocator, or NULL. */
-tenport_allocator_t tenport_env_allocator(void);
+TENPORT_API tenport_allocator_t tenport_env_allocator(void);
 
 /**
  * Sets the calling thread's allocator, and returns the previous one. NULL unsets it.
@@ -196,7 +196,7 @@ tenport_allocator_t tenport_env_allocator(void);
  * Such a call gives TENPORT_INVALID_ARGUMENT if the allocator returns another tensor than it
  * asked for, and TENPORT_OUT_OF_MEMORY (for a "MemoryError") or TENPORT_ABORTED if it fails.
  */
-tenport_allocator_t tenport_env_set_allocator(tenport_allocator_t allocator);
+TENPORT_API tenport_allocator_t tenport_env_set_allocator(tenport_allocator_t allocator);
 
 #ifdef __cplusplus
 } /* extern "C" */

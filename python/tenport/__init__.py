@@ -2,6 +2,9 @@
 
 import atexit
 
+from . import _library  # noqa: F401
+
+# isort: split
 from . import _bridge, _methods, _native, hooks, trace
 from ._announce import OperandInfo
 from ._interop.ttnn import from_ttnn, to_ttnn

@@ -2,16 +2,22 @@
 
 import argparse
 import os
+import signal
+import subprocess
 import sys
-from pathlib import Path
 
-PREFIX = Path(__file__).parent
+from ._library import COMMAND, LIBRARY, PREFIX
+
+if sys.platform == "win32":
+    _LIBS = str(next(PREFIX.glob("lib/*tenport.dll.*")))
+else:
+    _LIBS = f"-L{PREFIX}/lib -Wl,-rpath,{PREFIX}/lib -ltenport"
 ANSWERS = {
     "--cflags": ("the compiler's flags", f"-I{PREFIX}/include"),
-    "--libs": ("the linker's flags", f"-L{PREFIX}/lib -Wl,-rpath,{PREFIX}/lib -ltenport"),
+    "--libs": ("the linker's flags", _LIBS),
     "--cmake-dir": ("the value for CMake's tenport_DIR", f"{PREFIX}/lib/cmake/tenport"),
     "--pkgconfig-dir": ("the folder for PKG_CONFIG_PATH", f"{PREFIX}/lib/pkgconfig"),
-    "--library": ("the shared library, for dlopen", f"{PREFIX}/lib/libtenport.so.1"),
+    "--library": ("the shared library, for dlopen", str(LIBRARY)),
 }
 
 
@@ -26,7 +32,11 @@ def main() -> None:
 
 def _run_command() -> None:
     """The wheel's `tenport` script. The program stays in the package, beside the library that it links."""
-    os.execv(PREFIX / "bin/tenport", ["tenport", *sys.argv[1:]])
+    if sys.platform == "win32":
+        # There `execv` does not wait for the program, which gets Ctrl-C from the console by itself.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        sys.exit(subprocess.call([COMMAND, *sys.argv[1:]]))
+    os.execv(COMMAND, ["tenport", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

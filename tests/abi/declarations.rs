@@ -4,6 +4,8 @@ use std::fs;
 use std::path::Path;
 
 pub const HEADERS: [&str; 2] = ["tenport.h", "tenport_dlpack.h"];
+/// It says how a function is linked, and is no part of its type.
+const MARK: &str = "TENPORT_API";
 
 /// A function, typedef, field or parameter.
 pub struct Declaration {
@@ -56,11 +58,12 @@ impl Headers {
         for line in without_comments(&text).replace("\\\n", "").lines().map(str::trim) {
             if line == "#ifdef __cplusplus" || line.starts_with("#else") || line.starts_with("#endif") {
                 only_cpp = line == "#ifdef __cplusplus";
-            } else if let Some(definition) = line.strip_prefix("#define ").filter(|_| !only_cpp) {
+            } else if let Some(definition) = line.strip_prefix("#define ").filter(|_| !only_cpp && !line.contains(MARK))
+            {
                 let (name, value) = definition.split_at(definition.find([' ', '(']).unwrap_or(definition.len()));
                 headers.macros.push((name.into(), value.trim().into()));
             } else if !only_cpp && !line.starts_with('#') {
-                code = code + line + " ";
+                code = code + line.trim_start_matches(MARK) + " ";
             }
         }
         split_outside_brackets(&code, ';').into_iter().for_each(|statement| headers.add(statement));

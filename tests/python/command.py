@@ -3,11 +3,8 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
-import tenport
-
-PROGRAM = Path(tenport.__file__).parent / "bin/tenport"
+from tenport._library import COMMAND as PROGRAM
 
 
 def run(*arguments):
@@ -35,7 +32,7 @@ def written(*arguments):
 
 
 def contents(folder):
-    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 def visible(folder):

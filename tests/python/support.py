@@ -14,7 +14,7 @@ import tenport
 
 ROOT = Path(__file__).parents[2]
 # The C ABI, in the library that the extension uses.
-LIBRARY = ctypes.CDLL(tenport._native.__file__)
+LIBRARY = ctypes.CDLL(str(tenport._library.LIBRARY))
 
 NUMPY_DTYPES = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128".split()

@@ -2,8 +2,6 @@
 
 import json
 import os
-import pty
-import resource
 import shutil
 import signal
 import subprocess
@@ -116,6 +114,8 @@ def test_parts_at_once_give_the_bytes_of_one_run(layers, tmp_path, options, coun
 
 
 def stopped_in_a_large_file(*arguments, action):
+    import resource
+
     def limit():
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (90_000, 90_000))
@@ -195,6 +195,8 @@ def test_equal_runs_take_turns(layers, tmp_path):
 
 
 def test_any_number_of_jobs_fits_under_a_memory_cap(tmp_path):
+    import resource
+
     source = write_model(tmp_path / "source", {f"w{number}": np.ones((64, 64), "f4") for number in range(300)})
     start = [PROGRAM, "convert", source, tmp_path / "out", "--jobs=1000", "--format=tensorbin", "--dtype=bfloat8_b"]
     subprocess.run(start, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (400 << 20,) * 2), check=True)
@@ -213,6 +215,8 @@ def test_the_source_and_other_files_are_never_overwritten(layers, tmp_path):
 
 
 def test_progress_is_shown_on_a_terminal_only(layers, tmp_path):
+    import pty
+
     start, (screen, terminal) = [PROGRAM, "convert", layers], pty.openpty()
     subprocess.run([*start, tmp_path / "a"], stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
     os.close(terminal)

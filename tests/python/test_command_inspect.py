@@ -1,6 +1,7 @@
 """`tenport inspect`, as the package ships it."""
 
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -109,11 +110,14 @@ def test_a_name_cannot_steer_the_terminal(tmp_path):
 
 
 def test_failures_name_the_file(tmp_path):
-    assert "absent.safetensors: No such file" in refusal("inspect", tmp_path / "absent.safetensors")
+    assert re.search(r"absent\.safetensors: .*os error 2\)", refusal("inspect", tmp_path / "absent.safetensors"))
     assert "--stats" in refusal("inspect", tmp_path, "--stat")
 
 
 def test_a_closed_pipe_ends_it_quietly(tmp_path):
     tenport.save(tmp_path / "a.safetensors", {f"t{index}": np.zeros(1) for index in range(3000)})
-    shell = ["sh", "-c", '"$0" inspect "$1" | head -1', PROGRAM, tmp_path / "a.safetensors"]
-    assert subprocess.run(shell, capture_output=True).stderr == b""
+    start = [PROGRAM, "inspect", tmp_path / "a.safetensors"]
+    with subprocess.Popen(start, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        assert child.stdout.readline()
+        child.stdout.close()
+        assert child.stderr.read() == b""

@@ -202,7 +202,7 @@ def test_the_environment_turns_tables_off():
         tenport.from_dlpack(producer)
         print(producer.protocol_calls)
     """
-    folder = __file__.rpartition("/")[0]
+    folder = ROOT / "tests/python"
     assert [run_python(code, folder, TENPORT_DLPACK_EXCHANGE=value) for value in "10"] == ["0", "1"]
 
 

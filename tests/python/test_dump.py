@@ -5,7 +5,6 @@ import json
 import math
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import textwrap
@@ -145,10 +144,10 @@ def test_a_killed_run_leaves_its_ops(tmp_path, mode):
     environment = os.environ | {"TENPORT_DUMP": str(tmp_path), "TENPORT_DUMP_MODE": mode}
     command = [sys.executable, "-c", textwrap.dedent(ANNOUNCE), "2000"]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as child:
-        assert child.stdout.read(20) == b"\n" * 20
+        assert all(child.stdout.readline() for _ in range(20))
         child.kill()
     ops = replayed(tmp_path)
-    assert child.returncode == -signal.SIGKILL and len(ops) >= 20
+    assert child.returncode != 0 and len(ops) >= 20
     assert all((op.outputs[0].values.to_numpy() == index).all() for index, op in enumerate(ops))
     shutil.rmtree(tmp_path)
 

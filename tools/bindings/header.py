@@ -53,7 +53,7 @@ class Header:
 
 def read(*names: str) -> Header:
     text = "".join((INCLUDE / name).read_text(encoding="utf-8") for name in names)
-    text = re.sub(r"(?s)/\*.*?\*/|#ifdef __cplusplus.*?#(else|endif)|\\\n", "", text)
+    text = re.sub(r"(?s)/\*.*?\*/|#ifdef __cplusplus.*?#(else|endif)|\\\n|\bTENPORT_API\b", "", text)
     header = Header(
         constants={name: int(value) for name, value in re.findall(r"(?m)^#define (\w+) (-?\d+)$", text)},
         dtypes={name: parts.split(", ") for name, parts in re.findall(r"#define (\w+) TENPORT_DTYPE\((.*)\)", text)},

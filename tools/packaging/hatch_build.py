@@ -2,7 +2,6 @@
 
 import os
 import runpy
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ class StageHook(BuildHookInterface):
         staging = runpy.run_path(str(Path(self.root) / "tools/packaging/stage.py"))
         arch = os.environ.get("TENPORT_MANYLINUX_ARCH", "")  # `make wheel` sets it.
         build_data["force_include"][str(staging["stage"](Path(self.folder.name), manylinux_arch=arch))] = "tenport"
-        platform = f"manylinux_{staging['GLIBC']}_{arch}" if arch else sysconfig.get_platform()
+        platform = f"manylinux_{staging['GLIBC']}_{arch}" if arch else staging["target_system"]().wheel_platform
         build_data["pure_python"] = False
         build_data["tag"] = "cp311-abi3-" + platform.replace("-", "_").replace(".", "_")
 

@@ -8,7 +8,7 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::ffi::{self, Py_buffer};
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_long};
 use std::mem::MaybeUninit;
 use std::ptr;
 use tenport_rs::sys::*;
@@ -102,7 +102,9 @@ fn format(dtype: tenport_dtype_t) -> Option<&'static CStr> {
         (kDLInt, 8, 1) => c"b",
         (kDLInt, 16, 1) => c"h",
         (kDLInt, 32, 1) => c"i",
-        // NumPy's int64 is a long, and it takes "q" for another type.
+        (kDLInt, 64, 1) if c_long::BITS < 64 => c"q",
+        (kDLUInt, 64, 1) if c_long::BITS < 64 => c"Q",
+        // NumPy's int64 is otherwise a long, and it takes "q" for another type.
         (kDLInt, 64, 1) => c"l",
         (kDLUInt, 8, 1) => c"B",
         (kDLUInt, 16, 1) => c"H",

@@ -34,6 +34,7 @@ mod library;
 mod members;
 mod mesh;
 mod numpy;
+#[cfg_attr(not(target_os = "linux"), path = "no_openmp.rs")]
 mod openmp;
 mod options;
 mod output;

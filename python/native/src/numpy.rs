@@ -22,7 +22,7 @@ struct Array {
     flags: c_int,
 }
 
-const _: () = assert!(size_of::<isize>() == size_of::<i64>() && size_of::<c_long>() == size_of::<i64>());
+const _: () = assert!(size_of::<isize>() == size_of::<i64>());
 
 /// The start of `PyArray_Descr`, likewise.
 #[repr(C)]
@@ -69,8 +69,10 @@ fn dtype(descr: &Descr) -> Option<DLDataType> {
         4 => (kDLUInt, 16),
         5 => (kDLInt, 32),
         6 => (kDLUInt, 32),
-        7 | 9 => (kDLInt, 64),
-        8 | 10 => (kDLUInt, 64),
+        7 => (kDLInt, c_long::BITS as u8),
+        8 => (kDLUInt, c_long::BITS as u8),
+        9 => (kDLInt, 64),
+        10 => (kDLUInt, 64),
         11 => (kDLFloat, 32),
         12 => (kDLFloat, 64),
         14 => (kDLComplex, 64),

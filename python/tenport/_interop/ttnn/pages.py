@@ -4,17 +4,20 @@ import contextlib
 import ctypes
 import mmap
 import os
+import sys
 import weakref
 from typing import Any
 
-_LIBC = ctypes.CDLL(None, use_errno=True)
-_LIBC.mmap.restype = ctypes.c_ssize_t
-_LIBC.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
-_LIBC.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-_LIBC.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-_LIBC.syscall.argtypes = [ctypes.c_size_t] * 7
+# ttnn runs only on Linux, but the package imports this file everywhere.
+if sys.platform == "linux":
+    _LIBC = ctypes.CDLL(None, use_errno=True)
+    _LIBC.mmap.restype = ctypes.c_ssize_t
+    _LIBC.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
+    _LIBC.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    _LIBC.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    _LIBC.syscall.argtypes = [ctypes.c_size_t] * 7
+    _SYS_FUTEX = 202 if os.uname().machine == "x86_64" else 98
 
-_SYS_FUTEX = 202 if os.uname().machine == "x86_64" else 98
 _FUTEX_WAKE_OP_PRIVATE = 133
 _FUTEX_OR_ZERO = 2 << 28
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
