@@ -12,6 +12,7 @@ from support import (
     ML_DTYPES,
     NUMPY_DTYPES,
     PINNED_DEVICE_TYPES,
+    ROOT,
     DLTensor,
     HandMade,
     Managed,
