@@ -6,14 +6,59 @@ project(tenport VERSION ${version} LANGUAGES C)
 
 find_program(TENPORT_CARGO cargo HINTS "$ENV{CARGO_HOME}/bin" "$ENV{HOME}/.cargo/bin" REQUIRED)
 set(TENPORT_CARGO_TARGET_DIR "${CMAKE_CURRENT_BINARY_DIR}/cargo" CACHE PATH "Where Cargo builds Tenport")
-set(cross_target "")
-if(CMAKE_CROSSCOMPILING)
-  set(cross_target "${CMAKE_SYSTEM_PROCESSOR}-unknown-linux-gnu")
+set(processor "${CMAKE_SYSTEM_PROCESSOR}")
+if(APPLE AND CMAKE_OSX_ARCHITECTURES MATCHES ";")
+  message(FATAL_ERROR "Tenport builds for one architecture at a time; join the results with lipo")
+elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
+  set(processor "${CMAKE_OSX_ARCHITECTURES}")
+elseif(MSVC)
+  set(processor "${CMAKE_C_COMPILER_ARCHITECTURE_ID}")
 endif()
+string(REGEX REPLACE "^(AMD64|x64)$" x86_64 processor "${processor}")
+string(REGEX REPLACE "^(ARM64|arm64)$" aarch64 processor "${processor}")
+
+# Cargo's name of the shared library, its name at run time, its import library, and the static one with its flags.
+set(packaging "${CMAKE_CURRENT_SOURCE_DIR}/tools/packaging")
+set(cross_target "")
+set(imports "")
+set(archive_name libtenport.a)
+if(WIN32)
+  set(cargo_name tenport.dll)
+  set(shared_name tenport.dll)
+  set(static_flags advapi32 dbghelp ntdll userenv ws2_32)
+  if(MINGW)
+    set(cross_target ${processor}-pc-windows-gnu)
+    set(imports libtenport.dll.a)
+    list(APPEND static_flags -Wl,--gc-sections -Wl,--exclude-libs,libtenport.a)
+  else()
+    set(cross_target ${processor}-pc-windows-msvc)
+    set(imports tenport.dll.lib)
+    set(archive_name tenport.lib)
+  endif()
+elseif(APPLE)
+  set(cargo_name libtenport.dylib)
+  set(shared_name libtenport.dylib)
+  set(static_flags -Wl,-dead_strip)
+  if(CMAKE_CROSSCOMPILING OR CMAKE_OSX_ARCHITECTURES)
+    set(cross_target ${processor}-apple-darwin)
+  endif()
+else()
+  set(cargo_name libtenport.so)
+  set(shared_name libtenport.so.1)
+  file(STRINGS "${packaging}/static-flags" static_flags)
+  separate_arguments(static_flags)
+  if(CMAKE_CROSSCOMPILING)
+    set(cross_target ${processor}-unknown-linux-gnu)
+  endif()
+endif()
+
 set(TENPORT_RUST_TARGET "${cross_target}" CACHE STRING "Rust's name of the target, or empty for this machine")
 set(for_target "")
 if(TENPORT_RUST_TARGET)
-  set(for_target --target ${TENPORT_RUST_TARGET} --config "target.${TENPORT_RUST_TARGET}.linker=\"${CMAKE_C_COMPILER}\"")
+  set(for_target --target ${TENPORT_RUST_TARGET})
+endif()
+if(TENPORT_RUST_TARGET AND NOT TENPORT_RUST_TARGET MATCHES "msvc$")
+  list(APPEND for_target --config "target.${TENPORT_RUST_TARGET}.linker=\"${CMAKE_C_COMPILER}\"")
 endif()
 
 option(TENPORT_CONVERT "Whatever copies, converts or compares elements. The other three need it" ON)
@@ -38,39 +83,51 @@ elseif(NOT (TENPORT_DEVICES AND TENPORT_FILES AND TENPORT_DIFF))
 endif()
 
 set(built "${TENPORT_CARGO_TARGET_DIR}/${TENPORT_RUST_TARGET}/release")
-set(shared "${CMAKE_CURRENT_BINARY_DIR}/libtenport.so.1")
+set(shared "${CMAKE_CURRENT_BINARY_DIR}/${shared_name}")
 set(archive "${CMAKE_CURRENT_BINARY_DIR}/unsealed.a")
-set(static "${CMAKE_CURRENT_BINARY_DIR}/libtenport.a")
+set(static "${CMAKE_CURRENT_BINARY_DIR}/${archive_name}")
+if(imports)
+  set(imports "${built}/${imports}")
+endif()
 
 # Cargo knows what is out of date, so it is asked at every build.
 add_custom_target(tenport_cargo
   COMMAND "${TENPORT_CARGO}" build --release --lib --locked --target-dir "${TENPORT_CARGO_TARGET_DIR}" ${for_target}
     --no-default-features --features=${features}
-  COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/libtenport.so" "${shared}"
-  COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/libtenport.a" "${archive}"
-  BYPRODUCTS "${shared}" "${archive}"
+  COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/${cargo_name}" "${shared}"
+  COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/${archive_name}" "${archive}"
+  BYPRODUCTS "${shared}" "${archive}" ${imports}
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
   USES_TERMINAL VERBATIM)
 
-set(packaging "${CMAKE_CURRENT_SOURCE_DIR}/tools/packaging")
 set(compiler "${CMAKE_C_COMPILER}")
 if(CMAKE_C_COMPILER_TARGET)
   string(APPEND compiler " ${CMAKE_C_COMPILE_OPTIONS_TARGET}${CMAKE_C_COMPILER_TARGET}")
 endif()
+set(seal env "CC=${compiler}" "READELF=${CMAKE_READELF}" "OBJCOPY=${CMAKE_OBJCOPY}" "AR=${CMAKE_AR}"
+  sh "${packaging}/seal-archive")
+# Only ELF objects can be sealed.
+if(WIN32 OR APPLE)
+  set(seal copy)
+endif()
 add_custom_command(OUTPUT "${static}"
-  COMMAND "${CMAKE_COMMAND}" -E env "CC=${compiler}" "READELF=${CMAKE_READELF}" "OBJCOPY=${CMAKE_OBJCOPY}" "AR=${CMAKE_AR}"
-    sh "${packaging}/seal-archive" "${archive}" "${static}"
+  COMMAND "${CMAKE_COMMAND}" -E ${seal} "${archive}" "${static}"
   DEPENDS "${archive}" "${packaging}/seal-archive"
   VERBATIM)
 add_custom_target(tenport_seal DEPENDS "${static}")
 add_dependencies(tenport_seal tenport_cargo)
 
 add_library(tenport::tenport SHARED IMPORTED GLOBAL)
-set_target_properties(tenport::tenport PROPERTIES IMPORTED_LOCATION "${shared}" IMPORTED_SONAME libtenport.so.1)
+set_target_properties(tenport::tenport PROPERTIES IMPORTED_LOCATION "${shared}")
+if(WIN32)
+  set_target_properties(tenport::tenport PROPERTIES IMPORTED_IMPLIB "${imports}" INTERFACE_COMPILE_DEFINITIONS TENPORT_DLL)
+elseif(APPLE)
+  set_target_properties(tenport::tenport PROPERTIES IMPORTED_SONAME @rpath/${shared_name})
+else()
+  set_target_properties(tenport::tenport PROPERTIES IMPORTED_SONAME ${shared_name})
+endif()
 add_dependencies(tenport::tenport tenport_cargo)
 
-file(STRINGS "${packaging}/static-flags" static_flags)
-separate_arguments(static_flags)
 add_library(tenport::static STATIC IMPORTED GLOBAL)
 set_target_properties(tenport::static PROPERTIES IMPORTED_LOCATION "${static}" INTERFACE_LINK_LIBRARIES "${static_flags}")
 add_dependencies(tenport::static tenport_seal)

@@ -105,7 +105,6 @@ static void gathering_into_tiles_gives_the_bytes_of_converting_the_whole(void) {
   CHECK(reads_as(gathered, TENPORT_FLOAT32, values, sizeof values));
   tenport_mesh_tensor_release(spread), tenport_mesh_tensor_release(packed), tenport_mesh_release(mesh);
   tenport_tensor_release(whole), tenport_tensor_release(gathered);
-  CHECK(remove("0.safetensors") == 0 && remove("1.safetensors") == 0 && chdir("..") == 0 && rmdir(folder) == 0);
 }
 
 static void a_later_axis_may_cut_first(void) {

@@ -81,6 +81,14 @@
 /** The header's version as text. tenport_version gives that of the library that is running. */
 #define TENPORT_VERSION_STRING "1.1.0"
 
+/** Marks every function. Programs link with the shared or the static library without defining anything.
+ * On Windows, defining TENPORT_DLL saves a jump in each call of the DLL. CMake's tenport::tenport defines it. */
+#if defined(_WIN32) && defined(TENPORT_DLL)
+#define TENPORT_API __declspec(dllimport)
+#else
+#define TENPORT_API
+#endif
+
 #ifdef __cplusplus
 #define TENPORT_INIT(type) ([] { type value{}; value.struct_size = sizeof value; return value; }())
 #define TENPORT_DTYPE(code, bits, lanes) (tenport_dtype_t{code, bits, lanes})
@@ -221,13 +229,13 @@ typedef void (*tenport_destructor_t)(void *user_data);
  * The string is borrowed, and valid until this thread's next failing call. It is safe to print: the control characters
  * of a file or a path are escaped.
  */
-const char *tenport_last_error(void);
+TENPORT_API const char *tenport_last_error(void);
 
 /** The `errno` behind the calling thread's last failed call, such as ENOSPC, or 0 if the operating system had no part in it. */
-int32_t tenport_last_errno(void);
+TENPORT_API int32_t tenport_last_errno(void);
 
 /** The name of a status, such as "TENPORT_OK", as a static string. */
-const char *tenport_status_name(tenport_status_t status);
+TENPORT_API const char *tenport_status_name(tenport_status_t status);
 
 /**
  * Lets a callback fail as the library's calls do: `return tenport_set_last_error(TENPORT_ABORTED, "why");`.
@@ -235,7 +243,7 @@ const char *tenport_status_name(tenport_status_t status);
  * Copies `message`, which may be NULL or the last error itself, to this thread's last error, and returns
  * `status`. An unknown status becomes TENPORT_ABORTED. TENPORT_OK changes nothing.
  */
-tenport_status_t tenport_set_last_error(tenport_status_t status, const char *message);
+TENPORT_API tenport_status_t tenport_set_last_error(tenport_status_t status, const char *message);
 
 /* ==== The library ====================================================================================
  * Its version, its kernel set and its thread count. */
@@ -244,13 +252,13 @@ tenport_status_t tenport_set_last_error(tenport_status_t status, const char *mes
  * The version of the library that is running, such as "1.1.0", as a static string.
  * TENPORT_VERSION_STRING is the version of the header.
  */
-const char *tenport_version(void);
+TENPORT_API const char *tenport_version(void);
 
 /**
  * The kernel set in use, "avx512", "avx2", "neon" or "portable", as a static string. It is chosen once: the one that
  * TENPORT_ISA in the environment names, if the processor can run it, or else the best. Results do not depend on it.
  */
-const char *tenport_isa(void);
+TENPORT_API const char *tenport_isa(void);
 
 /**
  * Succeeds unless another copy of Tenport is loaded in this process. Each copy has its own global hooks, so callbacks
@@ -259,17 +267,17 @@ const char *tenport_isa(void);
  *
  * Errors: TENPORT_UNSUPPORTED (the message names each file that holds a copy).
  */
-tenport_status_t tenport_library_check_unique(void);
+TENPORT_API tenport_status_t tenport_library_check_unique(void);
 
 /** How many threads, the caller's included, a large conversion uses. An executor may have a count of its own. */
-int32_t tenport_threads_count(void);
+TENPORT_API int32_t tenport_threads_count(void);
 
 /**
  * Sets the thread count for the whole process, up to 1024. Results do not depend on it.
  *
  * 0 restores the default: TENPORT_NUM_THREADS from the environment, or else the processors available.
  */
-tenport_status_t tenport_threads_set_count(int32_t count);
+TENPORT_API tenport_status_t tenport_threads_set_count(int32_t count);
 
 /* ==== Executors ======================================================================================
  * Lend your own threads to long calls, and watch or cancel them. */
@@ -309,17 +317,17 @@ typedef struct tenport_executor_t {
 } tenport_executor_t;
 
 /** Sets the executor of the whole process. NULL goes back to the library's own pool. The struct is copied. */
-tenport_status_t tenport_threads_set_executor(const tenport_executor_t *executor);
+TENPORT_API tenport_status_t tenport_threads_set_executor(const tenport_executor_t *executor);
 
 /**
  * Gives the calling thread's calls an executor, until tenport_env_pop_executor. The struct is copied.
  *
  * Errors: TENPORT_UNSUPPORTED (in the destructors of a thread that is ending).
  */
-tenport_status_t tenport_env_push_executor(const tenport_executor_t *executor);
+TENPORT_API tenport_status_t tenport_env_push_executor(const tenport_executor_t *executor);
 
 /** Ends the calling thread's last tenport_env_push_executor. */
-tenport_status_t tenport_env_pop_executor(void);
+TENPORT_API tenport_status_t tenport_env_pop_executor(void);
 
 /* ==== Dtypes =========================================================================================
  * Element types and their names. */
@@ -411,15 +419,15 @@ typedef struct tenport_dtype_t {
  * may be in any case, so "q4_K" from ggml_type_name gives q4_k.
  * A vector dtype ends in its lanes: "float4_e2m1fn_x2".
  */
-tenport_status_t tenport_dtype_parse(const char *name,
-                                     tenport_dtype_t *out);
+TENPORT_API tenport_status_t tenport_dtype_parse(const char *name,
+                                                 tenport_dtype_t *out);
 
 /**
  * Writes a dtype's name, with its NUL, into `buffer`. TENPORT_DTYPE_NAME_SIZE bytes are always enough.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL.
  */
-tenport_status_t tenport_dtype_name(tenport_dtype_t dtype, char *buffer, size_t size);
+TENPORT_API tenport_status_t tenport_dtype_name(tenport_dtype_t dtype, char *buffer, size_t size);
 
 /* ==== Descriptions ===================================================================================
  * A tensor's dtype, shape and layout, without its data. */
@@ -552,7 +560,7 @@ typedef struct tenport_desc_t {
  * Checks a description and fills in what follows from it: layout, strides, padding, element count and byte size.
  * Strides and padding that are set count as given, so zero them before completing it again with another shape.
  */
-tenport_status_t tenport_desc_complete(tenport_desc_t *desc);
+TENPORT_API tenport_status_t tenport_desc_complete(tenport_desc_t *desc);
 
 /* ==== Layout notation ================================================================================
  * Read and write layouts as oneDNN, TVM, cuDNN and XLA spell them. */
@@ -568,8 +576,8 @@ tenport_status_t tenport_desc_complete(tenport_desc_t *desc);
  *
  * Errors: TENPORT_UNSUPPORTED (a tile with more dimensions than the tensor, or that does not divide the one before).
  */
-tenport_status_t tenport_desc_parse_layout(tenport_desc_t *desc,
-                                           const char *tag);
+TENPORT_API tenport_status_t tenport_desc_parse_layout(tenport_desc_t *desc,
+                                                       const char *tag);
 
 /**
  * As tenport_desc_parse_layout, from the arrays of a PJRT_Buffer_MemoryLayout_Tiled: `minor_to_major` has an
@@ -578,11 +586,11 @@ tenport_status_t tenport_desc_parse_layout(tenport_desc_t *desc,
  *
  * Errors: as tenport_desc_parse_layout.
  */
-tenport_status_t tenport_desc_set_xla_layout(tenport_desc_t *desc,
-                                             const int64_t *minor_to_major,
-                                             const int64_t *tile_dims,
-                                             const size_t *tile_ranks,
-                                             size_t tile_count);
+TENPORT_API tenport_status_t tenport_desc_set_xla_layout(tenport_desc_t *desc,
+                                                         const int64_t *minor_to_major,
+                                                         const int64_t *tile_dims,
+                                                         const size_t *tile_ranks,
+                                                         size_t tile_count);
 
 /**
  * Writes the tag of a blocked, permuted or row-major description, with its NUL, into `buffer`.
@@ -591,10 +599,10 @@ tenport_status_t tenport_desc_set_xla_layout(tenport_desc_t *desc,
  *
  * Errors: TENPORT_UNSUPPORTED (ttnn's tiles, gaps, or more than the least padding), TENPORT_BUFFER_TOO_SMALL.
  */
-tenport_status_t tenport_desc_print_layout(const tenport_desc_t *desc,
-                                           const char *notation,
-                                           char *buffer,
-                                           size_t size);
+TENPORT_API tenport_status_t tenport_desc_print_layout(const tenport_desc_t *desc,
+                                                       const char *notation,
+                                                       char *buffer,
+                                                       size_t size);
 
 /* ==== Tensors ========================================================================================
  * Create or wrap a tensor, and ask its dtype, shape, strides and data. */
@@ -609,17 +617,17 @@ typedef struct tenport_tensor_t tenport_tensor_t;
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (device memory other than CUDA's).
  */
-tenport_status_t tenport_tensor_create(const tenport_desc_t *desc,
-                                       const void *data,
-                                       size_t size,
-                                       tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_create(const tenport_desc_t *desc,
+                                                   const void *data,
+                                                   size_t size,
+                                                   tenport_tensor_t **out);
 
 /**
  * A new, writable host tensor whose every stored bit is zero.
  *
  * Errors: TENPORT_OUT_OF_MEMORY, TENPORT_UNSUPPORTED (`desc` names a device).
  */
-tenport_status_t tenport_tensor_create_zeros(const tenport_desc_t *desc, tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_create_zeros(const tenport_desc_t *desc, tenport_tensor_t **out);
 
 /**
  * A tensor over the caller's memory, in any layout, without a copy.
@@ -634,21 +642,21 @@ tenport_status_t tenport_tensor_create_zeros(const tenport_desc_t *desc, tenport
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL.
  */
-tenport_status_t tenport_tensor_wrap(const tenport_desc_t *desc,
-                                     void *data,
-                                     size_t size,
-                                     void *user_data,
-                                     tenport_destructor_t destructor,
-                                     tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_wrap(const tenport_desc_t *desc,
+                                                 void *data,
+                                                 size_t size,
+                                                 void *user_data,
+                                                 tenport_destructor_t destructor,
+                                                 tenport_tensor_t **out);
 
 /** Adds a reference, which the caller releases, and returns `tensor`. NULL gives NULL. */
-tenport_tensor_t *tenport_tensor_retain(const tenport_tensor_t *tensor);
+TENPORT_API tenport_tensor_t *tenport_tensor_retain(const tenport_tensor_t *tensor);
 
 /** Drops a reference. NULL is fine. */
-void tenport_tensor_release(tenport_tensor_t *tensor);
+TENPORT_API void tenport_tensor_release(tenport_tensor_t *tensor);
 
 /** The whole description in one call. */
-tenport_status_t tenport_tensor_describe(const tenport_tensor_t *tensor, tenport_desc_t *out);
+TENPORT_API tenport_status_t tenport_tensor_describe(const tenport_tensor_t *tensor, tenport_desc_t *out);
 
 /**
  * The address of element [0, ..., 0], or of the first tile, on the tensor's device. See also
@@ -657,74 +665,74 @@ tenport_status_t tenport_tensor_describe(const tenport_tensor_t *tensor, tenport
  * NULL until tenport_tensor_ready succeeds, for a lazy value, and for a buffer whose backend does not share its memory.
  * Also for a writable tensor of a file, if a limit such as `ulimit -d` refuses it memory; an export gives the reason.
  */
-void *tenport_tensor_data(const tenport_tensor_t *tensor);
+TENPORT_API void *tenport_tensor_data(const tenport_tensor_t *tensor);
 
 /** The stored bytes, from the lowest address to the highest, with padding, exponents and gaps. */
-size_t tenport_tensor_byte_size(const tenport_tensor_t *tensor);
+TENPORT_API size_t tenport_tensor_byte_size(const tenport_tensor_t *tensor);
 
 /** The dtype of the stored elements. */
-tenport_dtype_t tenport_tensor_dtype(const tenport_tensor_t *tensor);
+TENPORT_API tenport_dtype_t tenport_tensor_dtype(const tenport_tensor_t *tensor);
 
 /**
  * The dtype that tenport_tensor_read gives by default. It is the stored one, except that block floats and ggml's types are
  * float32, and that a device tensor keeps the dtype it had before its context's layout policy changed it.
  */
-tenport_dtype_t tenport_tensor_logical_dtype(const tenport_tensor_t *tensor);
+TENPORT_API tenport_dtype_t tenport_tensor_logical_dtype(const tenport_tensor_t *tensor);
 
 /** The bytes of one element. 0 for packed sub-byte dtypes and encoded blocks, whose elements have no address. */
-size_t tenport_tensor_element_size(const tenport_tensor_t *tensor);
+TENPORT_API size_t tenport_tensor_element_size(const tenport_tensor_t *tensor);
 
 /** The bits that one element takes in storage, not counting the scales of an encoded block. */
-size_t tenport_tensor_element_bits(const tenport_tensor_t *tensor);
+TENPORT_API size_t tenport_tensor_element_bits(const tenport_tensor_t *tensor);
 
 /** The number of logical elements, without padding. */
-int64_t tenport_tensor_element_count(const tenport_tensor_t *tensor);
+TENPORT_API int64_t tenport_tensor_element_count(const tenport_tensor_t *tensor);
 
 /** The number of logical dimensions. */
-int32_t tenport_tensor_rank(const tenport_tensor_t *tensor);
+TENPORT_API int32_t tenport_tensor_rank(const tenport_tensor_t *tensor);
 
 /** The logical extents: tenport_tensor_rank entries, borrowed from the tensor. */
-const int64_t *tenport_tensor_shape(const tenport_tensor_t *tensor);
+TENPORT_API const int64_t *tenport_tensor_shape(const tenport_tensor_t *tensor);
 
 /**
  * The strides in elements: tenport_tensor_rank entries, borrowed from the tensor.
  * NULL for a tiled or blocked tensor, whose bytes no strides can index.
  */
-const int64_t *tenport_tensor_strides(const tenport_tensor_t *tensor);
+TENPORT_API const int64_t *tenport_tensor_strides(const tenport_tensor_t *tensor);
 
 /** The rank of the padded shape: the tensor's own, but at least 2 for tiles. */
-int32_t tenport_tensor_padded_rank(const tenport_tensor_t *tensor);
+TENPORT_API int32_t tenport_tensor_padded_rank(const tenport_tensor_t *tensor);
 
 /** The extents with any padding: tenport_tensor_padded_rank entries, borrowed from the tensor. */
-const int64_t *tenport_tensor_padded_shape(const tenport_tensor_t *tensor);
+TENPORT_API const int64_t *tenport_tensor_padded_shape(const tenport_tensor_t *tensor);
 
 /** Row-major, strided, tiled or blocked. The tile's shape, or the blocks, are in the description. */
-tenport_layout_t tenport_tensor_layout(const tenport_tensor_t *tensor);
+TENPORT_API tenport_layout_t tenport_tensor_layout(const tenport_tensor_t *tensor);
 
 /** Where the tensor's memory is. A context's devices may be CPUs too: see tenport_tensor_context. */
-tenport_device_t tenport_tensor_device(const tenport_tensor_t *tensor);
+TENPORT_API tenport_device_t tenport_tensor_device(const tenport_tensor_t *tensor);
 
 /**
  * The stream on which another library's device memory is ready, such as a cudaStream_t. Views keep it. NULL is the
  * default stream. It is also NULL for host memory and for a context's tensor, which tenport_tensor_ready covers.
  */
-void *tenport_tensor_stream(const tenport_tensor_t *tensor);
+TENPORT_API void *tenport_tensor_stream(const tenport_tensor_t *tensor);
 
 /** Whether the data must not be written. */
-bool tenport_tensor_is_read_only(const tenport_tensor_t *tensor);
+TENPORT_API bool tenport_tensor_is_read_only(const tenport_tensor_t *tensor);
 
 /** Whether the layout is TENPORT_LAYOUT_ROW_MAJOR. The strides of size-1 dimensions do not matter. */
-bool tenport_tensor_is_contiguous(const tenport_tensor_t *tensor);
+TENPORT_API bool tenport_tensor_is_contiguous(const tenport_tensor_t *tensor);
 
 /**
  * If the strides permute a dense layout, writes the dimensions from the fastest-varying to the slowest, as
  * XLA's minor_to_major, and returns true. A row-major matrix gives {1, 0}. `out` holds tenport_tensor_rank entries.
  */
-bool tenport_tensor_minor_to_major(const tenport_tensor_t *tensor,
-                                   int32_t *out);
+TENPORT_API bool tenport_tensor_minor_to_major(const tenport_tensor_t *tensor,
+                                               int32_t *out);
 
 /** The reverse of tenport_tensor_minor_to_major, as torch's dim_order. A row-major matrix gives {0, 1}. */
-bool tenport_tensor_dim_order(const tenport_tensor_t *tensor, int32_t *out);
+TENPORT_API bool tenport_tensor_dim_order(const tenport_tensor_t *tensor, int32_t *out);
 
 /* ==== Views ==========================================================================================
  * Permute, slice, reshape and broadcast without a copy. */
@@ -735,10 +743,10 @@ bool tenport_tensor_dim_order(const tenport_tensor_t *tensor, int32_t *out);
  *
  * Errors: TENPORT_COPY_REQUIRED (a tiled tensor).
  */
-tenport_status_t tenport_tensor_permute(const tenport_tensor_t *tensor,
-                                        const int32_t *order,
-                                        int32_t rank,
-                                        tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_permute(const tenport_tensor_t *tensor,
+                                                    const int32_t *order,
+                                                    int32_t rank,
+                                                    tenport_tensor_t **out);
 
 /**
  * A view of `count` entries of dimension `dim`: `start`, `start + step` and so on. `step` may be negative.
@@ -746,12 +754,12 @@ tenport_status_t tenport_tensor_permute(const tenport_tensor_t *tensor,
  *
  * Errors: TENPORT_COPY_REQUIRED (a tiled tensor, unless the slice is one run of whole matrices).
  */
-tenport_status_t tenport_tensor_slice(const tenport_tensor_t *tensor,
-                                      int32_t dim,
-                                      int64_t start,
-                                      int64_t count,
-                                      int64_t step,
-                                      tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_slice(const tenport_tensor_t *tensor,
+                                                  int32_t dim,
+                                                  int64_t start,
+                                                  int64_t count,
+                                                  int64_t step,
+                                                  tenport_tensor_t **out);
 
 /**
  * A view with another shape and the same row-major order of elements. One extent may be -1, for "the rest".
@@ -760,20 +768,20 @@ tenport_status_t tenport_tensor_slice(const tenport_tensor_t *tensor,
  * Errors: TENPORT_COPY_REQUIRED (strides that cannot express the shape; a tiled tensor, unless only leading 1s come
  * or go, or the last two extents stay and no padding lies between the matrices).
  */
-tenport_status_t tenport_tensor_reshape(const tenport_tensor_t *tensor,
-                                        const int64_t *shape,
-                                        int32_t rank,
-                                        tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_reshape(const tenport_tensor_t *tensor,
+                                                    const int64_t *shape,
+                                                    int32_t rank,
+                                                    tenport_tensor_t **out);
 
 /**
  * A read-only view that repeats size-1 and missing leading dimensions, as NumPy's broadcast_to.
  *
  * Errors: TENPORT_COPY_REQUIRED (a tiled tensor).
  */
-tenport_status_t tenport_tensor_broadcast(const tenport_tensor_t *tensor,
-                                          const int64_t *shape,
-                                          int32_t rank,
-                                          tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_broadcast(const tenport_tensor_t *tensor,
+                                                      const int64_t *shape,
+                                                      int32_t rank,
+                                                      tenport_tensor_t **out);
 
 /**
  * A view of the same bits whose elements have `lanes` lanes. The last dimension grows or shrinks to match, so
@@ -781,12 +789,12 @@ tenport_status_t tenport_tensor_broadcast(const tenport_tensor_t *tensor,
  *
  * Errors: TENPORT_COPY_REQUIRED (tiles, padded sub-byte elements, or a last dimension that is not contiguous).
  */
-tenport_status_t tenport_tensor_view_lanes(const tenport_tensor_t *tensor,
-                                           uint16_t lanes,
-                                           tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_view_lanes(const tenport_tensor_t *tensor,
+                                                       uint16_t lanes,
+                                                       tenport_tensor_t **out);
 
 /** A uint8 view of the stored bytes of any layout, from the lowest address to the highest. */
-tenport_status_t tenport_tensor_view_bytes(const tenport_tensor_t *tensor, tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_view_bytes(const tenport_tensor_t *tensor, tenport_tensor_t **out);
 
 /**
  * A view that is ready on `stream`, which is made to wait for the work that is queued on the tensor's own. The host does
@@ -795,9 +803,9 @@ tenport_status_t tenport_tensor_view_bytes(const tenport_tensor_t *tensor, tenpo
  *
  * Errors: TENPORT_UNSUPPORTED (another stream of a device that is not CUDA's, or no driver), TENPORT_DEVICE_ERROR.
  */
-tenport_status_t tenport_tensor_view_on_stream(const tenport_tensor_t *tensor,
-                                               void *stream,
-                                               tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_view_on_stream(const tenport_tensor_t *tensor,
+                                                           void *stream,
+                                                           tenport_tensor_t **out);
 
 /* ==== Conversions ====================================================================================
  * Change a tensor's dtype and layout in one pass. */
@@ -849,19 +857,19 @@ typedef struct tenport_convert_options_t {
  *
  * Errors: as tenport_tensor_convert_into.
  */
-tenport_status_t tenport_tensor_read(const tenport_tensor_t *tensor,
-                                     tenport_dtype_t dtype,
-                                     void *buffer,
-                                     size_t size);
+TENPORT_API tenport_status_t tenport_tensor_read(const tenport_tensor_t *tensor,
+                                                 tenport_dtype_t dtype,
+                                                 void *buffer,
+                                                 size_t size);
 
 /**
  * Describes what tenport_tensor_convert would make of such a tensor, without any data.
  *
  * Errors: TENPORT_UNSUPPORTED (no such cast).
  */
-tenport_status_t tenport_desc_convert(const tenport_desc_t *desc,
-                                      const tenport_convert_options_t *options,
-                                      tenport_desc_t *out);
+TENPORT_API tenport_status_t tenport_desc_convert(const tenport_desc_t *desc,
+                                                  const tenport_convert_options_t *options,
+                                                  tenport_desc_t *out);
 
 /**
  * A new host tensor with the same values in another dtype and layout, made in one pass. It is always a copy.
@@ -869,9 +877,9 @@ tenport_status_t tenport_desc_convert(const tenport_desc_t *desc,
  * Errors: TENPORT_OUT_OF_RANGE (the message gives the first index), TENPORT_OUT_OF_MEMORY,
  * TENPORT_UNSUPPORTED (no such cast, or device memory that is neither a context's nor CUDA's).
  */
-tenport_status_t tenport_tensor_convert(const tenport_tensor_t *tensor,
-                                        const tenport_convert_options_t *options,
-                                        tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_convert(const tenport_tensor_t *tensor,
+                                                    const tenport_convert_options_t *options,
+                                                    tenport_tensor_t **out);
 
 /**
  * Writes the bytes of tenport_tensor_convert's result into `buffer`, which must not overlap the tensor.
@@ -880,10 +888,10 @@ tenport_status_t tenport_tensor_convert(const tenport_tensor_t *tensor,
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, and those of tenport_tensor_convert.
  */
-tenport_status_t tenport_tensor_convert_into(const tenport_tensor_t *tensor,
-                                             const tenport_convert_options_t *options,
-                                             void *buffer,
-                                             size_t size);
+TENPORT_API tenport_status_t tenport_tensor_convert_into(const tenport_tensor_t *tensor,
+                                                         const tenport_convert_options_t *options,
+                                                         void *buffer,
+                                                         size_t size);
 
 /**
  * Writes the tensor's values into `destination`, a host or CUDA tensor of the same shape in any dtype and layout.
@@ -892,9 +900,9 @@ tenport_status_t tenport_tensor_convert_into(const tenport_tensor_t *tensor,
  *
  * Errors: TENPORT_READ_ONLY, and those of tenport_tensor_convert.
  */
-tenport_status_t tenport_tensor_copy_to(const tenport_tensor_t *tensor,
-                                        const tenport_convert_options_t *options,
-                                        tenport_tensor_t *destination);
+TENPORT_API tenport_status_t tenport_tensor_copy_to(const tenport_tensor_t *tensor,
+                                                    const tenport_convert_options_t *options,
+                                                    tenport_tensor_t *destination);
 
 /* ==== Lazy values ====================================================================================
  * Scale, quantise, join and fold tensors as they are read. */
@@ -946,7 +954,7 @@ typedef struct tenport_ttnn_rounding_options_t {
  * tenport_tensor_data gives NULL, an export makes a copy, and whatever needs its bytes gives TENPORT_COPY_REQUIRED.
  * A tensor that is on a device, or is being filled, is waited for and downloaded when a lazy value is made from it.
  */
-bool tenport_tensor_is_lazy(const tenport_tensor_t *tensor);
+TENPORT_API bool tenport_tensor_is_lazy(const tenport_tensor_t *tensor);
 
 /**
  * The lazy value `(tensor - zero_point) * scale + offset`. The operands and each step are rounded to float32,
@@ -957,10 +965,10 @@ bool tenport_tensor_is_lazy(const tenport_tensor_t *tensor);
  *
  * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number).
  */
-tenport_status_t tenport_tensor_scale(const tenport_tensor_t *tensor,
-                                      const tenport_tensor_t *scale,
-                                      const tenport_scale_options_t *options,
-                                      tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_scale(const tenport_tensor_t *tensor,
+                                                  const tenport_tensor_t *scale,
+                                                  const tenport_scale_options_t *options,
+                                                  tenport_tensor_t **out);
 
 /**
  * Symmetric codes of `dtype`, which must be int8, as a lazy value, and their float32 scales: a vector with one for each
@@ -972,24 +980,24 @@ tenport_status_t tenport_tensor_scale(const tenport_tensor_t *tensor,
  *
  * Errors: TENPORT_UNSUPPORTED (another dtype, or a tensor of no real numbers).
  */
-tenport_status_t tenport_tensor_quantize(const tenport_tensor_t *tensor,
-                                         tenport_dtype_t dtype,
-                                         int32_t dim,
-                                         const tenport_quantize_options_t *options,
-                                         tenport_tensor_t **out_codes,
-                                         tenport_tensor_t **out_scale);
+TENPORT_API tenport_status_t tenport_tensor_quantize(const tenport_tensor_t *tensor,
+                                                     tenport_dtype_t dtype,
+                                                     int32_t dim,
+                                                     const tenport_quantize_options_t *options,
+                                                     tenport_tensor_t **out_codes,
+                                                     tenport_tensor_t **out_scale);
 
 /** A lazy value that joins tensors of one logical dtype, in any layouts, along their dimension `dim`. */
-tenport_status_t tenport_tensor_concat(tenport_tensor_t *const *tensors,
-                                       size_t count,
-                                       int32_t dim,
-                                       tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_concat(tenport_tensor_t *const *tensors,
+                                                   size_t count,
+                                                   int32_t dim,
+                                                   tenport_tensor_t **out);
 
 /** A lazy value that joins tensors of one logical dtype and shape along a new dimension `dim`. */
-tenport_status_t tenport_tensor_stack(tenport_tensor_t *const *tensors,
-                                      size_t count,
-                                      int32_t dim,
-                                      tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_stack(tenport_tensor_t *const *tensors,
+                                                  size_t count,
+                                                  int32_t dim,
+                                                  tenport_tensor_t **out);
 
 /**
  * What tenport_tensor_convert would give, as a lazy value. Saving it converts a few MiB at a time, and reports a
@@ -997,9 +1005,9 @@ tenport_status_t tenport_tensor_stack(tenport_tensor_t *const *tensors,
  *
  * Errors: TENPORT_UNSUPPORTED (no such cast).
  */
-tenport_status_t tenport_tensor_convert_lazy(const tenport_tensor_t *tensor,
-                                             const tenport_convert_options_t *options,
-                                             tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_convert_lazy(const tenport_tensor_t *tensor,
+                                                         const tenport_convert_options_t *options,
+                                                         tenport_tensor_t **out);
 
 /**
  * The values that from_torch of ttnn 0.81.1 converts to `dtype`, so that converting them gives its bytes. It packs block floats
@@ -1010,11 +1018,11 @@ tenport_status_t tenport_tensor_convert_lazy(const tenport_tensor_t *tensor,
  *
  * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number), TENPORT_OUT_OF_RANGE (the pad value).
  */
-tenport_status_t tenport_tensor_round_as_ttnn(const tenport_tensor_t *tensor,
-                                              tenport_dtype_t dtype,
-                                              const tenport_ttnn_rounding_options_t *options,
-                                              tenport_tensor_t **out,
-                                              double *out_pad_value);
+TENPORT_API tenport_status_t tenport_tensor_round_as_ttnn(const tenport_tensor_t *tensor,
+                                                          tenport_dtype_t dtype,
+                                                          const tenport_ttnn_rounding_options_t *options,
+                                                          tenport_tensor_t **out,
+                                                          double *out_pad_value);
 
 /**
  * A batch norm in inference, `(x - mean) / sqrt(variance + epsilon) * scale + shift`, and the layer before it.
@@ -1042,23 +1050,23 @@ typedef struct tenport_batch_norm_t {
  * The weight and the bias of one convolution or linear layer that does the work of such a layer and the batch norm
  * after it. The weight is a lazy value. `bias` may be NULL. The arithmetic is float32, in torch's order.
  */
-tenport_status_t tenport_tensor_fold_batch_norm(const tenport_tensor_t *weight,
-                                                const tenport_tensor_t *bias,
-                                                const tenport_batch_norm_t *norm,
-                                                double epsilon,
-                                                tenport_tensor_t **out_weight,
-                                                tenport_tensor_t **out_bias);
+TENPORT_API tenport_status_t tenport_tensor_fold_batch_norm(const tenport_tensor_t *weight,
+                                                            const tenport_tensor_t *bias,
+                                                            const tenport_batch_norm_t *norm,
+                                                            double epsilon,
+                                                            tenport_tensor_t **out_weight,
+                                                            tenport_tensor_t **out_bias);
 
 /**
  * The weight that weight normalisation keeps as a direction (torch's weight_v) and a magnitude (weight_g), as a lazy
  * value. The direction is read now for its norm, which is over all dimensions but `dim`, or over all if that is -1.
  * The default `dtype` is as in tenport_batch_norm_t.
  */
-tenport_status_t tenport_tensor_fold_weight_norm(const tenport_tensor_t *direction,
-                                                 const tenport_tensor_t *magnitude,
-                                                 int32_t dim,
-                                                 tenport_dtype_t dtype,
-                                                 tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_fold_weight_norm(const tenport_tensor_t *direction,
+                                                             const tenport_tensor_t *magnitude,
+                                                             int32_t dim,
+                                                             tenport_dtype_t dtype,
+                                                             tenport_tensor_t **out);
 
 /* ==== DLPack =========================================================================================
  * Take tensors from any framework, and hand them back. */
@@ -1097,14 +1105,14 @@ typedef struct tenport_import_options_t {
  * Errors: TENPORT_UNSUPPORTED (another major version, or a copy of device memory; TENPORT_COPY_ALWAYS downloads CUDA's),
  * TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY.
  */
-tenport_status_t tenport_dlpack_import(struct DLManagedTensorVersioned *managed,
-                                       const tenport_import_options_t *options,
-                                       tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_dlpack_import(struct DLManagedTensorVersioned *managed,
+                                                   const tenport_import_options_t *options,
+                                                   tenport_tensor_t **out);
 
 /** As tenport_dlpack_import, for DLPack's unversioned struct. */
-tenport_status_t tenport_dlpack_import_legacy(struct DLManagedTensor *managed,
-                                              const tenport_import_options_t *options,
-                                              tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_dlpack_import_legacy(struct DLManagedTensor *managed,
+                                                          const tenport_import_options_t *options,
+                                                          tenport_tensor_t **out);
 
 /**
  * A DLPack tensor that keeps the memory alive by itself. The caller owns it, and calls its deleter once.
@@ -1118,29 +1126,29 @@ tenport_status_t tenport_dlpack_import_legacy(struct DLManagedTensor *managed,
  * Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_DEVICE_ERROR, TENPORT_UNSUPPORTED (a copy of another
  * library's device memory; TENPORT_COPY_ALWAYS downloads CUDA's).
  */
-tenport_status_t tenport_dlpack_export(const tenport_tensor_t *tensor,
-                                       tenport_copy_policy_t copy,
-                                       struct DLManagedTensorVersioned **out);
+TENPORT_API tenport_status_t tenport_dlpack_export(const tenport_tensor_t *tensor,
+                                                   tenport_copy_policy_t copy,
+                                                   struct DLManagedTensorVersioned **out);
 
 /**
  * As tenport_dlpack_export, for DLPack's unversioned struct. It has no flags, so a read-only tensor and
  * padded sub-byte elements need a copy too.
  */
-tenport_status_t tenport_dlpack_export_legacy(const tenport_tensor_t *tensor,
-                                              tenport_copy_policy_t copy,
-                                              struct DLManagedTensor **out);
+TENPORT_API tenport_status_t tenport_dlpack_export_legacy(const tenport_tensor_t *tensor,
+                                                          tenport_copy_policy_t copy,
+                                                          struct DLManagedTensor **out);
 
 /**
  * The calling thread's current stream on a device, or NULL for the default one. A device tensor that this thread
  * imports, borrows or wraps is taken to be ready on that stream, and a CUDA tensor that it exports is made so.
  */
-void *tenport_env_stream(tenport_device_t device);
+TENPORT_API void *tenport_env_stream(tenport_device_t device);
 
 /**
  * Sets the calling thread's current stream on a device, and returns the previous one. NULL unsets it.
  * The caller keeps owning the stream, which must stay alive for as long as tensors that came on it are used.
  */
-void *tenport_env_set_stream(tenport_device_t device, void *stream);
+TENPORT_API void *tenport_env_set_stream(tenport_device_t device, void *stream);
 
 /**
  * A runtime's entry point that any frontend can call: tensors in, tensors out.
@@ -1200,43 +1208,43 @@ typedef struct tenport_placement_t {
  * A mesh of `rank` axes. `device_ids` has a distinct id for each device in row-major order, or is NULL
  * to number them from 0.
  */
-tenport_status_t tenport_mesh_create(const int64_t *shape,
-                                     int32_t rank,
-                                     const int32_t *device_ids,
-                                     tenport_mesh_t **out);
+TENPORT_API tenport_status_t tenport_mesh_create(const int64_t *shape,
+                                                 int32_t rank,
+                                                 const int32_t *device_ids,
+                                                 tenport_mesh_t **out);
 
 /** Adds a reference, which the caller releases, and returns `mesh`. NULL gives NULL. */
-tenport_mesh_t *tenport_mesh_retain(const tenport_mesh_t *mesh);
+TENPORT_API tenport_mesh_t *tenport_mesh_retain(const tenport_mesh_t *mesh);
 
 /** Drops a reference. NULL is fine. */
-void tenport_mesh_release(tenport_mesh_t *mesh);
+TENPORT_API void tenport_mesh_release(tenport_mesh_t *mesh);
 
 /** The number of axes. */
-int32_t tenport_mesh_rank(const tenport_mesh_t *mesh);
+TENPORT_API int32_t tenport_mesh_rank(const tenport_mesh_t *mesh);
 
 /** The devices along each axis: tenport_mesh_rank entries, borrowed from the mesh. */
-const int64_t *tenport_mesh_shape(const tenport_mesh_t *mesh);
+TENPORT_API const int64_t *tenport_mesh_shape(const tenport_mesh_t *mesh);
 
 /** The number of devices, which is also a mesh tensor's number of shards. */
-size_t tenport_mesh_device_count(const tenport_mesh_t *mesh);
+TENPORT_API size_t tenport_mesh_device_count(const tenport_mesh_t *mesh);
 
 /** The device ids in row-major order: tenport_mesh_device_count entries, borrowed from the mesh. */
-const int32_t *tenport_mesh_device_ids(const tenport_mesh_t *mesh);
+TENPORT_API const int32_t *tenport_mesh_device_ids(const tenport_mesh_t *mesh);
 
 /** The row-major index of a coordinate of `rank` entries, for tenport_mesh_tensor_shard. */
-tenport_status_t tenport_mesh_index(const tenport_mesh_t *mesh,
-                                    const int64_t *coordinate,
-                                    int32_t rank,
-                                    size_t *out);
+TENPORT_API tenport_status_t tenport_mesh_index(const tenport_mesh_t *mesh,
+                                                const int64_t *coordinate,
+                                                int32_t rank,
+                                                size_t *out);
 
 /**
  * A mesh of `shape` on some of the mesh's devices, which it takes as ttnn's mappers do: the first corner if the shape
  * fits there, and otherwise the first devices in row-major order. A shape with more devices than the mesh is refused.
  */
-tenport_status_t tenport_mesh_place_as_ttnn(const tenport_mesh_t *mesh,
-                                            const int64_t *shape,
-                                            int32_t rank,
-                                            tenport_mesh_t **out);
+TENPORT_API tenport_status_t tenport_mesh_place_as_ttnn(const tenport_mesh_t *mesh,
+                                                        const int64_t *shape,
+                                                        int32_t rank,
+                                                        tenport_mesh_t **out);
 
 /* ==== Mesh tensors ===================================================================================
  * Shard, reshard and gather a tensor. */
@@ -1251,13 +1259,13 @@ typedef struct tenport_mesh_tensor_t tenport_mesh_tensor_t;
  * `placements` has an entry for each mesh axis; NULL means per-device on all. Replicas are trusted to hold
  * equal values. `global_shape` may be NULL unless absent shards hide it.
  */
-tenport_status_t tenport_mesh_tensor_create(const tenport_mesh_t *mesh,
-                                            const tenport_placement_t *placements,
-                                            tenport_tensor_t *const *shards,
-                                            size_t shard_count,
-                                            const int64_t *global_shape,
-                                            int32_t global_rank,
-                                            tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_mesh_tensor_create(const tenport_mesh_t *mesh,
+                                                        const tenport_placement_t *placements,
+                                                        tenport_tensor_t *const *shards,
+                                                        size_t shard_count,
+                                                        const int64_t *global_shape,
+                                                        int32_t global_rank,
+                                                        tenport_mesh_tensor_t **out);
 
 /**
  * Spreads a tensor over a mesh. `placements` has an entry for each mesh axis; NULL replicates on all.
@@ -1268,10 +1276,10 @@ tenport_status_t tenport_mesh_tensor_create(const tenport_mesh_t *mesh,
  *
  * Errors: TENPORT_OUT_OF_MEMORY.
  */
-tenport_status_t tenport_tensor_distribute(const tenport_tensor_t *tensor,
-                                           const tenport_mesh_t *mesh,
-                                           const tenport_placement_t *placements,
-                                           tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_distribute(const tenport_tensor_t *tensor,
+                                                       const tenport_mesh_t *mesh,
+                                                       const tenport_placement_t *placements,
+                                                       tenport_mesh_tensor_t **out);
 
 /**
  * The same values under another mesh and placements, made in one pass from the shards that this process holds.
@@ -1283,37 +1291,37 @@ tenport_status_t tenport_tensor_distribute(const tenport_tensor_t *tensor,
  * Errors: TENPORT_UNAVAILABLE (the message lists the absent shards that are needed), TENPORT_NOT_FOUND (a device id),
  * TENPORT_OUT_OF_MEMORY.
  */
-tenport_status_t tenport_mesh_tensor_redistribute(const tenport_mesh_tensor_t *tensor,
-                                                  const tenport_mesh_t *mesh,
-                                                  const tenport_placement_t *placements,
-                                                  const int32_t *device_ids,
-                                                  size_t device_count,
-                                                  tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_mesh_tensor_redistribute(const tenport_mesh_tensor_t *tensor,
+                                                              const tenport_mesh_t *mesh,
+                                                              const tenport_placement_t *placements,
+                                                              const int32_t *device_ids,
+                                                              size_t device_count,
+                                                              tenport_mesh_tensor_t **out);
 
 /** Adds a reference, which the caller releases, and returns `tensor`. NULL gives NULL. */
-tenport_mesh_tensor_t *tenport_mesh_tensor_retain(const tenport_mesh_tensor_t *tensor);
+TENPORT_API tenport_mesh_tensor_t *tenport_mesh_tensor_retain(const tenport_mesh_tensor_t *tensor);
 
 /** Drops a reference. NULL is fine. */
-void tenport_mesh_tensor_release(tenport_mesh_tensor_t *tensor);
+TENPORT_API void tenport_mesh_tensor_release(tenport_mesh_tensor_t *tensor);
 
 /** The mesh, borrowed from the mesh tensor. */
-const tenport_mesh_t *tenport_mesh_tensor_mesh(const tenport_mesh_tensor_t *tensor);
+TENPORT_API const tenport_mesh_t *tenport_mesh_tensor_mesh(const tenport_mesh_tensor_t *tensor);
 
 /** The dtype of every shard. */
-tenport_dtype_t tenport_mesh_tensor_dtype(const tenport_mesh_tensor_t *tensor);
+TENPORT_API tenport_dtype_t tenport_mesh_tensor_dtype(const tenport_mesh_tensor_t *tensor);
 
 /** The placement of a mesh axis. Zero for an axis that the mesh lacks. */
-tenport_placement_t tenport_mesh_tensor_placement(const tenport_mesh_tensor_t *tensor, int32_t axis);
+TENPORT_API tenport_placement_t tenport_mesh_tensor_placement(const tenport_mesh_tensor_t *tensor, int32_t axis);
 
 /**
  * A shard by its row-major index (see tenport_mesh_index), borrowed from the mesh tensor. NULL if it is
  * absent, or beyond the mesh.
  */
-const tenport_tensor_t *tenport_mesh_tensor_shard(const tenport_mesh_tensor_t *tensor, size_t index);
+TENPORT_API const tenport_tensor_t *tenport_mesh_tensor_shard(const tenport_mesh_tensor_t *tensor, size_t index);
 
 /** Describes the global tensor, with the shards' dtype and tiles. A per-device axis is an invalid argument. */
-tenport_status_t tenport_mesh_tensor_describe(const tenport_mesh_tensor_t *tensor,
-                                              tenport_desc_t *out);
+TENPORT_API tenport_status_t tenport_mesh_tensor_describe(const tenport_mesh_tensor_t *tensor,
+                                                          tenport_desc_t *out);
 
 /**
  * Converts every present shard, as tenport_tensor_convert does. Replicas are converted
@@ -1321,9 +1329,9 @@ tenport_status_t tenport_mesh_tensor_describe(const tenport_mesh_tensor_t *tenso
  *
  * Errors: as tenport_tensor_convert.
  */
-tenport_status_t tenport_mesh_tensor_convert(const tenport_mesh_tensor_t *tensor,
-                                             const tenport_convert_options_t *options,
-                                             tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_mesh_tensor_convert(const tenport_mesh_tensor_t *tensor,
+                                                         const tenport_convert_options_t *options,
+                                                         tenport_mesh_tensor_t **out);
 
 /**
  * The global tensor as a new host tensor, row-major or tiled, made in one pass from shards of any layout. A
@@ -1332,24 +1340,24 @@ tenport_status_t tenport_mesh_tensor_convert(const tenport_mesh_tensor_t *tensor
  *
  * Errors: TENPORT_UNAVAILABLE (the message lists the missing shards), and those of tenport_tensor_convert.
  */
-tenport_status_t tenport_mesh_tensor_gather(const tenport_mesh_tensor_t *tensor,
-                                            const tenport_convert_options_t *options,
-                                            tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_mesh_tensor_gather(const tenport_mesh_tensor_t *tensor,
+                                                        const tenport_convert_options_t *options,
+                                                        tenport_tensor_t **out);
 
 /**
  * Writes the bytes of tenport_mesh_tensor_gather's result into `buffer`.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, and those of tenport_mesh_tensor_gather.
  */
-tenport_status_t tenport_mesh_tensor_gather_into(const tenport_mesh_tensor_t *tensor,
-                                                 const tenport_convert_options_t *options,
-                                                 void *buffer,
-                                                 size_t size);
+TENPORT_API tenport_status_t tenport_mesh_tensor_gather_into(const tenport_mesh_tensor_t *tensor,
+                                                             const tenport_convert_options_t *options,
+                                                             void *buffer,
+                                                             size_t size);
 
 /** As tenport_tensor_convert_lazy, for every present shard. */
-tenport_status_t tenport_mesh_tensor_convert_lazy(const tenport_mesh_tensor_t *tensor,
-                                                  const tenport_convert_options_t *options,
-                                                  tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_mesh_tensor_convert_lazy(const tenport_mesh_tensor_t *tensor,
+                                                              const tenport_convert_options_t *options,
+                                                              tenport_mesh_tensor_t **out);
 
 /* ==== Events =========================================================================================
  * Wait for a transfer, or be called when it ends. */
@@ -1372,13 +1380,13 @@ typedef void (*tenport_event_callback_t)(void *user_data, tenport_status_t statu
  * A pending event for the caller to complete. If its last reference is released first, it completes with
  * TENPORT_ABORTED; transfers that wait for it hold no reference.
  */
-tenport_status_t tenport_event_create(tenport_event_t **out);
+TENPORT_API tenport_status_t tenport_event_create(tenport_event_t **out);
 
 /** Adds a reference, which the caller releases, and returns `event`. NULL gives NULL. */
-tenport_event_t *tenport_event_retain(const tenport_event_t *event);
+TENPORT_API tenport_event_t *tenport_event_retain(const tenport_event_t *event);
 
 /** Drops a reference. NULL is fine. A transfer goes on without it, and its callbacks still fire. */
-void tenport_event_release(tenport_event_t *event);
+TENPORT_API void tenport_event_release(tenport_event_t *event);
 
 /**
  * Completes an event from tenport_event_create or from a tenport_transfer_t. `message` is copied, and may be
@@ -1387,12 +1395,12 @@ void tenport_event_release(tenport_event_t *event);
  * Callbacks and waiting transfers run in this call, so hold no lock that they might need. Completing an
  * event twice, or one that the library completes, is an invalid argument.
  */
-tenport_status_t tenport_event_complete(tenport_event_t *event,
-                                        tenport_status_t status,
-                                        const char *message);
+TENPORT_API tenport_status_t tenport_event_complete(tenport_event_t *event,
+                                                    tenport_status_t status,
+                                                    const char *message);
 
 /** Whether the event has completed, with success or not. It never waits. */
-bool tenport_event_is_complete(const tenport_event_t *event);
+TENPORT_API bool tenport_event_is_complete(const tenport_event_t *event);
 
 /**
  * Waits for the event and gives its status, with its message in tenport_last_error. A negative `timeout_ns`
@@ -1401,7 +1409,7 @@ bool tenport_event_is_complete(const tenport_event_t *event);
  * Errors: the event's own; TENPORT_TIMED_OUT; TENPORT_WOULD_BLOCK (inside a completion callback);
  * TENPORT_ABORTED (in a forked child, for a transfer that was in flight at the fork).
  */
-tenport_status_t tenport_event_wait(const tenport_event_t *event, int64_t timeout_ns);
+TENPORT_API tenport_status_t tenport_event_wait(const tenport_event_t *event, int64_t timeout_ns);
 
 /**
  * Calls `callback` exactly once, and then `destructor`, on the thread that completes the event, in the order
@@ -1409,16 +1417,16 @@ tenport_status_t tenport_event_wait(const tenport_event_t *event, int64_t timeou
  *
  * Callbacks never nest: one that becomes due inside another runs when that one has returned.
  */
-tenport_status_t tenport_event_add_callback(const tenport_event_t *event,
-                                            tenport_event_callback_t callback,
-                                            void *user_data,
-                                            tenport_destructor_t destructor);
+TENPORT_API tenport_status_t tenport_event_add_callback(const tenport_event_t *event,
+                                                        tenport_event_callback_t callback,
+                                                        void *user_data,
+                                                        tenport_destructor_t destructor);
 
 /**
  * The event of the transfer that fills the tensor, borrowed from the tensor. For any other tensor it is an
  * event that has succeeded. Reads and exports wait for it by themselves, and fail as it does.
  */
-const tenport_event_t *tenport_tensor_ready(const tenport_tensor_t *tensor);
+TENPORT_API const tenport_event_t *tenport_tensor_ready(const tenport_tensor_t *tensor);
 
 /* ==== Device contexts ================================================================================
  * A backend's devices, and how they store tensors. */
@@ -1462,8 +1470,8 @@ typedef tenport_status_t (*tenport_named_layout_policy_t)(void *user_data,
                                                           tenport_convert_options_t *stored);
 
 /** A context on the built-in backend: CPU devices with ids from 0, each with its own memory and ordered queue. */
-tenport_status_t tenport_context_create_host(const tenport_host_options_t *options,
-                                             tenport_context_t **out);
+TENPORT_API tenport_status_t tenport_context_create_host(const tenport_host_options_t *options,
+                                                         tenport_context_t **out);
 
 /**
  * A context on every CUDA device, by its ordinal. It uses their primary contexts, as CUDA's runtime API does, and a
@@ -1471,41 +1479,41 @@ tenport_status_t tenport_context_create_host(const tenport_host_options_t *optio
  *
  * Errors: TENPORT_UNSUPPORTED (no driver, no device, or a forked child), TENPORT_DEVICE_ERROR.
  */
-tenport_status_t tenport_context_create_cuda(const tenport_cuda_options_t *options,
-                                             tenport_context_t **out);
+TENPORT_API tenport_status_t tenport_context_create_cuda(const tenport_cuda_options_t *options,
+                                                         tenport_context_t **out);
 
 /** Adds a reference, which the caller releases, and returns `context`. NULL gives NULL. */
-tenport_context_t *tenport_context_retain(const tenport_context_t *context);
+TENPORT_API tenport_context_t *tenport_context_retain(const tenport_context_t *context);
 
 /** Drops a reference. NULL is fine. It never waits for transfers, which go on. */
-void tenport_context_release(tenport_context_t *context);
+TENPORT_API void tenport_context_release(tenport_context_t *context);
 
 /** The number of devices. */
-size_t tenport_context_device_count(const tenport_context_t *context);
+TENPORT_API size_t tenport_context_device_count(const tenport_context_t *context);
 
 /**
  * A device by its place in the context's list, or zeros beyond the list. Transfers and meshes name it by
  * its `device_id`, which is `index` except where a PJRT plugin numbers its hardware otherwise.
  */
-tenport_device_t tenport_context_device(const tenport_context_t *context, size_t index);
+TENPORT_API tenport_device_t tenport_context_device(const tenport_context_t *context, size_t index);
 
 /** The name of that device for people, borrowed from the context. NULL beyond the list. */
-const char *tenport_context_device_name(const tenport_context_t *context, size_t index);
+TENPORT_API const char *tenport_context_device_name(const tenport_context_t *context, size_t index);
 
 /**
  * Sets the policy for tensors that enter the context from now on. NULL stores them as they are, which is the
  * default. `destructor` runs when the policy has been replaced, or the context is gone, and no call uses it.
  */
-tenport_status_t tenport_context_set_layout_policy(tenport_context_t *context,
-                                                   tenport_layout_policy_t policy,
-                                                   void *user_data,
-                                                   tenport_destructor_t destructor);
+TENPORT_API tenport_status_t tenport_context_set_layout_policy(tenport_context_t *context,
+                                                               tenport_layout_policy_t policy,
+                                                               void *user_data,
+                                                               tenport_destructor_t destructor);
 
 /** As tenport_context_set_layout_policy, whose policy it replaces, for one that chooses by the tensor's name. */
-tenport_status_t tenport_context_set_named_layout_policy(tenport_context_t *context,
-                                                         tenport_named_layout_policy_t policy,
-                                                         void *user_data,
-                                                         tenport_destructor_t destructor);
+TENPORT_API tenport_status_t tenport_context_set_named_layout_policy(tenport_context_t *context,
+                                                                     tenport_named_layout_policy_t policy,
+                                                                     void *user_data,
+                                                                     tenport_destructor_t destructor);
 
 /**
  * A device tensor over a buffer that the runtime has already: a backend table's handle, a PJRT_Buffer, or
@@ -1522,23 +1530,23 @@ tenport_status_t tenport_context_set_named_layout_policy(tenport_context_t *cont
  * Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no cast to `logical_dtype`, or a PJRT layout that
  * no description has).
  */
-tenport_status_t tenport_context_wrap_buffer(const tenport_context_t *context,
-                                             const tenport_desc_t *desc,
-                                             tenport_dtype_t logical_dtype,
-                                             void *buffer,
-                                             const tenport_event_t *ready,
-                                             void *user_data,
-                                             tenport_destructor_t destructor,
-                                             tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_context_wrap_buffer(const tenport_context_t *context,
+                                                         const tenport_desc_t *desc,
+                                                         tenport_dtype_t logical_dtype,
+                                                         void *buffer,
+                                                         const tenport_event_t *ready,
+                                                         void *user_data,
+                                                         tenport_destructor_t destructor,
+                                                         tenport_tensor_t **out);
 
 /** The context whose device holds the tensor, borrowed from the tensor. NULL for any other tensor. */
-const tenport_context_t *tenport_tensor_context(const tenport_tensor_t *tensor);
+TENPORT_API const tenport_context_t *tenport_tensor_context(const tenport_tensor_t *tensor);
 
 /**
  * A device tensor's buffer, of the kind that tenport_context_wrap_buffer takes, borrowed from the tensor.
  * NULL until tenport_tensor_ready succeeds, for a view, and for a tensor in no context.
  */
-void *tenport_tensor_buffer(const tenport_tensor_t *tensor);
+TENPORT_API void *tenport_tensor_buffer(const tenport_tensor_t *tensor);
 
 /**
  * Waits only until that buffer exists, which as a rule is when the upload or copy has started. Its contents arrive
@@ -1547,9 +1555,9 @@ void *tenport_tensor_buffer(const tenport_tensor_t *tensor);
  *
  * Errors: those of tenport_event_wait on the ready event; TENPORT_INVALID_ARGUMENT (a view, or a tensor in no context).
  */
-tenport_status_t tenport_tensor_wait_buffer(const tenport_tensor_t *tensor,
-                                            int64_t timeout_ns,
-                                            void **out);
+TENPORT_API tenport_status_t tenport_tensor_wait_buffer(const tenport_tensor_t *tensor,
+                                                        int64_t timeout_ns,
+                                                        void **out);
 
 /* ==== Transfers ======================================================================================
  * Upload, download and copy between devices. */
@@ -1598,12 +1606,12 @@ typedef struct tenport_transfer_options_t {
  * Errors: TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (no such cast, or another library's device memory that
  * is not CUDA's), and the layout policy's.
  */
-tenport_status_t tenport_context_upload(const tenport_context_t *context,
-                                        const tenport_tensor_t *tensor,
-                                        int32_t device_id,
-                                        const tenport_transfer_options_t *options,
-                                        tenport_tensor_t **out,
-                                        tenport_event_t **out_host_done);
+TENPORT_API tenport_status_t tenport_context_upload(const tenport_context_t *context,
+                                                    const tenport_tensor_t *tensor,
+                                                    int32_t device_id,
+                                                    const tenport_transfer_options_t *options,
+                                                    tenport_tensor_t **out,
+                                                    tenport_event_t **out_host_done);
 
 /**
  * Starts copying a device tensor to a new buffer on a device of `context`: its own, another, or one of
@@ -1612,11 +1620,11 @@ tenport_status_t tenport_context_upload(const tenport_context_t *context,
  *
  * Errors: as tenport_context_upload.
  */
-tenport_status_t tenport_context_copy(const tenport_context_t *context,
-                                      const tenport_tensor_t *tensor,
-                                      int32_t device_id,
-                                      const tenport_transfer_options_t *options,
-                                      tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_context_copy(const tenport_context_t *context,
+                                                  const tenport_tensor_t *tensor,
+                                                  int32_t device_id,
+                                                  const tenport_transfer_options_t *options,
+                                                  tenport_tensor_t **out);
 
 /**
  * Starts copying a device tensor to a new host tensor, as tenport_tensor_convert would make it. A NULL
@@ -1624,10 +1632,10 @@ tenport_status_t tenport_context_copy(const tenport_context_t *context,
  *
  * Errors: TENPORT_UNSUPPORTED (no such cast), TENPORT_OUT_OF_MEMORY.
  */
-tenport_status_t tenport_tensor_download(const tenport_tensor_t *tensor,
-                                         const tenport_convert_options_t *format,
-                                         const tenport_transfer_options_t *options,
-                                         tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_tensor_download(const tenport_tensor_t *tensor,
+                                                     const tenport_convert_options_t *format,
+                                                     const tenport_transfer_options_t *options,
+                                                     tenport_tensor_t **out);
 
 /**
  * Starts writing the bytes of tenport_tensor_download's result into `buffer`, which must stay valid until the
@@ -1635,12 +1643,12 @@ tenport_status_t tenport_tensor_download(const tenport_tensor_t *tensor,
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, TENPORT_UNSUPPORTED (no such cast).
  */
-tenport_status_t tenport_tensor_download_into(const tenport_tensor_t *tensor,
-                                              const tenport_convert_options_t *format,
-                                              const tenport_transfer_options_t *options,
-                                              void *buffer,
-                                              size_t size,
-                                              tenport_event_t **out);
+TENPORT_API tenport_status_t tenport_tensor_download_into(const tenport_tensor_t *tensor,
+                                                          const tenport_convert_options_t *format,
+                                                          const tenport_transfer_options_t *options,
+                                                          void *buffer,
+                                                          size_t size,
+                                                          tenport_event_t **out);
 
 /**
  * Starts writing the tensor's values into `destination`, which has the same shape and keeps its dtype and
@@ -1650,10 +1658,10 @@ tenport_status_t tenport_tensor_download_into(const tenport_tensor_t *tensor,
  * Errors: TENPORT_UNSUPPORTED (a device view, or a backend that cannot fill a buffer, such as PJRT; no such
  * cast), TENPORT_READ_ONLY.
  */
-tenport_status_t tenport_tensor_transfer_to(const tenport_tensor_t *tensor,
-                                            const tenport_transfer_options_t *options,
-                                            tenport_tensor_t *destination,
-                                            tenport_event_t **out);
+TENPORT_API tenport_status_t tenport_tensor_transfer_to(const tenport_tensor_t *tensor,
+                                                        const tenport_transfer_options_t *options,
+                                                        tenport_tensor_t *destination,
+                                                        tenport_event_t **out);
 
 /**
  * Starts uploading every present shard, concurrently, to the device with its id in the mesh. Shards that are
@@ -1661,11 +1669,11 @@ tenport_status_t tenport_tensor_transfer_to(const tenport_tensor_t *tensor,
  *
  * Errors: as tenport_context_upload.
  */
-tenport_status_t tenport_context_upload_mesh(const tenport_context_t *context,
-                                             const tenport_mesh_tensor_t *tensor,
-                                             const tenport_transfer_options_t *options,
-                                             tenport_mesh_tensor_t **out,
-                                             tenport_event_t **out_ready);
+TENPORT_API tenport_status_t tenport_context_upload_mesh(const tenport_context_t *context,
+                                                         const tenport_mesh_tensor_t *tensor,
+                                                         const tenport_transfer_options_t *options,
+                                                         tenport_mesh_tensor_t **out,
+                                                         tenport_event_t **out_ready);
 
 /**
  * Starts downloading every present shard, concurrently, into new memory. Replicas are downloaded once.
@@ -1673,11 +1681,11 @@ tenport_status_t tenport_context_upload_mesh(const tenport_context_t *context,
  *
  * Errors: as tenport_tensor_download.
  */
-tenport_status_t tenport_mesh_tensor_download(const tenport_mesh_tensor_t *tensor,
-                                              const tenport_convert_options_t *format,
-                                              const tenport_transfer_options_t *options,
-                                              tenport_mesh_tensor_t **out,
-                                              tenport_event_t **out_ready);
+TENPORT_API tenport_status_t tenport_mesh_tensor_download(const tenport_mesh_tensor_t *tensor,
+                                                          const tenport_convert_options_t *format,
+                                                          const tenport_transfer_options_t *options,
+                                                          tenport_mesh_tensor_t **out,
+                                                          tenport_event_t **out_ready);
 
 /* ==== Custom backends ================================================================================
  * Make a context of a runtime's own callbacks. */
@@ -1762,10 +1770,10 @@ typedef struct tenport_backend_t {
  * `destructor` runs when the context, its tensors and its transfers are all gone, and may join the backend's
  * threads: while any transfer or completion callback in the process is unfinished, it gets a thread of its own.
  */
-tenport_status_t tenport_context_create(const tenport_backend_t *backend,
-                                        void *user_data,
-                                        tenport_destructor_t destructor,
-                                        tenport_context_t **out);
+TENPORT_API tenport_status_t tenport_context_create(const tenport_backend_t *backend,
+                                                    void *user_data,
+                                                    tenport_destructor_t destructor,
+                                                    tenport_context_t **out);
 
 /* ==== PJRT ===========================================================================================
  * Make a context of a PJRT plugin or client. */
@@ -1814,10 +1822,10 @@ typedef struct tenport_pjrt_option_t {
  * Errors: TENPORT_NOT_FOUND (no such file), TENPORT_BAD_FILE (not a plugin), TENPORT_UNSUPPORTED (its API
  * version), TENPORT_DEVICE_ERROR and TENPORT_OUT_OF_MEMORY (with the plugin's message).
  */
-tenport_status_t tenport_context_create_pjrt(const char *path,
-                                             const tenport_pjrt_option_t *options,
-                                             size_t option_count,
-                                             tenport_context_t **out);
+TENPORT_API tenport_status_t tenport_context_create_pjrt(const char *path,
+                                                         const tenport_pjrt_option_t *options,
+                                                         size_t option_count,
+                                                         tenport_context_t **out);
 
 /**
  * A context on a runtime's own `const PJRT_Api *` and `PJRT_Client *`. The library never destroys the client:
@@ -1825,11 +1833,11 @@ tenport_status_t tenport_context_create_pjrt(const char *path,
  *
  * Errors: TENPORT_UNSUPPORTED (the API version), TENPORT_DEVICE_ERROR.
  */
-tenport_status_t tenport_context_wrap_pjrt(const void *api,
-                                           void *client,
-                                           void *user_data,
-                                           tenport_destructor_t destructor,
-                                           tenport_context_t **out);
+TENPORT_API tenport_status_t tenport_context_wrap_pjrt(const void *api,
+                                                       void *client,
+                                                       void *user_data,
+                                                       tenport_destructor_t destructor,
+                                                       tenport_context_t **out);
 
 /**
  * Says which dtypes the context's plugin takes, for one that fails or aborts on others. Those then travel as uint8
@@ -1837,15 +1845,15 @@ tenport_status_t tenport_context_wrap_pjrt(const void *api,
  *
  * Errors: TENPORT_UNSUPPORTED (another backend).
  */
-tenport_status_t tenport_context_set_pjrt_dtypes(tenport_context_t *context,
-                                                 const tenport_dtype_t *dtypes,
-                                                 size_t count);
+TENPORT_API tenport_status_t tenport_context_set_pjrt_dtypes(tenport_context_t *context,
+                                                             const tenport_dtype_t *dtypes,
+                                                             size_t count);
 
 /** The context's `const PJRT_Api *`, or NULL for another backend. */
-const void *tenport_context_pjrt_api(const tenport_context_t *context);
+TENPORT_API const void *tenport_context_pjrt_api(const tenport_context_t *context);
 
 /** The context's `PJRT_Client *`, borrowed from the context, or NULL for another backend. */
-void *tenport_context_pjrt_client(const tenport_context_t *context);
+TENPORT_API void *tenport_context_pjrt_client(const tenport_context_t *context);
 
 /**
  * A device tensor whose PJRT buffer shares the memory of `tensor`, such as a DLPack import, and keeps it alive.
@@ -1857,9 +1865,9 @@ void *tenport_context_pjrt_client(const tenport_context_t *context);
  * Errors: TENPORT_COPY_REQUIRED (strides, sub-byte elements, or host memory that is not 64-byte aligned: upload
  * instead), TENPORT_NOT_FOUND (the device), TENPORT_UNSUPPORTED (another backend, or a plugin without views).
  */
-tenport_status_t tenport_context_pjrt_view(const tenport_context_t *context,
-                                           const tenport_tensor_t *tensor,
-                                           tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_context_pjrt_view(const tenport_context_t *context,
+                                                       const tenport_tensor_t *tensor,
+                                                       tenport_tensor_t **out);
 
 /* ==== Packed weights =================================================================================
  * Biases, sums and scales that lie beside a prepared weight. */
@@ -2089,20 +2097,20 @@ typedef struct tenport_conv_options_t {
  * The `target_groups` of the smallest merge whose groups fill whole tiles with their input and with their
  * output channels, or 1 if there is none. Of `options`, only `order` and `transposed` matter.
  */
-tenport_status_t tenport_conv_pick_target_groups(const tenport_desc_t *weight,
-                                                 int64_t groups,
-                                                 const tenport_conv_options_t *options,
-                                                 int64_t *out);
+TENPORT_API tenport_status_t tenport_conv_pick_target_groups(const tenport_desc_t *weight,
+                                                             int64_t groups,
+                                                             const tenport_conv_options_t *options,
+                                                             int64_t *out);
 
 /**
  * Describes what tenport_conv_prepare_weights would make of such a weight, without any data.
  *
  * Errors: TENPORT_UNSUPPORTED (no such cast, or a 3-D kernel in one of ttnn's tiled layouts).
  */
-tenport_status_t tenport_conv_describe_weights(const tenport_desc_t *weight,
-                                               int64_t groups,
-                                               const tenport_conv_options_t *options,
-                                               tenport_desc_t *out);
+TENPORT_API tenport_status_t tenport_conv_describe_weights(const tenport_desc_t *weight,
+                                                           int64_t groups,
+                                                           const tenport_conv_options_t *options,
+                                                           tenport_desc_t *out);
 
 /**
  * A new host tensor that holds a grouped convolution's weight as a kernel reads it, byte for byte.
@@ -2111,21 +2119,21 @@ tenport_status_t tenport_conv_describe_weights(const tenport_desc_t *weight,
  *
  * Errors: those of tenport_conv_describe_weights and tenport_tensor_convert.
  */
-tenport_status_t tenport_conv_prepare_weights(const tenport_tensor_t *weight,
-                                              int64_t groups,
-                                              const tenport_conv_options_t *options,
-                                              tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_conv_prepare_weights(const tenport_tensor_t *weight,
+                                                          int64_t groups,
+                                                          const tenport_conv_options_t *options,
+                                                          tenport_tensor_t **out);
 
 /**
  * Writes the bytes of tenport_conv_prepare_weights's result into `buffer`, which must not overlap the weight.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, and those of tenport_conv_prepare_weights.
  */
-tenport_status_t tenport_conv_prepare_weights_into(const tenport_tensor_t *weight,
-                                                   int64_t groups,
-                                                   const tenport_conv_options_t *options,
-                                                   void *buffer,
-                                                   size_t size);
+TENPORT_API tenport_status_t tenport_conv_prepare_weights_into(const tenport_tensor_t *weight,
+                                                               int64_t groups,
+                                                               const tenport_conv_options_t *options,
+                                                               void *buffer,
+                                                               size_t size);
 
 /**
  * Prepares every present shard, on the same mesh. Replicas are prepared once and share the result.
@@ -2136,19 +2144,19 @@ tenport_status_t tenport_conv_prepare_weights_into(const tenport_tensor_t *weigh
  * Errors: TENPORT_UNSUPPORTED (`global_groups` with `transposed`, with `target_groups` above 1, or with
  * another sharding), and those of tenport_conv_prepare_weights.
  */
-tenport_status_t tenport_conv_prepare_mesh_weights(const tenport_mesh_tensor_t *weight,
-                                                   int64_t groups,
-                                                   const tenport_conv_options_t *options,
-                                                   tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_conv_prepare_mesh_weights(const tenport_mesh_tensor_t *weight,
+                                                               int64_t groups,
+                                                               const tenport_conv_options_t *options,
+                                                               tenport_mesh_tensor_t **out);
 
 /**
  * Describes what tenport_conv_prepare_bias would make of such a bias, without any data.
  *
  * Errors: TENPORT_UNSUPPORTED (no such cast).
  */
-tenport_status_t tenport_conv_describe_bias(const tenport_desc_t *bias,
-                                            const tenport_conv_options_t *options,
-                                            tenport_desc_t *out);
+TENPORT_API tenport_status_t tenport_conv_describe_bias(const tenport_desc_t *bias,
+                                                        const tenport_conv_options_t *options,
+                                                        tenport_desc_t *out);
 
 /**
  * A new tiled host tensor [1, 1, 32, cols] with a bias [O] in its first row, at the columns of a weight
@@ -2157,19 +2165,19 @@ tenport_status_t tenport_conv_describe_bias(const tenport_desc_t *bias,
  *
  * Errors: as tenport_tensor_convert.
  */
-tenport_status_t tenport_conv_prepare_bias(const tenport_tensor_t *bias,
-                                           const tenport_conv_options_t *options,
-                                           tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_conv_prepare_bias(const tenport_tensor_t *bias,
+                                                       const tenport_conv_options_t *options,
+                                                       tenport_tensor_t **out);
 
 /**
  * Writes the bytes of tenport_conv_prepare_bias's result into `buffer`, which must not overlap the bias.
  *
  * Errors: TENPORT_BUFFER_TOO_SMALL, and those of tenport_tensor_convert.
  */
-tenport_status_t tenport_conv_prepare_bias_into(const tenport_tensor_t *bias,
-                                                const tenport_conv_options_t *options,
-                                                void *buffer,
-                                                size_t size);
+TENPORT_API tenport_status_t tenport_conv_prepare_bias_into(const tenport_tensor_t *bias,
+                                                            const tenport_conv_options_t *options,
+                                                            void *buffer,
+                                                            size_t size);
 
 /**
  * Prepares every present shard of a bias, on the same mesh. Replicas are prepared once and share the
@@ -2177,9 +2185,9 @@ tenport_status_t tenport_conv_prepare_bias_into(const tenport_tensor_t *bias,
  *
  * Errors: as tenport_tensor_convert.
  */
-tenport_status_t tenport_conv_prepare_mesh_bias(const tenport_mesh_tensor_t *bias,
-                                                const tenport_conv_options_t *options,
-                                                tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_conv_prepare_mesh_bias(const tenport_mesh_tensor_t *bias,
+                                                            const tenport_conv_options_t *options,
+                                                            tenport_mesh_tensor_t **out);
 
 /* ==== Plans for ttnn =================================================================================
  * Find the weight layout that ttnn expects for a layer. */
@@ -2395,18 +2403,18 @@ typedef struct tenport_chip_t {
  *
  * Errors: TENPORT_UNSUPPORTED (the message names a field for which the plan would not be exact).
  */
-tenport_status_t tenport_conv_plan_weights(const tenport_conv_layer_t *layer,
-                                           const tenport_conv_config_t *config,
-                                           const tenport_chip_t *chip,
-                                           tenport_conv_options_t *out,
-                                           int64_t *out_shape);
+TENPORT_API tenport_status_t tenport_conv_plan_weights(const tenport_conv_layer_t *layer,
+                                                       const tenport_conv_config_t *config,
+                                                       const tenport_chip_t *chip,
+                                                       tenport_conv_options_t *out,
+                                                       int64_t *out_shape);
 
 /** As tenport_conv_plan_weights, for tenport_conv_prepare_bias. The layer must have a bias. */
-tenport_status_t tenport_conv_plan_bias(const tenport_conv_layer_t *layer,
-                                        const tenport_conv_config_t *config,
-                                        const tenport_chip_t *chip,
-                                        tenport_conv_options_t *out,
-                                        int64_t *out_shape);
+TENPORT_API tenport_status_t tenport_conv_plan_bias(const tenport_conv_layer_t *layer,
+                                                    const tenport_conv_config_t *config,
+                                                    const tenport_chip_t *chip,
+                                                    tenport_conv_options_t *out,
+                                                    int64_t *out_shape);
 
 /* ==== Programs =======================================================================================
  * Plan a conversion once, and run it many times. */
@@ -2422,9 +2430,9 @@ typedef struct tenport_program_t tenport_program_t;
  *
  * Errors: TENPORT_UNSUPPORTED (no such cast).
  */
-tenport_status_t tenport_program_compile_convert(const tenport_desc_t *source,
-                                                 const tenport_convert_options_t *options,
-                                                 tenport_program_t **out);
+TENPORT_API tenport_status_t tenport_program_compile_convert(const tenport_desc_t *source,
+                                                             const tenport_convert_options_t *options,
+                                                             tenport_program_t **out);
 
 /**
  * Plans tenport_conv_prepare_weights for weights of this description, whose `bit_offset` is 0. The program keeps a copy
@@ -2432,16 +2440,16 @@ tenport_status_t tenport_program_compile_convert(const tenport_desc_t *source,
  *
  * Errors: as tenport_conv_describe_weights.
  */
-tenport_status_t tenport_program_compile_conv_weights(const tenport_desc_t *weight,
-                                                      int64_t groups,
-                                                      const tenport_conv_options_t *options,
-                                                      tenport_program_t **out);
+TENPORT_API tenport_status_t tenport_program_compile_conv_weights(const tenport_desc_t *weight,
+                                                                  int64_t groups,
+                                                                  const tenport_conv_options_t *options,
+                                                                  tenport_program_t **out);
 
 /** Describes the program's result. */
-tenport_status_t tenport_program_describe(const tenport_program_t *program, tenport_desc_t *out);
+TENPORT_API tenport_status_t tenport_program_describe(const tenport_program_t *program, tenport_desc_t *out);
 
 /** One line that says which loops the program runs, and why. It is for people, and lives as long as the program. */
-const char *tenport_program_explain(const tenport_program_t *program);
+TENPORT_API const char *tenport_program_explain(const tenport_program_t *program);
 
 /**
  * Writes the result's bytes into `buffer`. `source` is element [0, ..., 0] of host memory with the description that
@@ -2450,11 +2458,11 @@ const char *tenport_program_explain(const tenport_program_t *program);
  *
  * Errors: as tenport_tensor_convert_into, and TENPORT_INVALID_ARGUMENT if the description had a `logical_dtype`.
  */
-tenport_status_t tenport_program_run(const tenport_program_t *program,
-                                     const void *source,
-                                     size_t source_size,
-                                     void *buffer,
-                                     size_t size);
+TENPORT_API tenport_status_t tenport_program_run(const tenport_program_t *program,
+                                                 const void *source,
+                                                 size_t source_size,
+                                                 void *buffer,
+                                                 size_t size);
 
 /**
  * Runs the program on any tensor of the dtype and shape that were compiled; one that lies otherwise is planned anew.
@@ -2463,17 +2471,17 @@ tenport_status_t tenport_program_run(const tenport_program_t *program,
  *
  * Errors: as tenport_tensor_convert_into.
  */
-tenport_status_t tenport_program_run_tensor(const tenport_program_t *program,
-                                            const tenport_tensor_t *source,
-                                            void *buffer,
-                                            size_t size,
-                                            tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_program_run_tensor(const tenport_program_t *program,
+                                                        const tenport_tensor_t *source,
+                                                        void *buffer,
+                                                        size_t size,
+                                                        tenport_tensor_t **out);
 
 /** Adds a reference, which the caller releases, and returns `program`. NULL gives NULL. */
-tenport_program_t *tenport_program_retain(const tenport_program_t *program);
+TENPORT_API tenport_program_t *tenport_program_retain(const tenport_program_t *program);
 
 /** Drops a reference. NULL is fine. */
-void tenport_program_release(tenport_program_t *program);
+TENPORT_API void tenport_program_release(tenport_program_t *program);
 
 /* ==== Comparisons ====================================================================================
  * Measure how two tensors differ. */
@@ -2581,10 +2589,10 @@ typedef struct tenport_statistics_t {
  *
  * Errors: TENPORT_UNSUPPORTED (a dtype that cannot be cast, or device memory that is neither a context's nor CUDA's).
  */
-tenport_status_t tenport_tensor_compare(const tenport_tensor_t *actual,
-                                        const tenport_tensor_t *expected,
-                                        const tenport_compare_options_t *options,
-                                        tenport_comparison_t *out);
+TENPORT_API tenport_status_t tenport_tensor_compare(const tenport_tensor_t *actual,
+                                                    const tenport_tensor_t *expected,
+                                                    const tenport_compare_options_t *options,
+                                                    tenport_comparison_t *out);
 
 /**
  * Succeeds if two tensors, which tenport_tensor_compare takes, are close. Whatever the limits, an infinity must
@@ -2592,9 +2600,9 @@ tenport_status_t tenport_tensor_compare(const tenport_tensor_t *actual,
  *
  * Errors: TENPORT_MISMATCH, with a message that says what is beyond its limit, and those of tenport_tensor_compare.
  */
-tenport_status_t tenport_tensor_assert_close(const tenport_tensor_t *actual,
-                                             const tenport_tensor_t *expected,
-                                             const tenport_close_options_t *options);
+TENPORT_API tenport_status_t tenport_tensor_assert_close(const tenport_tensor_t *actual,
+                                                         const tenport_tensor_t *expected,
+                                                         const tenport_close_options_t *options);
 
 /**
  * What each device of `actual` should hold, replicas too, as a mesh tensor whose axes are per-device. It has a
@@ -2605,18 +2613,18 @@ tenport_status_t tenport_tensor_assert_close(const tenport_tensor_t *actual,
  *
  * Errors: TENPORT_UNAVAILABLE (a shard that is needed is absent), and those of tenport_mesh_tensor_gather.
  */
-tenport_status_t tenport_mesh_tensor_expected_shards(const tenport_mesh_tensor_t *actual,
-                                                     const tenport_tensor_t *expected,
-                                                     const tenport_mesh_tensor_t *expected_mesh,
-                                                     tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_mesh_tensor_expected_shards(const tenport_mesh_tensor_t *actual,
+                                                                 const tenport_tensor_t *expected,
+                                                                 const tenport_mesh_tensor_t *expected_mesh,
+                                                                 tenport_mesh_tensor_t **out);
 
 /**
  * Reads a tensor of any dtype and layout, in one pass. Padding does not count.
  *
  * Errors: TENPORT_UNSUPPORTED (a dtype that is no real number, or device memory that is neither a context's nor CUDA's).
  */
-tenport_status_t tenport_tensor_statistics(const tenport_tensor_t *tensor,
-                                           tenport_statistics_t *out);
+TENPORT_API tenport_status_t tenport_tensor_statistics(const tenport_tensor_t *tensor,
+                                                       tenport_statistics_t *out);
 
 /* ==== Checkpoints ====================================================================================
  * Open safetensors and GGUF files, and save safetensors. */
@@ -2681,32 +2689,32 @@ typedef struct tenport_checkpoint_metadata_t {
  * TENPORT_UNSUPPORTED (a newer format version, or a quantisation or a type of ggml's that is not read),
  * TENPORT_OUT_OF_MEMORY.
  */
-tenport_status_t tenport_checkpoint_open(const char *path,
-                                         tenport_checkpoint_t **out);
+TENPORT_API tenport_status_t tenport_checkpoint_open(const char *path,
+                                                     tenport_checkpoint_t **out);
 
 /** As tenport_checkpoint_open, with options, which may be NULL. */
-tenport_status_t tenport_checkpoint_open_with(const char *path,
-                                              const tenport_checkpoint_options_t *options,
-                                              tenport_checkpoint_t **out);
+TENPORT_API tenport_status_t tenport_checkpoint_open_with(const char *path,
+                                                          const tenport_checkpoint_options_t *options,
+                                                          tenport_checkpoint_t **out);
 
 /**
  * The text of the model's config.json, borrowed from the checkpoint. It is that of the dequantised model, unless
  * `as_stored` was set. NULL if there is none, and with `as_stored` also for one file or a damaged config.
  */
-const char *tenport_checkpoint_config(const tenport_checkpoint_t *checkpoint);
+TENPORT_API const char *tenport_checkpoint_config(const tenport_checkpoint_t *checkpoint);
 
 /** Adds a reference, which the caller releases, and returns `checkpoint`. NULL gives NULL. */
-tenport_checkpoint_t *tenport_checkpoint_retain(const tenport_checkpoint_t *checkpoint);
+TENPORT_API tenport_checkpoint_t *tenport_checkpoint_retain(const tenport_checkpoint_t *checkpoint);
 
 /** Drops a reference. NULL is fine. */
-void tenport_checkpoint_release(tenport_checkpoint_t *checkpoint);
+TENPORT_API void tenport_checkpoint_release(tenport_checkpoint_t *checkpoint);
 
 /** The number of tensors and mesh tensors. */
-size_t tenport_checkpoint_entry_count(const tenport_checkpoint_t *checkpoint);
+TENPORT_API size_t tenport_checkpoint_entry_count(const tenport_checkpoint_t *checkpoint);
 
 /** An entry, in the order of the names, borrowed from the checkpoint. All NULL beyond the last one. */
-tenport_checkpoint_entry_t tenport_checkpoint_entry(const tenport_checkpoint_t *checkpoint,
-                                                           size_t index);
+TENPORT_API tenport_checkpoint_entry_t tenport_checkpoint_entry(const tenport_checkpoint_t *checkpoint,
+                                                                       size_t index);
 
 /**
  * The tensor of this name, over the mapped file. It may outlive the checkpoint. Asking again gives the same
@@ -2714,25 +2722,25 @@ tenport_checkpoint_entry_t tenport_checkpoint_entry(const tenport_checkpoint_t *
  *
  * Errors: TENPORT_NOT_FOUND.
  */
-tenport_status_t tenport_checkpoint_get(const tenport_checkpoint_t *checkpoint,
-                                        const char *name,
-                                        tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_checkpoint_get(const tenport_checkpoint_t *checkpoint,
+                                                    const char *name,
+                                                    tenport_tensor_t **out);
 
 /**
  * As tenport_checkpoint_get, for a mesh tensor. Its shards are on the host.
  *
  * Errors: TENPORT_NOT_FOUND.
  */
-tenport_status_t tenport_checkpoint_get_mesh(const tenport_checkpoint_t *checkpoint,
-                                             const char *name,
-                                             tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_checkpoint_get_mesh(const tenport_checkpoint_t *checkpoint,
+                                                         const char *name,
+                                                         tenport_mesh_tensor_t **out);
 
 /** The number of metadata pairs, without Tenport's own. */
-size_t tenport_checkpoint_metadata_count(const tenport_checkpoint_t *checkpoint);
+TENPORT_API size_t tenport_checkpoint_metadata_count(const tenport_checkpoint_t *checkpoint);
 
 /** A metadata pair, in the order of the keys, borrowed from the checkpoint. All NULL beyond the last one. */
-tenport_checkpoint_metadata_t tenport_checkpoint_metadata(const tenport_checkpoint_t *checkpoint,
-                                                                 size_t index);
+TENPORT_API tenport_checkpoint_metadata_t tenport_checkpoint_metadata(const tenport_checkpoint_t *checkpoint,
+                                                                             size_t index);
 
 /**
  * Saves tensors as a safetensors file, which replaces `path` atomically: a failure or a crash leaves the old
@@ -2747,11 +2755,11 @@ tenport_checkpoint_metadata_t tenport_checkpoint_metadata(const tenport_checkpoi
  *
  * Errors: TENPORT_NOT_FOUND (no such folder), TENPORT_IO_ERROR, and those of tenport_tensor_read.
  */
-tenport_status_t tenport_checkpoint_save(const char *path,
-                                         const tenport_checkpoint_entry_t *entries,
-                                         size_t entry_count,
-                                         const tenport_checkpoint_metadata_t *metadata,
-                                         size_t metadata_count);
+TENPORT_API tenport_status_t tenport_checkpoint_save(const char *path,
+                                                     const tenport_checkpoint_entry_t *entries,
+                                                     size_t entry_count,
+                                                     const tenport_checkpoint_metadata_t *metadata,
+                                                     size_t metadata_count);
 
 /* ==== Tensorbin files ================================================================================
  * Open and save ttnn's cache files. */
@@ -2857,8 +2865,8 @@ typedef struct tenport_tensorbin_t {
  * Errors: TENPORT_NOT_FOUND, TENPORT_IO_ERROR, TENPORT_BAD_FILE (truncated, damaged or of another kind),
  * TENPORT_UNSUPPORTED (from a newer ttnn), TENPORT_OUT_OF_MEMORY.
  */
-tenport_status_t tenport_tensorbin_open(const char *path,
-                                        tenport_tensorbin_t *out);
+TENPORT_API tenport_status_t tenport_tensorbin_open(const char *path,
+                                                    tenport_tensorbin_t *out);
 
 /**
  * Saves a .tensorbin file, which replaces `path` atomically, as tenport_checkpoint_save does.
@@ -2870,8 +2878,8 @@ tenport_status_t tenport_tensorbin_open(const char *path,
  * Errors: TENPORT_UNSUPPORTED (a dtype that the format lacks, an empty tensor, or shards that differ in shape
  * or layout), and those of tenport_checkpoint_save.
  */
-tenport_status_t tenport_tensorbin_save(const char *path,
-                                        const tenport_tensorbin_t *contents);
+TENPORT_API tenport_status_t tenport_tensorbin_save(const char *path,
+                                                    const tenport_tensorbin_t *contents);
 
 /**
  * The start of a .tensorbin file as a uint8 tensor, for a caller that makes the shards' bytes itself. They
@@ -2882,10 +2890,10 @@ tenport_status_t tenport_tensorbin_save(const char *path,
  *
  * Errors: TENPORT_UNSUPPORTED, as tenport_tensorbin_save.
  */
-tenport_status_t tenport_tensorbin_make_header(const tenport_tensorbin_t *contents,
-                                               const tenport_desc_t *shard,
-                                               tenport_tensor_t **out,
-                                               size_t *out_file_size);
+TENPORT_API tenport_status_t tenport_tensorbin_make_header(const tenport_tensorbin_t *contents,
+                                                           const tenport_desc_t *shard,
+                                                           tenport_tensor_t **out,
+                                                           size_t *out_file_size);
 
 /* ==== Announcements ==================================================================================
  * How a runtime describes an op and gives its operands. */
@@ -3076,10 +3084,10 @@ typedef uint32_t tenport_hook_point_t;
 #define TENPORT_HOOK_AFTER_OP 8
 
 /** The one point at which the callback was called. */
-tenport_hook_point_t tenport_op_point(const tenport_op_t *op);
+TENPORT_API tenport_hook_point_t tenport_op_point(const tenport_op_t *op);
 
 /** The op's name, ids and operands with their descriptions, borrowed from the op. It touches no data. */
-const tenport_op_info_t *tenport_op_info(const tenport_op_t *op);
+TENPORT_API const tenport_op_info_t *tenport_op_info(const tenport_op_t *op);
 
 /**
  * An operand's data as one tensor, in its own dtype and layout. `operand` points into the inputs or outputs
@@ -3091,35 +3099,35 @@ const tenport_op_info_t *tenport_op_info(const tenport_op_t *op);
  *
  * Errors: TENPORT_UNAVAILABLE, whatever the runtime's provider gives, and those of tenport_mesh_tensor_gather.
  */
-tenport_status_t tenport_op_fetch(tenport_op_t *op,
-                                  const tenport_operand_t *operand,
-                                  tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_op_fetch(tenport_op_t *op,
+                                              const tenport_operand_t *operand,
+                                              tenport_tensor_t **out);
 
 /**
  * As tenport_op_fetch, but with every shard as it is; the mesh has their device ids. A single tensor comes on
  * a mesh of one device.
  */
-tenport_status_t tenport_op_fetch_mesh(tenport_op_t *op,
-                                       const tenport_operand_t *operand,
-                                       tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_op_fetch_mesh(tenport_op_t *op,
+                                                   const tenport_operand_t *operand,
+                                                   tenport_mesh_tensor_t **out);
 
 /**
  * A host copy of tenport_op_fetch's result, which stays right after the runtime reuses its buffer.
  *
  * Errors: as tenport_op_fetch.
  */
-tenport_status_t tenport_op_snapshot(tenport_op_t *op,
-                                     const tenport_operand_t *operand,
-                                     tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_op_snapshot(tenport_op_t *op,
+                                                 const tenport_operand_t *operand,
+                                                 tenport_tensor_t **out);
 
 /**
  * A host copy of tenport_op_fetch_mesh's result.
  *
  * Errors: as tenport_op_fetch.
  */
-tenport_status_t tenport_op_snapshot_mesh(tenport_op_t *op,
-                                          const tenport_operand_t *operand,
-                                          tenport_mesh_tensor_t **out);
+TENPORT_API tenport_status_t tenport_op_snapshot_mesh(tenport_op_t *op,
+                                                      const tenport_operand_t *operand,
+                                                      tenport_mesh_tensor_t **out);
 
 /**
  * The runtime's own tensor for an operand, without a download: one on a device stays there. `index` is a device's
@@ -3127,10 +3135,10 @@ tenport_status_t tenport_op_snapshot_mesh(tenport_op_t *op,
  *
  * Errors: TENPORT_UNAVAILABLE, and whatever the runtime's provider gives.
  */
-tenport_status_t tenport_op_borrow(tenport_op_t *op,
-                                   const tenport_operand_t *operand,
-                                   size_t index,
-                                   tenport_tensor_t **out);
+TENPORT_API tenport_status_t tenport_op_borrow(tenport_op_t *op,
+                                               const tenport_operand_t *operand,
+                                               size_t index,
+                                               tenport_tensor_t **out);
 
 /**
  * Gives an operand the values of `tensor`, which has its shape, converted to the runtime's dtype, layout and
@@ -3139,17 +3147,17 @@ tenport_status_t tenport_op_borrow(tenport_op_t *op,
  * Errors: TENPORT_UNSUPPORTED (the runtime takes no replacements), whatever its provider gives, and those of
  * tenport_tensor_convert.
  */
-tenport_status_t tenport_op_replace(tenport_op_t *op,
-                                    const tenport_operand_t *operand,
-                                    const tenport_tensor_t *tensor);
+TENPORT_API tenport_status_t tenport_op_replace(tenport_op_t *op,
+                                                const tenport_operand_t *operand,
+                                                const tenport_tensor_t *tensor);
 
 /**
  * As tenport_op_replace. With the operand's mesh shape and placements it goes shard by shard, and absent
  * shards stay as they are; this is the only way for a per-device operand. Any other is gathered first.
  */
-tenport_status_t tenport_op_replace_mesh(tenport_op_t *op,
-                                         const tenport_operand_t *operand,
-                                         const tenport_mesh_tensor_t *tensor);
+TENPORT_API tenport_status_t tenport_op_replace_mesh(tenport_op_t *op,
+                                                     const tenport_operand_t *operand,
+                                                     const tenport_mesh_tensor_t *tensor);
 
 /* ==== Hooks ==========================================================================================
  * Subscribe to ops, and announce them. */
@@ -3169,16 +3177,16 @@ typedef tenport_status_t (*tenport_op_callback_t)(void *user_data, tenport_op_t 
  * A new registry. What is announced on it does not reach the global one. It has no subscribers, unless the
  * environment variable TENPORT_DUMP names a folder: then every registry dumps its ops there.
  */
-tenport_status_t tenport_hooks_create(tenport_hooks_t **out);
+TENPORT_API tenport_status_t tenport_hooks_create(tenport_hooks_t **out);
 
 /** The process-wide registry. It is borrowed, and lives as long as the process. */
-tenport_hooks_t *tenport_hooks_global(void);
+TENPORT_API tenport_hooks_t *tenport_hooks_global(void);
 
 /** Adds a reference, which the caller releases, and returns `hooks`. NULL gives NULL. */
-tenport_hooks_t *tenport_hooks_retain(const tenport_hooks_t *hooks);
+TENPORT_API tenport_hooks_t *tenport_hooks_retain(const tenport_hooks_t *hooks);
 
 /** Drops a reference. The last one ends every subscription. NULL is fine. */
-void tenport_hooks_release(tenport_hooks_t *hooks);
+TENPORT_API void tenport_hooks_release(tenport_hooks_t *hooks);
 
 /**
  * Calls `callback` at each of `points`, after those who subscribed earlier.
@@ -3186,12 +3194,12 @@ void tenport_hooks_release(tenport_hooks_t *hooks);
  * `out_id` may be NULL. It is written before the first call, and an id is never 0. On success the registry
  * owns `user_data`: `destructor` runs once the subscription has ended and its last call has returned.
  */
-tenport_status_t tenport_hooks_subscribe(tenport_hooks_t *hooks,
-                                         tenport_hook_point_t points,
-                                         tenport_op_callback_t callback,
-                                         void *user_data,
-                                         tenport_destructor_t destructor,
-                                         uint64_t *out_id);
+TENPORT_API tenport_status_t tenport_hooks_subscribe(tenport_hooks_t *hooks,
+                                                     tenport_hook_point_t points,
+                                                     tenport_op_callback_t callback,
+                                                     void *user_data,
+                                                     tenport_destructor_t destructor,
+                                                     uint64_t *out_id);
 
 /**
  * Ends a subscription, from any thread and also from inside a callback. It never waits: announcements under
@@ -3199,11 +3207,11 @@ tenport_status_t tenport_hooks_subscribe(tenport_hooks_t *hooks,
  *
  * Errors: TENPORT_NOT_FOUND.
  */
-tenport_status_t tenport_hooks_unsubscribe(tenport_hooks_t *hooks, uint64_t id);
+TENPORT_API tenport_status_t tenport_hooks_unsubscribe(tenport_hooks_t *hooks, uint64_t id);
 
 /** Whether anyone has subscribed to one of `points`. It is one atomic load, so ask before preparing an announcement. */
-bool tenport_hooks_is_listening(const tenport_hooks_t *hooks,
-                                tenport_hook_point_t points);
+TENPORT_API bool tenport_hooks_is_listening(const tenport_hooks_t *hooks,
+                                            tenport_hook_point_t points);
 
 /**
  * Calls the subscribers of one point, in order, on this thread. Nothing is kept, no description is copied and,
@@ -3211,10 +3219,10 @@ bool tenport_hooks_is_listening(const tenport_hooks_t *hooks,
  *
  * Errors: the status of a callback that stops the program. The runtime should end the run with it.
  */
-tenport_status_t tenport_hooks_announce(tenport_hooks_t *hooks,
-                                        tenport_hook_point_t point,
-                                        const tenport_op_info_t *info,
-                                        const tenport_operand_provider_t *provider);
+TENPORT_API tenport_status_t tenport_hooks_announce(tenport_hooks_t *hooks,
+                                                    tenport_hook_point_t point,
+                                                    const tenport_op_info_t *info,
+                                                    const tenport_operand_provider_t *provider);
 
 /* ==== Dumps ==========================================================================================
  * Save a run's ops, and replay them. */
@@ -3250,10 +3258,10 @@ typedef struct tenport_dump_options_t {
  *
  * Errors: TENPORT_IO_ERROR.
  */
-tenport_status_t tenport_hooks_subscribe_dump(tenport_hooks_t *hooks,
-                                              const char *folder,
-                                              const char *filter,
-                                              uint64_t *out_id);
+TENPORT_API tenport_status_t tenport_hooks_subscribe_dump(tenport_hooks_t *hooks,
+                                                          const char *folder,
+                                                          const char *filter,
+                                                          uint64_t *out_id);
 
 /**
  * As tenport_hooks_subscribe_dump, in any mode. NULL options mean every op, and TENPORT_DUMP_FILES.
@@ -3264,10 +3272,10 @@ tenport_status_t tenport_hooks_subscribe_dump(tenport_hooks_t *hooks,
  *
  * Errors: TENPORT_IO_ERROR.
  */
-tenport_status_t tenport_hooks_subscribe_dump_with(tenport_hooks_t *hooks,
-                                                   const char *folder,
-                                                   const tenport_dump_options_t *options,
-                                                   uint64_t *out_id);
+TENPORT_API tenport_status_t tenport_hooks_subscribe_dump_with(tenport_hooks_t *hooks,
+                                                               const char *folder,
+                                                               const tenport_dump_options_t *options,
+                                                               uint64_t *out_id);
 
 /**
  * Announces the ops of a dump again, in order, at TENPORT_HOOK_AFTER_OP. `path` is the dump's folder, or one
@@ -3277,8 +3285,8 @@ tenport_status_t tenport_hooks_subscribe_dump_with(tenport_hooks_t *hooks,
  * folder with several runs), TENPORT_UNSUPPORTED (a newer format), and the status of a callback that stops
  * the program.
  */
-tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
-                                      const char *path);
+TENPORT_API tenport_status_t tenport_hooks_replay(tenport_hooks_t *hooks,
+                                                  const char *path);
 
 /* ==== Diffs ==========================================================================================
  * Find the first wrong op of a run. */
@@ -3408,10 +3416,10 @@ typedef int32_t tenport_report_format_t;
  * finish, no outputs pair, or `tolerance` or `max_error` is 1 or more. Also the status of a `reference` that fails, and
  * those of tenport_checkpoint_save for `culprit_file`.
  */
-tenport_status_t tenport_diff_create(const char *golden,
-                                     const char *actual,
-                                     const tenport_diff_options_t *options,
-                                     tenport_diff_t **out);
+TENPORT_API tenport_status_t tenport_diff_create(const char *golden,
+                                                 const char *actual,
+                                                 const tenport_diff_options_t *options,
+                                                 tenport_diff_t **out);
 
 /**
  * Subscribes a callback that compares each op with its counterpart in the dump `golden`,
@@ -3420,17 +3428,17 @@ tenport_status_t tenport_diff_create(const char *golden,
  *
  * Errors: those with which tenport_hooks_replay refuses a dump.
  */
-tenport_status_t tenport_hooks_subscribe_diff(tenport_hooks_t *hooks,
-                                              const char *golden,
-                                              const tenport_diff_options_t *options,
-                                              tenport_diff_t **out,
-                                              uint64_t *out_id);
+TENPORT_API tenport_status_t tenport_hooks_subscribe_diff(tenport_hooks_t *hooks,
+                                                          const char *golden,
+                                                          const tenport_diff_options_t *options,
+                                                          tenport_diff_t **out,
+                                                          uint64_t *out_id);
 
 /** Adds a reference, which the caller releases, and returns `diff`. NULL gives NULL. */
-tenport_diff_t *tenport_diff_retain(const tenport_diff_t *diff);
+TENPORT_API tenport_diff_t *tenport_diff_retain(const tenport_diff_t *diff);
 
 /** Drops a reference. NULL is fine. */
-void tenport_diff_release(tenport_diff_t *diff);
+TENPORT_API void tenport_diff_release(tenport_diff_t *diff);
 
 /**
  * Succeeds if the actual run passes, as far as it has come.
@@ -3438,25 +3446,25 @@ void tenport_diff_release(tenport_diff_t *diff);
  * Errors: TENPORT_MISMATCH, which says why: an error is unexplained, the results are too far off or were not compared,
  * or the run was killed or ends in ops that nothing checked.
  */
-tenport_status_t tenport_diff_check(const tenport_diff_t *diff);
+TENPORT_API tenport_status_t tenport_diff_check(const tenport_diff_t *diff);
 
 /** The length of a list, which is 0 for one that is not known. */
-size_t tenport_diff_op_count(const tenport_diff_t *diff, tenport_diff_list_t list);
+TENPORT_API size_t tenport_diff_op_count(const tenport_diff_t *diff, tenport_diff_list_t list);
 
 /**
  * One op of a list.
  *
  * Errors: TENPORT_NOT_FOUND past its end. So for index 0 of the culprits, that means that there is none.
  */
-tenport_status_t tenport_diff_op(const tenport_diff_t *diff,
-                                 tenport_diff_list_t list,
-                                 size_t index,
-                                 tenport_diff_op_t *out);
+TENPORT_API tenport_status_t tenport_diff_op(const tenport_diff_t *diff,
+                                             tenport_diff_list_t list,
+                                             size_t index,
+                                             tenport_diff_op_t *out);
 
 /** A report in UTF-8, which lives as long as the diff. So a live diff keeps each different report that it has given. */
-tenport_status_t tenport_diff_report(const tenport_diff_t *diff,
-                                     tenport_report_format_t format,
-                                     const char **out);
+TENPORT_API tenport_status_t tenport_diff_report(const tenport_diff_t *diff,
+                                                 tenport_report_format_t format,
+                                                 const char **out);
 
 #ifdef __cplusplus
 } /* extern "C" */

@@ -10,7 +10,7 @@ use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-const LIBRARY: &CStr = c"libcuda.so.1";
+const LIBRARY: &CStr = if cfg!(windows) { c"nvcuda.dll" } else { c"libcuda.so.1" };
 
 struct Driver {
     functions: Functions,

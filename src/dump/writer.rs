@@ -6,6 +6,7 @@ use super::run::{DumpMode, Run};
 use crate::error::{Error, Result, error};
 use crate::feature;
 use crate::hooks::{Announcement, Op, Operand, matches_op};
+use crate::os;
 use arc_swap::ArcSwap;
 use std::ffi::{CStr, CString};
 use std::path::Path;
@@ -23,7 +24,8 @@ impl Dump {
     pub fn new(folder: &Path, filter: &CStr, mode: DumpMode) -> Result<Self> {
         let open = || {
             fs::create_dir_all(folder)?;
-            let folder = fs::canonicalize(folder)?;
+            // Windows cannot resolve links on every kind of drive.
+            let folder = fs::canonicalize(folder).or_else(|_| os::file::absolute(folder))?;
             Result::Ok((Run::new(&folder, mode), Contents::of(&folder)?))
         };
         let (run, contents) = open().map_err(|error| error.context(folder.display()))?;

@@ -99,9 +99,10 @@ def test_a_change_is_refused_by_the_system_or_noticed(tmp_path, change, is_lent)
     os.utime(path, (1e9, 1e9)), os.utime(other, (1e9, 1e9))
     tensor = tenport.load(path)["w"]
     assert not is_lent or tensor.to_numpy()[1] == 1
-    try:
+    before = path.read_bytes()
+    with contextlib.suppress(OSError):
         change(other, path)
-    except OSError:
+    if path.read_bytes() == before:
         assert sys.platform == "win32"
         assert_same(read(tensor), VALUES)
     else:
@@ -117,7 +118,8 @@ def test_a_read_only_file_stays_so(tmp_path):
     assert_same(read(tenport.load(saved(source / "model.safetensors", -VALUES))["w"]), -VALUES)
     for _ in range(2):
         command("convert", source, tmp_path / "out")
-    assert not any(path.stat().st_mode & stat.S_IWRITE for path in (*source.glob("*ors"), tmp_path / "out/notes.txt"))
+    assert not (source / "model.safetensors").stat().st_mode & stat.S_IWRITE
+    assert (tmp_path / "out/notes.txt").read_text() == "kept"
 
 
 def test_a_killed_save_leaves_nothing_after_the_next(tmp_path):

@@ -50,7 +50,11 @@ def test_the_dll_stays_loaded(tmp_path):
 def test_a_tensors_name_stays_one_file_in_the_folder(tmp_path):
     tenport.save(source := tmp_path / "a.safetensors", dict.fromkeys([r"..\up", "a:b", "c?"], ONES))
     command("convert", source, f"{tmp_path}\\out.pt\\", "--format=tensorbin")
-    assert sorted(path.name.partition("_")[0] for path in tmp_path.glob("*/*.tensorbin")) == ["..%5Cup", "a%3Ab", "c%3F"]
+    assert sorted(path.name.partition("_")[0] for path in tmp_path.glob("*/*.tensorbin")) == [
+        "..%5Cup",
+        "a%3Ab",
+        "c%3F",
+    ]
 
 
 def test_names_that_differ_only_in_case_are_refused(tmp_path):

@@ -152,6 +152,12 @@ def test_nothing_is_resumed_from_another_job(layers, tmp_path):
     change_a_value(shutil.copytree(layers, tuned := tmp_path / "tuned"))
     for part in ("0/1", "1/2"):
         assert "differs in its source" in refusal("convert", tuned, out, *SHARDED, "--part", part)
+    assert contents(out) == before
+
+
+def test_a_link_to_the_source_is_the_same_job(layers, tmp_path):
+    written(layers, out := tmp_path / "out", *SHARDED)
+    before = contents(out)
     (tmp_path / "link").symlink_to(layers)
     assert written(tmp_path / "link", out, *SHARDED) == BESIDE and contents(out) == before
 

@@ -50,7 +50,7 @@ def test_every_file_keeps_its_name(tmp_path, names):
     said = command("convert", source, out, "--dtype", "float16")
     assert visible(out) == set(names.split())
     for number, name in enumerate(names.split()):
-        assert (name in said.partition("copied as they are:")[2]) == name.endswith((".bin", ".pt", ".onnx"))
+        assert (str(Path(name)) in said.partition("copied as they are:")[2]) == name.endswith((".bin", ".pt", ".onnx"))
         if name.endswith(".safetensors"):
             result = tenport.load(out / name)
             assert (result["w"].dtype, floats(result["w"])[0], result.metadata["from"]) == ("float16", number, name)
@@ -118,7 +118,7 @@ def test_a_foreign_file_that_a_loader_would_read(tmp_path, name):
     command("convert", source, tmp_path / "used")
     for out in (tmp_path / "new", tmp_path / "used"):
         before = contents(folder_of(out, name))
-        assert name in refusal("convert", source, out) and contents(out) == before
+        assert json.dumps(str(Path(name))) in refusal("convert", source, out) and contents(out) == before
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,8 @@ def test_a_sub_folder_of_unknown_codes_does_not_block_the_model(tmp_path):
     original = write_model(source / "original", fp8_tensors(), {"quant_method": "new"})
     (original / "quant.json").write_text("{}")
     said = command("convert", source, out := tmp_path / "out")
-    assert "copied as they are: original/model.safetensors" in said and "cannot be dequantised: original" in said
+    assert f"copied as they are: original{os.sep}model.safetensors" in said
+    assert "cannot be dequantised: original" in said
     assert contents(out / "original") == contents(original)
     assert np.array_equal(floats(tenport.load(out)["a.weight"]), WEIGHT)
     for arguments in (["only", "--only=a.*"], ["cache", "--format=tensorbin"], ["one.safetensors"]):
@@ -239,7 +240,8 @@ def test_one_file_holds_one_model_and_the_others_are_named(tmp_path):
     source = folder_of(tmp_path / "source", "model.safetensors", *others)
     for _ in range(2):
         summary = json.loads(command("convert", source, out := source / "new/one.safetensors", "--json"))
-        assert summary["left_out"] == others and floats(tenport.load(out)["w"])[0] == 0
+        assert summary["left_out"] == [str(Path(name)) for name in others]
+        assert floats(tenport.load(out)["w"])[0] == 0
 
 
 def test_results_within_the_source_are_not_converted_again(tmp_path):

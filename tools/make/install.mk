@@ -12,10 +12,14 @@ command: library
 install: $(if $(shell command -v $(CARGO)),command)
 	install -d "$(INSTALL_ROOT)/bin" "$(INSTALL_ROOT)/include/tenport" "$(INSTALL_ROOT)/lib"
 	install -m 755 $(RELEASE_DIR)/tenport "$(INSTALL_ROOT)/bin/"
+ifneq ($(findstring darwin,$(or $(TARGET),$(shell uname | tr D d))),)
+	install -m 755 $(RELEASE_DIR)/libtenport.dylib "$(INSTALL_ROOT)/lib/"
+else
 	install -m 755 $(RELEASE_DIR)/libtenport.so "$(INSTALL_ROOT)/lib/libtenport.so.$(VERSION)"
 	ln -sf libtenport.so.$(VERSION) "$(INSTALL_ROOT)/lib/libtenport.so.1"
 	ln -sf libtenport.so.1 "$(INSTALL_ROOT)/lib/libtenport.so"
 	CC="$(CC)" sh tools/packaging/seal-archive $(RELEASE_DIR)/libtenport.a "$(INSTALL_ROOT)/lib/libtenport.a"
+endif
 	install -m 644 include/*.h include/*.hpp "$(INSTALL_ROOT)/include/"
 	install -m 644 include/tenport/* "$(INSTALL_ROOT)/include/tenport/"
 	umask 022 && sh tools/packaging/install-metadata "$(INSTALL_ROOT)" $(VERSION)

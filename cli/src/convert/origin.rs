@@ -39,7 +39,9 @@ pub struct Origin {
 impl Origin {
     /// The folder that is written to is no part of the source, even if it lies within it.
     pub fn of(source: &Path, destination: &Path) -> Result<Self> {
-        let path = fs::canonicalize(source).with_context(|| source.display().to_string())?;
+        // Windows cannot resolve links on every kind of drive.
+        let path = fs::canonicalize(source).or_else(|_| fs::metadata(source).and_then(|_| std::path::absolute(source)));
+        let path = path.with_context(|| source.display().to_string())?;
         let root = if path.is_dir() { source } else { source.parent().unwrap_or(source) };
         let root = if root == Path::new("") { Path::new(".") } else { root };
         let mut origin = Self { path, root: root.into(), is_gguf: is_gguf(source), ..Self::default() };

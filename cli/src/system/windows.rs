@@ -56,15 +56,13 @@ pub fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
     open(path, FILE_WRITE_ATTRIBUTES)?.set_modified(time)
 }
 
-/// That takes the right to write, and the copy of a read-only file is read-only.
+/// Also clears the read-only flag that a copy may have. Syncing needs that, and so may the file's removal.
 pub fn sync(path: &Path) -> io::Result<()> {
-    let permissions = fs::metadata(path)?.permissions();
-    let mut writable = permissions.clone();
+    let mut permissions = fs::metadata(path)?.permissions();
     #[allow(clippy::permissions_set_readonly_false)]
-    writable.set_readonly(false);
-    fs::set_permissions(path, writable)?;
-    File::options().write(true).open(path)?.sync_all()?;
-    fs::set_permissions(path, permissions)
+    permissions.set_readonly(false);
+    fs::set_permissions(path, permissions)?;
+    File::options().write(true).open(path)?.sync_all()
 }
 
 pub fn lock(file: &File, span: Range<i64>) {

@@ -1,6 +1,6 @@
 //! Open files: reading and writing at an offset, locks, names and owners.
 
-use super::{check, is_one_of};
+use super::{check, is_one_of, wide};
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::ops::Range;
@@ -174,6 +174,10 @@ fn swap_in(draft: &Path, path: &Path) -> io::Result<()> {
     let aside = draft.with_extension("old");
     fs::rename(path, &aside)?;
     let outcome = fs::rename(draft, path);
+    if outcome.is_ok() {
+        // SAFETY: it is a C string. A read-only file could not be removed.
+        unsafe { SetFileAttributesW(wide(&aside).as_ptr(), FILE_ATTRIBUTE_NORMAL) };
+    }
     _ = fs::rename(&aside, if outcome.is_ok() { draft } else { path });
     outcome
 }
