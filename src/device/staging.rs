@@ -16,7 +16,8 @@ pub fn start_of(host: &Tensor) -> Pointer {
 }
 
 pub fn allocate(desc: Desc) -> Result<TensorRef> {
-    Ok(Destination::Fresh.provide(desc)?.tensor)
+    // A conversion into it keeps the bits after the last element.
+    if desc.has_spare_bits() { Tensor::zeros(desc) } else { Ok(Destination::Fresh.provide(desc)?.tensor) }
 }
 
 /// Converts between host or CUDA tensors, and lets go of the source before `next` gets the target.

@@ -49,9 +49,8 @@ fn way(source: &Tensor, target: &Allocation, options: &Options) -> Result<Way> {
         return Ok(Way::AsItIs);
     }
     // Staging clears the bits after the last element.
-    let has_spare_bits = !(form.count() % 8 * form.element().stored_bits()).is_multiple_of(8) && form.is_strided();
     match target.context().backend().in_place() {
-        Some(_) if !has_spare_bits => Ok(Way::InPlace),
+        Some(_) if !form.has_spare_bits() => Ok(Way::InPlace),
         _ => allocate(form).map(Way::Staged),
     }
 }
@@ -104,8 +103,11 @@ fn send(job: Job, host: TensorRef, released: Arc<Event>, target: Arc<Allocation>
 /// Copies the whole buffer of `source` to one with the same description, directly if the backend can.
 pub fn copy(job: Job, source: TensorRef, target: Arc<Allocation>) {
     let (backend, from) = (target.context().backend(), Allocation::of(&source).expect("a copy is from a device"));
-    // SAFETY: this backend can copy from the source's, and the callback below keeps both buffers.
-    let (done, started) = job.call(&target, |transfer| unsafe { backend.copy(transfer, from.handle(), from.device()) });
+    let (done, started) = job.call(&target, |transfer| {
+        from.order_transfer(transfer.stream)?;
+        // SAFETY: this backend can copy from the source's, and the callback below keeps both buffers.
+        unsafe { backend.copy(transfer, from.handle(), from.device()) }
+    });
     match started {
         Some(None) => return store(job, source, target, Options::default(), false),
         Some(Some(buffer)) => target.set_buffer(buffer),

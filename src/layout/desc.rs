@@ -158,6 +158,12 @@ impl Desc {
         }
     }
 
+    /// Whether a dense tensor's last byte has bits that belong to no element.
+    pub fn has_spare_bits(&self) -> bool {
+        let cells = self.padded_shape().iter().fold(1, |cells, &len| cells * (len as usize % 8) % 8);
+        self.element().is_packed() && !(cells * self.element().stored_bits()).is_multiple_of(8)
+    }
+
     /// The stored bytes, from the lowest address to the highest, gaps included.
     pub fn byte_size(&self) -> usize {
         self.byte_range(0).1

@@ -1,6 +1,6 @@
 //! DLPack's managed tensors and the capsules that carry them, both ways.
 
-use crate::errors::check_status;
+use crate::errors::{apart_from_errors, check_status};
 use crate::interpreter::{run_deleter, with_gil};
 use crate::streams::{asked_for, is_cuda, on_stream, ready_on, stream_of};
 use crate::tensor::{Tensor, device_of, is_host, on_host};
@@ -69,7 +69,7 @@ impl Managed for DLManagedTensor {
 unsafe fn import<M: Managed>(py: Python, managed: *mut M, table: Option<&DLPackExchangeAPI>) -> PyResult<Tensor> {
     // A Python producer's deleter asks for the GIL, which is fatal during the exit.
     unsafe extern "C" fn release<M: Managed>(managed: *mut c_void) {
-        with_gil(|_| M::delete(managed.cast()));
+        with_gil(|py| apart_from_errors(py, || M::delete(managed.cast())));
     }
     let (plain, flags) = M::contents(managed)?;
     Tensor::borrow(plain, flags, stream_of(py, table, device_of(&*plain))?, managed.cast(), release::<M>)

@@ -129,3 +129,13 @@ pub fn forget_last_error() {
 pub fn check_table_status(py: Python, status: i32) -> PyResult<()> {
     if status == 0 { Ok(()) } else { Err(PyErr::fetch(py)) }
 }
+
+/// Runs a deleter's `body` with no exception set. Objects are also released while one is on its way.
+#[inline]
+pub fn apart_from_errors(py: Python, body: impl FnOnce()) {
+    let pending = PyErr::occurred(py).then(|| PyErr::take(py)).flatten();
+    body();
+    if let Some(error) = pending {
+        error.restore(py);
+    }
+}

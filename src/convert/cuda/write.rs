@@ -65,6 +65,6 @@ impl<'a> Uploader<'a> {
 
 /// Whether packed elements may have neighbours in their bytes, which a write must then keep.
 pub fn shares_bytes(desc: &Desc, first_bit: u8) -> bool {
-    let fills_bytes = first_bit == 0 && (desc.count() % 8 * desc.element().stored_bits()).is_multiple_of(8);
+    let fills_bytes = first_bit == 0 && !desc.has_spare_bits();
     desc.is_strided() && desc.element().is_packed() && !(fills_bytes && desc.minor_to_major().is_some())
 }

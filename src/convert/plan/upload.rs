@@ -50,6 +50,11 @@ impl Plan {
             ensure!(desc.is_strided(), Unsupported, "the destination is on {}, blocked, and has gaps", result.device());
             let whole = self.sliceable()?;
             uploader.send_slabs(|start, slab| whole.part(start, slab.desc().clone()).fill(&Target::staging(slab)))?;
+        } else if desc.has_spare_bits() {
+            // They stay as they are. Blocks that end inside a byte cannot be made in ranges anyway.
+            let host = result.to_host()?;
+            self.fill(&Target::staging(host.clone()))?;
+            return Self::copy(&host)?.upload(result);
         } else {
             let mut sink = InOrder { uploader: &mut uploader, buffer: None, sent: 0 };
             self.make_ranges(PIECE_BYTES, &mut sink, &mut Staging::default())?;
