@@ -807,6 +807,15 @@ TENPORT_API tenport_status_t tenport_tensor_view_on_stream(const tenport_tensor_
                                                            void *stream,
                                                            tenport_tensor_t **out);
 
+/**
+ * Says that the work which is queued on `stream` uses the tensor, such as a kernel that writes an export. The tensor's own
+ * stream is made to wait for it, and so are later transfers and exports of a CUDA context's tensor. The host does not wait.
+ *
+ * Errors: TENPORT_UNSUPPORTED (a device or a context that is not CUDA's, or no driver), TENPORT_DEVICE_ERROR.
+ */
+tenport_status_t tenport_tensor_record_stream(const tenport_tensor_t *tensor,
+                                              void *stream);
+
 /* ==== Conversions ====================================================================================
  * Change a tensor's dtype and layout in one pass. */
 

@@ -907,6 +907,7 @@ tenport_status_t tenport_tensor_broadcast(tenport_tensor_t const *tensor, int64_
 tenport_status_t tenport_tensor_view_lanes(tenport_tensor_t const *tensor, uint16_t lanes, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_view_bytes(tenport_tensor_t const *tensor, tenport_tensor_t **out);
 tenport_status_t tenport_tensor_view_on_stream(tenport_tensor_t const *tensor, void *stream, tenport_tensor_t **out);
+tenport_status_t tenport_tensor_record_stream(tenport_tensor_t const *tensor, void *stream);
 tenport_status_t tenport_tensor_read(tenport_tensor_t const *tensor, tenport_dtype_t dtype, void *buffer, size_t size);
 tenport_status_t tenport_desc_convert(tenport_desc_t const *desc, tenport_convert_options_t const *options, tenport_desc_t *out);
 tenport_status_t tenport_tensor_convert(tenport_tensor_t const *tensor, tenport_convert_options_t const *options, tenport_tensor_t **out);

@@ -154,6 +154,8 @@ class Tensor : public Handle<Tensor, tenport_tensor_t, tenport_tensor_retain, te
   Result<Tensor> view_on_stream(void *stream) const {
     return detail::make<Tensor>(tenport_tensor_view_on_stream, get(), stream);
   }
+  /// Makes later uses of the tensor wait for the work that is queued on `stream`.
+  Status record_stream(void *stream) const { return Status(tenport_tensor_record_stream(get(), stream)); }
 
   Result<Tensor> convert(const ConvertOptions &options = {}) const {
     return detail::make<Tensor>(tenport_tensor_convert, get(), &options);

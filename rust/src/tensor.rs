@@ -45,6 +45,14 @@ impl Tensor {
         make!(tenport_tensor_view_on_stream(self, stream))
     }
 
+    /// Makes later uses of the tensor wait for the work that is queued on `stream`.
+    ///
+    /// # Safety
+    /// `stream` and the tensor's own are alive.
+    pub unsafe fn record_stream(&self, stream: *mut c_void) -> Result<()> {
+        call!(tenport_tensor_record_stream(self, stream))
+    }
+
     methods! {
         pub fn describe() -> Result<Desc> = make tenport_tensor_describe();
         pub fn dtype() -> DType = get tenport_tensor_dtype();

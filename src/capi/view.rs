@@ -1,4 +1,4 @@
-use super::boundary::{index, object, per_dim, produce, produce_without_casts};
+use super::boundary::{guard, index, object, per_dim, produce, produce_without_casts};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::error::Result;
@@ -101,4 +101,16 @@ pub unsafe extern "C" fn tenport_tensor_view_on_stream(
     out: *mut *mut tenport_tensor_t,
 ) -> tenport_status_t {
     produce_without_casts(out, || cuda::view_on(&*object(tensor, "tensor")?, Stream::new(stream)))
+}
+
+/// Says that the work which is queued on `stream` uses the tensor, such as a kernel that writes an export. The tensor's own
+/// stream is made to wait for it, and so are later transfers and exports of a CUDA context's tensor. The host does not wait.
+///
+/// Errors: TENPORT_UNSUPPORTED (a device or a context that is not CUDA's, or no driver), TENPORT_DEVICE_ERROR.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenport_tensor_record_stream(
+    tensor: *const tenport_tensor_t,
+    stream: *mut c_void,
+) -> tenport_status_t {
+    guard(|| cuda::record_stream(&*object(tensor, "tensor")?, Stream::new(stream)))
 }

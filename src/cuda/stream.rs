@@ -41,6 +41,9 @@ pub(super) struct Marker {
     event: CUevent,
 }
 
+// SAFETY: any thread may use an event, and each call brings the event's context.
+unsafe impl Send for Marker {}
+
 impl Marker {
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the event is alive.

@@ -3,6 +3,7 @@
 use super::backend::{DeviceBuffer, Part, Pointer};
 use super::context::Context;
 use super::format::Stored;
+use crate::cuda::LastUse;
 use crate::error::{Result, error};
 use crate::event::{Event, lock};
 use crate::layout::Desc;
@@ -19,6 +20,7 @@ pub struct Allocation {
     pub(super) made: Arc<Event>,
     pub(super) stored: Stored,
     pub(super) index: usize,
+    pub(super) last_use: LastUse,
     context: Arc<Context>,
 }
 
@@ -37,7 +39,8 @@ impl Storage {
 
 impl Allocation {
     pub(super) fn new(context: &Arc<Context>, index: usize, stored: Stored) -> Arc<Self> {
-        Arc::new(Self { buffer: OnceLock::new(), made: Event::new(), stored, index, context: context.clone() })
+        let (buffer, last_use) = Default::default();
+        Arc::new(Self { buffer, made: Event::new(), stored, index, last_use, context: context.clone() })
     }
 
     /// `None` unless the tensor is in a context.
@@ -76,9 +79,16 @@ impl Allocation {
         self.made.complete(Ok(()));
     }
 
+    /// Makes the stream of a transfer with this hint wait for the consumers' work on the buffer.
+    pub(super) fn order_transfer(&self, hint: i32) -> Result<()> {
+        let Some(backend) = self.context.backend().in_place() else { return Ok(()) };
+        self.last_use.hold_back(|| backend.stream(self.device(), hint))
+    }
+
     /// A plain CUDA tensor over the buffer, which exists. `None` unless the engine can work there.
     pub(super) fn in_place(self: &Arc<Self>, desc: &Desc, bit_offset: u64, hint: i32) -> Option<Result<TensorRef>> {
         let (device, stream) = (self.device(), self.context.backend().in_place()?.stream(self.device(), hint));
+        let stream = self.order_transfer(hint).and(stream);
         let memory = |stream| Memory { data: self.handle().get(), bit_offset, device, read_only: false, stream };
         // SAFETY: it is no host memory, and the owner keeps it.
         Some(stream.and_then(|it| unsafe { Tensor::wrap(desc.clone(), memory(it), || Owner::Shared(self.clone())) }))

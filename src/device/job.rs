@@ -121,15 +121,15 @@ impl Job {
         backend: impl FnOnce(&Transfer) -> Result<T>,
     ) -> (Arc<Event>, Option<T>) {
         let done = Event::manual();
-        let result = backend(&Transfer {
+        let transfer = Transfer {
             stored: &allocation.stored,
             device: allocation.device(),
             name: self.name.as_deref().unwrap_or_default(),
             stream: self.stream,
             after_queued_work: self.after_queued_work,
             done: &done,
-        });
-        match result {
+        };
+        match allocation.order_transfer(self.stream).and_then(|()| backend(&transfer)) {
             Ok(value) => (done, Some(value)),
             Err(error) => {
                 // A backend can fail `done` first, to give a message. Success followed by a refusal is a failure.

@@ -7,10 +7,10 @@ use super::download;
 use super::job::Request;
 use crate::convert::{Destination, Options};
 use crate::dtype::DType;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::event::Event;
 use crate::layout::{Arrangement, Desc};
-use crate::tensor::{DeviceStorage, Logical, OnDevice, Tensor, TensorRef};
+use crate::tensor::{DeviceStorage, Logical, OnDevice, Stream, Tensor, TensorRef};
 use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,6 +47,17 @@ impl DeviceStorage for Storage {
         tensor.wait()?;
         let plain = allocation.in_place(tensor.desc(), place.bit_offset, 0).transpose()?;
         plain.map(|plain| plain.view(tensor.desc().clone(), 0, tensor.memory().read_only)).transpose()
+    }
+
+    fn record_stream(&self, stream: Stream) -> Result<()> {
+        let (context, device) = (self.allocation.context(), self.allocation.device());
+        ensure!(context.backend().in_place().is_some(), Unsupported, "the context of {device} is not CUDA's own");
+        self.allocation.last_use.extend(device, stream)
+    }
+
+    fn order_before(&self, stream: Stream) -> Result<()> {
+        self.allocation.context().check_process()?;
+        self.allocation.last_use.hold_back(|| Ok(stream))
     }
 
     fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>> {

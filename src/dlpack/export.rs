@@ -63,7 +63,7 @@ fn needs_ordering(tensor: &Tensor) -> bool {
 /// Without a driver there is no work to wait for.
 #[inline(always)]
 fn order(tensor: &Tensor) -> Result<()> {
-    if needs_ordering(tensor) && cuda::has_driver() {
+    if tensor.on_device().is_some() || (needs_ordering(tensor) && cuda::has_driver()) {
         cuda::order_before(tensor, Stream::current(tensor.device()))?;
     }
     Ok(())

@@ -71,6 +71,12 @@ pub trait DeviceStorage: Any + Send + Sync {
     /// A plain CUDA tensor over the memory of `tensor`, once that is ready. `None` for any other backend's buffer.
     fn as_cuda(&self, tensor: &Tensor) -> Result<Option<TensorRef>>;
 
+    /// Makes later transfers and exports wait for what is queued on `stream`.
+    fn record_stream(&self, stream: Stream) -> Result<()>;
+
+    /// Makes `stream` wait for the work that was recorded so.
+    fn order_before(&self, stream: Stream) -> Result<()>;
+
     /// The same buffer, for these tensors of it to read from one download. `None` if that would save nothing.
     fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>>;
 

@@ -1212,6 +1212,10 @@ unsafe extern "C" {
         stream: *mut ::core::ffi::c_void,
         out: *mut *mut tenport_tensor_t,
     ) -> tenport_status_t;
+    pub fn tenport_tensor_record_stream(
+        tensor: *const tenport_tensor_t,
+        stream: *mut ::core::ffi::c_void,
+    ) -> tenport_status_t;
     pub fn tenport_tensor_read(
         tensor: *const tenport_tensor_t,
         dtype: tenport_dtype_t,

@@ -118,6 +118,7 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("tenport_mesh_tensor_create", "global_shape"),
     ("tenport_dlpack_fill", "out_flags"),
     ("tenport_tensor_view_on_stream", "stream"),
+    ("tenport_tensor_record_stream", "stream"),
     ("tenport_hooks_subscribe_dump", "filter"),
     ("tenport_hooks_announce", "provider"),
     ("*", "policy"),

@@ -3,7 +3,7 @@
 use crate::errors::check_status;
 use crate::package::in_python;
 use crate::producer::Producer;
-use crate::streams::{Stream, ready_on};
+use crate::streams::{Stream, is_elsewhere, ready_on, record};
 use crate::tensor::Tensor;
 use crate::torch::Loan;
 use crate::values::List;
@@ -92,8 +92,8 @@ impl Function {
         let outcome = share_streams(&mut inputs).and_then(|moved| {
             let (status, outputs) = py.detach(|| self.run(&inputs, allocator));
             let called = check_status(status);
-            // The function may have queued work on these, which their own streams must now wait for.
-            let returned = moved.iter().try_for_each(|&(index, own)| ready_on(&inputs[index], own).map(drop));
+            // The function may have queued work on these, which their later uses must wait for.
+            let returned = moved.iter().try_for_each(|(input, stream)| record(input, *stream));
             called.and(returned).map(|()| outputs)
         });
         drop(inputs);
@@ -129,18 +129,18 @@ impl Function {
 
 type Output = rs::Result<rs::Tensor>;
 
-/// Moves each input to the stream of the first one on its device. It gives those that moved, with their own streams.
+/// Moves each input to the stream of the first one on its device. It gives those that moved as they were, with that stream.
 #[inline]
-fn share_streams(inputs: &mut [Tensor]) -> PyResult<Vec<(usize, Stream)>> {
+fn share_streams(inputs: &mut [Tensor]) -> PyResult<Vec<(rs::Tensor, Stream)>> {
     let mut moved = Vec::new();
-    for index in 1..inputs.len() {
-        let (device, own) = (inputs[index].location(), inputs[index].stream());
+    for index in 0..inputs.len() {
+        let device = inputs[index].location();
         if device.0 != kDLCPU
-            && let Some(first) = inputs[..index].iter().find(|input| input.location() == device)
-            && first.stream() != own
+            && let Some(stream) = inputs.iter().find(|input| input.location() == device).map(|first| first.stream())
+            && is_elsewhere(&inputs[index], stream)
         {
-            inputs[index].inner = ready_on(&inputs[index], first.stream())?;
-            moved.push((index, own));
+            let view = ready_on(&inputs[index], stream)?;
+            moved.push((std::mem::replace(&mut inputs[index].inner, view), stream));
         }
     }
     Ok(moved)

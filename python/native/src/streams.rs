@@ -72,6 +72,20 @@ pub fn ready_on(tensor: &rs::Tensor, stream: Stream) -> PyResult<rs::Tensor> {
     })
 }
 
+/// Whether a callee's work on `stream` must be recorded, because the tensor's later uses would not come after it.
+pub fn is_elsewhere(tensor: &rs::Tensor, stream: Stream) -> bool {
+    tensor.stream() != stream || tensor.context().is_some()
+}
+
+/// Makes them wait for that work. Of the contexts, only CUDA's own can do so.
+pub fn record(tensor: &rs::Tensor, stream: Stream) -> PyResult<()> {
+    // SAFETY: whoever names a stream keeps it alive.
+    match unsafe { tensor.record_stream(stream) } {
+        Err(error) if error.status == TENPORT_UNSUPPORTED && tensor.context().is_some() => Ok(()),
+        outcome => outcome.map_err(raise),
+    }
+}
+
 /// The stream that `__dlpack__` is asked for, by the array API's numbers. `None` if the consumer does the ordering.
 pub fn asked_for(device_type: DLDeviceType, stream: Option<isize>) -> PyResult<Option<Stream>> {
     match stream {

@@ -1,9 +1,9 @@
 //! The C exchange table that `Tensor` publishes.
 
 use crate::capsule::{self, Managed};
-use crate::errors::check_status;
+use crate::errors::{apart_from_errors, check_status};
 use crate::interpreter::with_gil;
-use crate::streams::{on_stream, ready_on, work_stream};
+use crate::streams::{is_elsewhere, on_stream, ready_on, record, work_stream};
 use crate::tensor::Tensor;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -76,23 +76,14 @@ struct Lent {
     tensor: rs::Tensor,
 }
 
-/// The callee may have queued writes, or reads of memory that its owner now frees. So the tensor's stream waits for it.
+/// The callee may have queued writes, or reads of memory that its owner now frees. So the tensor's later uses wait for it.
 unsafe extern "C" fn end_loan(outer: *mut DLManagedTensorVersioned) {
-    let Lent { outer, inner, tensor } = *Box::from_raw(outer.cast::<Lent>());
-    with_gil(|py| {
-        // The stream of the export may be gone by now, unlike the current one.
-        let order = || {
-            let (plain, stream) = (&outer.dl_tensor, work_stream(py, tensor.device())?);
-            ready_on(&*Tensor::borrow(plain, outer.flags, stream, ptr::null_mut(), keep)?, tensor.stream())
-        };
-        let pending = PyErr::take(py);
-        _ = order().map_err(|error| error.write_unraisable(py, None));
-        pending.into_iter().for_each(|error| error.restore(py));
-    });
+    let Lent { inner, tensor, .. } = *Box::from_raw(outer.cast::<Lent>());
+    // The stream of the export may be gone by now, unlike the current one.
+    let order = |py: Python| record(&tensor, work_stream(py, tensor.device())?);
+    with_gil(|py| apart_from_errors(py, || order(py).unwrap_or_else(|error| error.write_unraisable(py, None))));
     Managed::delete(inner);
 }
-
-unsafe extern "C" fn keep(_: *mut c_void) {}
 
 unsafe extern "C" fn export(object: *mut c_void, out: *mut *mut DLManagedTensorVersioned) -> c_int {
     with_tensor(object, |py, tensor| {
@@ -100,7 +91,7 @@ unsafe extern "C" fn export(object: *mut c_void, out: *mut *mut DLManagedTensorV
         // A callee may write into its argument, and a write to a copy would be lost.
         let inner = capsule::export_managed(py, view.as_ref().unwrap_or(tensor), TENPORT_COPY_NEVER)?;
         *out = inner;
-        if view.is_some_and(|view| view.stream() != tensor.stream()) {
+        if view.is_some_and(|view| is_elsewhere(tensor, view.stream())) {
             let outer = DLManagedTensorVersioned { deleter: Some(end_loan), ..*inner };
             *out = Box::into_raw(Box::new(Lent { outer, inner, tensor: tensor.inner.clone() })).cast();
         }

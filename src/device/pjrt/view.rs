@@ -24,12 +24,12 @@ pub fn view(context: &Arc<Context>, tensor: &TensorRef) -> Result<TensorRef> {
     let backend = PjrtBackend::of(context)?;
     context.check_process()?;
     tensor.wait()?;
-    // A context's tensor is complete by now. Another library's is ready only in the order of its stream.
+    // A context's transfer is over by now. Another library's tensor is ready only in the order of its stream.
     let is_complete = tensor.on_device().is_some() || tensor.device().is_host();
     let stream = if is_complete { Stream::DEFAULT } else { Stream::current(tensor.device()) };
-    if tensor.is_cuda() && cuda::has_driver() {
+    if let Some(plain) = tensor.as_cuda()?.filter(|_| cuda::has_driver()) {
         // To a plugin, no stream means that the work is over.
-        if stream == Stream::DEFAULT { cuda::wait_for(tensor) } else { cuda::order_before(tensor, stream) }?;
+        if stream == Stream::DEFAULT { cuda::wait_for(&plain) } else { cuda::order_before(&plain, stream) }?;
     }
     let stream = stream.handle().expose_provenance() as isize;
     let (logical_dtype, tensor) = (tensor.logical_dtype(), tensor.pinned()?);
