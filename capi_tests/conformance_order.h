@@ -154,11 +154,11 @@ static void bad_calls_fail_by_return(tenport_context_t *context) {
   OK(await_tensor(tensor));
   tenport_tensor_release(tensor);
 
-  /* Another library's device memory is never dereferenced. */
+  /* Device memory that the library has no driver for is never dereferenced. */
   tenport_desc_t desc = desc_of(TENPORT_FLOAT32, 2, SMALL);
-  desc.device.device_type = kDLCUDA;
+  desc.device.device_type = kDLROCM;
   OK(tenport_tensor_wrap(&desc, (void *)256, 64, NULL, NULL, &tensor));
-  FAILS(tenport_context_upload(context, tensor, id, NULL, &out, NULL), TENPORT_UNSUPPORTED, "cuda:0");
+  FAILS(tenport_context_upload(context, tensor, id, NULL, &out, NULL), TENPORT_UNSUPPORTED, "rocm:0");
   tenport_tensor_release(tensor);
   tenport_tensor_release(host);
 }

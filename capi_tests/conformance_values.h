@@ -231,7 +231,7 @@ static void a_policy_tiles_floats(tenport_context_t *context) {
   OK(tenport_context_set_layout_policy(context, NULL, NULL, NULL));
 }
 
-static void views_read_copy_and_export(tenport_context_t *context) {
+static void views_read_copy_and_export(tenport_context_t *context, int is_cuda) {
   tenport_tensor_t *tensor = moved_to(context, 1, counting_tensor(2, (int64_t[]){3, 2}), NULL), *view, *copy;
   const float expected[] = {4, 5, 0, 1};
   OK(tenport_tensor_slice(tensor, 0, 2, 2, -2, &view));
@@ -249,7 +249,8 @@ static void views_read_copy_and_export(tenport_context_t *context) {
   OK(tenport_dlpack_import(exported, NULL, &view));
   if (tenport_tensor_device(view).device_type == TENPORT_DEVICE_CPU)
     CHECK(reads_as(view, TENPORT_FLOAT32, expected, 16));
-  FAILS(tenport_tensor_copy_to(copy, NULL, copy), TENPORT_UNSUPPORTED, "only transfers");
+  if (is_cuda) OK(tenport_tensor_copy_to(view, NULL, copy)), CHECK(reads_as(copy, TENPORT_FLOAT32, expected, 16));
+  else FAILS(tenport_tensor_copy_to(copy, NULL, copy), TENPORT_UNSUPPORTED, "only transfers");
   tenport_tensor_release(view);
   tenport_tensor_release(copy);
 }

@@ -4,6 +4,19 @@ mod support;
 
 use libtest_mimic::{Arguments, Trial};
 use std::fs;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+/// The stand-in for CUDA's driver, in a folder of its own. Only the programs named `cuda_*` find it.
+static CUDA_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let driver = support::LIBRARY_DIR.join("standin/libcuda.so.1");
+    fs::create_dir_all(driver.parent().unwrap()).unwrap();
+    let files = fs::read_dir(support::root().join("tests/cuda/standin")).unwrap().map(|file| file.unwrap().path());
+    let sources = files.filter(|path| path.extension().is_some_and(|extension| extension == "c"));
+    let flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-ldl", "-o"];
+    support::run(support::compiler(false).args(sources).args(flags).arg(&driver));
+    driver
+});
 
 fn main() {
     let files = fs::read_dir(support::root().join("capi_tests")).unwrap();
@@ -17,10 +30,19 @@ fn main() {
             eprintln!("WARNING: {name} is not run, because XLA's plugin is installed only for this machine");
         }
         Trial::test(name.clone(), move || {
-            let program = support::build(&name.replace('.', "_"), &[&format!("capi_tests/{name}")], &[]);
-            print!("{}", support::run(support::program(&program).env("TENPORT_NUM_THREADS", "2")));
+            let driver = name.starts_with("cuda_").then(|| &*CUDA_DRIVER);
+            let flags = driver.map_or(vec![], |path| vec!["-Icapi_tests", path.to_str().unwrap()]);
+            let program = support::build(&name.replace('.', "_"), &[&format!("capi_tests/{name}")], &flags);
+            let run = |settings: &[(&str, &str)]| {
+                let mut command = support::program(&program);
+                if let Some(folder) = driver.and_then(|path| path.parent()) {
+                    command.env("LD_LIBRARY_PATH", folder).env_remove("CUDA_VISIBLE_DEVICES");
+                }
+                support::run(command.envs(settings.iter().copied()))
+            };
+            print!("{}", run(&[("TENPORT_NUM_THREADS", "2")]));
             if !support::under_valgrind() {
-                support::run(support::program(&program).env("TENPORT_ISA", "portable").env("TENPORT_NUM_THREADS", "3"));
+                run(&[("TENPORT_ISA", "portable"), ("TENPORT_NUM_THREADS", "3")]);
             }
             Ok(())
         })

@@ -61,7 +61,7 @@ pub static SITE_PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
     run(Command::new(PYTHON_ENV.join("bin/python")).args(["-c", script])).trim().into()
 });
 
-/// The strict C99 or C++17 compiler, with Tenport's, DLPack's and PJRT's headers on its path.
+/// The strict C99 or C++17 compiler, with Tenport's, DLPack's, PJRT's and CUDA's headers on its path.
 pub fn compiler(cpp: bool) -> Command {
     let host = env!("TENPORT_TARGET");
     let target = if arm_library().is_some() { "aarch64-unknown-linux-gnu" } else { host };
@@ -71,7 +71,7 @@ pub fn compiler(cpp: bool) -> Command {
     command
         .args(["-gdwarf-4", "-Wall", "-Wextra", "-Werror", "-pedantic", "-pthread", "-I"])
         .arg(root().join("include"));
-    for package in ["tvm_ffi/include", "xla_plugins/xla_cpu_pjrt/include"] {
+    for package in ["tvm_ffi/include", "xla_plugins/xla_cpu_pjrt/include", "nvidia/cu13/include"] {
         command.arg("-isystem").arg(SITE_PACKAGES.join(package));
     }
     command
