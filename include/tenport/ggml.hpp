@@ -9,6 +9,8 @@
 
 #include <cstring>
 #include <deque>
+#include <map>
+#include <random>
 #include <unordered_map>
 
 TENPORT_BEGIN_NAMESPACE
@@ -39,8 +41,8 @@ inline std::optional<std::string> copied_name(const ggml_tensor &tensor) {
   return last > first ? std::string(first + 1, last) : std::string(first + 1);
 }
 
-/// Whether its bytes can be had, and are as its type says. The CPU's extra buffer types interleave rows and have no
-/// way to read them back. A GPU backend that reorders blocks notes that in `extra`.
+/// Whether its bytes can be had, and are as its type says. The CPU's extra buffer types interleave rows, which
+/// only a Repacking can undo. A GPU backend that reorders blocks notes that in `extra`.
 inline bool is_readable(const ggml_tensor &tensor) {
   const ggml_tensor &base = base_of(tensor);
   if (!tensor.data || (base.extra && ggml_is_quantized(base.type))) return false;
@@ -97,6 +99,108 @@ inline Result<Tensor> read(const ggml_tensor &tensor, const Desc &desc) {
   return Tensor::wrap(desc, bytes, size, std::move(copy));
 }
 
+/// Undoes what the CPU's repacking buffer does to a weight, which has no way to read one back. The layout depends on
+/// the processor and is not told, but each one only moves and inverts bits within the blocks of a few rows. So it is
+/// learnt from patterns that the buffer repacks, and believed only if it then restores random bytes.
+class Repacking {
+ public:
+  static bool applies(const ggml_tensor &tensor) {
+    return tensor.data && tensor.extra && tensor.buffer && !tensor.view_src && ggml_is_contiguous(&tensor) &&
+           std::strcmp(ggml_backend_buffer_name(tensor.buffer), "CPU_REPACK") == 0;
+  }
+
+  /// None if the weight is laid out in any other way.
+  static std::optional<Repacking> learn(const ggml_tensor &weight) {
+    const std::unique_ptr<ggml_context, decltype(&ggml_free)> context(
+        ggml_init({ggml_tensor_overhead(), nullptr, true}), ggml_free);
+    if (!context) return std::nullopt;
+    // The layout also depends on what divides the number of rows.
+    const int64_t rows = max_rows + weight.ne[1] % max_rows;
+    ggml_tensor *probe = ggml_new_tensor_2d(context.get(), weight.type, 3 * ggml_blck_size(weight.type), rows);
+    const std::unique_ptr<ggml_backend_buffer, decltype(&ggml_backend_buffer_free)> buffer(
+        ggml_backend_alloc_ctx_tensors_from_buft(context.get(), ggml_backend_buffer_get_type(weight.buffer)),
+        ggml_backend_buffer_free);
+    if (!buffer || probe->extra != weight.extra) return std::nullopt;
+    const size_t size = ggml_nbytes(probe);
+    const auto repacked = [&](const Bytes &bytes) {
+      ggml_backend_tensor_set(probe, bytes.data(), 0, size);
+      return Bytes(static_cast<const uint8_t *>(probe->data), static_cast<const uint8_t *>(probe->data) + size);
+    };
+
+    // Each pattern gives one binary digit of where every bit comes from.
+    Repacking found;
+    found.inverted_ = repacked(Bytes(size));
+    std::vector<size_t> origins(8 * size);
+    for (size_t digit = 1; digit < 8 * size; digit *= 2) {
+      Bytes pattern(size);
+      for (size_t bit = 0; bit < 8 * size; bit++) set_bit(pattern.data(), bit, (bit & digit) != 0);
+      const Bytes moved = repacked(pattern);
+      for (size_t bit = 0; bit < 8 * size; bit++) {
+        if (bit_of(moved.data(), bit) != bit_of(found.inverted_.data(), bit)) origins[bit] |= digit;
+      }
+    }
+    Bytes random(size);
+    std::generate(random.begin(), random.end(), [next = std::mt19937()]() mutable { return uint8_t(next()); });
+    const Bytes moved = repacked(random);
+    for (found.rows_ = 1; found.rows_ <= max_rows && size_t(rows) % found.rows_ == 0; found.rows_ *= 2) {
+      if (found.plan(*probe, origins) && found.restore(*probe, moved.data()) == random) return found;
+    }
+    return std::nullopt;
+  }
+
+  Result<Tensor> read(const ggml_tensor &weight, const Desc &desc) const {
+    auto copy = std::make_unique<Bytes>(restore(weight, static_cast<const uint8_t *>(weight.data)));
+    uint8_t *bytes = copy->data();
+    return Tensor::wrap(desc, bytes, ggml_nbytes(&weight), std::move(copy));
+  }
+
+ private:
+  using Bytes = std::vector<uint8_t>;
+  /// A byte or a bit: its place among the interleaved blocks, and its row and place in that row's block.
+  struct Move {
+    size_t from, row, to;
+  };
+  static constexpr uint32_t max_rows = 32;
+
+  static bool bit_of(const uint8_t *bytes, size_t bit) { return (bytes[bit / 8] >> bit % 8 & 1) != 0; }
+  static void set_bit(uint8_t *bytes, size_t bit, bool value) { bytes[bit / 8] |= uint8_t(value << bit % 8); }
+
+  /// False if the first `rows_` blocks do not come from the first block of as many rows.
+  bool plan(const ggml_tensor &probe, const std::vector<size_t> &origins) {
+    const size_t block_bits = 8 * probe.nb[0], row_bits = 8 * probe.nb[1];
+    bytes_.clear(), bits_.clear();
+    for (size_t first = 0; first < rows_ * block_bits; first += 8) {
+      bool is_whole = origins[first] % 8 == 0;
+      for (size_t bit = 1; bit < 8; bit++) is_whole &= origins[first + bit] == origins[first] + bit;
+      for (size_t bit = first; bit < first + (is_whole ? 1 : 8); bit++) {
+        const size_t row = origins[bit] / row_bits, to = origins[bit] % row_bits;
+        if (row >= rows_ || to >= block_bits) return false;
+        is_whole ? bytes_.push_back({bit / 8, row, to / 8}) : bits_.push_back({bit, row, to});
+      }
+    }
+    return true;
+  }
+
+  Bytes restore(const ggml_tensor &tensor, const uint8_t *from) const {
+    const size_t block_bytes = tensor.nb[0], row_bytes = tensor.nb[1];
+    Bytes restored(ggml_nbytes(&tensor));
+    for (size_t band = 0; band < restored.size(); band += rows_ * row_bytes) {
+      for (size_t col = 0; col < row_bytes; col += block_bytes, from += rows_ * block_bytes) {
+        uint8_t *to = &restored[band + col];
+        for (const Move &byte : bytes_) to[byte.row * row_bytes + byte.to] = from[byte.from] ^ inverted_[byte.from];
+        for (const Move &bit : bits_) {
+          set_bit(to + bit.row * row_bytes, bit.to, bit_of(from, bit.from) != bit_of(inverted_.data(), bit.from));
+        }
+      }
+    }
+    return restored;
+  }
+
+  size_t rows_ = 0;
+  Bytes inverted_;
+  std::vector<Move> bytes_, bits_;
+};
+
 /// It reads first, since the gaps of a view must stay as they are.
 inline Status write(ggml_tensor &tensor, const Desc &desc, const Tensor &values) {
   const Result<Tensor> target = read(tensor, desc);
@@ -111,7 +215,10 @@ class Attributes {
  public:
   explicit Attributes(const ggml_tensor &node) {
     std::copy(std::begin(node.op_params), std::end(node.op_params), ints_);
-    if (node.op == GGML_OP_VIEW) ints_[0] = static_cast<int64_t>(node.view_offs);
+    if (node.op == GGML_OP_VIEW) {
+      ints_[0] = static_cast<int64_t>(node.view_offs);
+      std::copy(std::begin(node.nb), std::end(node.nb), &ints_[1]);
+    }
     const std::optional<std::vector<Field>> known = fields(node.op);
     size_t place = 0;
     for (const Field &field : known.value_or(std::vector<Field>())) {
@@ -160,7 +267,7 @@ class Attributes {
       case GGML_OP_CONCAT: return Fields{{"dim", Int}};
       case GGML_OP_ARGSORT: return Fields{{"order", Int}};
       case GGML_OP_PERMUTE: return Fields{{"axes", FourInts}};
-      case GGML_OP_VIEW: return Fields{{"offset", Int}};
+      case GGML_OP_VIEW: return Fields{{"offset", Int}, {"nb", FourInts}};
       // These hold addresses, which differ from run to run.
       case GGML_OP_MAP_CUSTOM1:
       case GGML_OP_MAP_CUSTOM2:
@@ -277,6 +384,14 @@ class GgmlTrace {
     return value;
   }
 
+  /// Each layout is learnt when a callback first asks for such a weight.
+  const detail::ggml::Repacking *repacking_of(const ggml_tensor &tensor) {
+    if (!detail::ggml::Repacking::applies(tensor)) return nullptr;
+    const auto [known, is_new] = repackings_.try_emplace({tensor.extra, tensor.type});
+    if (is_new) known->second = detail::ggml::Repacking::learn(tensor);
+    return known->second ? &*known->second : nullptr;
+  }
+
   void announce(tenport_hook_point_t point, ggml_tensor &node) {
     using namespace detail::ggml;
     ids_.of(node);  // The next graph is recognised by it, heard or not.
@@ -300,10 +415,12 @@ class GgmlTrace {
     info.runtime_data = &node;
     info.attributes = attributes.all.data();
     info.attribute_count = attributes.all.size();
-    auto fetch = [](const Operand &operand, Span<Tensor> shards) -> Status {
+    auto fetch = [&](const Operand &operand, Span<Tensor> shards) -> Status {
       const Value &value = *static_cast<const Value *>(operand.runtime_data);
-      if (!value.is_available) return {};
-      const Result<Tensor> found = detail::ggml::read(*value.tensor, value.desc);
+      const Repacking *repacking = value.details.unknown_shape ? nullptr : repacking_of(*value.tensor);
+      if (!value.is_available && !repacking) return {};
+      const Result<Tensor> found =
+          repacking ? repacking->read(*value.tensor, value.desc) : detail::ggml::read(*value.tensor, value.desc);
       if (found.ok()) shards[0] = found.value();
       return found;
     };
@@ -322,6 +439,7 @@ class GgmlTrace {
 
   const Hooks hooks_;
   detail::ggml::Ids ids_;
+  std::map<std::pair<void *, ggml_type>, std::optional<detail::ggml::Repacking>> repackings_;
   uint64_t started_ = 0;
   /// Whether the last node was not wanted, and whether that was so before this one: its inputs may not exist yet.
   bool has_skipped_ = false, is_behind_ = false;

@@ -3,7 +3,7 @@ LLAMA_PEER := tests/frameworks/llama_peer
 WITH_LLAMA = export LLAMA_PREFIX="$$(tools/scripts/llama-prefix)" && test -n "$$LLAMA_PREFIX" &&
 # Its libraries bring a newer libstdc++ than the linker's, which must also be found first when the program starts.
 BUILD_WITH_LLAMA = $(CXX) -std=c++17 $(STRICT) -Wshadow -Wconversion -Wold-style-cast -Iinclude -isystem "$$LLAMA_PREFIX/include" $(1) \
-	-L$(RELEASE_DIR) -ltenport -L"$$LLAMA_PREFIX/lib" -lggml -lggml-base \
+	-rdynamic -L$(RELEASE_DIR) -ltenport -L"$$LLAMA_PREFIX/lib" -lggml -lggml-base \
 	-Wl,-rpath,'$$ORIGIN',-rpath,"$$LLAMA_PREFIX/lib",--allow-shlib-undefined
 
 .PHONY: test-ggml run-llama llama-sweep

@@ -1,16 +1,22 @@
 // Runs one batch through llama.cpp under tenport/ggml.hpp.
 //   run_llama MODEL.gguf TOKENS.txt [OPTION=VALUE...]
-// dump=FOLDER, or repair=GOLDEN, which prints the live diff as JSON. zero=NAME and repeat=NAME spoil that op's result.
-// kv=TYPE, flash=1 and repack=1 choose how llama.cpp computes. rounds=N times decoding with and without the callback.
+// dump=FOLDER writes a dump, and live=GOLDEN or repair=GOLDEN prints the live diff as JSON.
+// kv=TYPE, flash=1 and repack=PROCESSOR choose how llama.cpp computes. spoil=HOW:OP:SCOPE plants a fault in the ops
+// that match. steps=N decodes the last tokens one by one.
+// rounds=N times decoding with and without the callback.
 #include <llama.h>
 
 #include <tenport.hpp>
 #include <tenport/ggml.hpp>
 
+#include "processor.hpp"
+
 #include <chrono>
+#include <cmath>
 #include <fstream>
 #include <iterator>
 #include <map>
+#include <regex>
 
 using namespace tenport;
 
@@ -25,16 +31,51 @@ static void print_errors(ggml_log_level level, const char *text, void *) {
   if (level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
 }
 
-static void decode(llama_context *context, const std::vector<llama_token> &tokens) {
+static void decode_batch(llama_context *context, const std::vector<llama_token> &tokens, size_t begin, size_t end) {
   llama_batch batch = llama_batch_init(static_cast<int32_t>(tokens.size()), 0, 1);
-  for (const llama_token token : tokens) {
+  for (size_t place = begin; place < end; place++) {
     const int at = batch.n_tokens++;
-    batch.token[at] = token, batch.pos[at] = at, batch.n_seq_id[at] = 1, batch.seq_id[at][0] = 0, batch.logits[at] = 1;
+    batch.token[at] = tokens[place], batch.pos[at] = static_cast<llama_pos>(place);
+    batch.n_seq_id[at] = 1, batch.seq_id[at][0] = 0, batch.logits[at] = 1;
   }
-  llama_memory_clear(llama_get_memory(context), false);
   const int32_t status = llama_decode(context, batch);
   llama_batch_free(batch);
   if (status != 0) throw std::runtime_error("llama_decode failed");
+}
+
+static void decode(llama_context *context, const std::vector<llama_token> &tokens, size_t steps = 0) {
+  llama_memory_clear(llama_get_memory(context), false);
+  decode_batch(context, tokens, 0, tokens.size() - steps);
+  for (size_t at = tokens.size() - steps; at < tokens.size(); at++) decode_batch(context, tokens, at, at + 1);
+}
+
+/// The graph asks a sound kernel for the wrong thing.
+static void spoil_call(const std::string &how, ggml_tensor &node) {
+  if (how == "geglu") node.op_params[0] = GGML_GLU_OP_GEGLU;
+  if (how == "ascending") node.op_params[0] = GGML_SORT_ORDER_ASC;
+  if (how == "sharpen") {
+    float scale;
+    std::memcpy(&scale, node.op_params, sizeof scale);
+    scale *= 1.1f;
+    std::memcpy(node.op_params, &scale, sizeof scale);
+  }
+  if (how == "window") {
+    const ggml_tensor &mask = *node.src[node.op == GGML_OP_SOFT_MAX ? 1 : 3];
+    const float least = -INFINITY;
+    const ggml_fp16_t half = ggml_fp32_to_fp16(least);
+    // The last token no longer sees the five after the first.
+    char *row = static_cast<char *>(mask.data) + static_cast<size_t>(mask.ne[1] - 1) * mask.nb[1];
+    const void *value = mask.type == GGML_TYPE_F16 ? static_cast<const void *>(&half) : &least;
+    for (size_t cell = 1; cell < 6; cell++) std::memcpy(row + cell * mask.nb[0], value, mask.nb[0]);
+  }
+}
+
+/// A kernel is wrong.
+static void spoil_result(const std::string &how, ggml_tensor &node) {
+  float *first = static_cast<float *>(node.data), *end = first + ggml_nelements(&node), *last_row = end - node.ne[0];
+  if (how == "zero") std::fill(first, end, 0.0f);
+  if (how == "amplify") std::for_each(first, end, [](float &value) { value *= 1.2f; });
+  if (how == "repeat") std::copy(last_row - node.ne[0], last_row, last_row);
 }
 
 static void time_one_token(llama_context *plain, llama_context *traced, int rounds) {
@@ -61,7 +102,7 @@ int main(int count, char **arguments) {
   llama_log_set(print_errors, nullptr);
   llama_backend_init();
   llama_model_params loading = llama_model_default_params();
-  loading.use_extra_bufts = options["repack"] == "1";
+  processor = options["repack"];
   llama_model *model = llama_model_load_from_file(arguments[1], loading);
   if (!model) return 2;
   llama_context_params plain = llama_context_default_params();
@@ -78,31 +119,29 @@ int main(int count, char **arguments) {
   }
 
   const Hooks hooks = Hooks::global();
-  const Subscription fault = hooks.subscribe(TENPORT_HOOK_AFTER_OP, [name = options["zero"]](const Op &op) {
-    const Operand &output = op.outputs()[0];
-    const bool is_chosen = !name.empty() && name == op.info().scope;
-    return is_chosen ? op.replace(output, Tensor::zeros({TENPORT_FLOAT32, op.fetch(output)->shape()})) : Status();
-  });
-  const Subscription repeating = hooks.subscribe(TENPORT_HOOK_AFTER_OP, [name = options["repeat"]](const Op &op) {
-    if (name.empty() || name != op.info().scope) return;
-    const ggml_tensor &node = *static_cast<ggml_tensor *>(op.info().runtime_data);
-    char *last_row = static_cast<char *>(node.data) + ggml_nbytes(&node) - node.nb[1];
-    std::memcpy(last_row, last_row - node.nb[1], node.nb[1]);
-  });
-  // conda-forge's build has no kernels that repack. This marks the weights as such kernels do.
-  const Subscription marking = hooks.subscribe(TENPORT_HOOK_BEFORE_OP, [&](const Op &op) {
-    ggml_tensor *weight = static_cast<ggml_tensor *>(op.info().runtime_data)->src[0];
-    const bool is_weight = op.name() == "MUL_MAT" && !weight->view_src;
-    if (loading.use_extra_bufts && is_weight && !weight->extra) weight->extra = weight;
-  });
+  const std::string spoil = options["spoil"], how = spoil.substr(0, spoil.find(':'));
+  const std::regex chosen(spoil.substr(spoil.find(':') + 1));
+  const auto on_chosen = [&](tenport_hook_point_t point, void (*change)(const std::string &, ggml_tensor &)) {
+    return hooks.subscribe(point, [&, change](const Op &op) {
+      ggml_tensor &node = *static_cast<ggml_tensor *>(op.info().runtime_data);
+      if (std::regex_match(std::string(op.name()) + ":" + node.name, chosen)) change(how, node);
+    });
+  };
+  const Subscription before = on_chosen(TENPORT_HOOK_BEFORE_OP, spoil_call);
+  const Subscription after = on_chosen(TENPORT_HOOK_AFTER_OP, spoil_result);
+  const size_t steps = options.count("steps") ? std::stoul(options["steps"]) : 0;
   if (options.count("dump")) {
     const Subscription dump = hooks.subscribe_dump(options["dump"], "*", TENPORT_DUMP_VALUES);
-    decode(context, tokens);
+    decode(context, tokens, steps);
   } else {
-    DiffOptions repairing;
-    repairing.repair = 1;
-    const auto [diff, subscription] = Diff::subscribe(hooks, options["repair"], repairing).value();
-    decode(context, tokens);
+    DiffOptions live;
+    live.repair = options.count("repair") > 0;
+    const auto [diff, subscription] = Diff::subscribe(hooks, options[live.repair ? "repair" : "live"], live).value();
+    try {
+      decode(context, tokens, steps);
+    } catch (const Error &error) {
+      if (error.status() != TENPORT_MISMATCH) throw;
+    }
     std::puts(diff.report(TENPORT_REPORT_JSON).value().c_str());
   }
 }

@@ -6,11 +6,15 @@
 
 #include <tenport.hpp>
 
+#include "processor.hpp"
+
 #include <cmath>
 #include <map>
+#include <set>
 
 using namespace tenport;
 using Floats = std::vector<float>;
+using Bytes = std::vector<uint8_t>;
 
 #define CHECK(condition) \
   if (!(condition)) std::fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), std::exit(1)
@@ -199,23 +203,46 @@ static void weights_keep_their_dtypes() {
   }
 }
 
-static void repacked_weights_are_unavailable() {
+static void repacked_weights_are_read_as_they_were_given() {
   const ggml_backend_reg_t backend = ggml_backend_cpu_reg();
   const auto extra_types = reinterpret_cast<ggml_backend_dev_get_extra_bufts_t>(
       ggml_backend_reg_get_proc_address(backend, "ggml_backend_dev_get_extra_bufts"));
   const ggml_backend_buffer_type_t repacking = *extra_types(ggml_backend_reg_dev_get(backend, 0));
   CHECK(repacking);
-  // Not every build has kernels for this buffer type, so the op is only asked about.
   Machine m;
-  ggml_tensor *weight = ggml_new_tensor_2d(m.weights, GGML_TYPE_Q4_0, 256, 32);
-  CHECK(ggml_backend_alloc_ctx_tensors_from_buft(m.weights, repacking));
-  std::optional<Seen::Value> seen;
-  const Subscription looking =
-      m.hooks.subscribe(TENPORT_HOOK_BEFORE_OP, [&](const Op &op) { seen = look_at(op, op.inputs()[0]); });
+  Bytes seen;
+  const Subscription looking = m.hooks.subscribe(TENPORT_HOOK_BEFORE_OP, [&](const Op &op) {
+    const Result<Tensor> values = op.fetch(op.inputs()[0]);
+    const auto *first = values.ok() ? static_cast<const uint8_t *>(values->raw_data()) : nullptr;
+    seen.assign(first, first + (first ? ggml_nbytes(static_cast<ggml_tensor *>(op.info().runtime_data)->src[0]) : 0));
+  });
   llama_context_params params{};
   GgmlTrace trace(params, m.hooks);
-  CHECK(params.cb_eval(ggml_mul_mat(m.nodes, weight, m.input(4, 256)), true, params.cb_eval_user_data));
-  CHECK(seen->dtype == "q4_0" && seen->shape == std::vector<int64_t>({32, 256}) && !seen->values);
+  const auto ask = [&](ggml_tensor *weight) { params.cb_eval(ggml_dup(m.nodes, weight), true, &trace); };
+  std::set<void *> layouts;
+  for (const char *name : {"avx512", "dotprod", "i8mm"}) {
+    processor = name;
+    for (const ggml_type type : {GGML_TYPE_Q4_0, GGML_TYPE_Q8_0, GGML_TYPE_Q2_K, GGML_TYPE_Q4_K, GGML_TYPE_Q5_K,
+                                 GGML_TYPE_Q6_K, GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4}) {
+      for (const int64_t rows : {12, 40}) {
+        ggml_tensor *experts = ggml_new_tensor_3d(m.weights, type, 512, rows, 3);
+        CHECK(ggml_backend_alloc_ctx_tensors_from_buft(m.weights, repacking));
+        if (!experts->extra) continue;
+        Bytes given(ggml_nbytes(experts));
+        std::generate(given.begin(), given.end(), [] { return static_cast<uint8_t>(std::rand()); });
+        ggml_backend_tensor_set(experts, given.data(), 0, given.size());
+        ask(experts);
+        CHECK(seen == given && std::memcmp(experts->data, given.data(), given.size()) != 0);
+        layouts.insert(experts->extra);
+        // A part of it, and a layout that a probe does not get, have no values.
+        ask(ggml_view_2d(m.nodes, experts, 512, 4, experts->nb[1], 0));
+        CHECK(seen.empty());
+        experts->extra = experts, ask(experts);
+        CHECK(seen.empty());
+      }
+    }
+  }
+  CHECK(layouts.size() >= 16);
 }
 
 static void replacements_reach_the_next_op_but_no_weight() {
@@ -291,7 +318,7 @@ int main() {
   attributes_are_those_of_ggml();
   a_write_through_a_view_names_its_cache();
   weights_keep_their_dtypes();
-  repacked_weights_are_unavailable();
+  repacked_weights_are_read_as_they_were_given();
   a_failed_callback_reaches_the_caller();
   no_node_is_wanted_while_nobody_listens();
   for (const bool on_gpu : {false, true}) is_gpu = on_gpu, replacements_reach_the_next_op_but_no_weight();
