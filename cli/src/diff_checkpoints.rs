@@ -11,7 +11,7 @@ use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
 use tenport::sys::TENPORT_MISMATCH;
-use tenport::{AnyTensor, CloseOptions, ConvertOptions, DType, Tensor};
+use tenport::{AnyTensor, CloseOptions, ConvertOptions, DType, Scalar, Tensor};
 
 type Tensors = BTreeMap<String, Entry>;
 
@@ -124,11 +124,15 @@ fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>,
         }
         let fault = match actual.assert_close(golden, &CloseOptions { equal_nan: 1, ..Default::default() }) {
             // For these, that was the test of the norm.
-            Ok(()) if dtypes.iter().any(|dtype| dtype.is_ggml()) => None,
+            Ok(()) if dtypes.iter().any(|dtype| dtype.is_ggml()) => wrong_block(golden, actual)?,
             // The norm would miss a few wrong values, and the test of each value a tensor that is tiny throughout.
             Ok(()) => {
                 let limit = rounding(dtypes[0])? + rounding(dtypes[1])?;
-                (error > limit).then(|| format!("its dtypes explain an error of {}", percent(limit)))
+                if error > limit {
+                    Some(format!("its dtypes explain an error of {}", percent(limit)))
+                } else {
+                    wrong_block(golden, actual)?
+                }
             }
             Err(fault) if fault.status == TENPORT_MISMATCH => Some(fault.message),
             Err(failure) => return Err(failure.into()),
@@ -136,6 +140,53 @@ fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>,
         first_fault = first_fault.or(fault);
     }
     Ok((Some(largest), first_fault))
+}
+
+/// The first block of a dtype with shared scales that is off by more than one step, which its largest values set.
+/// Rounding leaves less than a third of that.
+fn wrong_block(golden: &Tensor, actual: &Tensor) -> Result<Option<String>> {
+    /// Longer blocks give each part of this many elements a scale of its own.
+    const SCALED: usize = 32;
+    let (mut extent, mut unit) = (1, 0.0);
+    for side in [golden, actual] {
+        let dtype = side.dtype();
+        extent = extent.max(usize::from(side.describe()?.encoded_block_elements));
+        unit += if dtype.is_ggml() { 2f64.powi(1 - i32::from(dtype.0.bits)) } else { rounding(dtype)? };
+    }
+    let (&[height, ..], &[.., width], 2..) = (golden.shape(), golden.shape(), extent) else { return Ok(None) };
+    // ggml's scales are float16, so the least of them underflow.
+    let least =
+        if golden.dtype().is_ggml() || actual.dtype().is_ggml() { extent as f64 / f64::from(1 << 21) } else { 0.0 };
+    // Tiles cannot be sliced.
+    let in_rows = |side: &Tensor| {
+        if side.dtype().is_ggml() || side.strides().is_some() { Ok(side.clone()) } else { side.cast(f32::DTYPE) }
+    };
+    let (golden, actual) = (in_rows(golden)?, in_rows(actual)?);
+    // Whole blocks, and about a million elements at a time.
+    let band = ((1 << 20) * height / golden.element_count().max(1) / 256 + 1) * 256;
+    let (mut due, mut found, mut row) = (Vec::<f32>::new(), Vec::<f32>::new(), 0);
+    for start in (0..height).step_by(band as usize) {
+        golden.slice(0, start, band.min(height - start), 1)?.read(&mut due)?;
+        actual.slice(0, start, band.min(height - start), 1)?.read(&mut found)?;
+        for (due, found) in due.chunks(width as usize).zip(found.chunks(width as usize)) {
+            for (block, (due, found)) in due.chunks(extent).zip(found.chunks(extent)).enumerate() {
+                let largest = |part: &[f32]| f64::from(part.iter().fold(0f32, |top, value| top.max(value.abs())));
+                let steps: f64 =
+                    due.chunks(SCALED).map(|part| (unit * largest(part) + least).powi(2) * part.len() as f64).sum();
+                let errors: f64 = due.iter().zip(found).map(|(due, found)| f64::from(found - due).powi(2)).sum();
+                if errors > steps {
+                    let place = if golden.rank() == 1 { start as usize } else { 0 } + block * extent;
+                    let row = if golden.rank() == 1 { 0 } else { row };
+                    let off = (errors / steps).sqrt();
+                    return Ok(Some(format!(
+                        "the block at column {place} of row {row} is {off:.1} steps of its dtype off"
+                    )));
+                }
+            }
+            row += 1;
+        }
+    }
+    Ok(None)
 }
 
 /// The whole tensor, or shards that form none.

@@ -55,6 +55,14 @@ def test_each_kind_of_fault_is_named(pair):
         assert list(found) == [name] and fault in found[name]
 
 
+def test_one_wrong_block_of_block_floats_is_named(tmp_path):
+    values = np.tile(W, (32, 16))
+    tenport.save(golden := tmp_path / "golden.safetensors", {"w": values})
+    values[2000, 32:48] = 0
+    tenport.save(actual := tmp_path / "actual.safetensors", {"w": tenport.from_dlpack(values).convert("bfloat8_b")})
+    assert "column 32 of row 2000" in faults(golden, actual)["w"]
+
+
 def test_a_tolerance_is_for_floats(pair):
     paths = pair(w=W * 1.03, ids=GOLDEN["ids"] + 1)
     assert list(faults(*paths, "--tolerance", "5%")) == ["ids"]

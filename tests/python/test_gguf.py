@@ -254,6 +254,30 @@ def test_the_diff_allows_the_blocks_rounding_and_no_more(kind, stored, tmp_path)
         assert done.returncode == 1 and "%" in done.stdout, done.stderr
 
 
+@pytest.mark.parametrize("kind", [Type.Q8_0, Type.Q4_0, Type.MXFP4])
+@pytest.mark.parametrize("shape", [(2304, 512), (1 << 21,)])
+def test_the_diff_names_one_wrong_block(kind, shape, tmp_path):
+    values = np.random.default_rng(0).standard_t(4, shape).astype("f4")
+    exact, data = write(tmp_path / "exact.gguf", {"a": (values, None)}), gguf.quantize(values, kind)
+    assert "agree" in command("diff", exact, write(tmp_path / "sound.gguf", {"a": (data, kind)}))
+    data.reshape(-1, gguf.GGML_QUANT_SIZES[kind][1])[-2] = 0
+    done = run("diff", exact, write(tmp_path / "wrong.gguf", {"a": (data, kind)}))
+    assert done.returncode == 1 and f"column {shape[-1] - 64} of row {values.size // shape[-1] - 1} " in done.stdout
+
+
+def test_a_part_of_another_quantisation_is_refused(tmp_path):
+    def parts(name, kind_of):
+        kinds = {f"blk.{layer}.{role}.weight": kind_of(layer, role) for layer in range(4) for role in "qkvou"}
+        tensors = {name: (gguf.quantize(VALUES, kind), kind) for name, kind in kinds.items()}
+        return split(tmp_path / name, tensors, split_max_tensors=10)
+
+    mixed = parts("mixed", lambda layer, role: Type.Q8_0 if layer == 0 or (layer > 1 and role in "vo") else Type.Q4_0)
+    assert len(tenport.load(mixed[0])) == 20
+    mixed[1].write_bytes(parts("other", lambda layer, role: Type.Q8_0 if role in "vo" else Type.Q5_0)[1].read_bytes())
+    with pytest.raises(ValueError, match=r"3 of its 5 kinds of matrix .* q5_0 for q8_0, so it is from another quanti"):
+        tenport.load(mixed[0])
+
+
 def test_blocks_in_safetensors_behave_as_in_gguf(tmp_path):
     original = write(tmp_path / "m.gguf", describe=lambda writer: writer.add_file_type(7))
     saved = resaved(original)

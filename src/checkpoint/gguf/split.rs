@@ -2,8 +2,10 @@
 
 use super::header;
 use crate::checkpoint::file::Contents;
+use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::tensor::Tensor;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 const KEYS: [&str; 3] = ["split.no", "split.count", "split.tensors.count"];
@@ -69,6 +71,7 @@ pub fn join(path: &Path, mut given: Contents, read_only: bool) -> Result<Content
 }
 
 fn add_part(joined: &mut Contents, part: Contents) -> Result<()> {
+    check_quantisation(joined, &part)?;
     for (name, tensor) in part.tensors {
         ensure!(!joined.tensors.contains_key(&name), BadFile, "its tensor {name:?} is in an earlier part too");
         joined.tensors.insert(name, tensor);
@@ -79,4 +82,40 @@ fn add_part(joined: &mut Contents, part: Contents) -> Result<()> {
         joined.metadata.insert(key, value);
     }
     Ok(())
+}
+
+/// The dtypes of each kind of matrix that the layers have, such as `attn_q.weight`.
+fn dtypes_by_role(contents: &Contents) -> BTreeMap<&str, Vec<DType>> {
+    let mut roles = BTreeMap::<_, Vec<_>>::new();
+    for (name, tensor) in contents.tensors.iter().filter(|(_, tensor)| tensor.desc().rank() > 1) {
+        if let Some((_, role)) = name.strip_prefix("blk.").and_then(|rest| rest.split_once('.')) {
+            roles.entry(role).or_default().push(tensor.desc().dtype());
+        }
+    }
+    roles
+}
+
+/// Later parts do not name their quantisation. One that mixes dtypes still gives most kinds of matrix the same one in
+/// each layer, so a part that changes most of them is from another.
+fn check_quantisation(earlier: &Contents, part: &Contents) -> Result<()> {
+    const MIN_CHANGED: usize = 3;
+    let (known, roles) = (dtypes_by_role(earlier), dtypes_by_role(part));
+    let shared = || {
+        let both = roles.iter().filter_map(|(role, own)| Some((role, own, known.get(role)?)));
+        // Routers and the like stay in float32 in every quantisation.
+        both.filter(|(_, own, known)| own.iter().chain(*known).any(|&dtype| dtype != DType::FLOAT32))
+    };
+    let changed = || shared().filter(|(_, own, known)| !own.iter().any(|dtype| known.contains(dtype)));
+    match changed().next().filter(|_| changed().count() >= MIN_CHANGED && 2 * changed().count() > shared().count()) {
+        Some((role, own, known)) => Err(error!(
+            BadFile,
+            "{} of its {} kinds of matrix have other dtypes than in the earlier parts, as {role:?} has {} for {}, so it \
+             is from another quantisation; if the model was made so, join its parts with llama-gguf-split --merge",
+            changed().count(),
+            shared().count(),
+            own[0],
+            known[0]
+        )),
+        None => Ok(()),
+    }
 }
