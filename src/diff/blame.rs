@@ -1,16 +1,17 @@
 //! Which op of a failed stretch to name, and why.
 
 use super::culprit::{Culprit, Share, Title};
+use super::ggml::Rerun;
 use super::graph::{Output, Stretch};
 use super::judge::{Fault, Judged};
-use super::kinds::{Precision, is_fusions, stores};
+use super::kinds::{Precision, exponentiates, is_fusions, multiplies, stores};
 use super::measure::{Measured, Slice, measure};
 use super::order::Order;
 use super::rule::Jump;
 use super::runs::{Run, Runs, Side, Values};
 use super::stray::Stray;
-use super::values::{element_count, is_activation, is_real, shape};
-use super::weights::{Moments, Unmatched};
+use super::values::{block_dtype, element_count, is_activation, is_real, shape};
+use super::weights::{Moments, Unmatched, is_weight};
 use crate::dump::OpRecord;
 use crate::error::Result;
 use crate::hooks::Operand;
@@ -19,13 +20,20 @@ use std::collections::HashSet;
 /// How many ops a reason names.
 const MAX_LISTED: usize = 12;
 
-pub fn blame(runs: &Runs, values: &Values, judged: &Judged, fault: Fault, draws: bool) -> Result<Culprit> {
+pub fn blame(
+    runs: &Runs,
+    values: &Values,
+    rerun: &Rerun,
+    judged: &Judged,
+    fault: Fault,
+    draws: bool,
+) -> Result<Culprit> {
     let pair = judged.pair;
     // After a gross fault nothing pairs any more, so the stretch may be the rest of the run.
     let actual = runs.stretch_within(Side::Actual, pair.actual.op, usize::MAX);
     let golden = runs.stretch_within(Side::Golden, pair.golden.op, usize::MAX);
     let mut culprit = Culprit { op: pair.actual.op, reasons: symptoms(runs, judged, fault), picture: None };
-    if let (true, Some(measured), Fault::Jump(_) | Fault::Own(..)) = (draws, pair.measured, fault)
+    if let (true, Some(measured), Fault::Jump(_) | Fault::Own(..) | Fault::Rerun(..)) = (draws, pair.measured, fault)
         && let Some(ours) = values.output(Side::Actual, pair.actual)?
         && let Some(theirs) = values.output(Side::Golden, pair.golden)?
     {
@@ -41,6 +49,7 @@ pub fn blame(runs: &Runs, values: &Values, judged: &Judged, fault: Fault, draws:
     let (op, cause) = if let Some(view) = broken_view(runs, values, &actual.ops)? {
         (view, Some("It should only move or round its input's values, but it changes them.".into()))
     } else if let Some(weight) = Unmatched::of(runs, values, [&actual, &golden], judged.precision.step_error())?.wrong()
+        && !rerun.has_golden_weight(weight.op)
     {
         (
             weight.op,
@@ -56,7 +65,8 @@ pub fn blame(runs: &Runs, values: &Values, judged: &Judged, fault: Fault, draws:
         let theirs: Vec<_> = theirs.iter().copied().filter(|&op| !stores(&runs.golden.ops[op])).collect();
         let is_step_for_step = sizes(&runs.actual, &ours).eq(sizes(&runs.golden, &theirs));
         let starts = if is_step_for_step { &[][..] } else { &actual.starts };
-        (first_on_the_way(runs, starts, &ours).unwrap_or(pair.actual.op), None)
+        let likely = likeliest_in_rerun(&runs.actual, rerun, &ours).filter(|_| matches!(fault, Fault::Rerun(..)));
+        (likely.or(first_on_the_way(runs, starts, &ours)).unwrap_or(pair.actual.op), None)
     };
     if op != pair.actual.op {
         let shown = format!("The error shows at {}:", Title(&runs.actual.ops[pair.actual.op]));
@@ -108,6 +118,17 @@ fn first_on_the_way(runs: &Runs, starts: &[Output], steps: &[usize]) -> Option<u
     steps().filter(computes).find(reads_start).or(steps().find(computes)).or(steps().next())
 }
 
+/// A product has nothing to get wrong but a weight that is no golden one, and attention has the most.
+fn likeliest_in_rerun(run: &Run, rerun: &Rerun, steps: &[usize]) -> Option<usize> {
+    let has_other_weight = |op: usize| {
+        run.ops[op].inputs.first().and_then(block_dtype).is_some()
+            && is_weight(run, op, 0)
+            && !rerun.has_golden_weight(op)
+    };
+    let computing = steps.iter().copied().filter(|&op| run.ops[op].outputs.iter().any(is_activation));
+    computing.min_by_key(|&op| (!has_other_weight(op), !exponentiates(&run.ops[op]), multiplies(&run.ops[op])))
+}
+
 /// The first of these views, casts and copies whose values are not its input's.
 pub fn broken_view(runs: &Runs, values: &Values, ops: &[usize]) -> Result<Option<usize>> {
     for &op in ops.iter().filter(|&&op| runs.actual.graph.nodes[op].is_view).take(64) {
@@ -152,6 +173,16 @@ fn input(op: &OpRecord, number: usize) -> String {
     format!("{}{}", Operand::Input(number), name.unwrap_or_default())
 }
 
+pub fn describe_stray(runs: &Runs, Stray { op, number, row, error, noise }: Stray) -> String {
+    format!(
+        "{} {} is {} off the golden one, where rounding explains {}.",
+        row.map_or("Its".into(), |row| format!("Row {row} of its")),
+        input(&runs.actual.ops[op], number),
+        Share(error),
+        Share(noise)
+    )
+}
+
 /// What is wrong at the end of the stretch.
 fn symptoms(runs: &Runs, judged: &Judged, fault: Fault) -> Vec<String> {
     let (pair, measured) = (judged.pair, judged.pair.measured.unwrap_or_default());
@@ -173,13 +204,7 @@ fn symptoms(runs: &Runs, judged: &Judged, fault: Fault) -> Vec<String> {
                 Share(off)
             )
         }
-        Fault::Stray(Stray { op, number, row, error, noise }) => format!(
-            "{} {} is {} off the golden one, where rounding explains {}.",
-            row.map_or("Its".into(), |row| format!("Row {row} of its")),
-            input(&runs.actual.ops[op], number),
-            Share(error),
-            Share(noise)
-        ),
+        Fault::Stray(stray) => describe_stray(runs, stray),
         Fault::MissingWeight(weight) => {
             let reader = &runs.golden.ops[weight.op];
             format!("It has nothing in place of {} of the golden {}.", input(reader, weight.number), Title(reader))
@@ -200,13 +225,20 @@ fn symptoms(runs: &Runs, judged: &Judged, fault: Fault) -> Vec<String> {
             Share(own.level.overall()),
             Share(allowed)
         ),
+        Fault::Rerun(own, allowed) => format!(
+            "Its {output} is {error} off, and {} off when it is computed from the golden values, where rounding explains {}.",
+            Share(own.level.overall()),
+            Share(allowed)
+        ),
         Fault::Jump(_) => format!(
             "Its {output} is {error} off, where the last pairs before it were {carried} off and rounding may add {}.",
             Share(judged.excuse.own + judged.excuse.noise.whole)
         ),
     }];
     if let Some((Measured { level, worst_slice, .. }, jump)) = match fault {
-        Fault::Own(own, allowed) => Some((own, if own.level.overall() > allowed { Jump::Whole } else { Jump::Slice })),
+        Fault::Own(own, allowed) | Fault::Rerun(own, allowed) => {
+            Some((own, if own.level.overall() > allowed { Jump::Whole } else { Jump::Slice }))
+        }
         Fault::Jump(jump) => Some((measured, jump)),
         _ => None,
     } {

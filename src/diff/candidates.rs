@@ -14,6 +14,8 @@ use crate::convert::Scratch;
 use crate::dump::{OpRecord, OperandRecord};
 use crate::error::Result;
 use crate::layout::{sort_few, without_leading_ones};
+use crate::mesh::AnyTensor;
+use crate::tensor::TensorRef;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 
@@ -102,17 +104,19 @@ impl Candidates {
     }
 
     /// The most similar output that is in no sure pair. Indices, masks and constants must be equal.
-    /// If one is `due`, only its order is sought.
+    /// The values are taken `without_noise` if a rerun has them. If one is `due`, only its order is sought.
     pub fn by_values(
         &mut self,
         runs: &Runs,
         values: &Values,
         actual: Output,
+        without_noise: Option<TensorRef>,
         may_be_padded: bool,
         due: Option<Output>,
     ) -> Result<Option<Match>> {
         let record = runs.actual.output(actual);
-        let Some((key, ours)) = size(record).zip(values.output(Side::Actual, actual)?) else { return Ok(None) };
+        let Some((key, noisy)) = size(record).zip(values.output(Side::Actual, actual)?) else { return Ok(None) };
+        let ours = without_noise.clone().map_or_else(|| noisy.clone(), AnyTensor::Single);
         let Some(tensor) = whole(&ours)? else { return Ok(None) };
         let (scratch, mut near) = (Scratch::new()?, Vec::new());
         let own = Sketch::of(&tensor, &scratch)?;
@@ -188,7 +192,8 @@ impl Candidates {
             }
             let must_be_equal = !key.1 || runs.actual.ops[actual.op].inputs.is_empty() && key.0 == 1;
             if (!must_be_equal || error == 0.0) && best.is_none_or(|(least, _)| error < least) {
-                best = Some((error, Match { actual, golden, order, is_namesake: false, measured: Some(measured) }));
+                let measured = if without_noise.is_some() { measure(&noisy, &theirs, order)? } else { Some(measured) };
+                best = Some((error, Match { actual, golden, order, is_namesake: false, measured }));
             }
         }
         Ok(best.map(|(_, found)| found))

@@ -1,13 +1,14 @@
 //! Whether the stretch that ends in a pair explains that pair's error.
 
+use super::ggml::Rerunner;
 use super::graph::{Input, Output, Stretch};
-use super::kinds::{Precision, adds, exponentiates, gates, rectifies, rotates, scales, stores};
+use super::kinds::{Precision, exponentiates, multiplies, rectifies, scales, stores};
 use super::measure::{Measured, measure};
 use super::order::Order;
 use super::replay::{Mode, replay};
 use super::rule::{Excuse, Jump, Level};
-use super::runs::{Run, Runs, Side, Values};
-use super::stray::{Likeness, Stray};
+use super::runs::{Run, Runs, Side, Sure, Values};
+use super::stray::{Likeness, RELATED, Stray};
 use super::stretch_noise::stretch_noise;
 use super::values::{block_dtype, cast, element_count, is_discrete, is_float, shape, whole};
 use super::weights::{Moments, Unmatched, Weight, is_weight};
@@ -21,6 +22,8 @@ use std::iter::successors;
 
 /// How many times the noise that rounding makes in the reference a stretch may add: as a whole, and in one slice.
 const OVER_NOISE: [f64; 2] = [3.0, 5.0];
+/// What two runtimes' functions may differ by in a rerun, as the two forms of GELU do, or a sum in half precision.
+const LEAST_IN_RERUN: f64 = 0.003;
 
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -30,6 +33,8 @@ pub enum Fault {
     Jump(Jump),
     /// Against the reference on the same inputs, with the error that rounding would explain.
     Own(Measured, f64),
+    /// Computed again from the golden values, with the error that rounding would explain.
+    Rerun(Measured, f64),
     /// An input that no op made, with its error.
     Input(usize, f64),
     Stray(Stray),
@@ -40,9 +45,17 @@ pub enum Fault {
     Misplaced(usize),
 }
 
+/// What has shown a stretch to be sound.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Proof {
+    Rule,
+    Reference,
+    Rerun,
+}
+
 #[derive(Clone, Copy)]
 pub enum Ruling {
-    Sound { is_replayed: bool },
+    Sound(Proof),
     Unjudged,
     Fault(Fault),
 }
@@ -74,12 +87,16 @@ pub struct Judge<'a> {
     stretches: [Stretch; 2],
     precision: Precision,
     excuse: Excuse,
+    /// Whether the op's weight has proved to be its counterpart's.
+    has_golden_weight: bool,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(runs: &'a Runs, values: &'a Values<'a>, pair: Match) -> Self {
         let (actual, golden) = (runs.stretch(Side::Actual, pair.actual.op), runs.stretch(Side::Golden, pair.golden.op));
         let precision = Precision::of(runs.actual.records(&actual)).beside(Precision::of(runs.golden.records(&golden)));
+        let code_noise = actual.ops.iter().filter_map(|op| runs.code_noises.get(op).copied()).reduce(f64::hypot);
+        let precision = Precision { code_noise, ..precision };
         let (graph, op) = (&runs.actual.graph, &runs.actual.ops[pair.actual.op]);
         let inputs = &graph.nodes[pair.actual.op].inputs;
         let is_unknown =
@@ -95,7 +112,7 @@ impl<'a> Judge<'a> {
             noise: Level::default(),
             input_count: counts.filter_map(element_count).max().unwrap_or(0),
         };
-        Self { runs, values, pair, stretches: [actual, golden], precision, excuse }
+        Self { runs, values, pair, stretches: [actual, golden], precision, excuse, has_golden_weight: false }
     }
 
     /// The figures without a ruling.
@@ -103,12 +120,12 @@ impl<'a> Judge<'a> {
         Judged { pair: self.pair, ruling: Ruling::Unjudged, excuse: self.excuse, precision: self.precision }
     }
 
-    pub fn judge(mut self, may_replay: bool) -> Result<Judged> {
-        let ruling = self.rule(may_replay)?;
+    pub fn judge(mut self, may_replay: bool, rerun: Option<Rerunner>) -> Result<Judged> {
+        let ruling = self.rule(may_replay, rerun)?;
         Ok(Judged { ruling, ..self.observe() })
     }
 
-    fn rule(&mut self, may_replay: bool) -> Result<Ruling> {
+    fn rule(&mut self, may_replay: bool, rerun: Option<Rerunner>) -> Result<Ruling> {
         let Self { runs, pair, .. } = *self;
         let (actual, golden) = (runs.actual.output(pair.actual), runs.golden.output(pair.golden));
         let mut records = runs.actual.records(&self.stretches[0]).chain(runs.golden.records(&self.stretches[1]));
@@ -128,15 +145,26 @@ impl<'a> Judge<'a> {
             return Ok(Ruling::Fault(Fault::Misplaced(view)));
         }
         if measured.level.whole == 0.0 || self.is_cancelled_mean(measured)? {
-            return Ok(Ruling::Sound { is_replayed: false });
+            return Ok(Ruling::Sound(Proof::Rule));
         }
         if is_ignored {
+            return Ok(Ruling::Unjudged);
+        }
+        if rerun.is_none() && self.is_other_step(measured) {
             return Ok(Ruling::Unjudged);
         }
         if self.precision.block_unit > 0.0 {
             self.excuse.noise = stretch_noise(runs, self.values, &self.stretches, measured)?;
         }
         if let Some(fault) = self.wrong_weight()? {
+            return Ok(Ruling::Fault(fault));
+        }
+        if let Some(rerun) = rerun.filter(|_| measured.specials == 0)
+            && let Some(ruling) = self.by_rerun(rerun)?
+        {
+            return Ok(ruling);
+        }
+        if let Some(fault) = self.missing_weight()? {
             return Ok(Ruling::Fault(fault));
         }
         if let Some(within_range) = self.without_overflow(measured)? {
@@ -222,15 +250,13 @@ impl<'a> Judge<'a> {
     }
 
     /// A weight or an input is at fault as soon as it differs by more than a rounding, whatever comes of that.
-    fn wrong_weight(&self) -> Result<Option<Fault>> {
+    fn wrong_weight(&mut self) -> Result<Option<Fault>> {
         let Self { runs, values, pair, .. } = *self;
         if runs.actual.graph.is_partial() {
             return Ok(None);
         }
         let unit = self.precision.of_floats().step_error();
         let allowed = unit.max(runs.settings.tolerance);
-        let steps = [Side::Actual, Side::Golden].into_iter().zip(&self.stretches);
-        let is_one_step = steps.map(|(side, stretch)| runs.side(side).graph.steps(stretch).count()).eq([1, 1]);
         let (op, golden) = (&runs.actual.ops[pair.actual.op], &runs.golden.ops[pair.golden.op]);
         let has_blocks =
             |number: usize| [op, golden].iter().any(|op| op.inputs.get(number).and_then(block_dtype).is_some());
@@ -245,6 +271,7 @@ impl<'a> Judge<'a> {
                 match Likeness::of(runs, values, [at, pair.golden.op], number, unit, pair.order)? {
                     Likeness::Strays(stray) => return Ok(Some(Fault::Stray(stray))),
                     Likeness::Unrelated(Some(stray)) if is_namesake => return Ok(Some(Fault::Stray(stray))),
+                    Likeness::Equal => self.has_golden_weight |= at == pair.actual.op,
                     _ => {}
                 }
             }
@@ -265,11 +292,19 @@ impl<'a> Judge<'a> {
                 return Ok(Some(Fault::Input(number, level.whole)));
             }
         }
-        if (pair.is_namesake && is_one_step) || !self.precision.is_coarse() || self.precision.code_bits.is_some() {
+        Ok(None)
+    }
+
+    /// Rounding may hide that a small bias or a gain of about 1 is left out.
+    fn missing_weight(&self) -> Result<Option<Fault>> {
+        let Self { runs, values, pair, precision, stretches: [ref ours, ref theirs], .. } = *self;
+        let is_one_step = [runs.actual.graph.steps(ours).count(), runs.golden.graph.steps(theirs).count()] == [1, 1];
+        let may_hide = precision.is_coarse() && precision.code_bits.is_none() && !runs.actual.graph.is_partial();
+        if (pair.is_namesake && is_one_step) || !may_hide {
             return Ok(None);
         }
-        let allowed = allowed.max(self.precision.block_unit);
-        Ok(Unmatched::of(runs, values, self.stretches.each_ref(), allowed)?.missing().map(Fault::MissingWeight))
+        let allowed = precision.step_error().max(runs.settings.tolerance);
+        Ok(Unmatched::of(runs, values, [ours, theirs], allowed)?.missing().map(Fault::MissingWeight))
     }
 
     /// Whether an input has its op's result in it, as a cache has that nobody declared.
@@ -300,6 +335,51 @@ impl<'a> Judge<'a> {
         Ok(pair.is_namesake)
     }
 
+    /// After rounding has changed an index, a program may take other steps, as when a router picks another expert.
+    /// Then two ops of one name need not be one step of the model, if they read other indices or unrelated values.
+    fn is_other_step(&self, measured: Measured) -> bool {
+        let Self { runs, stretches: [ours, theirs], .. } = self;
+        let reads_other = |at: &Output| {
+            let is_index = is_discrete(runs.actual.output(*at));
+            let is_data = runs.actual.graph.nodes[at.op].is_data;
+            let Sure { golden, level, .. } = runs.sure[at];
+            if is_index {
+                is_data && !theirs.starts.contains(&golden)
+            } else {
+                level.whole > RELATED && measured.level.whole > RELATED
+            }
+        };
+        runs.has_flipped && measured.specials == 0 && ours.starts.iter().any(reads_other)
+    }
+
+    /// `None` if the stretch cannot be computed again.
+    fn by_rerun(&self, rerun: Rerunner) -> Result<Option<Ruling>> {
+        let Self { runs, values, pair, .. } = *self;
+        let (op, sound) = (&runs.actual.ops[pair.actual.op], Ok(Some(Ruling::Sound(Proof::Rerun))));
+        let is_same_product =
+            self.has_golden_weight && multiplies(op) && op.inputs.len() == runs.golden.ops[pair.golden.op].inputs.len();
+        if is_same_product && rerun.reads_as(pair.actual.op, pair.golden.op)? {
+            return sound;
+        }
+        let both = rerun.result(pair.actual.op)?.zip(values.output(Side::Golden, pair.golden)?);
+        // The noise of the golden run's quantised weights is only known by taking them.
+        let takes_weights = self.stretches[0].ops.iter().any(|&op| rerun.state.has_golden_weight(op));
+        let is_blocked = |op: usize| {
+            let mut inputs = runs.golden.ops[op].inputs.iter().enumerate();
+            inputs.any(|(number, input)| block_dtype(input).is_some() && is_weight(&runs.golden, op, number))
+        };
+        let has_other_noise = Precision::of(runs.golden.records(&self.stretches[1])).code_bits.is_some()
+            || (!takes_weights && runs.golden.graph.steps(&self.stretches[1]).any(is_blocked));
+        let Some((twins, golden)) = both.filter(|_| !has_other_noise) else { return Ok(None) };
+        let [exact, rounded] = [twins.exact, twins.rounded].map(AnyTensor::Single);
+        let both = measure(&exact, &golden, pair.order)?.zip(measure(&rounded, &exact, Order::RowMajor)?);
+        let Some((own, noise)) = both.filter(|(own, noise)| own.specials + noise.specials == 0) else {
+            return Ok(None);
+        };
+        let (allowed, is_within) = within_noise(own.level, noise.level, LEAST_IN_RERUN.max(runs.settings.tolerance));
+        if is_within { sound } else { Ok(Some(Ruling::Fault(Fault::Rerun(own, allowed)))) }
+    }
+
     /// `None` if the reference cannot say.
     fn by_reference(&self, measured: Measured) -> Result<Option<Ruling>> {
         let Self { runs, values, pair, precision, .. } = *self;
@@ -307,7 +387,7 @@ impl<'a> Judge<'a> {
         let (unit, is_discrete) = (precision.of_floats().step_error(), is_discrete(output));
         let is_one_rounding = |level: Level| !is_discrete && level.overall() <= 0.7 * unit && level.slice <= unit;
         if is_one_rounding(measured.level) {
-            return Ok(Some(Ruling::Sound { is_replayed: false }));
+            return Ok(Some(Ruling::Sound(Proof::Rule)));
         }
         // The reference does not round in blocks, so it cannot show what later steps make of that noise.
         if self.excuse.noise.whole > 0.0 && runs.actual.graph.steps(&self.stretches[0]).count() > 1 {
@@ -323,7 +403,7 @@ impl<'a> Judge<'a> {
         };
         let Some(exact) = run(Mode::Exact)? else { return Ok(None) };
         let Some(own) = against(&exact)? else { return Ok(None) };
-        let sound = Ok(Some(Ruling::Sound { is_replayed: true }));
+        let sound = Ok(Some(Ruling::Sound(Proof::Reference)));
         if own.level.whole == 0.0 || is_one_rounding(own.level) {
             return sound;
         }
@@ -332,7 +412,7 @@ impl<'a> Judge<'a> {
         let Some(noise) = measure(&rounded, &exact, Order::RowMajor)?.map(|noise| noise.level) else { return Ok(None) };
         let noise = noise.plus(self.excuse.noise);
         let least = self.excuse.own.min(unit).max(runs.settings.tolerance);
-        let allowed = OVER_NOISE[0] * (noise.overall() + least / 2.0);
+        let (allowed, is_within) = within_noise(own.level, noise, least);
         if is_discrete {
             // Rounding may have made a tie, and an op that also gives the values may break ties as it likes.
             let has_values = runs.actual.ops[pair.actual.op].outputs.iter().any(is_float);
@@ -343,9 +423,7 @@ impl<'a> Judge<'a> {
             }
         } else if !noise.whole.is_finite() {
             return Ok(None);
-        } else if own.level.overall() <= allowed
-            && own.level.slice <= OVER_NOISE[1] * (noise.slice.max(noise.overall()) + least / 2.0)
-        {
+        } else if is_within {
             return sound;
         }
         // An op that draws random numbers, or whose record leaves something out, cannot be run again.
@@ -374,23 +452,6 @@ impl<'a> Judge<'a> {
         measured.level.absolute <= stored + (self.excuse.own + self.excuse.noise.whole) * measured.size
     }
 
-    /// A sum has at most the errors of its two terms, and a rotation that of its input, however large those are.
-    fn outgrows_its_terms(&self, measured: Measured) -> bool {
-        let Self { runs, pair, stretches: [ours, theirs], excuse, .. } = self;
-        let (op, golden) = (&runs.actual.ops[pair.actual.op], &runs.golden.ops[pair.golden.op]);
-        let is_sum = adds(op) && adds(golden) && runs.golden.graph.steps(theirs).count() == 1 && ours.starts.len() == 2;
-        let is_rotation = rotates(op) && (rotates(golden) || adds(golden)) && ours.starts.len() == 1;
-        let is_read_whole = |start: &Output| {
-            element_count(runs.actual.output(*start)) == Some(measured.count)
-                && theirs.starts.contains(&runs.sure[start].golden)
-        };
-        (is_sum || is_rotation)
-            && runs.actual.graph.steps(ours).count() == 1
-            && ours.starts.iter().all(is_read_whole)
-            && measured.level.absolute > 2.0 * excuse.carried.absolute + Excuse::drift(excuse.own, 1) * measured.size
-            && measured.level.whole > Excuse::drift(excuse.own, 1) + excuse.carried.whole
-    }
-
     /// A gain may mute the few massive values, beside which the errors of all the others had looked small.
     fn after_gain(&self, measured: Measured) -> Result<Level> {
         let Self { runs, values, pair, .. } = *self;
@@ -417,28 +478,20 @@ impl<'a> Judge<'a> {
         let has_grown = grows(measured.level.absolute, carried.absolute)
             || grows(measured.level.slice_absolute, 2.0 * carried.slice_absolute);
         if [op, &runs.golden.ops[pair.golden.op]].into_iter().all(rectifies) && !has_grown && measured.specials == 0 {
-            return Ok(Ruling::Sound { is_replayed: false });
+            return Ok(Ruling::Sound(Proof::Rule));
         }
         if stores(op) && self.has_only_stored_errors(measured) {
-            return Ok(Ruling::Sound { is_replayed: false });
-        }
-        if runs.is_quantised() && self.outgrows_its_terms(measured) {
-            return Ok(Ruling::Fault(Fault::Jump(Jump::Whole)));
+            return Ok(Ruling::Sound(Proof::Rule));
         }
         // A quantised value may round the other way.
         let is_quantised = !is_float(output) && (own > 0.0 || carried.whole > 0.0);
         self.excuse.own = own.max(if is_quantised { 1.0 / 128.0 } else { 0.0 });
         let exponentiates =
             runs.actual.records(&self.stretches[0]).chain(runs.golden.records(&self.stretches[1])).any(exponentiates);
-        // The slices of one token are single values, and a massive gate makes any share of its factor's noise.
-        let is_spiky = runs.is_quantised()
-            && gates(op)
-            && shape(output).iter().all(|&extent| extent == 1 || extent as usize == measured.count);
-        let level = Level { slice: if is_spiky { 0.0 } else { measured.level.slice }, ..measured.level };
         let jump = |excuse: Excuse| {
             let [carried, noise] =
                 [excuse.carried, excuse.noise].map(|level| if exponentiates { level.exponentiated() } else { level });
-            Excuse { carried, noise, ..excuse }.jump(level, measured.size, measured.count)
+            Excuse { carried, noise, ..excuse }.jump(measured.level, measured.size, measured.count)
         };
         if jump(self.excuse).is_some() {
             // A slice, a write through a view or an op that is not in the dump may leave more error in an input.
@@ -461,8 +514,15 @@ impl<'a> Judge<'a> {
         if runs.is_quantised() && jump(self.excuse).is_some() {
             self.excuse.carried = self.excuse.carried.max(self.after_gain(measured)?);
         }
-        Ok(jump(self.excuse).map_or(Ruling::Sound { is_replayed: false }, |jump| Ruling::Fault(Fault::Jump(jump))))
+        Ok(jump(self.excuse).map_or(Ruling::Sound(Proof::Rule), |jump| Ruling::Fault(Fault::Jump(jump))))
     }
+}
+
+/// The error that a measured noise explains as a whole, and whether one is within that and within it in each slice.
+fn within_noise(found: Level, noise: Level, least: f64) -> (f64, bool) {
+    let allowed = OVER_NOISE[0] * (noise.overall() + least / 2.0);
+    let in_slice = OVER_NOISE[1] * (noise.slice.max(noise.overall()) + least / 2.0);
+    (allowed, found.overall() <= allowed && found.slice <= in_slice)
 }
 
 /// Two values of one op, of which the actual one may be padded.

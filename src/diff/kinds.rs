@@ -1,6 +1,6 @@
 //! The little that an op's name and dtypes say about it, in any runtime.
 
-use super::values::{block_dtype, element_count, is_float, rounding};
+use super::values::{block_dtype, element_count, is_float, is_real, rounding};
 use crate::dtype::DType;
 use crate::dump::OpRecord;
 use crate::hooks::Direction;
@@ -52,27 +52,29 @@ pub fn rotates(op: &OpRecord) -> bool {
     stem(op).eq_ignore_ascii_case("rope")
 }
 
-/// Whether it is ggml's product, of each row of one input with each row of the other.
-pub fn multiplies_rows(op: &OpRecord) -> bool {
-    op.name == "MUL_MAT" && op.inputs.len() == 2
+/// Whether it has one output of numbers, and a name in capitals, as ggml's ops do.
+pub fn is_ggml(op: &OpRecord) -> bool {
+    let is_capital = |c: u8| c.is_ascii_uppercase() || c.is_ascii_digit() || c == b'_';
+    op.name.bytes().all(is_capital) && op.failure.is_none() && matches!(&op.outputs[..], [output] if is_real(output))
 }
 
-/// Whether it is the same with one of several weights for each row, which its third input picks.
-pub fn multiplies_by_experts(op: &OpRecord) -> bool {
-    op.name == "MUL_MAT_ID" && op.inputs.len() == 3
+/// Whether it is ggml's product, of each row of one input with each row of the other. A third input picks one of
+/// several weights for each row.
+pub fn multiplies(op: &OpRecord) -> bool {
+    matches!((op.name.as_str(), op.inputs.len()), ("MUL_MAT", 2) | ("MUL_MAT_ID", 3))
 }
 
 pub fn is_ggml_softmax(op: &OpRecord) -> bool {
     op.name == "SOFT_MAX"
 }
 
-pub fn is_product(op: &OpRecord) -> bool {
-    ["mul_mat", "linear", "matmul", "mm", "addmm", "gemm"].iter().any(|name| stem(op).eq_ignore_ascii_case(name))
+/// Whether it ranks values, as a router of ggml's does its experts.
+pub fn ranks(op: &OpRecord) -> bool {
+    op.name == "ARGSORT"
 }
 
-/// Whether it multiplies one input with a function of the other, as ggml's SWIGLU does.
-pub fn gates(op: &OpRecord) -> bool {
-    op.name.contains("GLU")
+pub fn is_product(op: &OpRecord) -> bool {
+    ["mul_mat", "linear", "matmul", "mm", "addmm", "gemm"].iter().any(|name| stem(op).eq_ignore_ascii_case(name))
 }
 
 pub fn scales(op: &OpRecord) -> bool {
@@ -124,6 +126,8 @@ pub struct Precision {
     pub unit: f64,
     /// The bits of integer codes that stand for floats.
     pub code_bits: Option<u32>,
+    /// Their relative noise, if their values have told it.
+    pub code_noise: Option<f64>,
     /// The step of quantised blocks, as a share of their largest value. What that does to an op is its `Noise`.
     pub block_unit: f64,
     pub has_float16: bool,
@@ -147,6 +151,7 @@ impl Precision {
                 unit: coarsest(false).max(if is_tabled { DType::FLOAT16.unit_roundoff() } else { 0.0 }),
                 block_unit: coarsest(true),
                 code_bits: bits.filter(|bits| (2..=8).contains(bits)).min(),
+                code_noise: None,
                 has_float16: dtypes().any(|(_, dtype)| dtype == DType::FLOAT16),
             })
         })
@@ -157,6 +162,7 @@ impl Precision {
             unit: self.unit.max(other.unit),
             block_unit: self.block_unit.max(other.block_unit),
             code_bits: self.code_bits.into_iter().chain(other.code_bits).min(),
+            code_noise: self.code_noise.or(other.code_noise),
             has_float16: self.has_float16 || other.has_float16,
         }
     }
@@ -174,7 +180,9 @@ impl Precision {
     /// What one step may add. Sums in another order and approximate functions cost more than one rounding of float32.
     pub fn step_error(self) -> f64 {
         let float = self.unit.max((self.unit * 256.0).min(1.6e-5)).max((self.unit * 1e5).min(1e-11));
-        float.max(self.block_unit).max(self.code_bits.map_or(0.0, |bits| 4.0 / f64::from(1 << bits)))
+        // Codes that cannot be seen are taken to spread over a fourteenth of their range, as those with outliers do.
+        let codes = self.code_bits.map_or(0.0, |bits| self.code_noise.unwrap_or(4.0 / f64::from(1 << bits)));
+        float.max(self.block_unit).max(codes)
     }
 
     /// Whether an error that matters could hide in the rounding.

@@ -1,15 +1,15 @@
 //! Judges a run by a golden one, from a dump or as it happens, and finds its first wrong op.
 //!
 //! ```text
-//! pair an op -> the stretch since the last sure pairs -> run the reference on it, or else apply the rule
+//! pair an op -> the stretch since the last sure pairs -> rerun it, or run the reference, or apply the rule
 //!            -> a sure pair, or a suspect that later pairs clear or confirm -> results -> verdict -> report
 //! ```
 
-mod attention_check;
 mod blame;
 mod blocks;
 mod candidates;
 mod culprit;
+mod ggml;
 mod graph;
 mod judge;
 mod kinds;
@@ -20,14 +20,12 @@ mod noise;
 mod offline;
 mod order;
 mod outcome;
-mod own_check;
 mod picture;
 mod profile;
 mod replay;
 mod report;
 mod results;
 mod roles;
-mod row_check;
 mod rule;
 mod runs;
 mod settings;

@@ -2,7 +2,7 @@
 
 use super::rule::Level;
 use super::steps::{Row, SCALED_ELEMENTS, Steps};
-use super::values::{block_dtype, element_count, is_activation, rounding, shape};
+use super::values::{block_dtype, element_count, is_activation, is_real, rounding, shape, with_floats};
 use crate::dump::{OpRecord, OperandRecord, Outline};
 use crate::error::Result;
 use crate::hooks::{Direction, Operand};
@@ -21,8 +21,6 @@ pub struct Noise {
     pub stored: Level,
     /// Of the rounding that the op does itself.
     pub activations: Level,
-    /// In a product, the usual length of a row of the activations.
-    pub factor_norm: f64,
     /// The first quantised operand, and its mean square if that is known.
     outline: Option<Outline>,
     power: Option<f64>,
@@ -42,7 +40,6 @@ impl Noise {
             if let Some(factor) = other_factor(op, record) {
                 let given = rows(factor, Steps { extent: dtype.block_extent(), unit: ACTIVATION_UNIT })?;
                 let terms = shape(record).last().map_or(0.0, |&extent| extent as f64);
-                noise.factor_norm = given.as_deref().map_or(0.0, |rows| (Row::mean(rows).values * terms).sqrt());
                 levels = [
                     times(levels[0], given.as_deref(), terms),
                     times(level(given.as_deref(), ACTIVATION_UNIT), stored.as_deref(), terms),
@@ -56,17 +53,34 @@ impl Noise {
         Ok(found)
     }
 
-    /// The number of the quantised operand's elements, if their values are not to be had.
-    pub fn unknown_elements(&self) -> Option<usize> {
-        let outline = self.outline.as_ref().filter(|_| self.power.is_none())?;
-        Some(outline.shape.iter().product::<i64>() as usize)
-    }
-
     /// Whether two runs read the same quantised values, which then explain no difference between them.
     /// Without their values, the dtype and shape decide.
     pub fn shares_operand(&self, other: &Self) -> bool {
         self.outline == other.outline && self.power.zip(other.power).is_none_or(|(ours, theirs)| ours == theirs)
     }
+}
+
+/// The relative noise of the integer codes that an op multiplies or decodes. Whatever their scale is, their step is 1,
+/// so the noise is 1 / √12 over their spread. `None` if there are none, or their values are not to be had.
+pub fn code_noise(op: &OpRecord, load: Load) -> Result<Option<f64>> {
+    let mut squares = 0.0;
+    for (number, record) in op.inputs.iter().enumerate().take(2) {
+        let is_small =
+            record.outline.as_ref().is_some_and(|outline| outline.dtype.is_integer() && outline.dtype.bits() <= 8);
+        // A vector holds zero points.
+        if !is_small || !is_real(record) || shape(record).len() < 2 {
+            continue;
+        }
+        let Some(codes) = load(Operand::Input(number))? else { return Ok(None) };
+        let (mut sums, count) = ([0.0; 2], codes.desc().count() as f64);
+        with_floats(&codes, |codes| {
+            sums = codes.iter().map(|&code| f64::from(code)).fold(sums, |[sum, squares], x| [sum + x, squares + x * x]);
+        })?;
+        let variance = sums[1] / count - (sums[0] / count).powi(2);
+        // Zeros and ones are a mask.
+        squares += if variance > 0.25 { 1.0 / (12.0 * variance) } else { 0.0 };
+    }
+    Ok((squares > 0.0).then(|| f64::sqrt(squares)))
 }
 
 /// The activations `[..., k]` that an op multiplies with a weight `[..., n, k]` to give `[..., n]`.

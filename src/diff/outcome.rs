@@ -98,16 +98,22 @@ impl Diff {
 
     pub(super) fn bound(&self) -> f64 {
         let [actual, golden] = self.matcher.precisions;
-        self.matcher.runs.settings.max_error.unwrap_or(default_bound(actual.beside(golden)))
+        // A token that rounding sends to another expert may be off by any share, which is no fault.
+        let is_routed = self.matcher.has_router && self.matcher.is_rerun_since_router;
+        self.matcher.runs.settings.max_error.unwrap_or(if is_routed {
+            1.0
+        } else {
+            default_bound(actual.beside(golden))
+        })
     }
 
     /// What the steps' own errors can add up to in a fine dtype, where only the rule has judged them.
     fn drift_bound(&self) -> f64 {
-        let Matcher { runs, precisions: [actual, golden], replayed, has_flipped, .. } = &self.matcher;
+        let Matcher { runs, precisions: [actual, golden], replayed, .. } = &self.matcher;
         let precision = actual.beside(*golden);
         let own = precision.step_error().max(runs.settings.tolerance);
         let is_measured =
-            *replayed > 0 || *has_flipped || runs.settings.max_error.is_some() || !runs.settings.ignore.is_empty();
+            *replayed > 0 || runs.has_flipped || runs.settings.max_error.is_some() || !runs.settings.ignore.is_empty();
         if is_measured || precision.is_coarse() { f64::INFINITY } else { 2.0 * Excuse::drift(own, self.op_count()) }
     }
 
@@ -136,7 +142,7 @@ impl Diff {
     /// Why the actual run does not pass, in a sentence or two.
     pub fn objection(&self) -> Option<String> {
         let title = |op| Title(self.row(op).op);
-        let result = self.result();
+        let (result, is_read) = (self.result(), |at| !self.matcher.candidates.readers(at).is_empty());
         Some(if let [first, others @ ..] = self.culprits() {
             match others.len() {
                 0 => format!("The culprit is {}.", title(first.op)),
@@ -150,17 +156,19 @@ impl Diff {
             format!("Nothing so far explains the error of {}.", title(op))
         } else if result.is_none() {
             format!("The run never reaches the golden one's last result. It ends with {}.", title(self.op_count() - 1))
-        } else if let Some(at) = self.matcher.results.lacking(&self.matcher.runs) {
+        } else if let Some(at) = self.matcher.results.lacking(&self.matcher.runs, is_read) {
             let golden = Title(&self.matcher.runs.golden.ops[at.op]);
             format!("The run lacks the result of the golden {golden}. Ignore that op if it is not due.")
         } else if let Some(op) = self.unchecked() {
             format!("The run goes on unchecked from {}. Ignore those ops if they are no part of it.", title(op))
+        } else if let Some((op, cause)) = &self.matcher.unchecked {
+            format!("The run's noise could hide a fault in {}, which was not checked: {cause}.", title(*op))
         } else {
             let Compared { op, error, .. } = result?;
             let cause = match self.last_overflow() {
                 _ if error <= self.bound() && error <= self.drift_bound() => return None,
                 Some(op) if error.is_infinite() => format!("It comes of an overflow in {}", title(op)),
-                _ if self.matcher.has_flipped => "Rounding has changed an index or a mask on the way".into(),
+                _ if self.matcher.runs.has_flipped => "Rounding has changed an index or a mask on the way".into(),
                 _ => "No one op is at fault: the error drifts".into(),
             };
             format!("The result of {} is {} off. {cause}.", title(op), Share(error))

@@ -103,8 +103,16 @@ fn rounded(tensor: &TensorRef, precision: Precision) -> Result<TensorRef> {
     let is_matrix = tensor.desc().shape().iter().filter(|&&extent| extent > 1).count() > 1;
     let copy = with_floats(tensor, |values| {
         let largest = || values.iter().map(|value| value.abs()).filter(|&size| size < MASK).fold(0.0, f32::max);
+        let size = || {
+            let squares = values.iter().filter(|value| value.abs() < MASK).map(|&value| f64::from(value).powi(2));
+            (squares.sum::<f64>() / values.len() as f64).sqrt()
+        };
         let step = match precision.code_bits {
-            Some(bits) if is_matrix => largest() / (1 << (bits - 1)) as f32,
+            // The channel with the largest value has the coarsest scale. Narrow codes have more noise.
+            Some(bits) if is_matrix => {
+                let measured = precision.code_noise.map_or(0.0, |noise| noise * 12f64.sqrt() * size());
+                (largest() / (1 << (bits - 1)) as f32).max(measured as f32)
+            }
             _ if precision.has_float16 => 2f32.powi(-24),
             _ => 0.0,
         };

@@ -1,7 +1,7 @@
 //! A run's results, which are the values that no op reads, and how far they may be off.
 
 use super::graph::Output;
-use super::kinds::{Precision, keeps_side_outputs};
+use super::kinds::{Precision, keeps_side_outputs, stores};
 use super::measure::Measured;
 use super::runs::{Run, Runs};
 use super::settings::Settings;
@@ -95,11 +95,11 @@ impl Results {
     }
 
     /// The first that the actual run lacks. Positions and sizes do not count, nor do other views of a compared value.
-    pub fn lacking(&self, runs: &Runs) -> Option<Output> {
-        let graph = &runs.golden.graph;
-        let counts = |at: Output| {
-            graph.nodes[at.op].is_data && graph.source(at).is_some_and(|source| !runs.partners.contains_key(&source))
-        };
+    /// A cache of ggml's is judged by what attention reads from it, so beside one, no look at a value that `is_read` counts.
+    pub fn lacking(&self, runs: &Runs, is_read: impl Fn(Output) -> bool) -> Option<Output> {
+        let (graph, has_cache) = (&runs.golden.graph, runs.actual.ops.iter().any(stores));
+        let is_open = |source| !(runs.partners.contains_key(&source) || (has_cache && is_read(source)));
+        let counts = |at: Output| graph.nodes[at.op].is_data && graph.source(at).is_some_and(is_open);
         self.open(runs).into_iter().find(|&at| counts(at))
     }
 }

@@ -63,8 +63,12 @@ pub struct Runs {
     pub partners: HashMap<Output, Output>,
     /// The largest finite errors of any sure pair.
     pub worst: Level,
+    /// Whether rounding may have changed an index, after which any error is possible.
+    pub has_flipped: bool,
     /// Of the ops with quantised operands, as far as they were asked about.
     pub noises: RefCell<HashMap<(Side, usize), Noise>>,
+    /// The relative noise of the actual ops that read integer codes.
+    pub code_noises: HashMap<usize, f64>,
 }
 
 impl Runs {

@@ -68,14 +68,6 @@ pub fn visit_rows(tensor: &TensorRef, visit: &mut dyn FnMut(usize, usize, &[f32]
     Ok(())
 }
 
-/// All of such a tensor's values, in row-major order.
-pub fn floats(tensor: &TensorRef) -> Result<Vec<f32>> {
-    let (mut all, width) =
-        (vec![0.0; tensor.desc().count()], tensor.desc().shape().last().map_or(1, |&width| width as usize));
-    visit_rows(tensor, &mut |row, col, values| all[row * width + col..][..values.len()].copy_from_slice(values))?;
-    Ok(all)
-}
-
 impl Row {
     pub fn mean(rows: &[Self]) -> Self {
         let mean = |of: fn(&Self) -> f64| rows.iter().map(of).sum::<f64>() / rows.len() as f64;

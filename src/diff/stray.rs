@@ -93,7 +93,7 @@ fn arranged(weight: TensorRef, order: Order) -> Result<TensorRef> {
 }
 
 /// The relative error of the whole, and what strays.
-fn compare(
+pub fn compare(
     (op, number): (usize, usize),
     actual: &TensorRef,
     golden: &TensorRef,

@@ -3,13 +3,9 @@
 use super::graph::{Input, Stretch};
 use super::kinds::adds;
 use super::measure::Measured;
-use super::noise::Noise;
 use super::rule::Level;
 use super::runs::{Runs, Side, Values};
-use super::values::element_count;
-use super::weights::{Moments, is_weight};
 use crate::error::Result;
-use crate::hooks::Operand;
 
 const SIDES: [Side; 2] = [Side::Actual, Side::Golden];
 
@@ -30,9 +26,6 @@ pub fn stretch_noise(runs: &Runs, values: &Values, stretches: &[Stretch; 2], mea
             // The absolute error reaches the pair. Only the golden values can tell how far a product's terms cancel,
             // since a fault may shrink the actual ones.
             if (*op == lasts[at] || is_addend) && measured.size > 0.0 {
-                if let Some(size) = stand_in(runs, values, SIDES[1 - at], lasts[1 - at], noise)? {
-                    level.absolute = level.whole * size * noise.factor_norm;
-                }
                 level.whole = level.whole.max(level.absolute / measured.size);
             }
             // Where a few values are massive, their noise falls on slices that hold only the usual ones.
@@ -42,12 +35,4 @@ pub fn stretch_noise(runs: &Runs, values: &Values, stretches: &[Stretch; 2], mea
         }
     }
     Ok(total)
-}
-
-/// For a weight without values, the root mean square of the one that the other run's op has.
-fn stand_in(runs: &Runs, values: &Values, side: Side, op: usize, noise: &Noise) -> Result<Option<f64>> {
-    let (run, count) = (runs.side(side), noise.unknown_elements());
-    let is_alike = |&number: &usize| is_weight(run, op, number) && element_count(&run.ops[op].inputs[number]) == count;
-    let Some(number) = (0..run.ops[op].inputs.len()).find(is_alike) else { return Ok(None) };
-    Ok(Moments::of(values.load(side, op, Operand::Input(number))?)?.map(Moments::size).filter(|size| size.is_finite()))
 }

@@ -1,4 +1,6 @@
-"""ggml's kernels are held to their own inputs, so that the noise which those carry hides no fault."""
+"""ggml's ops are held to their own inputs and to the golden run's functions, so that noise hides no fault."""
+
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,19 +14,28 @@ CAUSAL = np.where(np.tri(24, 32, 8, dtype=bool), 0, -np.inf).astype("f4")
 LEAKY = np.where(np.tri(24, 32, 9, dtype=bool), 0, -np.inf).astype("f4")
 
 
-def diff_ops(tmp_path, golden, actual):
+def announce(hooks, ops):
     """Each op is a name, inputs, an output and maybe attributes. "in_place" before its inputs overwrites the first."""
+    ids = {}
+    for index, (name, inputs, output, *attributes) in enumerate(ops):
+        in_place = isinstance(next(iter(inputs), None), str)
+        operands = [*inputs[in_place:], output]
+        *inputs, made = (OperandInfo(x, id=ids.setdefault(id(x), len(ids) + 1)) for x in operands)
+        if in_place:
+            inputs[0] = OperandInfo(output.copy(), id=inputs[0].id, direction="in_place")
+        hooks.announce("after_op", name, inputs, [made], index=index, attributes=dict(*attributes))
+
+
+def diff_ops(tmp_path, golden, actual):
+    """A live diff must name the same ops."""
     for folder, ops in ("golden", golden), ("actual", actual):
-        ids = {}
         with (hooks := tenport.Hooks()).dump(tmp_path / folder):
-            for index, (name, inputs, output, *attributes) in enumerate(ops):
-                in_place = isinstance(next(iter(inputs), None), str)
-                operands = [*inputs[in_place:], output]
-                *inputs, made = (OperandInfo(x, id=ids.setdefault(id(x), len(ids) + 1)) for x in operands)
-                if in_place:
-                    inputs[0] = OperandInfo(output.copy(), id=inputs[0].id, direction="in_place")
-                hooks.announce("after_op", name, inputs, [made], index=index, attributes=dict(*attributes))
-    return tenport.diff(tmp_path / "golden", tmp_path / "actual")
+            announce(hooks, ops)
+    found = tenport.diff(tmp_path / "golden", tmp_path / "actual")
+    with suppress(AssertionError), tenport.diff_live(tmp_path / "golden", hooks=hooks) as live:
+        announce(hooks, actual)
+    assert live.passed == found.passed and names(live) in ([], names(found))
+    return found
 
 
 def softmax(scores):
@@ -56,12 +67,10 @@ def test_a_softmax_is_held_to_its_mask_and_scale(tmp_path, mask, scale, culprits
     assert names(diff_ops(tmp_path, *runs)) == culprits
 
 
-def test_a_softmax_with_alibi_is_only_summed(tmp_path):
-    runs, slope = [], np.arange(32, dtype="f4")[None].repeat(24, 0)
-    for ops, scores in projection(WEIGHT[:32]), projection(WEIGHT[:32], "q4_0"):
-        shares = softmax(scores / 16 + slope / 256)
-        runs.append([*ops, ("SOFT_MAX", [scores, slope], shares, {"scale": 1 / 16, "max_bias": 8.0})])
-    assert diff_ops(tmp_path, *runs).passed
+def with_sinks(scores, sinks):
+    return softmax(np.concatenate([scores, np.broadcast_to(sinks[:, None, None], (4, scores.shape[1], 1))], -1))[
+        ..., :-1
+    ]
 
 
 def gelu(x):
@@ -129,6 +138,79 @@ def test_flash_attention_is_held_to_its_own_inputs(tmp_path, mask, culprits):
     for (ops, queries), used in (queries_of(None), CAUSAL), (queries_of("q4_0"), mask):
         runs.append([*ops, ("FLASH_ATTN_EXT", [queries, KEYS, VALUES, CAUSAL], attention(queries, used), FLASH)])
     assert names(diff_ops(tmp_path, *runs)) == culprits
+
+
+@pytest.mark.parametrize("factor", [1, 1.2])
+@pytest.mark.parametrize("extras", ["", "sinks", "mask sinks", "mask alibi"])
+@pytest.mark.parametrize("name", ["FLASH_ATTN_EXT", "SOFT_MAX"])
+def test_each_token_of_any_attention_is_checked(tmp_path, name, extras, factor):
+    x, runs = _rng.standard_normal((100, 256), "f4"), []
+    mask = -np.abs(np.arange(100)[:, None] % 32 - np.arange(32)).astype("f4") * ("mask" in extras)
+    slopes = np.float32([1 / 4, 1 / 16, 1 / 64, 1 / 256] if "alibi" in extras else [1] * 4)[:, None, None]
+    sinks = np.float32([1, 2, 3, 4] if "sinks" in extras else [-np.inf] * 4)
+    given = [mask] * ("mask" in extras) + [sinks] * ("sinks" in extras)
+    for dtype in "q8_0", "q4_0":
+        flat = x @ (stored := quantised(WEIGHT / 16, dtype)).convert("float32").to_numpy().T
+        heads = flat.reshape(100, 4, 32).swapaxes(0, 1).copy()
+        if name == "SOFT_MAX":
+            inputs, made = [heads], with_sinks(heads / 8 + slopes * mask, sinks)
+        else:
+            shares = with_sinks(heads @ KEYS.repeat(2, 0).swapaxes(1, 2) / 8 + slopes * mask, sinks)
+            inputs, made = [heads, KEYS, VALUES], (shares @ VALUES.repeat(2, 0)).swapaxes(0, 1).copy()
+        made[0, 0] *= factor if runs else 1
+        last = name, [*inputs, *given], made, FLASH | {"max_bias": 8.0 * ("alibi" in extras)}
+        runs.append([("input", [], x), ("MUL_MAT", [stored, x], flat), ("HEADS", [flat], heads), last])
+    found = diff_ops(tmp_path, *runs)
+    assert found.passed if factor == 1 else "Row 0 of its output0 is 20.0% off" in found.culprit.reason
+
+
+@pytest.mark.parametrize(("name", "culprits"), [("SWIGLU", []), ("GEGLU", ["GEGLU"])])
+@pytest.mark.parametrize("golden_name", ["SWIGLU", "silu_and_mul"])
+def test_an_op_is_held_to_the_function_of_the_golden_one(tmp_path, golden_name, name, culprits):
+    runs, up = [], X[:, :128].copy()
+    for dtype, announced, function in (None, golden_name, "SWIGLU"), ("q4_0", name, name):
+        ops, x = projection(WEIGHT / 8, dtype)
+        runs.append([*ops, (announced, [x, up], ROW_OPS[function](x, up))])
+    assert names(diff_ops(tmp_path, *runs)) == culprits
+
+
+@pytest.mark.parametrize(("mask", "scale"), [(CAUSAL, 1), (LEAKY, 1), (CAUSAL, 1.05)])
+def test_a_sound_kernel_with_a_wrong_mask_or_scale_is_named(tmp_path, mask, scale):
+    (golden, due), (actual, found) = projection(WEIGHT[:32]), projection(WEIGHT[:32], "q4_0")
+    golden.append(("masked_softmax", [due], softmax(due / 16 + CAUSAL)))
+    shares = softmax(found * np.float32(scale / 16) + mask)
+    actual.append(("SOFT_MAX", [found, mask], shares, {"scale": scale / 16, "max_bias": 0.0}))
+    found = diff_ops(tmp_path, golden, actual)
+    assert found.passed if mask is CAUSAL and scale == 1 else names(found) == ["SOFT_MAX"]
+
+
+@pytest.mark.parametrize("fault", [None, "row", "order"])
+def test_rounding_may_make_a_router_pick_another_expert(tmp_path, fault):
+    (golden, due), (actual, found) = projection(WEIGHT[:2]), projection(WEIGHT[:2], "q4_0")
+    fused = np.random.default_rng(3).standard_normal((2, 64, 256), "f4")
+    # Two tokens are all but a tie.
+    x = np.concatenate(
+        [X[:22], X[22:] - np.outer((due[22:] @ [1, -1]), (apart := WEIGHT[0] - WEIGHT[1]) / (apart @ apart))]
+    )
+    x, router = x.astype("f4"), actual[1][1][0]
+    scores = x @ router.convert("float32").to_numpy().T
+    x[22:] -= np.float32(1e-4) * np.sign(scores[22:] @ np.float32([1, -1]))[:, None] * apart
+    due, found = x @ WEIGHT[:2].T, x @ router.convert("float32").to_numpy().T
+    assert (due.argmax(1) != found.argmax(1))[22:].all()
+    made = (fused[:, 32:][np.argsort(-due)] @ x[:, None, :, None])[..., 0].copy()
+    golden = [("input", [], x), ("linear", [x, WEIGHT[:2]], due), ("experts", [x, due, fused], made)]
+    ups = fused[:, 32:].copy()
+    ups[1, 7] *= fault != "row"
+    experts, rows = quantised(ups, "q4_0"), x[:, None].copy()
+    chosen = np.argsort(found if fault == "order" else -found).astype("i4")
+    made = (experts.convert("float32").to_numpy()[chosen] @ rows[..., None])[..., 0].copy()
+    actual = [("input", [], x), ("MUL_MAT", [router, x], found), ("RESHAPE", [x], rows)]
+    actual += [
+        ("ARGSORT", [found], chosen, {"order": int(fault != "order")}),
+        ("MUL_MAT_ID", [experts, rows, chosen], made),
+    ]
+    found = diff_ops(tmp_path, golden, actual)
+    assert found.passed == (not fault) and (fault != "row" or "Row 39 of its input0" in found.culprit.reason)
 
 
 def test_flash_attention_may_sum_a_long_context_in_half_precision(tmp_path):

@@ -54,8 +54,15 @@ def diff(tmp_path):
 @pytest.mark.parametrize("dtype", ["q8_0", "q4_0"])
 def test_a_sound_run_passes_whichever_side_is_quantised(diff, dtype):
     assert diff({}, {"dtype": dtype}).passed and diff({"dtype": dtype}, {}).passed
-    assert diff({}, {"dtype": dtype, "hides_weight": True}).passed
     assert diff({"dtype": "q8_0"}, {"dtype": dtype}).passed
+
+
+def test_a_run_does_not_pass_with_a_weight_that_has_no_values(diff):
+    hidden = {"dtype": "q4_0", "hides_weight": True}
+    assert "op 1, MUL_MAT, which was not checked: its input0 has no values" in str(found := diff({}, hidden))
+    assert not found.passed and not found.culprit
+    assert "its golden counterpart's input0 has no values" in str(found := diff(hidden, {"dtype": "q8_0"}))
+    assert not found.passed and not found.culprit
 
 
 def test_an_outlier_that_the_weight_ignores_still_coarsens_its_block(diff):
@@ -161,11 +168,11 @@ def amplify(values):
 
 
 @pytest.mark.parametrize("spoil", [repeat_a_row, drop_the_tail, amplify])
-@pytest.mark.parametrize(("golden", "hides_weight"), [(None, False), ("q4_0", False), ("q4_0", True)])
-def test_a_product_is_held_to_its_own_inputs(diff, spoil, golden, hides_weight):
+@pytest.mark.parametrize("golden", [None, "q4_0"])
+def test_a_product_is_held_to_its_own_inputs(diff, spoil, golden):
     x = X.copy()
     x[0, ::32] = 1000
-    found = diff({"x": x, "dtype": golden}, {"x": x, "dtype": "q4_0", "spoil": spoil, "hides_weight": hides_weight})
+    found = diff({"x": x, "dtype": golden}, {"x": x, "dtype": "q4_0", "spoil": spoil})
     assert found.culprit.name == "MUL_MAT" and "product of its own inputs" in found.culprit.reason
 
 
@@ -208,18 +215,12 @@ def test_a_product_that_is_like_nothing_has_its_weight_compared(tmp_path, weight
     assert reason in found.culprit.reason if reason else found.passed
 
 
-@pytest.mark.parametrize(
-    ("weight", "spoil", "culprits"),
-    [(WEIGHT, None, []), (interleaved(WEIGHT), None, []), (WEIGHT[::-1], None, [1]), (WEIGHT, repeat_a_row, [1])],
-)
-def test_a_product_without_its_weight_is_held_to_the_golden_one(tmp_path, weight, spoil, culprits):
-    (golden, due), (actual, found) = projection(), projection(weight.copy(), "q4_0")
-    actual[1][1][0] = tenport.Description(WEIGHT.shape, "q4_0")
-    if spoil:
-        spoil(found)
-    golden += [("linear", [X, WEIGHT[:64]], due[:, :64].copy()), ("norm", [due], np.linalg.norm(due, axis=1))]
-    actual += [golden[2], ("NORM", [found], np.linalg.norm(found, axis=1))]
-    assert [op.index for op in diff_ops(tmp_path, golden, actual).culprits] == culprits
+def test_a_weight_that_is_like_no_golden_one_is_not_passed(tmp_path):
+    (golden, due), (actual, found) = projection(), projection(WEIGHT * 4, "q4_0")
+    golden[1:] = [("linear", [X, WEIGHT[:64]], due[:, :64].copy()), ("linear", [X, WEIGHT[64:]], due[:, 64:].copy())]
+    golden.append(("cat", [golden[1][2], golden[2][2]], due))
+    found = diff_ops(tmp_path, golden, [*actual, ("QUARTER", [found], found / 4)])
+    assert not found.passed and "not checked: no golden op nearby has its weight" in str(found)
 
 
 def test_a_gain_that_is_like_nothing_is_named(diff):
@@ -254,12 +255,12 @@ def test_a_rotation_pairs_however_wrong_it_is(tmp_path, factor, culprits):
     assert [op.name for op in diff_ops(tmp_path, golden, actual).culprits] == culprits
 
 
-@pytest.mark.parametrize(("factor", "culprits"), [(1, []), (0.9, ["SOFT_MAX"])])
-def test_a_softmax_adds_up_to_one(tmp_path, factor, culprits):
-    runs = []
-    for (ops, scores), gain in (projection(WEIGHT / 8), 1), (projection(WEIGHT / 8, "q4_0"), factor):
-        runs.append([*ops, ("SOFT_MAX", [scores], gain * np.exp(scores) / np.exp(scores).sum(1, keepdims=True))])
-    assert [op.name for op in diff_ops(tmp_path, *runs).culprits] == culprits
+@pytest.mark.parametrize(("top", "factor", "passes"), [(127, 1, True), (3, 1, True), (127, 1.06, False)])
+def test_integer_codes_have_the_noise_of_their_own_spread(tmp_path, top, factor, passes):
+    step = np.abs(WEIGHT).max() / np.float32(top)
+    codes = np.round(WEIGHT / step).astype("i1")
+    actual = [("input", [], X), ("int8_linear", [X, codes], X @ codes.T * step * np.float32(factor))]
+    assert diff_ops(tmp_path, projection()[0], actual).passed == passes
 
 
 def cached(dtype=None, cells=64, rotation=None, shift=0):

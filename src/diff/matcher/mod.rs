@@ -3,16 +3,19 @@
 //! A pair whose stretch explains its error is sure. Any other is a suspect, because it may be only a step within a
 //! fused op: a later op may take its counterpart, or end a longer stretch that is sound.
 
+mod noisy;
 mod pairing;
 mod showing;
 mod suspects;
 
 use crate::diff::candidates::{Candidates, has_padded_input};
 use crate::diff::culprit::Culprit;
+use crate::diff::ggml::Rerun;
 use crate::diff::graph::{Graph, Output};
 use crate::diff::judge::{Fault, Judged, Match};
-use crate::diff::kinds::Precision;
+use crate::diff::kinds::{Kind, Precision, ranks};
 use crate::diff::measure::Measured;
+use crate::diff::noise::code_noise;
 use crate::diff::results::{Compared, Results, result_of};
 use crate::diff::rule::Level;
 use crate::diff::runs::{Run, Runs, Side, Values};
@@ -80,10 +83,14 @@ pub struct Matcher {
     pub precisions: [Precision; 2],
     /// How many pairs the reference found sound.
     pub replayed: usize,
-    /// Whether rounding may have changed an index, after which any error is possible.
-    pub has_flipped: bool,
+    /// The first op whose faults could hide in the run's noise, and why it was not checked.
+    pub unchecked: Option<(usize, String)>,
     pub pace: Pace,
     pub candidates: Candidates,
+    rerun: Rerun,
+    pub has_router: bool,
+    /// Whether a rerun has judged every stretch since the first router.
+    pub is_rerun_since_router: bool,
     suspects: Vec<Suspect>,
     may_be_padded: bool,
 }
@@ -98,7 +105,10 @@ impl Matcher {
             results: Results::of(&golden, &settings),
             precisions: [Precision::default(), Precision::of(&golden.ops)],
             replayed: 0,
-            has_flipped: false,
+            unchecked: None,
+            rerun: Rerun::new(&golden.ops),
+            has_router: false,
+            is_rerun_since_router: true,
             pace,
             candidates: Candidates::new(&golden, &settings),
             suspects: Vec::new(),
@@ -110,7 +120,9 @@ impl Matcher {
                 sure: Default::default(),
                 partners: Default::default(),
                 worst: Level::default(),
+                has_flipped: false,
                 noises: Default::default(),
+                code_noises: Default::default(),
             },
         })
     }
@@ -128,12 +140,19 @@ impl Matcher {
     pub fn push(&mut self, record: OpRecord, values: &Values) -> Result<Vec<Match>> {
         let op = self.findings.len();
         self.precisions[0] = self.precisions[0].with(Precision::of([&record]));
+        self.has_router |= ranks(&record);
+        (self.rerun.unit, self.rerun.next) = (self.precisions[0].with(self.precisions[1]).unit, self.candidates.next);
         self.runs.actual.graph.push(&record);
         self.runs.actual.ops.push(record);
         self.findings.push(Finding::UNPAIRED);
         self.may_be_padded |= op < 32 && has_padded_input(&self.runs);
+        if self.is_judging() && Kind::of(&self.runs.actual.ops[op]) != Kind::View {
+            let noise = code_noise(&self.runs.actual.ops[op], &|operand| values.whole(Side::Actual, op, operand))?;
+            self.runs.code_noises.extend(noise.map(|noise| (op, noise)));
+        }
         if self.runs.actual.graph.nodes[op].is_view {
-            return self.follow_view(op, values).map(|()| Vec::new());
+            self.follow_view(op, values)?;
+            return self.check_alone(op, None, values).map(|()| Vec::new());
         }
         if self.is_judging() {
             self.runs.noise(Side::Actual, op, values)?;

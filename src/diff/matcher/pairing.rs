@@ -4,13 +4,16 @@ use super::{Finding, Matcher, Verdict};
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::{Input, Output};
 use crate::diff::judge::{Judge, Judged, Match, Ruling, nearest};
-use crate::diff::kinds::{keeps_side_outputs, stores};
+use crate::diff::kinds::{keeps_side_outputs, multiplies, stores};
 use crate::diff::measure::measure;
 use crate::diff::order::Order;
 use crate::diff::roles::{by_rotation, by_weight};
 use crate::diff::runs::{Side, Sure, Values};
-use crate::diff::values::{element_count, shape};
+use crate::diff::stray::RELATED;
+use crate::diff::values::{element_count, is_float, shape};
+use crate::diff::weights::is_weight;
 use crate::error::Result;
+use crate::tensor::TensorRef;
 
 /// Beyond so many, the run is surely wrong, and running the reference would only cost time.
 const MAX_SUSPECTS_TO_REPLAY: usize = 6;
@@ -46,7 +49,7 @@ impl Matcher {
         let is_read = &self.runs.golden.graph.nodes[pair.golden.op].is_read;
         let is_aside = pair.golden.number > 0 && !is_read[pair.golden.number] && is_read.contains(&true);
         if self.is_judging() && (!is_aside || keeps_side_outputs(&self.runs.golden.ops[pair.golden.op])) {
-            judge.judge(self.suspects.len() <= MAX_SUSPECTS_TO_REPLAY)
+            judge.judge(self.suspects.len() <= MAX_SUSPECTS_TO_REPLAY, self.rerunner(values))
         } else {
             Ok(judge.observe())
         }
@@ -74,12 +77,13 @@ impl Matcher {
         if golden.is_some_and(|golden| self.stores_otherwise(op, golden)) {
             return Ok(Vec::new());
         }
-        let mut alike = Vec::new();
+        let (mut alike, exact) = (Vec::new(), self.without_noise(op, values)?);
         for number in 0..count {
+            let actual = Output { op, number };
             let mut found =
-                self.candidates.by_values(&self.runs, values, Output { op, number }, self.may_be_padded, None)?;
+                self.candidates.by_values(&self.runs, values, actual, exact.clone(), self.may_be_padded, None)?;
             let error = |pair: Match| pair.measured.map_or(f64::INFINITY, |measured| measured.level.whole);
-            if named.is_empty() && number == 0 {
+            if named.is_empty() && number == 0 && exact.is_none() {
                 found = self.inherit(op, found.map_or(f64::INFINITY, error), values)?.or(found);
             }
             let is_better = |pair: &Match| {
@@ -106,13 +110,21 @@ impl Matcher {
         Ok(if is_sound || !is_believed { alike } else { named })
     }
 
+    /// An op's output as a rerun gives it. A product pairs by its weight, which costs far less than computing it.
+    fn without_noise(&self, op: usize, values: &Values) -> Result<Option<TensorRef>> {
+        let is_costly = multiplies(&self.runs.actual.ops[op]) && is_weight(&self.runs.actual, op, 0);
+        let Some(rerun) = self.rerunner(values).filter(|_| !is_costly) else { return Ok(None) };
+        Ok(rerun.result(op)?.map(|twins| twins.exact).filter(|_| is_float(&self.runs.actual.ops[op].outputs[0])))
+    }
+
     fn by_role(&mut self, op: usize, values: &Values) -> Result<Option<Match>> {
         let actual = Output { op, number: 0 };
         if !self.runs.is_quantised() || !self.is_judging() {
             return Ok(None);
         }
         if let due @ Some(_) = by_rotation(&self.runs, &self.candidates, op) {
-            return self.candidates.by_values(&self.runs, values, actual, false, due);
+            let exact = self.without_noise(op, values)?;
+            return self.candidates.by_values(&self.runs, values, actual, exact, false, due);
         }
         let Some((op, order)) = by_weight(&self.runs, values, &self.candidates, op, &|at| self.partner(at))? else {
             return Ok(None);
@@ -120,6 +132,14 @@ impl Matcher {
         let golden = Output { op, number: 0 };
         let both = values.output(Side::Actual, actual)?.zip(values.output(Side::Golden, golden)?);
         let measured = both.map_or(Ok(None), |(ours, theirs)| measure(&ours, &theirs, order))?;
+        // With its rows in an order of their own, only a later op can tell whether they are read rightly.
+        let is_unlike = measured.is_some_and(|measured| measured.level.whole > RELATED);
+        if let Some(rerun) = self.rerunner(values).filter(|_| is_unlike)
+            && rerun.result(actual.op)?.is_some()
+            && self.rerun.has_reordered_weight(actual.op)
+        {
+            return Ok(None);
+        }
         Ok(Some(Match { actual, golden, order, is_namesake: true, measured }))
     }
 

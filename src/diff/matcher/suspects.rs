@@ -4,16 +4,13 @@ use super::{Finding, Matcher, Pace, Suspect, Verdict};
 use crate::diff::blame::blame;
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::Output;
-use crate::diff::judge::{Fault, Judged, Match, Ruling};
-use crate::diff::kinds::{adds, is_ggml_softmax, multiplies_rows, rotates};
-use crate::diff::order::Order;
-use crate::diff::own_check::{contradiction, stand_in};
+use crate::diff::judge::{Fault, Judged, Match, Proof, Ruling};
+use crate::diff::kinds::{adds, is_product, rotates, stores};
 use crate::diff::rule::Level;
-use crate::diff::runs::{Run, Runs, Side, Sure, Values};
-use crate::diff::values::{block_dtype, is_activation, is_discrete, shape};
+use crate::diff::runs::{Run, Side, Sure, Values};
+use crate::diff::values::{block_dtype, is_activation, is_discrete};
 use crate::diff::weights::is_weight;
 use crate::error::Result;
-use crate::hooks::{Direction, Operand};
 
 /// With so many suspects open, the first is the culprit.
 const MAX_SUSPECTS: usize = 24;
@@ -28,7 +25,7 @@ impl Matcher {
             .iter()
             .find_map(|judged| if let Ruling::Fault(fault) = judged.ruling { Some((*judged, fault)) } else { None });
         let has_elements = |judged: &&Judged| judged.pair.measured.is_some_and(|measured| measured.count > 0);
-        let is_sound = |judged: &&Judged| matches!(judged.ruling, Ruling::Sound { .. });
+        let is_sound = |judged: &&Judged| matches!(judged.ruling, Ruling::Sound(_));
         let usual =
             judged.iter().filter(has_elements).find(is_sound).or(judged.iter().find(has_elements)).or(judged.first());
         let Some(shown) = fault.map(|(judged, _)| judged).or(usual.copied()) else { return Ok(()) };
@@ -90,45 +87,6 @@ impl Matcher {
         Ok(())
     }
 
-    /// The noise that a quantised run carries may hide a wrong kernel from the golden values, but not from its own.
-    pub(super) fn check_alone(&mut self, op: usize, pair: Option<Match>, values: &Values) -> Result<()> {
-        let (Runs { actual, golden, settings, .. }, finding) = (&self.runs, &self.findings[op]);
-        let is_exact = finding.output.is_some_and(|(_, measured)| measured.level.whole == 0.0);
-        let has_blocks = self.precisions.iter().any(|precision| precision.block_unit > 0.0);
-        let record = &actual.ops[op];
-        // In floats too, this tells which step of ggml's attention is wrong, where another runtime has no such steps.
-        let is_foreign = (multiplies_rows(record) || is_ggml_softmax(record))
-            && pair.is_none_or(|pair| golden.ops[pair.golden.op].name != record.name);
-        if !(has_blocks || is_foreign) || !self.is_judging() || is_exact || settings.ignores(record) {
-            return Ok(());
-        }
-        let counterpart = pair.filter(|pair| pair.order == Order::RowMajor && self.reads_alike(op, pair.golden.op).1);
-        let stand_in = counterpart.and_then(|pair| Some((pair.golden.op, stand_in(record, golden, pair.golden.op)?)));
-        let own = |operand| match operand {
-            // The op has overwritten it, so only the op that made it has its values.
-            Operand::Input(number) if record.inputs[number].direction != Direction::Plain => {
-                let input = actual.graph.nodes[op].inputs[number];
-                let is_intact =
-                    |at: &Output| input.writer.is_none() && shape(actual.output(*at)) == shape(&record.inputs[number]);
-                let made = input.producer.filter(is_intact);
-                made.map_or(Ok(None), |at| values.whole(Side::Actual, at.op, Operand::Output(at.number)))
-            }
-            _ => values.whole(Side::Actual, op, operand),
-        };
-        let load = |operand| match (own(operand)?, stand_in) {
-            (None, Some((other, number))) if operand == Operand::Input(0) => {
-                values.whole(Side::Golden, other, Operand::Input(number))
-            }
-            (found, _) => Ok(found),
-        };
-        let Some(reason) = contradiction(record, &load, settings.tolerance)? else { return Ok(()) };
-        if let Some(suspect) = self.suspects.pop_if(|suspect| suspect.judged.pair.actual.op == op) {
-            self.join(&suspect.judged);
-        }
-        self.record(Culprit { op, reasons: vec![reason], picture: None });
-        Ok(())
-    }
-
     /// Confirms the suspects that an op reads as its counterpart reads theirs. True if one became the culprit.
     fn confirm_inputs(&mut self, reader: &Judged, values: &Values) -> Result<bool> {
         let reads =
@@ -141,15 +99,18 @@ impl Matcher {
         };
         let readers: Vec<_> = addends.filter(is_open_product).map(|at| at.op).chain([reader.pair.actual.op]).collect();
         for place in 0..self.suspects.len() {
-            let Suspect { judged: Judged { pair, .. }, is_confirmed, .. } = &mut self.suspects[place];
+            let Suspect { judged: Judged { pair, .. }, is_confirmed, fault } = &mut self.suspects[place];
             if readers.iter().any(|&op| reads(&self.runs.actual, op, pair.actual))
                 && reads(&self.runs.golden, reader.pair.golden.op, pair.golden)
             {
-                let is_harmless = !reader.precision.is_coarse() && matches!(reader.ruling, Ruling::Sound { .. });
+                let is_harmless = !reader.precision.is_coarse() && matches!(reader.ruling, Ruling::Sound(_));
                 let is_near =
                     pair.is_namesake || pair.measured.is_some_and(|found| found.level.whole < MAX_ERROR_TO_CONFIRM);
                 *is_confirmed |= !is_harmless && (is_near || reader.pair.is_namesake);
-                if *is_confirmed && reader.pair.is_namesake {
+                // A rerun carries its error on undiluted, so there is nothing to wait for.
+                let is_multiplied =
+                    matches!(fault, Fault::Rerun(..)) && is_product(&self.runs.golden.ops[reader.pair.golden.op]);
+                if *is_confirmed && (reader.pair.is_namesake || is_multiplied) {
                     return self.accuse(self.first_before(place), values).map(|()| true);
                 }
             }
@@ -169,12 +130,18 @@ impl Matcher {
     /// A sound stretch clears the mere likenesses in it. A confirmed suspect was only diluted.
     fn close_stretch(&mut self, end: &Judged, values: &Values) -> Result<()> {
         let (stretch, is_sound) =
-            (self.runs.stretch(Side::Actual, end.pair.actual.op), matches!(end.ruling, Ruling::Sound { .. }));
-        if end.pair.measured.is_none() {
-            return Ok(());
-        }
+            (self.runs.stretch(Side::Actual, end.pair.actual.op), matches!(end.ruling, Ruling::Sound(_)));
+        let Some(measured) = end.pair.measured else { return Ok(()) };
+        self.is_rerun_since_router &= !self.has_router
+            || matches!(end.ruling, Ruling::Sound(Proof::Rerun))
+            || measured.level.whole == 0.0
+            || stores(&self.runs.actual.ops[end.pair.actual.op]);
         let is_within = |suspect: &Suspect| stretch.ops.binary_search(&suspect.judged.pair.actual.op).is_ok();
-        let is_diluted = |suspect: &Suspect| suspect.is_confirmed && is_within(suspect);
+        // Two runs may take the same steps on values in another order, as on the experts that a router has picked.
+        let is_made_up_for = |Suspect { judged, fault, .. }: &Suspect| {
+            matches!((fault, end.ruling), (Fault::Rerun(..), Ruling::Sound(Proof::Rerun))) && !judged.pair.is_namesake
+        };
+        let is_diluted = |suspect: &Suspect| suspect.is_confirmed && is_within(suspect) && !is_made_up_for(suspect);
         let first = self.suspects.iter().position(is_diluted).map(|place| self.first_before(place));
         if let Some(beside) = first.filter(|&first| !is_within(&self.suspects[first])) {
             self.accuse(beside, values)?;
@@ -193,8 +160,12 @@ impl Matcher {
             let has_blocks = |(number, input)| block_dtype(input).is_some() && is_weight(&self.runs.actual, op, number);
             let is_hidden = !is_one_step
                 && self.findings[op].golden.is_none()
+                && !self.rerun.has_golden_weight(op)
                 && self.runs.actual.ops[op].inputs.iter().enumerate().any(has_blocks);
             self.findings[op].is_checked |= is_sound && !is_hidden;
+            if is_sound && is_hidden && !self.runs.actual.graph.nodes[op].is_view {
+                self.leave_unchecked(op, "no golden op nearby has its weight".into());
+            }
         }
         Ok(())
     }
@@ -207,14 +178,13 @@ impl Matcher {
         }
     }
 
-    fn join(&mut self, judged: &Judged) {
+    pub(super) fn join(&mut self, judged: &Judged) {
         let Match { actual, golden, order, measured: Some(measured), is_namesake } = judged.pair else { return };
         let record = self.runs.actual.output(actual);
         // A near index may pick a far value.
         let has_flipped = measured.level.whole > 0.0 && is_discrete(record);
-        self.has_flipped |= has_flipped && self.runs.golden.graph.nodes[golden.op].is_read[golden.number];
-        self.replayed +=
-            usize::from(matches!(judged.ruling, Ruling::Sound { is_replayed: true }) && actual.number == 0);
+        self.runs.has_flipped |= has_flipped && self.runs.golden.graph.nodes[golden.op].is_read[golden.number];
+        self.replayed += usize::from(matches!(judged.ruling, Ruling::Sound(Proof::Reference)) && actual.number == 0);
         // Masks and constants are alike anywhere in a run, so they do not tell how far it has come.
         if is_namesake || (is_activation(record) && measured.level.density < 1.0) {
             self.candidates.next = if is_namesake { golden.op + 1 } else { self.candidates.next.max(golden.op + 1) };
@@ -227,8 +197,9 @@ impl Matcher {
 
     pub(super) fn accuse(&mut self, place: usize, values: &Values) -> Result<()> {
         let Suspect { judged, fault, .. } = self.suspects.remove(place);
-        let culprit = blame(&self.runs, values, &judged, fault, self.culprits.len() < MAX_PICTURES)?;
+        let culprit = blame(&self.runs, values, &self.rerun, &judged, fault, self.culprits.len() < MAX_PICTURES)?;
         self.record(culprit);
+        self.rerun.forget_after(judged.pair.actual.op);
         self.join(&judged);
         if !self.is_judging() {
             std::mem::take(&mut self.suspects).iter().for_each(|suspect| self.join(&suspect.judged));
