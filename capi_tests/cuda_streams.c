@@ -312,7 +312,8 @@ int main(void) {
   a_write_comes_after_the_upload_of_its_destination(id);
   a_contexts_buffers_are_device_pointers(id, streams[0]);
   what_cannot_be_ordered_is_refused(streams[0]);
-  a_forked_child_gets_errors_and_leaves_the_driver_alone(id, streams[0]);
+  /* To valgrind, a child has leaked what its parent's other threads hold. */
+  if (!under_valgrind()) a_forked_child_gets_errors_and_leaves_the_driver_alone(id, streams[0]);
   comes_to_rest(3);
   /* The test retained two primary contexts, and the library the same two. */
   CHECK(!on_standin() || counted().retains == 4);
