@@ -813,8 +813,8 @@ TENPORT_API tenport_status_t tenport_tensor_view_on_stream(const tenport_tensor_
  *
  * Errors: TENPORT_UNSUPPORTED (a device or a context that is not CUDA's, or no driver), TENPORT_DEVICE_ERROR.
  */
-tenport_status_t tenport_tensor_record_stream(const tenport_tensor_t *tensor,
-                                              void *stream);
+TENPORT_API tenport_status_t tenport_tensor_record_stream(const tenport_tensor_t *tensor,
+                                                          void *stream);
 
 /* ==== Conversions ====================================================================================
  * Change a tensor's dtype and layout in one pass. */
@@ -1095,6 +1095,7 @@ typedef int32_t tenport_copy_policy_t;
 /** What an imported tensor must be like. One that is not is copied, as the policy allows. */
 typedef struct tenport_import_options_t {
   size_t struct_size;
+  /** When the import copies. Default: only if it must. */
   tenport_copy_policy_t copy;
   /** Nonzero requires row-major strides. */
   uint32_t require_contiguous;
@@ -1588,6 +1589,7 @@ typedef struct tenport_transfer_options_t {
    * failed, it fails with that status.
    */
   const tenport_event_t *const *wait_for;
+  /** The entries of `wait_for`. */
   size_t wait_count;
   /** A hint: which of the backend's streams to use. The CUDA backend has four, and the host and PJRT backends one. */
   int32_t stream;
@@ -3323,6 +3325,7 @@ typedef tenport_status_t (*tenport_diff_reference_t)(void *user_data,
                                                      const tenport_tensor_t *const *inputs,
                                                      tenport_tensor_t **outputs);
 
+/** What a diff allows, pairs and ignores. */
 typedef struct tenport_diff_options_t {
   size_t struct_size;
   /**
@@ -3339,6 +3342,7 @@ typedef struct tenport_diff_options_t {
   double max_error;
   /** Shell patterns for the names or scopes of ops that are neither judged nor results. */
   const char *const *ignore;
+  /** The entries of `ignore`. */
   size_t ignore_count;
   /** Ops to pair by their patterns, and not by their names or values. */
   const tenport_diff_pair_t *pairs;
@@ -3346,6 +3350,7 @@ typedef struct tenport_diff_options_t {
   size_t pair_count;
   /** For tenport_diff_create only, as are the next two. It measures each op's own error, which is otherwise estimated. */
   tenport_diff_reference_t reference;
+  /** The first argument of `reference`. */
   void *user_data;
   /** A safetensors file to write if there is a culprit, with its operands, its golden outputs and its attributes. */
   const char *culprit_file;
@@ -3381,18 +3386,24 @@ typedef int32_t tenport_verdict_t;
 /** It is a golden op, and the actual run has no such op. */
 #define TENPORT_VERDICT_MISSING 4
 
-/** The strings are never NULL, and live as long as the diff. */
+/** What was found of one op. The strings are never NULL, and live as long as the diff. */
 typedef struct tenport_diff_op_t {
   size_t struct_size;
+  /** Whether the op is at fault. */
   tenport_verdict_t verdict;
   /** The output that the figures are about, or -1 if none was compared. They are NaN then. */
   int32_t output;
+  /** The op's position in its program. */
   uint64_t index;
+  /** Its name. */
   const char *name;
+  /** The part of the model that it belongs to. */
   const char *scope;
+  /** Where it came from in the frontend's source. */
   const char *location;
-  /** Of its golden counterpart: 0 and "" if it is unpaired. */
+  /** The position of its golden counterpart, or 0 if it is unpaired. */
   uint64_t golden_index;
+  /** The name of that counterpart, or "". */
   const char *golden_name;
   /** The relative L2 error, without masked values. It is infinite if a NaN or an infinity meets another value. */
   double error;
@@ -3400,6 +3411,7 @@ typedef struct tenport_diff_op_t {
   double carried_error;
   /** As in tenport_comparison_t, to about six digits. */
   double pcc;
+  /** As in tenport_comparison_t. */
   double max_abs_error;
   /** Why it is a culprit, or "". */
   const char *reason;

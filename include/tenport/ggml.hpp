@@ -332,6 +332,7 @@ class Ids {
 /// call that computes, such as llama_decode, throw a tenport::Error.
 class GgmlTrace {
  public:
+  /// Makes itself the scheduler's eval callback.
   explicit GgmlTrace(ggml_backend_sched_t scheduler, Hooks hooks = Hooks::global()) : hooks_(std::move(hooks)) {
     ggml_backend_sched_set_eval_callback(scheduler, on_eval, this);
   }

@@ -29,6 +29,7 @@ pub struct tenport_transfer_options_t {
     /// The transfer starts when all of these, and its tensors' ready events, are complete. If one of them
     /// failed, it fails with that status.
     pub wait_for: *const *const tenport_event_t,
+    /// The entries of `wait_for`.
     pub wait_count: usize,
     /// A hint: which of the backend's streams to use. The CUDA backend has four, and the host and PJRT backends one.
     pub stream: i32,

@@ -40,6 +40,7 @@ pub type tenport_diff_reference_t = Option<
     ) -> tenport_status_t,
 >;
 
+/// What a diff allows, pairs and ignores.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_diff_options_t {
@@ -54,6 +55,7 @@ pub struct tenport_diff_options_t {
     pub max_error: f64,
     /// Shell patterns for the names or scopes of ops that are neither judged nor results.
     pub ignore: *const *const c_char,
+    /// The entries of `ignore`.
     pub ignore_count: usize,
     /// Ops to pair by their patterns, and not by their names or values.
     pub pairs: *const tenport_diff_pair_t,
@@ -61,6 +63,7 @@ pub struct tenport_diff_options_t {
     pub pair_count: usize,
     /// For tenport_diff_create only, as are the next two. It measures each op's own error, which is otherwise estimated.
     pub reference: tenport_diff_reference_t,
+    /// The first argument of `reference`.
     pub user_data: *mut c_void,
     /// A safetensors file to write if there is a culprit, with its operands, its golden outputs and its attributes.
     pub culprit_file: *const c_char,
@@ -121,20 +124,26 @@ pub const TENPORT_VERDICT_UNPAIRED: tenport_verdict_t = 3;
 /// It is a golden op, and the actual run has no such op.
 pub const TENPORT_VERDICT_MISSING: tenport_verdict_t = 4;
 
-/// The strings are never NULL, and live as long as the diff.
+/// What was found of one op. The strings are never NULL, and live as long as the diff.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tenport_diff_op_t {
     pub struct_size: usize,
+    /// Whether the op is at fault.
     pub verdict: tenport_verdict_t,
     /// The output that the figures are about, or -1 if none was compared. They are NaN then.
     pub output: i32,
+    /// The op's position in its program.
     pub index: u64,
+    /// Its name.
     pub name: *const c_char,
+    /// The part of the model that it belongs to.
     pub scope: *const c_char,
+    /// Where it came from in the frontend's source.
     pub location: *const c_char,
-    /// Of its golden counterpart: 0 and "" if it is unpaired.
+    /// The position of its golden counterpart, or 0 if it is unpaired.
     pub golden_index: u64,
+    /// The name of that counterpart, or "".
     pub golden_name: *const c_char,
     /// The relative L2 error, without masked values. It is infinite if a NaN or an infinity meets another value.
     pub error: f64,
@@ -142,6 +151,7 @@ pub struct tenport_diff_op_t {
     pub carried_error: f64,
     /// As in tenport_comparison_t, to about six digits.
     pub pcc: f64,
+    /// As in tenport_comparison_t.
     pub max_abs_error: f64,
     /// Why it is a culprit, or "".
     pub reason: *const c_char,

@@ -22,6 +22,7 @@ pub const TENPORT_COPY_ALWAYS: tenport_copy_policy_t = 2;
 #[derive(Clone, Copy)]
 pub struct tenport_import_options_t {
     pub struct_size: usize,
+    /// When the import copies. Default: only if it must.
     pub copy: tenport_copy_policy_t,
     /// Nonzero requires row-major strides.
     pub require_contiguous: u32,

@@ -33,7 +33,7 @@ check-release: test-embedding
 
 # What needs another compiler, or another build of the library.
 test-embedding: library
-	CARGO_TARGET_DIR=$(abspath $(TARGET_DIR)) tests/install/run beside_another_rust_library from_go \
+	CARGO_TARGET_DIR=$(abspath $(TARGET_DIR)) tests/install/run fetch_content beside_another_rust_library from_go \
 		leaving_out_files_and_devices leaving_out_everything
 
 bench: bench-convert
