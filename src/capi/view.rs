@@ -1,4 +1,4 @@
-use super::boundary::{guard, index, object, per_dim, produce, produce_without_casts};
+use super::boundary::{guard_without_casts, index, object, per_dim, produce, produce_without_casts};
 use super::status::tenport_status_t;
 use super::tensor::tenport_tensor_t;
 use crate::error::Result;
@@ -112,5 +112,5 @@ pub unsafe extern "C" fn tenport_tensor_record_stream(
     tensor: *const tenport_tensor_t,
     stream: *mut c_void,
 ) -> tenport_status_t {
-    guard(|| cuda::record_stream(&*object(tensor, "tensor")?, Stream::new(stream)))
+    guard_without_casts(|| cuda::record_stream(&*object(tensor, "tensor")?, Stream::new(stream)))
 }

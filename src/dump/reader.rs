@@ -18,7 +18,7 @@ const DUMP_AGAIN: &str = "dump the run again into an empty folder";
 enum Source {
     /// They are too many to keep open, so each must prove to be the same when it is opened again.
     Files(Vec<(PathBuf, Version)>),
-    Log(Log),
+    Log(Box<Log>),
 }
 
 pub struct DumpReader {
@@ -37,7 +37,7 @@ impl DumpReader {
         let dump = match contents.logs.first() {
             Some(log) => {
                 let (log, ops) = Log::open(log).map_err(|error| error.context(log.display()))?;
-                Self { path: path.into(), ops, is_cut_short: log.is_cut_short, source: Source::Log(log) }
+                Self { path: path.into(), ops, is_cut_short: log.is_cut_short, source: Source::Log(Box::new(log)) }
             }
             None => Self::open_files(path, contents)?,
         };
