@@ -97,7 +97,7 @@ static void every_device_has_its_expected_shard(void) {
   OK(tenport_mesh_tensor_redistribute(cut, mesh, &halves, (int32_t[]){0}, 1, &first));
   FAILS(tenport_mesh_tensor_expected_shards(cut, NULL, first, &due), TENPORT_UNAVAILABLE, "shard 1 of expected");
   FAILS(tenport_mesh_tensor_expected_shards(cut, shorter, NULL, &due), TENPORT_INVALID_ARGUMENT, "expected has [3]");
-  FAILS(tenport_mesh_tensor_expected_shards(cut, whole, cut, &due), TENPORT_INVALID_ARGUMENT, "exactly one");
+  FAILS(tenport_mesh_tensor_expected_shards(cut, whole, cut, &due), TENPORT_INVALID_ARGUMENT, "one of expected");
   tenport_mesh_tensor_release(cut), tenport_mesh_tensor_release(replicas), tenport_mesh_tensor_release(first);
   tenport_mesh_release(mesh), tenport_tensor_release(whole), tenport_tensor_release(shorter);
 }

@@ -152,7 +152,7 @@ def test_a_sub_folder_of_unknown_codes_does_not_block_the_model(tmp_path):
     assert contents(out / "original") == contents(original)
     assert np.array_equal(floats(tenport.load(out)["a.weight"]), WEIGHT)
     for arguments in (["only", "--only=a.*"], ["cache", "--format=tensorbin"], ["one.safetensors"]):
-        assert "left out: original/model.safetensors" in command(
+        assert f"left out: original{os.sep}model.safetensors" in command(
             "convert", source, tmp_path / arguments[0], *arguments[1:]
         )
     said = refusal("convert", original, tmp_path / "alone")
