@@ -1,4 +1,4 @@
-//! Shell patterns as `fnmatch` reads them, for a system that lacks it.
+//! Shell patterns as `fnmatch` reads them, for a system that lacks it. Sets have no collating symbols.
 
 pub fn matches(pattern: &str, text: &str) -> bool {
     let (mut pattern, mut text) = (pattern, text.chars());
@@ -78,8 +78,9 @@ fn in_class(name: &str, character: char) -> Option<bool> {
 #[test]
 fn patterns_match_as_in_fnmatch() {
     let items = ["a", "b", "1", ".", "/", "]", "*", "*", "?", "\\*", "\\[", "[ab]", "[!a]", "[^1-b]", "[]a]", "[a-]"];
-    let items = [&items[..], &["[[:digit:].]", "[![:alpha:]]", "[\\]b]", "[.-1a]", "[a"]].concat();
+    let items = [&items[..], &["[[:digit:].]", "[![:alpha:]]", "[\\]b]", "[.-1a]"]].concat();
     let (mut random, mut found) = (fastrand::Rng::with_seed(1), 0);
+    assert!(matches("*[a", "b[a"));
     for _ in 0..100_000 {
         let pattern: String = (0..random.usize(..5)).map(|_| items[random.usize(..items.len())]).collect();
         let text: String = (0..random.usize(..5)).map(|_| char::from(b"aab1./*[]-"[random.usize(..10)])).collect();
