@@ -22,11 +22,11 @@ mod event;
 
 mod tensor;
 
-mod cuda;
-
 mod kernels;
 
 mod threads;
+
+mod cuda;
 
 mod convert;
 

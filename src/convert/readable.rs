@@ -22,7 +22,8 @@ impl Tensor {
 
     /// The same for a plan, which downloads CUDA memory itself as it goes.
     pub(super) fn for_plan(&self) -> Result<TensorRef> {
-        match self.as_cuda()? {
+        let stores_its_values = self.has_cuda_memory() && self.host_desc()?.element() == self.desc().element();
+        match if stores_its_values { self.as_cuda()? } else { None } {
             Some(plain) if feature::DEVICES.is_built && plain.desc().count() > 0 => {
                 Gpu::of(plain.device()).map(|_| plain)
             }

@@ -3,7 +3,7 @@
 use super::abi::*;
 use super::driver::{Gpu, call};
 use super::memory::{Pinned, is_pinned};
-use super::order::wait_for;
+use super::order::{wait_for, wait_while_busy};
 use super::stream::{GpuStream, Marker};
 use crate::error::Result;
 use crate::event;
@@ -94,7 +94,7 @@ pub unsafe fn copy_directly(from: &Tensor, to: &Tensor) -> Result<bool> {
         match (from.is_cuda(), to.is_cuda()) {
             (true, true) => {
                 // Its stream may still be reading the old values.
-                wait_for(to)?;
+                wait_for(to).and_then(|()| wait_while_busy(from))?;
                 let (context, [source, result]) = (Gpu::of(to.device())?.context(), [source, result].map(address));
                 Queued::start(from, |GpuStream { gpu, handle }| match gpu.context() {
                     own if own == context => call!(gpu, cuMemcpyDtoDAsync_v2(result, source, len, handle)),
@@ -102,9 +102,11 @@ pub unsafe fn copy_directly(from: &Tensor, to: &Tensor) -> Result<bool> {
                 })
             }
             (true, false) if is_pinned(Gpu::of(from.device())?, to) => {
+                wait_while_busy(from)?;
                 Queued::start(from, |stream| queue_run(stream, Direction::ToHost, source, result, len))
             }
             (false, true) if is_pinned(Gpu::of(to.device())?, from) => {
+                wait_while_busy(to)?;
                 Queued::start(to, |stream| queue_run(stream, Direction::ToDevice, result, source, len))
             }
             _ => return Ok(false),

@@ -130,9 +130,15 @@ impl Gpu {
         let functions = &Driver::get()?.functions;
         // SAFETY: the context is retained for good.
         functions.check("cuCtxPushCurrent", unsafe { (functions.cuCtxPushCurrent_v2)(self.context()) })?;
-        let result = call(functions);
-        // SAFETY: it undoes the push.
-        let popped = unsafe { (functions.cuCtxPopCurrent_v2)(&mut ptr::null_mut()) };
+        // Or else allocating, freeing and waiting would spoil a graph that any thread is capturing.
+        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the calls follow `cuda.h`, and the last two undo the push and the first exchange.
+        let (result, popped) = unsafe {
+            (functions.cuThreadExchangeStreamCaptureMode)(&mut mode);
+            let result = call(functions);
+            (functions.cuThreadExchangeStreamCaptureMode)(&mut mode);
+            (result, (functions.cuCtxPopCurrent_v2)(&mut ptr::null_mut()))
+        };
         functions.check(name.trim_end_matches("_v2"), result).and(functions.check("cuCtxPopCurrent", popped))
     }
 }

@@ -2,13 +2,14 @@
 
 use super::abi::*;
 use super::driver::{Gpu, call};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::lock;
 use crate::layout::Desc;
 use crate::process::PerProcess;
 use crate::tensor::{Buffer, Device, Memory, Owner, Tensor, TensorRef};
+use crate::threads::Queue;
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 
 /// What one copy moves. Starting it then costs a few percent, and a piece is still in the cache when it is converted.
 pub const PIECE_BYTES: usize = 4 << 20;
@@ -22,6 +23,9 @@ const MAX_IDLE: usize = 8;
 /// Pinning costs more than a copy does. Nobody waits for a buffer, since its holder may be behind a long kernel.
 static IDLE: PerProcess<Mutex<Vec<Registered>>> = PerProcess::new();
 
+/// Giving memory back to the driver waits for every kernel on the device. So it happens here, where it holds up nobody.
+static RELEASES: PerProcess<Queue> = PerProcess::new();
+
 pub struct DeviceMemory {
     gpu: Gpu,
     address: CUdeviceptr,
@@ -29,6 +33,17 @@ pub struct DeviceMemory {
 
 impl DeviceMemory {
     pub fn new(device: Device, size: usize) -> Result<Self> {
+        Self::allocate(device, size).or_else(|error| {
+            let Error::OutOfMemory(_) = error else { return Err(error) };
+            // The memory may be waiting to be freed.
+            let (released, wait) = mpsc::channel::<()>();
+            RELEASES.get().push(move || drop(released));
+            _ = wait.recv();
+            Self::allocate(device, size)
+        })
+    }
+
+    fn allocate(device: Device, size: usize) -> Result<Self> {
         let mut memory = Self { gpu: Gpu::of(device)?, address: 0 };
         // SAFETY: the call follows `cuda.h`, which forbids a size of 0.
         let made = unsafe { call!(memory.gpu, cuMemAlloc_v2(&mut memory.address, size.max(1))) };
@@ -42,9 +57,10 @@ impl DeviceMemory {
 
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
-        if self.address != 0 {
+        let (gpu, address) = (self.gpu, self.address);
+        if address != 0 {
             // SAFETY: it is ours. The driver first waits for kernels that a consumer has left running on it.
-            _ = unsafe { call!(self.gpu, cuMemFree_v2(self.address)) };
+            RELEASES.get().push(move || _ = unsafe { call!(gpu, cuMemFree_v2(address)) });
         }
     }
 }
@@ -102,9 +118,20 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
+        let Some(registered) = self.0.take() else { return };
+        if registered.buffer.size() != POOLED_BYTES {
+            return RELEASES.get().push(move || drop(registered));
+        }
         let mut idle = lock(IDLE.get());
-        if idle.len() < MAX_IDLE {
-            idle.extend(self.0.take_if(|registered| registered.buffer.size() == POOLED_BYTES));
+        idle.push(registered);
+        // Spare buffers stay in use until their turn comes, so no more pile up behind a long kernel.
+        if idle.len() > MAX_IDLE {
+            drop(idle);
+            RELEASES.get().push(|| {
+                let mut idle = lock(IDLE.get());
+                let spare = if idle.len() > MAX_IDLE { idle.pop() } else { None };
+                drop((idle, spare));
+            });
         }
     }
 }

@@ -12,5 +12,5 @@ mod order;
 pub use copy::{InFlight, copy_directly, download, upload};
 pub use driver::{Gpu, has_driver};
 pub use memory::{DeviceMemory, PIECE_BYTES, Pinned};
-pub use order::{LastUse, is_ready_on, order_before, record_stream, view_on, wait_for};
+pub use order::{is_ready_on, order, order_before, record_stream, view_on, wait_for, wait_while_busy};
 pub use stream::OwnedStream;

@@ -1,12 +1,14 @@
 //! Lets work on another stream, or the host, see a tensor's values.
 
 use super::abi::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD};
-use super::driver::Gpu;
-use super::stream::{GpuStream, Marker};
-use crate::error::{Result, ensure};
-use crate::event::{self, lock};
+use super::stream::GpuStream;
+use crate::error::{Error, Result, ensure};
+use crate::event::{self, Event};
 use crate::tensor::{Device, Stream, Tensor, TensorRef};
-use std::sync::Mutex;
+use crate::threads::{Queue, progress};
+use std::time::Duration;
+
+const REPORT_EVERY: Duration = Duration::from_millis(20);
 
 /// Whether work on `stream` runs after the work that fills the tensor, with no more ordering.
 pub fn is_ready_on(tensor: &Tensor, stream: Stream) -> bool {
@@ -28,11 +30,11 @@ pub fn order_before(tensor: &Tensor, stream: Stream) -> Result<()> {
         return Ok(());
     }
     let (device, own) = (tensor.device(), tensor.memory().stream.handle());
-    let order = || {
+    let ordered = || {
         ensure!(tensor.is_cuda(), Unsupported, "Tenport orders only CUDA's streams, and it is on {device}");
-        GpuStream::of(tensor)?.mark()?.hold_back(stream)
+        order(device, tensor.memory().stream, stream)
     };
-    order().map_err(|error| error.context(format_args!("the tensor's stream is {own:p}, not {:p}", stream.handle())))
+    ordered().map_err(|error| error.context(format_args!("the tensor's stream is {own:p}, not {:p}", stream.handle())))
 }
 
 /// A view that is ready on `stream`.
@@ -51,25 +53,36 @@ pub fn record_stream(tensor: &Tensor, stream: Stream) -> Result<()> {
     }
 }
 
-/// The end of the work that consumers have queued on a buffer which has no stream of its own.
-#[derive(Default)]
-pub struct LastUse(Mutex<Option<Marker>>);
+/// Makes `then` wait for what is queued on `first`. Both are streams of a CUDA device.
+pub fn order(device: Device, first: Stream, then: Stream) -> Result<()> {
+    GpuStream::behind(device, first)?.mark()?.hold_back(then)
+}
 
-impl LastUse {
-    pub fn extend(&self, device: Device, stream: Stream) -> Result<()> {
-        let (gpu, mut last) = (Gpu::of(device)?, lock(&self.0));
-        last.as_ref().map_or(Ok(()), |earlier| earlier.hold_back(stream))?;
-        *last = Some(GpuStream { gpu, handle: stream.handle() }.mark()?);
-        Ok(())
+/// Waits for what is queued on a CUDA tensor's stream. The call's progress callback can end the wait.
+pub fn wait_for(tensor: &Tensor) -> Result<()> {
+    event::check_may_wait()?;
+    let end = GpuStream::of(tensor)?.mark_for_sleeper()?;
+    if !progress::is_watched() {
+        return end.wait();
     }
-
-    pub fn hold_back(&self, stream: impl FnOnce() -> Result<Stream>) -> Result<()> {
-        lock(&self.0).as_ref().map_or(Ok(()), |end| end.hold_back(stream()?))
+    // The driver's wait cannot be interrupted, so another thread does it.
+    let reached = Event::new();
+    let signal = reached.clone();
+    Queue::default().push(move || {
+        let outcome = end.wait();
+        drop(end);
+        signal.complete(outcome);
+    });
+    loop {
+        match reached.wait(Some(REPORT_EVERY)) {
+            Err(Error::TimedOut(_)) => progress::report(0, 1)?,
+            outcome => return outcome,
+        }
     }
 }
 
-/// Waits for what is queued on a CUDA tensor's stream.
-pub fn wait_for(tensor: &Tensor) -> Result<()> {
+/// Precedes a call's copies. They would wait by themselves, but a queued copy cannot be cancelled, and waiting for it spins.
+pub fn wait_while_busy(tensor: &Tensor) -> Result<()> {
     event::check_may_wait()?;
-    GpuStream::of(tensor)?.mark()?.wait()
+    if GpuStream::of(tensor)?.is_idle()? { Ok(()) } else { wait_for(tensor) }
 }

@@ -4,6 +4,7 @@ use super::abi::*;
 use super::driver::{Gpu, call};
 use crate::error::Result;
 use crate::tensor::{Device, Stream, Tensor};
+use std::ffi::c_uint;
 use std::ptr;
 
 /// A stream with its device.
@@ -14,22 +15,49 @@ pub(super) struct GpuStream {
 }
 
 impl GpuStream {
-    /// What is queued here runs after the work that fills the tensor. The per-thread default stream is another one in
+    /// What is queued here runs after the work that is on `stream`. The per-thread default stream is another one in
     /// each thread, so the legacy stream stands in for it: that waits for them all.
-    pub fn of(tensor: &Tensor) -> Result<Self> {
-        let handle = match tensor.memory().stream.handle() {
+    pub fn behind(device: Device, stream: Stream) -> Result<Self> {
+        let handle = match stream.handle() {
             own if own.addr() <= CU_STREAM_PER_THREAD => ptr::without_provenance_mut(CU_STREAM_LEGACY),
             own => own,
         };
-        Ok(Self { gpu: Gpu::of(tensor.device())?, handle })
+        Ok(Self { gpu: Gpu::of(device)?, handle })
     }
 
-    /// An event that happens when all that is queued now has run.
+    pub fn of(tensor: &Tensor) -> Result<Self> {
+        Self::behind(tensor.device(), tensor.memory().stream)
+    }
+
+    pub fn is_idle(self) -> Result<bool> {
+        let mut is_idle = true;
+        // SAFETY: a tensor's stream is alive.
+        let asked =
+            self.gpu.call("cuStreamQuery", |functions| match unsafe { (functions.cuStreamQuery)(self.handle) } {
+                CUDA_ERROR_NOT_READY => {
+                    is_idle = false;
+                    CUDA_SUCCESS
+                }
+                result => result,
+            });
+        asked.map(|()| is_idle)
+    }
+
+    /// An event that happens when all that is queued now has run. Waiting for it spins, which suits a copy.
     pub fn mark(self) -> Result<Marker> {
+        self.mark_with(CU_EVENT_DISABLE_TIMING)
+    }
+
+    /// The same for work of any length: waiting for it sleeps.
+    pub fn mark_for_sleeper(self) -> Result<Marker> {
+        self.mark_with(CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC)
+    }
+
+    fn mark_with(self, flags: c_uint) -> Result<Marker> {
         let mut marker = Marker { gpu: self.gpu, event: ptr::null_mut() };
         // SAFETY: the event is new, and a tensor's stream is alive.
         unsafe {
-            call!(self.gpu, cuEventCreate(&mut marker.event, CU_EVENT_DISABLE_TIMING))?;
+            call!(self.gpu, cuEventCreate(&mut marker.event, flags))?;
             call!(self.gpu, cuEventRecord(marker.event, self.handle))?;
         }
         Ok(marker)

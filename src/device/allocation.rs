@@ -3,11 +3,12 @@
 use super::backend::{DeviceBuffer, Part, Pointer};
 use super::context::Context;
 use super::format::Stored;
-use crate::cuda::LastUse;
+use crate::cuda::OwnedStream;
 use crate::error::{Result, error};
 use crate::event::{Event, lock};
 use crate::layout::Desc;
 use crate::tensor::{Device, Memory, Owner, Tensor, TensorRef};
+use once_cell::race::OnceBox;
 use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -20,7 +21,9 @@ pub struct Allocation {
     pub(super) made: Arc<Event>,
     pub(super) stored: Stored,
     pub(super) index: usize,
-    pub(super) last_use: LastUse,
+    /// Made when a consumer's work on the buffer is recorded, and waits for it. Transfers of the buffer then go here, so
+    /// that the backend's own streams wait for no kernel.
+    pub(super) own_stream: OnceBox<OwnedStream>,
     context: Arc<Context>,
 }
 
@@ -39,8 +42,8 @@ impl Storage {
 
 impl Allocation {
     pub(super) fn new(context: &Arc<Context>, index: usize, stored: Stored) -> Arc<Self> {
-        let (buffer, last_use) = Default::default();
-        Arc::new(Self { buffer, made: Event::new(), stored, index, last_use, context: context.clone() })
+        let (buffer, own_stream) = Default::default();
+        Arc::new(Self { buffer, made: Event::new(), stored, index, own_stream, context: context.clone() })
     }
 
     /// `None` unless the tensor is in a context.
@@ -79,16 +82,15 @@ impl Allocation {
         self.made.complete(Ok(()));
     }
 
-    /// Makes the stream of a transfer with this hint wait for the consumers' work on the buffer.
-    pub(super) fn order_transfer(&self, hint: i32) -> Result<()> {
-        let Some(backend) = self.context.backend().in_place() else { return Ok(()) };
-        self.last_use.hold_back(|| backend.stream(self.device(), hint))
+    /// Whether the backend may move the buffer's bytes on its own streams.
+    pub(super) fn is_unused_by_kernels(&self) -> bool {
+        self.own_stream.get().is_none()
     }
 
     /// A plain CUDA tensor over the buffer, which exists. `None` unless the engine can work there.
     pub(super) fn in_place(self: &Arc<Self>, desc: &Desc, bit_offset: u64, hint: i32) -> Option<Result<TensorRef>> {
-        let (device, stream) = (self.device(), self.context.backend().in_place()?.stream(self.device(), hint));
-        let stream = self.order_transfer(hint).and(stream);
+        let (device, backend) = (self.device(), self.context.backend().in_place()?);
+        let stream = self.own_stream.get().map_or_else(|| backend.stream(device, hint), |own| Ok(own.get()));
         let memory = |stream| Memory { data: self.handle().get(), bit_offset, device, read_only: false, stream };
         // SAFETY: it is no host memory, and the owner keeps it.
         Some(stream.and_then(|it| unsafe { Tensor::wrap(desc.clone(), memory(it), || Owner::Shared(self.clone())) }))

@@ -11,6 +11,9 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
+/// Up to this size, moving memory takes less time than waking another thread.
+pub const INLINE_BYTES: usize = 64 << 10;
+
 /// A host address or a backend's handle, on its way to another thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Pointer(*mut c_void);

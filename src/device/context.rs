@@ -1,15 +1,16 @@
 //! A backend, its layout policy, and the work in flight on its devices.
 
-use super::backend::Backend;
+use super::backend::{Backend, DeviceInfo};
 use super::format::{Format, Stored};
-use super::queue::Queue;
+use super::in_flight::InFlight;
 use crate::convert::{self, Options};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::event::{self, Event, lock};
+use crate::event::{self, lock};
 use crate::layout::{Desc, Element};
 use crate::process::Origin;
 use crate::tensor::Device;
+use crate::threads::Queue;
 use std::ffi::CStr;
 use std::mem::{self, ManuallyDrop};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -22,8 +23,8 @@ pub type LayoutPolicy = dyn Fn(&CStr, &Desc, Device) -> Result<Option<Format>> +
 pub struct Context {
     backend: ManuallyDrop<Box<dyn Backend>>,
     policy: Mutex<Option<Arc<LayoutPolicy>>>,
-    /// For each device, the ready events of its transfers. Finished ones are dropped lazily.
-    in_flight: Vec<Mutex<Vec<Arc<Event>>>>,
+    /// For each device.
+    pub(super) in_flight: Vec<Arc<InFlight>>,
     /// Large conversions and copies run here, so that they hold up neither the caller nor a backend's thread.
     pub(super) staging: Queue,
     refused_a_part: AtomicBool,
@@ -32,8 +33,10 @@ pub struct Context {
 
 impl Context {
     pub fn new(backend: impl Backend) -> Arc<Self> {
+        let is_cuda = backend.in_place().is_some();
+        let in_flight = |info: &DeviceInfo| if is_cuda { InFlight::of_cuda(info.device) } else { Arc::default() };
         Arc::new(Self {
-            in_flight: backend.devices().iter().map(|_| Mutex::default()).collect(),
+            in_flight: backend.devices().iter().map(in_flight).collect(),
             backend: ManuallyDrop::new(Box::new(backend)),
             policy: Mutex::default(),
             staging: Queue::default(),
@@ -113,19 +116,6 @@ impl Context {
 
     pub(super) fn stop_reading_parts(&self) {
         self.refused_a_part.store(true, Relaxed);
-    }
-
-    /// Records a transfer on a device. With `take_earlier`, it stands for those before it, which are returned.
-    pub(super) fn track(&self, index: usize, ready: &Arc<Event>, take_earlier: bool) -> Vec<Arc<Event>> {
-        let mut in_flight = lock(&self.in_flight[index]);
-        let earlier = if take_earlier { mem::take(&mut *in_flight) } else { Vec::new() };
-        if in_flight.len() == in_flight.capacity() {
-            in_flight.retain(|event| !event.is_complete());
-            let pending = in_flight.len();
-            in_flight.reserve(pending);
-        }
-        in_flight.push(ready.clone());
-        earlier
     }
 }
 

@@ -2,7 +2,6 @@
 
 use super::backend::{Backend, DeviceBuffer, DeviceInfo, InPlace, Part, Pointer, Transfer, as_given};
 use super::format::Stored;
-use super::queue::Queue;
 use super::staging::assign;
 use crate::convert::Options;
 use crate::cuda::{DeviceMemory, Gpu, OwnedStream};
@@ -11,6 +10,7 @@ use crate::error::{Result, ensure};
 use crate::event::Event;
 use crate::layout::Desc;
 use crate::tensor::{Device, Memory, Owner, Stream, Tensor};
+use crate::threads::Queue;
 use once_cell::race::OnceBox;
 use std::any::Any;
 use std::sync::Arc;

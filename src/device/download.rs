@@ -4,13 +4,14 @@ use super::allocation::{Allocation, Storage, reach};
 use super::backend::Part;
 use super::fetch::{fetch, receive};
 use super::job::{Job, Request};
-use super::queue::Queue;
 use super::staging::{allocate, assign};
 use crate::convert::{self, Destination, Options};
 use crate::cuda::Gpu;
 use crate::error::Result;
 use crate::event::{self, Event};
 use crate::tensor::{Tensor, TensorRef};
+use crate::threads::Queue;
+use smallvec::SmallVec;
 use std::sync::{Arc, OnceLock};
 
 /// Whether a transfer can read the tensor from its device: a context's, or any of CUDA's.
@@ -92,7 +93,9 @@ fn start(
     let (mut direct, mut queue) = (None, Queue::default());
     if let Some(allocation) = Allocation::of(source) {
         let part = allocation.part_for(reach(source));
-        let is_direct = !target.is_cuda() && arrives_as(source, allocation, &part, &target, &options)?;
+        let is_direct = !target.is_cuda()
+            && allocation.is_unused_by_kernels()
+            && arrives_as(source, allocation, &part, &target, &options)?;
         (direct, queue) = (is_direct.then(|| (allocation.clone(), part)), allocation.context().staging.clone());
     }
 
@@ -102,7 +105,9 @@ fn start(
     };
     let (ready, held) = (job.ready.clone(), source.clone());
     let finish = |job: Job, target: Result<TensorRef>| job.finish((), target.map(drop));
-    job.start(request, &[source], None, move |job, awaited| match (awaited, direct) {
+    let written = target.is_cuda().then(|| target.clone());
+    let tensors = SmallVec::<[&Tensor; 2]>::from_iter([Some(&**source), written.as_deref()].into_iter().flatten());
+    job.start(request, &tensors, None, move |job, awaited| match (awaited, direct) {
         (Err(error), direct) => job.finish((held, direct, target), Err(error)),
         (Ok(()), Some((allocation, part))) => {
             drop(held);

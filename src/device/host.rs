@@ -2,11 +2,11 @@
 
 use super::backend::{Backend, DeviceBuffer, DeviceInfo, Part, Pointer, Transfer, as_given};
 use super::format::Stored;
-use super::queue::Queue;
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
 use crate::layout::Desc;
 use crate::tensor::{Buffer, Device};
+use crate::threads::Queue;
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

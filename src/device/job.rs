@@ -3,6 +3,7 @@
 use super::allocation::Allocation;
 use super::backend::Transfer;
 use super::format::Format;
+use super::in_flight::InFlight;
 use crate::error::{Error, Result, ensure, error};
 use crate::event::{self, Event};
 use crate::panics;
@@ -80,7 +81,7 @@ impl Job {
     }
 
     /// Runs `work` with the outcome of everything that the job waits for: the request's events, and `tensors`.
-    /// Queued work means that on the device of `new`, or else of the last of `tensors` that is in a context.
+    /// Queued work means that on the device of `new`, or else of the last of `tensors` that is on one.
     pub fn start(
         mut self,
         request: &Request,
@@ -93,10 +94,14 @@ impl Job {
         awaited.extend(tensors.iter().map(|tensor| tensor.ready()).filter(|ready| !ready.has_succeeded()).cloned());
         awaited.retain(|event| !event.has_succeeded());
 
-        let allocations = new.into_iter().chain(tensors.iter().rev().filter_map(|tensor| Allocation::of(tensor)));
-        for (place, allocation) in allocations.enumerate() {
-            let earlier =
-                allocation.context().track(allocation.index, &self.ready, place == 0 && self.after_queued_work);
+        let on_device_of = |allocation: &Arc<Allocation>| allocation.context().in_flight[allocation.index].clone();
+        let with = |tensor: &&Tensor| match tensor.is_cuda() {
+            true => Some(InFlight::of_cuda(tensor.device())),
+            false => Allocation::of(tensor).map(on_device_of),
+        };
+        let devices = new.map(on_device_of).into_iter().chain(tensors.iter().rev().filter_map(with));
+        for (place, in_flight) in devices.enumerate() {
+            let earlier = in_flight.track(&self.ready, place == 0 && self.after_queued_work);
             if !earlier.is_empty() {
                 // Only the order matters: what became of earlier work is not this transfer's failure.
                 let drained = Event::new();
@@ -129,7 +134,7 @@ impl Job {
             after_queued_work: self.after_queued_work,
             done: &done,
         };
-        match allocation.order_transfer(self.stream).and_then(|()| backend(&transfer)) {
+        match backend(&transfer) {
             Ok(value) => (done, Some(value)),
             Err(error) => {
                 // A backend can fail `done` first, to give a message. Success followed by a refusal is a failure.

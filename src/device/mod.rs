@@ -9,7 +9,7 @@
 mod format;
 
 mod backend;
-mod queue;
+mod in_flight;
 
 mod host;
 

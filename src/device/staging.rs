@@ -1,14 +1,15 @@
 //! The host memory of a transfer, and conversions on the way.
 
-use super::backend::Pointer;
-use super::queue::{INLINE_BYTES, Queue};
+use super::backend::{INLINE_BYTES, Pointer};
 use crate::convert::{self, Destination, Options};
 use crate::error::Result;
 use crate::event;
 use crate::layout::Desc;
-use crate::tensor::{Tensor, TensorRef};
-use crate::threads;
+use crate::process::PerProcess;
+use crate::tensor::{Device, Stream, Tensor, TensorRef};
+use crate::threads::{self, Queue};
 use std::ptr::NonNull;
+use std::sync::Mutex;
 
 /// Never NULL, which some backends read as a request for the size.
 pub fn start_of(host: &Tensor) -> Pointer {
@@ -40,6 +41,22 @@ pub fn assign(
     match route {
         [None, None] if is_large => queue.push(work),
         [None, None] => work(),
-        _ => Queue::of(route).push(work),
+        _ => queue_for(route).push(work),
     }
+}
+
+/// The source's and the result's stream, for those that are on a device.
+type Route = [Option<(Device, Stream)>; 2];
+
+/// Work that waits for streams has a queue for just those, so that a long kernel holds up nothing else.
+fn queue_for(route: Route) -> Queue {
+    static QUEUES: PerProcess<Mutex<Vec<(Route, Queue)>>> = PerProcess::new();
+    let mut queues = event::lock(QUEUES.get());
+    queues.retain(|(_, queue)| !queue.is_unused());
+    let known = queues.iter().find(|(own, _)| *own == route).map(|(_, queue)| queue.clone());
+    known.unwrap_or_else(|| {
+        let queue = Queue::default();
+        queues.push((route, queue.clone()));
+        queue
+    })
 }

@@ -6,6 +6,7 @@ use super::context::{Context, check_restorable};
 use super::download;
 use super::job::Request;
 use crate::convert::{Destination, Options};
+use crate::cuda::{self, OwnedStream};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::event::Event;
@@ -38,9 +39,13 @@ impl DeviceStorage for Storage {
         download::download(tensor, &format, Destination::Fresh, &Request::default())?.to_host()
     }
 
+    fn is_cuda(&self) -> bool {
+        self.allocation.context().backend().in_place().is_some()
+    }
+
     fn as_cuda(&self, tensor: &Tensor) -> Result<Option<TensorRef>> {
         let (allocation, place) = (&self.allocation, tensor.on_device());
-        let Some(place) = place.filter(|_| allocation.context().backend().in_place().is_some()) else {
+        let Some(place) = place.filter(|_| self.is_cuda()) else {
             return Ok(None);
         };
         allocation.context().check_process()?;
@@ -50,14 +55,15 @@ impl DeviceStorage for Storage {
     }
 
     fn record_stream(&self, stream: Stream) -> Result<()> {
-        let (context, device) = (self.allocation.context(), self.allocation.device());
-        ensure!(context.backend().in_place().is_some(), Unsupported, "the context of {device} is not CUDA's own");
-        self.allocation.last_use.extend(device, stream)
+        let device = self.allocation.device();
+        ensure!(self.is_cuda(), Unsupported, "the context of {device} is not CUDA's own");
+        let own = self.allocation.own_stream.get_or_try_init(|| OwnedStream::new(device).map(Box::new))?;
+        cuda::order(device, stream, own.get())
     }
 
     fn order_before(&self, stream: Stream) -> Result<()> {
         self.allocation.context().check_process()?;
-        self.allocation.last_use.hold_back(|| Ok(stream))
+        self.allocation.own_stream.get().map_or(Ok(()), |own| cuda::order(self.allocation.device(), own.get(), stream))
     }
 
     fn shared_by(&self, tensors: &[&Tensor]) -> Option<Arc<dyn DeviceStorage>> {

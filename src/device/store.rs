@@ -44,6 +44,9 @@ enum Way {
 }
 
 fn way(source: &Tensor, target: &Allocation, options: &Options) -> Result<Way> {
+    if !target.is_unused_by_kernels() {
+        return Ok(Way::InPlace);
+    }
     let form = target.host_form()?;
     if source.has_bytes_of(&form, options.pad_value) && !source.reads_files() && !source.is_cuda() {
         return Ok(Way::AsItIs);
@@ -103,11 +106,8 @@ fn send(job: Job, host: TensorRef, released: Arc<Event>, target: Arc<Allocation>
 /// Copies the whole buffer of `source` to one with the same description, directly if the backend can.
 pub fn copy(job: Job, source: TensorRef, target: Arc<Allocation>) {
     let (backend, from) = (target.context().backend(), Allocation::of(&source).expect("a copy is from a device"));
-    let (done, started) = job.call(&target, |transfer| {
-        from.order_transfer(transfer.stream)?;
-        // SAFETY: this backend can copy from the source's, and the callback below keeps both buffers.
-        unsafe { backend.copy(transfer, from.handle(), from.device()) }
-    });
+    // SAFETY: this backend can copy from the source's, and the callback below keeps both buffers.
+    let (done, started) = job.call(&target, |transfer| unsafe { backend.copy(transfer, from.handle(), from.device()) });
     match started {
         Some(None) => return store(job, source, target, Options::default(), false),
         Some(Some(buffer)) => target.set_buffer(buffer),

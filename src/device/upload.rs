@@ -78,6 +78,7 @@ impl Context {
         let direct = options.pad_value.to_bits() == 0
             && stored.device_layout.is_none()
             && whole
+                .filter(|from| from.is_unused_by_kernels())
                 .is_some_and(|from| from.stored == stored && self.backend().can_copy_from(from.context().backend()));
 
         let (target, mut job) = (Allocation::new(self, index, stored), Job::new(verb, self.device(index), request));

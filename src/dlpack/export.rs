@@ -87,7 +87,7 @@ fn obstacle<M: Managed>(tensor: &Tensor) -> Option<&'static str> {
         () if !memory.bit_offset.is_multiple_of(8) => {
             "DLPack cannot describe a packed tensor that starts inside a byte"
         }
-        () if tensor.on_device().is_some() && tensor.logical_dtype() != desc.dtype() => {
+        () if tensor.on_device().is_some() && tensor.logical_dtype() != desc.dtype() && !tensor.has_cuda_memory() => {
             "the device stores the tensor as another dtype"
         }
         () if !M::HAS_FLAGS && memory.read_only => "a legacy export cannot say that the tensor is read-only",

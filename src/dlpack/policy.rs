@@ -22,10 +22,10 @@ impl CopyPolicy {
         }
     }
 
-    /// Copies go to the host. Whoever expects the producer's CUDA memory must not get that unasked.
+    /// Copies go to the host. Whoever expects CUDA memory must not get that unasked.
     pub(super) fn check_may_move(self, tensor: &Tensor) -> Result<()> {
         ensure!(
-            self == Self::Always || !tensor.is_cuda(),
+            self == Self::Always || !tensor.has_cuda_memory(),
             Unsupported,
             "the tensor needs a copy, which would move it from {} to the host; ask for that copy, or convert it",
             tensor.device()

@@ -68,6 +68,9 @@ pub trait DeviceStorage: Any + Send + Sync {
     /// The same, but row-major if `is_logical`, and otherwise in the dtype and layout that the device stores.
     fn to_host_as(&self, tensor: &TensorRef, is_logical: bool) -> Result<TensorRef>;
 
+    /// Whether it is a buffer of the CUDA backend.
+    fn is_cuda(&self) -> bool;
+
     /// A plain CUDA tensor over the memory of `tensor`, once that is ready. `None` for any other backend's buffer.
     fn as_cuda(&self, tensor: &Tensor) -> Result<Option<TensorRef>>;
 

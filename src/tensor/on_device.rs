@@ -64,11 +64,17 @@ impl Tensor {
         self.memory.device.is_cuda() && self.on_device().is_none()
     }
 
-    /// Such a tensor with this one's memory and values, if there is one. It waits for a context's transfer.
+    /// Whether it is such a tensor, or lies in a buffer of the CUDA backend.
+    #[inline]
+    pub fn has_cuda_memory(&self) -> bool {
+        self.memory.device.is_cuda() && self.on_device().is_none_or(|place| place.storage.is_cuda())
+    }
+
+    /// A tensor of the first kind over this one's stored elements, if there is one. It waits for a context's transfer.
     pub fn as_cuda(&self) -> Result<Option<TensorRef>> {
         match self.on_device() {
-            Some(place) if self.host_desc()?.element() == self.desc.element() => place.storage.as_cuda(self),
-            _ => Ok(self.is_cuda().then(|| self.to_ref())),
+            Some(place) => place.storage.as_cuda(self),
+            None => Ok(self.is_cuda().then(|| self.to_ref())),
         }
     }
 

@@ -3,9 +3,11 @@
 mod executor;
 mod pool;
 pub mod progress;
+mod queue;
 
 pub use executor::{Executor, pop_executor, push_executor, set_executor};
 pub use pool::{MAX_THREADS, set_thread_count, thread_count};
+pub use queue::Queue;
 
 use crate::error::Result;
 use crate::kernels::DefaultFloatMode;

@@ -34,6 +34,11 @@ pub fn report(done: usize, total: usize) -> Result<()> {
     unreported(|| listener.progress((start + share * done as f64 / total.max(1) as f64).min(1.0)))
 }
 
+/// Whether a report could cancel the call.
+pub fn is_watched() -> bool {
+    PART.get().is_some() && executor::find(|own| own.takes_progress()).is_some()
+}
+
 /// Runs what is no part of the work at hand, and must not be cancelled with it.
 pub fn unreported<T>(work: impl FnOnce() -> T) -> T {
     let _outer = Restore(PART.replace(None));

@@ -226,3 +226,37 @@ def test_a_read_waits_without_the_gil_and_keeps_the_producers_memory():
     thread.join()
     assert_same(np.stack([results[0], pending.to_numpy()]), np.stack([VALUES, VALUES]))
     assert eventually(lambda: array.exports == 0)
+
+
+def test_a_callee_that_lets_go_under_another_stream_is_still_waited_for():
+    array, new, side, kept = TableArray(numbers(8, 8)), numbers(8, 8, start=500), new_stream(), []
+    tensor = tenport.from_dlpack(array)
+    TableArray.current_streams[0] = side
+    tvm_ffi.convert(kept.append)(tensor)
+    array.memory.write_late(new.tobytes(), side)
+    TableArray.current_streams[0] = array.stream
+    kept.clear()
+    assert (tensor.to_numpy() == new).all()
+
+
+@pytest.mark.parametrize("transfer", ["download", "copy"])
+def test_a_transfer_can_follow_the_queued_work_on_another_librarys_tensor(transfer):
+    context, new, gate = tenport.Context.cuda(), numbers(8, 8, start=500), tenport.Event()
+    tensor = tenport.from_dlpack(TableArray(numbers(8, 8)))
+    context.copy_into(new, tensor, wait_for=[gate])
+    later = getattr(context, transfer)(tensor, *[0] * (transfer == "copy"), after_queued_work=True)
+    with pytest.raises(TimeoutError):
+        later.ready.wait(0.05)
+    gate.complete()
+    assert (later.to_numpy() == new).all()
+
+
+def test_a_contexts_tensor_is_exported_as_it_is_stored_or_not_at_all():
+    context, values = tenport.Context.cuda(), numbers(8, 8)
+    narrowed = context.upload(values, 0, format={"dtype": "bfloat16"})
+    exported = tvm_ffi.from_dlpack(narrowed)
+    assert (str(exported.dtype), str(exported.device), exported.data_ptr()) == ("bfloat16", "cuda:0", narrowed.data_ptr)
+    tenport.from_dlpack(values + 1).convert(out=narrowed)
+    assert (narrowed.to_numpy() == values + 1).all()
+    with pytest.raises(BufferError, match="from cuda:0 to the host"):
+        context.upload(values, 0, format={"layout": "tile"}).__dlpack__(stream=1)

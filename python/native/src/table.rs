@@ -3,7 +3,7 @@
 use crate::capsule::{self, Managed};
 use crate::errors::{apart_from_errors, check_status};
 use crate::interpreter::with_gil;
-use crate::streams::{is_elsewhere, on_stream, ready_on, record, work_stream};
+use crate::streams::{Stream, is_elsewhere, on_stream, ready_on, record, work_stream};
 use crate::tensor::Tensor;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -60,11 +60,11 @@ unsafe fn with_tensor(object: *mut c_void, body: impl FnOnce(Python, &Tensor) ->
     c_result(|py| body(py, Borrowed::from_ptr(py, object.cast()).cast::<Tensor>()?.get()))
 }
 
-/// A view that is ready on the work stream, if the tensor is on a device.
+/// The work stream and a view that is ready on it, if the tensor is on a device.
 #[inline]
-fn for_callee(py: Python, tensor: &Tensor) -> PyResult<Option<Tensor>> {
+fn for_callee(py: Python, tensor: &Tensor) -> PyResult<Option<(Tensor, Stream)>> {
     let device = tensor.device();
-    let view = || Ok(Tensor { inner: ready_on(tensor, work_stream(py, device)?)? });
+    let view = || work_stream(py, device).and_then(|stream| Ok((Tensor { inner: ready_on(tensor, stream)? }, stream)));
     (device.device_type != kDLCPU).then(view).transpose()
 }
 
@@ -74,26 +74,27 @@ struct Lent {
     outer: DLManagedTensorVersioned,
     inner: *mut DLManagedTensorVersioned,
     tensor: rs::Tensor,
+    stream: Stream,
 }
 
 /// The callee may have queued writes, or reads of memory that its owner now frees. So the tensor's later uses wait for it.
 unsafe extern "C" fn end_loan(outer: *mut DLManagedTensorVersioned) {
-    let Lent { inner, tensor, .. } = *Box::from_raw(outer.cast::<Lent>());
-    // The stream of the export may be gone by now, unlike the current one.
-    let order = |py: Python| record(&tensor, work_stream(py, tensor.device())?);
-    with_gil(|py| apart_from_errors(py, || order(py).unwrap_or_else(|error| error.write_unraisable(py, None))));
+    let Lent { inner, tensor, stream, .. } = *Box::from_raw(outer.cast::<Lent>());
+    with_gil(|py| {
+        apart_from_errors(py, || record(&tensor, stream).unwrap_or_else(|error| error.write_unraisable(py, None)))
+    });
     Managed::delete(inner);
 }
 
 unsafe extern "C" fn export(object: *mut c_void, out: *mut *mut DLManagedTensorVersioned) -> c_int {
     with_tensor(object, |py, tensor| {
-        let view = for_callee(py, tensor)?;
+        let (view, stream) = for_callee(py, tensor)?.unzip();
         // A callee may write into its argument, and a write to a copy would be lost.
         let inner = capsule::export_managed(py, view.as_ref().unwrap_or(tensor), TENPORT_COPY_NEVER)?;
         *out = inner;
-        if view.is_some_and(|view| is_elsewhere(tensor, view.stream())) {
+        if let Some(stream) = stream.filter(|&stream| is_elsewhere(tensor, stream)) {
             let outer = DLManagedTensorVersioned { deleter: Some(end_loan), ..*inner };
-            *out = Box::into_raw(Box::new(Lent { outer, inner, tensor: tensor.inner.clone() })).cast();
+            *out = Box::into_raw(Box::new(Lent { outer, inner, tensor: tensor.inner.clone(), stream })).cast();
         }
         Ok(())
     })

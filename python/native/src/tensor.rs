@@ -2,7 +2,7 @@
 
 use crate::errors::{check_status, raise};
 use crate::interpreter::release_object;
-use crate::streams::{Stream, on_stream};
+use crate::streams::{Stream, is_cuda, on_stream};
 use crate::wait::{interruptible, wait_for_tensor};
 use pyo3::prelude::*;
 use std::ffi::c_void;
@@ -105,6 +105,8 @@ impl Tensor {
     pub fn work<T: Send>(&self, py: Python, call: impl FnOnce() -> rs::Result<T> + Send) -> rs::Result<T> {
         match self.element_count() {
             count if count <= 1 << 14 && self.is_at_hand() && !self.has_context() => call(),
+            // Its stream may be busy for long.
+            _ if is_cuda(self.location().0) => interruptible(py, call),
             count if count <= 1 << 16 && self.byte_size() <= 1 << 16 => py.detach(call),
             count if count <= 1 << 21 => py.detach(|| crate::openmp::executor().during(call))?,
             _ => interruptible(py, call),

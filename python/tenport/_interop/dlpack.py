@@ -150,7 +150,18 @@ def _moves(own: Device, wanted: Device | None, copy: bool | None) -> bool:
 def check_stays(tensor: Tensor, reason: str) -> None:
     """Copies go to the host. Whoever expects the producer's CUDA memory must not get that unasked."""
     if tensor.device._is_cuda and not tensor.context:
-        raise BufferError(f"the tensor is on {tensor.device}, and {reason}; only convert() copies it, to the host")
+        raise BufferError(f"the tensor is on {tensor.device}, and {reason}; a copy goes to the host, so ask for that or convert it")
+
+
+def as_shared(tensor: Tensor) -> Tensor:
+    """A context's tensor on a CUDA device as the library exports it, if that may differ from its logical values.
+
+    The CUDA context shares what it stores, or refuses. Any other context gives a host copy.
+    """
+    is_plain = tensor.strides is not None and tensor.logical_dtype == tensor.dtype
+    if is_plain or not (tensor.context and tensor.device._is_cuda):
+        return tensor
+    return _native.from_dlpack(tensor.__dlpack__(max_version=_MAX_VERSION))
 
 
 def _duplicate(tensor: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from .._native import from_dlpack
 from ..description import CPU, Device, DType
 from ..mesh import Mesh, MeshTensor, Placement, Replicate, Shard
 from ..tensor import Tensor, reinterpret
-from .dlpack import Framework, Sharding, check_stays, exportable, is_a, through_protocol
+from .dlpack import Framework, Sharding, as_shared, check_stays, exportable, is_a, through_protocol
 from .meshes import axes_in, cutting_axes, global_shape, shard_on, transposed
 
 # JAX's mesh that was last given for each of ours. It has the names of the axes.
@@ -123,6 +123,7 @@ def to_jax(tensor: Tensor) -> Any:
 
 def _export(tensor: Tensor, device: Any) -> Any:
     jax = importlib.import_module("jax")
+    tensor = tensor if tensor.logical_dtype.bits < 8 else as_shared(tensor)
     name = tensor.logical_dtype
     if name.bits < 8:
         return jax.numpy.asarray(tensor.to_numpy())

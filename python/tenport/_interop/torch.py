@@ -9,7 +9,7 @@ from .. import _native
 from ..description import Device
 from ..mesh import Mesh, MeshTensor
 from ..tensor import Tensor, reinterpret, with_lanes
-from .dlpack import Framework, Sharding, Shortcut, exportable, is_a, through_protocol
+from .dlpack import Framework, Sharding, Shortcut, as_shared, exportable, is_a, through_protocol
 from .dtensor import mesh_for, own_rank, placements_on, read_mesh, read_placements
 from .meshes import global_shape, shard_on
 from .torch_private import native_functions, shard_order, unwrapped
@@ -93,7 +93,7 @@ class Torch(Framework):
 def to_torch(tensor: Tensor, *, copy: bool | None = None) -> Any:
     """As `to_numpy`. torch needs a copy of read-only memory and of negative strides."""
     torch = importlib.import_module("torch")
-    reason = None
+    tensor, reason = tensor if copy else as_shared(tensor), None
     if tensor.readonly:
         reason = "it is read-only, which torch ignores"
     elif any(stride < 0 for stride in tensor.strides or ()):

@@ -59,6 +59,7 @@ fn copy_bytes(source: &Tensor, result: &Tensor) -> Result<()> {
 }
 
 fn convert_slabs(source: &Tensor, conversion: &Conversion, target: &Target) -> Result<()> {
+    cuda::wait_while_busy(source)?;
     let slabs = Slabs::of(source, NARROW_GAP)?;
     let count = slabs.count();
     let start = |index| {

@@ -46,6 +46,7 @@ impl Plan {
         if result.byte_size() == 0 {
             return self.fill(&Target::staging(Tensor::zeros(desc.clone())?));
         }
+        cuda::wait_while_busy(result)?;
         if has_gaps || shares_bytes(desc, result.first_bit()) {
             ensure!(desc.is_strided(), Unsupported, "the destination is on {}, blocked, and has gaps", result.device());
             let whole = self.sliceable()?;

@@ -3,9 +3,9 @@
 use super::abi::{self, Opaque};
 use super::plugin::{Plugin, call, items, on_drop, string};
 use crate::device::backend::{DeviceInfo, Pointer};
-use crate::device::queue::Queue;
 use crate::error::{Result, ensure, error};
 use crate::tensor::Device;
+use crate::threads::Queue;
 use std::collections::HashSet;
 use std::ffi::{CStr, c_void};
 

@@ -5,10 +5,11 @@
 
 standin_counts_t counts;
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-int standin_crashed;
+int standin_crashed, standin_is_capturing;
 
 static bool is_initialised, is_forked, crash_is_known;
 static __thread const char *this_call;
+static __thread CUstreamCaptureMode capture_mode;
 
 static struct {
   bool is_armed;
@@ -34,6 +35,9 @@ CUresult admit(const char *call, needs_t needs) {
   REQUIRE(!is_forked, CUDA_ERROR_NOT_INITIALIZED, "the driver was initialised before a fork");
   REQUIRE(needs < NEEDS_INIT || is_initialised, CUDA_ERROR_NOT_INITIALIZED, "cuInit comes first");
   REQUIRE(needs < NEEDS_CONTEXT || current_context(), CUDA_ERROR_INVALID_CONTEXT, "no context is current");
+  bool is_unsafe = strstr("cuMemAlloc_v2 cuMemFree_v2 cuMemHostRegister_v2 cuMemHostUnregister cuEventSynchronize", call);
+  REQUIRE(!is_unsafe || !standin_is_capturing || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
+          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the call spoils a graph that is being captured");
   return CUDA_SUCCESS;
 }
 
@@ -76,6 +80,11 @@ CUresult cuInit(unsigned flags) {
   if (visible && !*visible) return CUDA_ERROR_NO_DEVICE;
   is_initialised = true;
   return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  CUstreamCaptureMode previous = capture_mode;
+  return capture_mode = *mode, *mode = previous, CUDA_SUCCESS;
 }
 
 CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }

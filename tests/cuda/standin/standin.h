@@ -41,4 +41,7 @@ STANDIN_API const char *standin_recover(void);
  * work and returns CUDA_ERROR_ILLEGAL_ADDRESS, and so does every later call that needs a context. */
 STANDIN_API extern int standin_crashed;
 
+/* While this is nonzero, some thread is capturing a graph in the global mode. */
+STANDIN_API extern int standin_is_capturing;
+
 #endif

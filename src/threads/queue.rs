@@ -2,15 +2,10 @@
 
 use crate::event::lock;
 use crate::panics;
-use crate::process::PerProcess;
-use crate::tensor::{Device, Stream};
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
-
-/// Up to this size, moving memory takes less time than waking another thread.
-pub const INLINE_BYTES: usize = 64 << 10;
 
 /// How long an idle thread stays for the next task.
 const LINGER: Duration = Duration::from_millis(200);
@@ -30,21 +25,10 @@ struct State {
     has_worker: bool,
 }
 
-/// The source's and the result's stream, for those that are on a device.
-pub type Route = [Option<(Device, Stream)>; 2];
-
 impl Queue {
-    /// Work that waits for streams has a queue for just those, so that a long kernel holds up nothing else.
-    pub fn of(route: Route) -> Self {
-        static QUEUES: PerProcess<Mutex<Vec<(Route, Queue)>>> = PerProcess::new();
-        let mut queues = lock(QUEUES.get());
-        queues.retain(|(_, queue)| Arc::strong_count(&queue.0) > 1);
-        let known = queues.iter().find(|(own, _)| *own == route).map(|(_, queue)| queue.clone());
-        known.unwrap_or_else(|| {
-            let queue = Self::default();
-            queues.push((route, queue.clone()));
-            queue
-        })
+    /// Whether it has no worker, and nobody else can give it work.
+    pub fn is_unused(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
     }
 
     pub fn push(&self, task: impl FnOnce() + Send + 'static) {
