@@ -6,6 +6,7 @@
 /* Consumes the context. `lays_out` is 0 for a backend without device layouts, and `fault` is NULL for a backend that
  * cannot be made to fail. */
 static void conform(const char *name, tenport_context_t *context, int can_fill, int lays_out, const fault_t *fault) {
+  const int is_cuda = can_fill && tenport_context_device(context, 0).device_type == kDLCUDA;
   size_t count = tenport_context_device_count(context);
   CHECK(*tenport_context_device_name(context, count - 1) && !tenport_context_device_name(context, count));
 
@@ -13,11 +14,11 @@ static void conform(const char *name, tenport_context_t *context, int can_fill, 
   every_size_arrives(context);
   strided_uploads_are_gathered(context);
   reads_cast_and_intermediates_keep_their_dtype(context);
-  a_policy_narrows_integers(context);
+  a_policy_narrows_integers(context, is_cuda);
   a_policy_tiles_floats(context);
   blocked_tensors_keep_their_bytes(context);
   a_layout_is_chosen_by_transfer_or_by_name(context, lays_out);
-  views_read_copy_and_export(context, can_fill && tenport_context_device(context, 0).device_type == kDLCUDA);
+  views_read_copy_and_export(context, is_cuda);
   views_of_one_buffer_are_read_together(context);
   comparing_and_preparing_download(context);
   existing_tensors_are_filled(context, can_fill);

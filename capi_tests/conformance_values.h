@@ -157,7 +157,7 @@ static void a_layout_is_chosen_by_transfer_or_by_name(tenport_context_t *context
   tenport_tensor_release(plain), tenport_tensor_release(weight);
 }
 
-static void a_policy_narrows_integers(tenport_context_t *context) {
+static void a_policy_narrows_integers(tenport_context_t *context, int is_cuda) {
   int destroyed = 0;
   OK(tenport_context_set_layout_policy(context, narrowing_policy, &destroyed, count_call));
   const int64_t fits[] = {-5, 2147483647}, too_big[] = {1, 1LL << 40}, two = 2;
@@ -176,8 +176,14 @@ static void a_policy_narrows_integers(tenport_context_t *context) {
   tenport_tensor_release(other);
 
   struct DLManagedTensorVersioned *exported;
-  FAILS(tenport_dlpack_export(tensor, TENPORT_COPY_NEVER, &exported), TENPORT_COPY_REQUIRED, "another dtype");
-  OK(tenport_dlpack_export(tensor, TENPORT_COPY_IF_NEEDED, &exported));
+  if (is_cuda) {
+    OK(tenport_dlpack_export(tensor, TENPORT_COPY_IF_NEEDED, &exported));
+    CHECK(exported->dl_tensor.dtype.bits == 32 && exported->dl_tensor.data == tenport_tensor_data(tensor));
+    exported->deleter(exported);
+  } else {
+    FAILS(tenport_dlpack_export(tensor, TENPORT_COPY_NEVER, &exported), TENPORT_COPY_REQUIRED, "another dtype");
+  }
+  OK(tenport_dlpack_export(tensor, is_cuda ? TENPORT_COPY_ALWAYS : TENPORT_COPY_IF_NEEDED, &exported));
   CHECK(exported->dl_tensor.dtype.bits == 64 && memcmp(exported->dl_tensor.data, fits, 16) == 0);
   exported->deleter(exported);
 

@@ -29,8 +29,8 @@ static inline int64_t live_objects(void) {
 }
 
 static inline void comes_to_rest(int64_t most_objects) {
-  for (int waited = 0; (live_objects() > most_objects || counted().pushed_contexts) && waited < 20000; waited++)
-    sleep_us(1000);
+  for (int waited = 0; waited < 20000; waited++, sleep_us(1000))
+    if (live_objects() <= most_objects && !counted().pushed_contexts && counted().registered_bytes <= MOST_PINNED) break;
   CHECK(live_objects() <= most_objects);
   CHECK(counted().queued_copies == 0 && counted().registered_bytes <= MOST_PINNED && counted().misuses == 0);
 }

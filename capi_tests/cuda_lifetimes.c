@@ -2,6 +2,8 @@
 #define _POSIX_C_SOURCE 200809L
 #include "cuda_driver.h"
 
+#include <pthread.h>
+
 static void until_waiters_are(int64_t count) {
   for (int waited = 0; counted().waiters != count && waited < 100000; waited++) sleep_us(200);
   CHECK(counted().waiters == count);
@@ -40,8 +42,9 @@ static void other_streams_may_be_stuck(size_t rows) {
 
 typedef enum { DOWNLOAD, DOWNLOAD_INTO, UPLOAD, COPY, FROM_IT, INTO_IT, TRANSFERS } transfer_t;
 
-/* The caller lets go of everything while the copy is queued. `give_back` checks that none is left. */
+/* The caller lets go of everything while the transfer waits. `give_back` checks that none is left. */
 static void memory_is_kept_until_its_copy_is_over(transfer_t transfer, size_t rows, int crashes) {
+  comes_to_rest(0);
   tenport_context_t *context = cuda_context();
   matrix_t matrix = late_matrix(0, new_stream(0), rows, 7);
   tenport_tensor_t *tensor = wrapped(&matrix), *host = host_matrix(&matrix, 9), *made = NULL;
@@ -57,7 +60,7 @@ static void memory_is_kept_until_its_copy_is_over(transfer_t transfer, size_t ro
   if (made) done = tenport_event_retain(tenport_tensor_ready(made));
   until_waiters_are(1);
   tenport_tensor_release(tensor), tenport_tensor_release(made), tenport_context_release(context);
-  CHECK(standin_queued_copies(matrix.data) > 0 && load(&matrix.releases) == 0 && !tenport_event_is_complete(done));
+  CHECK(load(&matrix.releases) == 0 && !tenport_event_is_complete(done));
 
   __atomic_store_n(&standin_crashed, crashes, __ATOMIC_SEQ_CST);
   standin_open_gates();
@@ -115,28 +118,47 @@ static void cancelling_leaves_no_copy_behind(size_t rows) {
   }
 }
 
-/* More calls at once than the library keeps staging buffers for. None may wait for another's. */
+enum { READERS = 10 };
+static pthread_barrier_t all_have_a_buffer;
+
+static tenport_status_t meet_the_others(void *has_met, double fraction) {
+  (void)fraction;
+  if (!(*(int *)has_met)++) pthread_barrier_wait(&all_have_a_buffer);
+  return TENPORT_OK;
+}
+
+static void *read_among_others(void *tensor) {
+  int has_met = 0;
+  tenport_executor_t executor = {.struct_size = sizeof executor, .progress = meet_the_others, .user_data = &has_met};
+  OK(tenport_env_push_executor(&executor));
+  tenport_tensor_t *values = converted(tensor, TENPORT_UINT32, 0);
+  OK(tenport_env_pop_executor());
+  CHECK(all_are(tenport_tensor_data(values), COLUMNS, 7));
+  tenport_tensor_release(values);
+  return NULL;
+}
+
+/* More calls at once than the library keeps staging buffers for. None waits for another's, or for unpinning. */
 static void few_staging_buffers_stay_pinned(void) {
-  matrix_t matrix = late_matrix(0, NULL, 1, 7);
-  tenport_tensor_t *tensor = wrapped(&matrix), *view, *made[10];
-  CUstream streams[COUNT(made)];
-  ON(0, standin_close_gate(NULL));
-  for (size_t i = 0; i < COUNT(made); i++) {
-    OK(tenport_tensor_view_on_stream(tensor, streams[i] = new_stream(0), &view));
-    OK(tenport_tensor_download(view, NULL, NULL, &made[i]));
-    tenport_tensor_release(view);
+  matrix_t matrices[READERS];
+  tenport_tensor_t *tensors[READERS];
+  pthread_t readers[READERS];
+  CUstream stuck = new_stream(0);
+  for (int i = 0; i < READERS; i++) {
+    matrices[i] = late_matrix(0, new_stream(0), 1, 7), tensors[i] = wrapped(&matrices[i]);
+    ON(0, cuStreamSynchronize(matrices[i].stream));
   }
-  until_waiters_are(COUNT(made));
+  ON(0, standin_close_gate(stuck));
+  pthread_barrier_init(&all_have_a_buffer, NULL, READERS);
+  for (int i = 0; i < READERS; i++) CHECK(pthread_create(&readers[i], NULL, read_among_others, tensors[i]) == 0);
+  for (int i = 0; i < READERS; i++) CHECK(pthread_join(readers[i], NULL) == 0);
+  CHECK(counted().registered_bytes > MOST_PINNED);
   standin_open_gates();
-  for (size_t i = 0; i < COUNT(made); i++) {
-    OK(await_tensor(made[i]));
-    CHECK(all_are(tenport_tensor_data(made[i]), matrix.count, 7));
-    tenport_tensor_release(made[i]);
-    ON(0, cuStreamDestroy(streams[i]));
+  for (int i = 0; i < READERS; i++) {
+    tenport_tensor_release(tensors[i]), free_matrix(&matrices[i]);
+    ON(0, cuStreamDestroy(matrices[i].stream));
   }
-  tenport_tensor_release(tensor);
-  CHECK(reaches(&matrix.releases, 1));
-  free_matrix(&matrix);
+  ON(0, cuStreamDestroy(stuck));
 }
 
 int main(void) {

@@ -109,6 +109,7 @@ pub unsafe extern "C" fn tenport_dlpack_import_legacy(
 /// row-major (block floats as float32) and flagged as copied. Strides are always present.
 ///
 /// It waits for the tensor's ready event, so the memory of a context's tensor is then safe on any stream.
+/// The CUDA context's tensors are exported in their stored dtype, and are copied only for TENPORT_COPY_ALWAYS.
 /// Another CUDA tensor is made safe on tenport_env_stream, which waits for tenport_tensor_stream. The host does not wait.
 ///
 /// Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_DEVICE_ERROR, TENPORT_UNSUPPORTED (a copy of another

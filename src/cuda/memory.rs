@@ -26,6 +26,10 @@ static IDLE: PerProcess<Mutex<Vec<Registered>>> = PerProcess::new();
 /// Giving memory back to the driver waits for every kernel on the device. So it happens here, where it holds up nobody.
 static RELEASES: PerProcess<Queue> = PerProcess::new();
 
+pub(super) fn release_later(release: impl FnOnce() + Send + 'static) {
+    RELEASES.get().push(release);
+}
+
 pub struct DeviceMemory {
     gpu: Gpu,
     address: CUdeviceptr,
@@ -33,18 +37,19 @@ pub struct DeviceMemory {
 
 impl DeviceMemory {
     pub fn new(device: Device, size: usize) -> Result<Self> {
-        Self::allocate(device, size).or_else(|error| {
+        let gpu = Gpu::of(device)?;
+        Self::allocate(gpu, size).or_else(|error| {
             let Error::OutOfMemory(_) = error else { return Err(error) };
             // The memory may be waiting to be freed.
             let (released, wait) = mpsc::channel::<()>();
-            RELEASES.get().push(move || drop(released));
+            release_later(move || drop(released));
             _ = wait.recv();
-            Self::allocate(device, size)
+            Self::allocate(gpu, size)
         })
     }
 
-    fn allocate(device: Device, size: usize) -> Result<Self> {
-        let mut memory = Self { gpu: Gpu::of(device)?, address: 0 };
+    fn allocate(gpu: Gpu, size: usize) -> Result<Self> {
+        let mut memory = Self { gpu, address: 0 };
         // SAFETY: the call follows `cuda.h`, which forbids a size of 0.
         let made = unsafe { call!(memory.gpu, cuMemAlloc_v2(&mut memory.address, size.max(1))) };
         made.map(|()| memory).map_err(|error| error.context(format_args!("cannot allocate {size} bytes")))
@@ -60,7 +65,7 @@ impl Drop for DeviceMemory {
         let (gpu, address) = (self.gpu, self.address);
         if address != 0 {
             // SAFETY: it is ours. The driver first waits for kernels that a consumer has left running on it.
-            RELEASES.get().push(move || _ = unsafe { call!(gpu, cuMemFree_v2(address)) });
+            release_later(move || _ = unsafe { call!(gpu, cuMemFree_v2(address)) });
         }
     }
 }
@@ -120,14 +125,14 @@ impl Drop for Pinned {
     fn drop(&mut self) {
         let Some(registered) = self.0.take() else { return };
         if registered.buffer.size() != POOLED_BYTES {
-            return RELEASES.get().push(move || drop(registered));
+            return release_later(move || drop(registered));
         }
         let mut idle = lock(IDLE.get());
         idle.push(registered);
         // Spare buffers stay in use until their turn comes, so no more pile up behind a long kernel.
         if idle.len() > MAX_IDLE {
             drop(idle);
-            RELEASES.get().push(|| {
+            release_later(|| {
                 let mut idle = lock(IDLE.get());
                 let spare = if idle.len() > MAX_IDLE { idle.pop() } else { None };
                 drop((idle, spare));

@@ -2,6 +2,7 @@
 
 use super::abi::*;
 use super::driver::{Gpu, call};
+use super::memory::release_later;
 use crate::error::Result;
 use crate::tensor::{Device, Stream, Tensor};
 use std::ffi::c_uint;
@@ -111,6 +112,12 @@ impl OwnedStream {
 
     pub fn get(&self) -> Stream {
         self.stream
+    }
+
+    /// Drops `held` on another thread, once all that is queued here has run.
+    pub fn release_after(&self, held: impl Send + 'static) {
+        let end = GpuStream { gpu: self.gpu, handle: self.stream.handle() }.mark_for_sleeper();
+        release_later(move || drop((end.and_then(|end| end.wait()), held)));
     }
 }
 

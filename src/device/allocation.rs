@@ -114,6 +114,8 @@ impl Drop for Allocation {
         // In a forked child, the backend's locks may be held by threads that are gone.
         if self.context.origin.is_inherited() {
             std::mem::forget(self.buffer.take());
+        } else if let Some(own) = self.own_stream.get() {
+            own.release_after((self.buffer.take(), self.context.clone()));
         }
     }
 }

@@ -69,8 +69,8 @@ def test_the_next_copy_is_queued_before_the_last_is_waited_for(name):
     t = tenport.from_dlpack(TableArray(host.to_numpy()))
     with counting() as added:
         OVERLAPPED[name](host, t)
-    # The first wait is for the stream, and the last for the last copy.
-    assert added.waits >= 5 and added.overlapped_waits == added.waits - 2
+    # Of the four copies, only the last has none behind it. A busy stream is waited for first.
+    assert added.overlapped_waits == 3 and added.waits <= 5
 
 
 MEASURE = """

@@ -7,13 +7,42 @@ import threading
 
 import numpy as np
 import pytest
+from cuda.bindings import driver as cu
 
 import tenport
-from cuda_support import DRIVER, LAST_DEVICE, PIECE, TableArray, counted, eventually, new_stream, numbers, pinned_like, stuck
+from cuda_support import (
+    DRIVER,
+    LAST_DEVICE,
+    PIECE,
+    Memory,
+    TableArray,
+    call,
+    counted,
+    eventually,
+    new_stream,
+    numbers,
+    pinned_like,
+    stuck,
+)
 from support import LIBRARY
 
 pytestmark = pytest.mark.standin
 OUT_OF_MEMORY = 2
+
+
+def record_stream(tensor, stream):
+    tenport.check_status(LIBRARY.tenport_tensor_record_stream(*map(ctypes.c_void_p, [tensor._as_parameter_, stream])))
+
+
+def test_a_buffer_outlives_the_kernel_that_uses_it():
+    values, side, copy = numbers(8, 8), new_stream(), Memory(256)
+    used = tenport.Context.cuda().upload(values, 0)
+    used.ready.wait()
+    call(0, cu.cuMemcpyDtoDAsync, copy.address, used.data_ptr, copy.size, side)
+    record_stream(used, side)
+    allocations = counted().allocations
+    del used
+    assert eventually(lambda: counted().allocations == allocations - 1) and copy.read() == values.tobytes()
 
 
 def test_releasing_a_buffer_waits_for_no_kernel():
@@ -52,7 +81,7 @@ def test_a_tensor_that_a_kernel_uses_holds_up_no_other():
     used, other = context.upload(values, 0), context.upload(values, 0)
     used.ready.wait()
     with stuck(side):
-        tenport.check_status(LIBRARY.tenport_tensor_record_stream(*map(ctypes.c_void_p, [used._as_parameter_, side])))
+        record_stream(used, side)
         held_up = context.download(used)
         assert eventually(lambda: counted().waiters == 1)
         assert (other.to_numpy() == values).all() and (context.download(other).to_numpy() == values).all()

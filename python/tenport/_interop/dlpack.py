@@ -150,7 +150,9 @@ def _moves(own: Device, wanted: Device | None, copy: bool | None) -> bool:
 def check_stays(tensor: Tensor, reason: str) -> None:
     """Copies go to the host. Whoever expects the producer's CUDA memory must not get that unasked."""
     if tensor.device._is_cuda and not tensor.context:
-        raise BufferError(f"the tensor is on {tensor.device}, and {reason}; a copy goes to the host, so ask for that or convert it")
+        raise BufferError(
+            f"the tensor is on {tensor.device}, and {reason}; a copy goes to the host, so ask for that or convert it"
+        )
 
 
 def as_shared(tensor: Tensor) -> Tensor:
