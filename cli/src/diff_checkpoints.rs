@@ -19,6 +19,8 @@ type Tensors = BTreeMap<String, Entry>;
 struct Report<'a> {
     passed: bool,
     tensors: Vec<Row<'a>>,
+    /// Of two GGUF files, the keys that set up the architecture.
+    settings: Vec<Row<'a>>,
 }
 
 #[derive(Serialize)]
@@ -58,7 +60,9 @@ pub fn run(golden: &Path, actual: &Path, tolerance: f64, json: bool) -> Result<E
         tolerance >= 0.0 && tolerance.is_finite(),
         "the tolerance is {tolerance}; it must be finite, and 0 or more"
     );
-    let (golden, actual) = open(golden, actual)?;
+    let [golden, actual] = open(golden, actual)?;
+    let settings = settings(&golden.metadata, &actual.metadata);
+    let (golden, actual) = (&golden.tensors, &actual.tensors);
     let names: BTreeSet<_> = golden.keys().chain(actual.keys()).collect();
     ensure!(!names.is_empty(), "neither checkpoint holds a tensor");
     let rows = names.into_iter().map(|name| {
@@ -72,7 +76,7 @@ pub fn run(golden: &Path, actual: &Path, tolerance: f64, json: bool) -> Result<E
         Ok(Row { name, error, fault })
     });
     let tensors = rows.collect::<Result<Vec<_>>>()?;
-    let report = Report { passed: tensors.iter().all(|row| row.fault.is_none()), tensors };
+    let report = Report { passed: tensors.iter().chain(&settings).all(|row| row.fault.is_none()), tensors, settings };
     if json {
         print_json(&report)?;
     } else {
@@ -82,14 +86,34 @@ pub fn run(golden: &Path, actual: &Path, tolerance: f64, json: bool) -> Result<E
 }
 
 /// Dequantised, but a tensor keeps ggml's blocks where the other side has another dtype, since they set the limit.
-fn open(golden: &Path, actual: &Path) -> Result<(Tensors, Tensors)> {
-    let open = |path| Source::open(path, Reading::Dequantized(None)).map(|source| source.tensors);
-    let mut sides = (open(golden)?, open(actual)?);
-    let (mut golden, mut actual) = (blocks(golden, &sides.0)?, blocks(actual, &sides.1)?);
+fn open(golden: &Path, actual: &Path) -> Result<[Source; 2]> {
+    let open = |path| Source::open(path, Reading::Dequantized(None));
+    let mut sides = [open(golden)?, open(actual)?];
+    let (mut golden, mut actual) = (blocks(golden, &sides[0].tensors)?, blocks(actual, &sides[1].tensors)?);
     golden.retain(|name, own| actual.get(name).map(dtype_of) != Some(dtype_of(own)) || actual.remove(name).is_none());
-    sides.0.extend(golden);
-    sides.1.extend(actual);
+    sides[0].tensors.extend(golden);
+    sides[1].tensors.extend(actual);
     Ok(sides)
+}
+
+/// The architecture and its own keys, such as the rotary base, change a model's results as its weights do.
+fn settings<'a>(golden: &'a BTreeMap<String, String>, actual: &'a BTreeMap<String, String>) -> Vec<Row<'a>> {
+    const ARCHITECTURE: &str = "general.architecture";
+    let Some(architecture) = golden.get(ARCHITECTURE).filter(|_| actual.contains_key(ARCHITECTURE)) else {
+        return Vec::new();
+    };
+    let prefix = format!("{}.", architecture.trim_matches('"'));
+    let counts = |key: &&String| *key == ARCHITECTURE || key.starts_with(&prefix);
+    let keys: BTreeSet<_> = golden.keys().chain(actual.keys()).filter(counts).collect();
+    let rows = keys.into_iter().map(|name| {
+        let fault = match (golden.get(name), actual.get(name)) {
+            (Some(due), Some(found)) => (due != found).then(|| format!("it is {found}, and not {due}")),
+            (Some(_), None) => Some("only the golden checkpoint has it".into()),
+            (None, _) => Some("only the actual checkpoint has it".into()),
+        };
+        Row { name, error: None, fault }
+    });
+    rows.collect()
 }
 
 /// The stored form of those `dequantized` tensors that are in ggml's blocks.
@@ -143,7 +167,7 @@ fn judge(golden: &Entry, actual: &Entry, tolerance: f64) -> Result<(Option<f64>,
 }
 
 /// The first block of a dtype with shared scales that is off by more than one step, which its largest values set.
-/// Rounding leaves less than a third of that.
+/// Rounding leaves less than a third of that. Failing that, a wrong scale of the whole.
 fn wrong_block(golden: &Tensor, actual: &Tensor) -> Result<Option<String>> {
     /// Longer blocks give each part of this many elements a scale of its own.
     const SCALED: usize = 32;
@@ -165,6 +189,7 @@ fn wrong_block(golden: &Tensor, actual: &Tensor) -> Result<Option<String>> {
     // Whole blocks, and about a million elements at a time.
     let band = ((1 << 20) * height / golden.element_count().max(1) / 256 + 1) * 256;
     let (mut due, mut found, mut row) = (Vec::<f32>::new(), Vec::<f32>::new(), 0);
+    let mut fit = Fit::default();
     for start in (0..height).step_by(band as usize) {
         golden.slice(0, start, band.min(height - start), 1)?.read(&mut due)?;
         actual.slice(0, start, band.min(height - start), 1)?.read(&mut found)?;
@@ -174,6 +199,7 @@ fn wrong_block(golden: &Tensor, actual: &Tensor) -> Result<Option<String>> {
                 let steps: f64 =
                     due.chunks(SCALED).map(|part| (unit * largest(part) + least).powi(2) * part.len() as f64).sum();
                 let errors: f64 = due.iter().zip(found).map(|(due, found)| f64::from(found - due).powi(2)).sum();
+                fit.add(due, found, steps);
                 if errors > steps {
                     let place = if golden.rank() == 1 { start as usize } else { 0 } + block * extent;
                     let row = if golden.rank() == 1 { 0 } else { row };
@@ -186,7 +212,36 @@ fn wrong_block(golden: &Tensor, actual: &Tensor) -> Result<Option<String>> {
             row += 1;
         }
     }
-    Ok(None)
+    Ok(fit.wrong_scale(golden.dtype().is_ggml()).filter(|_| golden.dtype().is_ggml() || actual.dtype().is_ggml()))
+}
+
+/// The sums that give the least-squares gain of the actual values over the golden ones.
+#[derive(Default)]
+struct Fit {
+    golden: f64,
+    actual: f64,
+    product: f64,
+    steps: f64,
+}
+
+impl Fit {
+    fn add(&mut self, due: &[f32], found: &[f32], steps: f64) {
+        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
+        self.golden += dot(due, due);
+        self.actual += dot(found, found);
+        self.product += dot(due, found);
+        self.steps += steps;
+    }
+
+    /// Noise averages out of the gain, but quantisers shrink a tensor, by up to their noise where they clip much of it.
+    fn wrong_scale(&self, is_golden_shrunk: bool) -> Option<String> {
+        let gain = self.product / self.golden;
+        let noise = (self.actual / self.golden - gain * gain).max(self.steps / 12.0 / self.golden).sqrt();
+        let allowed = if gain < 1.0 || is_golden_shrunk { 1.1 * noise + noise * noise } else { 0.4 * noise };
+        let off = (gain - 1.0).abs();
+        (off > allowed)
+            .then(|| format!("its scale is {} off, where its dtypes explain {}", percent(off), percent(allowed)))
+    }
 }
 
 /// The whole tensor, or shards that form none.
@@ -226,14 +281,19 @@ impl Report<'_> {
     fn print(&self) {
         let cells =
             |row: &Row| Some(vec![row.name.into(), row.error.map(percent).unwrap_or_default(), row.fault.clone()?]);
-        let faults: Vec<_> = self.tensors.iter().filter_map(cells).collect();
+        let faults: Vec<_> = self.tensors.iter().chain(&self.settings).filter_map(cells).collect();
         table::print(&[("name", Left), ("error", Right), ("fault", Left)], &faults);
-        let all = counted(self.tensors.len(), "tensor");
+        let kinds = [(&self.tensors, "tensor"), (&self.settings, "setting")];
+        let parts = kinds.into_iter().filter(|(rows, _)| !rows.is_empty()).map(|(rows, noun)| {
+            let (all, wrong) = (counted(rows.len(), noun), rows.iter().filter(|row| row.fault.is_some()).count());
+            if self.passed { all } else { format!("{wrong} of {all}") }
+        });
+        let all = Vec::from_iter(parts).join(" and ");
         if self.passed {
             let largest = self.tensors.iter().filter_map(|row| row.error).fold(0.0, f64::max);
             println!("The checkpoints agree in {all}. The largest error is {}.", percent(largest));
         } else {
-            println!("The checkpoints differ in {} of {all}.", faults.len());
+            println!("The checkpoints differ in {all}.");
         }
     }
 }

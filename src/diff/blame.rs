@@ -1,10 +1,12 @@
 //! Which op of a failed stretch to name, and why.
 
+use super::clues::clue;
+use super::codes::{Flaw, Misfit};
 use super::culprit::{Culprit, Share, Title};
 use super::ggml::Rerun;
 use super::graph::{Output, Stretch};
 use super::judge::{Fault, Judged};
-use super::kinds::{Precision, exponentiates, is_fusions, multiplies, stores};
+use super::kinds::{Precision, converts_codes, exponentiates, is_fusions, multiplies, normalises, rotates, stores};
 use super::measure::{Measured, Slice, measure};
 use super::order::Order;
 use super::rule::Jump;
@@ -41,13 +43,15 @@ pub fn blame(
     }
     match fault {
         Fault::Failed | Fault::Input(..) | Fault::Misplaced(_) => return Ok(culprit),
-        Fault::Stray(Stray { op, .. }) => return Ok(Culprit { op, ..culprit }),
+        Fault::Stray(Stray { op, .. }) | Fault::Misfit(Misfit { op, .. }) => return Ok(Culprit { op, ..culprit }),
         _ => {}
     }
 
     let (ours, theirs) = differing_steps(runs, &actual, &golden);
     let (op, cause) = if let Some(view) = broken_view(runs, values, &actual.ops)? {
         (view, Some("It should only move or round its input's values, but it changes them.".into()))
+    } else if let Some((op, cause)) = clue(runs, values, rerun, [&actual, &golden])? {
+        (op, Some(cause))
     } else if let Some(weight) = Unmatched::of(runs, values, [&actual, &golden], judged.precision.step_error())?.wrong()
         && !rerun.has_golden_weight(weight.op)
     {
@@ -59,10 +63,11 @@ pub fn blame(
             )),
         )
     } else {
-        // A write to a cache computes nothing.
-        let ours: Vec<_> = ours.iter().copied().filter(|&op| !stores(&runs.actual.ops[op])).collect();
+        // A write to a cache computes nothing, nor does a change to codes or back.
+        let computes = |op: &OpRecord| !stores(op) && !converts_codes(op);
+        let ours: Vec<_> = ours.iter().copied().filter(|&op| computes(&runs.actual.ops[op])).collect();
         // Step for step alike, the first would have paired if it were right.
-        let theirs: Vec<_> = theirs.iter().copied().filter(|&op| !stores(&runs.golden.ops[op])).collect();
+        let theirs: Vec<_> = theirs.iter().copied().filter(|&op| computes(&runs.golden.ops[op])).collect();
         let is_step_for_step = sizes(&runs.actual, &ours).eq(sizes(&runs.golden, &theirs));
         let starts = if is_step_for_step { &[][..] } else { &actual.starts };
         let likely = likeliest_in_rerun(&runs.actual, rerun, &ours).filter(|_| matches!(fault, Fault::Rerun(..)));
@@ -119,14 +124,22 @@ fn first_on_the_way(runs: &Runs, starts: &[Output], steps: &[usize]) -> Option<u
 }
 
 /// A product has nothing to get wrong but a weight that is no golden one, and attention has the most.
+/// A sound rotation would have paired.
 fn likeliest_in_rerun(run: &Run, rerun: &Rerun, steps: &[usize]) -> Option<usize> {
     let has_other_weight = |op: usize| {
         run.ops[op].inputs.first().and_then(block_dtype).is_some()
             && is_weight(run, op, 0)
             && !rerun.has_golden_weight(op)
     };
+    // So would the norm before a projection, if nothing up to it were wrong.
+    let last_projection = steps.iter().rposition(|&op| multiplies(&run.ops[op]) && is_weight(run, op, 0));
+    let norm = steps[..last_projection.unwrap_or(0)].iter().position(|&op| normalises(&run.ops[op]));
+    let steps = norm.map_or(steps, |norm| &steps[..=norm]);
     let computing = steps.iter().copied().filter(|&op| run.ops[op].outputs.iter().any(is_activation));
-    computing.min_by_key(|&op| (!has_other_weight(op), !exponentiates(&run.ops[op]), multiplies(&run.ops[op])))
+    computing.min_by_key(|&op| {
+        let record = &run.ops[op];
+        (!has_other_weight(op), !rotates(record), !exponentiates(record), multiplies(record))
+    })
 }
 
 /// The first of these views, casts and copies whose values are not its input's.
@@ -173,10 +186,10 @@ fn input(op: &OpRecord, number: usize) -> String {
     format!("{}{}", Operand::Input(number), name.unwrap_or_default())
 }
 
-pub fn describe_stray(runs: &Runs, Stray { op, number, row, error, noise }: Stray) -> String {
+pub fn describe_stray(runs: &Runs, Stray { op, number, row, error, noise, is_scaled }: Stray) -> String {
     format!(
         "{} {} is {} off the golden one, where rounding explains {}.",
-        row.map_or("Its".into(), |row| format!("Row {row} of its")),
+        row.map_or(if is_scaled { "The scale of its" } else { "Its" }.into(), |row| format!("Row {row} of its")),
         input(&runs.actual.ops[op], number),
         Share(error),
         Share(noise)
@@ -205,6 +218,15 @@ fn symptoms(runs: &Runs, judged: &Judged, fault: Fault) -> Vec<String> {
             )
         }
         Fault::Stray(stray) => describe_stray(runs, stray),
+        Fault::Misfit(Misfit { golden: (reader, number), flaw, .. }) => {
+            let reader = &runs.golden.ops[reader];
+            let due = format!("{} of the golden {}", input(reader, number), Title(reader));
+            match flaw {
+                Flaw::Weight(error) => format!("At any scale, the codes of its weight are {} off {due}.", Share(error)),
+                Flaw::Bias(error) => format!("Its bias is {} off {due}.", Share(error)),
+                Flaw::NoBias => format!("It has nothing in place of {due}."),
+            }
+        }
         Fault::MissingWeight(weight) => {
             let reader = &runs.golden.ops[weight.op];
             format!("It has nothing in place of {} of the golden {}.", input(reader, weight.number), Title(reader))

@@ -1,5 +1,6 @@
 //! Whether the stretch that ends in a pair explains that pair's error.
 
+use super::codes::{Misfit, has_coded_weight, misfit};
 use super::ggml::Rerunner;
 use super::graph::{Input, Output, Stretch};
 use super::kinds::{Precision, exponentiates, multiplies, rectifies, scales, stores};
@@ -38,6 +39,7 @@ pub enum Fault {
     /// An input that no op made, with its error.
     Input(usize, f64),
     Stray(Stray),
+    Misfit(Misfit),
     MissingWeight(Weight),
     /// Indices or truth values, from equal inputs.
     Unequal,
@@ -105,10 +107,16 @@ impl<'a> Judge<'a> {
         let carried =
             known.fold(if is_unknown || !actual.is_whole { runs.worst } else { Level::default() }, Level::max);
         let counts = actual.starts.iter().map(|&start| runs.actual.output(start)).chain(op.inputs.first());
-        let steps = graph.steps(&actual).count().max(1) as f64;
+        // The noise of codes is that of the whole stretch already, however many ops make and decode them.
+        let most = if code_noise.is_some() { runs.golden.graph.steps(&golden).count() } else { usize::MAX };
+        let [steps, fewer] = [usize::MAX, most].map(|most| graph.steps(&actual).count().min(most).max(1) as f64);
+        // A product may cancel, which grows the noise of its weight several times. It leaves the scale alone.
+        let steps = if has_coded_weight(&runs.actual, &actual) { steps } else { fewer };
+        let step_error = Precision { block_unit: 0.0, ..precision }.step_error().max(runs.settings.tolerance);
         let excuse = Excuse {
             carried,
-            own: Precision { block_unit: 0.0, ..precision }.step_error().max(runs.settings.tolerance) * steps.sqrt(),
+            own: step_error * steps.sqrt(),
+            not_in_scale: step_error * (steps.sqrt() - fewer.sqrt()),
             noise: Level::default(),
             input_count: counts.filter_map(element_count).max().unwrap_or(0),
         };
@@ -158,6 +166,13 @@ impl<'a> Judge<'a> {
         }
         if let Some(fault) = self.wrong_weight()? {
             return Ok(Ruling::Fault(fault));
+        }
+        if self.precision.code_bits.is_some() {
+            // A quantiser may move a bias to make up for the mean of its noise.
+            let allowed = self.precision.step_error().max(runs.settings.tolerance) * measured.size;
+            if let Some(misfit) = misfit(runs, self.values, &self.stretches, allowed)? {
+                return Ok(Ruling::Fault(Fault::Misfit(misfit)));
+            }
         }
         if let Some(rerun) = rerun.filter(|_| measured.specials == 0)
             && let Some(ruling) = self.by_rerun(rerun)?
@@ -358,7 +373,11 @@ impl<'a> Judge<'a> {
         let (op, sound) = (&runs.actual.ops[pair.actual.op], Ok(Some(Ruling::Sound(Proof::Rerun))));
         let is_same_product =
             self.has_golden_weight && multiplies(op) && op.inputs.len() == runs.golden.ops[pair.golden.op].inputs.len();
-        if is_same_product && rerun.reads_as(pair.actual.op, pair.golden.op)? {
+        // Only computing it tells whether another runtime reads a square weight the same way round.
+        let is_square =
+            op.inputs.first().is_some_and(|weight| matches!(shape(weight), [.., rows, cols] if rows == cols));
+        let may_be_transposed = is_square && op.name != runs.golden.ops[pair.golden.op].name;
+        if is_same_product && !may_be_transposed && rerun.reads_as(pair.actual.op, pair.golden.op)? {
             return sound;
         }
         let both = rerun.result(pair.actual.op)?.zip(values.output(Side::Golden, pair.golden)?);

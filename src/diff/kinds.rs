@@ -6,9 +6,9 @@ use crate::dump::OpRecord;
 use crate::hooks::Direction;
 
 /// Their results show their input's own memory, or may.
-const VIEWS: &str = "alias as_strided broadcast_to chunk detach expand expand_as flatten lift_fresh narrow permute \
-    reshape reshape_alias resolve_conj resolve_neg select slice split split_with_sizes squeeze t transpose unbind \
-    unflatten unsafe_view unsqueeze view view_as";
+const VIEWS: &str = "alias as_strided broadcast_to chunk detach expand expand_as flatten lift_fresh mt narrow \
+    numpy_t permute reshape reshape_alias resolve_conj resolve_neg select slice split split_with_sizes squeeze t \
+    transpose unbind unflatten unsafe_view unsqueeze view view_as";
 const COPIES: &str = "cast castlike clone cont contiguous copy cpy dup from_device from_torch fusions identity \
     tilize to to_copy to_device to_dtype to_layout to_memory_config to_torch type_as typecast untilize";
 
@@ -75,6 +75,40 @@ pub fn ranks(op: &OpRecord) -> bool {
 
 pub fn is_product(op: &OpRecord) -> bool {
     ["mul_mat", "linear", "matmul", "mm", "addmm", "gemm"].iter().any(|name| stem(op).eq_ignore_ascii_case(name))
+}
+
+/// For a product's weight, whether each of its columns makes one output, as opposed to each of its rows.
+/// `None` if the op's name does not tell.
+pub fn has_outputs_in_columns(op: &OpRecord, number: usize) -> Option<bool> {
+    let may_transpose = op.attributes.iter().any(|(name, _)| name.starts_with("trans"));
+    match (stem(op).to_ascii_lowercase().as_str(), number) {
+        ("mul_mat" | "mul_mat_id", 0) => Some(false),
+        ("linear", 1) if op.name.starts_with("aten.") => Some(false),
+        ("mm" | "bmm" | "grouped_mm" | "matmul" | "matmulinteger", 1) | ("addmm", 2) | ("qlinearmatmul", 3) => {
+            (!may_transpose).then_some(true)
+        }
+        _ => None,
+    }
+}
+
+/// Whether a converter may fold it into the weight and bias of the product before it.
+pub fn is_foldable(op: &OpRecord) -> bool {
+    let name = stem(op).to_ascii_lowercase();
+    name.contains("batch") || ["mul", "div", "sub"].contains(&name.trim_end_matches('_'))
+}
+
+/// At inference it changes nothing.
+pub fn is_dropout(op: &OpRecord) -> bool {
+    stem(op).eq_ignore_ascii_case("dropout")
+}
+
+/// Whether it only turns floats into integer codes, or back.
+pub fn converts_codes(op: &OpRecord) -> bool {
+    stem(op).to_ascii_lowercase().ends_with("quantizelinear")
+}
+
+pub fn normalises(op: &OpRecord) -> bool {
+    matches!(op.name.as_str(), "NORM" | "RMS_NORM")
 }
 
 pub fn scales(op: &OpRecord) -> bool {

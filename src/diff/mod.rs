@@ -8,6 +8,8 @@
 mod blame;
 mod blocks;
 mod candidates;
+mod clues;
+mod codes;
 mod culprit;
 mod ggml;
 mod graph;

@@ -2,7 +2,7 @@
 
 use super::rule::Level;
 use super::steps::{Row, SCALED_ELEMENTS, Steps};
-use super::values::{block_dtype, element_count, is_activation, is_real, rounding, shape, with_floats};
+use super::values::{block_dtype, element_count, holds_codes, is_activation, rounding, shape, with_floats};
 use crate::dump::{OpRecord, OperandRecord, Outline};
 use crate::error::Result;
 use crate::hooks::{Direction, Operand};
@@ -64,11 +64,8 @@ impl Noise {
 /// so the noise is 1 / √12 over their spread. `None` if there are none, or their values are not to be had.
 pub fn code_noise(op: &OpRecord, load: Load) -> Result<Option<f64>> {
     let mut squares = 0.0;
-    for (number, record) in op.inputs.iter().enumerate().take(2) {
-        let is_small =
-            record.outline.as_ref().is_some_and(|outline| outline.dtype.is_integer() && outline.dtype.bits() <= 8);
-        // A vector holds zero points.
-        if !is_small || !is_real(record) || shape(record).len() < 2 {
+    for (number, record) in op.inputs.iter().enumerate() {
+        if !holds_codes(record) {
             continue;
         }
         let Some(codes) = load(Operand::Input(number))? else { return Ok(None) };

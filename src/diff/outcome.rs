@@ -100,7 +100,9 @@ impl Diff {
         let [actual, golden] = self.matcher.precisions;
         // A token that rounding sends to another expert may be off by any share, which is no fault.
         let is_routed = self.matcher.has_router && self.matcher.is_rerun_since_router;
-        self.matcher.runs.settings.max_error.unwrap_or(if is_routed {
+        // Nor is what quantisation makes of a model whose every step is right.
+        let is_proven = actual.block_unit > 0.0 && self.matcher.is_rerun_throughout;
+        self.matcher.runs.settings.max_error.unwrap_or(if is_routed || is_proven {
             1.0
         } else {
             default_bound(actual.beside(golden))

@@ -86,6 +86,8 @@ pub struct Excuse {
     pub carried: Level,
     /// The relative error that the op itself may add.
     pub own: f64,
+    /// The part of that which cannot change its scale.
+    pub not_in_scale: f64,
     /// What its quantised operands add to that.
     pub noise: Level,
     /// The elements of its largest input.
@@ -110,8 +112,8 @@ impl Excuse {
         }
         let is_scaled = found.scale > found.whole / 2.0 && count as f64 * found.density.powi(2) >= SCALE_SAMPLES;
         if is_scaled
-            && beyond(found.scale, carried.scale, GROWTH)
-            && beyond(found.scale, carried.overall(), SCALE_OVER_NOISE)
+            && beyond(found.scale, carried.scale - self.not_in_scale, GROWTH)
+            && beyond(found.scale, carried.overall() - self.not_in_scale, SCALE_OVER_NOISE)
         {
             return Some(Jump::Scale);
         }

@@ -1,11 +1,12 @@
 //! Both runs as far as they are known, and the pairs between them.
 
 use super::graph::{Graph, Output, Stretch};
+use super::kinds::converts_codes;
 use super::noise::Noise;
 use super::order::Order;
 use super::rule::Level;
 use super::settings::Settings;
-use super::values::{available, whole};
+use super::values::{available, is_float, whole};
 use crate::dump::{DumpReader, OpRecord, OperandRecord};
 use crate::error::Result;
 use crate::hooks::Operand;
@@ -37,6 +38,13 @@ pub struct Run {
 impl Run {
     pub fn output(&self, at: Output) -> &OperandRecord {
         &self.ops[at.op].outputs[at.number]
+    }
+
+    /// The value that was turned into integer codes, and back into this one.
+    pub fn before_codes(&self, at: Output) -> Option<Output> {
+        let first_source = |op: usize| self.graph.nodes[op].inputs.first()?.source;
+        let codes = first_source(at.op).filter(|_| converts_codes(&self.ops[at.op]) && is_float(self.output(at)))?;
+        first_source(codes.op).filter(|_| converts_codes(&self.ops[codes.op]))
     }
 
     pub fn records<'a>(&'a self, stretch: &'a Stretch) -> impl Iterator<Item = &'a OpRecord> {

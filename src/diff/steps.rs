@@ -19,6 +19,8 @@ pub struct Row {
     pub noise: f64,
     /// Against the golden values.
     pub error: f64,
+    /// Of the golden values.
+    pub others: f64,
 }
 
 /// Blocks of `extent` elements along the last dimension, whose step is `unit` times their largest value.
@@ -48,6 +50,7 @@ impl Steps {
                 row.values += sum_of_squares(values, values, |value, _| value) / width as f64;
                 if let Some(due) = sides[1].get(part) {
                     row.error += sum_of_squares(values, due, |value, due| value - due) / width as f64;
+                    row.others += sum_of_squares(due, due, |due, _| due) / width as f64;
                 }
             }
         }
@@ -71,7 +74,12 @@ pub fn visit_rows(tensor: &TensorRef, visit: &mut dyn FnMut(usize, usize, &[f32]
 impl Row {
     pub fn mean(rows: &[Self]) -> Self {
         let mean = |of: fn(&Self) -> f64| rows.iter().map(of).sum::<f64>() / rows.len() as f64;
-        Self { values: mean(|row| row.values), noise: mean(|row| row.noise), error: mean(|row| row.error) }
+        Self {
+            values: mean(|row| row.values),
+            noise: mean(|row| row.noise),
+            error: mean(|row| row.error),
+            others: mean(|row| row.others),
+        }
     }
 
     /// A mean square as a relative error.

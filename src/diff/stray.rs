@@ -26,6 +26,8 @@ pub struct Stray {
     pub row: Option<usize>,
     pub error: f64,
     pub noise: f64,
+    /// Whether only its scale is off, by `error`.
+    pub is_scaled: bool,
 }
 
 /// How a weight compares with those of a golden op.
@@ -112,7 +114,19 @@ pub fn compare(
     let found = strays().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(worst, _)| {
         let row = (2 * strays().count() < rows.len()).then_some(worst);
         let shown = row.map_or(mean, |row| rows[row]);
-        Stray { op, number, row, error: shown.share(shown.error), noise: shown.share(shown.noise) }
+        Stray { op, number, row, error: shown.share(shown.error), noise: shown.share(shown.noise), is_scaled: false }
     });
+    let [is_ours, is_theirs] = [actual, golden].map(|side| side.desc().dtype().has_row_blocks());
+    let scaled = wrong_scale(mean, is_theirs, tolerance).filter(|_| is_ours || is_theirs);
+    let found = found.or(scaled.map(|(error, noise)| Stray { op, number, row: None, error, noise, is_scaled: true }));
     Ok((mean.share(mean.error), found))
+}
+
+/// How far a weight's scale is off and may be, if that is too far. Noise averages out of a least-squares gain, but
+/// quantisers shrink a weight, by up to their noise where they clip many of its values.
+fn wrong_scale(mean: Row, is_golden_shrunk: bool, tolerance: f64) -> Option<(f64, f64)> {
+    let gain = (mean.values + mean.others - mean.error) / 2.0 / mean.values;
+    let noise = (mean.error / mean.values - (gain - 1.0).powi(2)).max(mean.noise / mean.values).sqrt();
+    let allowed = tolerance + if gain < 1.0 || is_golden_shrunk { 1.1 * noise + noise * noise } else { 0.4 * noise };
+    ((gain - 1.0).abs() > allowed).then_some(((gain - 1.0).abs(), allowed))
 }

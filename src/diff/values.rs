@@ -24,6 +24,17 @@ pub fn is_activation(operand: &OperandRecord) -> bool {
     is_float(operand) && is_real(operand) && shape(operand).iter().any(|&extent| extent > 1)
 }
 
+/// Small integers that may stand for floats. A vector holds zero points.
+pub fn holds_codes(operand: &OperandRecord) -> bool {
+    let is_small = |outline: &Outline| outline.dtype.is_integer() && outline.dtype.bits() <= 8;
+    operand.outline.as_ref().is_some_and(is_small) && is_real(operand) && shape(operand).len() > 1
+}
+
+/// Whether it has several elements, all along one dimension.
+pub fn is_vector(operand: &OperandRecord) -> bool {
+    shape(operand).iter().filter(|&&extent| extent > 1).count() == 1
+}
+
 pub fn shape(operand: &OperandRecord) -> &[i64] {
     operand.outline.as_ref().map_or(&[], |outline| &outline.shape)
 }

@@ -2,7 +2,7 @@
 
 use super::graph::Stretch;
 use super::runs::{Run, Runs, Side, Values};
-use super::values::{element_count, is_activation, is_float, whole, with_floats};
+use super::values::{element_count, is_activation, is_float, is_vector, whole, with_floats};
 use crate::error::Result;
 use crate::hooks::{Direction, Operand};
 use crate::mesh::AnyTensor;
@@ -69,6 +69,8 @@ pub struct Unmatched {
     actual: Vec<Weight>,
     golden: Vec<Weight>,
     matched: usize,
+    /// Whether all the actual ones had values.
+    has_all: bool,
 }
 
 /// Whether an op only reads an input of floats that no op made. Of what it writes, a dump has only the new values.
@@ -96,7 +98,18 @@ impl Unmatched {
         let (only_actual, only_golden) = (without(&actual, &golden), without(&golden, &actual));
         // One whose values are not to be had may stand for any.
         let matched = if has_all { actual.len() - only_actual.len() } else { 0 };
-        Ok(Self { matched, actual: only_actual, golden: only_golden })
+        Ok(Self { matched, has_all, actual: only_actual, golden: only_golden })
+    }
+
+    /// The first gain or bias that only one side has. A golden constant may be left out.
+    pub fn vector(&self, runs: &Runs, side: Side) -> Option<Weight> {
+        let weights = if side == Side::Actual { &self.actual } else { &self.golden };
+        let counts = |weight: &Weight| {
+            is_vector(&runs.side(side).ops[weight.op].inputs[weight.number])
+                && (side == Side::Actual || !weight.moments.is_constant())
+                && !weight.is_frequency
+        };
+        weights.iter().copied().find(counts).filter(|_| self.has_all)
     }
 
     /// The first actual weight that has a golden one's size, but not its values. Folded weights say nothing.

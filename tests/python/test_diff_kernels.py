@@ -14,7 +14,7 @@ CAUSAL = np.where(np.tri(24, 32, 8, dtype=bool), 0, -np.inf).astype("f4")
 LEAKY = np.where(np.tri(24, 32, 9, dtype=bool), 0, -np.inf).astype("f4")
 
 
-def announce(hooks, ops):
+def announce(hooks, ops, scopes=None):
     """Each op is a name, inputs, an output and maybe attributes. "in_place" before its inputs overwrites the first."""
     ids = {}
     for index, (name, inputs, output, *attributes) in enumerate(ops):
@@ -23,7 +23,8 @@ def announce(hooks, ops):
         *inputs, made = (OperandInfo(x, id=ids.setdefault(id(x), len(ids) + 1)) for x in operands)
         if in_place:
             inputs[0] = OperandInfo(output.copy(), id=inputs[0].id, direction="in_place")
-        hooks.announce("after_op", name, inputs, [made], index=index, attributes=dict(*attributes))
+        scope = (scopes or {}).get(name, "")
+        hooks.announce("after_op", name, inputs, [made], index=index, scope=scope, attributes=dict(*attributes))
 
 
 def diff_ops(tmp_path, golden, actual):
@@ -241,3 +242,61 @@ def test_a_write_to_a_cache_is_not_blamed_for_attention(tmp_path, name):
     else:
         actual.append((name, [x_again, cache], shares @ x))
     assert names(diff_ops(tmp_path, golden, actual)) == [name]
+
+
+SQUARE, BIAS = _rng.standard_normal((256, 256), "f4") / 16, _rng.standard_normal(256, "f4") / 10
+
+
+def product(weight, x, dtype="q4_0"):
+    stored = quantised(weight, dtype)
+    return "MUL_MAT", [stored, x], x @ stored.convert("float32").to_numpy().T
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("is_transposed", [False, True])
+@pytest.mark.parametrize("name", ["aten.linear", "aten.mm"])
+def test_a_square_weight_must_be_the_right_way_round(tmp_path, name, is_transposed, has_bias):
+    given = [SQUARE, BIAS] if name == "aten.linear" else [SQUARE.T.copy(), BIAS]
+    golden = [("input", [], X), (name, [X, *given[: 1 + has_bias]], due := X @ SQUARE.T + BIAS * has_bias)]
+    actual = [("input", [], X), product(SQUARE.T.copy() if is_transposed else SQUARE, X)]
+    if has_bias:
+        actual.append(("ADD", [actual[-1][2], BIAS], actual[-1][2] + BIAS))
+    # A small residual branch hardly shows in the result.
+    golden += [("aten.mul", [due], small := due / 16), ("aten.add", [small, X], small + X)]
+    actual += [("SCALE", [actual[-1][2]], small := actual[-1][2] / 16, {"scale": 1 / 16, "bias": 0.0})]
+    found = diff_ops(tmp_path, golden, [*actual, ("ADD", [small, X], small + X)])
+    assert names(found) == ["MUL_MAT"] * is_transposed and found.passed != is_transposed
+    assert not is_transposed or "the golden one transposed" in found.culprit.reason
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("write", ["SET_ROWS", "other scope"])
+def test_noise_does_not_hide_what_is_written_to_a_cache(tmp_path, write, has_bias):
+    for folder, dtype, is_biased in ("golden", "q8_0", True), ("actual", "q4_0", has_bias):
+        ops, empty = [("input", [], X), product(SQUARE, X, dtype)], np.zeros((32, 256), "f4")
+        if is_biased:
+            ops.append(("ADD", [ops[-1][2], BIAS], ops[-1][2] + BIAS))
+        cache = np.concatenate([rows := ops[-1][2], empty[24:]])
+        ops += [("SET_ROWS", [rows, np.arange(24), empty], cache)]
+        ops += [("VIEW", [cache], keys := cache[:24], {"offset": 0, "nb": [4, 1024, 24576, 24576]})]
+        ops += [("MUL_MAT", [keys, X], X @ keys.T)]
+        with (hooks := tenport.Hooks()).dump(tmp_path / folder):
+            announce(hooks, ops, scopes={"SET_ROWS": folder * (write != "SET_ROWS")})
+    found = tenport.diff(tmp_path / "golden", tmp_path / "actual")
+    assert found.passed if has_bias else found.culprit.index == 1 and "not get the bias" in found.culprit.reason
+
+
+@pytest.mark.parametrize(("gain", "reason"), [(1.05, "The scale of its input0"), (1, "Its scale is")])
+def test_a_wrong_scale_is_named_below_the_noise(tmp_path, gain, reason):
+    name, inputs, made = product(WEIGHT * np.float32(gain), X)
+    actual = [("input", [], X), (name, inputs, made * np.float32(1.02 if gain == 1 else 1))]
+    assert reason in diff_ops(tmp_path, projection()[0], actual).culprit.reason
+
+
+def test_a_run_whose_every_step_is_right_may_drift_far(tmp_path):
+    golden, actual = [("input", [], X)], [("input", [], X)]
+    for weight in _rng.standard_normal((40, 256, 256), "f4") / 16:
+        golden.append(("aten.linear", [golden[-1][2], weight], golden[-1][2] @ weight.T))
+        actual.append(product(weight, actual[-1][2]))
+    found = diff_ops(tmp_path, golden, actual)
+    assert found.passed and found.result_error > 0.5

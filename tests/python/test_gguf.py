@@ -265,6 +265,30 @@ def test_the_diff_names_one_wrong_block(kind, shape, tmp_path):
     assert done.returncode == 1 and f"column {shape[-1] - 64} of row {values.size // shape[-1] - 1} " in done.stdout
 
 
+def test_the_diff_names_a_scale_below_the_noise(tmp_path):
+    values = np.random.default_rng(0).standard_normal((64, 256), "f4")
+    exact = write(tmp_path / "exact.gguf", {"a": (values, None)})
+    scaled = write(tmp_path / "scaled.gguf", {"a": (gguf.quantize(values * 1.05, Type.Q4_0), Type.Q4_0)})
+    done = run("diff", exact, scaled)
+    assert done.returncode == 1 and "its scale is 4." in done.stdout
+
+
+def test_the_diff_compares_the_architectures_settings(tmp_path):
+    def model(name, base):
+        def describe(writer):
+            writer.add_name(name)
+            if base:
+                writer.add_rope_freq_base(base)
+
+        return write(tmp_path / f"{name}.gguf", describe=describe)
+
+    golden = model("golden", 1e4)
+    assert "and 2 settings" in command("diff", golden, model("same", 1e4))
+    for base, fault in (1e5, "it is 100000"), (None, "only the golden"):
+        done = run("diff", golden, model(f"other-{base}", base))
+        assert done.returncode == 1 and "llama.rope.freq_base" in done.stdout and fault in done.stdout
+
+
 def test_a_part_of_another_quantisation_is_refused(tmp_path):
     def parts(name, kind_of):
         kinds = {f"blk.{layer}.{role}.weight": kind_of(layer, role) for layer in range(4) for role in "qkvou"}

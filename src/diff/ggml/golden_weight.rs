@@ -3,6 +3,7 @@
 //! its heads in another order.
 
 use crate::convert::Scratch;
+use crate::diff::kinds::has_outputs_in_columns;
 use crate::diff::order::Order;
 use crate::diff::runs::{Runs, Side, Values};
 use crate::diff::sketch::Sketch;
@@ -29,6 +30,10 @@ pub struct Found {
     pub stray: Option<Stray>,
     /// Whether the rows are in another order, so that the two products are unlike.
     pub is_reordered: bool,
+    /// Whether that order is the one for the other convention of rotary embeddings.
+    pub is_interleaved: bool,
+    /// Whether the golden product reads it the other way round.
+    pub is_transposed: bool,
 }
 
 /// For an actual op's first input, the golden values in its shape.
@@ -57,12 +62,15 @@ pub fn golden_weight(
                 let mut order: Vec<_> = (0..rank).collect();
                 order.swap(rank - 1, rank - 1 - usize::from(is_transposed));
                 let whole = whole.permute(&order)?;
+                let is_misread = has_outputs_in_columns(&golden.ops[other], number) == Some(!is_transposed);
                 let parts = parts(rows, height).into_iter();
                 let parts = parts.map(|(start, step)| whole.slice(rank - 2, start as i64, height as i64, step));
                 let reordered = if rank == 2 && rows == height { reorderings(&whole)? } else { Vec::new() };
                 for part in parts.collect::<Result<Vec<_>>>()?.into_iter().chain(reordered) {
                     let (distance, order) = own.distance(&Sketch::of(&part, &scratch)?);
-                    near.extend((distance < RELATED && order == Order::RowMajor).then_some((distance, part)));
+                    near.extend(
+                        (distance < RELATED && order == Order::RowMajor).then_some((distance, part, is_misread)),
+                    );
                 }
             }
         }
@@ -70,15 +78,19 @@ pub fn golden_weight(
     let mut order: Vec<_> = (0..near.len()).collect();
     sort_few(&mut order, |&at| near[at].0.to_bits());
     let mut found = None;
-    for part in order.into_iter().map(|at| &near[at].1) {
-        let (is_reordered, part) =
-            (part.desc().rank() != weight.desc().rank(), Order::RowMajor.arrange(part, weight.desc().shape())?);
+    for (distance, part, _) in order.into_iter().map(|at| &near[at]) {
+        // The same values may also have been found at a view of them.
+        let is_transposed = near.iter().any(|(other, _, is_misread)| *is_misread && other == distance);
+        let is_reordered = part.desc().rank() != weight.desc().rank();
+        let is_interleaved = is_reordered && matches!(part.desc().shape(), [_, _, 2, _]);
+        let part = Order::RowMajor.arrange(part, weight.desc().shape())?;
         let [own, other] = [weight, &part].map(|side| side.desc().dtype().unit_roundoff().max(unit));
         let stray = compare((op, 0), weight, &part, own.hypot(other), runs.settings.tolerance)?.1;
+        let this = Some((part, Found { stray, is_reordered, is_interleaved, is_transposed }));
         if stray.is_none() {
-            return Ok(Some((part, Found { stray, is_reordered })));
+            return Ok(this);
         }
-        found = found.or(Some((part, Found { stray, is_reordered })));
+        found = found.or(this);
     }
     Ok(found)
 }

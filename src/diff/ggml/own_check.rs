@@ -3,7 +3,8 @@
 use super::array::{Array, Rounding};
 use super::attention::Attention;
 use super::compute::{compute, is_known};
-use super::{moves, product};
+use super::moves;
+use super::product::{self, Errors};
 use crate::diff::culprit::Share;
 use crate::diff::graph::Output;
 use crate::diff::kinds::{multiplies, ranks, stores};
@@ -48,14 +49,22 @@ pub fn own_check(runs: &Runs, values: &Values, op: usize) -> Result<Outcome> {
     // A backend may sum in half precision.
     let unit = (DType::BFLOAT16.unit_roundoff() / 2.0).max(runs.settings.tolerance / OVER_NOISE);
     let is_product = multiplies(record);
-    let rows = if is_product {
+    let Errors { rows, scale: [off, noise] } = if is_product {
         product::errors(record, inputs, &output, unit)?
     } else {
-        errors(record, inputs, output, unit)?
+        Errors { rows: errors(record, inputs, output, unit)?, ..Errors::default() }
     };
     // Infinities and NaNs are left to the golden values.
     let is_wrong = |&[error, _, noise]: &[f64; 3]| error.is_finite() && error > OVER_NOISE * noise;
-    Ok(rows.iter().position(is_wrong).map_or(Outcome::Unrefuted, |row| {
+    let by_scale = if is_wrong(&[off, 1.0, noise]) {
+        let (off, noise) = (Share(off), Share(noise));
+        Outcome::Wrong(format!(
+            "Its scale is {off} off the product of its own inputs, where rounding explains {noise}."
+        ))
+    } else {
+        Outcome::Unrefuted
+    };
+    Ok(rows.iter().position(is_wrong).map_or(by_scale, |row| {
         let ([error, size, noise], due) =
             (rows[row], if is_product { "the product of its own inputs" } else { "what its own inputs give" });
         let (error, noise) = (Share(error / size), Share(noise / size));

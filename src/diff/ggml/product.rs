@@ -65,11 +65,18 @@ pub fn multiply(op: &OpRecord, inputs: &[TensorRef], rounding: Rounding) -> Resu
     Ok(Some(output))
 }
 
-/// For each row of the output, about how long its error is, its due values are, and the error that rounding explains.
-pub fn errors(op: &OpRecord, inputs: &[TensorRef], output: &Array, unit: f64) -> Result<Vec<[f64; 3]>> {
+#[derive(Default)]
+pub struct Errors {
+    /// For each row of the output, about how long its error is, its due values are, and the error that rounding explains.
+    pub rows: Vec<[f64; 3]>,
+    /// How far the scale of the whole is off, and what rounding explains of that. Most noise averages out of it.
+    pub scale: [f64; 2],
+}
+
+pub fn errors(op: &OpRecord, inputs: &[TensorRef], output: &Array, unit: f64) -> Result<Errors> {
     let [[outer, inner, width, terms], given, made] =
         [&op.inputs[0], &op.inputs[1], &op.outputs[0]].map(|record| dims(shape(record)));
-    let Some(matrices) = matrices(op, inputs)? else { return Ok(Vec::new()) };
+    let Some(matrices) = matrices(op, inputs)? else { return Ok(Errors::default()) };
     let count = SUMS.min(width);
     let mut sums = vec![0f32; outer * inner * count * terms];
     visit_rows(&inputs[0], &mut |row, col, values| {
@@ -98,12 +105,19 @@ pub fn errors(op: &OpRecord, inputs: &[TensorRef], output: &Array, unit: f64) ->
     })?;
 
     let length = |sums: &[f64; SUMS]| sums.iter().map(|sum| sum * sum).sum::<f64>().sqrt();
+    let (mut squares, mut excess, mut bias, mut variance) = (0.0, 0.0, 0.0, 0.0);
     let errors = rows.iter().enumerate().map(|(at, row)| {
         let mut errors = row.due;
         output.row(at).iter().enumerate().for_each(|(col, value)| errors[col % SUMS] -= f64::from(sign(col) * value));
+        let along = |sums: &[f64; SUMS]| sums.iter().zip(&row.due).map(|(sum, due)| sum * due).sum::<f64>();
+        squares += along(&row.due);
+        excess -= along(&errors);
+        bias += along(&row.rounded);
+        variance += along(&row.due) * row.noise / count as f64;
         [length(&errors), length(&row.due), row.noise.sqrt().max(length(&row.rounded)) + unit * length(&row.due)]
     });
-    Ok(errors.collect())
+    let rows = errors.collect();
+    Ok(Errors { rows, scale: [excess.abs() / squares, (bias.abs() + variance.sqrt()) / squares + unit] })
 }
 
 fn sign(index: usize) -> f32 {

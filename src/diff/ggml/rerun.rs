@@ -6,13 +6,13 @@ use super::array::{Array, Rounding, blur, blur_blocks, random, tensor_of};
 use super::compute::{compute, is_known};
 use super::golden_weight::{Found, golden_weight};
 use super::moves::{self, MAX_VIEWS};
-use crate::diff::graph::Output;
+use crate::diff::graph::{Input, Output};
 use crate::diff::kinds::{Precision, multiplies, ranks, stores};
 use crate::diff::order::Order;
 use crate::diff::runs::{Runs, Side, Values};
 use crate::diff::steps::SCALED_ELEMENTS;
 use crate::diff::stray::Stray;
-use crate::diff::values::{block_dtype, element_count, is_float, rounding, shape};
+use crate::diff::values::{block_dtype, element_count, is_float, is_vector, rounding, shape};
 use crate::diff::weights::is_weight;
 use crate::dump::OpRecord;
 use crate::error::Result;
@@ -76,6 +76,14 @@ impl Rerun {
         self.weights.borrow().get(&op).is_some_and(|found| found.is_reordered)
     }
 
+    pub fn has_interleaved_weight(&self, op: usize) -> bool {
+        self.weights.borrow().get(&op).is_some_and(|found| found.is_interleaved)
+    }
+
+    pub fn has_transposed_weight(&self, op: usize) -> bool {
+        self.weights.borrow().get(&op).is_some_and(|found| found.is_transposed)
+    }
+
     /// Once an op has joined a pair late, what was computed from it no longer starts from golden values.
     pub fn forget_after(&self, op: usize) {
         self.results.borrow_mut().split_off(&op);
@@ -118,14 +126,32 @@ impl Rerunner<'_> {
         };
         let (ours, theirs) = (computed(Side::Actual, op), computed(Side::Golden, golden));
         for (&ours, &theirs) in ours.iter().zip(&theirs) {
-            let due = self.values.whole(Side::Golden, golden, Operand::Input(theirs))?;
-            let due = due.filter(|due| due.desc().count() > 0 && due.desc().dtype().is_numeric());
-            let Some((found, due)) = self.input(op, ours, MAX_VIEWS)?.zip(due) else { return Ok(false) };
-            if Array::of(&found.exact)?.values != Array::of(&due)?.values {
+            if self.is_golden_input([op, golden], [ours, theirs])? != Some(true) {
                 return Ok(false);
             }
         }
         Ok(ours.len() == theirs.len() && !ours.is_empty())
+    }
+
+    /// Whether an op writes other values into a cache than a golden op does.
+    pub fn stores_other_rows(self, op: usize, golden: usize) -> Result<bool> {
+        let both_store = self.cache_of(op).is_some() && stores(&self.runs.golden.ops[golden]);
+        Ok(both_store && self.is_golden_input([op, golden], [0, 0])? == Some(false))
+    }
+
+    /// `None` if either is not to be had.
+    fn is_golden_input(self, [op, golden]: [usize; 2], [ours, theirs]: [usize; 2]) -> Result<Option<bool>> {
+        let due = match self.runs.golden.graph.nodes[golden].inputs[theirs] {
+            Input { producer: Some(at), writer: None, .. }
+                if !self.runs.golden.ops[golden].inputs[theirs].has_values() =>
+            {
+                self.values.whole(Side::Golden, at.op, Operand::Output(at.number))?
+            }
+            _ => self.values.whole(Side::Golden, golden, Operand::Input(theirs))?,
+        };
+        let due = due.filter(|due| due.desc().count() > 0 && due.desc().dtype().is_numeric());
+        let Some((found, due)) = self.input(op, ours, MAX_VIEWS)?.zip(due) else { return Ok(None) };
+        Ok(Some(Array::of(&found.exact)?.values == Array::of(&due)?.values))
     }
 
     fn result_within(self, op: usize, depth: usize) -> Result<Option<Twins>> {
@@ -141,7 +167,12 @@ impl Rerunner<'_> {
     fn compute(self, op: usize, depth: usize) -> Result<Option<Twins>> {
         let (actual, record) = (&self.runs.actual, &self.runs.actual.ops[op]);
         let mut inputs = Vec::new();
-        if record.name == "VIEW" {
+        // A row of a table, such as the embedding of a token's type, is a view of no op's output.
+        let shows_row = is_vector(&record.outputs[0])
+            && is_weight(actual, op, 0)
+            && actual.graph.nodes[op].inputs[0].producer.is_none()
+            && block_dtype(&record.inputs[0]).is_none();
+        if record.name == "VIEW" && !shows_row {
             let Some(base) = moves::base(actual, op) else { return Ok(None) };
             if let Some(cache) = self.state.caches.borrow().get(&self.cache_of(base.op).unwrap_or(u64::MAX)) {
                 let [exact, rounded] = cache.twins.each_ref().map(|all| {

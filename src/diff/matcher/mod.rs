@@ -91,6 +91,7 @@ pub struct Matcher {
     pub has_router: bool,
     /// Whether a rerun has judged every stretch since the first router.
     pub is_rerun_since_router: bool,
+    pub is_rerun_throughout: bool,
     suspects: Vec<Suspect>,
     may_be_padded: bool,
 }
@@ -109,6 +110,7 @@ impl Matcher {
             rerun: Rerun::new(&golden.ops),
             has_router: false,
             is_rerun_since_router: true,
+            is_rerun_throughout: true,
             pace,
             candidates: Candidates::new(&golden, &settings),
             suspects: Vec::new(),

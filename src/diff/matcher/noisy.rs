@@ -12,6 +12,9 @@ use crate::diff::values::{block_dtype, element_count};
 use crate::diff::weights::is_weight;
 use crate::error::Result;
 
+/// A run's first ops may not yet show that it is quantised, or that its ids tell its dataflow.
+const FIRST_OPS: usize = 4;
+
 impl Matcher {
     /// Whether either run is quantised, or rounding may make a router pick other experts.
     fn is_noisy(&self) -> bool {
@@ -26,7 +29,9 @@ impl Matcher {
 
     /// Holds an op to its own inputs, and a weight that no pair has compared to the golden one.
     pub(super) fn check_alone(&mut self, op: usize, pair: Option<Match>, values: &Values) -> Result<()> {
-        self.rerunner(values).map_or(Ok(()), |rerun| rerun.advance(op))?;
+        if op < FIRST_OPS || self.rerunner(values).is_some() {
+            Rerunner { state: &self.rerun, runs: &self.runs, values }.advance(op)?;
+        }
         let (Runs { actual, golden, settings, .. }, finding) = (&self.runs, &self.findings[op]);
         let is_exact = finding.output.is_some_and(|(_, measured)| measured.level.whole == 0.0);
         let record = &actual.ops[op];

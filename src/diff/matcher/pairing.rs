@@ -3,8 +3,8 @@
 use super::{Finding, Matcher, Verdict};
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::{Input, Output};
-use crate::diff::judge::{Judge, Judged, Match, Ruling, nearest};
-use crate::diff::kinds::{keeps_side_outputs, multiplies, stores};
+use crate::diff::judge::{Fault, Judge, Judged, Match, Ruling, nearest};
+use crate::diff::kinds::{adds, is_dropout, keeps_side_outputs, multiplies, stores};
 use crate::diff::measure::measure;
 use crate::diff::order::Order;
 use crate::diff::roles::{by_rotation, by_weight};
@@ -59,6 +59,9 @@ impl Matcher {
         let record = &self.runs.actual.ops[op];
         let (count, asked) = (record.outputs.len(), self.candidates.by_request(&self.runs.settings, record));
         let golden = asked.or_else(|| self.candidates.by_name(&self.runs, op, |at| self.partner(at)));
+        if asked.is_none() && self.stores_other_rows(op, golden, values)? {
+            return Ok(Vec::new());
+        }
         let mut named = Vec::new();
         if let Some(golden) = golden {
             let other = &self.runs.golden.ops[golden];
@@ -85,6 +88,15 @@ impl Matcher {
             let error = |pair: Match| pair.measured.map_or(f64::INFINITY, |measured| measured.level.whole);
             if named.is_empty() && number == 0 && exact.is_none() {
                 found = self.inherit(op, found.map_or(f64::INFINITY, error), values)?.or(found);
+                // Codes may clip a value as an activation does, but they add no bias.
+                let is_rounded =
+                    self.runs.actual.before_codes(actual).is_some_and(|at| self.runs.sure.contains_key(&at));
+                found = found.filter(|pair| !is_rounded || !adds(&self.runs.golden.ops[pair.golden.op]));
+                let rounded = self.rounded_result(op, values)?;
+                found = rounded.filter(|&pair| found.is_none_or(|other| error(pair) <= error(other))).or(found);
+            }
+            if self.stores_other_rows(op, found.map(|pair| pair.golden.op), values)? {
+                continue;
             }
             let is_better = |pair: &Match| {
                 named
@@ -97,6 +109,10 @@ impl Matcher {
                 alike.push(self.judge(pair, values)?);
             }
         }
+        // A sum that the golden run takes in another order is like the dropout of its largest term.
+        alike.retain(|Judged { pair, ruling, .. }| {
+            !matches!(ruling, Ruling::Fault(Fault::Rerun(..))) || !is_dropout(&self.runs.golden.ops[pair.golden.op])
+        });
         let is_sound = !alike.is_empty() && alike.iter().all(|judged| !matches!(judged.ruling, Ruling::Fault(_)));
         if named.is_empty()
             && !is_sound
@@ -141,6 +157,11 @@ impl Matcher {
             return Ok(None);
         }
         Ok(Some(Match { actual, golden, order, is_namesake: true, measured }))
+    }
+
+    /// Noise would hide that other rows are written, so the rerun takes them on to the attention that reads them.
+    fn stores_other_rows(&self, op: usize, golden: Option<usize>, values: &Values) -> Result<bool> {
+        golden.zip(self.rerunner(values)).map_or(Ok(false), |(golden, rerun)| rerun.stores_other_rows(op, golden))
     }
 
     /// Whether two caches differ in size, or in what is done to values on their way in, as when keys are rotated
@@ -192,6 +213,19 @@ impl Matcher {
         Ok(None)
     }
 
+    /// A result that was turned into codes and back is that result again.
+    fn rounded_result(&self, op: usize, values: &Values) -> Result<Option<Match>> {
+        let actual = Output { op, number: 0 };
+        let sure = self.runs.actual.before_codes(actual).and_then(|before| self.runs.sure.get(&before));
+        let Some(&Sure { golden, order, .. }) = sure.filter(|sure| !self.results.showing(sure.golden).is_empty())
+        else {
+            return Ok(None);
+        };
+        let both = values.output(Side::Actual, actual)?.zip(values.output(Side::Golden, golden)?);
+        let measured = both.map_or(Ok(None), |(ours, theirs)| measure(&ours, &theirs, order))?;
+        Ok(measured.is_some().then_some(Match { actual, golden, order, is_namesake: false, measured }))
+    }
+
     fn pair_without_outputs(&mut self, op: usize, golden: usize) {
         self.findings[op] = Finding { verdict: Verdict::Unjudged, golden: Some(golden), ..Finding::UNPAIRED };
         self.candidates.is_taken[golden] = true;
@@ -211,7 +245,10 @@ impl Matcher {
     /// Of an op's inputs, how many are counterparts of a golden op's, and whether all of them correspond.
     pub(super) fn reads_alike(&self, op: usize, golden: usize) -> (usize, bool) {
         let (ours, theirs) = (&self.runs.actual.graph.nodes[op].inputs, &self.runs.golden.graph.nodes[golden].inputs);
-        let partners = ours.iter().filter_map(|input| self.partner(input.source?));
+        let partners = ours
+            .iter()
+            .filter_map(|input| input.source)
+            .filter_map(|at| self.partner(at).or_else(|| self.partner(self.runs.actual.before_codes(at)?)));
         let shared = partners.filter(|&partner| theirs.iter().any(|input| input.source == Some(partner))).count();
         let given = |inputs: &[Input]| inputs.iter().filter(|input| input.source.is_none()).count();
         (shared, ours.len() == theirs.len() && given(ours) == given(theirs) && shared + given(ours) == ours.len())

@@ -2,10 +2,11 @@
 
 use super::{Finding, Matcher, Pace, Suspect, Verdict};
 use crate::diff::blame::blame;
+use crate::diff::codes::{Flaw, Misfit};
 use crate::diff::culprit::Culprit;
 use crate::diff::graph::Output;
 use crate::diff::judge::{Fault, Judged, Match, Proof, Ruling};
-use crate::diff::kinds::{adds, is_product, rotates, stores};
+use crate::diff::kinds::{adds, is_product, rotates, scales, stores};
 use crate::diff::rule::Level;
 use crate::diff::runs::{Run, Side, Sure, Values};
 use crate::diff::values::{block_dtype, is_activation, is_discrete};
@@ -18,6 +19,10 @@ const MAX_SUSPECTS: usize = 24;
 const MAX_PICTURES: usize = 16;
 /// A pair by values that is further off may be two different steps, even if both runs read it alike.
 const MAX_ERROR_TO_CONFIRM: f64 = 0.4;
+
+fn has_wrong_bias(fault: Fault) -> bool {
+    matches!(fault, Fault::Misfit(Misfit { flaw: Flaw::Bias(_), .. }))
+}
 
 impl Matcher {
     pub(super) fn settle(&mut self, judged: &[Judged], values: &Values) -> Result<()> {
@@ -35,7 +40,10 @@ impl Matcher {
 
         // Of two ops that are like one golden output, the nearer keeps it.
         if let Some(place) = self.suspects.iter().position(|suspect| suspect.judged.pair.golden == shown.pair.golden) {
-            if fault.is_some() && error(&shown) >= error(&self.suspects[place].judged) {
+            let was_early = matches!(self.suspects[place].fault, Fault::Misfit(Misfit { flaw: Flaw::NoBias, .. }));
+            if fault.is_some_and(|(_, fault)| !(was_early && has_wrong_bias(fault)))
+                && error(&shown) >= error(&self.suspects[place].judged)
+            {
                 return Ok(());
             }
             let replaced = self.suspects.remove(place);
@@ -77,6 +85,7 @@ impl Matcher {
             || is_certain
             || has_same_role
             || has_same_weight
+            || has_wrong_bias(fault)
             || matches!(fault, Fault::Input(..) | Fault::Stray(_));
         self.suspects.push(Suspect { judged, fault, is_confirmed });
         if is_certain {
@@ -89,8 +98,13 @@ impl Matcher {
 
     /// Confirms the suspects that an op reads as its counterpart reads theirs. True if one became the culprit.
     fn confirm_inputs(&mut self, reader: &Judged, values: &Values) -> Result<bool> {
-        let reads =
-            |run: &Run, op: usize, at: Output| run.graph.nodes[op].inputs.iter().any(|input| input.source == Some(at));
+        let reads = |run: &Run, op: usize, at: Output| {
+            run.graph.nodes[op]
+                .inputs
+                .iter()
+                .filter_map(|input| input.source)
+                .any(|source| source == at || run.before_codes(source) == Some(at))
+        };
         // A quantised product pairs only once it has its bias.
         let addends =
             self.runs.actual.graph.nodes[reader.pair.actual.op].inputs.iter().filter_map(|input| input.source);
@@ -103,10 +117,15 @@ impl Matcher {
             if readers.iter().any(|&op| reads(&self.runs.actual, op, pair.actual))
                 && reads(&self.runs.golden, reader.pair.golden.op, pair.golden)
             {
-                let is_harmless = !reader.precision.is_coarse() && matches!(reader.ruling, Ruling::Sound(_));
+                let is_coarse = reader.precision.is_coarse() || !self.runs.code_noises.is_empty();
+                let is_harmless = !is_coarse && matches!(reader.ruling, Ruling::Sound(_));
                 let is_near =
                     pair.is_namesake || pair.measured.is_some_and(|found| found.level.whole < MAX_ERROR_TO_CONFIRM);
-                *is_confirmed |= !is_harmless && (is_near || reader.pair.is_namesake);
+                let is_other_factor = !self.runs.code_noises.is_empty()
+                    && scales(&self.runs.actual.ops[pair.actual.op])
+                    && scales(&self.runs.golden.ops[pair.golden.op])
+                    && pair.measured.is_some_and(|found| found.level.scale > 0.9 * found.level.whole);
+                *is_confirmed |= !is_harmless && (is_near || is_other_factor || reader.pair.is_namesake);
                 // A rerun carries its error on undiluted, so there is nothing to wait for.
                 let is_multiplied =
                     matches!(fault, Fault::Rerun(..)) && is_product(&self.runs.golden.ops[reader.pair.golden.op]);
@@ -132,10 +151,11 @@ impl Matcher {
         let (stretch, is_sound) =
             (self.runs.stretch(Side::Actual, end.pair.actual.op), matches!(end.ruling, Ruling::Sound(_)));
         let Some(measured) = end.pair.measured else { return Ok(()) };
-        self.is_rerun_since_router &= !self.has_router
-            || matches!(end.ruling, Ruling::Sound(Proof::Rerun))
+        let is_rerun = matches!(end.ruling, Ruling::Sound(Proof::Rerun))
             || measured.level.whole == 0.0
             || stores(&self.runs.actual.ops[end.pair.actual.op]);
+        self.is_rerun_throughout &= is_rerun;
+        self.is_rerun_since_router &= is_rerun || !self.has_router;
         let is_within = |suspect: &Suspect| stretch.ops.binary_search(&suspect.judged.pair.actual.op).is_ok();
         // Two runs may take the same steps on values in another order, as on the experts that a router has picked.
         let is_made_up_for = |Suspect { judged, fault, .. }: &Suspect| {
