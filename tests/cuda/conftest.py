@@ -1,9 +1,13 @@
 import gc
+import signal
 
 import pytest
 
 import cuda_support
 from cuda_support import LAST_DEVICE, ON_STANDIN, Memory, counted, eventually
+
+# A job that a shell starts in the background ignores Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
