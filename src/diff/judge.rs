@@ -3,28 +3,21 @@
 use super::codes::{Misfit, has_coded_weight, misfit};
 use super::ggml::Rerunner;
 use super::graph::{Input, Output, Stretch};
-use super::kinds::{Precision, exponentiates, multiplies, rectifies, scales, stores};
+use super::kinds::{Precision, exponentiates, rectifies, scales, stores};
 use super::measure::{Measured, measure};
 use super::order::Order;
-use super::replay::{Mode, replay};
 use super::rule::{Excuse, Jump, Level};
 use super::runs::{Run, Runs, Side, Sure, Values};
-use super::stray::{Likeness, RELATED, Stray};
+use super::stray::{RELATED, Stray};
 use super::stretch_noise::stretch_noise;
-use super::values::{block_dtype, cast, element_count, is_discrete, is_float, shape, whole};
-use super::weights::{Moments, Unmatched, Weight, is_weight};
+use super::values::{cast, element_count, is_discrete, is_float, shape, whole};
+use super::weights::{Moments, Weight, is_weight};
 use crate::dtype::DType;
-use crate::dump::Outline;
 use crate::error::Result;
 use crate::hooks::{Direction, Operand};
 use crate::mesh::AnyTensor;
 use std::collections::BTreeSet;
 use std::iter::successors;
-
-/// How many times the noise that rounding makes in the reference a stretch may add: as a whole, and in one slice.
-const OVER_NOISE: [f64; 2] = [3.0, 5.0];
-/// What two runtimes' functions may differ by in a rerun, as the two forms of GELU do, or a sum in half precision.
-const LEAST_IN_RERUN: f64 = 0.003;
 
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -82,15 +75,15 @@ pub struct Judged {
 }
 
 pub struct Judge<'a> {
-    runs: &'a Runs,
-    values: &'a Values<'a>,
-    pair: Match,
+    pub(super) runs: &'a Runs,
+    pub(super) values: &'a Values<'a>,
+    pub(super) pair: Match,
     /// The actual one, and the golden one.
-    stretches: [Stretch; 2],
-    precision: Precision,
-    excuse: Excuse,
+    pub(super) stretches: [Stretch; 2],
+    pub(super) precision: Precision,
+    pub(super) excuse: Excuse,
     /// Whether the op's weight has proved to be its counterpart's.
-    has_golden_weight: bool,
+    pub(super) has_golden_weight: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -247,109 +240,6 @@ impl<'a> Judge<'a> {
         Ok(found.filter(|found| found.specials == 0))
     }
 
-    /// One input of two namesakes.
-    fn measure_input(&self, number: usize) -> Result<Option<Measured>> {
-        let Self { runs, values, pair, .. } = *self;
-        let records = [&runs.actual.ops[pair.actual.op], &runs.golden.ops[pair.golden.op]];
-        let [Some(ours), Some(theirs)] = records.map(|op| op.inputs.get(number)) else { return Ok(None) };
-        let is_same_call = pair.is_namesake && records[0].inputs.len() == records[1].inputs.len();
-        if !is_same_call || ours.direction != Direction::Plain || ours.name != theirs.name {
-            return Ok(None);
-        }
-        let golden = values.load(Side::Golden, pair.golden.op, Operand::Input(number))?;
-        let Some((actual, golden)) = values.load(Side::Actual, pair.actual.op, Operand::Input(number))?.zip(golden)
-        else {
-            return Ok(None);
-        };
-        Ok(nearest(&actual, &golden, [shape(ours), shape(theirs)])?.map(|(measured, _)| measured))
-    }
-
-    /// A weight or an input is at fault as soon as it differs by more than a rounding, whatever comes of that.
-    fn wrong_weight(&mut self) -> Result<Option<Fault>> {
-        let Self { runs, values, pair, .. } = *self;
-        if runs.actual.graph.is_partial() {
-            return Ok(None);
-        }
-        let unit = self.precision.of_floats().step_error();
-        let allowed = unit.max(runs.settings.tolerance);
-        let (op, golden) = (&runs.actual.ops[pair.actual.op], &runs.golden.ops[pair.golden.op]);
-        let has_blocks =
-            |number: usize| [op, golden].iter().any(|op| op.inputs.get(number).and_then(block_dtype).is_some());
-        // Within one golden step nothing can be folded into a weight, so it is the golden one in any runtime.
-        let is_comparable = runs.is_quantised() && runs.golden.graph.steps(&self.stretches[1]).count() == 1;
-        for at in runs.actual.graph.steps(&self.stretches[0]) {
-            let is_namesake = pair.is_namesake && at == pair.actual.op;
-            for number in (0..runs.actual.ops[at].inputs.len()).filter(|&number| is_weight(&runs.actual, at, number)) {
-                if !if is_namesake { has_blocks(number) || op.name != golden.name } else { is_comparable } {
-                    continue;
-                }
-                match Likeness::of(runs, values, [at, pair.golden.op], number, unit, pair.order)? {
-                    Likeness::Strays(stray) => return Ok(Some(Fault::Stray(stray))),
-                    Likeness::Unrelated(Some(stray)) if is_namesake => return Ok(Some(Fault::Stray(stray))),
-                    Likeness::Equal => self.has_golden_weight |= at == pair.actual.op,
-                    _ => {}
-                }
-            }
-        }
-        let inputs =
-            runs.actual.graph.nodes[pair.actual.op].inputs.iter().zip(&runs.golden.graph.nodes[pair.golden.op].inputs);
-        let given = inputs.enumerate().filter(|(_, (ours, theirs))| ours.source.or(theirs.source).is_none());
-        for (number, _) in given.filter(|&(number, _)| !has_blocks(number)) {
-            let Some(Measured { level, size, .. }) = self.measure_input(number)? else { continue };
-            let is_exact = !is_float(&runs.actual.ops[pair.actual.op].inputs[number]);
-            // float16 rounds its least values more coarsely.
-            let underflows = self.precision.has_float16 && level.absolute < 3e-8;
-            if level.whole > if is_exact { 0.0 } else { allowed }
-                && !underflows
-                && size.is_finite()
-                && !self.was_written(number)?
-            {
-                return Ok(Some(Fault::Input(number, level.whole)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Rounding may hide that a small bias or a gain of about 1 is left out.
-    fn missing_weight(&self) -> Result<Option<Fault>> {
-        let Self { runs, values, pair, precision, stretches: [ref ours, ref theirs], .. } = *self;
-        let is_one_step = [runs.actual.graph.steps(ours).count(), runs.golden.graph.steps(theirs).count()] == [1, 1];
-        let may_hide = precision.is_coarse() && precision.code_bits.is_none() && !runs.actual.graph.is_partial();
-        if (pair.is_namesake && is_one_step) || !may_hide {
-            return Ok(None);
-        }
-        let allowed = precision.step_error().max(runs.settings.tolerance);
-        Ok(Unmatched::of(runs, values, [ours, theirs], allowed)?.missing().map(Fault::MissingWeight))
-    }
-
-    /// Whether an input has its op's result in it, as a cache has that nobody declared.
-    fn was_written(&self, number: usize) -> Result<bool> {
-        let Self { values, pair, .. } = *self;
-        let input = values.load(Side::Actual, pair.actual.op, Operand::Input(number))?;
-        let Some((input, output)) = input.zip(values.output(Side::Actual, pair.actual)?) else { return Ok(false) };
-        let has_computed_input = !self.stretches[0].starts.is_empty();
-        Ok(has_computed_input
-            && measure(&input, &output, Order::RowMajor)?.is_some_and(|found| found.level.whole == 0.0))
-    }
-
-    fn has_equal_inputs(&self) -> Result<bool> {
-        let Self { runs, pair, .. } = *self;
-        let (op, node) = (&runs.actual.ops[pair.actual.op], &runs.actual.graph.nodes[pair.actual.op]);
-        for (number, (record, input)) in op.inputs.iter().zip(&node.inputs).enumerate() {
-            let is_equal = match self.measure_input(number)? {
-                Some(measured) => measured.level.whole == 0.0,
-                None if is_float(record) => {
-                    input.producer.and_then(|at| runs.sure.get(&at)).is_some_and(|sure| sure.level.whole == 0.0)
-                }
-                None => self.excuse.carried.whole == 0.0 && self.precision.unit == 0.0,
-            };
-            if !is_equal {
-                return Ok(false);
-            }
-        }
-        Ok(pair.is_namesake)
-    }
-
     /// After rounding has changed an index, a program may take other steps, as when a router picks another expert.
     /// Then two ops of one name need not be one step of the model, if they read other indices or unrelated values.
     fn is_other_step(&self, measured: Measured) -> bool {
@@ -365,99 +255,6 @@ impl<'a> Judge<'a> {
             }
         };
         runs.has_flipped && measured.specials == 0 && ours.starts.iter().any(reads_other)
-    }
-
-    /// `None` if the stretch cannot be computed again.
-    fn by_rerun(&self, rerun: Rerunner) -> Result<Option<Ruling>> {
-        let Self { runs, values, pair, .. } = *self;
-        let (op, sound) = (&runs.actual.ops[pair.actual.op], Ok(Some(Ruling::Sound(Proof::Rerun))));
-        let is_same_product =
-            self.has_golden_weight && multiplies(op) && op.inputs.len() == runs.golden.ops[pair.golden.op].inputs.len();
-        // Only computing it tells whether another runtime reads a square weight the same way round.
-        let is_square =
-            op.inputs.first().is_some_and(|weight| matches!(shape(weight), [.., rows, cols] if rows == cols));
-        let may_be_transposed = is_square && op.name != runs.golden.ops[pair.golden.op].name;
-        if is_same_product && !may_be_transposed && rerun.reads_as(pair.actual.op, pair.golden.op)? {
-            return sound;
-        }
-        let both = rerun.result(pair.actual.op)?.zip(values.output(Side::Golden, pair.golden)?);
-        // The noise of the golden run's quantised weights is only known by taking them.
-        let takes_weights = self.stretches[0].ops.iter().any(|&op| rerun.state.has_golden_weight(op));
-        let is_blocked = |op: usize| {
-            let mut inputs = runs.golden.ops[op].inputs.iter().enumerate();
-            inputs.any(|(number, input)| block_dtype(input).is_some() && is_weight(&runs.golden, op, number))
-        };
-        let has_other_noise = Precision::of(runs.golden.records(&self.stretches[1])).code_bits.is_some()
-            || (!takes_weights && runs.golden.graph.steps(&self.stretches[1]).any(is_blocked));
-        let Some((twins, golden)) = both.filter(|_| !has_other_noise) else { return Ok(None) };
-        let [exact, rounded] = [twins.exact, twins.rounded].map(AnyTensor::Single);
-        let both = measure(&exact, &golden, pair.order)?.zip(measure(&rounded, &exact, Order::RowMajor)?);
-        let Some((own, noise)) = both.filter(|(own, noise)| own.specials + noise.specials == 0) else {
-            return Ok(None);
-        };
-        let (allowed, is_within) = within_noise(own.level, noise.level, LEAST_IN_RERUN.max(runs.settings.tolerance));
-        if is_within { sound } else { Ok(Some(Ruling::Fault(Fault::Rerun(own, allowed)))) }
-    }
-
-    /// `None` if the reference cannot say.
-    fn by_reference(&self, measured: Measured) -> Result<Option<Ruling>> {
-        let Self { runs, values, pair, precision, .. } = *self;
-        let output = runs.actual.output(pair.actual);
-        let (unit, is_discrete) = (precision.of_floats().step_error(), is_discrete(output));
-        let is_one_rounding = |level: Level| !is_discrete && level.overall() <= 0.7 * unit && level.slice <= unit;
-        if is_one_rounding(measured.level) {
-            return Ok(Some(Ruling::Sound(Proof::Rule)));
-        }
-        // The reference does not round in blocks, so it cannot show what later steps make of that noise.
-        if self.excuse.noise.whole > 0.0 && runs.actual.graph.steps(&self.stretches[0]).count() > 1 {
-            return Ok(None);
-        }
-        let run = |mode| replay(runs, values, &self.stretches[1], pair.golden, mode);
-        let (Some(actual), true) = (values.output(Side::Actual, pair.actual)?, unit > 1e-8 || is_discrete) else {
-            return Ok(None);
-        };
-        let against = |expected: &AnyTensor| {
-            let has_golden_shape = Outline::of(expected).shape == shape(runs.golden.output(pair.golden));
-            if has_golden_shape { measure(&actual, expected, pair.order) } else { Ok(None) }
-        };
-        let Some(exact) = run(Mode::Exact)? else { return Ok(None) };
-        let Some(own) = against(&exact)? else { return Ok(None) };
-        let sound = Ok(Some(Ruling::Sound(Proof::Reference)));
-        if own.level.whole == 0.0 || is_one_rounding(own.level) {
-            return sound;
-        }
-
-        let Some(rounded) = run(Mode::Rounded(precision))? else { return Ok(None) };
-        let Some(noise) = measure(&rounded, &exact, Order::RowMajor)?.map(|noise| noise.level) else { return Ok(None) };
-        let noise = noise.plus(self.excuse.noise);
-        let least = self.excuse.own.min(unit).max(runs.settings.tolerance);
-        let (allowed, is_within) = within_noise(own.level, noise, least);
-        if is_discrete {
-            // Rounding may have made a tie, and an op that also gives the values may break ties as it likes.
-            let has_values = runs.actual.ops[pair.actual.op].outputs.iter().any(is_float);
-            if against(&rounded)?.is_some_and(|found| found.level.whole == 0.0) {
-                return sound;
-            } else if noise.whole > 0.0 || has_values {
-                return Ok(Some(Ruling::Unjudged));
-            }
-        } else if !noise.whole.is_finite() {
-            return Ok(None);
-        } else if is_within {
-            return sound;
-        }
-        // An op that draws random numbers, or whose record leaves something out, cannot be run again.
-        let control = run(Mode::Control)?.zip(values.output(Side::Golden, pair.golden)?);
-        let control = control.map_or(Ok(None), |(again, recorded)| measure(&again, &recorded, Order::RowMajor))?;
-        let is_faithful =
-            control.is_some_and(|found| found.level.overall() <= if is_discrete { 0.0 } else { allowed / 2.0 });
-        // After a changed index the program may take other steps, as when a router picks another expert.
-        let is_long = self
-            .stretches
-            .iter()
-            .zip([&runs.actual, &runs.golden])
-            .any(|(stretch, run)| run.graph.steps(stretch).count() > 1);
-        let may_differ = is_long && !self.excuse.carried.whole.is_finite();
-        Ok((is_faithful && !may_differ).then_some(Ruling::Fault(Fault::Own(own, allowed))))
     }
 
     /// A cache has other rows than what is put into it, but the same errors, and one more rounding.
@@ -535,13 +332,6 @@ impl<'a> Judge<'a> {
         }
         Ok(jump(self.excuse).map_or(Ruling::Sound(Proof::Rule), |jump| Ruling::Fault(Fault::Jump(jump))))
     }
-}
-
-/// The error that a measured noise explains as a whole, and whether one is within that and within it in each slice.
-fn within_noise(found: Level, noise: Level, least: f64) -> (f64, bool) {
-    let allowed = OVER_NOISE[0] * (noise.overall() + least / 2.0);
-    let in_slice = OVER_NOISE[1] * (noise.slice.max(noise.overall()) + least / 2.0);
-    (allowed, found.overall() <= allowed && found.slice <= in_slice)
 }
 
 /// Two values of one op, of which the actual one may be padded.

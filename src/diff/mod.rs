@@ -14,6 +14,8 @@ mod culprit;
 mod ggml;
 mod graph;
 mod judge;
+mod judge_inputs;
+mod judge_recomputed;
 mod kinds;
 mod live;
 mod matcher;
