@@ -420,8 +420,7 @@ impl Tensor {
             return own == desc && own.is_dense() && pad_value.to_bits() == 0;
         }
         // A packed view may share its first or last byte with its neighbours.
-        let whole_bytes =
-            self.memory.bit_offset == 0 && (own.count() % 8 * own.element().stored_bits()).is_multiple_of(8);
+        let whole_bytes = self.memory.bit_offset == 0 && !own.has_spare_bits();
         let in_order = if own.is_contiguous() { desc.is_contiguous() } else { own == desc && own.blocking().is_ok() };
         in_order && own.element() == desc.element() && whole_bytes
     }
