@@ -75,11 +75,11 @@
 /** The header's major version. A library of the same one, and no older, runs what is compiled with it. */
 #define TENPORT_VERSION_MAJOR 1
 /** The header's minor version, which rises when declarations are added. */
-#define TENPORT_VERSION_MINOR 1
+#define TENPORT_VERSION_MINOR 2
 /** The header's patch version. */
 #define TENPORT_VERSION_PATCH 0
 /** The header's version as text. tenport_version gives that of the library that is running. */
-#define TENPORT_VERSION_STRING "1.1.0"
+#define TENPORT_VERSION_STRING "1.2.0"
 
 /** Marks every function. Programs link with the shared or the static library without defining anything.
  * On Windows, defining TENPORT_DLL saves a jump in each call of the DLL. CMake's tenport::tenport defines it. */
@@ -249,7 +249,7 @@ TENPORT_API tenport_status_t tenport_set_last_error(tenport_status_t status, con
  * Its version, its kernel set and its thread count. */
 
 /**
- * The version of the library that is running, such as "1.1.0", as a static string.
+ * The version of the library that is running, such as "1.2.0", as a static string.
  * TENPORT_VERSION_STRING is the version of the header.
  */
 TENPORT_API const char *tenport_version(void);

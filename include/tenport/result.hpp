@@ -19,11 +19,11 @@
 #if defined(__cpp_exceptions)
 #define TENPORT_BEGIN_NAMESPACE \
   namespace tenport {           \
-  inline namespace v1_1 {
+  inline namespace v1_2 {
 #else
 #define TENPORT_BEGIN_NAMESPACE \
   namespace tenport {           \
-  inline namespace v1_1_no_exceptions {
+  inline namespace v1_2_no_exceptions {
 #endif
 #define TENPORT_END_NAMESPACE \
   }                           \

@@ -5,7 +5,7 @@ use crate::os::copies;
 use crate::threads;
 use std::ffi::c_char;
 
-/// The version of the library that is running, such as "1.1.0", as a static string.
+/// The version of the library that is running, such as "1.2.0", as a static string.
 /// TENPORT_VERSION_STRING is the version of the header.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenport_version() -> *const c_char {
