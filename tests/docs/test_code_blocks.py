@@ -1,4 +1,4 @@
-"""Every C, C++, Rust and Python block in README.md and docs/ is a whole program that exits 0."""
+"""Every C, C++, Rust and Python block in the READMEs and docs/ is a whole program that exits 0."""
 
 import functools
 import os
@@ -21,7 +21,7 @@ NEEDS_FRAMEWORKS = re.compile(r"\b(torch|jax|ttnn|pyarrow|to_torch|to_jax)\b")
 
 
 def blocks():
-    for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]:
+    for page in [ROOT / "README.md", ROOT / "python/README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
         text = page.read_text()
         for match in FENCE.finditer(text):
             line = text.count("\n", 0, match.start()) + 1

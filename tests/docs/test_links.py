@@ -1,6 +1,7 @@
 """Every relative link in the manual leads to a file, and to a heading if it names one."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -44,3 +45,9 @@ def test_a_broken_link_is_found(tmp_path):
 
 def test_the_readme_links_to_every_page():
     assert {f"docs/{page.name}" for page in MANUAL} <= set(links(ROOT / "README.md"))
+
+
+def test_the_packages_readme_has_no_relative_link():
+    """A package index shows it without the files around it."""
+    readme = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["readme"]
+    assert links(ROOT / readme) == []
