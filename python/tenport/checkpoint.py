@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypedDict, Unpack
@@ -16,6 +17,8 @@ from .sharded import operand
 from .tensor import Tensor
 
 PathLike = str | os.PathLike[str]
+# How a message shows a character that is not printable.
+_ESCAPED = r"(?>\\u\{\w+\}|\\?.)"
 
 
 @contextlib.contextmanager
@@ -24,11 +27,21 @@ def c_path(path: PathLike) -> Iterator[None]:
     try:
         yield
     except LookupError as error:
-        raise FileNotFoundError(errno.ENOENT, str(error), os.fspath(path)) from None
+        if type(error) is not LookupError:  # Such as a callback's KeyError.
+            raise
+        raise FileNotFoundError(errno.ENOENT, _reason(str(error), errno.ENOENT, path), os.fspath(path)) from None
     except OSError as error:
-        if error.errno:
-            error.filename = os.fspath(path)
+        if error.errno and error.filename is None:
+            error.strerror, error.filename = _reason(str(error.strerror), error.errno, path), os.fspath(path)
+            error.args = (error.errno, error.strerror)
         raise
+
+
+def _reason(message: str, number: int, path: PathLike) -> str:
+    """The library's message without the error's number and file, which an OSError prints by itself."""
+    shown = "".join(re.escape(char) if char.isprintable() else _ESCAPED for char in os.fsdecode(path))
+    usual = os.strerror(number)
+    return re.sub(rf'(?:^|(?<=: )){shown}: | at "{shown}"', "", message).replace(f"{usual} (os error {number})", usual)
 
 
 class Loading(TypedDict, total=False):

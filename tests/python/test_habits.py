@@ -127,6 +127,9 @@ def test_os_errors_have_a_number_and_a_file(tmp_path):
     (file := tmp_path / "file").touch()
     for call, path, number in [
         (tenport.load, tmp_path / "absent", errno.ENOENT),
+        (tenport.load, tmp_path / "a: (\n\x1b", errno.ENOENT),
+        (tenport.load_tensorbin, tmp_path / "absent", errno.ENOENT),
+        (tenport.Hooks().replay, tmp_path / "absent", errno.ENOENT),
         (tenport.Context.pjrt, tmp_path / "absent.so", errno.ENOENT),
         (lambda path: tenport.save(path, {}), tmp_path / "absent/file", errno.ENOENT),
         (lambda path: tenport.save(path, {}), file / "below", errno.ENOTDIR),
@@ -135,6 +138,20 @@ def test_os_errors_have_a_number_and_a_file(tmp_path):
             call(path)
         assert (type(raised.value), raised.value.errno) == (type(OSError(number, "")), number)
         assert raised.value.filename == str(path)
+        assert str(raised.value).count(tmp_path.name) == 1 and "os error" not in str(raised.value)
+
+
+@pytest.mark.parametrize("error", [KeyError("name"), FileNotFoundError(errno.ENOENT, "gone", "other")])
+def test_a_callbacks_error_is_not_blamed_on_the_replayed_path(tmp_path, error):
+    def fail(op):
+        raise error
+
+    with (hooks := tenport.Hooks()).dump(tmp_path):
+        hooks.announce("after_op", "add", outputs=[np.ones(2)])
+    said = str(error)
+    with pytest.raises(type(error)) as raised, hooks.after_op(fail):
+        hooks.replay(tmp_path)
+    assert str(raised.value) == said
 
 
 def test_a_timeout_must_be_a_number():
