@@ -118,7 +118,7 @@ typedef int (*DLPackCurrentWorkStream)(DLDeviceType device_type, int32_t device_
 typedef int (*tenport_allocator_t)(DLTensor *prototype, DLManagedTensorVersioned **out, void *error_ctx, void (*set_error)(void *error_ctx, char const *kind, char const *message));
 
 static const int32_t TENPORT_VERSION_MAJOR = 1;
-static const int32_t TENPORT_VERSION_MINOR = 1;
+static const int32_t TENPORT_VERSION_MINOR = 2;
 static const int32_t TENPORT_VERSION_PATCH = 0;
 static const int32_t TENPORT_OK = 0;
 static const int32_t TENPORT_INVALID_ARGUMENT = 1;

@@ -1,6 +1,6 @@
 // Generated from include/ by `make header`.
 pub const TENPORT_VERSION_MAJOR: i32 = 1;
-pub const TENPORT_VERSION_MINOR: i32 = 1;
+pub const TENPORT_VERSION_MINOR: i32 = 2;
 pub const TENPORT_VERSION_PATCH: i32 = 0;
 pub const TENPORT_OK: i32 = 0;
 pub const TENPORT_INVALID_ARGUMENT: i32 = 1;
