@@ -3,7 +3,17 @@
 
 #include <csignal>
 #include <sys/wait.h>
+#include <type_traits>
 #include <unistd.h>
+
+// A header of another minor release must not share its inline code.
+#if defined(__cpp_exceptions)
+#define IN_RELEASE(major, minor) v##major##_##minor
+#else
+#define IN_RELEASE(major, minor) v##major##_##minor##_no_exceptions
+#endif
+#define IN_THIS_RELEASE(major, minor) IN_RELEASE(major, minor)
+static_assert(std::is_same_v<Tensor, IN_THIS_RELEASE(TENPORT_VERSION_MAJOR, TENPORT_VERSION_MINOR)::Tensor>);
 
 static void results_hold_a_value_or_an_error() {
   const Result<DType> known = DType::parse("bfloat8_b"), unknown = DType::parse("float33");
