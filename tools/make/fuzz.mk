@@ -17,7 +17,7 @@ fuzz: fuzz-lock
 	RUSTFLAGS="$(COVERAGE) $(if $(NIGHTLY),-Zsanitizer=address)" $(NIGHTLY) $(CARGO) build --release \
 		--manifest-path tests/fuzz/Cargo.toml --target $(HOST) --target-dir $(FUZZ_DIR)
 	mkdir -p $(addprefix tests/fuzz/corpus/,checkpoint tensorbin $(FUZZ_TARGETS)) tests/fuzz/artifacts
-	cp tests/data/checkpoints/*.safetensors tests/fuzz/corpus/checkpoint/
+	cp tests/data/checkpoints/*.safetensors tests/data/release*/*.safetensors tests/fuzz/corpus/checkpoint/
 	cp tests/data/tensorbins/*.tensorbin tests/fuzz/corpus/tensorbin/
 	printf '%s\n' $(FUZZ_TARGETS) | xargs -P $(FUZZ_JOBS) -n 1 sh -c \
 		'$(FUZZ_DIR)/$(HOST)/release/$$0 tests/fuzz/corpus/$$0 -max_total_time=$(FUZZ_SECONDS) -len_control=0 -timeout=25 \
