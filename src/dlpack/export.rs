@@ -54,16 +54,21 @@ pub fn fill(tensor: &Tensor) -> Result<(DLTensor, u64)> {
     Ok(describe(tensor.desc(), memory))
 }
 
-/// The consumer works on this thread's current stream.
+/// The consumer works on this thread's current stream. On other devices than CUDA's, a caller that names no stream
+/// does the ordering itself.
 #[inline(always)]
 fn needs_ordering(tensor: &Tensor) -> bool {
-    tensor.is_cuda() && !cuda::is_ready_on(tensor, Stream::current(tensor.device()))
+    let (own, current) = (tensor.memory().stream, || Stream::current(tensor.device()));
+    match tensor.is_cuda() {
+        true => !cuda::is_ready_on(tensor, current()),
+        false => own != Stream::DEFAULT && ![Stream::DEFAULT, own].contains(&current()),
+    }
 }
 
-/// Without a driver there is no work to wait for.
+/// Without a driver there is no work of CUDA's to wait for.
 #[inline(always)]
 fn order(tensor: &Tensor) -> Result<()> {
-    if tensor.on_device().is_some() || (needs_ordering(tensor) && cuda::has_driver()) {
+    if tensor.on_device().is_some() || (needs_ordering(tensor) && (!tensor.is_cuda() || cuda::has_driver())) {
         cuda::order_before(tensor, Stream::current(tensor.device()))?;
     }
     Ok(())
