@@ -1,4 +1,4 @@
-"""A file of each format that releases 1.1 and 1.2 added. They are never written again, and every later release opens them."""
+"""A file of each format that 1.1 and 1.2 added. They are never written again, and every later release opens them."""
 
 import pickle
 
