@@ -2555,7 +2555,7 @@ typedef struct tenport_comparison_t {
 /**
  * Every limit that is not 0 has to hold. If none is given, the coarser dtype sets one: integers must be equal,
  * floats within four roundings (but at least torch's atol and rtol, and at most an rtol of 0.25), and block floats
- * within two in `rel_l2`.
+ * within two in `rel_l2`. Where half a narrow float's least step is more than that atol, it is the atol, with a `rel_l2` of 0.5.
  */
 typedef struct tenport_close_options_t {
   size_t struct_size;

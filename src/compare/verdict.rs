@@ -30,7 +30,10 @@ impl Limits {
         } else {
             let (absolute, least) =
                 if rounding < DType::FLOAT32.unit_roundoff() { (1e-7, 1e-7) } else { (1e-5, 1.3e-6) };
-            Self { tolerance: Some(Tolerance { absolute, relative: (4.0 * rounding).clamp(least, 0.25) }), ..self }
+            let underflow = dtypes.map(DType::subnormal_roundoff).into_iter().fold(absolute, f64::max);
+            let tolerance = Tolerance { absolute: underflow, relative: (4.0 * rounding).clamp(least, 0.25) };
+            // So wide a tolerance would pass zeros for a tensor of small values.
+            Self { tolerance: Some(tolerance), relative_l2: (underflow > absolute).then_some(0.5), ..self }
         }
     }
 

@@ -192,6 +192,11 @@ impl DType {
         1.0 / (1u64 << significant_bits) as f64
     }
 
+    /// The most that a float of 8 bits or fewer changes a value near zero by. It is 0 for other dtypes.
+    pub fn subnormal_roundoff(self) -> f64 {
+        SmallFloat::of_code(self.code).map_or(0.0, |format| f64::from(format.least_step()) / 2.0)
+    }
+
     /// One lane of a vector dtype.
     pub fn lane(self) -> Self {
         Self::scalar(self.code, self.bits)

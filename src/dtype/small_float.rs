@@ -53,6 +53,11 @@ impl SmallFloat {
         if index < FORMATS.len() { Some(&FORMATS[index]) } else { None }
     }
 
+    /// The gap between values near zero, which does not shrink with them.
+    pub const fn least_step(&self) -> f32 {
+        self.decode(1)
+    }
+
     const fn sign_bit(&self) -> u32 {
         1 << (self.bits - 1)
     }

@@ -82,3 +82,15 @@ def test_each_device_is_compared():
         tenport.assert_close(replicas, X)
     with pytest.raises(ValueError, match=r"expected has \[25, 40\]"):
         tenport.assert_close(halves, X.reshape(25, 40))
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e3m4", "float6_e2m3fn", "float4_e2m1fn"])
+def test_narrow_floats_may_round_near_zero_but_not_vanish(dtype):
+    values = np.random.default_rng(0).standard_normal((256, 256), np.float32)
+    cast = tenport.from_dlpack(values).convert(dtype)
+    tenport.assert_close(cast, values), tenport.assert_close(values, cast)
+    with pytest.raises(AssertionError, match="relative L2 error is 1"):
+        tenport.assert_close(tenport.from_dlpack(values * 1e-5).convert(dtype), values * 1e-5)
+    values[np.unravel_index(np.abs(values).argmin(), values.shape)] += 1
+    with pytest.raises(AssertionError, match="1 of 65536 pairs"):
+        tenport.assert_close(cast, values)

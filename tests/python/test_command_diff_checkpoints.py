@@ -31,7 +31,9 @@ def faults(*arguments):
     return {row["name"]: row["fault"] for row in report["tensors"] if row["fault"]}
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16", "bfloat8_b", "bfloat4_b"])
+@pytest.mark.parametrize(
+    "dtype", ["float32", "float64", "float16", "bfloat16", "float8_e4m3fn", "bfloat8_b", "bfloat4_b"]
+)
 def test_rounding_and_sharding_pass(pair, dtype):
     cast = tenport.from_dlpack(W).convert(dtype)
     for w in cast, tenport.distribute(cast, 2, [tenport.Shard(0)]):
