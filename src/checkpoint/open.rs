@@ -3,7 +3,7 @@
 use super::config::{self, Config};
 use super::file::{Contents, blame_file};
 use super::folder::Files;
-use super::quantized::{Method, Notes, could_hold_codes};
+use super::quantized::{Method, Notes, could_hold_codes, names_a_layer};
 use super::{blocks, foreign, gguf, join};
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
@@ -71,10 +71,12 @@ impl Checkpoint {
         let (contents, is_model) = contents_at(path, file, text.as_ref().ok().and_then(Option::as_deref), options)?;
         let mut tensors = assemble(&contents).map_err(blame)?;
         let notes = Notes::beside(path, &contents.metadata);
+        let is_users_own = || contents.is_tenports && matches!(text, Ok(None)) && !notes.describe_a_model();
         let config = match options.reading {
             // Stored tensors do not depend on it, so a damaged one is only left out.
             Reading::AsStored => text.ok().flatten().filter(|_| is_model),
-            Reading::Default if contents.is_tenports && matches!(text, Ok(None)) && !notes.describe_a_model() => None,
+            Reading::Default if is_users_own() => None,
+            Reading::Dequantized if is_users_own() && !names_a_layer(&tensors) => None,
             reading => {
                 let is_named_as_model =
                     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"model"));

@@ -78,6 +78,12 @@ def test_codes_are_refused_unless_they_are_asked_for_or_were_saved_here(scheme, 
         tenport.load(saved)
 
 
+def test_bare_names_that_were_saved_here_are_no_codes(tmp_path):
+    tensors = {"input0": "F8_E4M3 4 8", "output0": "F32 4 2"}
+    tenport.save(saved := tmp_path / "saved", tenport.load(write(tmp_path, tensors), dequantize=False))
+    assert set(tenport.load(saved, dequantize=True)) == set(tensors)
+
+
 @pytest.mark.parametrize("tensors", [tensors | NORM for tensors in PLAIN.values()] + [DATA], ids=[*PLAIN, "data"])
 def test_other_integers_and_narrow_floats_open(tensors, tmp_path):
     (tmp_path / "config.json").write_text('{"num_quantizers": 8}')

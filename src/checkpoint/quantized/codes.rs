@@ -93,6 +93,12 @@ fn suggests_scale(name: &str) -> bool {
     ["scale", "quant"].iter().any(|word| name.contains(word))
 }
 
+/// Whether any name is one that a layer's tensor or a scale could have, unlike `x` or `output0`.
+pub fn names_a_layer(tensors: &Tensors) -> bool {
+    let mut all = tensors.iter().map(Parameter::new);
+    all.any(|tensor| !tensor.module.is_empty() || tensor.says("weight") || suggests_scale(tensor.name))
+}
+
 fn starting_with<'a>(tensors: &'a Tensors, start: &'a str) -> impl Iterator<Item = Parameter<'a>> {
     let from_start = tensors.range(start.to_owned()..).take(NEIGHBOURS).map(Parameter::new);
     from_start.take_while(move |other| other.name.starts_with(start))

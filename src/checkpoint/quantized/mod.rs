@@ -16,6 +16,7 @@ mod weight;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::mesh::AnyTensor;
+pub use codes::names_a_layer;
 pub use method::Method;
 pub use notes::Notes;
 use std::collections::BTreeMap;
