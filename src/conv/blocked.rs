@@ -2,7 +2,6 @@
 
 use super::geometry::Geometry;
 use super::row_major::dense_shape;
-use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::layout::{Dims, Tag};
 
@@ -34,14 +33,4 @@ pub fn shape(tag: &Tag, geometry: &Geometry) -> Result<Dims> {
         shape.insert(0, groups);
     }
     Ok(shape)
-}
-
-/// A cast would turn most weights into zeros, where the runtimes that read these layouts scale and round.
-pub fn check_not_truncated(source: DType, dtype: DType) -> Result<()> {
-    ensure!(
-        !(dtype.is_integer() && source.decoded().is_float()),
-        InvalidArgument,
-        "dtype is {dtype}, which would truncate the {source} weight; quantize it, and give its codes"
-    );
-    Ok(())
 }

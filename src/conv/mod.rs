@@ -129,9 +129,7 @@ impl Recipe {
         };
         let conversion = convert::Options { dtype: options.dtype, arrangement, ..Default::default() };
         let result = conversion.result(dtype, &shape)?;
-        if matches!(options.layout, WeightLayout::Blocked(_)) {
-            blocked::check_not_truncated(dtype, result.dtype())?;
-        }
+        options::check_not_truncated(dtype, result.dtype())?;
         let dtype = result.dtype();
         ensure!(
             dtype.code() != code::FLOAT8_E8M0FNU,

@@ -193,3 +193,13 @@ impl WeightOptions {
         Ok(())
     }
 }
+
+/// A cast would turn most weights into zeros, where the runtimes that read integer weights scale and round.
+pub fn check_not_truncated(source: DType, dtype: DType) -> Result<()> {
+    ensure!(
+        !(dtype.is_integer() && source.decoded().is_float()),
+        InvalidArgument,
+        "dtype is {dtype}, which would truncate the {source} weight; quantize it, and give its codes"
+    );
+    Ok(())
+}

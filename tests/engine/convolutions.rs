@@ -153,8 +153,7 @@ impl Case {
             Order::Ohwi => [0].into_iter().chain(kernel).chain([1]).collect(),
         };
         let view = from_floats(&shape, &values).permute(&order).unwrap();
-        let needs_codes = matches!(self.options.layout, WeightLayout::Blocked(_))
-            && self.options.dtype.is_some_and(DType::is_integer);
+        let needs_codes = self.options.dtype.is_some_and(DType::is_integer);
         let names = ["int8", "int4", "float32", "bfloat16", "bfloat8_b"];
         let dtype = dtype(pick(rng, if needs_codes { &names[..2] } else { &names }));
         let tensor = if dtype.is_encoded() || rng.u8(..6) == 0 {

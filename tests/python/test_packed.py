@@ -197,6 +197,8 @@ def test_a_folded_and_quantised_weight_needs_no_temporary():
         (FLOATS, XNNPACK | {"bias": None}, "scale is set, which needs int8"),
         (FLOATS, XNNPACK | {"dtype": "int8"}, "would truncate"),
         (FLOATS, {"layout": "gOIhw4i16o4i", "dtype": "int8"}, "would truncate"),
+        (FLOATS, {"dtype": "int8"}, "would truncate"),
+        (FLOATS, {"layout": "dense", "dtype": "int32"}, "would truncate"),
         (CODES.view("u1"), XNNPACK, "would be uint8"),
         (CODES, XNNPACK | {"scale": 0.5}, "scale.*for each output channel"),
         (FLOATS, {"layout": "xnnpack", "panel": (8, 1), "dtype": "bfloat16"}, "would be bfloat16"),

@@ -1,6 +1,6 @@
 //! What a kernel reads: blocked weights, and fields with an entry for each output channel beside them.
 
-use crate::conv::blocked;
+use crate::conv::options::check_not_truncated;
 use crate::dtype::{DType, code};
 use crate::error::{Result, ensure};
 use crate::kernels::cast::Cast;
@@ -66,7 +66,7 @@ impl Format {
         ensure!(is_plain(dtype), Unsupported, "dtype is {dtype}; packed weights are numbers of whole bytes");
         ensure!(dtype.code() != code::FLOAT8_E8M0FNU, Unsupported, "{dtype} has no zero to pad a weight with");
         Cast::check(source.decoded(), dtype)?;
-        blocked::check_not_truncated(source, dtype)?;
+        check_not_truncated(source, dtype)?;
         ensure!(
             !self.halves || dtype == DType::INT8,
             InvalidArgument,
