@@ -3,6 +3,7 @@
 use super::clues::clue;
 use super::codes::{Flaw, Misfit};
 use super::culprit::{Culprit, Share, Title};
+use super::curves::OffCurve;
 use super::ggml::Rerun;
 use super::graph::{Output, Stretch};
 use super::judge::{Fault, Judged};
@@ -43,7 +44,9 @@ pub fn blame(
     }
     match fault {
         Fault::Failed | Fault::Input(..) | Fault::Misplaced(_) => return Ok(culprit),
-        Fault::Stray(Stray { op, .. }) | Fault::Misfit(Misfit { op, .. }) => return Ok(Culprit { op, ..culprit }),
+        Fault::Stray(Stray { op, .. }) | Fault::Misfit(Misfit { op, .. }) | Fault::OffCurve(OffCurve { op, .. }) => {
+            return Ok(Culprit { op, ..culprit });
+        }
         _ => {}
     }
 
@@ -227,6 +230,11 @@ fn symptoms(runs: &Runs, judged: &Judged, fault: Fault) -> Vec<String> {
                 Flaw::NoBias => format!("It has nothing in place of {due}."),
             }
         }
+        Fault::OffCurve(OffCurve { golden, error, .. }) => format!(
+            "The function that starts here is not that of the golden {}. On its own inputs it is {} further off than rounding explains.",
+            Title(&runs.golden.ops[golden]),
+            Share(error)
+        ),
         Fault::MissingWeight(weight) => {
             let reader = &runs.golden.ops[weight.op];
             format!("It has nothing in place of {} of the golden {}.", input(reader, weight.number), Title(reader))

@@ -2,13 +2,13 @@
 
 use super::graph::Output;
 use super::judge::Match;
-use super::kinds::{is_update, stores, writes};
+use super::kinds::{is_elementwise, is_update, stores, writes};
 use super::measure::measure;
 use super::order::Order;
 use super::runs::{Run, Runs, Side, Values};
 use super::settings::{Settings, matches};
 use super::sketch::Sketch;
-use super::values::{block_dtype, element_count, is_float, is_real, shape, whole};
+use super::values::{block_dtype, element_count, is_float, is_real, is_vector, shape, whole};
 use super::weights::is_weight;
 use crate::convert::Scratch;
 use crate::dump::{OpRecord, OperandRecord};
@@ -23,6 +23,8 @@ use std::collections::{HashMap, VecDeque};
 const REACH: usize = 32;
 /// The distance within which sketches may be one value with an error.
 const RELATED: f32 = 0.5;
+/// Within this distance a likeness outweighs the order of the runs.
+const CLOSE: f32 = 0.1;
 /// How many of the nearest are measured in full.
 const CHOICES: usize = 3;
 
@@ -174,6 +176,9 @@ impl Candidates {
                 near.retain(|(_, at, _)| weights(&runs.golden, at.op) == 1);
             }
         }
+        if !runs.code_noises.is_empty() {
+            drop_later_layers(runs, actual.op, &mut near);
+        }
         sort_few(&mut near, |each| each.0.to_bits());
         let mut best = None::<(f64, Match)>;
         for &(distance, golden, order) in near.iter().take(CHOICES).filter(|each| each.0 <= 2.0 * near[0].0 + 0.01) {
@@ -213,6 +218,30 @@ fn drop_other_layers(runs: &Runs, op: usize, near: &mut Vec<(f32, Output, Order)
         let (ops, other) = (&runs.golden.ops, &runs.golden.ops[at.op]);
         reads_alike(at.op) || !readers.iter().any(|&op| ops[op].name == other.name && ops[op].scope != other.scope)
     });
+}
+
+/// So may a step of a later layer, but the golden run takes weights to get there that the actual one has not read.
+fn drop_later_layers(runs: &Runs, op: usize, near: &mut Vec<(f32, Output, Order)>) {
+    let read = weight_count(runs, Side::Actual, op);
+    // Any other kernel may have weights that it does not announce.
+    let is_weightless = read == 0
+        && runs.actual.graph.steps(&runs.stretch(Side::Actual, op)).all(|op| is_elementwise(&runs.actual.ops[op]));
+    // A byte may hold two codes.
+    let is_due = |op: usize| weight_count(runs, Side::Golden, op) <= read.saturating_mul(2);
+    let due: Vec<_> = near.iter().map(|each| each.1.op).filter(|&op| is_due(op)).collect();
+    near.retain(|&(distance, at, _)| {
+        let has_earlier_like = due.iter().any(|&op| runs.golden.ops[op].name == runs.golden.ops[at.op].name);
+        due.contains(&at.op) || (!is_weightless && (distance <= CLOSE || !has_earlier_like))
+    });
+}
+
+/// The elements of the constant matrices in an op's stretch. An object may hide any number.
+fn weight_count(runs: &Runs, side: Side, op: usize) -> usize {
+    let (run, stretch) = (runs.side(side), runs.stretch(side, op));
+    let inputs = run.graph.steps(&stretch).flat_map(|op| run.ops[op].inputs.iter().zip(&run.graph.nodes[op].inputs));
+    let constants = inputs.filter(|(_, input)| input.source.is_none_or(|at| run.ops[at.op].inputs.is_empty()));
+    let counts = constants.filter(|(record, _)| !is_vector(record)).map(|(record, _)| element_count(record));
+    counts.map(|count| count.unwrap_or(usize::MAX)).filter(|&count| count > 1).fold(0, usize::saturating_add)
 }
 
 fn push<K: std::hash::Hash + Eq, T>(groups: &mut HashMap<K, Vec<T>>, key: K, item: T) {

@@ -3,7 +3,7 @@
 use super::graph::{Output, Stretch};
 use super::kinds::{adds, converts_codes, has_outputs_in_columns, is_foldable};
 use super::runs::{Run, Runs, Side, Values};
-use super::values::{element_count, holds_codes, is_discrete, is_vector, with_floats};
+use super::values::{element_count, floats, holds_codes, is_discrete, is_vector};
 use super::weights::is_weight;
 use crate::error::Result;
 use crate::hooks::{Direction, Operand};
@@ -104,11 +104,6 @@ fn user(run: &Run, stretch: &Stretch, (op, number): Place) -> (usize, Option<usi
     let Some(reader) = readers(run, stretch, op).next().filter(|_| decodes(run, op)) else { return (op, Some(number)) };
     let made = Some(Output { op, number: 0 });
     (reader, run.graph.nodes[reader].inputs.iter().position(|input| input.producer == made))
-}
-
-fn floats(tensor: &TensorRef) -> Result<Vec<f32>> {
-    let mut found = Vec::new();
-    with_floats(tensor, |values| found = values.to_vec()).map(|_| found)
 }
 
 /// `None` if the shapes differ. Each channel may have any scale and zero point, so a folded norm changes nothing.

@@ -1,6 +1,7 @@
 //! Whether the stretch that ends in a pair explains that pair's error.
 
 use super::codes::{Misfit, has_coded_weight, misfit};
+use super::curves::{OffCurve, off_curve};
 use super::ggml::Rerunner;
 use super::graph::{Input, Output, Stretch};
 use super::kinds::{Precision, exponentiates, rectifies, scales, stores};
@@ -33,6 +34,7 @@ pub enum Fault {
     Input(usize, f64),
     Stray(Stray),
     Misfit(Misfit),
+    OffCurve(OffCurve),
     MissingWeight(Weight),
     /// Indices or truth values, from equal inputs.
     Unequal,
@@ -166,6 +168,11 @@ impl<'a> Judge<'a> {
             if let Some(misfit) = misfit(runs, self.values, &self.stretches, allowed)? {
                 return Ok(Ruling::Fault(Fault::Misfit(misfit)));
             }
+        }
+        if !runs.code_noises.is_empty()
+            && let Some(found) = off_curve(runs, self.values, &self.stretches)?
+        {
+            return Ok(Ruling::Fault(Fault::OffCurve(found)));
         }
         if let Some(rerun) = rerun.filter(|_| measured.specials == 0)
             && let Some(ruling) = self.by_rerun(rerun)?

@@ -11,6 +11,10 @@ const VIEWS: &str = "alias as_strided broadcast_to chunk detach expand expand_as
     transpose unbind unflatten unsafe_view unsqueeze view view_as";
 const COPIES: &str = "cast castlike clone cont contiguous copy cpy dup from_device from_torch fusions identity \
     tilize to to_copy to_device to_dtype to_layout to_memory_config to_torch type_as typecast untilize";
+/// Activations, and the ops that they are made of.
+const ELEMENTWISE: &str = "abs add celu clamp clamp_max clamp_min clip dequantizelinear div elu erf exp fastgelu gelu \
+    hardsigmoid hardswish hardtanh leaky_relu leakyrelu log log1p log_sigmoid max maximum min minimum mish mul neg pow \
+    quantizelinear quickgelu relu relu6 rsub selu sigmoid silu softplus softsign square sub swish tanh";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -105,6 +109,12 @@ pub fn is_dropout(op: &OpRecord) -> bool {
 /// Whether it only turns floats into integer codes, or back.
 pub fn converts_codes(op: &OpRecord) -> bool {
     stem(op).to_ascii_lowercase().ends_with("quantizelinear")
+}
+
+/// Whether each element of its output depends on only that element of its inputs, if they are all of one size.
+pub fn is_elementwise(op: &OpRecord) -> bool {
+    let stem = stem(op).trim_start_matches("QLinear").trim_end_matches('_');
+    ELEMENTWISE.split(' ').any(|name| name.eq_ignore_ascii_case(stem))
 }
 
 pub fn normalises(op: &OpRecord) -> bool {

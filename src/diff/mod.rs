@@ -11,6 +11,7 @@ mod candidates;
 mod clues;
 mod codes;
 mod culprit;
+mod curves;
 mod ggml;
 mod graph;
 mod judge;

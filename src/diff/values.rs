@@ -95,3 +95,8 @@ pub fn with_floats(tensor: &TensorRef, visit: impl FnOnce(&mut [f32])) -> Result
     }
     Ok(copy)
 }
+
+pub fn floats(tensor: &TensorRef) -> Result<Vec<f32>> {
+    let mut found = Vec::new();
+    with_floats(tensor, |values| found = values.to_vec()).map(|_| found)
+}

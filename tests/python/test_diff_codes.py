@@ -1,4 +1,4 @@
-"""A run in integer codes, as ONNX Runtime's int8 models make them, is held to the golden weights and biases."""
+"""A run in integer codes, as ONNX Runtime's int8 models make them, is held to the golden weights and activations."""
 
 import numpy as np
 import pytest
@@ -81,3 +81,69 @@ def test_a_kernel_is_compared_whatever_is_folded_into_it(tmp_path, is_flipped):
     actual = [golden[0], ("ConvInteger", [patches, codes], patches @ codes.reshape(32, 9).T * step)]
     found = diff(tmp_path, golden, actual)
     assert "the codes of its weight" in found.culprit.reason if is_flipped else found.passed
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+ACTIVATIONS = {
+    "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "Swish": lambda x: x * sigmoid(x),
+    "Mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
+    "Relu": lambda x: np.maximum(x, 0),
+    "LeakyRelu": lambda x: np.maximum(x, x / 16),
+}
+WIDE, ZERO = SQUARE * 2, np.zeros((), "i1")
+
+
+def two_layers(activation):
+    ops = [("input", [], X), ("linear", [X, WIDE], x := X @ WIDE.T)]
+    ops.append((activation.lower(), [x], y := ACTIVATIONS[activation](x)))
+    return [*ops, ("linear", [y, SQUARE], y @ SQUARE.T)]
+
+
+def product(ops, weight):
+    ops = [*ops, *round_trip(ops[-1][2]), decoded(*coded(weight.T.copy()))]
+    return [*ops, ("MatMul", [ops[-2][2], ops[-1][2]], ops[-2][2] @ ops[-1][2])]
+
+
+@pytest.mark.parametrize("due", ACTIVATIONS)
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_an_activation_between_codes_must_be_the_golden_function(tmp_path, due, name):
+    ops = product([("input", [], X)], WIDE)
+    ops += round_trip(ops[-1][2])
+    ops.append((name, [ops[-1][2]], ACTIVATIONS[name](ops[-1][2])))
+    found = diff(tmp_path, two_layers(due), product(ops, SQUARE))
+    assert names(found) == [name] * (name != due) and found.passed == (name == due)
+
+
+@pytest.mark.parametrize("due", ["Swish", "HardSwish"])
+def test_an_activation_may_be_several_kernels_that_only_give_codes(tmp_path, due):
+    def kernel(name, inputs, compute):
+        made = coded(compute(*(codes * step for codes, step in inputs)))
+        operands = [operand for each in inputs for operand in (*each, ZERO)]
+        ops.append((name, [*operands, made[1], ZERO], made[0]))
+        return made
+
+    given = coded(X)
+    ops = [("input", [], X), ("QuantizeLinear", [X, given[1]], given[0])]
+    x = kernel("QLinearMatMul", [given, coded(WIDE.T.copy())], np.matmul)
+    y = kernel("QLinearMul", [x, kernel("QLinearSigmoid", [x], sigmoid)], np.multiply)
+    ops.append(decoded(*kernel("QLinearMatMul", [y, coded(SQUARE.T.copy())], np.matmul)))
+    found = diff(tmp_path, two_layers(due), ops)
+    assert found.passed if due == "Swish" else names(found) == ["QLinearSigmoid"] and "hardswish" in found.culprit.reason
+
+
+def test_coarse_codes_do_not_pair_with_their_like_in_the_next_layer(tmp_path):
+    # One massive value leaves few codes for all the others, and the layer changes them little.
+    normed, weight = X.copy(), SQUARE / 4
+    normed[0, 0] = 60
+
+    def ending(ops, name):
+        return [*ops, ("add", [ops[-1][2], normed], total := 2 * (ops[-1][2] + normed)), (name, [total], total / 2)]
+
+    golden = [("input", [], X), ("layer_norm", [X], normed), ("linear", [normed, weight], normed @ weight.T)]
+    actual = product([golden[0], ("LayerNormalization", [X], normed)], weight)
+    found = diff(tmp_path, ending(golden, "layer_norm"), ending(actual, "LayerNormalization"))
+    assert found.passed and found.ops[-1].golden_index == 4

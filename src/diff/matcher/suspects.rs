@@ -4,6 +4,7 @@ use super::{Finding, Matcher, Pace, Suspect, Verdict};
 use crate::diff::blame::blame;
 use crate::diff::codes::{Flaw, Misfit};
 use crate::diff::culprit::Culprit;
+use crate::diff::curves::OffCurve;
 use crate::diff::graph::Output;
 use crate::diff::judge::{Fault, Judged, Match, Proof, Ruling};
 use crate::diff::kinds::{adds, is_product, rotates, scales, stores};
@@ -86,7 +87,10 @@ impl Matcher {
             || has_same_role
             || has_same_weight
             || has_wrong_bias(fault)
-            || matches!(fault, Fault::Input(..) | Fault::Stray(_));
+            || matches!(
+                fault,
+                Fault::Input(..) | Fault::Stray(_) | Fault::OffCurve(OffCurve { is_complete: true, .. })
+            );
         self.suspects.push(Suspect { judged, fault, is_confirmed });
         if is_certain {
             self.accuse(self.suspects.len() - 1, values)?;
