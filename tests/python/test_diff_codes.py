@@ -132,7 +132,9 @@ def test_an_activation_may_be_several_kernels_that_only_give_codes(tmp_path, due
     y = kernel("QLinearMul", [x, kernel("QLinearSigmoid", [x], sigmoid)], np.multiply)
     ops.append(decoded(*kernel("QLinearMatMul", [y, coded(SQUARE.T.copy())], np.matmul)))
     found = diff(tmp_path, two_layers(due), ops)
-    assert found.passed if due == "Swish" else names(found) == ["QLinearSigmoid"] and "hardswish" in found.culprit.reason
+    assert (
+        found.passed if due == "Swish" else names(found) == ["QLinearSigmoid"] and "hardswish" in found.culprit.reason
+    )
 
 
 def test_coarse_codes_do_not_pair_with_their_like_in_the_next_layer(tmp_path):
