@@ -131,7 +131,8 @@ fn additions_pass_and_changes_fail() {
 fn record() {
     let (include, release) =
         (Path::new(env!("OUT_DIR")), concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR")));
-    assert_ne!(release, "1.0", "1.0 is released: raise the minor version first");
+    let frozen = root().join("tests/abi/releases").join(release);
+    assert!(!frozen.exists(), "{release} is frozen: raise the minor version, or remove {frozen:?} if it is unreleased");
     let facts = facts_of(include);
     let breaks = breaks_of_the_baseline(&facts);
     if !breaks.is_empty() {
@@ -140,7 +141,6 @@ fn record() {
     }
     let lines: String = facts.iter().map(|(subject, fact)| format!("{subject}: {fact}\n")).collect();
     fs::write(root().join(BASELINE), format!("{PREAMBLE}{lines}")).unwrap();
-    let frozen = root().join("tests/abi/releases").join(release);
     fs::create_dir_all(&frozen).unwrap();
     for name in HEADERS {
         fs::copy(include.join(name), frozen.join(name)).unwrap();
