@@ -17,7 +17,7 @@ HOST = $(shell rustc --print host-tuple)
 # What runs a command with a nightly Rust, or nothing if none is installed.
 NIGHTLY ?= $(shell rustup toolchain list 2>/dev/null | sed -n 's/^\(nightly[^ ]*\).*/rustup run \1/p' | head -n 1)
 
-.PHONY: all build-tools test-tools library header test test-side-by-side test-rust test-package test-valgrind
+.PHONY: all build-tools test-tools library header test test-slow test-rust test-package test-valgrind
 .PHONY: check-release lint lint-rust clean
 
 all: library command
@@ -38,16 +38,17 @@ build-tools:
 	@tools/scripts/require $(firstword $(CARGO)) $(firstword $(CC))
 
 test-tools:
-	@tools/scripts/require $(firstword $(CARGO)) $(firstword $(CC)) $(firstword $(CXX)) python3 git npm readelf flock
-
-test: test-side-by-side
+	@tools/scripts/require $(firstword $(CARGO)) $(firstword $(CC)) $(firstword $(CXX)) python3 git readelf flock
 
 # The two share no build. The package's side mostly keeps only one core busy, and Rust's tests take the other.
-test-side-by-side: | test-tools
+test: | test-tools
 	printf '%s\n' test-rust test-package | xargs -P 2 -n 1 $(MAKE)
 
 test-rust: | test-tools
 	$(CARGO) test
+
+# What would take `make test` past ten minutes in a fresh clone. CI runs it, and files in tools/make/ add to it.
+test-slow: | test-tools
 
 test-valgrind:
 	TENPORT_TEST_VALGRIND=1 $(CARGO) test --test capi

@@ -60,6 +60,12 @@ def test_cffi_converts_a_tensor_and_is_called_back(ffi, lib):
     assert freed == [values]
 
 
+def test_the_sys_crate_is_what_bindgen_makes():
+    crate = Path(__file__).parents[2] / "sys"
+    fresh = subprocess.check_output([crate / "generate"], text=True)
+    assert fresh == (crate / "src/bindings.rs").read_text(), "run `make header`"
+
+
 def test_a_rust_program_runs_on_what_bindgen_makes(tmp_path):
     bindgen = Path(__file__).parents[2] / "tools/scripts/bindgen"
     subprocess.run([bindgen, DECLARATIONS, "-o", tmp_path / "bindings.rs"], check=True)

@@ -25,8 +25,6 @@ def test_devices_have_dlpacks_names():
 def test_the_generated_declarations_are_current(tmp_path):
     subprocess.run([sys.executable, ROOT / "tools/bindings", tmp_path / "fresh"], check=True)
     assert (tmp_path / "fresh").read_text() == (ROOT / "include/tenport_ffi.h").read_text(), "run `make header`"
-    fresh = subprocess.check_output([ROOT / "sys/generate"], text=True)
-    assert fresh == (ROOT / "sys/src/bindings.rs").read_text(), "run `make header`"
 
 
 def test_the_extension_holds_no_second_core():

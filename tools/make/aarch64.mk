@@ -30,7 +30,7 @@ cmake-aarch64: library-aarch64
 test-aarch64: library-aarch64 cmake-aarch64
 	TENPORT_TEST_ARM_LIBRARY="$(ARM_LIB_DIR)" $(CARGO) test --test capi
 	$(WITH_ARM_RUST) $(CARGO) test --lib --target $(ARM) --config 'target.$(ARM).linker="$(ARM_CC)"' \
-		--config 'target.$(ARM).runner="qemu-aarch64"' -- --skip every_test_passes --skip capi:: --skip fuzz::
+		--config 'target.$(ARM).runner="qemu-aarch64"' -- --skip capi:: --skip fuzz::
 
 # Emulation cannot time a kernel, so this counts its instructions.
 count-aarch64: library-aarch64

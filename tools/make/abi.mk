@@ -1,13 +1,13 @@
 .PHONY: abi-baseline test-generators test-bindgen
 
 test-package: test-generators
-check-release: test-bindgen
+test-slow: test-bindgen
 
 # tenport_ffi.h through cffi.
 test-generators: python-dev
 	$(call PYTEST,base) tests/generators -k 'not bindgen'
 
-# The same through bindgen, which has to be compiled first.
+# The same through bindgen, which has to be compiled first, and that sys/ is current.
 test-bindgen: python-dev
 	$(call PYTEST,base) tests/generators -k bindgen
 

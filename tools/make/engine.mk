@@ -1,12 +1,18 @@
 # The engine against its oracles, and beside its peers.
 WITH_PEERS = $(call WITH_PACKAGE,frameworks)
 
-.PHONY: test-numerics differential bench bench-speed bench-after-torch bench-first-call bench-small-calls pictures
+.PHONY: test-numerics test-kernel-sets differential bench bench-speed bench-after-torch bench-first-call bench-small-calls pictures
 
 test-package: test-numerics
 
 test-numerics: python-dev
 	$(call PYTEST,base) tests/numerics
+
+test-slow: test-kernel-sets
+
+# `make test` runs these on only the best kernel set.
+test-kernel-sets: python-dev
+	$(CARGO) test --lib -- --ignored every_test_passes
 	TENPORT_ISA=portable $(call PYTEST,base) tests/numerics
 
 test-frameworks: differential

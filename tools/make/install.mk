@@ -24,9 +24,10 @@ endif
 	install -m 644 include/tenport/* "$(INSTALL_ROOT)/include/tenport/"
 	umask 022 && sh tools/packaging/install-metadata "$(INSTALL_ROOT)" $(VERSION)
 
-test: test-install
+test-slow: test-install
 
 test-install: library
+	@tools/scripts/require npm
 	CARGO_TARGET_DIR=$(abspath $(TARGET_DIR)) tests/install/run
 
 check-release: test-embedding

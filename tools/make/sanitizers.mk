@@ -1,7 +1,7 @@
 # The Rust code under a nightly toolchain's sanitizers. To choose among the tests: make test-sanitizers ARGS=meshes::
 # The C programs in which the caller's threads meet the library's.
 THREADED_PROGRAMS := backend dump event executor hooks_stress op
-SANITIZED_TESTS = TENPORT_NUM_THREADS=3 $(CARGO) test --lib --target $(HOST) -- --skip every_test_passes $(ARGS)
+SANITIZED_TESTS = TENPORT_NUM_THREADS=3 $(CARGO) test --lib --target $(HOST) -- $(ARGS)
 
 # The thread sanitizer misjudges locks unless `std` is built with it. A nightly without that source gives way to a Rust with it.
 HAS_RUST_SRC = $(wildcard $(shell $(NIGHTLY) rustc --print sysroot)/lib/rustlib/src)
