@@ -224,8 +224,9 @@ fn drop_other_layers(runs: &Runs, op: usize, near: &mut Vec<(f32, Output, Order)
 fn drop_later_layers(runs: &Runs, op: usize, near: &mut Vec<(f32, Output, Order)>) {
     let read = weight_count(runs, Side::Actual, op);
     // Any other kernel may have weights that it does not announce.
-    let is_weightless = read == 0
-        && runs.actual.graph.steps(&runs.stretch(Side::Actual, op)).all(|op| is_elementwise(&runs.actual.ops[op]));
+    let is_plain =
+        |at: usize| is_elementwise(&runs.actual.ops[at]) || (at != op && runs.actual.ops[at].inputs.is_empty());
+    let is_weightless = read == 0 && runs.actual.graph.steps(&runs.stretch(Side::Actual, op)).all(is_plain);
     // A byte may hold two codes.
     let is_due = |op: usize| weight_count(runs, Side::Golden, op) <= read.saturating_mul(2);
     let due: Vec<_> = near.iter().map(|each| each.1.op).filter(|&op| is_due(op)).collect();

@@ -147,5 +147,6 @@ def test_coarse_codes_do_not_pair_with_their_like_in_the_next_layer(tmp_path):
 
     golden = [("input", [], X), ("layer_norm", [X], normed), ("linear", [normed, weight], normed @ weight.T)]
     actual = product([golden[0], ("LayerNormalization", [X], normed)], weight)
+    actual.insert(2, ("Constant", [], actual[2][1][1]))
     found = diff(tmp_path, ending(golden, "layer_norm"), ending(actual, "LayerNormalization"))
     assert found.passed and found.ops[-1].golden_index == 4
