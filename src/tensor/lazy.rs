@@ -82,7 +82,8 @@ impl Tensor {
 
     fn sources_of<'a>(operands: impl IntoIterator<Item = &'a TensorRef>) -> Arc<Sources> {
         let (mut stored, mut lazy, mut has_files) = (Vec::new(), Vec::new(), false);
-        for operand in operands {
+        // A formula need not keep an empty operand, whose memory may then be freed and used for a result.
+        for operand in operands.into_iter().filter(|operand| operand.desc.count() > 0) {
             has_files |= operand.reads_files();
             match operand.lazy() {
                 Some(own) => lazy.push(own.sources.clone()),

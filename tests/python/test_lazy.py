@@ -109,3 +109,10 @@ def test_mistakes_are_named():
     for message, call in mistakes.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_an_empty_piece_of_a_join_reads_no_memory():
+    values, out = np.ones((4, 8), np.float32), np.zeros((4, 8), np.float32)
+    nothing = tenport.concat([out, out])[:0]
+    tenport.concat([values, nothing]).convert(out=out)
+    assert_same(out, values)
