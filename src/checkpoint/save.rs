@@ -68,7 +68,7 @@ impl Contents {
                 AnyTensor::Mesh(tensor) => contents.add_mesh(name, tensor)?,
             }
         }
-        contents.entries.sort_by(|a, b| a.place().cmp(&b.place()));
+        contents.entries.sort_unstable_by(|a, b| a.place().cmp(&b.place()));
         Ok(contents)
     }
 

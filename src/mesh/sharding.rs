@@ -2,7 +2,7 @@
 
 use super::Mesh;
 use crate::error::{Result, ensure, error};
-use crate::layout::{Dims, Window};
+use crate::layout::{Dims, Window, sort_few};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ impl Sharding {
             .map(|axis| {
                 let mut peers = Vec::from_iter(self.peers(axis));
                 let place = peers.partition_point(|&peer| peer < axis);
-                peers.sort_by_key(|&peer| order(peer));
+                sort_few(&mut peers, |&peer| order(peer));
                 peers[place]
             })
             .collect();
