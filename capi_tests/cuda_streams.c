@@ -318,6 +318,8 @@ int main(void) {
       a_tensors_stream_waits_for_recorded_work(id, streams[i], streams[j]);
     }
     so_does_every_use_of_a_contexts_tensor(id, streams[i], streams[i ? 0 : 1]);
+    /* Another thread waits before it frees that tensor, and the next round would count the wait. */
+    comes_to_rest(3);
   }
   another_threads_default_stream_is_another_stream(id);
   the_callers_context_stays_current(id, streams[0]);
