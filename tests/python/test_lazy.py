@@ -72,7 +72,8 @@ def test_a_lazy_conversion_has_the_bytes_of_the_eager_one(options, tmp_path):
     assert_same(later.to_numpy(), now.to_numpy())
 
 
-def test_a_save_of_a_written_file_takes_bounded_memory_and_has_the_writes(tmp_path):
+def save_a_written_file(tmp_path):
+    """The growth of memory in MiB, and the written element as it was loaded, saved and scaled."""
     codes = tenport.from_dlpack(np.arange(100, dtype=np.int8)).broadcast_to((1_500_000, 100))
     tenport.save(tmp_path / "source", {"w": codes})
     script = """
@@ -86,7 +87,15 @@ def test_a_save_of_a_written_file_takes_bounded_memory_and_has_the_writes(tmp_pa
         print(grown, *(x[700_000, 0].item() for x in (w, saved["plain"], saved["lazy"])))
     """
     grown, *written = run_python(script, tmp_path).split()
-    assert int(grown) < 64 and written == ["77", "77", "2.0"]
+    return int(grown), written
+
+
+def test_a_save_of_a_written_file_has_the_writes(tmp_path):
+    assert save_a_written_file(tmp_path)[1] == ["77", "77", "2.0"]
+
+
+def test_a_save_of_a_written_file_takes_bounded_memory(tmp_path):
+    assert save_a_written_file(tmp_path)[0] < 64
     for file in tmp_path.iterdir():
         file.unlink()
 
