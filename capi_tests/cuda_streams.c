@@ -251,19 +251,21 @@ static void what_cannot_be_ordered_is_refused(CUstream stream) {
   OK(tenport_tensor_wrap(&desc, (void *)256, 4, NULL, NULL, &tensor));
   FAILS(tenport_tensor_view_on_stream(tensor, stream, &view), TENPORT_UNSUPPORTED, "rocm:0");
   FAILS(tenport_tensor_record_stream(tensor, stream), TENPORT_UNSUPPORTED, "rocm:0");
-  hand_over(tensor, EXPORT, stream);
-  tenport_tensor_release(tensor);
+  hand_over(tensor, EXPORT, NULL);
 
   DLManagedTensorVersioned *managed;
   DLManagedTensor *legacy;
   DLTensor plain;
   tenport_env_set_stream(desc.device, stream);
+  FAILS(tenport_dlpack_export(tensor, TENPORT_COPY_NEVER, &managed), TENPORT_UNSUPPORTED, "rocm:0");
+  tenport_tensor_release(tensor);
   OK(tenport_tensor_wrap(&desc, (void *)256, 4, NULL, NULL, &tensor));
   tenport_env_set_stream(desc.device, &word);
   FAILS(tenport_dlpack_export(tensor, TENPORT_COPY_NEVER, &managed), TENPORT_UNSUPPORTED, "rocm:0");
   FAILS(tenport_dlpack_export_legacy(tensor, TENPORT_COPY_NEVER, &legacy), TENPORT_UNSUPPORTED, "rocm:0");
   FAILS(tenport_dlpack_fill(tensor, &plain, NULL), TENPORT_UNSUPPORTED, "rocm:0");
-  hand_over(tensor, EXPORT, stream), hand_over(tensor, FILL, NULL);
+  hand_over(tensor, EXPORT, stream);
+  FAILS(tenport_dlpack_fill(tensor, &plain, NULL), TENPORT_UNSUPPORTED, "rocm:0");
   tenport_tensor_release(tensor);
 
   desc.device = cuda_device(last_device() + 1);

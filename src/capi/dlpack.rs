@@ -114,7 +114,7 @@ pub unsafe extern "C" fn tenport_dlpack_import_legacy(
 ///
 /// Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_DEVICE_ERROR, TENPORT_UNSUPPORTED (a copy of another
 /// library's device memory, though TENPORT_COPY_ALWAYS downloads CUDA's; or a device that is not CUDA's, if the tensor
-/// and the thread have two different streams, and neither is NULL).
+/// and the thread have different streams).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenport_dlpack_export(
     tensor: *const tenport_tensor_t,

@@ -54,15 +54,10 @@ pub fn fill(tensor: &Tensor) -> Result<(DLTensor, u64)> {
     Ok(describe(tensor.desc(), memory))
 }
 
-/// The consumer works on this thread's current stream. On other devices than CUDA's, a caller that names no stream
-/// does the ordering itself.
+/// The consumer works on this thread's current stream.
 #[inline(always)]
 fn needs_ordering(tensor: &Tensor) -> bool {
-    let (own, current) = (tensor.memory().stream, || Stream::current(tensor.device()));
-    match tensor.is_cuda() {
-        true => !cuda::is_ready_on(tensor, current()),
-        false => own != Stream::DEFAULT && ![Stream::DEFAULT, own].contains(&current()),
-    }
+    !tensor.device().is_host() && !cuda::is_ready_on(tensor, Stream::current(tensor.device()))
 }
 
 /// Without a driver there is no work of CUDA's to wait for.

@@ -1136,7 +1136,7 @@ TENPORT_API tenport_status_t tenport_dlpack_import_legacy(struct DLManagedTensor
  *
  * Errors: TENPORT_COPY_REQUIRED, TENPORT_OUT_OF_MEMORY, TENPORT_DEVICE_ERROR, TENPORT_UNSUPPORTED (a copy of another
  * library's device memory, though TENPORT_COPY_ALWAYS downloads CUDA's; or a device that is not CUDA's, if the tensor
- * and the thread have two different streams, and neither is NULL).
+ * and the thread have different streams).
  */
 TENPORT_API tenport_status_t tenport_dlpack_export(const tenport_tensor_t *tensor,
                                                    tenport_copy_policy_t copy,
